@@ -1,0 +1,1 @@
+"""Turns PyTensor graphs into native code."""

@@ -1,0 +1,1 @@
+"""PyTensor Ops that both the distributions and the compiler know."""
