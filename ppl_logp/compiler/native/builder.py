@@ -1,0 +1,288 @@
+"""Writes LLVM assembly as text, which is many times quicker than building it from objects."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+
+from ppl_logp.compiler.native.cpu import Cpu
+from ppl_logp.compiler.native.values import BOOL, FLOAT, INT, POINTER, Operand, Value, literal, type_of
+
+__all__ = ["Builder", "Module", "Variable"]
+
+_SUFFIX = {FLOAT: "f64", INT: "i64", BOOL: "i1", "i32": "i32", "i8": "i8"}
+
+
+class Module:
+    """Functions, declarations and tables that are compiled together."""
+
+    def __init__(self, cpu: Cpu):
+        self.cpu = cpu
+        self.definitions: dict[str, str] = {}
+
+    def declare(self, name: str, result: str, arguments: Sequence[str]) -> None:
+        self.definitions[name] = f'declare {result} @"{name}"({", ".join(arguments)})'
+
+    def __str__(self) -> str:
+        # Without this attribute LLVM halves 512-bit vectors on some processors.
+        attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
+        # The loader reserves no room for its table of imported addresses, and aborts without any.
+        # One writable byte makes it reserve a page, which that table then shares.
+        room = "@room_for_imports = global i8 1"
+        return "\n".join([*self.definitions.values(), room, attributes])
+
+
+class Variable:
+    """A mutable local. It lives on the stack until LLVM promotes it to a register."""
+
+    def __init__(self, builder: Builder, initial: Value):
+        self.builder, self.kind, self.lanes = builder, initial.kind, initial.lanes
+        self.address = builder.allocate(initial.type)
+        self.set(initial)
+
+    def get(self) -> Value:
+        text = f"load {type_of(self.kind, self.lanes)}, {self.address}"
+        return self.builder.effect(text, self.kind, self.lanes)
+
+    def set(self, value: Operand) -> None:
+        self.builder.write(f"store {self.builder.coerce(value, self.kind, self.lanes)}, {self.address}")
+
+
+class Builder:
+    """One function under construction. A pure instruction written twice gives the same value."""
+
+    def __init__(self, module: Module, name: str, arguments: Sequence[tuple[str, int]]):
+        self.module, self.cpu, self.name = module, module.cpu, name
+        self.arguments = [Value(self, f"%a{i}", kind, lanes) for i, (kind, lanes) in enumerate(arguments)]
+        self._allocations: list[str] = []
+        self._lines: list[str] = []
+        self._known: ChainMap[str, Value] = ChainMap()
+        self._negated: dict[str, Value] = {}
+        self._count = 0
+
+    def finish(self, result: Value | None = None, *, exported: bool = False) -> None:
+        """Return `result` and add the function to the module."""
+        self.write("ret void" if result is None else f"ret {result}")
+        head = f"define {'' if exported else 'internal '}{'void' if result is None else result.type}"
+        signature = f'{head} @"{self.name}"({", ".join(map(str, self.arguments))}) #0 {{'
+        self.module.definitions[self.name] = "\n".join([signature, *self._allocations, *self._lines, "}"])
+
+    # Instructions
+
+    def fresh(self, prefix: str) -> str:
+        self._count += 1
+        return f"{prefix}{self._count}"
+
+    def write(self, line: str) -> None:
+        self._lines.append(line)
+
+    def effect(self, instruction: str, kind: str, lanes: int = 1) -> Value:
+        """An instruction that reads memory or has an effect, and so is never shared."""
+        name = self.fresh("%v")
+        self._lines.append(f"{name} = {instruction}")
+        return Value(self, name, kind, lanes)
+
+    def pure(self, instruction: str, kind: str, lanes: int = 1) -> Value:
+        for scope in self._known.maps:
+            if instruction in scope:
+                return scope[instruction]
+        value = self._known[instruction] = self.effect(instruction, kind, lanes)
+        return value
+
+    def allocate(self, llvm_type: str) -> Value:
+        name = self.fresh("%m")
+        self._allocations.append(f"{name} = alloca {llvm_type}, align 64")
+        return Value(self, name, POINTER, 1)
+
+    def constant(self, number: float, kind: str = FLOAT, lanes: int = 1) -> Value:
+        text = literal(number, kind)
+        return Value(self, text if lanes == 1 else f"splat ({kind} {text})", kind, lanes, number)
+
+    def sequence(self, numbers: Sequence[int], kind: str = INT) -> Value:
+        """A literal vector."""
+        if len(numbers) == 1:
+            return self.constant(numbers[0], kind)
+        return Value(self, f"<{', '.join(f'{kind} {n}' for n in numbers)}>", kind, len(numbers))
+
+    def coerce(self, operand: Operand, kind: str, lanes: int) -> Value:
+        if not isinstance(operand, Value):
+            return self.constant(operand, kind, lanes)
+        if operand.lanes == lanes:
+            return operand
+        if operand.number is not None:
+            return self.constant(operand.number, operand.kind, lanes)
+        return self.shuffle(self.pack([operand], lanes), [0] * lanes)
+
+    def unify(self, *operands: Operand, lanes: int = 1) -> list[Value]:
+        """Bring operands to one width; Python numbers take the kind of the first value, else double."""
+        values = [operand for operand in operands if isinstance(operand, Value)]
+        kind = values[0].kind if values else FLOAT
+        lanes = max([lanes, *(value.lanes for value in values)])
+        return [self.coerce(operand, kind, lanes) for operand in operands]
+
+    def binary(self, opcode: str, left: Operand, right: Operand, kind: str | None = None) -> Value:
+        a, b = self.unify(left, right)
+        return self.pure(f"{opcode} {a}, {b.text}", kind or a.kind, a.lanes)
+
+    def select(self, condition: Value, if_true: Operand, if_false: Operand) -> Value:
+        a, b = self.unify(if_true, if_false, lanes=condition.lanes)
+        return self.pure(f"select {condition}, {a}, {b}", a.kind, a.lanes)
+
+    def convert(self, opcode: str, value: Value, kind: str) -> Value:
+        """An LLVM cast such as sitofp, zext or bitcast."""
+        return self.pure(f"{opcode} {value} to {type_of(kind, value.lanes)}", kind, value.lanes)
+
+    def bits(self, value: Value) -> Value:
+        return self.convert("bitcast", value, INT)
+
+    def from_bits(self, value: Value) -> Value:
+        return self.convert("bitcast", value, FLOAT)
+
+    def suffix(self, kind: str, lanes: int) -> str:
+        """A type as the names of intrinsics spell it."""
+        return _SUFFIX[kind] if lanes == 1 else f"v{lanes}{_SUFFIX[kind]}"
+
+    def intrinsic(self, name: str, *operands: Operand) -> Value:
+        """llvm.NAME on operands of one type: sqrt, floor, rint, copysign, smax and the like."""
+        values = self.unify(*operands)
+        kind, lanes = values[0].kind, values[0].lanes
+        return self.call(f"llvm.{name}.{self.suffix(kind, lanes)}", values, kind, lanes, pure=True)
+
+    def fma(self, a: Operand, b: Operand, c: Operand) -> Value:
+        """a * b + c, rounded once if `cpu.has_fma` and twice if not."""
+        return self.intrinsic("fma" if self.cpu.has_fma else "fmuladd", a, b, c)
+
+    def negate(self, value: Value) -> Value:
+        if value.kind != FLOAT:
+            return 0 - value
+        result = self.pure(f"fneg {value}", FLOAT, value.lanes)
+        self._negated[result.text] = value
+        return result
+
+    def absolute(self, value: Value) -> Value:
+        if value.kind != FLOAT:
+            return self.select(value < 0, -value, value)
+        # Looking through a negation lets softplus(-x) and sigmoid(x) share one exponential.
+        return self.intrinsic("fabs", self._negated.get(value.text, value))
+
+    # Lanes
+
+    def lane(self, value: Value, index: int) -> Value:
+        if value.lanes == 1:
+            return value
+        return self.pure(f"extractelement {value}, i32 {index}", value.kind)
+
+    def pack(self, scalars: Sequence[Value], lanes: int | None = None) -> Value:
+        kind, lanes = scalars[0].kind, lanes or len(scalars)
+        if lanes == 1:
+            return scalars[0]
+        vector = Value(self, "poison", kind, lanes)
+        for index, scalar in enumerate(scalars):
+            vector = self.pure(f"insertelement {vector}, {scalar}, i32 {index}", kind, lanes)
+        return vector
+
+    def shuffle(self, value: Value, order: Sequence[int], other: Value | None = None) -> Value:
+        """The lanes of `value`, followed by those of `other`, in a new order."""
+        if len(order) == 1:
+            return self.lane(value, order[0])
+        second = f"{value.type} poison" if other is None else other
+        text = f"shufflevector {value}, {second}, {self.sequence(order, 'i32')}"
+        return self.pure(text, value.kind, len(order))
+
+    def any(self, flags: Value) -> Value:
+        if flags.lanes == 1:
+            return flags
+        return self.call(f"llvm.vector.reduce.or.v{flags.lanes}i1", [flags], BOOL, pure=True)
+
+    # Calls
+
+    def call(
+        self, name: str, arguments: Sequence[Value], kind: str, lanes: int = 1, *, pure: bool = False
+    ) -> Value:
+        """Call a function of this module, an intrinsic or an external symbol (see `jit.resolve`)."""
+        result = type_of(kind, lanes)
+        if name not in self.module.definitions:
+            self.module.declare(name, result, [argument.type for argument in arguments])
+        text = f'call {result} @"{name}"({", ".join(map(str, arguments))})'
+        if kind == "void":
+            self.write(text)
+            return Value(self, "", kind, 1)
+        return self.pure(text, kind, lanes) if pure else self.effect(text, kind, lanes)
+
+    def outline(self, name: str, body: Callable[..., Value], *operands: Operand) -> Value:
+        """`body(*operands)` as a call to a function that is written once for each width."""
+        values = self.unify(*operands)
+        lanes = values[0].lanes
+        name = f"{name}.{lanes}"
+        if name not in self.module.definitions:
+            inner = Builder(self.module, name, [(value.kind, lanes) for value in values])
+            inner.finish(inner.coerce(body(*inner.arguments), FLOAT, lanes))
+        return self.call(name, values, FLOAT, lanes, pure=True)
+
+    # Control flow
+
+    @contextlib.contextmanager
+    def _scope(self) -> Iterator[None]:
+        self._known = self._known.new_child()
+        yield
+        self._known = self._known.parents
+
+    @contextlib.contextmanager
+    def when(self, condition: Value, *, rare: bool = False) -> Iterator[None]:
+        """Run the block if a one-lane flag is set. Values made inside leave only through a Variable."""
+        then, after = self.fresh("then"), self.fresh("after")
+        weights = ', !prof !{!"branch_weights", i32 1, i32 1000}' if rare else ""
+        self.write(f"br {condition}, label %{then}, label %{after}{weights}\n{then}:")
+        with self._scope():
+            yield
+        self.write(f"br label %{after}\n{after}:")
+
+    @contextlib.contextmanager
+    def repeat_while(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """Repeat the block while a one-lane flag, computed from Variables, is set."""
+        test, body, after = self.fresh("test"), self.fresh("body"), self.fresh("after")
+        self.write(f"br label %{test}\n{test}:")
+        with self._scope():
+            self.write(f"br {condition()}, label %{body}, label %{after}\n{body}:")
+            yield
+        self.write(f"br label %{test}\n{after}:")
+
+    @contextlib.contextmanager
+    def count(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Value]:
+        """Repeat the block for each integer of `range(start, stop, step)`."""
+        counter = Variable(self, self.coerce(start, INT, 1))
+        with self.repeat_while(lambda: counter.get() < stop if step > 0 else counter.get() > stop):
+            index = counter.get()
+            yield index
+            counter.set(self.binary("add nsw", index, step))
+
+    def where_any(self, flags: Value, slow: Callable[[], Operand], fast: Operand, *, rare: bool = True) -> Value:
+        """`select(flags, slow(), fast)`, where `slow` runs only if some lane needs it."""
+        (fast,) = self.unify(fast, lanes=flags.lanes)
+        result = Variable(self, fast)
+        with self.when(self.any(flags), rare=rare):
+            result.set(self.select(flags, slow(), fast))
+        return result.get()
+
+    # Memory
+
+    def offset(self, pointer: Value, index: Operand, kind: str = FLOAT) -> Value:
+        """The address `index` elements further on."""
+        index = self.coerce(index, INT, 1)
+        if index.number == 0:
+            return pointer
+        return self.pure(f"getelementptr {kind}, {pointer}, {index}", POINTER)
+
+    def load(self, pointer: Value, kind: str = FLOAT, lanes: int = 1) -> Value:
+        return self.effect(f"load {type_of(kind, lanes)}, {pointer}, align 1", kind, lanes)
+
+    def store(self, pointer: Value, value: Value) -> None:
+        self.write(f"store {value}, {pointer}, align 1")
+
+    def table(self, name: str, numbers: Sequence[float]) -> Value:
+        """The address of a constant array of doubles."""
+        entries = ", ".join(f"double {literal(number, FLOAT)}" for number in numbers)
+        definition = f'@"{name}" = private constant [{len(numbers)} x double] [{entries}], align 64'
+        self.module.definitions[name] = definition
+        return Value(self, f'@"{name}"', POINTER, 1)

@@ -1,0 +1,91 @@
+"""Compiles LLVM assembly to an object file, and loads object files into this process."""
+
+import ctypes
+import functools
+import importlib
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+
+from ppl_logp.compiler.native.cpu import Cpu
+
+__all__ = ["Library", "ObjectCode", "assembly", "compile_module", "resolve"]
+
+# An execution engine and its target machine are not safe to share between threads.
+_LOCK = threading.RLock()
+
+
+@dataclass(frozen=True)
+class ObjectCode:
+    data: bytes
+    imports: tuple[str, ...]
+    """The symbols that `resolve` must find before the code can be loaded."""
+
+
+def resolve(symbol: str) -> int:
+    """The address of `module:name`, a function that a Cython module such as SciPy's exports."""
+    module, _, name = symbol.partition(":")
+    capsule = importlib.import_module(module).__pyx_capi__[name]
+    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, get_name(capsule))
+
+
+def _new_machine(cpu: Cpu) -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # The small code model addresses constants relative to the code, which keeps them out of registers.
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=cpu.model, features=cpu.features, opt=2, reloc="pic", codemodel="small", jit=True
+    )
+
+
+_machine = functools.cache(_new_machine)
+
+
+def _optimized(text: str, cpu: Cpu) -> llvm.ModuleRef:
+    machine = _machine(cpu)
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    # The text arrives fused, hoisted and vectorised, so LLVM's full pipeline would only cost time.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_aggressive_dce_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
+    return module
+
+
+def compile_module(text: str, cpu: Cpu) -> ObjectCode:
+    with _LOCK:
+        module = _optimized(text, cpu)
+        imports = tuple(f.name for f in module.functions if f.is_declaration and ":" in f.name)
+        return ObjectCode(_machine(cpu).emit_object(module), imports)
+
+
+def assembly(text: str, cpu: Cpu) -> str:
+    """The machine code as text, for reading hot loops."""
+    with _LOCK:
+        return _machine(cpu).emit_assembly(_optimized(text, cpu))
+
+
+class Library:
+    """Loaded machine code, which stays callable while this object lives."""
+
+    def __init__(self, code: ObjectCode, cpu: Cpu, exports: Iterable[str]):
+        addresses = {symbol: resolve(symbol) for symbol in code.imports}
+        with _LOCK:
+            for symbol, address in addresses.items():
+                llvm.add_symbol(symbol, address)
+            # The engine takes ownership of its machine. Its own memory manager keeps code and
+            # constants adjacent, as the small code model needs.
+            machine = _new_machine(cpu)
+            empty = llvm.parse_assembly("", llvm.create_context())
+            self._engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code.data))
+            self._engine.finalize_object()
+            self.addresses = {name: self._engine.get_function_address(name) for name in exports}
