@@ -1,0 +1,60 @@
+"""The one scalar Op behind every special function of ours."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pytensor.scalar as ps
+from pytensor.gradient import grad_not_implemented
+from pytensor.scalar.basic import ScalarOp
+from pytensor.tensor.elemwise import Elemwise
+
+from ppl_logp.ops.special import arrays
+from ppl_logp.ops.special.derivatives import PARTIALS
+
+__all__ = ["SpecialOp", "elementwise"]
+
+_PYTENSOR_NAMES = {"select": "switch", "digamma": "psi", "trigamma": "tri_gamma"}
+
+
+class SpecialOp(ScalarOp):
+    """The function called `native_name`, both in `arrays` and in the compiler's table."""
+
+    def __init__(self, native_name: str):
+        super().__init__(name=native_name)
+        self.native_name = native_name
+        self.nin = len(inspect.signature(getattr(arrays, native_name)).parameters)
+        # Elemwise applies this function to whole arrays, where it would loop over `impl`.
+        self.nfunc_spec = (f"{arrays.__name__}.{native_name}", self.nin, 1)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SpecialOp) and other.native_name == self.native_name
+
+    def __hash__(self) -> int:
+        return hash((SpecialOp, self.native_name))
+
+    def output_types(self, types: Sequence[Any]) -> list[Any]:
+        if any(type_.dtype.startswith("complex") for type_ in types):
+            raise TypeError(f"{self.native_name} takes real arguments, not complex ones.")
+        return [ps.float64]
+
+    def impl(self, *inputs: Any) -> float:
+        return float(getattr(arrays, self.native_name)(*inputs))
+
+    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
+        if self.native_name not in PARTIALS:
+            return [grad_not_implemented(self, position, x) for position, x in enumerate(inputs)]
+        arguments = [ps.cast(x, "float64") for x in inputs]
+        partials = PARTIALS[self.native_name](_ScalarFunctions(), outputs[0], *arguments)
+        return [gradients[0] * partial for partial in partials]
+
+
+class _ScalarFunctions:
+    """Scalar Ops by the names that the rules in `derivatives` use."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return SpecialOp(name) if name in arrays.__all__ else getattr(ps, _PYTENSOR_NAMES.get(name, name))
+
+
+def elementwise(native_name: str) -> Elemwise:
+    return Elemwise(SpecialOp(native_name))
