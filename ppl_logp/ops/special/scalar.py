@@ -21,7 +21,8 @@ class SpecialOp(ScalarOp):
     """The function called `native_name`, both in `arrays` and in the compiler's table."""
 
     def __init__(self, native_name: str):
-        super().__init__(name=native_name)
+        super().__init__()
+        self.name = native_name
         self.native_name = native_name
         self.nin = len(inspect.signature(getattr(arrays, native_name)).parameters)
         # Elemwise applies this function to whole arrays, where it would loop over `impl`.
