@@ -1,0 +1,158 @@
+"""The one conversion of user input into a float64, int64 or bool tensor."""
+
+from abc import ABC
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import HasInnerGraph
+from pytensor.scalar.basic import Cast
+from pytensor.tensor.basic import MakeVector
+from pytensor.tensor.type import TensorType
+from pytensor.tensor.variable import TensorConstant, TensorVariable
+
+from ppl_logp.distributions.arrays import as_array, library_of
+
+__all__ = ["as_tensor"]
+
+_WIDER = {
+    **dict.fromkeys(("float16", "float32"), "float64"),
+    **dict.fromkeys(("int8", "int16", "int32", "uint8", "uint16", "uint32", "uint64"), "int64"),
+}
+
+# Each variable met so far -> its wide twin, or None if it needs none. Walks stop here, so that
+# building a model costs time in proportion to its size.
+_adopted: WeakKeyDictionary[Variable, Variable | None] = WeakKeyDictionary()
+
+
+def as_tensor(value: Any, label: str) -> TensorVariable:
+    """Convert a literal, list, array, data frame, column or expression. `label` names it in errors.
+
+    The result shares no memory with the user's arrays, and none of the arithmetic behind it is
+    narrower than 64 bits. Missing values become NaN.
+    """
+    if isinstance(value, Variable):
+        return _widen(_adopt(pt.as_tensor_variable(value)))
+    if _holds_variables(value):
+        return pt.stack([as_tensor(item, label) for item in value])
+    return _constant(as_array(value, label))
+
+
+def _holds_variables(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.dtype == object and any(isinstance(item, Variable) for item in value.flat)
+    return isinstance(value, list | tuple) and any(
+        isinstance(item, Variable) or _holds_variables(item) for item in value
+    )
+
+
+def _constant(array: np.ndarray, name: str | None = None) -> TensorConstant:
+    constant = TensorConstant(TensorType(array.dtype.name, array.shape), array, name=name)
+    _adopted[constant] = None
+    return constant
+
+
+def _is_narrow(variable: Variable) -> bool:
+    return isinstance(variable.type, TensorType) and variable.type.dtype in _WIDER
+
+
+def _widen(variable: Variable) -> Variable:
+    if not _is_narrow(variable):
+        return variable
+    if isinstance(variable, Constant):
+        return _constant(variable.data.astype(_WIDER[variable.dtype]), variable.name)
+    return pt.cast(variable, _WIDER[variable.dtype])
+
+
+def _twin(variable: Variable) -> Variable:
+    twin = _adopted[variable]
+    return variable if twin is None else twin
+
+
+def _adopt(root: Variable) -> Variable:
+    """Give an expression its own copy of each array, and redo its narrow arithmetic in 64 bits.
+
+    PyTensor wraps an array without copying it, and version 3.0 types `5.0` as float32 and `5` as int8.
+    """
+    pending = [root]
+    while pending:
+        variable = pending[-1]
+        node = variable.owner
+        if variable in _adopted:
+            pending.pop()
+        elif node is None:
+            if isinstance(variable, TensorConstant):
+                variable.data = np.array(variable.data, order="C")
+            _adopted[variable] = None
+        elif unseen := [x for x in node.inputs if x not in _adopted]:
+            pending += unseen
+        else:
+            for old, new in zip(node.outputs, _wide_outputs(node), strict=True):
+                _adopted[old] = None if new is old else new
+                if new is not old:
+                    new.name, new.tag.trace = old.name, getattr(old.tag, "trace", [])
+                    _adopted[new] = None
+    return _twin(root)
+
+
+def _wide_outputs(node: Apply) -> list[Variable]:
+    inputs = [_twin(x) for x in node.inputs]
+    asked_for = isinstance(getattr(node.op, "scalar_op", None), Cast)
+    narrow = any(map(_is_narrow, node.outputs)) and not asked_for
+    if not narrow and all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
+        return node.outputs
+    if isinstance(node.op, MakeVector):
+        return [pt.stack([_widen(x) for x in inputs])]
+    if not isinstance(node.op, HasInnerGraph):
+        try:
+            return _remake(node, [_widen(x) for x in inputs], narrow)
+        except TypeError:
+            pass
+    # The Op fixes its inputs' types, so it gets what it had, computed as well as possible.
+    typed = [
+        new if new.type == old.type else old.type.filter_variable(pt.cast(new, old.dtype))
+        for new, old in zip(inputs, node.inputs, strict=True)
+    ]
+    return node.clone_with_new_inputs(typed).outputs
+
+
+def _remake(node: Apply, inputs: list[Variable], narrow: bool) -> list[Variable]:
+    op = node.op
+    if narrow and hasattr(op, "acc_dtype"):
+        op = op.clone(dtype=_WIDER[node.outputs[0].dtype], acc_dtype=_WIDER[node.outputs[0].dtype])
+    outputs = op.make_node(*inputs).outputs
+    if narrow and any(map(_is_narrow, outputs)):  # exp(flag), for one, is float32
+        counted = [pt.cast(x, "int64") if getattr(x, "dtype", None) == "bool" else x for x in inputs]
+        outputs = op.make_node(*counted).outputs
+    return outputs
+
+
+class _ForeignArray(ABC):  # noqa: B024
+    """Every pandas, polars and xarray container, recognised without importing those libraries."""
+
+    @classmethod
+    def __subclasshook__(cls, kind: type) -> bool:
+        return hasattr(kind, "__array__") and any(
+            library_of(base) in ("pandas", "polars", "xarray") for base in kind.__mro__
+        )
+
+
+@pt._as_tensor_variable.register(_ForeignArray)
+@pt._as_tensor_variable.register(np.ma.MaskedArray)
+def _convert_operand(value: Any, name: str | None, ndim: int | None, **options: Any) -> TensorVariable:
+    """Let `slope * frame["x"]` and `effect[frame["code"]]` work. PyTensor alone refuses these types."""
+    column = getattr(value, "name", None)
+    if name is None and isinstance(column, str) and column:
+        name = column
+    try:
+        array = as_array(value, f"The column {name!r}" if name else "An operand")
+    except TypeError as error:
+        # Operators answer a TypeError by trying the other operand, which would bury the message.
+        raise ValueError(str(error)) from None
+    return pt.constant(array, name=name, ndim=ndim, dtype=options.get("dtype"))
+
+
+# Without this, `series * expression` multiplies the expression by each row in turn.
+TensorVariable.__pandas_priority__ = 5000
