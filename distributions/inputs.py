@@ -91,7 +91,7 @@ def _adopt(root: Variable) -> Variable:
         else:
             for old, new in zip(node.outputs, _wide_outputs(node), strict=True):
                 _adopted[old] = None if new is old else new
-                if new is not old:
+                if new not in _adopted:
                     new.name, new.tag.trace = old.name, getattr(old.tag, "trace", [])
                     _adopted[new] = None
     return _twin(root)
@@ -99,10 +99,11 @@ def _adopt(root: Variable) -> Variable:
 
 def _wide_outputs(node: Apply) -> list[Variable]:
     inputs = [_twin(x) for x in node.inputs]
-    asked_for = isinstance(getattr(node.op, "scalar_op", None), Cast)
-    narrow = any(map(_is_narrow, node.outputs)) and not asked_for
+    narrow = any(map(_is_narrow, node.outputs))
     if not narrow and all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
         return node.outputs
+    if narrow and isinstance(getattr(node.op, "scalar_op", None), Cast):
+        return [pt.cast(inputs[0], _WIDER[node.outputs[0].dtype])]
     if isinstance(node.op, MakeVector):
         return [pt.stack([_widen(x) for x in inputs])]
     if not isinstance(node.op, HasInnerGraph):
@@ -152,6 +153,20 @@ def _convert_operand(value: Any, name: str | None, ndim: int | None, **options: 
         # Operators answer a TypeError by trying the other operand, which would bury the message.
         raise ValueError(str(error)) from None
     return pt.constant(array, name=name, ndim=ndim, dtype=options.get("dtype"))
+
+
+_convert_plain_array = pt._as_tensor_variable.dispatch(np.ndarray)
+
+
+@pt._as_tensor_variable.register(np.ndarray)
+def _convert_array(value: np.ndarray, name: str | None, ndim: int | None, **options: Any) -> TensorVariable:
+    """Step in for the dtypes that PyTensor refuses, after which NumPy would operate row by row."""
+    kind = value.dtype
+    if kind.kind == "c" or (kind.kind in "biuf" and kind.isnative and kind.itemsize <= 8):
+        return _convert_plain_array(value, name, ndim, **options)
+    if _holds_variables(value):
+        return as_tensor(value, "An operand")
+    return _convert_operand(value, name, ndim, **options)
 
 
 # Without this, `series * expression` multiplies the expression by each row in turn.
