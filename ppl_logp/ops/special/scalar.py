@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pytensor.scalar as ps
 from pytensor.gradient import grad_not_implemented
 from pytensor.scalar.basic import ScalarOp
@@ -34,10 +35,15 @@ class SpecialOp(ScalarOp):
     def __hash__(self) -> int:
         return hash((SpecialOp, self.native_name))
 
-    def output_types(self, types: Sequence[Any]) -> list[Any]:
-        if any(type_.dtype.startswith("complex") for type_ in types):
+    def resolve_dtypes(self, input_dtypes: Sequence[Any]) -> tuple[tuple[str, ...], tuple[str]]:
+        if any(np.dtype(dtype).kind == "c" for dtype in input_dtypes):
             raise TypeError(f"{self.native_name} takes real arguments, not complex ones.")
-        return [ps.float64]
+        return tuple(dtype if isinstance(dtype, str) else "float64" for dtype in input_dtypes), ("float64",)
+
+    def output_types(self, types: Sequence[Any]) -> list[Any]:
+        """What PyTensor 3.0 asks in place of `resolve_dtypes`."""
+        _, dtypes = self.resolve_dtypes([type_.dtype for type_ in types])
+        return [ps.get_scalar_type(dtype) for dtype in dtypes]
 
     def impl(self, *inputs: Any) -> float:
         return float(getattr(arrays, self.native_name)(*inputs))
