@@ -1,0 +1,212 @@
+"""Elementwise nodes, and the simplifications that hold at zero, infinity and NaN too."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl_logp.compiler.special import FUNCTIONS
+from ppl_logp.compiler.special.spec import Function
+from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, KEEPS_KIND, RESULT_KINDS
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Node, Op, Shape
+from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, make, number_of
+
+if TYPE_CHECKING:
+    from ppl_logp.compiler.tensor.chain import Chain
+
+__all__ = ["Map", "apply", "broadcast_shapes", "cast", "definition", "f", "name_of", "select"]
+
+
+def definition(name: str) -> Function:
+    return ARITHMETIC.get(name) or FUNCTIONS[name]
+
+
+@dataclass(frozen=True)
+class Map(Op):
+    """A function applied elementwise, with NumPy's broadcasting."""
+
+    name: str
+
+    def build(self, *args: Node) -> Node:
+        return apply(self.name, *args)
+
+    def evaluate(self, *arrays: np.ndarray) -> np.ndarray:
+        return definition(self.name).reference(*arrays)
+
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> Sequence[Any]:
+        return chain.through_map(node, cotangent, wanted)
+
+
+def name_of(node: Node) -> str | None:
+    """The function that an elementwise node applies."""
+    return node.op.name if isinstance(node.op, Map) else None
+
+
+class _Functions:
+    """`f.exp(x)` is `apply("exp", x)`."""
+
+    def __getattr__(self, name: str) -> Callable[..., Node]:
+        return functools.partial(apply, name)
+
+
+f = _Functions()
+
+
+def select(condition: Any, if_true: Any, if_false: Any) -> Node:
+    return apply("select", condition, if_true, if_false)
+
+
+def cast(node: Node, kind: str) -> Node:
+    if node.kind == kind:
+        return node
+    if kind == BOOL:
+        return apply("ne", node, 0)
+    return apply("to_float" if kind == FLOAT else "to_int", node)
+
+
+def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    distinct = set(shapes) - {()}
+    if len(distinct) <= 1:
+        return distinct.pop() if distinct else ()
+    try:
+        return np.broadcast_shapes(*distinct)
+    except ValueError:
+        listed = " and ".join(str(shape) for shape in dict.fromkeys(shapes) if math.prod(shape) != 1)
+        raise ValueError(f"shapes {listed} cannot be broadcast together") from None
+
+
+def _common_kind(args: Sequence[Node]) -> str:
+    kinds = [arg.kind for arg in args]
+    return FLOAT if FLOAT in kinds else INT if INT in kinds else BOOL
+
+
+def _promote(name: str, args: list[Node]) -> list[Node]:
+    if name == "select":
+        kind = _common_kind(args[1:])
+        return [cast(args[0], BOOL), cast(args[1], kind), cast(args[2], kind)]
+    if name in ("to_float", "to_int", "copy", "stop_gradient"):
+        return args
+    if name in ("and", "or", "xor", "not"):
+        kind = _common_kind(args)
+    else:
+        kind = INT if name in KEEPS_KIND and _common_kind(args) != FLOAT else FLOAT
+    return [cast(arg, kind) for arg in args]
+
+
+def apply(name: str, *operands: Any) -> Node:
+    """The function `name` of nodes, numbers or arrays, computed once for each distinct element."""
+    given = [x if isinstance(x, Node) else constant(x) for x in operands]
+    shape = broadcast_shapes([arg.shape for arg in given])
+    args = _promote(name, [compact(arg) for arg in given])
+    simplify = _SIMPLIFIERS.get(name)
+    node = simplify(*args) if simplify else None
+    if node is None:
+        kind = RESULT_KINDS.get(name, args[-1].kind)
+        node = make(Map(name), args, broadcast_shapes([arg.shape for arg in args]), kind)
+    return broadcast_to(node, shape)
+
+
+def _add(a: Node, b: Node) -> Node | None:
+    if number_of(a) == 0:
+        return b
+    if number_of(b) == 0:
+        return a
+    if name_of(b) == "neg":
+        return a - b.args[0]
+    return b - a.args[0] if name_of(a) == "neg" else None
+
+
+def _sub(a: Node, b: Node) -> Node | None:
+    if number_of(b) == 0:
+        return a
+    return a + b.args[0] if name_of(b) == "neg" else None
+
+
+def _is_power_of_two(number: Any) -> bool:
+    return number is not None and 2.0**-64 <= abs(number) <= 2.0**64 and abs(math.frexp(number)[0]) == 0.5
+
+
+def _mul(a: Node, b: Node) -> Node | None:
+    if a is b:
+        return f.square(a)
+    factor = number_of(a)
+    if factor is None and number_of(b) is not None:
+        return b * a
+    if factor == 1:
+        return b
+    if factor == -1:
+        return -b
+    # Signs move outward, where an addition absorbs them.
+    if name_of(a) == "neg":
+        return -(a.args[0] * b)
+    if name_of(b) == "neg":
+        return -a * b.args[0] if factor is not None else -(a * b.args[0])
+    if factor is not None and name_of(b) == "mul" and _is_power_of_two(number_of(b.args[0])):
+        return (a * b.args[0]) * b.args[1] if abs(factor) < 1e280 else None
+    return None
+
+
+def _div(a: Node, b: Node) -> Node | None:
+    if _is_power_of_two(number_of(b)):
+        return a * (1 / number_of(b))
+    return -(a.args[0] / b) if name_of(a) == "neg" else None
+
+
+def _pow(base: Node, exponent: Node) -> Node | None:
+    power = number_of(exponent)
+    if power == 0:
+        return constant(1.0)
+    if power == 0.5:
+        return f.sqrt(base)
+    if power == -1:
+        return 1 / base
+    if power == -2:
+        return f.square(1 / base)
+    if power in (1, 2, 3, 4):
+        return base if power == 1 else base * f.square(base) if power == 3 else f.square(base) ** (power / 2)
+    return None
+
+
+def _select(condition: Node, a: Node, b: Node) -> Node | None:
+    flag = number_of(condition)
+    if flag is not None:
+        return a if flag else b
+    if name_of(condition) == "not":
+        return select(condition.args[0], b, a)
+    return a if a is b else None
+
+
+def _logical(neutral: bool) -> Callable[[Node, Node], Node | None]:
+    def simplify(a: Node, b: Node) -> Node | None:
+        for one, other in ((a, b), (b, a)):
+            if one.kind == BOOL and (flag := number_of(one)) is not None:
+                return other if flag == neutral else one
+        return a if a is b else None
+
+    return simplify
+
+
+def _without_sign(name: str) -> Callable[[Node], Node | None]:
+    return lambda x: apply(name, x.args[0]) if name_of(x) == "neg" else None
+
+
+_SIMPLIFIERS: dict[str, Callable[..., Node | None]] = {
+    "add": _add,
+    "sub": _sub,
+    "mul": _mul,
+    "div": _div,
+    "pow": _pow,
+    "neg": lambda x: x.args[0] if name_of(x) == "neg" else None,
+    "not": lambda x: x.args[0] if name_of(x) == "not" else None,
+    "abs": _without_sign("abs"),
+    "square": _without_sign("square"),
+    "select": _select,
+    "and": _logical(True),
+    "or": _logical(False),
+    "to_float": lambda x: cast(x.args[0], FLOAT) if name_of(x) == "to_int" and x.args[0].kind == BOOL else None,
+}

@@ -1,0 +1,131 @@
+"""Which nodes are finite wherever the log density is. The chain rule needs no guard for those."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+import numpy as np
+
+from ppl_logp.compiler.tensor.elementwise import Map, definition, name_of
+from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, postorder
+from ppl_logp.compiler.tensor.products import MatMul
+from ppl_logp.compiler.tensor.reductions import Reduce, Total
+from ppl_logp.compiler.tensor.routine import Result
+from ppl_logp.compiler.tensor.indexing import Take
+from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
+from ppl_logp.compiler.tensor.views import Const, View, compact, number_of
+
+__all__ = ["Finiteness", "Level"]
+
+
+class Level(IntEnum):
+    UNKNOWN = 0
+    REGULAR = 1
+    """Finite unless an exponential overflows."""
+    BOUNDED = 2
+    """Finite."""
+
+
+class Sign(IntEnum):
+    UNKNOWN = 0
+    NONNEGATIVE = 1
+    POSITIVE = 2
+
+
+_STRICT = frozenset("add sub mul neg abs square sqrt log log1p lgamma copy".split())
+"""A finite result of these means finite arguments."""
+
+_EXPONENTIAL = frozenset("exp exp2 expm1 sinh cosh erfcx i0 i1".split())
+
+
+class Finiteness:
+    def __init__(self, density: Node | None = None, inputs: dict[Node, Level] | None = None):
+        """The facts that follow from a finite `density`, and from what is known of the inputs."""
+        self._levels: dict[Node, Level] = dict(inputs or {})
+        self._signs: dict[Node, Sign] = {}
+        self.required: set[Node] = set()
+        """One element of these that is not finite makes the density not finite."""
+        self._nonzero: set[Node] = set()
+        if density is not None:
+            self.required.add(density)
+            for node in reversed(postorder([density])):
+                if node in self.required:
+                    self.required.update(self._required_arguments(node))
+
+    def _required_arguments(self, node: Node) -> Iterable[Node]:
+        op, name = node.op, name_of(node)
+        if name in ("log", "div"):
+            self._nonzero.add(node.args[-1])
+            return node.args[:1]
+        if name == "select":
+            branch = self.accepted_branch(node)
+            return [] if branch is None else [node.args[branch]]
+        if isinstance(op, View):
+            return node.args if compact(node).size == node.args[0].size else []
+        linear = isinstance(op, Total | Assemble | Reshape | MatMul) or (isinstance(op, Reduce) and op.name == "add")
+        return node.args if linear or name in _STRICT else []
+
+    def accepted_branch(self, node: Node) -> int | None:
+        """For a select whose other branch would reject the point, the argument that it gives."""
+        if node in self.required:
+            for branch, other in ((1, 2), (2, 1)):
+                if number_of(node.args[other]) == -np.inf:
+                    return branch
+        return None
+
+    def level(self, node: Node) -> Level:
+        if node not in self._levels:
+            for new in postorder([node], self._levels):
+                self._signs[new] = self._sign(new)
+                self._levels[new] = self._level(new)
+        return self._levels[node]
+
+    def is_nonzero(self, node: Node) -> bool:
+        self.level(node)
+        return node in self._nonzero or self._signs.get(node) == Sign.POSITIVE
+
+    def _level(self, node: Node) -> Level:
+        op, name = node.op, name_of(node)
+        if isinstance(op, Const):
+            if op.array.all():
+                self._nonzero.add(node)
+            return Level.BOUNDED if np.isfinite(op.array).all() else Level.UNKNOWN
+        if node.kind != FLOAT or node in self.required:
+            return Level.BOUNDED
+        if isinstance(op, Input | Result):
+            return Level.UNKNOWN
+        least = min(self._levels[arg] for arg in node.args)
+        if name is None:
+            return least
+        if name in _EXPONENTIAL:
+            return min(least, Level.REGULAR)
+        if name == "div":
+            divisor = node.args[1]
+            if not self.is_nonzero(divisor):
+                return Level.UNKNOWN
+            # A positive divisor may underflow to zero; one that the density divides by may not.
+            return least if divisor in self._nonzero else min(least, Level.REGULAR)
+        if definition(name).total:
+            return least
+        if name in ("log", "log1p", "sqrt", "lgamma", "digamma") and self._signs.get(node.args[0]) == Sign.POSITIVE:
+            return min(least, Level.REGULAR)
+        return Level.UNKNOWN
+
+    def _sign(self, node: Node) -> Sign:
+        op, name = node.op, name_of(node)
+        signs = [self._signs.get(arg, Sign.UNKNOWN) for arg in node.args]
+        if isinstance(op, Const):
+            least = op.array.min() if op.array.size else 0
+            return Sign.POSITIVE if least > 0 else Sign.NONNEGATIVE if least >= 0 else Sign.UNKNOWN
+        if isinstance(op, View | Reshape | Take | Reduce) or name in ("sqrt", "copy"):
+            return signs[0]
+        if name == "add":
+            return max(signs) if all(signs) else Sign.UNKNOWN
+        if name in ("mul", "div"):
+            return min(signs)
+        if name in ("square", "abs"):
+            return Sign.POSITIVE if signs[0] == Sign.POSITIVE else Sign.NONNEGATIVE
+        if isinstance(op, Map) and definition(op.name).positive:
+            return Sign.POSITIVE if min(map(self._levels.__getitem__, node.args)) else Sign.NONNEGATIVE
+        return Sign.UNKNOWN

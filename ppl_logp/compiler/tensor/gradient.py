@@ -1,0 +1,69 @@
+"""Reverse-mode differentiation."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from ppl_logp.compiler.tensor.chain import Chain
+from ppl_logp.compiler.tensor.elementwise import name_of
+from ppl_logp.compiler.tensor.finiteness import Finiteness, Level
+from ppl_logp.compiler.tensor.node import FLOAT, Node, postorder
+from ppl_logp.compiler.tensor.routine import SEVERAL, Routine
+from ppl_logp.compiler.tensor.shaping import Piece, assemble
+from ppl_logp.compiler.tensor.views import compact, constant, full, number_of
+
+__all__ = ["differentiable", "gradient", "pullback"]
+
+
+def gradient(density: Node, inputs: Sequence[Node]) -> list[Node]:
+    """The gradient of a log density in finite inputs. It holds wherever the density is finite."""
+    chain = Chain(Finiteness(density, dict.fromkeys(inputs, Level.BOUNDED)))
+    shares = pullback([(density, constant(1.0))], inputs, chain)
+    return [share or full(node.shape, 0.0) for node, share in zip(inputs, shares, strict=True)]
+
+
+def differentiable(order: Sequence[Node], inputs: Sequence[Node]) -> set[Node]:
+    """The nodes of a postorder through which a derivative in `inputs` flows."""
+    active = {node for node in inputs if node.kind == FLOAT}
+    for node in order:
+        if node.kind in (FLOAT, SEVERAL) and not active.isdisjoint(node.args) and name_of(node) != "stop_gradient":
+            active.add(node)
+    return active
+
+
+def pullback(seeds: Sequence[tuple[Node, Node]], inputs: Sequence[Node], chain: Chain) -> list[Node | None]:
+    """The cotangents of `inputs`, None where zero, given pairs of an output and its cotangent."""
+    order = postorder([output for output, _ in seeds], set(inputs))
+    active = differentiable(order, inputs)
+    shares: dict[Node, list[Any]] = {}
+    for output, cotangent in seeds:
+        if output in active:
+            shares.setdefault(output, []).append(cotangent)
+    for node in reversed(order):
+        cotangent = _collect(node, shares.pop(node, []))
+        if cotangent is None:
+            continue
+        wanted = [arg in active for arg in node.args]
+        results = node.op.pullback(node, cotangent, wanted, chain)
+        for arg, want, share in zip(node.args, wanted, results, strict=True):
+            if want and share is not None:
+                shares.setdefault(arg, []).append(share)
+    return [_collect(node, shares.get(node, [])) for node in inputs]
+
+
+def _collect(node: Node, shares: list[Any]) -> Any:
+    if not shares:
+        return None
+    if isinstance(node.op, Routine):
+        by_position = dict(shares)
+        return [by_position.get(position) for position in range(len(node.op.results()))]
+    terms = [share for share in shares if isinstance(share, Node)]
+    if pieces := [share for share in shares if isinstance(share, Piece)]:
+        terms.append(assemble(node.shape, pieces))
+    # Broadcast terms go first, so that they are added to each other before they meet the long ones.
+    terms.sort(key=lambda term: compact(term).size)
+    result = functools.reduce(operator.add, terms)
+    return None if number_of(result) == 0 else result

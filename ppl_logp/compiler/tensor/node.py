@@ -1,0 +1,206 @@
+"""Nodes and the walks over them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from ppl_logp.compiler.native.values import BOOL, FLOAT, INT
+
+if TYPE_CHECKING:
+    from ppl_logp.compiler.tensor.chain import Chain
+
+__all__ = [
+    "BOOL",
+    "DTYPES",
+    "FLOAT",
+    "INT",
+    "Input",
+    "Node",
+    "Op",
+    "Shape",
+    "dependents",
+    "intern",
+    "kind_of",
+    "placeholder",
+    "postorder",
+    "rebuild",
+]
+
+Shape: TypeAlias = tuple[int, ...]
+
+DTYPES = {FLOAT: np.dtype("float64"), INT: np.dtype("int64"), BOOL: np.dtype("bool")}
+_KINDS = {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}
+
+
+def kind_of(dtype: Any) -> str:
+    """The kind that a NumPy dtype is widened to."""
+    try:
+        return _KINDS[np.dtype(dtype).kind]
+    except KeyError:
+        raise TypeError(f"Only real numbers and booleans can be compiled, not {dtype}.") from None
+
+
+class Op:
+    """An operation with its settings. Equal ops on the same arguments give the same node."""
+
+    def build(self, *args: Node) -> Node:
+        """The simplest node for this op on these arguments."""
+        raise NotImplementedError
+
+    def evaluate(self, *arrays: Any) -> Any:
+        """The op on NumPy arrays: its definition, which also folds constants."""
+        raise NotImplementedError
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: Chain) -> Sequence[Any]:
+        """Each wanted argument's share of `cotangent`: a node of its shape, a `Piece`, or None for zero."""
+        raise NotImplementedError
+
+
+class Node:
+    """One tensor. Its operators broadcast as NumPy's do; `==` is identity, which is structural equality."""
+
+    __slots__ = ("__weakref__", "args", "kind", "op", "shape", "size")
+    __array_ufunc__ = None
+
+    def __init__(self, op: Op, args: tuple[Node, ...], shape: Shape, kind: str):
+        self.op, self.args, self.shape, self.kind = op, args, shape, kind
+        self.size: int = math.prod(shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.kind}{list(self.shape)}>"
+
+    def __add__(self, other: Any) -> Node:
+        return _apply("add", self, other)
+
+    def __radd__(self, other: Any) -> Node:
+        return _apply("add", other, self)
+
+    def __sub__(self, other: Any) -> Node:
+        return _apply("sub", self, other)
+
+    def __rsub__(self, other: Any) -> Node:
+        return _apply("sub", other, self)
+
+    def __mul__(self, other: Any) -> Node:
+        return _apply("mul", self, other)
+
+    def __rmul__(self, other: Any) -> Node:
+        return _apply("mul", other, self)
+
+    def __truediv__(self, other: Any) -> Node:
+        return _apply("div", self, other)
+
+    def __rtruediv__(self, other: Any) -> Node:
+        return _apply("div", other, self)
+
+    def __pow__(self, other: Any) -> Node:
+        return _apply("pow", self, other)
+
+    def __neg__(self) -> Node:
+        return _apply("neg", self)
+
+    def __abs__(self) -> Node:
+        return _apply("abs", self)
+
+    def __lt__(self, other: Any) -> Node:
+        return _apply("lt", self, other)
+
+    def __le__(self, other: Any) -> Node:
+        return _apply("le", self, other)
+
+    def __gt__(self, other: Any) -> Node:
+        return _apply("lt", other, self)
+
+    def __ge__(self, other: Any) -> Node:
+        return _apply("le", other, self)
+
+    def __and__(self, other: Any) -> Node:
+        return _apply("and", self, other)
+
+    def __or__(self, other: Any) -> Node:
+        return _apply("or", self, other)
+
+    def __invert__(self) -> Node:
+        return _apply("not", self)
+
+
+def _apply(name: str, *operands: Any) -> Node:
+    # The operators are the one place where this module needs one that is built on it.
+    from ppl_logp.compiler.tensor.elementwise import apply
+
+    return apply(name, *operands)
+
+
+_NODES: weakref.WeakValueDictionary[Any, Node] = weakref.WeakValueDictionary()
+
+
+def intern(op: Op, args: tuple[Node, ...], shape: Shape, kind: str) -> Node:
+    # A live node keeps its arguments alive, so their ids cannot be reused while its entry stands.
+    key = (op, *map(id, args))
+    node = _NODES.get(key)
+    if node is None:
+        node = _NODES[key] = Node(op, args, shape, kind)
+    return node
+
+
+@dataclass(frozen=True)
+class Input(Op):
+    serial: int
+
+
+_SERIALS = itertools.count()
+
+
+def placeholder(shape: Shape, kind: str = FLOAT) -> Node:
+    """A new input."""
+    return Node(Input(next(_SERIALS)), (), shape, kind)
+
+
+def postorder(outputs: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
+    """The nodes under `outputs`, arguments first, leaving out `known` ones and what only they need."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(node, False) for node in reversed(list(outputs))]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            order.append(node)
+        elif node not in seen and node not in known:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend([(arg, False) for arg in reversed(node.args)])
+    return order
+
+
+def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
+    """`sources`, and the nodes of a postorder that are computed from any of them."""
+    found = set(sources)
+    for node in order:
+        if not found.isdisjoint(node.args):
+            found.add(node)
+    return found
+
+
+def rebuild(
+    outputs: Sequence[Node],
+    replacements: Mapping[Node, Node] | None = None,
+    visit: Callable[[Node], Node] | None = None,
+) -> list[Node]:
+    """`outputs` with some nodes replaced, and with `visit` applied to each node after its arguments."""
+    new = dict(replacements or {})
+    for node in postorder(outputs, new):
+        args = tuple([new[arg] for arg in node.args])
+        result = node if args == node.args else node.op.build(*args)
+        new[node] = visit(result) if visit else result
+    return [new[node] for node in outputs]

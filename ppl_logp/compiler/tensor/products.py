@@ -1,0 +1,68 @@
+"""Matrix products. They stay whole through differentiation; `expand` then picks a way to compute each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl_logp.compiler.tensor.elementwise import cast
+from ppl_logp.compiler.tensor.node import FLOAT, Node, Op
+from ppl_logp.compiler.tensor.reductions import sum_of
+from ppl_logp.compiler.tensor.views import make, subscript, transpose
+
+if TYPE_CHECKING:
+    from ppl_logp.compiler.tensor.chain import Chain
+
+__all__ = ["MatMul", "matmul", "matmul_by_elements"]
+
+_ALL = slice(None)
+
+
+@dataclass(frozen=True)
+class MatMul(Op):
+    """A matrix times a vector or a matrix, all of doubles, with no axis of length 0 or 1."""
+
+    def build(self, a: Node, b: Node) -> Node:  # type: ignore[override]
+        return matmul(a, b)
+
+    def evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:  # type: ignore[override]
+        return a @ b
+
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+        a, b = node.args
+        if b.ndim == 2:
+            safe = chain.clamped(cotangent)
+            return [
+                matmul(safe, transpose(b)) if wanted[0] else None,
+                matmul(transpose(a), safe) if wanted[1] else None,
+            ]
+        column = subscript(cotangent, _ALL, None)
+        shares: list[Any] = [chain.times(column, b) if wanted[0] else None, None]
+        if wanted[1] and chain.is_bounded(a):
+            shares[1] = matmul(transpose(a), chain.clamped(cotangent))
+        elif wanted[1]:
+            shares[1] = sum_of(chain.times(column, a), [0])
+        return shares
+
+
+def matmul_by_elements(a: Node, b: Node) -> Node:
+    """The product of a matrix and a vector or matrix, as a sum of elementwise products."""
+    return sum_of(a * b if b.ndim == 1 else subscript(a, _ALL, _ALL, None) * b, [1])
+
+
+def matmul(a: Node, b: Node) -> Node:
+    """`a @ b` for vectors and matrices."""
+    if a.shape[-1] != b.shape[0]:
+        raise ValueError(f"shapes {a.shape} and {b.shape} do not line up for a matrix product")
+    if a.ndim == 1:
+        return sum_of(a * b) if b.ndim == 1 else matmul(transpose(b), a)
+    if b.ndim == 2 and b.shape[1] == 1:
+        return subscript(matmul(a, subscript(b, _ALL, 0)), _ALL, None)
+    if a.shape[0] == 1:
+        return subscript(matmul(subscript(a, 0), b), None)
+    if a.shape[1] == 1 or not (a.size and b.size) or FLOAT not in (a.kind, b.kind):
+        return matmul_by_elements(a, b)
+    return make(MatMul(), [cast(a, FLOAT), cast(b, FLOAT)], (a.shape[0], *b.shape[1:]), FLOAT)

@@ -1,0 +1,95 @@
+"""Operations that are not loops over elements: linear algebra, scans, and calls back into Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from ppl_logp.compiler.native.builder import Builder
+from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.tensor.node import Node, Op, Shape, intern
+from ppl_logp.compiler.tensor.shaping import contiguous
+from ppl_logp.compiler.tensor.views import constant, data_of, is_data, make
+
+if TYPE_CHECKING:
+    from ppl_logp.compiler.tensor.chain import Chain
+
+__all__ = ["NativeRoutine", "PythonRoutine", "Result", "Routine", "call", "result_of"]
+
+SEVERAL = "results"
+"""The kind of a routine's own node. Its values are the `Result` nodes."""
+
+
+class Routine(Op):
+    """An op with any number of results.
+
+    `evaluate` returns a sequence with one array for each. `pullback` gets a list with one cotangent for
+    each, None where it is zero.
+    """
+
+    foldable: ClassVar[bool] = True
+    """Whether a call on data alone is evaluated while compiling."""
+
+    def results(self) -> Sequence[tuple[Shape, str]]:
+        """Each result's shape and kind."""
+        raise NotImplementedError
+
+    def cost(self) -> float:
+        """Processor cycles for one call, roughly."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """A line for `explain()`."""
+        return repr(self)
+
+    def build(self, *args: Node) -> Node:
+        return intern(self, tuple(map(contiguous, args)), (), SEVERAL)
+
+
+class NativeRoutine(Routine):
+    """A routine that writes its own machine code. Its `repr` is that code's cache key, so it must be a
+    frozen dataclass whose fields are everything that `emit` reads."""
+
+    def scratch(self) -> int:
+        """How many doubles of working memory `emit` needs."""
+        return 0
+
+    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
+        """Fill the results. All are pointers to row-major arrays; booleans take a byte each."""
+        raise NotImplementedError
+
+
+class PythonRoutine(Routine):
+    """A routine whose `evaluate` native code calls, with the interpreter lock held."""
+
+
+@dataclass(frozen=True)
+class Result(Op):
+    position: int
+
+    def build(self, routine: Node) -> Node:  # type: ignore[override]
+        return result_of(routine, self.position)
+
+    def evaluate(self, results: Sequence[np.ndarray]) -> np.ndarray:  # type: ignore[override]
+        return results[self.position]
+
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+        return [(self.position, cotangent)]
+
+
+def result_of(routine: Node, position: int) -> Node:
+    assert isinstance(routine.op, Routine)
+    return make(Result(position), [routine], *routine.op.results()[position])
+
+
+def call(routine: Routine, *args: Node) -> list[Node]:
+    """The results of a routine."""
+    if routine.foldable and all(map(is_data, args)):
+        with np.errstate(all="ignore"):
+            arrays = routine.evaluate(*map(data_of, args))
+        return [constant(array, kind) for array, (_, kind) in zip(arrays, routine.results(), strict=True)]
+    node = routine.build(*args)
+    return [result_of(node, position) for position in range(len(routine.results()))]

@@ -1,0 +1,267 @@
+"""Constants, and views: slices, transposes, diagonals and broadcasts, which move no data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, Node, Op, Shape, intern, kind_of
+
+if TYPE_CHECKING:
+    from ppl_logp.compiler.tensor.chain import Chain
+
+__all__ = [
+    "Const",
+    "Index",
+    "Step",
+    "View",
+    "aligned",
+    "broadcast_to",
+    "compact",
+    "compose",
+    "constant",
+    "data_of",
+    "diagonal",
+    "full",
+    "index_of",
+    "is_data",
+    "make",
+    "number_of",
+    "row_major",
+    "strided",
+    "subscript",
+    "transpose",
+    "view",
+]
+
+
+class Step(NamedTuple):
+    """A position along one axis: `start + step * i`, where `i` runs along another tensor's `axis`."""
+
+    start: int
+    axis: int = -1
+    step: int = 0
+
+
+Index: TypeAlias = tuple[Step, ...]
+
+
+def compose(index: Index, outer: Index) -> Index:
+    """`index`, with the axes that drive it driven in turn by `outer`."""
+    result = []
+    for position in index:
+        if position.axis >= 0:
+            start, axis, step = outer[position.axis]
+            position = Step(position.start + position.step * start, axis, position.step * step)
+        result.append(position)
+    return tuple(result)
+
+
+def aligned(shape: Shape, ndim: int | None = None) -> Index:
+    """The index that broadcasts `shape` to `ndim` axes: by default, the identity."""
+    shift = 0 if ndim is None else ndim - len(shape)
+    return tuple([Step(0) if n == 1 else Step(0, axis + shift, 1) for axis, n in enumerate(shape)])
+
+
+def row_major(shape: Shape) -> tuple[int, ...]:
+    strides, stride = [], 1
+    for n in reversed(shape):
+        strides.append(stride)
+        stride *= n
+    return tuple(reversed(strides))
+
+
+def strided(array: np.ndarray, shape: Shape, index: Index) -> np.ndarray:
+    """The NumPy view that an index describes."""
+    strides = [0] * len(shape)
+    for position, stride in zip(index, array.strides, strict=True):
+        if position.axis >= 0:
+            strides[position.axis] += position.step * stride
+    corner = array[(*(slice(position.start, None) for position in index), ...)]
+    return np.lib.stride_tricks.as_strided(corner, shape, strides)
+
+
+def _bits(array: np.ndarray) -> np.ndarray:
+    return array.view(np.int64) if array.dtype.kind == "f" else array
+
+
+class Const(Op):
+    """Data. Equal contents are one node, so that sharing never depends on where an array came from."""
+
+    _SAMPLE = 32
+
+    def __init__(self, array: np.ndarray):
+        self.array = array
+        sample = array if array.size <= self._SAMPLE else array.flat[:: array.size // self._SAMPLE]
+        self._fingerprint = (array.shape, array.dtype.kind, sample.tobytes())
+
+    def __hash__(self) -> int:
+        return hash(self._fingerprint)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Const) or self._fingerprint != other._fingerprint:
+            return False
+        if self.array.size <= self._SAMPLE or self.array is other.array:
+            return True
+        return bool(np.array_equal(_bits(self.array), _bits(other.array)))
+
+    def __repr__(self) -> str:
+        return f"Const({self.array if self.array.ndim == 0 else '...'})"
+
+    def evaluate(self) -> np.ndarray:  # type: ignore[override]
+        return self.array
+
+
+def constant(value: Any, kind: str | None = None) -> Node:
+    """A node for an array, which is not copied. One that repeats a value becomes a broadcast."""
+    array = np.asarray(value)
+    kind = kind or kind_of(array.dtype)
+    shape = array.shape
+    if array.size and shape:
+        if 0 in array.strides:
+            array = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+        array = np.asarray(array, DTYPES[kind])
+        bits = _bits(array)
+        first = bits.flat[0]
+        if first == bits.flat[-1] and (bits == first).all():
+            array = np.array(array.flat[0])
+    else:
+        array = np.asarray(array, DTYPES[kind])
+    node = intern(Const(array), (), array.shape, kind)
+    return node if node.shape == shape else intern(View(shape, aligned(node.shape, len(shape))), (node,), shape, kind)
+
+
+def full(shape: Shape, number: float, kind: str = FLOAT) -> Node:
+    return broadcast_to(constant(number, kind), shape)
+
+
+def is_data(node: Node) -> bool:
+    return type(node.op) is Const or (type(node.op) is View and type(node.args[0].op) is Const)
+
+
+def data_of(node: Node) -> np.ndarray | None:
+    """The node's value if it depends on no input."""
+    if isinstance(node.op, Const):
+        return node.op.array
+    if isinstance(node.op, View) and isinstance(node.args[0].op, Const):
+        return node.op.evaluate(node.args[0].op.array)
+    return None
+
+
+def number_of(node: Node) -> Any:
+    """The node's value as a Python number if it is one constant throughout, else None."""
+    op = node.args[0].op if type(node.op) is View else node.op
+    return op.array.item() if isinstance(op, Const) and op.array.size == 1 else None
+
+
+def make(op: Op, args: Sequence[Node], shape: Shape, kind: str) -> Node:
+    """The node for an op that does not simplify. Work on data alone is done here, once."""
+    if 0 in shape:
+        return constant(np.empty(shape, DTYPES[kind]))
+    if all(map(is_data, args)):
+        with np.errstate(all="ignore"):
+            return constant(op.evaluate(*map(data_of, args)), kind)
+    return intern(op, tuple(args), shape, kind)
+
+
+@dataclass(frozen=True)
+class View(Op):
+    """`result[i] = argument[index(i)]`. An axis of the result that drives no position is broadcast."""
+
+    shape: Shape
+    index: Index
+
+    @property
+    def repeated_axes(self) -> tuple[int, ...]:
+        driving = {position.axis for position in self.index}
+        return tuple(axis for axis, n in enumerate(self.shape) if n > 1 and axis not in driving)
+
+    def build(self, base: Node) -> Node:  # type: ignore[override]
+        return view(base, self.shape, self.index)
+
+    def evaluate(self, array: np.ndarray) -> np.ndarray:  # type: ignore[override]
+        return strided(np.asarray(array), self.shape, self.index)
+
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+        return [chain.through_view(cotangent, self)]
+
+
+def view(base: Node, shape: Shape, index: Sequence[Step]) -> Node:
+    if 0 in shape:
+        return constant(np.empty(shape, DTYPES[base.kind]))
+    index = compose(tuple(index), aligned(shape))
+    if isinstance(base.op, View):
+        base, index = base.args[0], compose(base.op.index, index)
+    if shape == base.shape and index == aligned(shape):
+        return base
+    return make(View(shape, index), [base], shape, base.kind)
+
+
+def broadcast_to(node: Node, shape: Shape) -> Node:
+    if node.shape == shape:
+        return node
+    if node.ndim > len(shape) or any(n not in (1, m) for n, m in zip(node.shape[::-1], shape[::-1], strict=False)):
+        raise ValueError(f"shape {node.shape} cannot be broadcast to {shape}")
+    return view(node, shape, aligned(node.shape, len(shape)))
+
+
+def compact(node: Node) -> Node:
+    """The smallest node that broadcasts to this one."""
+    if not isinstance(node.op, View) and (not node.shape or node.shape[0] != 1):
+        return node
+    repeated = node.op.repeated_axes if isinstance(node.op, View) else ()
+    shape = tuple([1 if axis in repeated else n for axis, n in enumerate(node.shape)])
+    lead = next((axis for axis, n in enumerate(shape) if n != 1), len(shape))
+    if not lead and not repeated:
+        return node
+    return view(node, shape[lead:], aligned(shape, len(shape) - lead))
+
+
+def transpose(node: Node, order: Sequence[int | None] | None = None) -> Node:
+    """Axes in a new order, by default reversed. None adds an axis; one left out must have length 1."""
+    order = list(reversed(range(node.ndim)) if order is None else order)
+    if any(n != 1 and axis not in order for axis, n in enumerate(node.shape)):
+        raise ValueError(f"an axis of shape {node.shape} that is not of length 1 cannot be dropped")
+    index = [Step(0, order.index(axis), 1) if axis in order else Step(0) for axis in range(node.ndim)]
+    return view(node, tuple([1 if axis is None else node.shape[axis] for axis in order]), index)
+
+
+def index_of(shape: Shape, key: Sequence[int | slice | None]) -> tuple[Shape, Index]:
+    """The result's shape and the index for NumPy's basic indexing with `key`."""
+    result: list[int] = []
+    index: list[Step] = []
+    given = sum(entry is not None for entry in key)
+    for entry in [*key, *[slice(None)] * (len(shape) - given)]:
+        if entry is None:
+            result.append(1)
+            continue
+        length = shape[len(index)]
+        if isinstance(entry, slice):
+            span = range(length)[entry]
+            index.append(Step(span.start, len(result), span.step))
+            result.append(len(span))
+        elif -length <= entry < length:
+            index.append(Step(entry % length))
+        else:
+            raise IndexError(f"index {entry} is out of range for an axis of length {length}")
+    return tuple(result), tuple(index)
+
+
+def subscript(node: Node, *key: int | slice | None) -> Node:
+    """`node[key]`, for integers, slices and None."""
+    return view(node, *index_of(node.shape, key))
+
+
+def diagonal(node: Node, offset: int = 0, first: int = 0, second: int = 1) -> Node:
+    """As `numpy.diagonal`: the diagonal is the last axis of the result."""
+    others = [axis for axis in range(node.ndim) if axis not in (first, second)]
+    starts = {first: max(-offset, 0), second: max(offset, 0)}
+    length = max(0, min(node.shape[axis] - start for axis, start in starts.items()))
+    index = [
+        Step(starts[axis], len(others), 1) if axis in starts else Step(0, others.index(axis), 1)
+        for axis in range(node.ndim)
+    ]
+    return view(node, (*(node.shape[axis] for axis in others), length), index)
