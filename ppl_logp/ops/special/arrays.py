@@ -169,3 +169,28 @@ def log_betainc_db(a, b, x):
 @_on_arrays
 def log_betainc_dx(a, b, x):
     return np.exp(sp.xlogy(a - 1, x) + sp.xlog1py(b - 1, -x) - log_beta(a, b) - log_betainc(a, b, x))
+
+
+def _late(name):
+    def function(*arguments):
+        import scipy.special
+
+        with np.errstate(all="ignore"):
+            return (getattr(np, name, None) or getattr(scipy.special, name))(*arguments)
+
+    return function
+
+
+def softplus(x):
+    return np.logaddexp(0.0, x)
+
+
+@_on_arrays
+def log1mexp(x):
+    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+def __getattr__(name):
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return _late({"lgamma": "gammaln", "sigmoid": "expit"}.get(name, name))

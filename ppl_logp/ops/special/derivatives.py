@@ -1,15 +1,18 @@
-"""The derivatives of our special functions, shared by their PyTensor Ops and by the compiler.
+"""The derivatives of the special functions, shared by our PyTensor Ops and by the compiler.
 
-Each rule is `rule(f, result, *arguments)` and gives one derivative for each argument. `f.NAME` applies a
-function by name to whichever kind of graph the arguments belong to.
+Each rule is `rule(f, result, *arguments)` and gives one derivative for each argument, or None.
+`f.NAME` applies a function by name to whichever kind of graph the arguments belong to.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 __all__ = ["PARTIALS", "Rule"]
 
 Rule = Callable[..., Sequence[Any]]
+
+_ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
 def _by_helpers(name: str, *arguments: str) -> Rule:
@@ -36,7 +39,100 @@ def _log_i0e_dx(f: Any, slope: Any, x: Any) -> Sequence[Any]:
     return [f.select(f.eq(x, 0.0), 0.5, 1.0 - ratio * ratio - _scaled_ratio(f, ratio, x))]
 
 
+def _pow(f: Any, result: Any, x: Any, y: Any) -> Sequence[Any]:
+    # x ** 0 is flat in x, and 0 ** y in y, even where the other factor is infinite.
+    lowered = f.select(f.eq(y, 0.0), 1.0, y) - 1.0
+    return [y * f.pow(x, lowered), f.xlogy(result, x)]
+
+
+def _arctan2(f: Any, _: Any, y: Any, x: Any) -> Sequence[Any]:
+    radius = f.hypot(x, y)
+    return [x / radius / radius, -y / radius / radius]
+
+
+def _owens_t(f: Any, _: Any, h: Any, a: Any) -> Sequence[Any]:
+    spread = 1.0 + a * a
+    return [
+        f.exp(-0.5 * h * h) * f.erf(a * h * math.sqrt(0.5)) * (-0.5 / math.sqrt(2 * math.pi)),
+        f.exp(-0.5 * h * h * spread) / (2 * math.pi * spread),
+    ]
+
+
+def _hyp2f1(f: Any, _: Any, a: Any, b: Any, c: Any, z: Any) -> Sequence[Any]:
+    in_parameters = _by_helpers("hyp2f1", "a", "b", "c")(f, _, a, b, c, z)
+    return [*in_parameters, a * b / c * f.hyp2f1(a + 1.0, b + 1.0, c + 1.0, z)]
+
+
+def _betainc(f: Any, result: Any, a: Any, b: Any, x: Any) -> Sequence[Any]:
+    return [result * f.log_betainc_da(a, b, x), result * f.log_betainc_db(a, b, x), f.beta_density(a, b, x)]
+
+
+def _gammaincinv(f: Any, x: Any, a: Any, _: Any) -> Sequence[Any]:
+    return [-f.log_gammainc_da(a, x) / f.log_gammainc_dx(a, x), 1.0 / f.gamma_density(a, x)]
+
+
+def _gammainccinv(f: Any, x: Any, a: Any, _: Any) -> Sequence[Any]:
+    return [-f.log_gammaincc_da(a, x) / f.log_gammaincc_dx(a, x), -1.0 / f.gamma_density(a, x)]
+
+
+def _betaincinv(f: Any, x: Any, a: Any, b: Any, _: Any) -> Sequence[Any]:
+    in_a, in_b, in_x = _by_helpers("log_betainc", "a", "b", "x")(f, _, a, b, x)
+    return [-in_a / in_x, -in_b / in_x, 1.0 / f.beta_density(a, b, x)]
+
+
 PARTIALS: dict[str, Rule] = {
+    "exp": lambda f, r, x: [r],
+    "exp2": lambda f, r, x: [math.log(2) * r],
+    "expm1": lambda f, _, x: [f.exp(x)],
+    "log": lambda f, _, x: [1.0 / x],
+    "log2": lambda f, _, x: [math.log2(math.e) / x],
+    "log10": lambda f, _, x: [math.log10(math.e) / x],
+    "log1p": lambda f, _, x: [1.0 / (1.0 + x)],
+    "pow": _pow,
+    "softplus": lambda f, _, x: [f.sigmoid(x)],
+    "sigmoid": lambda f, r, x: [r * f.sigmoid(-x)],
+    "log1mexp": lambda f, _, x: [-1.0 / f.expm1(abs(x))],
+    "sinh": lambda f, _, x: [f.cosh(x)],
+    "cosh": lambda f, _, x: [f.sinh(x)],
+    "tanh": lambda f, _, x: [4.0 * f.sigmoid(2.0 * x) * f.sigmoid(-(2.0 * x))],
+    "arcsinh": lambda f, _, x: [1.0 / f.hypot(x, 1.0)],
+    "arccosh": lambda f, _, x: [1.0 / (f.sqrt(x - 1.0) * f.sqrt(x + 1.0))],
+    "arctanh": lambda f, _, x: [1.0 / ((1.0 - x) * (1.0 + x))],
+    "sin": lambda f, _, x: [f.cos(x)],
+    "cos": lambda f, _, x: [-f.sin(x)],
+    "tan": lambda f, r, x: [1.0 + r * r],
+    "arcsin": lambda f, _, x: [1.0 / f.sqrt((1.0 - x) * (1.0 + x))],
+    "arccos": lambda f, _, x: [-1.0 / f.sqrt((1.0 - x) * (1.0 + x))],
+    "arctan": lambda f, _, x: [1.0 / (1.0 + x * x)],
+    "arctan2": _arctan2,
+    "hypot": lambda f, r, x, y: [_scaled_ratio(f, x, r), _scaled_ratio(f, y, r)],
+    "gamma": lambda f, r, x: [r * f.digamma(x)],
+    "lgamma": lambda f, _, x: [f.digamma(x)],
+    "digamma": lambda f, _, x: [f.trigamma(x)],
+    "trigamma": lambda f, _, x: [f.polygamma(2.0, x)],
+    "polygamma": lambda f, _, n, x: [None, f.polygamma(n + 1.0, x)],
+    "erf": lambda f, _, x: [_ERF_SLOPE * f.exp(-(x * x))],
+    "erfc": lambda f, _, x: [-_ERF_SLOPE * f.exp(-(x * x))],
+    "erfcx": _by_helpers("erfcx", "x"),
+    "erfcx_dx": lambda f, slope, x: [2.0 * (f.erfcx(x) + x * slope)],
+    "erfinv": lambda f, r, x: [f.exp(r * r) / _ERF_SLOPE],
+    "erfcinv": lambda f, r, x: [f.exp(r * r) / -_ERF_SLOPE],
+    "ndtri_exp": lambda f, r, x: [1.0 / f.log_ndtr_dx(r)],
+    "owens_t": _owens_t,
+    "i0": lambda f, _, x: [f.i1(x)],
+    "i1": lambda f, r, x: [f.select(abs(x) < 1e-8, 0.5, f.i0(x) - _scaled_ratio(f, r, x))],
+    "j0": lambda f, _, x: [-f.j1(x)],
+    "j1": lambda f, r, x: [f.select(abs(x) < 1e-8, 0.5, f.j0(x) - _scaled_ratio(f, r, x))],
+    "jv": lambda f, _, v, x: [None, 0.5 * (f.jv(v - 1.0, x) - f.jv(v + 1.0, x))],
+    "ive": lambda f, r, v, x: [None, 0.5 * (f.ive(v - 1.0, x) + f.ive(v + 1.0, x)) - f.sign(x) * r],
+    "kve": lambda f, r, v, x: [None, r - 0.5 * (f.kve(v - 1.0, x) + f.kve(v + 1.0, x))],
+    "hyp2f1": _hyp2f1,
+    "gammainc": lambda f, r, a, x: [r * f.log_gammainc_da(a, x), f.gamma_density(a, x)],
+    "gammaincc": lambda f, r, a, x: [r * f.log_gammaincc_da(a, x), -f.gamma_density(a, x)],
+    "betainc": _betainc,
+    "gammaincinv": _gammaincinv,
+    "gammainccinv": _gammainccinv,
+    "betaincinv": _betaincinv,
     "xlogy": lambda f, _, x, y: [f.log(y), _scaled_ratio(f, x, y)],
     "xlog1py": lambda f, _, x, y: [f.log1p(y), _scaled_ratio(f, x, 1.0 + y)],
     "logaddexp": _logaddexp,

@@ -1,0 +1,109 @@
+"""One row for each special function."""
+
+import functools
+
+from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.special.spec import Function
+from ppl_logp.ops.special import arrays
+from ppl_logp.ops.special.derivatives import PARTIALS
+
+__all__ = ["FUNCTIONS"]
+
+
+def _native(name: str, *arguments: Value) -> Value:
+    # Code that comes from the cache never needs the kernels.
+    from ppl_logp.compiler.special.kernels import write
+
+    return write(name, *arguments)
+
+
+def _row(name: str, arity: int, cost: float, scalar_op: str | None = None, traits: str = "") -> Function:
+    return Function(
+        name,
+        arity,
+        getattr(arrays, name),
+        functools.partial(_native, name),
+        PARTIALS.get(name, lambda *_: [None] * arity),
+        cost,
+        scalar_op,
+        **dict.fromkeys(traits.split(), True),
+    )
+
+
+_ROWS = [
+    _row("exp", 1, 3.5, "Exp", "total positive inline"),
+    _row("exp2", 1, 4, "Exp2", "total positive"),
+    _row("expm1", 1, 4, "Expm1", "total inline"),
+    _row("log", 1, 4, "Log", "inline"),
+    _row("log2", 1, 6, "Log2"),
+    _row("log10", 1, 6, "Log10"),
+    _row("log1p", 1, 4.5, "Log1p", "inline"),
+    _row("log1pmx", 1, 6, None, "inline"),
+    _row("pow", 2, 16, "Pow"),
+    _row("softplus", 1, 7, "Softplus", "total positive inline"),
+    _row("sigmoid", 1, 4, "Sigmoid", "total positive inline"),
+    _row("log1mexp", 1, 12, "Log1mexp", "inline"),
+    _row("logaddexp", 2, 8, None, "total inline"),
+    _row("xlogy", 2, 4.5, None, "inline"),
+    _row("xlog1py", 2, 5, None, "inline"),
+    _row("sinh", 1, 8, "Sinh", "total"),
+    _row("cosh", 1, 6, "Cosh", "total positive"),
+    _row("tanh", 1, 5, "Tanh", "total inline"),
+    _row("arcsinh", 1, 12, "ArcSinh", "total"),
+    _row("arccosh", 1, 10, "ArcCosh"),
+    _row("arctanh", 1, 8, "ArcTanh"),
+    _row("sin", 1, 6, "Sin", "total inline"),
+    _row("cos", 1, 6, "Cos", "total inline"),
+    _row("tan", 1, 7, "Tan", "total"),
+    _row("arcsin", 1, 12, "ArcSin"),
+    _row("arccos", 1, 12, "ArcCos"),
+    _row("arctan", 1, 8, "ArcTan", "total"),
+    _row("arctan2", 2, 8, "ArcTan2"),
+    _row("hypot", 2, 5, None, "total"),
+    _row("gamma", 1, 30, "Gamma"),
+    _row("lgamma", 1, 11, "GammaLn", "inline"),
+    _row("digamma", 1, 11, "Psi", "inline"),
+    _row("trigamma", 1, 10, "TriGamma"),
+    _row("polygamma", 2, 300, "PolyGamma"),
+    _row("stirling_error", 1, 5, None, "inline"),
+    _row("stirling_error_dx", 1, 5, None, "inline"),
+    _row("log_rising", 2, 22, None, "inline"),
+    _row("log_rising_da", 2, 18, None, "inline"),
+    _row("log_rising_ratio", 2, 20, None, "inline"),
+    _row("log_rising_ratio_da", 2, 20, None, "inline"),
+    _row("log_rising_ratio_dn", 2, 12, None, "inline"),
+    _row("log_beta", 2, 36),
+    _row("erf", 1, 12, "Erf", "total"),
+    _row("erfc", 1, 10, "Erfc", "total positive"),
+    _row("erfcx", 1, 6, "Erfcx", "total positive"),
+    _row("erfcx_dx", 1, 6),
+    _row("erfinv", 1, 18, "Erfinv"),
+    _row("erfcinv", 1, 18, "Erfcinv"),
+    _row("log_ndtr", 1, 16, None, "total inline"),
+    _row("log_ndtr_dx", 1, 10, None, "total positive inline"),
+    _row("ndtri_exp", 1, 200, "NdtriExp"),
+    _row("owens_t", 2, 400, "Owens_t", "total"),
+    _row("i0", 1, 10, "I0", "total positive"),
+    _row("i1", 1, 10, "I1", "total"),
+    _row("log_i0e", 1, 14, None, "total"),
+    _row("log_i0e_dx", 1, 12, None, "total"),
+    _row("j0", 1, 100, "J0", "total"),
+    _row("j1", 1, 100, "J1", "total"),
+    _row("jv", 2, 1500, "Jv"),
+    _row("ive", 2, 1000, "Ive"),
+    _row("kve", 2, 1000, "Kve"),
+    _row("hyp2f1", 4, 1000, "Hyp2F1"),
+    *[_row(f"hyp2f1_d{parameter}", 4, 1000) for parameter in "abc"],
+    _row("gammainc", 2, 200, "GammaInc"),
+    _row("gammaincc", 2, 200, "GammaIncC"),
+    _row("betainc", 3, 300, "BetaInc"),
+    *[_row(f"log_gamma{tail}{d}", 2, 250) for tail in ("inc", "incc") for d in ("", "_da", "_dx")],
+    *[_row(f"log_betainc{d}", 3, 400) for d in ("", "_da", "_db", "_dx")],
+    _row("gamma_density", 2, 30),
+    _row("beta_density", 3, 60),
+    _row("gammaincinv", 2, 2000, "GammaIncInv"),
+    _row("gammainccinv", 2, 2000, "GammaIncCInv"),
+    _row("betaincinv", 3, 4000, "BetaIncInv"),
+]
+
+FUNCTIONS = {function.name: function for function in _ROWS}
