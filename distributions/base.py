@@ -1,0 +1,419 @@
+"""What every distribution shares: declaration, checks, shapes, densities and random draws."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions import constraints
+from ppl_logp.distributions.constants import constant_value
+from ppl_logp.distributions.constraints import Condition, Constraint, Range, all_of
+from ppl_logp.distributions.context import ModelContext, current_model
+from ppl_logp.distributions.declaration import UNSET, check_arguments, choose_parameters, combine_transforms
+from ppl_logp.distributions.parameters import Component, Parameter, as_float, describe_failures
+from ppl_logp.distributions.shapes import Shape, as_shape, broadcast_shapes, fits_into, format_shape, shape_of
+from ppl_logp.distributions.transforms.base import Transform, add_over_common_axes
+
+__all__ = ["Component", "Continuous", "Discrete", "Distribution", "Parameter"]
+
+
+class Distribution:
+    """A family of distributions. `Family("x", ...)` declares a variable; `Family.dist(...)` makes an instance.
+
+    A subclass declares its `Parameter`s, `Component`s and `support`, assigns them in an `__init__` with
+    PyMC's signature, and defines `_logp`, `_support_point` and `_draw` (univariate ones also `_logcdf` and
+    `_logccdf`). Those are bare formulas on float64 values: the public methods add the checks.
+    """
+
+    dtype = "float64"
+    event_ndim = 0
+    #: Whether a non-integer distribution has a point mass at its lower bound, as a censored one does.
+    has_mass_at_lower = False
+
+    #: Names the variable in messages: "Normal 'x'".
+    label: str
+    #: The assigned parameters and components, by name, in order of assignment.
+    fields: dict[str, Any]
+    #: The whole shape, if `shape=`, `size=` or `expand` gave one.
+    requested_shape: Shape | None
+    _derived: frozenset[str]
+
+    # ---- declaration
+
+    def __new__(
+        cls,
+        name: Any = None,
+        *args: Any,
+        observed: Any = None,
+        dims: Any = None,
+        initval: Any = None,
+        transform: Any = UNSET,
+        default_transform: Any = UNSET,
+        **kwargs: Any,
+    ) -> Any:
+        family = cls.__name__
+        if not isinstance(name, str):
+            raise TypeError(
+                f"the first argument of {family} is the variable's name, a string, but is {name!r}; "
+                f"{family}.dist(...) makes a distribution without a name"
+            )
+        label = f"{family} {name!r}"
+        model = current_model(label, f", or call {family}.dist(...) for a distribution outside any model")
+        dist = cls._build(label, args, kwargs, in_model=True)
+        chosen = combine_transforms(label, dist.default_transform(), default_transform, transform)
+        if chosen is not None:
+            if dist.is_discrete and observed is None:
+                raise ValueError(f"{label} is discrete, so it cannot take a transform")
+            chosen = chosen.for_parameters(dist.inputs)
+        return dist._declare(model, name, observed=observed, dims=dims, initval=initval, transform=chosen)
+
+    @classmethod
+    def dist(cls, *args: Any, **kwargs: Any) -> Self:
+        """The distribution outside any model. It takes the family's parameters, and `shape=` or `size=`."""
+        return cls._build(f"{cls.__name__}.dist()", args, kwargs, in_model=False)
+
+    @classmethod
+    def _build(cls, label: str, args: Sequence[Any], kwargs: dict[str, Any], in_model: bool) -> Self:
+        shape, size = kwargs.pop("shape", None), kwargs.pop("size", None)
+        if shape is not None and size is not None:
+            raise ValueError(f"{label} takes shape or size, not both")
+        check_arguments(cls.__init__, args, kwargs, label, in_model)
+        dist = object.__new__(cls)
+        dist.label, dist.fields, dist.requested_shape, dist._derived = label, {}, None, frozenset()
+        cls.__init__(dist, *args, **kwargs)
+        dist._implied_batch_shape()
+        dist._refuse_invalid_constants()
+        if size is not None:
+            shape = as_shape(size, f"size of {label}") + dist.event_shape
+        return dist if shape is None else dist.expand(shape)
+
+    def _declare(self, model: ModelContext, name: str, **options: Any) -> Any:
+        """Add the variable to `model`. A family that also records deterministics extends this."""
+        variable = model.register(name, self, **options)
+        if getattr(variable.tag, "distribution", None) is None:
+            variable.tag.distribution = self
+        return variable
+
+    def _choose(self, *alternatives: str, **given: Any) -> str:
+        """Assign the arguments that are not None, and return the alternative, such as "mu sigma", that they form."""
+        chosen = choose_parameters(self.label, alternatives, given)
+        for name in chosen.split():
+            setattr(self, name, given[name])
+        return chosen
+
+    def _derive(self, **values: Any) -> None:
+        """Assign fields that follow from the user's arguments. They are checked like those, but not printed."""
+        for name, value in values.items():
+            setattr(self, name, value)
+        self._derived |= set(values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _blank, (type(self),), self.__dict__
+
+    # ---- parameters
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.dtype == "int64"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What to print: the user's own parameterisation, as tensors, distributions or tuples of distributions."""
+        return {name: value for name, value in self.fields.items() if name not in self._derived}
+
+    @property
+    def inputs(self) -> list[TensorVariable]:
+        """Every parameter's tensor, those of nested distributions included, in a fixed order."""
+        found = [value for _, value in self._parameters()]
+        return found + [tensor for _, part in self._components() for tensor in part.inputs]
+
+    def with_inputs(self, values: Sequence[Any]) -> Self:
+        """A copy with `values`, tensors or arrays, in place of `inputs`. The requested shape stays as it is."""
+        return self._take_inputs(iter(values))
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy with some fields replaced, unchecked. Nothing derived from them is computed again."""
+        twin = copy.copy(self)
+        twin.fields = {**self.fields, **fields}
+        return twin
+
+    @property
+    def location_scale(self) -> tuple[str, str] | None:
+        """The names of the fields for which (x - location) / scale is free of both, if the family has them."""
+        roles = {parameter.role: parameter.name for parameter, _ in self._parameters()}
+        return (roles["location"], roles["scale"]) if "location" in roles and "scale" in roles else None
+
+    def _take_inputs(self, values: Iterator[Any]) -> Self:
+        fields = {parameter.name: next(values) for parameter, _ in self._parameters()}
+        for name, value in self.fields.items():
+            if isinstance(value, Distribution):
+                fields[name] = value._take_inputs(values)
+            elif isinstance(value, tuple):
+                fields[name] = tuple(part._take_inputs(values) for part in value)
+        return self.replace(**fields)
+
+    def _parameters(self) -> list[tuple[Parameter, Any]]:
+        declared = ((getattr(type(self), name), value) for name, value in self.fields.items())
+        return [(field, value) for field, value in declared if isinstance(field, Parameter)]
+
+    def _components(self) -> list[tuple[str, Distribution]]:
+        return [
+            (name, part)
+            for name, value in self.fields.items()
+            if isinstance(getattr(type(self), name), Component)
+            for part in (value if isinstance(value, tuple) else [value])
+        ]
+
+    def __repr__(self) -> str:
+        def show(value: Any) -> str:
+            known = constant_value(value) if isinstance(value, TensorVariable) else None
+            return str(value) if known is None else np.array2string(known, threshold=6, separator=", ")
+
+        return f"{self.name}.dist({', '.join(f'{k}={show(v)}' for k, v in self.arguments.items())})"
+
+    # ---- checks
+
+    @property
+    def support(self) -> Constraint:
+        """Where the density is positive. A class attribute, or a property if it depends on parameters."""
+        return constraints.real
+
+    def default_transform(self) -> Transform | None:
+        return self.support.default_transform()
+
+    def _relations(self) -> dict[str, Condition]:
+        """Conditions that tie parameters together, such as {"lower < upper": ...}, on tensors or arrays alike."""
+        return {}
+
+    def conditions(self) -> dict[str, Condition]:
+        """What this distribution's own parameters must satisfy: a phrase -> booleans over batch axes."""
+        found = {}
+        for parameter, value in self._parameters():
+            ok = parameter.constraint.check(value)
+            if ok is not True:
+                extra = parameter.ndim - parameter.constraint.ndim
+                phrase = f"{parameter.name} must be {parameter.constraint.description}"
+                found[phrase] = ok.all(axis=tuple(range(-extra, 0))) if extra else ok
+        return found | {f"{phrase} must hold": ok for phrase, ok in self._relations().items()}
+
+    def _refuse_invalid_constants(self) -> None:
+        def refuse(derived: bool) -> None:
+            for parameter, tensor in self._parameters():
+                if (parameter.name in self._derived) != derived or (value := constant_value(tensor)) is None:
+                    continue
+                if not np.all(ok := parameter.constraint.admits(value)):
+                    origin = f", which follows from {' and '.join(self.arguments)}," if derived else ""
+                    wanted = parameter.constraint.description if np.isfinite(value[~ok]).all() else "finite"
+                    failures = describe_failures(ok, value)
+                    raise ValueError(
+                        f"{self.label}: {parameter.name}{origin} must be {wanted}, but {failures}"
+                    )
+
+        refuse(derived=False)
+        for phrase, condition in self._relations().items():
+            if condition is not True and (ok := constant_value(condition)) is not None and not ok.all():
+                raise ValueError(f"{self.label}: {phrase} must be true, but {describe_failures(ok)}")
+        refuse(derived=True)
+
+    def _guard(self, formula: TensorVariable, *more: Condition) -> TensorVariable:
+        """`formula` where the parameters are valid and `more` hold, and -inf elsewhere."""
+        ok = all_of([*self.conditions().values(), *more])
+        return formula if ok is True else pt.switch(ok, formula, -np.inf)
+
+    # ---- shapes: tuples of integers and, where a length follows data, scalar tensors
+
+    @property
+    def event_shape(self) -> Shape:
+        """The shape of one draw. A family whose parameters do not fix it reads `requested_shape`."""
+        return ()
+
+    @property
+    def needs_shape(self) -> bool:
+        """Whether `event_shape` is unknown until `expand` is called, with the shape of the dims or the data."""
+        return False
+
+    @property
+    def batch_shape(self) -> Shape:
+        if self.requested_shape is None:
+            return self._implied_batch_shape()
+        return self.requested_shape[: len(self.requested_shape) - self.event_ndim]
+
+    @property
+    def shape(self) -> Shape:
+        return self.batch_shape + self.event_shape if self.requested_shape is None else self.requested_shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.batch_shape) + self.event_ndim
+
+    def _batch_shapes(self) -> dict[str, Shape]:
+        """The batch shape that each field implies. A family that uses up axes of a component overrides this."""
+        shapes = {p.name: shape_of(value)[: value.ndim - p.ndim] for p, value in self._parameters()}
+        return shapes | {
+            f"{name}[{i}]": part.batch_shape for i, (name, part) in enumerate(self._components())
+        }
+
+    def _implied_batch_shape(self) -> Shape:
+        return broadcast_shapes(self._batch_shapes(), self.label)
+
+    def expand(self, shape: Any) -> Self:
+        """A copy whose whole shape, event axes included, is `shape`; the parameters must broadcast to it."""
+        twin = copy.copy(self)
+        twin.requested_shape = wanted = as_shape(shape, f"shape of {self.label}")
+        if len(wanted) < self.event_ndim:
+            raise ValueError(f"{self.label} needs a shape of at least {self.event_ndim} dimension(s)")
+        for name, batch in self._batch_shapes().items():
+            if not fits_into(batch, twin.batch_shape):
+                raise ValueError(
+                    f"{self.label} has shape {format_shape(wanted)}, "
+                    f"which does not fit the shape {format_shape(batch)} that {name} implies"
+                )
+        last = wanted[len(wanted) - self.event_ndim :]
+        if not (fits_into(twin.event_shape, last) and fits_into(last, twin.event_shape)):
+            raise ValueError(
+                f"{self.label} has shape {format_shape(wanted)}, "
+                f"which must end in {format_shape(twin.event_shape)}, the shape of one draw"
+            )
+        return twin
+
+    # ---- densities
+
+    def logp(self, value: Any, *, check_support: bool = True) -> TensorVariable:
+        """The log density, one number for each event; -inf outside the support or at invalid parameters."""
+        value = as_float(value, f"the value for {self.label}")
+        return self._guard(self._logp(value), self.in_support(value) if check_support else True)
+
+    def in_support(self, value: TensorVariable) -> Condition:
+        """Which events lie in the support: a boolean tensor, or plain True if all do."""
+        support = self.support
+        ok, extra = support.check(value), self.event_ndim - support.ndim
+        return ok if ok is True or extra == 0 else ok.all(axis=tuple(range(-extra, 0)))
+
+    def transformed_logp(
+        self, unconstrained: TensorVariable, transform: Transform | None, *, jacobian: bool = True
+    ) -> TensorVariable:
+        """The log density of a free variable, given its unconstrained value, which has the variable's batch shape.
+
+        The support check is left out where the transform guarantees it: exp(-800) rounds to zero, but is inside.
+        """
+        if transform is None:
+            return self.logp(unconstrained)
+        default = self.default_transform()
+        inside = default is not None and transform.starts_with(default)
+        density = self.logp(transform.backward(unconstrained), check_support=not inside)
+        return add_over_common_axes(density, transform.log_jac_det(unconstrained)) if jacobian else density
+
+    def logcdf(self, value: Any) -> TensorVariable:
+        """log P(X <= value)."""
+        value, below, above = self._locate(value)
+        return self._guard(pt.switch(below, -np.inf, pt.switch(above, 0.0, self._logcdf(value))))
+
+    def logccdf(self, value: Any) -> TensorVariable:
+        """log P(X > value)."""
+        value, below, above = self._locate(value)
+        return self._guard(pt.switch(below, 0.0, pt.switch(above, -np.inf, self._logccdf(value))))
+
+    def _locate(self, value: Any) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
+        """The value (rounded down if discrete), where no mass lies at or below it, and where all does."""
+        support = self.support
+        if self.event_ndim or not isinstance(support, Range):
+            raise NotImplementedError(f"{self.label} is multivariate, so it has no cumulative distribution")
+        value = as_float(value, f"the value for {self.label}")
+        if self.is_discrete:
+            value = pt.floor(value)
+        below = value <= -np.inf
+        if support.lower is not None:
+            has_mass = self.is_discrete or self.has_mass_at_lower
+            below = below | (value < support.lower) if has_mass else value <= support.lower
+        return value, below, value >= (np.inf if support.upper is None else support.upper)
+
+    def support_point(self) -> TensorVariable:
+        """A central value of the whole shape, at which the density and its gradient are finite."""
+        point = pt.as_tensor(self._support_point()).astype(self.dtype)
+        return pt.broadcast_to(point, self.shape) if self.ndim else point
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        raise NotImplementedError(f"{self.label} has no log density")
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        raise NotImplementedError(f"{self.label} has no cumulative distribution function")
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return pt.log1mexp(self._logcdf(value))
+
+    def _support_point(self) -> Any:
+        raise NotImplementedError(f"{self.label} has no initial point: pass initval=")
+
+    # ---- random draws
+
+    def random(
+        self, rng: np.random.Generator, values: Sequence[np.ndarray], shape: tuple[int, ...]
+    ) -> np.ndarray:
+        """Draws of shape `shape`, which is (draws, *batch, *event).
+
+        `values` holds an array for each of `inputs`, with one extra leading axis of length `draws` or 1.
+        """
+        return self.with_inputs([np.asarray(value) for value in values]).draw(rng, shape)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """`random` for a distribution whose inputs are those arrays already; a family calls it on its components."""
+        aligned = self._align(len(shape) - self.event_ndim)
+        batch = shape[: len(shape) - self.event_ndim]
+        for parameter, value in aligned._parameters():
+            if not fits_into(value.shape[: value.ndim - parameter.ndim], batch):
+                given = self.fields[parameter.name].shape[1:]
+                raise ValueError(
+                    f"{self.label} has shape {shape[1:]}, but its {parameter.name} has shape {given}"
+                )
+            if np.isnan(value).any():
+                raise ValueError(f"cannot draw from {self.label}: {parameter.name} is NaN in some draws")
+        for phrase, ok in aligned.conditions().items():
+            if not np.all(ok):
+                raise ValueError(f"cannot draw from {self.label}: {phrase}, but in some draws it is not so")
+        with np.errstate(over="ignore", under="ignore", divide="ignore"):
+            return np.asarray(aligned._draw(rng, shape), dtype=self.dtype)
+
+    def _align(self, leading: int) -> Self:
+        """Insert axes after each array's draws axis until it has `leading` axes before its core ones."""
+        fields = {}
+        for parameter, value in self._parameters():
+            missing = leading + parameter.ndim - value.ndim
+            fields[parameter.name] = value.reshape(value.shape[:1] + (1,) * missing + value.shape[1:])
+        return self.replace(**fields)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """Draws of shape `shape`. Here the parameters are arrays that broadcast against its batch part."""
+        raise NotImplementedError(f"cannot draw from {self.label}")
+
+
+def _blank(family: type[Distribution]) -> Distribution:
+    return object.__new__(family)
+
+
+class Continuous(Distribution):
+    """A distribution of float64 values."""
+
+
+class Discrete(Distribution):
+    """A distribution of int64 values."""
+
+    dtype = "int64"
+
+    def _poisson_draws(
+        self, rng: np.random.Generator, mean: np.ndarray, shape: tuple[int, ...]
+    ) -> np.ndarray:
+        if not np.all(mean < 9e18):
+            raise ValueError(
+                f"cannot draw from {self.label}: its mean reaches {np.max(mean):.3g}, "
+                "beyond what a 64-bit count holds; narrow the priors behind it"
+            )
+        return rng.poisson(mean, shape)

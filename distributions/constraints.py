@@ -1,0 +1,131 @@
+"""Sets of numbers: the domains of parameters and the supports of distributions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from ppl_logp.distributions.transforms.base import Transform
+from ppl_logp.distributions.transforms.scalar import Interval, circular, log, logodds
+
+__all__ = [
+    "Constraint",
+    "Range",
+    "all_of",
+    "angle",
+    "boolean",
+    "count",
+    "extended_real",
+    "integer",
+    "integers",
+    "interval",
+    "nonnegative",
+    "open_unit_interval",
+    "positive",
+    "probabilities",
+    "real",
+    "unit_interval",
+]
+
+# A boolean tensor, a boolean array, or plain True where there is nothing to test.
+Condition = Any
+
+
+def all_of(conditions: Iterable[Condition]) -> Condition:
+    result = True
+    for condition in conditions:
+        if condition is not True:
+            result = condition if result is True else result & condition
+    return result
+
+
+class Constraint:
+    """A set. `description` completes "x must be ...", and a member spans the last `ndim` axes."""
+
+    description: str
+    ndim: int = 0
+
+    def check(self, value: Any) -> Condition:
+        """Which members of a tensor or array lie in the set, as tested in every density evaluation.
+
+        It may pass NaN and infinities, which a formula turns into NaN or -inf without help.
+        """
+        raise NotImplementedError
+
+    def admits(self, value: np.ndarray) -> np.ndarray:
+        """The strict test, for numbers known at declaration: `check`, and finite as well."""
+        return np.isfinite(value).all(axis=tuple(range(-self.ndim, 0))) & self.check(value)
+
+    def default_transform(self) -> Transform | None:
+        """The bijection from the set's interior to unconstrained space, if one is needed."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Range(Constraint):
+    """The numbers between two bounds. A bound is None, a number, or a parameter's tensor."""
+
+    description: str
+    lower: Any = None
+    upper: Any = None
+    open_lower: bool = False
+    open_upper: bool = False
+    whole: bool = False
+    infinite_ok: bool = False
+    transform: Transform | None = None
+
+    def check(self, value: Any) -> Condition:
+        conditions = []
+        if self.lower is not None:
+            conditions.append(value > self.lower if self.open_lower else value >= self.lower)
+        if self.upper is not None:
+            conditions.append(value < self.upper if self.open_upper else value <= self.upper)
+        if self.whole and np.dtype(value.dtype).kind == "f":
+            conditions.append((pt if isinstance(value, Variable) else np).floor(value) >= value)
+        return all_of(conditions)
+
+    def admits(self, value: np.ndarray) -> np.ndarray:
+        return (~np.isnan(value) if self.infinite_ok else np.isfinite(value)) & self.check(value)
+
+    def default_transform(self) -> Transform | None:
+        if self.transform is not None or self.whole or (self.lower is None and self.upper is None):
+            return self.transform
+        return Interval(self.lower, self.upper)
+
+
+class _Probabilities(Constraint):
+    description = "probabilities that sum to 1 along the last axis"
+    ndim = 1
+
+    def check(self, value: Any) -> Condition:
+        # The slack admits probabilities that were normalised in single precision.
+        return (value >= 0).all(axis=-1) & (abs(value.sum(axis=-1) - 1) <= 1e-6)
+
+
+def interval(lower: Any, upper: Any, description: str = "between lower and upper") -> Range:
+    """The reals between two bounds, both included; either may be None."""
+    return Range(description, lower, upper)
+
+
+def integers(lower: Any, upper: Any, description: str) -> Range:
+    """The whole numbers between two bounds, both included; either may be None."""
+    return Range(description, lower, upper, whole=True)
+
+
+real = Range("finite")
+extended_real = Range("a number or an infinity", infinite_ok=True)
+positive = Range("positive", 0.0, open_lower=True, transform=log)
+nonnegative = Range("zero or more", 0.0, transform=log)
+unit_interval = Range("between 0 and 1", 0.0, 1.0, transform=logodds)
+open_unit_interval = Range("strictly between 0 and 1", 0.0, 1.0, True, True, transform=logodds)
+angle = Range("between -pi and pi", -math.pi, math.pi, transform=circular)
+integer = integers(None, None, "a whole number")
+count = integers(0.0, None, "a whole number, zero or more")
+boolean = integers(0.0, 1.0, "0 or 1")
+probabilities = _Probabilities()

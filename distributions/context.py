@@ -1,0 +1,57 @@
+"""The stack of open models, and what a distribution needs from one."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pytensor.tensor import TensorVariable
+
+if TYPE_CHECKING:
+    from ppl_logp.distributions.base import Distribution
+    from ppl_logp.distributions.transforms import Transform
+
+__all__ = ["ModelContext", "current_model", "enter_model", "exit_model", "open_models"]
+
+
+class ModelContext(Protocol):
+    """The part of a model that declarations talk to."""
+
+    def register(
+        self,
+        name: str,
+        dist: Distribution,
+        *,
+        observed: Any = None,
+        dims: Any = None,
+        initval: Any = None,
+        transform: Transform | None = None,
+    ) -> TensorVariable:
+        """Add a random variable. `transform` is final: the default and the user's are already combined."""
+
+    def add_deterministic(self, name: str, value: TensorVariable, dims: Any = None) -> TensorVariable:
+        """Record `value` under `name` in every draw."""
+
+
+# A context variable, so that threads and tasks that build models at once do not see each other's.
+_stack: ContextVar[tuple[ModelContext, ...]] = ContextVar("open_models", default=())
+
+
+def enter_model(model: ModelContext) -> None:
+    _stack.set((*_stack.get(), model))
+
+
+def exit_model() -> None:
+    _stack.set(_stack.get()[:-1])
+
+
+def open_models() -> tuple[ModelContext, ...]:
+    """The models whose `with` blocks are open, outermost first."""
+    return _stack.get()
+
+
+def current_model(needed_by: str = "this call", hint: str = "") -> ModelContext:
+    """The innermost open model. `needed_by` and `hint` word the TypeError if there is none."""
+    if not (models := _stack.get()):
+        raise TypeError(f"{needed_by} needs a model: put it inside a `with ppl.Model():` block{hint}")
+    return models[-1]

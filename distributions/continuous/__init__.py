@@ -1,0 +1,1 @@
+"""Univariate continuous distributions, one file for each family."""

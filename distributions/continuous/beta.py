@@ -1,0 +1,63 @@
+"""The beta distribution."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.constraints import open_unit_interval, positive, unit_interval
+from ppl_logp.distributions.formulas import complement, either, log_beta_cdf, log_odds, log_power
+from ppl_logp.distributions.saddle import LARGE, binomial_saddle
+from ppl_logp.ops.special import log_beta
+
+__all__ = ["Beta"]
+
+
+class Beta(Continuous):
+    """Beta(alpha, beta), or with mean mu and either standard deviation sigma or sample size nu = alpha + beta."""
+
+    alpha = Parameter(positive)
+    beta = Parameter(positive)
+    mu = Parameter(open_unit_interval)
+    sigma = Parameter(positive)
+    nu = Parameter(positive)
+    support = unit_interval
+
+    def __init__(
+        self, alpha: Any = None, beta: Any = None, mu: Any = None, sigma: Any = None, nu: Any = None
+    ) -> None:
+        chosen = self._choose(
+            "alpha beta", "mu sigma", "mu nu", alpha=alpha, beta=beta, mu=mu, sigma=sigma, nu=nu
+        )
+        if chosen != "alpha beta":
+            rest = complement(self.mu)
+            size = self.nu if chosen == "mu nu" else self.mu * rest / pt.square(self.sigma) - 1
+            self._derive(alpha=self.mu * size, beta=rest * size)
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        a, b, log_x, log_rest = self.alpha, self.beta, pt.log(value), pt.log1p(-value)
+
+        def large() -> TensorVariable:
+            saddle = binomial_saddle(a, b, b * value - a * (1 - value), log_x, log_rest)
+            log_edges = log_x + log_rest
+            return pt.switch(log_edges > -np.inf, saddle + pt.log(a * (b / (a + b))) - log_edges, -np.inf)
+
+        return either(
+            (a > LARGE) & (b > LARGE),
+            large,
+            lambda: log_power(log_x, a - 1) + log_power(log_rest, b - 1) - log_beta(a, b),
+        )
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        return log_beta_cdf(self.alpha, self.beta, log_odds(value))
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return log_beta_cdf(self.beta, self.alpha, -log_odds(value))
+
+    def _support_point(self) -> Any:
+        return pt.minimum(self.alpha / (self.alpha + self.beta), np.nextafter(1.0, 0.0))
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.beta(self.alpha, self.beta, shape)

@@ -1,0 +1,64 @@
+"""The normal distribution and its positive half."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.base import Parameter
+from ppl_logp.distributions.constraints import nonnegative, real
+from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, log_erf, log_erfc
+from ppl_logp.distributions.scales import Scaled
+from ppl_logp.ops.special import log_ndtr
+
+__all__ = ["HalfNormal", "Normal"]
+
+
+class Normal(Scaled):
+    """Normal(mu=0, sigma=1), or with the precision tau = 1 / sigma^2."""
+
+    mu = Parameter(real, role="location")
+
+    def __init__(self, mu: Any = 0.0, sigma: Any = None, tau: Any = None) -> None:
+        self.mu = mu
+        self._set_scale(sigma, tau=tau)
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        return -0.5 * pt.square((value - self.mu) / self.sigma) - (pt.log(self.sigma) + HALF_LOG_2PI)
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        return log_ndtr((value - self.mu) / self.sigma)
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return log_ndtr((self.mu - value) / self.sigma)
+
+    def _support_point(self) -> Any:
+        return self.mu
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.normal(self.mu, self.sigma, shape)
+
+
+class HalfNormal(Scaled):
+    """The absolute value of Normal(0, sigma), or with the precision tau = 1 / sigma^2."""
+
+    support = nonnegative
+
+    def __init__(self, sigma: Any = None, tau: Any = None) -> None:
+        self._set_scale(sigma, tau=tau)
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        return -0.5 * pt.square(value / self.sigma) - (pt.log(self.sigma) + (HALF_LOG_2PI - LOG_2))
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        return log_erf(value / self.sigma)
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return log_erfc(value / self.sigma)
+
+    def _support_point(self) -> Any:
+        return self.sigma
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return np.abs(rng.normal(0.0, self.sigma, shape))

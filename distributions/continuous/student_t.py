@@ -1,0 +1,87 @@
+"""Student's t distribution and its positive half."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.base import Parameter
+from ppl_logp.distributions.constraints import nonnegative, positive, real
+from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, log1p_square, log_beta_cdf
+from ppl_logp.distributions.scales import Scaled
+from ppl_logp.ops.special import log_rising_ratio
+
+__all__ = ["HalfStudentT", "StudentT"]
+
+
+class StudentT(Scaled):
+    """Student's t with nu degrees of freedom, centre mu and scale sigma, or precision lam = 1 / sigma^2."""
+
+    nu = Parameter(positive)
+    mu = Parameter(real, role="location")
+
+    def __init__(self, nu: Any, mu: Any = 0.0, *, sigma: Any = None, lam: Any = None) -> None:
+        self.nu, self.mu = nu, mu
+        self._set_scale(sigma, lam=lam)
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        return _log_density(self.nu, value - self.mu, self.sigma)
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        return _log_cdf(self.nu, (value - self.mu) / self.sigma)
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return _log_cdf(self.nu, (self.mu - value) / self.sigma)
+
+    def _support_point(self) -> Any:
+        return self.mu
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return self.mu + self.sigma * rng.standard_t(self.nu, shape)
+
+
+class HalfStudentT(Scaled):
+    """The absolute value of StudentT(nu, 0, sigma), or with the precision lam = 1 / sigma^2."""
+
+    nu = Parameter(positive)
+    support = nonnegative
+
+    def __init__(self, nu: Any, sigma: Any = None, lam: Any = None) -> None:
+        self.nu = nu
+        self._set_scale(sigma, lam=lam)
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        return _log_density(self.nu, value, self.sigma) + LOG_2
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        return log_beta_cdf(0.5, 0.5 * self.nu, 2 * pt.log(value / self.sigma) - pt.log(self.nu))
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return _log_both_tails(self.nu, value / self.sigma)
+
+    def _support_point(self) -> Any:
+        return self.sigma
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return self.sigma * np.abs(rng.standard_t(self.nu, shape))
+
+
+def _log_peak(nu: TensorVariable) -> TensorVariable:
+    return log_rising_ratio(0.5 * nu, 0.5) - HALF_LOG_2PI
+
+
+def _log_density(nu: TensorVariable, residual: TensorVariable, sigma: TensorVariable) -> TensorVariable:
+    return (_log_peak(nu) - pt.log(sigma)) - 0.5 * (nu + 1) * log1p_square(residual / (sigma * pt.sqrt(nu)))
+
+
+def _log_both_tails(nu: TensorVariable, distance: TensorVariable) -> TensorVariable:
+    return log_beta_cdf(0.5 * nu, 0.5, pt.log(nu) - 2 * pt.log(distance))
+
+
+def _log_cdf(nu: TensorVariable, z: TensorVariable) -> TensorVariable:
+    # The tails' formula has no slope at the centre, where a straight line is exact to rounding.
+    central = pt.square(z) * (1 + 1 / nu) < 1e-16
+    line = pt.log1p(2 * pt.exp(_log_peak(nu)) * pt.switch(central, z, 0.0)) - LOG_2
+    tail = _log_both_tails(nu, pt.switch(central, 1.0, pt.abs(z))) - LOG_2
+    return pt.switch(central, line, pt.switch(z < 0, tail, pt.log1p(-pt.exp(tail))))

@@ -1,0 +1,84 @@
+"""Reading the arguments of a declaration: their names, alternative parameterisations and transforms."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
+from functools import cache
+from typing import Any
+
+from ppl_logp.distributions.transforms.base import Chain, Transform
+
+__all__ = ["UNSET", "check_arguments", "choose_parameters", "combine_transforms"]
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "UNSET"
+
+
+UNSET: Any = _Unset()
+
+_MODEL_OPTIONS = ("observed", "dims", "initval", "transform", "default_transform")
+_UNSUPPORTED = {
+    "total_size": "minibatches are not supported",
+    "rng": "pass random_seed to the function that draws",
+    "dtype": "continuous variables are float64 and discrete ones int64",
+}
+# What other libraries, and older PyMC, call these arguments.
+_SYNONYMS = {"sd": "sigma", "std": "sigma", "scale": "sigma", "loc": "mu", "mean": "mu", "testval": "initval"}
+_signature = cache(inspect.signature)
+
+
+def check_arguments(
+    init: Callable[..., None], args: Sequence[Any], kwargs: Mapping[str, Any], label: str, in_model: bool
+) -> None:
+    """Raise a TypeError that names the variable if `init` cannot take these arguments."""
+    signature = _signature(init)
+    accepted = list(signature.parameters.values())[1:]
+    names = [p.name for p in accepted if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in accepted)
+    for key in kwargs:
+        if key in names:
+            continue
+        if key in _UNSUPPORTED:
+            raise TypeError(f"{label} does not support {key}=: {_UNSUPPORTED[key]}")
+        if key in _MODEL_OPTIONS and not in_model:
+            raise TypeError(
+                f"{label} does not take {key}=, which applies only to a named variable in a model"
+            )
+        if not takes_any:
+            known = [*names, "shape", "size", *_MODEL_OPTIONS]
+            guesses = [_SYNONYMS[key]] if _SYNONYMS.get(key) in known else get_close_matches(key, known, 1)
+            hint = f" (did you mean {guesses[0]!r}?)" if guesses else ""
+            raise TypeError(f"{label} has no argument {key!r}{hint}; its parameters are ({', '.join(names)})")
+    try:
+        signature.bind(None, *args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"{label}: {error}; its parameters are ({', '.join(names)})") from None
+
+
+def choose_parameters(label: str, alternatives: Sequence[str], given: Mapping[str, Any]) -> str:
+    """The one of `alternatives`, such as "mu sigma", that lists exactly the arguments that are not None."""
+    present = [name for name, value in given.items() if value is not None]
+    for alternative in alternatives:
+        if set(alternative.split()) == set(present):
+            return alternative
+    options = ", or ".join(" and ".join(a.split()) for a in alternatives if a)
+    raise ValueError(f"{label} takes {options}, but was given {' and '.join(present) or 'none of them'}")
+
+
+def combine_transforms(label: str, built_in: Transform | None, default: Any, extra: Any) -> Transform | None:
+    """Apply `default_transform=`, which replaces the support's transform, and `transform=`, which follows it."""
+    for key, value in (("default_transform", default), ("transform", extra)):
+        if not (value is UNSET or value is None or isinstance(value, Transform)):
+            raise TypeError(f"{key} of {label} must come from ppl.distributions.transforms, but is {value!r}")
+    if extra is None and default is UNSET:
+        warnings.warn(
+            f"{label}: transform=None is the old spelling of default_transform=None, and is read as that",
+            UserWarning,
+            stacklevel=3,
+        )
+        return None
+    steps = [t for t in (built_in if default is UNSET else default, extra) if isinstance(t, Transform)]
+    return Chain(steps) if len(steps) == 2 else steps[0] if steps else None

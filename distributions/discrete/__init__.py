@@ -1,0 +1,1 @@
+"""Univariate discrete distributions, one file for each family."""

@@ -1,0 +1,121 @@
+"""Pieces of formulas that several families share, written to keep their digits."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.constants import constant_value
+from ppl_logp.ops import special
+
+__all__ = [
+    "HALF_LOG_2PI",
+    "LOG_2",
+    "LOG_PI",
+    "complement",
+    "either",
+    "log1p_square",
+    "log_beta_cdf",
+    "log_erf",
+    "log_erfc",
+    "log_odds",
+    "log_power",
+    "log_share",
+    "logit_behind",
+    "magnitude",
+    "weighted",
+]
+
+LOG_2 = math.log(2)
+LOG_PI = math.log(math.pi)
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+
+Branch = Callable[[], TensorVariable]
+
+
+def either(condition: TensorVariable, then: Branch, otherwise: Branch) -> TensorVariable:
+    """A switch that builds only one branch where the condition is known already.
+
+    The branch that is built may then lack axes that only the condition has.
+    """
+    if (known := constant_value(condition)) is not None:
+        if not known.any():
+            return otherwise()
+        if known.all():
+            return then()
+    return pt.switch(condition, then(), otherwise())
+
+
+def weighted(count: TensorVariable, log_term: TensorVariable) -> TensorVariable:
+    """count * log_term, and zero for a count of zero even if the term is -inf."""
+    return pt.switch(pt.eq(count, 0), 0.0, count * log_term)
+
+
+def log_power(log_base: TensorVariable, exponent: TensorVariable) -> TensorVariable:
+    """exponent * log_base, where 0 ** 0 is 1. Unlike `weighted`, it keeps its slope at an exponent of zero."""
+
+    def at_zero() -> TensorVariable:
+        return pt.switch(pt.eq(exponent, 0), 0.0, exponent * log_base)
+
+    return either(log_base > -np.inf, lambda: exponent * log_base, at_zero)
+
+
+def magnitude(x: TensorVariable) -> TensorVariable:
+    """|x|, whose slope at zero is that of the negative side, so that it agrees with a switch on x > 0."""
+    return pt.switch(x > 0, x, -x)
+
+
+def log1p_square(x: TensorVariable) -> TensorVariable:
+    """log(1 + x^2) from one logarithm, without overflow."""
+    size = pt.abs(x)
+    huge = size > np.array(1e100)  # PyTensor 3.0 would try a bare literal as float32, and warn.
+    return pt.log1p(size * pt.switch(huge, 1.0, size)) * pt.switch(huge, 2.0, 1.0)
+
+
+def log_share(part: TensorVariable, rest: TensorVariable) -> TensorVariable:
+    """log(part / (part + rest)), accurate whichever is the larger."""
+    return pt.switch(part < rest, pt.log(part / (part + rest)), pt.log1p(-rest / (part + rest)))
+
+
+def log_odds(p: TensorVariable) -> TensorVariable:
+    logit = logit_behind(p)
+    return pt.log(p) - pt.log1p(-p) if logit is None else logit
+
+
+def logit_behind(p: TensorVariable) -> TensorVariable | None:
+    """x, if `p` is sigmoid(x) or a named copy of it. A family's logit form is leaner and keeps more digits."""
+    while p.owner is not None:
+        scalar_op = getattr(p.owner.op, "scalar_op", None)
+        if isinstance(scalar_op, ps.Sigmoid) and p.owner.inputs[0].dtype == "float64":
+            return p.owner.inputs[0]
+        if not isinstance(scalar_op, ps.Identity):
+            break
+        p = p.owner.inputs[0]
+    return None
+
+
+def log_beta_cdf(a: Any, b: Any, logit: TensorVariable) -> TensorVariable:
+    """The log of the regularised incomplete beta function at sigmoid(logit)."""
+    return special.log_betainc(a, b, pt.sigmoid(logit))
+
+
+def log_erf(x: TensorVariable) -> TensorVariable:
+    """log(erf(x / sqrt 2)): the standard normal's mass within x of zero."""
+    x = x * math.sqrt(0.5)
+    return pt.switch(x < 0.5, pt.log(pt.erf(x)), pt.log1p(-pt.erfc(x)))
+
+
+def log_erfc(x: TensorVariable) -> TensorVariable:
+    """log(erfc(x / sqrt 2)): the standard normal's mass further than x from zero."""
+    near = pt.log1p(-pt.erf(pt.minimum(x, 1.0) * math.sqrt(0.5)))
+    return pt.switch(x < 0.5, near, LOG_2 + special.log_ndtr(-x))
+
+
+def complement(p: TensorVariable) -> TensorVariable:
+    """1 - p, which keeps its digits near p = 1 if p is a sigmoid."""
+    logit = logit_behind(p)
+    return 1 - p if logit is None else pt.sigmoid(-logit)

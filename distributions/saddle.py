@@ -1,0 +1,47 @@
+"""Saddle-point forms of the Poisson and binomial probabilities, for large counts and shape parameters.
+
+The textbook formulas subtract terms of size k log k to leave one of size log k. These have no such
+cancellation, but cost several times as much, so families use them only above `LARGE`.
+"""
+
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.formulas import HALF_LOG_2PI
+from ppl_logp.ops.special import log1pmx, log_rising, stirling_error
+
+__all__ = ["LARGE", "binomial_saddle", "log_choose", "poisson_saddle"]
+
+# Below this, a textbook formula's relative error stays under 1e-10.
+LARGE = 1e5
+
+
+def poisson_saddle(k: TensorVariable, mean: TensorVariable, log_mean: TensorVariable) -> TensorVariable:
+    """k log(mean) - mean - lgamma(k + 1), for any positive k."""
+    return _deviance(k, mean - k, log_mean) - _stirling_rest(k)
+
+
+def binomial_saddle(
+    a: TensorVariable, b: TensorVariable, gap: TensorVariable, log_p: TensorVariable, log_q: TensorVariable
+) -> TensorVariable:
+    """The log probability of a successes and b failures, both positive. `gap` is b p - a q."""
+    log_n = pt.log(a + b)
+    spread = _deviance(a, gap, log_n + log_p) + _deviance(b, -gap, log_n + log_q)
+    return spread + (_stirling_rest(a + b) - _stirling_rest(a) - _stirling_rest(b))
+
+
+def log_choose(n: TensorVariable, k: TensorVariable) -> TensorVariable:
+    """The log of the binomial coefficient; exactly zero where k is 0 or n."""
+    fewer = pt.minimum(k, n - k)
+    return log_rising(n - fewer + 1, fewer) - pt.gammaln(fewer + 1)
+
+
+def _deviance(k: TensorVariable, gap: TensorVariable, log_mean: TensorVariable) -> TensorVariable:
+    """k log(mean / k) - gap, where gap is mean - k."""
+    near = pt.abs(gap) < 0.5 * k
+    return pt.switch(near, k * log1pmx(pt.switch(near, gap / k, 0.0)), k * (log_mean - pt.log(k)) - gap)
+
+
+def _stirling_rest(k: TensorVariable) -> TensorVariable:
+    """lgamma(k + 1) - (k log k - k)."""
+    return stirling_error(k) + 0.5 * pt.log(k) + HALF_LOG_2PI

@@ -1,0 +1,65 @@
+"""`logp`, `logcdf` and `logccdf` of a distribution or of a model's variable, as expressions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions import Distribution
+
+__all__ = ["logccdf", "logcdf", "logp"]
+
+
+def logp(rv: Any, value: Any) -> TensorVariable:
+    """The log density of `rv` at `value`: one number for each event, and -inf outside the support."""
+    return _as_density(_distribution_of(rv, "logp").logp(value))
+
+
+def logcdf(rv: Any, value: Any) -> TensorVariable:
+    """log P(rv <= value), for a univariate distribution."""
+    return _as_density(_distribution_of(rv, "logcdf").logcdf(value))
+
+
+def logccdf(rv: Any, value: Any) -> TensorVariable:
+    """log P(rv > value), for a univariate distribution."""
+    return _as_density(_distribution_of(rv, "logccdf").logccdf(value))
+
+
+class Density(TensorVariable):
+    """An ordinary tensor, except that `eval` runs our compiler and not PyTensor's."""
+
+    def eval(self, inputs_to_values: Mapping[Any, Any] | None = None) -> np.ndarray:
+        """The value, given one for each symbolic input; a key is a variable or its name."""
+        from ppl_logp.compiler.reference import evaluate
+
+        givens = {self._find(key): value for key, value in (inputs_to_values or {}).items()}
+        return evaluate([self], givens)[0]
+
+    def _find(self, key: Any) -> Variable:
+        if not isinstance(key, str):
+            return key
+        found = [x for x in ancestors([self]) if x.name == key]
+        if len(found) != 1:
+            raise ValueError(f"this expression has {len(found) or 'no'} variables named {key!r}")
+        return found[0]
+
+
+def _as_density(expression: TensorVariable) -> Density:
+    # A node of its own, since the expression may be one that the user holds.
+    result = pt.identity(expression)
+    result.__class__ = Density
+    return result
+
+
+def _distribution_of(rv: Any, caller: str) -> Distribution:
+    dist = getattr(rv.tag, "distribution", None) if isinstance(rv, Variable) else rv
+    if not isinstance(dist, Distribution):
+        raise TypeError(
+            f"{caller} takes a distribution, such as Normal.dist(0, 1), or a random variable of a model, "
+            f"but was given {rv!r}"
+        )
+    return dist
