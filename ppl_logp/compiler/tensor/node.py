@@ -62,6 +62,10 @@ class Op:
         """Each wanted argument's share of `cotangent`: a node of its shape, a `Piece`, or None for zero."""
         raise NotImplementedError
 
+    def viewed(self, node: Node, shape: Shape, index: Any) -> Node | None:
+        """A simpler node for this view of `node`, if the op knows one."""
+        return None
+
 
 class Node:
     """One tensor. Its operators broadcast as NumPy's do; `==` is identity, which is structural equality."""

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Assemble", "Piece", "Reshape", "assemble", "concatenate", "contiguous", "reshape", "stack"]
 
+_MAX_SEARCHED = 64
+
 
 def contiguous(node: Node) -> Node:
     """The same values, in a node that can be read as one row-major block."""
@@ -83,6 +85,11 @@ class Piece(NamedTuple):
     index: Index
 
 
+def _spans(shape: Shape, index: Index) -> list[list[int]]:
+    """The least and greatest position on each axis that an index reaches."""
+    return [sorted((p.start, p.start + (p.step * (shape[p.axis] - 1) if p.axis >= 0 else 0))) for p in index]
+
+
 @dataclass(frozen=True)
 class Assemble(Op):
     """Zeros, with each argument added at its place: joins, increments and the gradients of views."""
@@ -107,6 +114,35 @@ class Assemble(Op):
             view(cotangent, arg.shape, index) if want else None
             for arg, index, want in zip(node.args, self.places, wanted, strict=True)
         ]
+
+    def touching(self, node: Node, shape: Shape, index: Index) -> list[Piece] | None:
+        """The pieces that may share a place with a view, or None if there are too many to search."""
+        if len(self.places) > _MAX_SEARCHED:
+            return None
+        spans = _spans(shape, index)
+        return [
+            Piece(arg, place)
+            for arg, place in zip(node.args, self.places, strict=True)
+            if all(a <= d and c <= b for (a, b), (c, d) in zip(spans, _spans(arg.shape, place), strict=True))
+        ]
+
+    def viewed(self, node: Node, shape: Shape, index: Index) -> Node | None:
+        pieces = self.touching(node, shape, index)
+        if pieces is None or len(pieces) > 1:
+            return None
+        if not pieces:
+            return full(shape, 0, node.kind)
+        [(values, place)] = pieces
+        axes = [position.axis for position in place if position.axis >= 0]
+        is_block = len(set(axes)) == len(axes) and all(p.axis < 0 or p.step == 1 for p in place)
+        pairs = zip(_spans(shape, index), _spans(values.shape, place), strict=True)
+        if not is_block or any(a < c or b > d for (a, b), (c, d) in pairs):
+            return None
+        inner = [Step(0)] * values.ndim
+        for wanted, own in zip(index, place, strict=True):
+            if own.axis >= 0:
+                inner[own.axis] = Step(wanted.start - own.start, wanted.axis, wanted.step)
+        return view(values, shape, inner)
 
     def tiles(self, shapes: Sequence[Shape]) -> bool:
         """Whether pieces of these shapes fill every place exactly once."""

@@ -197,7 +197,7 @@ def view(base: Node, shape: Shape, index: Sequence[Step]) -> Node:
         base, index = base.args[0], compose(base.op.index, index)
     if shape == base.shape and index == aligned(shape):
         return base
-    return make(View(shape, index), [base], shape, base.kind)
+    return base.op.viewed(base, shape, index) or make(View(shape, index), [base], shape, base.kind)
 
 
 def broadcast_to(node: Node, shape: Shape) -> Node:

@@ -1,0 +1,227 @@
+"""The walk over a PyTensor graph, and the services that the handlers of its Ops share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.scalar import ScalarType
+from pytensor.tensor.type import TensorType
+
+from ppl_logp.compiler.errors import CompileError
+from ppl_logp.compiler.lowering.place import describe_place
+from ppl_logp.compiler.reference import node_kernel
+from ppl_logp.compiler.tensor.elementwise import cast
+from ppl_logp.compiler.tensor.node import Input, Node, kind_of, postorder
+from ppl_logp.compiler.tensor.reductions import all_of
+from ppl_logp.compiler.tensor.views import constant, data_of, is_data, number_of
+
+__all__ = [
+    "Check",
+    "Handler",
+    "Lowering",
+    "NeedsValuesError",
+    "NotStaticError",
+    "Scope",
+    "UnsupportedError",
+    "is_real",
+    "static",
+    "static_int",
+]
+
+Handler: TypeAlias = Callable[..., Any]
+"""`handler(scope, node, *args)` gives a value, or a list with one for each output. A value is a `Node`, or
+for a variable that is not an array of real numbers, the Python object itself."""
+
+
+class UnsupportedError(Exception):
+    """A handler has no native form for this use of its Op."""
+
+
+class NotStaticError(UnsupportedError):
+    """A shape depends on a value that is not known while compiling."""
+
+    def __init__(self, node: Node):
+        super().__init__("a shape depends on the values of variables")
+        self.node = node
+
+
+class NeedsValuesError(Exception):
+    """Lowering would succeed if these inputs were constants."""
+
+    def __init__(self, inputs: set[Node]):
+        self.inputs = inputs
+
+
+def static(value: Node) -> np.ndarray:
+    """The array behind a value that has to be known while compiling."""
+    array = data_of(value)
+    if array is None:
+        raise NotStaticError(value)
+    return array
+
+
+def static_int(value: Node) -> int:
+    return int(static(value).item())
+
+
+def is_real(variable: Variable) -> bool:
+    """Whether the variable is a dense array, or a scalar, of real numbers or booleans."""
+    return type(variable.type) in (TensorType, ScalarType) and not variable.type.dtype.startswith("complex")
+
+
+@dataclass(frozen=True)
+class Check:
+    """A condition that only the running code can test."""
+
+    passed: Node
+    error: Callable[[], Exception]
+
+
+@dataclass
+class Lowering:
+    """One translation, and what it learned."""
+
+    handlers: Mapping[str, Handler]
+    fall_back: Callable[[Scope, Apply, list[Any], UnsupportedError], list[Any]]
+    specialisable: frozenset[Node]
+    """Inputs that the caller could make constants."""
+    checks: list[Check] = field(default_factory=list)
+    shared: dict[SharedVariable, Any] = field(default_factory=dict)
+    """The values that shared variables had."""
+    origins: dict[Node, Variable] = field(default_factory=dict)
+    outputs: Sequence[Variable] = ()
+
+    def run(self, outputs: Sequence[Variable], bindings: Mapping[Variable, Any]) -> list[Any]:
+        self.outputs = outputs
+        scope = Scope(self, bindings, self.checks)
+        return [scope.value(x) for x in outputs]
+
+    def place(self, variable: Variable) -> str:
+        return describe_place(variable, self.outputs)
+
+    def handler(self, op: Any) -> Handler | None:
+        for cls in type(op).__mro__:
+            if cls.__module__.startswith(("pytensor.", "ppl_logp.")):
+                if cls.__name__ in self.handlers:
+                    return self.handlers[cls.__name__]
+            elif not {"perform", "make_thunk", "pullback", "L_op", "grad"}.isdisjoint(vars(cls)):
+                break  # A user's subclass that behaves in its own way.
+        return None
+
+
+class Scope:
+    """The values of one graph's variables. The body of a scan or of an OpFromGraph has its own."""
+
+    def __init__(self, lowering: Lowering, bindings: Mapping[Variable, Any], checks: list[Check]):
+        self.lowering, self.checks = lowering, checks
+        self.values: dict[Variable, Any] = dict(bindings)
+
+    def inner(
+        self,
+        inputs: Sequence[Variable],
+        args: Sequence[Any],
+        outputs: Sequence[Variable],
+        checks: list[Check] | None = None,
+    ) -> list[Any]:
+        """Lower another graph, on these values of its inputs."""
+        bindings = dict(zip(inputs, args, strict=True))
+        scope = Scope(self.lowering, bindings, self.checks if checks is None else checks)
+        return [scope.value(x) for x in outputs]
+
+    def require(self, condition: Node, node: Apply, error: type[Exception], message: str) -> None:
+        """Raise `error` unless every element of `condition` holds: now, or else when the code runs."""
+        passed = all_of(condition)
+        if number_of(passed) is None:
+            lowering = self.lowering
+            self.checks.append(Check(passed, lambda: error(message + lowering.place(node.outputs[0]))))
+        elif not number_of(passed):
+            raise error(message)
+
+    def value(self, variable: Variable) -> Any:
+        values, stack = self.values, [variable]
+        while stack:
+            current = stack[-1]
+            if current in values:
+                stack.pop()
+            elif current.owner is None:
+                values[current] = self._root(current)
+            elif missing := [x for x in self._needed(current.owner) if x not in values]:
+                stack.extend(reversed(missing))
+            else:
+                self._visit(current.owner)
+        return values[variable]
+
+    def _needed(self, node: Apply) -> Sequence[Variable]:
+        """The inputs to lower first. A branch that data rules out may not even be valid."""
+        if type(node.op).__name__ not in ("IfElse", "LazyIfElse"):
+            return node.inputs
+        condition, *branches = node.inputs
+        if condition not in self.values:
+            return [condition]
+        flag, half = number_of(self.values[condition]), len(node.outputs)
+        return branches if flag is None else branches[:half] if flag else branches[half:]
+
+    def _root(self, variable: Variable) -> Any:
+        if isinstance(variable, SharedVariable):
+            value = self.lowering.shared[variable] = variable.container.storage[0]
+        elif isinstance(variable, Constant):
+            value = variable.data
+        else:
+            raise CompileError(f"{variable} is needed, but is not an input{self.lowering.place(variable)}")
+        return constant(value) if is_real(variable) else value
+
+    def _visit(self, node: Apply) -> None:
+        try:
+            results = self.lower(node, [self.values.get(x) for x in node.inputs])
+        except (ValueError, IndexError, TypeError, AssertionError) as error:
+            if not getattr(error, "has_place", False) and len(error.args) == 1:
+                error.args = (f"{error.args[0]}{self.lowering.place(node.outputs[0])}",)
+                error.has_place = True  # type: ignore[union-attr]
+            raise
+        for variable, result in zip(node.outputs, results, strict=True):
+            self.values.setdefault(variable, result)
+            if isinstance(result, Node):
+                self.lowering.origins.setdefault(result, variable)
+
+    def lower(self, node: Apply, args: list[Any]) -> list[Any]:
+        """The values of a node's outputs, given those of its inputs."""
+        try:
+            handler = self.lowering.handler(node.op)
+            if handler is None or any(getattr(x.type, "dtype", "")[:7] == "complex" for x in node.outputs):
+                raise UnsupportedError("it has no native form")
+            results = handler(self, node, *args)
+        except UnsupportedError as reason:
+            results = self._without_handler(node, args, reason)
+        return [
+            cast(result, kind_of(x.type.dtype)) if isinstance(result, Node) and is_real(x) else result
+            for x, result in zip(node.outputs, results if isinstance(results, list) else [results], strict=True)
+        ]
+
+    def _without_handler(self, node: Apply, args: list[Any], reason: UnsupportedError) -> list[Any]:
+        if isinstance(reason, NotStaticError):
+            inputs = {x for x in postorder([reason.node]) if isinstance(x.op, Input)}
+            if inputs <= self.lowering.specialisable:
+                raise NeedsValuesError(inputs)
+        if all(is_data(x) for x in args if isinstance(x, Node)) and self._are_known(args):
+            arrays = [_as_input(x, arg) for x, arg in zip(node.inputs, args, strict=True)]
+            with np.errstate(all="ignore"):
+                results = node_kernel(node)(*arrays)
+            return [constant(r) if is_real(x) else r for x, r in zip(node.outputs, results, strict=True)]
+        return self.lowering.fall_back(self, node, args, reason)
+
+    @staticmethod
+    def _are_known(args: Sequence[Any]) -> bool:
+        """The fallback marks the values that it will only compute later."""
+        return not any(getattr(x, "is_deferred", False) for x in args)
+
+
+def _as_input(variable: Variable, value: Any) -> Any:
+    if not isinstance(value, Node):
+        return value
+    array = np.array(data_of(value))
+    return array[()] if isinstance(variable.type, ScalarType) else array

@@ -1,0 +1,191 @@
+"""Loops that carry state from step to step, and their gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl_logp.compiler.tensor.batching import batch
+from ppl_logp.compiler.tensor.chain import Chain
+from ppl_logp.compiler.tensor.finiteness import Finiteness
+from ppl_logp.compiler.tensor.gradient import differentiable, pullback
+from ppl_logp.compiler.tensor.indexing import Take
+from ppl_logp.compiler.tensor.interpret import interpret
+from ppl_logp.compiler.tensor.node import DTYPES, Node, Shape, dependents, placeholder, postorder, rebuild
+from ppl_logp.compiler.tensor.routine import Routine, result_of
+from ppl_logp.compiler.tensor.views import View, broadcast_to, full, is_data
+
+__all__ = ["Carry", "Rows", "Scan", "scan"]
+
+_SMALL_ROW, _SMALL_BATCH = 16, 2**15
+"""Work leaves the loop if one step's values, or those of all steps together, are at most this many."""
+
+
+class Carry(NamedTuple):
+    state: Node
+    """A placeholder for the value before a step."""
+    initial: Node
+    update: Node
+
+
+class Rows(NamedTuple):
+    row: Node
+    """A placeholder for one step's row of `sequence`."""
+    sequence: Node
+
+
+@dataclass(frozen=True)
+class Scan(Routine):
+    """The body is a graph of its own, on the placeholders `states`, `rows` and `fixed`.
+
+    The arguments are their initial values, sequences and values, in that order. The results are the final
+    states, the states before each step, and the outputs of each step. Unused ones cost nothing.
+    """
+
+    steps: int
+    backwards: bool
+    states: tuple[Node, ...]
+    rows: tuple[Node, ...]
+    fixed: tuple[Node, ...]
+    updates: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+
+    def __repr__(self) -> str:
+        return f"Scan({self.steps} steps)"
+
+    def results(self) -> Sequence[tuple[Shape, str]]:
+        stacked = [((self.steps, *x.shape), x.kind) for x in (*self.states, *self.outputs)]
+        return [*((x.shape, x.kind) for x in self.states), *stacked]
+
+    def split(self, args: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any], Sequence[Any]]:
+        """Items that line up with the arguments, as those for the states, the rows and the fixed values."""
+        first, second = len(self.states), len(self.states) + len(self.rows)
+        return args[:first], args[first:second], args[second:]
+
+    def evaluate(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        states, sequences, fixed = self.split(arrays)
+        count = len(states)
+        stacked = [np.empty(shape, DTYPES[kind]) for shape, kind in self.results()[count:]]
+        for step in range(self.steps)[:: -1 if self.backwards else 1]:
+            values = [*states, *(sequence[step] for sequence in sequences), *fixed]
+            known = dict(zip((*self.states, *self.rows, *self.fixed), values, strict=True))
+            results = interpret([*self.updates, *self.states, *self.outputs], known)
+            states = results[:count]
+            for array, row in zip(stacked, results[count:], strict=True):
+                array[step] = row
+        return [*states, *stacked]
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+        """A scan the other way, which recomputes each step from the stored states."""
+        count, inputs = len(self.states), (*self.states, *self.rows, *self.fixed)
+        _, sequences, values = self.split(node.args)
+        active = self._active([x for x, want in zip(inputs, wanted, strict=True) if want])
+        rows = [Rows(state, result_of(node, count + k)) for k, state in enumerate(self.states)]
+        rows += map(Rows, self.rows, sequences)
+        later = {k: placeholder(state.shape) for k, state in enumerate(self.states) if state in active}
+        seeds = [(self.updates[k], seed) for k, seed in later.items()]
+        for output, stacked in zip((*self.states, *self.outputs), cotangent[count:], strict=True):
+            if stacked is not None:
+                rows.append(Rows(placeholder(output.shape), stacked))
+                seeds.append((output, rows[-1].row))
+
+        # The body is differentiated on its placeholders, since simplifying may look through an argument.
+        known = [*rows, *zip(self.fixed, values, strict=True)]
+        inner = Chain(Finiteness(None, {x: chain.finiteness.level(value) for x, value in known}))
+        varying = [x for x in inputs if x in active]
+        shares = dict(zip(varying, pullback(seeds, varying, inner), strict=True))
+        found = {x: share for x, share in shares.items() if share is not None}
+        closed = rebuild(list(found.values()), dict(zip(self.fixed, values, strict=True)))
+        found = dict(zip(found, closed, strict=True))
+
+        carries = {}
+        for k, seed in later.items():
+            zeros = full(seed.shape, 0.0)
+            carries[self.states[k]] = Carry(seed, cotangent[k] or zeros, found.get(self.states[k], zeros))
+        for x in self.fixed:
+            if x in found:
+                carries[x] = Carry(so_far := placeholder(x.shape), full(x.shape, 0.0), so_far + found[x])
+        by_row = [x for x in self.rows if x in found]
+        outputs = [found[x] for x in by_row]
+        finals, stacks = scan(self.steps, list(carries.values()), rows, outputs, not self.backwards)
+        results = dict(zip([*carries, *by_row], [*finals, *stacks], strict=True))
+        return [results.get(x) for x in inputs]
+
+    def _active(self, sources: list[Node]) -> set[Node]:
+        """The body's nodes that carry a derivative in `sources`, at some step."""
+        order = postorder([*self.updates, *self.outputs])
+        while True:
+            active = differentiable(order, sources)
+            more = [s for s, u in zip(self.states, self.updates, strict=True) if u in active and s not in active]
+            if not more:
+                return active
+            sources = sources + more
+
+
+def scan(
+    steps: int, carries: Sequence[Carry], sequences: Sequence[Rows], outputs: Sequence[Node], backwards: bool = False
+) -> tuple[list[Node], list[Node]]:
+    """The final states, and each output with a leading axis of steps.
+
+    The updates and outputs may use any outer node. Only what depends on the states has to stay in the loop.
+    """
+    if not steps:
+        return [carry.initial for carry in carries], [full((0, *x.shape), 0, x.kind) for x in outputs]
+    states = [carry.state for carry in carries]
+    roots = [*(carry.update for carry in carries), *outputs]
+    order = postorder(roots)
+    varying = dependents(order, [*states, *(each.row for each in sequences)])
+    stacked = _hoist([node for node in order if node in varying], varying, dict(sequences), steps)
+    inside = [x for x in outputs if x in varying and x not in stacked and x.size]
+
+    rows, fixed = _captures([*roots[: len(carries)], *inside], varying, stacked)
+    inner = {node: placeholder(node.shape, node.kind) for node in (*rows, *fixed)}
+    body = rebuild([*roots[: len(carries)], *inside], inner)
+    op = Scan(
+        steps,
+        backwards,
+        tuple(states),
+        tuple(inner[node] for node in rows),
+        tuple(inner[node] for node in fixed),
+        tuple(body[: len(carries)]),
+        tuple(body[len(carries) :]),
+    )
+    loop = op.build(*(carry.initial for carry in carries), *(stacked[node] for node in rows), *fixed)
+    stacked |= {x: result_of(loop, 2 * len(carries) + k) for k, x in enumerate(inside)}
+    finals = [result_of(loop, k) for k in range(len(carries))]
+    return finals, [stacked.get(x) or broadcast_to(x, (steps, *x.shape)) for x in outputs]
+
+
+def _hoist(order: Sequence[Node], varying: set[Node], sequences: dict[Node, Node], steps: int) -> dict[Node, Node]:
+    """The nodes that depend on the rows alone, each as computed for all steps at once."""
+    stacked = dict(sequences)
+    for node in order:
+        if not node.args or not all(arg in stacked or arg not in varying for arg in node.args):
+            continue
+        # A lookup in a fixed table always leaves, since its gradient would cost the whole table each step.
+        is_lookup = isinstance(node.op, Take) and node.args[0] not in varying
+        is_small = node.size <= _SMALL_ROW or node.size * steps <= _SMALL_BATCH
+        if is_lookup or is_small or isinstance(node.op, View):
+            if (result := batch(node, [stacked.get(arg) for arg in node.args], steps)) is not None:
+                stacked[node] = result
+    return stacked
+
+
+def _captures(roots: Sequence[Node], varying: set[Node], stacked: dict[Node, Node]) -> tuple[list[Node], list[Node]]:
+    """What the body reads from outside: rows of sequences, and fixed values."""
+    rows: list[Node] = []
+    fixed: list[Node] = []
+    seen, stack = set(), list(reversed(roots))
+    while stack:
+        node = stack.pop()
+        if node in seen or is_data(node):
+            continue
+        seen.add(node)
+        if isinstance(node.op, View) or (node in varying and node not in stacked):
+            stack.extend(reversed(node.args))
+        else:
+            (rows if node in varying else fixed).append(node)
+    return rows, fixed
