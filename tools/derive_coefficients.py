@@ -124,8 +124,8 @@ FITS = [
         lambda x: (mp.expm1(x) - x) / x**2, -0.3466, 0.3466, 9),
     Fit("ATANH", "2 (atanh(x) - x) / x^3 in x^2",
         of_root(lambda x: 2 * (mp.atanh(x) - x) / x**3), 0, 0.02944, 6),
-    Fit("ATANH_PRECISE", "2 (atanh(x) - x) / x^3 in x^2",
-        of_root(lambda x: 2 * (mp.atanh(x) - x) / x**3), 0, 0.02944, 7),
+    Fit("ATANH_REMAINDER", "2 (atanh(x) - x - x^3 / 3) / x^5 in x^2",
+        of_root(lambda x: 2 * (mp.atanh(x) - x - x**3 / 3) / x**5), 0, 0.02944, 7),
     Fit("ATANH_HALF", "(2 atanh(x / 2) - x) / x^3 in x^2",
         of_root(lambda x: (2 * mp.atanh(x / 2) - x) / x**3), 0, 0.4445, 9),
     Fit("SIN", "(sin(x) - x) / x^3 in x^2",
@@ -135,7 +135,7 @@ FITS = [
     Fit("ATAN", "(atan(x) - x) / x^3 in x^2",
         of_root(lambda x: (mp.atan(x) - x) / x**3), 0, 0.25, 11),
     Fit("LGAMMA", "lgamma(1 + x) / (x (x - 1)) in x",
-        lambda x: mp.loggamma(1 + x) / (x * (x - 1)), 0, 7, 8, 8),
+        lambda x: mp.loggamma(1 + x) / (x * (x - 1)), 0, 7, 9, 9),
     Fit("DIGAMMA", "digamma(1 + x) / (1 + x - root) in x",
         lambda x: mp.digamma(1 + x) / (1 + x - digamma_root()), 0, 7, 7, 8),
     Fit("TRIGAMMA", "x^3 (trigamma(x) - 1 / x - 1 / (2 x^2)) in 1 / x",
@@ -159,7 +159,7 @@ FITS = [
     Fit("ERFCINV", "erfcinv(exp(-w^2)) in w - 1",
         lambda u: erfcinv_of_gaussian(u + 1), 0.17, 26.3, 10, 11),
     Fit("I0", "(I0(x) - 1) / x^2 in x^2",
-        of_root(lambda x: (mp.besseli(0, x) - 1) / x**2), 0, 144, 15),
+        of_root(lambda x: (mp.besseli(0, x) - 1) / x**2), 0, 144, 16),
     Fit("I1", "I1(x) / x in x^2",
         of_root(lambda x: mp.besseli(1, x) / x), 0, 144, 16),
     Fit("I0_TAIL", "I0(x) exp(-x) sqrt(x) in 1 / x",
@@ -186,6 +186,7 @@ def constants() -> Iterator[tuple[str, str, Sequence[mpf]]]:
     yield "LN2", "log(2), the first piece short enough for exact multiples", split(+mp.ln2, 40)
     yield "LOG10_E", "log10(e) in two pieces", split(1 / mp.ln10, 53)
     yield "LOG2_E", "log2(e) in two pieces", split(1 / mp.ln2, 53)
+    yield "TWO_THIRDS", "2 / 3 in two pieces", split(mpf(2) / 3, 53)
     yield "HALF_PI", "pi / 2, three pieces short enough for exact multiples", split(mp.pi / 2, 33, 33, 33)
     yield "DIGAMMA_ROOT", "The positive root of digamma, less one", split(digamma_root() - 1, 53)
     bernoulli = [mp.bernoulli(2 * k) / mp.factorial(2 * k) for k in range(1, 11)]

@@ -1,0 +1,48 @@
+"""Calls to SciPy and to the C library, one lane at a time."""
+
+from collections.abc import Callable
+
+from ppl_logp.compiler.native.values import FLOAT, Value
+
+__all__ = ["SCIPY_FUNCTIONS", "from_libm", "from_scipy"]
+
+# A Cython function with fused argument types is exported once for each type, under a numbered name.
+SCIPY_FUNCTIONS = {
+    "gamma": "__pyx_fuse_1gamma",
+    "ndtri_exp": "ndtri_exp",
+    "owens_t": "owens_t",
+    "j0": "j0",
+    "j1": "j1",
+    "jv": "__pyx_fuse_1jv",
+    "ive": "__pyx_fuse_1ive",
+    "kve": "__pyx_fuse_1kve",
+    "hyp2f1": "__pyx_fuse_1hyp2f1",
+    "gammaincinv": "gammaincinv",
+    "gammainccinv": "gammainccinv",
+    "betaincinv": "__pyx_fuse_0betaincinv",
+}
+
+
+def _lane_by_lane(call: Callable[[list[Value]], Value], *arguments: Value) -> Value:
+    builder, lanes = arguments[0].builder, arguments[0].lanes
+    if lanes == 1:
+        return call(list(arguments))
+    slots = [builder.allocate(argument.type) for argument in arguments]
+    for slot, argument in zip(slots, arguments, strict=True):
+        builder.store(slot, argument)
+    with builder.count(0, lanes) as lane:
+        places = [builder.offset(slot, lane) for slot in slots]
+        builder.store(places[0], call([builder.load(place) for place in places]))
+    return builder.load(slots[0], FLOAT, lanes)
+
+
+def from_libm(name: str, x: Value) -> Value:
+    """A function that LLVM has an intrinsic for, which it turns into a call to the C library."""
+    return _lane_by_lane(lambda scalars: x.builder.intrinsic(name, *scalars), x)
+
+
+def from_scipy(name: str, *arguments: Value) -> Value:
+    builder = arguments[0].builder
+    symbol = f"scipy.special.cython_special:{SCIPY_FUNCTIONS[name]}"
+    skip_dispatch = builder.constant(0, "i32")
+    return _lane_by_lane(lambda scalars: builder.call(symbol, [*scalars, skip_dispatch], FLOAT), *arguments)
