@@ -10,8 +10,10 @@ from ppl_logp.distributions.continuous.lognormal import LogNormal
 from ppl_logp.distributions.continuous.normal import HalfNormal, Normal
 from ppl_logp.distributions.continuous.student_t import HalfStudentT, StudentT
 from ppl_logp.distributions.continuous.uniform import Flat, HalfFlat, Uniform
+from ppl_logp.distributions.derived.mixture import Mixture, NormalMixture
 from ppl_logp.distributions.discrete.binomial import Bernoulli, Binomial
 from ppl_logp.distributions.discrete.poisson import Poisson
+from ppl_logp.distributions.multivariate.normal import MvNormal, MvStudentT
 
 __all__ = [
     "Bernoulli",
@@ -31,7 +33,11 @@ __all__ = [
     "HalfStudentT",
     "InverseGamma",
     "LogNormal",
+    "Mixture",
+    "MvNormal",
+    "MvStudentT",
     "Normal",
+    "NormalMixture",
     "Poisson",
     "StudentT",
     "Uniform",

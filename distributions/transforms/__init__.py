@@ -1,17 +1,29 @@
 """Bijections for `transform=` and `default_transform=`."""
 
 from ppl_logp.distributions.transforms.base import Chain, Transform
+from ppl_logp.distributions.transforms.cholesky import (
+    CholeskyCorrTransform,
+    CholeskyCovPacked,
+    CholeskyCovTransform,
+)
 from ppl_logp.distributions.transforms.ordering import Ordered, ordered
 from ppl_logp.distributions.transforms.scalar import Interval, circular, log, log_exp_m1, logodds
+from ppl_logp.distributions.transforms.simplex import simplex
+from ppl_logp.distributions.transforms.zero_sum import ZeroSumTransform
 
 __all__ = [
     "Chain",
+    "CholeskyCorrTransform",
+    "CholeskyCovPacked",
+    "CholeskyCovTransform",
     "Interval",
     "Ordered",
     "Transform",
+    "ZeroSumTransform",
     "circular",
     "log",
     "log_exp_m1",
     "logodds",
     "ordered",
+    "simplex",
 ]

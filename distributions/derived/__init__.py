@@ -1,0 +1,1 @@
+"""Distributions built from other distributions, or from a user's functions."""

@@ -1,0 +1,190 @@
+"""Finite mixtures."""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.base import Component, Distribution, Parameter
+from ppl_logp.distributions.constraints import Condition, Constraint, Range, probabilities
+from ppl_logp.distributions.continuous.normal import Normal
+from ppl_logp.distributions.derived.compound import (
+    Compound,
+    from_smaller_tail,
+    log_sum_along,
+    log_sum_of,
+    rows_of,
+)
+from ppl_logp.distributions.shapes import static_shape
+from ppl_logp.distributions.transforms.base import Transform
+from ppl_logp.distributions.transforms.scalar import Interval
+
+__all__ = ["Mixture", "NormalMixture"]
+
+Measure = Callable[[Distribution, TensorVariable], TensorVariable]
+
+# Up to this many components become separate elementwise terms, which fuse into one pass over the data.
+_MOST_UNROLLED = 8
+
+
+class Mixture(Compound):
+    """A draw from component k with probability w[..., k].
+
+    `comp_dists` is a list of distributions, or one distribution whose last batch axis lists the components.
+    """
+
+    w = Parameter(probabilities)
+    comp_dists = Component()
+
+    def __init__(self, w: Any, comp_dists: Any) -> None:
+        self.w = w
+        self.comp_dists = list(comp_dists) if isinstance(comp_dists, Iterator) else comp_dists
+        weights = self.w.type.shape[-1]
+        if not self._is_stacked and len(self.comp_dists) == 1 and weights != 1:
+            self.comp_dists = self.comp_dists[0]
+        if not self._parts:
+            raise ValueError(f"{self.label} needs at least one component")
+        if len({part.is_discrete for part in self._parts}) > 1:
+            raise ValueError(f"the components of {self.label} must be all discrete or all continuous")
+        self.dtype, self.event_ndim = self._parts[0].dtype, self._parts[0].event_ndim
+        self.has_mass_at_lower = any(part.has_mass_at_lower for part in self._parts)
+        self._check_events()
+        count = static_shape((1, *self.comp_dists.batch_shape))[-1] if self._is_stacked else len(self._parts)
+        if weights is None and count is not None:
+            self.w = pt.specify_shape(self.w, (*[None] * (self.w.ndim - 1), count))
+        elif count not in (None, weights):
+            raise ValueError(
+                f"{self.label} has {weights} weights along the last axis of w, but {count} components"
+            )
+
+    def _check_events(self) -> None:
+        shapes = {static_shape(part.event_shape) for part in self._parts if not part.needs_shape}
+        if len({part.event_ndim for part in self._parts}) > 1 or any(
+            len(set(lengths) - {None}) > 1 for lengths in zip(*shapes, strict=True)
+        ):
+            raise ValueError(f"the components of {self.label} must all have draws of one shape")
+
+    @property
+    def _is_stacked(self) -> bool:
+        return isinstance(self.comp_dists, Distribution)
+
+    @property
+    def _parts(self) -> tuple[Distribution, ...]:
+        return (self.comp_dists,) if self._is_stacked else self.comp_dists
+
+    def _spare_axes(self, part: Distribution) -> int:
+        return int(self._is_stacked)
+
+    @property
+    def needs_shape(self) -> bool:
+        return self.requested_shape is None and all(part.needs_shape for part in self._parts)
+
+    @property
+    def event_shape(self) -> tuple[Any, ...]:
+        shaped = [part for part in self._parts if not part.needs_shape]
+        if not shaped and self.requested_shape is not None:
+            return self.requested_shape[-self.event_ndim :]
+        return (shaped or self._parts)[0].event_shape
+
+    @property
+    def support(self) -> Constraint:
+        """For univariate components, the smallest range that holds all of theirs."""
+        ranges = [part.support for part in self._parts if isinstance(part.support, Range)]
+        if self.event_ndim or len(ranges) < len(self._parts):
+            return self._parts[0].support
+        lower = self._outermost([each.lower for each in ranges], pt.minimum, pt.min)
+        upper = self._outermost([each.upper for each in ranges], pt.maximum, pt.max)
+        shared = len({each.description for each in ranges}) == 1
+        description = ranges[0].description if shared else "in the support of some component"
+        return Range(description, lower, upper, whole=self.is_discrete)
+
+    def _outermost(self, bounds: list[Any], of_two: Callable[..., Any], along: Callable[..., Any]) -> Any:
+        if any(bound is None for bound in bounds):
+            return None
+        if self._is_stacked and np.ndim(bounds[0]):
+            return along(bounds[0], axis=-1)
+        if all(isinstance(bound, float) and bound == bounds[0] for bound in bounds):
+            return bounds[0]
+        return reduce(of_two, [pt.as_tensor(b, dtype="float64") for b in bounds])
+
+    def default_transform(self) -> Transform | None:
+        first, *others = transforms = [part.default_transform() for part in self._parts]
+        if all(isinstance(each, Interval) for each in transforms) and not self.event_ndim:
+            return self.support.default_transform()
+        return first if all(other == first for other in others) else None
+
+    def in_support(self, value: TensorVariable) -> Condition:
+        inside = [part.in_support(self._against_parts(value)) for part in self._parts]
+        if any(ok is True for ok in inside):
+            return True
+        return inside[0].any(axis=-1) if self._is_stacked else reduce(pt.or_, inside)
+
+    def _against_parts(self, value: TensorVariable) -> TensorVariable:
+        return pt.expand_dims(value, -1 - self.event_ndim) if self._is_stacked else value
+
+    def _mix(self, measure: Measure, value: TensorVariable) -> TensorVariable:
+        """The log of the weighted sum of exp(measure) over the components."""
+        logs = [measure(part, self._against_parts(value)) for part in self._parts]
+        log_w, count = pt.log(self.w), self.w.type.shape[-1]
+        if not self._is_stacked:
+            return log_sum_of([log_w[..., k] + each for k, each in enumerate(logs)])
+        terms = log_w + logs[0]
+        if count is None or count > _MOST_UNROLLED:
+            return log_sum_along(terms)
+        return log_sum_of([terms[..., k] for k in range(count)])
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        return self._mix(lambda part, x: part.logp(x), value)
+
+    def _lower_tail(self, value: TensorVariable) -> TensorVariable:
+        return self._mix(lambda part, x: part.logcdf(x), value)
+
+    def _upper_tail(self, value: TensorVariable) -> TensorVariable:
+        return self._mix(lambda part, x: part.logccdf(x), value)
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        return from_smaller_tail(self._lower_tail(value), self._upper_tail(value))
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return from_smaller_tail(self._upper_tail(value), self._lower_tail(value))
+
+    def _support_point(self) -> Any:
+        """The weighted mean of the components' points, or the heaviest one's if the mean falls in a gap."""
+        axis, events = -1 - self.event_ndim, (None,) * self.event_ndim
+        parts = [p.expand(p.batch_shape + self.event_shape) if p.needs_shape else p for p in self._parts]
+        points = [part.support_point() for part in parts]
+        stacked = points[0] if self._is_stacked else pt.stack(pt.broadcast_arrays(*points), axis=axis)
+        mean = (self.w[..., *events] * stacked).sum(axis=axis)
+        mean = pt.round(mean) if self.is_discrete else mean
+        is_largest = self.w >= self.w.max(axis=-1, keepdims=True)
+        is_first_largest = is_largest & (is_largest.astype("int64").cumsum(axis=-1) < 2)
+        heaviest = pt.switch(is_first_largest[..., *events], stacked, 0).sum(axis=axis)
+        return pt.switch((self._logp(mean) > -np.inf)[..., *events], mean, heaviest)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        batch, event = shape[: len(shape) - self.event_ndim], shape[len(shape) - self.event_ndim :]
+        edges = np.cumsum(self.w, axis=-1)
+        chosen = (rng.random((*batch, 1)) * edges[..., -1:] >= edges[..., :-1]).sum(axis=-1)
+        if self._is_stacked:
+            index = (*np.unravel_index(np.arange(chosen.size), batch), chosen.ravel())
+            members = rows_of(self.comp_dists, (*batch, edges.shape[-1]), index)
+            return members.draw(rng, (chosen.size, *event)).reshape(shape)
+        draws = np.empty(shape, self.dtype)
+        for k, part in enumerate(self._parts):
+            if count := np.count_nonzero(mask := chosen == k):
+                draws[mask] = rows_of(part, batch, mask).draw(rng, (int(count), *event))
+        return draws
+
+
+class NormalMixture(Mixture):
+    """A mixture of normals, with the components along the last axis of w, mu and sigma (or tau)."""
+
+    def __init__(self, w: Any, mu: Any, sigma: Any = None, tau: Any = None) -> None:
+        super().__init__(w, self._part(Normal, mu=mu, sigma=sigma, tau=tau))
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"w": self.w, **self.comp_dists.arguments}

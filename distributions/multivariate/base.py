@@ -1,0 +1,53 @@
+"""What distributions of vectors and matrices share."""
+
+import operator
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.base import Distribution
+from ppl_logp.distributions.constants import constant_value
+from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.shapes import format_shape, static_shape
+
+__all__ = ["Multivariate", "with_last_lengths"]
+
+
+class Multivariate(Distribution):
+    """A distribution whose draws span the last `event_ndim` axes of a value."""
+
+    event_ndim = 1
+
+    def logp(self, value: Any, *, check_support: bool = True) -> TensorVariable:
+        value = as_float(value, f"the value for {self.label}")
+        event = (None,) * self.event_ndim if self.needs_shape else static_shape(self.event_shape)
+        value = with_last_lengths(value, event, f"the value for {self.label}")
+        return super().logp(value, check_support=check_support)
+
+    def _whole_number(self, name: str, value: Any, least: int) -> int:
+        """An argument that fixes a shape, and so must be known at declaration."""
+        known = constant_value(value) if isinstance(value, TensorVariable) else value
+        try:
+            number = operator.index(known)  # type: ignore[arg-type]
+        except TypeError:
+            raise TypeError(
+                f"{name} of {self.label} must be a fixed whole number, but is {value!r}"
+            ) from None
+        if number < least:
+            raise ValueError(f"{name} of {self.label} must be at least {least}, but is {number}")
+        return number
+
+
+def with_last_lengths(tensor: TensorVariable, lengths: tuple[int | None, ...], label: str) -> TensorVariable:
+    """`tensor`, checked to end in `lengths`: now where its own are fixed, and otherwise once they are known."""
+    own = tensor.type.shape[max(tensor.ndim - len(lengths), 0) :]
+    pairs = list(zip(own, lengths, strict=False))
+    if len(own) < len(lengths) or any(None not in pair and pair[0] != pair[1] for pair in pairs):
+        raise ValueError(
+            f"{label} must have a shape that ends in {format_shape(lengths)}, "
+            f"but has shape {format_shape(tensor.type.shape)}"
+        )
+    if all(wanted in (None, length) for length, wanted in pairs):
+        return tensor
+    return pt.specify_shape(tensor, (None,) * (tensor.ndim - len(lengths)) + lengths)

@@ -1,0 +1,1 @@
+"""Distributions of series, with time along the last axis."""

@@ -1,0 +1,114 @@
+"""Transforms for covariance matrices and for the Cholesky factors of covariances and correlations."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.transforms.base import Transform
+
+__all__ = ["CholeskyCorrTransform", "CholeskyCovPacked", "CholeskyCovTransform", "packed_diagonal", "unpack"]
+
+
+def packed_diagonal(n: int) -> np.ndarray:
+    """Where the diagonal lies among the entries of a lower triangle, listed row by row."""
+    return np.cumsum(np.arange(1, n + 1)) - 1
+
+
+def unpack(packed: TensorVariable, n: int) -> TensorVariable:
+    """The lower triangular matrices whose entries, row by row, lie along the last axis."""
+    positions = np.full((n, n), -1)
+    positions[np.tril_indices(n)] = np.arange(n * (n + 1) // 2)
+    return _arrange(packed, positions)
+
+
+def _arrange(entries: TensorVariable, positions: np.ndarray) -> TensorVariable:
+    """entries[..., positions], with zero where a position is negative."""
+    return pt.switch(positions >= 0, entries[..., np.maximum(positions, 0)], 0.0)
+
+
+@dataclass(frozen=True, repr=False)
+class CholeskyCovPacked(Transform):
+    """The packed Cholesky factor of an n by n covariance: the log is taken of its diagonal entries."""
+
+    n: int
+
+    name = "cholesky-cov-packed"
+    ndim_supp = 1
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        diagonal = as_float(value)[..., packed_diagonal(self.n)]
+        return pt.set_subtensor(diagonal, pt.log(diagonal))
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        diagonal = as_float(value)[..., packed_diagonal(self.n)]
+        return pt.set_subtensor(diagonal, pt.exp(diagonal))
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return as_float(value)[..., packed_diagonal(self.n)].sum(axis=-1)
+
+
+@dataclass(frozen=True, repr=False)
+class CholeskyCovTransform(Transform):
+    """An n by n positive definite matrix: its packed Cholesky factor, with the log of the diagonal."""
+
+    n: int
+
+    name = "cholesky-cov"
+    ndim_supp = 2
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        factor = pt.linalg.cholesky(as_float(value))
+        return CholeskyCovPacked(self.n).forward(factor[..., *np.tril_indices(self.n)])
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        factor = unpack(CholeskyCovPacked(self.n).backward(value), self.n)
+        return factor @ factor.mT
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        log_diagonal = as_float(value)[..., packed_diagonal(self.n)]
+        return (log_diagonal * (self.n + 1.0 - np.arange(self.n))).sum(axis=-1) + self.n * np.log(2)
+
+    def unconstrained_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (*shape[:-2], self.n * (self.n + 1) // 2)
+
+
+@dataclass(frozen=True, repr=False)
+class CholeskyCorrTransform(Transform):
+    """The Cholesky factor of an n by n correlation: each entry below the diagonal, over its row's diagonal."""
+
+    n: int
+
+    name = "cholesky_corr"
+    ndim_supp = 2
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        factor, positions = as_float(value), self._positions()
+        rows, columns = np.nonzero(positions >= 0)
+        order = np.argsort(positions[rows, columns])
+        return factor[..., rows[order], columns[order]] / factor[..., rows[order], rows[order]]
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        rows = _arrange(as_float(value), self._positions()) + np.eye(self.n)
+        return rows / pt.sqrt(pt.square(rows).sum(axis=-1, keepdims=True))
+
+    def log_diagonal(self, value: TensorVariable) -> TensorVariable:
+        """The log of the diagonal of `backward`, which keeps its digits when the correlations are tiny."""
+        return -0.5 * pt.log1p(pt.square(_arrange(as_float(value), self._positions())).sum(axis=-1))
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return (self.log_diagonal(value) * (np.arange(self.n) + 2.0)).sum(axis=-1)
+
+    def unconstrained_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (*shape[:-2], self.n * (self.n - 1) // 2)
+
+    def _positions(self) -> np.ndarray:
+        """Which unconstrained element each entry reads. The order spirals, so that points are PyMC's."""
+        side = self.n - 1
+        order = np.arange(self.n * side // 2)
+        positions = np.full((self.n, self.n), -1)
+        positions[1:, :-1] = np.concatenate([order[side:], order[::-1]]).reshape(side, side)
+        return np.where(np.tri(self.n, k=-1, dtype=bool), positions, -1)
