@@ -1,0 +1,6 @@
+"""Rewrites of PyTensor graphs, which do less work than the user wrote and keep more digits."""
+
+from ppl_logp.compiler.rewrites.driver import Rewritten, rewrite
+from ppl_logp.compiler.rewrites.phases import NAMES, PHASES, RULES
+
+__all__ = ["NAMES", "PHASES", "RULES", "Rewritten", "rewrite"]

@@ -1,0 +1,106 @@
+"""Makes nodes for rules: in 64 bits on every PyTensor version, and far quicker than `pytensor.tensor` does."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.scalar as ps
+import scipy.special
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.op import Op
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.type import TensorType
+from pytensor.tensor.variable import TensorConstant
+
+__all__ = [
+    "LogSumExp",
+    "broadcast",
+    "call",
+    "constant",
+    "identity",
+    "logsumexp",
+    "shuffle",
+    "to_float",
+    "typed",
+]
+
+_PREDICATES = (ps.eq, ps.neq, ps.lt, ps.gt, ps.isinf, ps.and_)
+
+
+class LogSumExp(Op):
+    """`log(sum(exp(x), axis))` without overflow. PyTensor 3.0 has no such Op."""
+
+    __props__ = ("axis",)
+
+    def __init__(self, axis: Sequence[int]):
+        self.axis = tuple(axis)
+
+    def make_node(self, x: Variable) -> Apply:
+        shape = [n for axis, n in enumerate(x.type.shape) if axis not in self.axis]
+        return typed(self, [x], "float64", shape).owner
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+        x = np.asarray(inputs[0], "float64")
+        total = scipy.special.logsumexp(x, self.axis) if x.size and self.axis else None
+        output_storage[0][0] = np.logaddexp.reduce(x, self.axis) if total is None else total
+
+
+def typed(op: Op, inputs: Sequence[Variable], dtype: str, shape: Sequence[int | None]) -> Variable:
+    """The result of `op`, declared to have this type."""
+    return Apply(op, inputs, [TensorType(dtype, shape).make_variable()]).outputs[0]
+
+
+def constant(value: Any) -> Variable:
+    array = np.asarray(value)
+    return TensorConstant(TensorType(array.dtype.name, array.shape), array)
+
+
+def broadcast(op: Op, operands: Sequence[Any], dtype: str) -> Variable:
+    """An elementwise Op on variables of one rank, and on numbers."""
+    ndim = next(x.type.ndim for x in operands if isinstance(x, Variable))
+    inputs = [x if isinstance(x, Variable) else constant(np.full((1,) * ndim, float(x))) for x in operands]
+    shape = [
+        next((n for n in lengths if n not in (1, None)), None if None in lengths else 1)
+        for lengths in zip(*[x.type.shape for x in inputs], strict=True)
+    ]
+    return typed(op, inputs, dtype, shape)
+
+
+_elemwise = functools.cache(Elemwise)
+
+
+def call(scalar_op: ps.ScalarOp, *operands: Any) -> Variable:
+    """A predicate, or else a function that gives floats. Its operands are converted first."""
+    if scalar_op in _PREDICATES:
+        return broadcast(_elemwise(scalar_op), operands, "bool")
+    kept = 1 if scalar_op is ps.switch else 0
+    floats = [to_float(x) if isinstance(x, Variable) else x for x in operands[kept:]]
+    return broadcast(_elemwise(scalar_op), [*operands[:kept], *floats], "float64")
+
+
+def to_float(x: Variable) -> Variable:
+    if x.type.dtype.startswith("float"):
+        return x
+    return typed(_elemwise(ps.convert_to_float64), [x], "float64", x.type.shape)
+
+
+def identity(x: Variable) -> Variable:
+    return typed(_elemwise(ps.identity), [x], x.type.dtype, x.type.shape)
+
+
+def logsumexp(x: Variable, axes: Sequence[int]) -> Variable:
+    return LogSumExp(axes).make_node(to_float(x)).outputs[0]
+
+
+@functools.lru_cache(maxsize=256)
+def _dimshuffle(ndim: int, order: tuple[int | None, ...]) -> Op:
+    return DimShuffle(input_ndim=ndim, new_order=["x" if axis is None else axis for axis in order])
+
+
+def shuffle(x: Variable, order: Sequence[int | None]) -> Variable:
+    """`x` with its axes in this order. None adds an axis of length 1, and those left out must have it."""
+    if list(order) == list(range(x.type.ndim)):
+        return x
+    shape = [1 if axis is None else x.type.shape[axis] for axis in order]
+    return typed(_dimshuffle(x.type.ndim, tuple(order)), [x], x.type.dtype, shape)

@@ -1,0 +1,41 @@
+"""Rules that make the checks and switches in densities cheaper."""
+
+import pytensor.scalar as ps
+from pytensor.graph.basic import Apply, Variable
+
+from ppl_logp.compiler.rewrites.build import broadcast, call
+from ppl_logp.compiler.rewrites.graph import Graph
+from ppl_logp.compiler.rewrites.match import argument_of, is_float, name_of, number_of
+from ppl_logp.compiler.rewrites.rule import rule
+
+__all__ = ["range_check", "switch_then_apply"]
+
+
+@rule("GE", "LE", valid="Always: such a check fails only at NaN.")
+def range_check(graph: Graph, node: Apply) -> Variable | None:
+    """`exp(x) >= 0`, `sigmoid(x) >= 0` and `sigmoid(x) <= 1` become `x == x`."""
+    low, high = node.inputs if name_of(node) == "LE" else node.inputs[::-1]
+    floor, ceiling = number_of(low), number_of(high)
+    candidates = []
+    if floor is not None and floor <= 0:
+        candidates = [argument_of(high, "Exp"), argument_of(high, "Sigmoid")]
+    elif ceiling is not None and ceiling >= 1:
+        candidates = [argument_of(low, "Sigmoid")]
+    return next((call(ps.eq, x, x) for x in candidates if x is not None), None)
+
+
+@rule("Switch", valid="Where nothing else reads the branches, and neither is broadcast.")
+def switch_then_apply(graph: Graph, node: Apply) -> Variable | None:
+    """`switch(c, f(a), f(b))` becomes `f(switch(c, a, b))`, which calls `f` once."""
+    condition, *branches = node.inputs
+    first, second = (x.owner for x in branches)
+    if name_of(first) is None or name_of(first) != name_of(second) or first.op != second.op:
+        return None
+    if type(first.op).__name__ != "Elemwise" or len(first.inputs) != 1 or len(first.outputs) != 1:
+        return None
+    for x in branches:
+        is_whole = x.type.broadcastable == node.outputs[0].type.broadcastable
+        is_real = is_float(x) and is_float(x.owner.inputs[0])
+        if not (is_whole and is_real and graph.varies(x) and graph.sole_reader(x) is node):
+            return None
+    return broadcast(first.op, [call(ps.switch, condition, *first.inputs, *second.inputs)], "float64")

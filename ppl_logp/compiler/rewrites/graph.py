@@ -1,0 +1,124 @@
+"""A private copy of a graph that knows each value's users, so that one replacement takes constant time."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pytensor.graph.basic import Apply, Variable
+
+from ppl_logp.compiler.reference import ordered_nodes
+from ppl_logp.compiler.rewrites.build import identity
+from ppl_logp.compiler.rewrites.match import name_of
+from ppl_logp.compiler.rewrites.measure import Measure
+
+__all__ = ["Graph", "copy_graph"]
+
+
+def copy_graph(outputs: Sequence[Variable], roots: Mapping[Variable, Variable]) -> list[Variable]:
+    """`outputs` on new nodes, with a stand-in for each of `roots`. Names and source lines are kept."""
+    copies = dict(roots)
+    for node in ordered_nodes(outputs, roots):
+        inputs = [copies.get(x, x) for x in node.inputs]
+        for old, new in zip(node.outputs, _node_like(node.op, inputs, node.outputs).outputs, strict=True):
+            copies.setdefault(old, new)
+    return [copies.get(x, x) for x in outputs]
+
+
+def _node_like(op: Any, inputs: Sequence[Variable], models: Sequence[Variable]) -> Apply:
+    outputs = [x.type.make_variable(x.name) for x in models]
+    for new, old in zip(outputs, models, strict=True):
+        new.tag.trace = getattr(old.tag, "trace", [])
+    return Apply(op, inputs, outputs)
+
+
+class Graph:
+    """What rules read and the driver changes. The user's own nodes are never touched."""
+
+    def __init__(self, outputs: Sequence[Variable], shapes: Mapping[Variable, tuple[int, ...] | None]):
+        # An input that is itself an expression gets a stand-in, so that no rule looks behind it.
+        roots = {x: x.type.make_variable(x.name) if x.owner else x for x in shapes}
+        self._originals = {new: old for old, new in roots.items() if new is not old}
+        self.measure = Measure({roots[x]: shape for x, shape in shapes.items()})
+        self._uses: dict[Variable, dict[tuple[Apply, int], None]] = {}
+        self._varying = set(roots.values())
+        # The outputs are the inputs of one more node, so that they are uses like any other.
+        self._exit = Apply(None, copy_graph(outputs, roots), [])
+        self._live: set[Apply] = set()
+        for node in [*self.nodes(), self._exit]:
+            self._attach(node)
+
+    def results(self) -> list[Variable]:
+        """The outputs, as expressions of the caller's inputs."""
+        return copy_graph(self._exit.inputs, self._originals) if self._originals else list(self._exit.inputs)
+
+    def __contains__(self, node: Apply | None) -> bool:
+        return node in self._live and node is not self._exit
+
+    def nodes(self) -> list[Apply]:
+        """Every node, each after its inputs."""
+        return ordered_nodes(self._exit.inputs)
+
+    def varies(self, x: Variable) -> bool:
+        """Whether `x` depends on an input. Anything else is computed once, while compiling."""
+        return x in self._varying
+
+    def readers(self, x: Variable, most: int) -> list[Apply] | None:
+        """The nodes that read more of `x` than its shape, or None if there are over `most` of them.
+
+        Being an output counts as a reader whose `op` is None.
+        """
+        found: dict[Apply, None] = {}
+        for count, (node, position) in enumerate(self._uses[x]):
+            if position or name_of(node) not in ("Shape", "Shape_i", "Second"):
+                found[node] = None
+            if len(found) > most or count > 32 * most:  # The second limit keeps the time linear.
+                return None
+        return list(found)
+
+    def sole_reader(self, x: Variable) -> Apply | None:
+        readers = self.readers(x, 1)
+        return readers[0] if readers else None
+
+    def new_nodes(self, replacements: Iterable[Variable]) -> list[Apply]:
+        """The nodes under `replacements` that are not in the graph yet, each after its inputs."""
+        return ordered_nodes(list(replacements), self._uses)
+
+    def replace(self, replacements: Mapping[Variable, Variable]) -> list[Apply]:
+        """Make the replacements, and return the new nodes with the ones that read them, readers last."""
+        added, readers = [], []
+        for old, new in replacements.items():
+            # The stand-in has the type, the name and the source line of the old variable.
+            node = (identity(new) if new in self._uses or new.owner is None else new).owner
+            stand_in = _node_like(node.op, node.inputs, [old]).outputs[0]
+            uses, self._uses[old] = self._uses[old], {}
+            for node in self.new_nodes([stand_in]):
+                for x in node.outputs:
+                    x.tag.trace = stand_in.tag.trace
+                self._attach(node)
+                added.append(node)
+            self._uses[stand_in] = uses
+            for node, position in uses:
+                node.inputs[position] = stand_in
+                readers.append(node)
+        self._prune(replacements)
+        return added + readers
+
+    def _attach(self, node: Apply) -> None:
+        self._live.add(node)
+        for position, x in enumerate(node.inputs):
+            self._uses.setdefault(x, {})[node, position] = None
+        for x in node.outputs:
+            self._uses.setdefault(x, {})
+        if name_of(node) not in ("Shape", "Shape_i") and not self._varying.isdisjoint(node.inputs):
+            self._varying.update(node.outputs)
+
+    def _prune(self, unused: Iterable[Variable]) -> None:
+        stack = list(unused)
+        while stack:
+            node = stack.pop().owner
+            if node in self._live and not any(self._uses[x] for x in node.outputs):
+                self._live.remove(node)
+                for x in node.outputs:
+                    del self._uses[x]
+                for position, x in enumerate(node.inputs):
+                    del self._uses[x][node, position]
+                stack.extend(node.inputs)

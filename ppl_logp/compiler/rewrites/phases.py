@@ -1,0 +1,45 @@
+"""Which rules run, in which order."""
+
+from dataclasses import dataclass
+
+from ppl_logp.compiler.rewrites import canonical, checks, stability
+from ppl_logp.compiler.rewrites.rule import Rule
+
+__all__ = ["NAMES", "PHASES", "RULES", "Sweep"]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One walk over the graph, which applies the first rule that fits at each node."""
+
+    rules: tuple[Rule, ...]
+    from_outputs: bool = True
+    revisits: bool = True
+    """Whether new nodes and their readers are tried again. Such rules must each leave less to match."""
+    rounds: int = 1
+    """The most walks. A walk that changes nothing is the last."""
+
+
+PHASES: dict[str, tuple[Sweep, ...]] = {
+    "canonicalize": (
+        Sweep(
+            (
+                canonical.inline_graph,
+                canonical.declared_arity,
+                canonical.flatten_sum,
+                canonical.flatten_product,
+                canonical.spelled_sigmoid,
+                canonical.spelled_softmax,
+            )
+        ),
+    ),
+    "stabilize": (Sweep(stability.RULES),),
+    "specialize": (Sweep((checks.range_check, checks.switch_then_apply)),),
+}
+
+RULES: dict[str, Rule] = {
+    rule.name: rule for sweeps in PHASES.values() for sweep in sweeps for rule in sweep.rules
+}
+
+NAMES = frozenset([*PHASES, *RULES])
+"""What `exclude` may hold."""

@@ -1,0 +1,277 @@
+"""Rules that turn plain formulas into ones that keep their digits, in value and gradient."""
+
+import functools
+import math
+
+import numpy as np
+import pytensor.scalar as ps
+from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor.special import log_softmax
+
+from ppl_logp.compiler.rewrites.build import broadcast, call, logsumexp, shuffle, to_float, typed
+from ppl_logp.compiler.rewrites.canonical import minus
+from ppl_logp.compiler.rewrites.graph import Graph
+from ppl_logp.compiler.rewrites.match import (
+    PRODUCTS,
+    SUMS,
+    argument_of,
+    beside,
+    find,
+    name_of,
+    negated,
+    number_of,
+    reduced_axes,
+)
+from ppl_logp.compiler.rewrites.rule import rule
+from ppl_logp.ops import special
+from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
+
+__all__ = ["RULES"]
+
+_LIMIT = "Always. Where the plain formula overflows, underflows or cancels, the result is the true one."
+_HAVE_STABLE_LOGS = ("Exp", "Sigmoid", "Softmax")
+
+
+def _log_sigmoid(x: Variable) -> Variable:
+    return call(ps.neg, call(ps.softplus, minus(x)))
+
+
+def _from_one(x: Variable) -> Variable | None:
+    """`y` such that `x` is `1 - y`."""
+    match = find(x, "Sub")
+    if match is not None and number_of(match.node.inputs[0]) == 1:
+        return match.moved(match.node.inputs[1])
+    term = beside(x, SUMS, 1)
+    return None if term is None else negated(term)
+
+
+@rule("Log", valid=_LIMIT)
+def log_one_plus(graph: Graph, node: Apply) -> Variable | None:
+    """`log(1 + x)` becomes `log1p(x)`, and `log(1 - x)` becomes `log1p(-x)`."""
+    if (x := _from_one(node.inputs[0])) is not None:
+        return call(ps.log1p, minus(x))
+    match = find(node.inputs[0], *SUMS)
+    terms = match.node.inputs if match else []
+    rest = [term for term in terms if number_of(term) != 1]
+    if match is None or not rest or len(rest) != len(terms) - 1:
+        return None
+    floats = [to_float(term) for term in rest]
+    return call(ps.log1p, match.moved(broadcast(VariadicSum(), floats, "float64") if rest[1:] else rest[0]))
+
+
+def _log_of_exps(x: Variable) -> Variable | None:
+    """`log(x)`, if `x` is an exponential or a sum of them."""
+    if (exponent := argument_of(x, "Exp")) is not None:
+        return exponent
+    match = find(x, *SUMS)
+    if match is None or not all(find(term, "Exp") for term in match.node.inputs):
+        return None
+    exponents = [argument_of(term, "Exp") for term in match.node.inputs]
+    return match.moved(functools.reduce(functools.partial(call, special.logaddexp.scalar_op), exponents))
+
+
+@rule("Log1p", valid=_LIMIT)
+def log1p_exp(graph: Graph, node: Apply) -> Variable | None:
+    """`log1p(exp(x))` becomes `softplus(x)`."""
+    x = _log_of_exps(node.inputs[0])
+    return None if x is None else call(ps.softplus, x)
+
+
+@rule("Log1p", "Log", valid=_LIMIT)
+def log_one_minus_exp(graph: Graph, node: Apply) -> Variable | None:
+    """`log1p(-exp(x))` and `log(-expm1(x))` become `log1mexp(x)`."""
+    inner = negated(node.inputs[0])
+    x = None if inner is None else argument_of(inner, "Exp" if name_of(node) == "Log1p" else "Expm1")
+    return None if x is None else call(ps.log1mexp, x)
+
+
+@rule("Log", valid=_LIMIT)
+def log_sigmoid(graph: Graph, node: Apply) -> Variable | None:
+    """`log(sigmoid(x))` becomes `-softplus(-x)`."""
+    x = argument_of(node.inputs[0], "Sigmoid")
+    return None if x is None else _log_sigmoid(x)
+
+
+@rule("Log1p", valid=_LIMIT)
+def log_one_minus_sigmoid(graph: Graph, node: Apply) -> Variable | None:
+    """`log1p(-sigmoid(x))` becomes `-softplus(x)`."""
+    p = negated(node.inputs[0])
+    x = None if p is None else argument_of(p, "Sigmoid")
+    return None if x is None else _log_sigmoid(minus(x))
+
+
+@rule("Log", valid=_LIMIT)
+def log_exp(graph: Graph, node: Apply) -> Variable | None:
+    """`log(exp(x))` becomes `x`."""
+    return argument_of(node.inputs[0], "Exp")
+
+
+@rule("Log", valid="As `log_exp`; a negative `c` gives NaN even where the product would round to zero.")
+def log_scaled_exp(graph: Graph, node: Apply) -> Variable | None:
+    """`log(c * exp(x))` becomes `log(c) + x`, and likewise for `exp(x) / c` and `c / exp(x)`."""
+    match = find(node.inputs[0], *PRODUCTS, "TrueDiv")
+    factors = match.node.inputs if match else []
+    exponents = [argument_of(factor, "Exp") for factor in factors]
+    if match is None or all(x is None for x in exponents):
+        return None
+    if name_of(match.node) == "TrueDiv":
+        logs = [call(ps.log, c) if x is None else x for c, x in zip(factors, exponents, strict=True)]
+        return match.moved(call(ps.sub, *logs))
+    terms = [x for x in exponents if x is not None]
+    if rest := [to_float(c) for c, x in zip(factors, exponents, strict=True) if x is None]:
+        terms.append(call(ps.log, broadcast(VariadicProduct(), rest, "float64") if rest[1:] else rest[0]))
+    return match.moved(broadcast(VariadicSum(), terms, "float64"))
+
+
+@rule("Log", valid=_LIMIT)
+def log_of_softmax(graph: Graph, node: Apply) -> Variable | None:
+    """`log(softmax(x))` becomes `log_softmax(x)`."""
+    match = find(node.inputs[0], "Softmax")
+    if match is None:
+        return None
+    return match.moved(log_softmax(to_float(match.node.inputs[0]), axis=reduced_axes(match.node)))
+
+
+@rule("Log", valid=_LIMIT)
+def log_sum_exp(graph: Graph, node: Apply) -> Variable | None:
+    """`log(sum(exp(x)))` becomes `logsumexp(x)`."""
+    match = find(node.inputs[0], "Sum")
+    if match is None or (x := argument_of(match.node.inputs[0], "Exp")) is None:
+        return None
+    return match.moved(logsumexp(x, reduced_axes(match.node)))
+
+
+@rule("Log", valid=_LIMIT)
+def log_add_exp(graph: Graph, node: Apply) -> Variable | None:
+    """`log(exp(a) + exp(b))` becomes `logaddexp(a, b)`."""
+    return _log_of_exps(node.inputs[0]) if find(node.inputs[0], *SUMS) else None
+
+
+@rule("Log", valid=_LIMIT)
+def log_diff_exp(graph: Graph, node: Apply) -> Variable | None:
+    """`log(exp(a) - exp(b))` becomes `a + log1mexp(b - a)`, and `log(exp(a) - 1)` likewise."""
+    if (a := argument_of(node.inputs[0], "Expm1")) is not None:
+        return call(ps.add, a, call(ps.log1mexp, minus(a)))
+    match = find(node.inputs[0], "Sub")
+    if match is None:
+        return None
+    a, b = (argument_of(x, "Exp") for x in match.node.inputs)
+    if a is None or b is None:
+        return None
+    difference = call(ps.add, a, call(ps.log1mexp, call(ps.sub, b, a)))
+    return match.moved(call(ps.switch, call(ps.eq, b, -np.inf), a, difference))
+
+
+def _normal_quantile(p: Variable) -> Variable | None:
+    """`z` such that `p` is the normal cdf at `z`, spelled as half of `erfc(x)` or of `1 + erf(x)`."""
+    whole, match = beside(p, PRODUCTS, 0.5), find(p, "TrueDiv")
+    if match is not None and number_of(match.node.inputs[1]) == 2:
+        whole = match.moved(match.node.inputs[0])
+    if whole is not None and (x := argument_of(whole, "Erfc")) is not None:
+        return call(ps.mul, x, -math.sqrt(2))
+    half = beside(p, SUMS, 0.5)
+    erf = (
+        beside(half, PRODUCTS, 0.5) if half is not None else None if whole is None else beside(whole, SUMS, 1)
+    )
+    x = None if erf is None else argument_of(erf, "Erf")
+    return None if x is None else call(ps.mul, x, math.sqrt(2))
+
+
+@rule("Log", "Log1p", valid=_LIMIT)
+def log_normal_cdf(graph: Graph, node: Apply) -> Variable | None:
+    """The log of `erfc(x) / 2`, of `(1 + erf(x)) / 2` or of their complements becomes `log_ndtr`."""
+    is_complement = name_of(node) == "Log1p"
+    p = negated(node.inputs[0]) if is_complement else node.inputs[0]
+    z = None if p is None else _normal_quantile(p)
+    return None if z is None else call(special.log_ndtr.scalar_op, minus(z) if is_complement else z)
+
+
+def _has_stable_log(x: Variable, depth: int = 3) -> bool:
+    if find(x, *_HAVE_STABLE_LOGS) or ((p := _from_one(x)) is not None and find(p, "Exp", "Sigmoid")):
+        return True
+    return depth > 0 and _branches(x, depth - 1) is not None
+
+
+def _branches(x: Variable, depth: int = 3) -> tuple[int, ...] | None:
+    """Which inputs of the switch or join behind `x` it chooses from, if their logs are stable or constant."""
+    match = find(x, "Switch", "MakeVector", "Join")
+    if match is None:
+        return None
+    name, inputs = name_of(match.node), match.node.inputs
+    # PyTensor 3.0 passes the axis of a join as its first input.
+    first = name == "Switch" or (name == "Join" and not hasattr(match.node.op, "axis"))
+    varying = [value for value in inputs[first:] if number_of(value) is None]
+    if not varying or not all(_has_stable_log(value, depth) for value in varying):
+        return None
+    return tuple(range(first, len(inputs)))
+
+
+@rule("Log", "Log1p", valid="Where each branch is a number or has a stable log, so that no log is added.")
+def log_of_branches(graph: Graph, node: Apply) -> Variable | None:
+    """`log(switch(c, a, b))` becomes `switch(c, log(a), log(b))`; likewise for stacks, joins and `1 - p`."""
+    is_complement = name_of(node) == "Log1p"
+    x = negated(node.inputs[0]) if is_complement else node.inputs[0]
+    positions = None if x is None else _branches(x)
+    match = None if positions is None else find(x, "Switch", "MakeVector", "Join")
+    if match is None or positions is None:
+        return None
+    inputs = list(match.node.inputs)
+    for i in positions:
+        inputs[i] = call(ps.log1p, minus(inputs[i])) if is_complement else call(ps.log, inputs[i])
+    op = type(match.node.op)("float64") if name_of(match.node) == "MakeVector" else match.node.op
+    return match.moved(typed(op, inputs, "float64", match.node.outputs[0].type.shape))
+
+
+@rule("XLogY", "xlogy", "XLog1PY", "xlog1py", valid="Where the log is stable. `0 * log(0)` stays 0.")
+def weighted_log(graph: Graph, node: Apply) -> Variable | None:
+    """`xlogy(a, p)` and `xlog1py(a, -p)` give up their log to the other rules."""
+    ndim = node.outputs[0].type.ndim
+    weight, x = (shuffle(v, [*[None] * (ndim - v.type.ndim), *range(v.type.ndim)]) for v in node.inputs)
+    is_log1p = name_of(node) in ("XLog1PY", "xlog1py")
+    p = negated(x) if is_log1p else x
+    if p is None or not _has_stable_log(p):
+        return None
+    log = call(ps.log1p if is_log1p else ps.log, x)
+    vanishes = call(ps.and_, call(ps.eq, weight, 0), call(ps.isinf, log))
+    return call(ps.switch, vanishes, 0, call(ps.mul, weight, log))
+
+
+@rule("Sub", *SUMS, valid=_LIMIT)
+def exp_minus_one(graph: Graph, node: Apply) -> Variable | None:
+    """`exp(x) - 1` becomes `expm1(x)`, and `1 - exp(x)` becomes `-expm1(x)`."""
+    result = node.outputs[0]
+    if (power := _from_one(result)) is not None:
+        x = argument_of(power, "Exp")
+        return None if x is None else call(ps.neg, call(ps.expm1, x))
+    is_difference = name_of(node) == "Sub" and number_of(node.inputs[1]) == 1
+    power = node.inputs[0] if is_difference else beside(result, SUMS, -1)
+    x = None if power is None else argument_of(power, "Exp")
+    return None if x is None else call(ps.expm1, x)
+
+
+@rule("Sub", *SUMS, valid=_LIMIT)
+def one_minus_sigmoid(graph: Graph, node: Apply) -> Variable | None:
+    """`1 - sigmoid(x)` becomes `sigmoid(-x)`."""
+    p = _from_one(node.outputs[0])
+    x = None if p is None else argument_of(p, "Sigmoid")
+    return None if x is None else call(ps.sigmoid, minus(x))
+
+
+RULES = (
+    log_exp,
+    log_sigmoid,
+    log_of_softmax,
+    log_sum_exp,
+    log_add_exp,
+    log_diff_exp,
+    log_normal_cdf,
+    log_scaled_exp,
+    log_one_plus,
+    log1p_exp,
+    log_one_minus_exp,
+    log_one_minus_sigmoid,
+    log_of_branches,
+    weighted_log,
+    exp_minus_one,
+    one_minus_sigmoid,
+)
