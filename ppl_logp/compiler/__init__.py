@@ -1,1 +1,8 @@
-"""Turns PyTensor graphs into native code."""
+"""Turns PyTensor graphs into native functions. docs/architecture.md shows the way through."""
+
+from ppl_logp.compiler.errors import CompileError
+from ppl_logp.compiler.functions import Function, batched_function, function
+from ppl_logp.compiler.pipeline import infer_shapes
+from ppl_logp.compiler.value_grad import ValueGradFunction
+
+__all__ = ["CompileError", "Function", "ValueGradFunction", "batched_function", "function", "infer_shapes"]

@@ -54,7 +54,9 @@ class _Trace:
         if self.buffer.shape[0] < self.steps + self.width or min(self.writes) < self.low:
             raise UnsupportedError("it keeps only some of its steps")
         self.window = [placeholder(self.buffer.shape[1:], self.buffer.kind) for _ in range(self.width + 1)]
-        self.entering = Rows(self.window[-1], subscript(self.buffer, slice(self.width, self.width + self.steps)))
+        self.entering = Rows(
+            self.window[-1], subscript(self.buffer, slice(self.width, self.width + self.steps))
+        )
         self.only_appends = list(self.writes) == [self.low + self.width]
 
     def step(self, written: Sequence[Node]) -> tuple[list[Carry], Node]:

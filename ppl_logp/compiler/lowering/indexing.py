@@ -75,7 +75,9 @@ def _write(scope: Scope, node: Apply, x: Node, values: Node, *indices: Node) -> 
         values, is_set = (_in_view(key, part) for part in _last_written(key, rows))
         values = values if replace else select(is_set, values, cast(constant(0), x.kind))
     else:
-        values = _in_view(key, scatter(cast(rows, INT) if x.kind == BOOL else rows, key.rows, key.table_shape[0]))
+        values = _in_view(
+            key, scatter(cast(rows, INT) if x.kind == BOOL else rows, key.rows, key.table_shape[0])
+        )
     piece = Piece(values, key.index)
     if not replace:
         return x + assemble(x.shape, [piece], x.kind)

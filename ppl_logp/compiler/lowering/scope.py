@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -94,6 +95,8 @@ class Lowering:
     shared: dict[SharedVariable, Any] = field(default_factory=dict)
     """The values that shared variables had."""
     origins: dict[Node, Variable] = field(default_factory=dict)
+    folded: Counter[str] = field(default_factory=Counter)
+    """The Ops that were computed now, on arrays of data, rather than in the compiled code."""
     outputs: Sequence[Variable] = ()
 
     def run(self, outputs: Sequence[Variable], bindings: Mapping[Variable, Any]) -> list[Any]:
@@ -186,7 +189,14 @@ class Scope:
         for variable, result in zip(node.outputs, results, strict=True):
             self.values.setdefault(variable, result)
             if isinstance(result, Node):
-                self.lowering.origins.setdefault(result, variable)
+                self._record(variable, result)
+
+    def _record(self, variable: Variable, result: Node) -> None:
+        if not is_data(result):
+            self.lowering.origins.setdefault(result, variable)
+        elif number_of(result) is None and not variable.owner.op.view_map:
+            op = variable.owner.op
+            self.lowering.folded[type(getattr(op, "scalar_op", getattr(op, "core_op", op))).__name__] += 1
 
     def lower(self, node: Apply, args: list[Any]) -> list[Any]:
         """The values of a node's outputs, given those of its inputs."""
@@ -199,7 +209,9 @@ class Scope:
             results = self._without_handler(node, args, reason)
         return [
             cast(result, kind_of(x.type.dtype)) if isinstance(result, Node) and is_real(x) else result
-            for x, result in zip(node.outputs, results if isinstance(results, list) else [results], strict=True)
+            for x, result in zip(
+                node.outputs, results if isinstance(results, list) else [results], strict=True
+            )
         ]
 
     def _without_handler(self, node: Apply, args: list[Any], reason: UnsupportedError) -> list[Any]:

@@ -70,7 +70,9 @@ def _split(scope: Scope, node: Apply, x: Node, *args: Node) -> list[Node]:
     if sum(sizes) != x.shape[axis] or min(sizes, default=0) < 0 or len(sizes) != len(node.outputs):
         raise ValueError(f"an axis of length {x.shape[axis]} cannot be split into {sizes}")
     ends = np.cumsum(sizes).tolist()
-    return [subscript(x, *[slice(None)] * axis, slice(end - n, end)) for n, end in zip(sizes, ends, strict=True)]
+    return [
+        subscript(x, *[slice(None)] * axis, slice(end - n, end)) for n, end in zip(sizes, ends, strict=True)
+    ]
 
 
 def _from_static(build: Callable[..., np.ndarray]) -> Handler:

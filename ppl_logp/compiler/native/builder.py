@@ -99,7 +99,7 @@ class Builder:
         text = literal(number, kind)
         return Value(self, text if lanes == 1 else f"splat ({kind} {text})", kind, lanes, number)
 
-    def sequence(self, numbers: Sequence[int], kind: str = INT) -> Value:
+    def sequence(self, numbers: Sequence[float], kind: str = INT) -> Value:
         """A literal vector."""
         if len(numbers) == 1:
             return self.constant(numbers[0], kind)
@@ -223,7 +223,8 @@ class Builder:
     # Control flow
 
     @contextlib.contextmanager
-    def _scope(self) -> Iterator[None]:
+    def scope(self) -> Iterator[None]:
+        """Pure instructions written inside the block are not reused after it."""
         self._known = self._known.new_child()
         yield
         self._known = self._known.parents
@@ -234,16 +235,26 @@ class Builder:
         then, after = self.fresh("then"), self.fresh("after")
         weights = ', !prof !{!"branch_weights", i32 1, i32 1000}' if rare else ""
         self.write(f"br {condition}, label %{then}, label %{after}{weights}\n{then}:")
-        with self._scope():
+        with self.scope():
             yield
         self.write(f"br label %{after}\n{after}:")
+
+    def either(self, condition: Value, if_true: Callable[[], None], if_false: Callable[[], None]) -> None:
+        then, otherwise, after = self.fresh("then"), self.fresh("else"), self.fresh("after")
+        self.write(f"br {condition}, label %{then}, label %{otherwise}")
+        for label, body in ((then, if_true), (otherwise, if_false)):
+            self.write(f"{label}:")
+            with self.scope():
+                body()
+            self.write(f"br label %{after}")
+        self.write(f"{after}:")
 
     @contextlib.contextmanager
     def repeat_while(self, condition: Callable[[], Value]) -> Iterator[None]:
         """Repeat the block while a one-lane flag, computed from Variables, is set."""
         test, body, after = self.fresh("test"), self.fresh("body"), self.fresh("after")
         self.write(f"br label %{test}\n{test}:")
-        with self._scope():
+        with self.scope():
             self.write(f"br {condition()}, label %{body}, label %{after}\n{body}:")
             yield
         self.write(f"br label %{test}\n{after}:")
@@ -257,7 +268,9 @@ class Builder:
             yield index
             counter.set(self.binary("add nsw", index, step))
 
-    def where_any(self, flags: Value, slow: Callable[[], Operand], fast: Operand, *, rare: bool = True) -> Value:
+    def where_any(
+        self, flags: Value, slow: Callable[[], Operand], fast: Operand, *, rare: bool = True
+    ) -> Value:
         """`select(flags, slow(), fast)`, where `slow` runs only if some lane needs it."""
         (fast,) = self.unify(fast, lanes=flags.lanes)
         result = Variable(self, fast)

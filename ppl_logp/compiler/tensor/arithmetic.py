@@ -127,4 +127,7 @@ ARITHMETIC = dict(
 KEEPS_KIND = frozenset("add sub mul neg abs square max min mod floordiv sign lt le eq ne".split())
 """These work on integers too; booleans count as integers."""
 
-RESULT_KINDS = dict.fromkeys(("lt", "le", "eq", "ne", "isnan", "isinf"), BOOL) | {"to_float": FLOAT, "to_int": INT}
+RESULT_KINDS = dict.fromkeys(("lt", "le", "eq", "ne", "isnan", "isinf"), BOOL) | {
+    "to_float": FLOAT,
+    "to_int": INT,
+}

@@ -208,5 +208,7 @@ _SIMPLIFIERS: dict[str, Callable[..., Node | None]] = {
     "select": _select,
     "and": _logical(True),
     "or": _logical(False),
-    "to_float": lambda x: cast(x.args[0], FLOAT) if name_of(x) == "to_int" and x.args[0].kind == BOOL else None,
+    "to_float": lambda x: (
+        cast(x.args[0], FLOAT) if name_of(x) == "to_int" and x.args[0].kind == BOOL else None
+    ),
 }

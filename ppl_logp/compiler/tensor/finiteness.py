@@ -63,7 +63,9 @@ class Finiteness:
             return [] if branch is None else [node.args[branch]]
         if isinstance(op, View):
             return node.args if compact(node).size == node.args[0].size else []
-        linear = isinstance(op, Total | Assemble | Reshape | MatMul) or (isinstance(op, Reduce) and op.name == "add")
+        linear = isinstance(op, Total | Assemble | Reshape | MatMul) or (
+            isinstance(op, Reduce) and op.name == "add"
+        )
         return node.args if linear or name in _STRICT else []
 
     def accepted_branch(self, node: Node) -> int | None:
@@ -108,7 +110,10 @@ class Finiteness:
             return least if divisor in self._nonzero else min(least, Level.REGULAR)
         if definition(name).total:
             return least
-        if name in ("log", "log1p", "sqrt", "lgamma", "digamma") and self._signs.get(node.args[0]) == Sign.POSITIVE:
+        if (
+            name in ("log", "log1p", "sqrt", "lgamma", "digamma")
+            and self._signs.get(node.args[0]) == Sign.POSITIVE
+        ):
             return min(least, Level.REGULAR)
         return Level.UNKNOWN
 

@@ -29,7 +29,11 @@ def differentiable(order: Sequence[Node], inputs: Sequence[Node]) -> set[Node]:
     """The nodes of a postorder through which a derivative in `inputs` flows."""
     active = {node for node in inputs if node.kind == FLOAT}
     for node in order:
-        if node.kind in (FLOAT, SEVERAL) and not active.isdisjoint(node.args) and name_of(node) != "stop_gradient":
+        if (
+            node.kind in (FLOAT, SEVERAL)
+            and not active.isdisjoint(node.args)
+            and name_of(node) != "stop_gradient"
+        ):
             active.add(node)
     return active
 

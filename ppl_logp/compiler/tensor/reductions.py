@@ -51,14 +51,21 @@ class Reduce(Op):
 
 
 def reduce(
-    name: str, node: Node, axes: Iterable[int] | None = None, *, keepdims: bool = False, compensated: bool = False
+    name: str,
+    node: Node,
+    axes: Iterable[int] | None = None,
+    *,
+    keepdims: bool = False,
+    compensated: bool = False,
 ) -> Node:
     if node.kind == BOOL:
         result = reduce(name, cast(node, INT), axes, keepdims=keepdims)
         return result if name == "add" else cast(result, BOOL)
     chosen = set(range(node.ndim)) if axes is None else {axis % node.ndim for axis in axes}
     result = _reduce(name, node, tuple(sorted(axis for axis in chosen if node.shape[axis] != 1)), compensated)
-    return result if keepdims else transpose(result, [axis for axis in range(node.ndim) if axis not in chosen])
+    return (
+        result if keepdims else transpose(result, [axis for axis in range(node.ndim) if axis not in chosen])
+    )
 
 
 def _reduce(name: str, node: Node, axes: tuple[int, ...], compensated: bool) -> Node:

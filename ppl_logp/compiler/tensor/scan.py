@@ -119,14 +119,20 @@ class Scan(Routine):
         order = postorder([*self.updates, *self.outputs])
         while True:
             active = differentiable(order, sources)
-            more = [s for s, u in zip(self.states, self.updates, strict=True) if u in active and s not in active]
+            more = [
+                s for s, u in zip(self.states, self.updates, strict=True) if u in active and s not in active
+            ]
             if not more:
                 return active
             sources = sources + more
 
 
 def scan(
-    steps: int, carries: Sequence[Carry], sequences: Sequence[Rows], outputs: Sequence[Node], backwards: bool = False
+    steps: int,
+    carries: Sequence[Carry],
+    sequences: Sequence[Rows],
+    outputs: Sequence[Node],
+    backwards: bool = False,
 ) -> tuple[list[Node], list[Node]]:
     """The final states, and each output with a leading axis of steps.
 
@@ -159,7 +165,9 @@ def scan(
     return finals, [stacked.get(x) or broadcast_to(x, (steps, *x.shape)) for x in outputs]
 
 
-def _hoist(order: Sequence[Node], varying: set[Node], sequences: dict[Node, Node], steps: int) -> dict[Node, Node]:
+def _hoist(
+    order: Sequence[Node], varying: set[Node], sequences: dict[Node, Node], steps: int
+) -> dict[Node, Node]:
     """The nodes that depend on the rows alone, each as computed for all steps at once."""
     stacked = dict(sequences)
     for node in order:
@@ -174,7 +182,9 @@ def _hoist(order: Sequence[Node], varying: set[Node], sequences: dict[Node, Node
     return stacked
 
 
-def _captures(roots: Sequence[Node], varying: set[Node], stacked: dict[Node, Node]) -> tuple[list[Node], list[Node]]:
+def _captures(
+    roots: Sequence[Node], varying: set[Node], stacked: dict[Node, Node]
+) -> tuple[list[Node], list[Node]]:
     """What the body reads from outside: rows of sequences, and fixed values."""
     rows: list[Node] = []
     fixed: list[Node] = []

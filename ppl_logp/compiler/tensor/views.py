@@ -131,7 +131,11 @@ def constant(value: Any, kind: str | None = None) -> Node:
     else:
         array = np.asarray(array, DTYPES[kind])
     node = intern(Const(array), (), array.shape, kind)
-    return node if node.shape == shape else intern(View(shape, aligned(node.shape, len(shape))), (node,), shape, kind)
+    return (
+        node
+        if node.shape == shape
+        else intern(View(shape, aligned(node.shape, len(shape))), (node,), shape, kind)
+    )
 
 
 def full(shape: Shape, number: float, kind: str = FLOAT) -> Node:
@@ -203,7 +207,9 @@ def view(base: Node, shape: Shape, index: Sequence[Step]) -> Node:
 def broadcast_to(node: Node, shape: Shape) -> Node:
     if node.shape == shape:
         return node
-    if node.ndim > len(shape) or any(n not in (1, m) for n, m in zip(node.shape[::-1], shape[::-1], strict=False)):
+    if node.ndim > len(shape) or any(
+        n not in (1, m) for n, m in zip(node.shape[::-1], shape[::-1], strict=False)
+    ):
         raise ValueError(f"shape {node.shape} cannot be broadcast to {shape}")
     return view(node, shape, aligned(node.shape, len(shape)))
 

@@ -1,0 +1,189 @@
+"""Any PyTensor graph as a callable."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Constant, Variable
+
+from ppl_logp.compiler.executable import Executable, pointed_to
+from ppl_logp.compiler.loops.table import Table
+from ppl_logp.compiler.lowering import Check, NeedsValuesError
+from ppl_logp.compiler.lowering.control import repeat_with_checks
+from ppl_logp.compiler.lowering.scope import is_real
+from ppl_logp.compiler.native.workspace import Workspace
+from ppl_logp.compiler.pipeline import checked_options, lower, with_root_inputs
+from ppl_logp.compiler.reference import Reference
+from ppl_logp.compiler.tensor.node import DTYPES, Node, kind_of, placeholder
+from ppl_logp.compiler.tensor.scan import Rows
+from ppl_logp.compiler.tensor.views import constant
+
+__all__ = ["Function", "batched_function", "function"]
+
+_MAX_VERSIONS = 16
+_NEXT_CALL = "Not compiled yet: the code depends on the shapes of {}, which the first call gives."
+
+
+def function(
+    inputs: Sequence[Variable], outputs: Any, *, exclude: str | Iterable[str] = (), backend: str = "llvm"
+) -> Function:
+    """Compile a PyTensor graph. One output gives an array, and a list gives a list.
+
+    `exclude` turns off rewrites, by the name of a rule or a phase. `backend="pytensor"` runs the graph as
+    it was written, in NumPy. Results are float64, int64 or boolean.
+    """
+    return Function(inputs, outputs, checked_options(backend, exclude), backend)
+
+
+def batched_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Function:
+    """As `function`, applied to each row of arguments that have one more axis, at the front."""
+    return Function(inputs, list(outputs), frozenset(), "llvm", batched=True)
+
+
+class Function:
+    """A graph that is compiled for the shapes of its arguments when it is called. Threads may share it."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Variable],
+        outputs: Any,
+        exclude: frozenset[str],
+        backend: str,
+        batched: bool = False,
+    ):
+        if isinstance(inputs, Variable):
+            raise TypeError(f"inputs must be a list of variables: write [{inputs}].")
+        for position, x in enumerate(inputs := list(inputs)):
+            if not isinstance(x, Variable) or isinstance(x, Constant) or not is_real(x):
+                raise TypeError(f"The input {x} is not a symbolic array of real numbers.")
+            if x in inputs[:position]:
+                raise ValueError(f"The input {x} is listed twice.")
+        self._is_list = isinstance(outputs, list | tuple)
+        listed = [
+            x if isinstance(x, Variable) else pt.as_tensor(x)
+            for x in (outputs if self._is_list else [outputs])
+        ]
+        self.inputs, self.outputs = with_root_inputs(inputs, listed)
+        self.exclude, self.batched = exclude, batched
+        self._dtypes = [DTYPES[kind_of(x.type.dtype)] for x in self.inputs]
+        self._reference = Reference(self.inputs, self.outputs) if backend == "pytensor" else None
+        self._decisive: frozenset[int] = frozenset()
+        """The inputs whose values decide a shape, and so need new code when they change."""
+        self._versions: dict[Hashable, _Version] = {}
+        self._latest: _Version | None = None
+
+    def __call__(self, *args: Any) -> Any:
+        if len(args) != len(self.inputs):
+            raise TypeError(f"Expected a value for each of {self.inputs}, but got {len(args)}.")
+        arrays = list(map(_as_argument, args, self._dtypes, self.inputs))
+        results = self._reference(*arrays) if self._reference else self._version(arrays).run(arrays)
+        return results if self._is_list else results[0]
+
+    def explain(self) -> str:
+        """The rewrites that fired, what was done once, and the loops, for the shapes of the latest call."""
+        if self._reference:
+            return "PyTensor's own Ops, one at a time, in NumPy."
+        version = self._latest
+        if version is None:
+            shapes = [getattr(x.type, "shape", ()) for x in self.inputs]
+            if unknown := [str(x) for x, shape in zip(self.inputs, shapes, strict=True) if None in shape]:
+                return _NEXT_CALL.format(", ".join(unknown))
+            version = self._version(
+                [
+                    np.zeros((1,) * self.batched + shape, t)
+                    for shape, t in zip(shapes, self._dtypes, strict=True)
+                ]
+            )
+        return "\n".join([*version.provenance.notes, *version.executable.describe()])
+
+    def _version(self, arrays: Sequence[np.ndarray]) -> _Version:
+        while True:
+            decisive = self._decisive
+            key = (*[x.shape for x in arrays], decisive, *[arrays[k].tobytes() for k in sorted(decisive)])
+            version = self._versions.get(key)
+            if version is not None and version.provenance.is_current():
+                self._latest = version
+                return version
+            self._check_shapes(arrays)
+            nodes = [
+                constant(x.copy()) if k in decisive else placeholder(x.shape, kind_of(x.dtype))
+                for k, x in enumerate(arrays)
+            ]
+            try:
+                version = _Version(self, nodes, decisive)
+            except NeedsValuesError as needed:
+                self._decisive |= {k for k, node in enumerate(nodes) if node in needed.inputs}
+            else:
+                self._versions = dict(list(self._versions.items())[1 - _MAX_VERSIONS :]) | {key: version}
+
+    def _check_shapes(self, arrays: Sequence[np.ndarray]) -> None:
+        for x, array in zip(self.inputs, arrays, strict=True):
+            declared = arrays[0].shape[: self.batched] + getattr(x.type, "shape", ())
+            if array.ndim != len(declared) or any(
+                n not in (None, m) for n, m in zip(declared, array.shape, strict=True)
+            ):
+                raise ValueError(
+                    f"The input {x} has shape {declared}, but its value has shape {array.shape}."
+                )
+
+
+def _as_argument(value: Any, dtype: np.dtype, variable: Variable) -> np.ndarray:
+    try:
+        given = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"The value for the input {variable} is not an array: {error}") from None
+    if given.dtype == dtype:
+        return (
+            given
+            if given.flags.carray or (given.flags.c_contiguous and given.flags.aligned)
+            else given.copy()
+        )
+    if given.dtype.kind in "biuf":
+        with np.errstate(invalid="ignore"):
+            array = given.astype(dtype, order="C")
+        if dtype.kind == "f" or np.array_equal(array, given):
+            return array
+    raise TypeError(
+        f"The input {variable} holds {variable.type.dtype}, which cannot hold its {given.dtype} value."
+    )
+
+
+class _Version:
+    """A function's code for one set of shapes."""
+
+    def __init__(self, owner: Function, nodes: Sequence[Node], decisive: frozenset[int]):
+        passed = {k: node for k, node in enumerate(nodes) if k not in decisive}
+        members = [placeholder(x.shape[1:], x.kind) for x in nodes] if owner.batched else nodes
+        bindings = dict(zip(owner.inputs, members, strict=True))
+        outputs, lowering, self.provenance = lower(owner.outputs, bindings, owner.exclude, passed.values())
+        checks = lowering.checks
+        if owner.batched:
+            checks, rows = list[Check](), list(map(Rows, members, nodes))
+            _, outputs = repeat_with_checks(checks, lowering.checks, nodes[0].shape[0], [], rows, outputs)
+        table = Table()
+        inputs = {node: pointed_to(table, node) for node in passed.values()}
+        targets = [(node, pointed_to(table, node)) for node in outputs]
+        self.executable = Executable(table, inputs, targets, checks)
+        self._inputs = [(k, inputs[node].buffer.number) for k, node in passed.items()]
+        self._outputs = [(node.shape, DTYPES[node.kind], place.buffer.number) for node, place in targets]
+        self._idle: list[Workspace] = []
+
+    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = self.executable.new_workspace()
+        words, results = workspace.words, []
+        for position, slot in self._inputs:
+            words[slot] = arrays[position].ctypes.data
+        for shape, dtype, slot in self._outputs:
+            results.append(np.empty(shape, dtype))
+            words[slot] = results[-1].ctypes.data
+        self.executable.code.call(None, None, workspace.address)
+        if self.executable.can_fail:
+            workspace.raise_if_failed()
+        self._idle.append(workspace)
+        return results

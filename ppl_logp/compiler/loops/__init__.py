@@ -1,0 +1,1 @@
+"""From the tensor IR to fused loops over buffers."""

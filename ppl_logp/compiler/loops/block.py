@@ -1,0 +1,139 @@
+"""Turns a graph into statements: kernels, the loops of scans, and calls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+from ppl_logp.compiler.loops.body import build_kernel, overwrites
+from ppl_logp.compiler.loops.ir import Address, Call, Callback, Repeat, Statement
+from ppl_logp.compiler.loops.schedule import Group, Schedule
+from ppl_logp.compiler.loops.storage import Storage
+from ppl_logp.compiler.loops.table import Place, Table
+from ppl_logp.compiler.tensor.elementwise import Map
+from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, postorder
+from ppl_logp.compiler.tensor.reductions import Reduce
+from ppl_logp.compiler.tensor.routine import NativeRoutine, PythonRoutine, Result
+from ppl_logp.compiler.tensor.scan import Scan
+from ppl_logp.compiler.tensor.shaping import Reshape
+from ppl_logp.compiler.tensor.views import View, full, is_data, row_major
+
+__all__ = ["build_block"]
+
+_IDENTITIES = {"add": 0, "mul": 1, "max": -math.inf, "min": math.inf}
+
+
+def build_block(
+    table: Table, inputs: Mapping[Node, Place], outputs: Sequence[tuple[Node, Place]], depth: int = 0
+) -> list[Statement]:
+    """Statements that put each output in its place. All places are row-major, and none overlaps another."""
+    targets: dict[Node, Place] = {}
+    for node, place in outputs:
+        if node.size == 1 or node in targets or not node.args or isinstance(node.op, View | Reshape):
+            node = Node(Map("copy"), (node,), node.shape, node.kind)
+        if node.size:
+            targets[node] = place
+    schedule = Schedule(list(targets), inputs)
+    block = _Block(Storage(table, {**inputs, **targets}, schedule.row_major), schedule.order, depth)
+    for group in schedule:
+        block.add(group)
+    return block.statements
+
+
+class _Block:
+    def __init__(self, storage: Storage, order: Sequence[Node], depth: int):
+        self.storage, self.table, self.depth = storage, storage.table, depth
+        self.statements: list[Statement] = []
+        self.started: set[Node] = set()
+        self.filled: set[Node] = set()
+        self.results: dict[Node, dict[int, Node]] = {}
+        for node in order:
+            if isinstance(node.op, Result):
+                self.results.setdefault(node.args[0], {})[node.op.position] = node
+
+    def add(self, group: Group) -> None:
+        node = group.tasks[0].node
+        if isinstance(node.op, Scan):
+            return self._scan(node, node.op)
+        if isinstance(node.op, NativeRoutine | PythonRoutine):
+            return self._call(node, node.op)
+        for task in group.tasks:
+            if not task.in_registers and task.node not in self.started:
+                self.started.add(task.node)
+                if not overwrites(task):
+                    self._fill(task.node)
+        self.statements.append(build_kernel(group, self.storage, self.depth, self.filled))
+
+    def _fill(self, node: Node) -> None:
+        identity = _IDENTITIES[node.op.name if isinstance(node.op, Reduce) else "add"]
+        if node.kind != FLOAT:
+            identity = min(max(identity, -(2**63)), 2**63 - 1)
+        flat = self.storage.place(node)._replace(strides=(1,))
+        self.statements += build_block(
+            self.table, {}, [(full((node.size,), identity, node.kind), flat)], self.depth
+        )
+        self.filled.add(node)
+
+    def _new_place(self, shape: Shape, kind: str) -> Place:
+        return Place(self.table.temporary(math.prod(shape), kind), row_major(shape))
+
+    def _result_place(self, node: Node, position: int, shape: Shape, kind: str) -> Place:
+        if position not in self.results[node]:
+            return self._new_place(shape, kind)
+        return self.storage.place(self.results[node][position])
+
+    def _start(self, place: Place) -> Address:
+        return self.table.address(place._replace(strides=()))
+
+    def _call(self, node: Node, routine: NativeRoutine | PythonRoutine) -> None:
+        args = tuple(self._start(self.storage.place(arg)) for arg in node.args)
+        results = tuple(
+            self._start(self._result_place(node, k, *each)) for k, each in enumerate(routine.results())
+        )
+        if isinstance(routine, NativeRoutine):
+            scratch = self._start(self._new_place((routine.scratch(),), FLOAT))
+            self.statements.append(Call(routine, args, results, scratch))
+        else:
+            slot = self.table.new_slot()
+            self.table.callbacks[slot] = routine, [(arg.shape, arg.kind) for arg in node.args]
+            self.statements.append(Callback(slot, args, results))
+
+    def _scan(self, node: Node, op: Scan) -> None:
+        count, used, place = len(op.states), self.results[node], self.storage.place
+        initial, sequences, fixed = op.split(node.args)
+        stacked = [
+            (value, place(used[count + k]).row(self.depth))
+            for k, value in enumerate((*op.states, *op.outputs))
+            if count + k in used
+        ]
+        live = _live_states(
+            op, [*(op.states[k] for k in used if k < count), *(value for value, _ in stacked)]
+        )
+        now = {k: self._result_place(node, k, op.states[k].shape, op.states[k].kind) for k in live}
+        after = {k: self._new_place(op.states[k].shape, op.states[k].kind) for k in live}
+
+        def copy(sources: Mapping[int, Place], depth: int) -> list[Statement]:
+            given = {op.states[k]: source for k, source in sources.items()}
+            values = [(op.states[k] if k in sources else initial[k], now[k]) for k in live]
+            return build_block(self.table, given, values, depth)
+
+        self.statements += copy({k: place(initial[k]) for k in live if not is_data(initial[k])}, self.depth)
+        inputs = {op.states[k]: now[k] for k in live}
+        inputs |= {row: place(x).row(self.depth) for row, x in zip(op.rows, sequences, strict=True)}
+        inputs |= {x: place(value) for x, value in zip(op.fixed, fixed, strict=True)}
+        body = build_block(
+            self.table, inputs, [*((op.updates[k], after[k]) for k in live), *stacked], self.depth + 1
+        )
+        self.statements.append(
+            Repeat(self.table.size(op.steps), op.backwards, (*body, *copy(after, self.depth + 1)))
+        )
+
+
+def _live_states(op: Scan, needed: list[Node]) -> list[int]:
+    """The states that the `needed` nodes of a scan's body depend on, at any distance in time."""
+    seen: set[Node] = set()
+    while needed:
+        fresh = set(postorder(needed, seen))
+        seen |= fresh
+        needed = [update for state, update in zip(op.states, op.updates, strict=True) if state in fresh]
+    return [k for k, state in enumerate(op.states) if state in seen]

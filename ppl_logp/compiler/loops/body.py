@@ -1,0 +1,187 @@
+"""Writes the instructions of one kernel."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Container, Sequence
+
+import numpy as np
+
+from ppl_logp.compiler.loops.ir import (
+    Accumulate,
+    Address,
+    Compute,
+    Instruction,
+    Kernel,
+    Load,
+    Store,
+    operands,
+)
+from ppl_logp.compiler.loops.plan import plan_for
+from ppl_logp.compiler.loops.schedule import Group, Read, Task
+from ppl_logp.compiler.loops.storage import Storage
+from ppl_logp.compiler.loops.table import Place
+from ppl_logp.compiler.tensor.elementwise import Map
+from ppl_logp.compiler.tensor.indexing import Scatter, Take
+from ppl_logp.compiler.tensor.node import INT, Node
+from ppl_logp.compiler.tensor.reductions import Reduce
+from ppl_logp.compiler.tensor.shaping import Assemble
+from ppl_logp.compiler.tensor.views import Const, Index, Step, aligned, compose, row_major, strided
+
+__all__ = ["build_kernel", "overwrites"]
+
+_MIN_MEAN_RUN = 16
+
+
+def overwrites(task: Task) -> bool:
+    """Whether the tasks of a node that is not in registers write each element once, needing no zeros."""
+    op = task.node.op
+    if isinstance(op, Assemble):
+        return op.tiles([arg.shape for arg in task.node.args])
+    if isinstance(op, Reduce):
+        is_reduced = [axis in op.axes for axis in task.plan.looped]
+        return is_reduced == sorted(is_reduced)
+    return False
+
+
+def build_kernel(group: Group, storage: Storage, depth: int, filled: Container[Node]) -> Kernel:
+    """`depth` counts the scans around the kernel. The `filled` nodes are added to, the others overwritten."""
+    body = _Body(group.tasks[0].plan.extents, storage, depth)
+    for task in group.tasks:
+        if task.in_registers:
+            body.compute(task, task.node in group.kept)
+        else:
+            body.sink(task, task.node in filled)
+    return body.finish()
+
+
+class _Body:
+    def __init__(self, extents: tuple[int, ...], storage: Storage, depth: int):
+        self.extents, self.storage, self.table, self.depth = extents, storage, storage.table, depth
+        self.instructions: dict[Instruction, int] = {}
+        self.effects: list[Store | Accumulate] = []
+        self.values: dict[tuple[Node, Index], int] = {}
+        self.with_runs: set[int] = set()
+
+    def add(self, instruction: Instruction) -> int:
+        return self.instructions.setdefault(instruction, len(self.instructions))
+
+    def address(self, place: Place, position: Index) -> Address:
+        return self.table.address(place.viewed(position, len(self.extents)), self.depth)
+
+    def row_address(self, node: Node, index: int, rest: Index) -> Address:
+        place = self.storage.place(node)
+        scale, has_runs = self.table.size(place.strides[0]), index in self.with_runs
+        return self.address(place, (Step(0), *rest))._replace(index=index, scale=scale, has_runs=has_runs)
+
+    def read(self, read: Read, position: Index) -> int:
+        key = base, position = read.base, compose(read.index, position)
+        if key not in self.values:
+            if isinstance(base.op, Const):
+                self.values[key] = self._data(base, base.op.array, position)
+            else:
+                self.values[key] = self.add(Load(base.kind, self.address(self.storage.place(base), position)))
+        return self.values[key]
+
+    def _data(self, node: Node, array: np.ndarray, position: Index) -> int:
+        """Data is laid out in the order in which this kernel reads it."""
+        driving = {step.axis for step in position}
+        shape = tuple([n if level in driving else 1 for level, n in enumerate(self.extents)])
+        if driving <= {-1}:
+            return self.add(self.table.constant(array.item(*[step.start for step in position]), node.kind))
+        ordered = strided(array, shape, position)
+        place = Place(self.table.data((node, shape, position), ordered), row_major(shape))
+        value = self.add(Load(node.kind, self.address(place, aligned(shape))))
+        if node.kind == INT and ordered.size == shape[-1] >= _MIN_MEAN_RUN:
+            jumps = np.diff(ordered.ravel())
+            if jumps.min() >= 0 and np.count_nonzero(jumps) * _MIN_MEAN_RUN < ordered.size:
+                self.with_runs.add(value)
+        return value
+
+    def combined(self, task: Task, places: Sequence[Index], name: str) -> dict[Index, int]:
+        """The reads' elements, combined wherever they go to the same position of the result."""
+        results: dict[Index, int] = {}
+        for read, place in zip(task.reads, places, strict=True):
+            for position in read.plan.positions:
+                target, value = compose(place, position), self.read(read, position)
+                if target in results:
+                    value = self.add(Compute(task.node.kind, name, (results[target], value)))
+                results[target] = value
+        return results
+
+    def compute(self, task: Task, keep: bool) -> None:
+        node, op = task.node, task.node.op
+        positions = plan_for(node.shape).positions
+        if isinstance(op, Reduce):
+            results = self.combined(task, [aligned(node.shape)], op.name)
+        elif isinstance(op, Assemble):
+            results = self.combined(task, op.places, "add")
+        else:
+            results = {position: self._element(task, position) for position in positions}
+        for position in positions:
+            if position not in results:
+                results[position] = self.add(self.table.constant(0 if node.kind == INT else 0.0, node.kind))
+            self.values[node, position] = results[position]
+            if keep:
+                self.effects.append(
+                    Store(self.address(self.storage.place(node), position), results[position])
+                )
+
+    def _element(self, task: Task, position: Index) -> int:
+        node, args = task.node, tuple([self.read(read, position) for read in task.reads])
+        if isinstance(node.op, Take):
+            return self.add(
+                Load(node.kind, self.row_address(node.args[0], args[0], position[node.args[1].ndim :]))
+            )
+        assert isinstance(node.op, Map)
+        return (
+            args[0]
+            if node.op.name in ("copy", "stop_gradient")
+            else self.add(Compute(node.kind, node.op.name, args))
+        )
+
+    def sink(self, task: Task, is_filled: bool) -> None:
+        node, op, place = task.node, task.node.op, self.storage.place(task.node)
+        if isinstance(op, Reduce):
+            for target, value in self.combined(task, [aligned(node.shape)], op.name).items():
+                address = self.address(place, target)
+                self.effects.append(Accumulate(address, value, op.name, not is_filled, op.compensated))
+        elif isinstance(op, Assemble):
+            for target, value in self.combined(task, [op.places[task.piece]], "add").items():
+                self.effects.append((Accumulate if is_filled else Store)(self.address(place, target), value))
+        else:
+            assert isinstance(op, Scatter)
+            for position in task.plan.positions:
+                value, index = (self.read(read, position) for read in task.reads)
+                self.effects.append(
+                    Accumulate(self.row_address(node, index, position[node.args[1].ndim :]), value)
+                )
+
+    def finish(self) -> Kernel:
+        """The kernel, without the instructions that no effect needs."""
+        instructions = list(self.instructions)
+        live = {operand for effect in self.effects for operand in operands(effect)}
+        for position in reversed(range(len(instructions))):
+            if position in live:
+                live.update(operands(instructions[position]))
+        extents, effects = tuple(map(self.table.size, self.extents)), self.effects
+        if len(live) < len(instructions):
+            numbers = {-1: -1} | {old: new for new, old in enumerate(sorted(live))}
+            instructions = [_renumbered(instructions[old], numbers) for old in sorted(live)]
+            effects = [
+                dataclasses.replace(x, value=numbers[x.value], address=_moved(x.address, numbers))
+                for x in effects
+            ]
+        return Kernel(extents, tuple(instructions), tuple(effects))
+
+
+def _moved(address: Address, numbers: dict[int, int]) -> Address:
+    return address._replace(index=numbers[address.index])
+
+
+def _renumbered(instruction: Instruction, numbers: dict[int, int]) -> Instruction:
+    if isinstance(instruction, Compute):
+        return Compute(instruction.kind, instruction.name, tuple([numbers[arg] for arg in instruction.args]))
+    if isinstance(instruction, Load):
+        return Load(instruction.kind, _moved(instruction.address, numbers))
+    return instruction

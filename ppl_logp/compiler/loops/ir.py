@@ -1,0 +1,201 @@
+"""The loop IR. A program is hashable and holds no data, so equal programs share their machine code.
+
+Everything that data decides lies in a table of 64-bit words, which the code reads as it runs: addresses,
+constants, and lengths of more than `MAX_LITERAL`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from ppl_logp.compiler.tensor.routine import NativeRoutine
+
+__all__ = [
+    "ARGUMENT",
+    "LOCAL",
+    "MAX_LITERAL",
+    "STATUS_SLOT",
+    "TABLE",
+    "Accumulate",
+    "Address",
+    "Buffer",
+    "Call",
+    "Callback",
+    "Compute",
+    "Constant",
+    "Instruction",
+    "Kernel",
+    "Load",
+    "Program",
+    "Repeat",
+    "Size",
+    "Statement",
+    "Store",
+    "addresses",
+    "operands",
+    "walk",
+]
+
+MAX_LITERAL = 16
+STATUS_SLOT = 0
+"""This word stays zero until a check or a call into Python fails."""
+
+ARGUMENT, TABLE, LOCAL = "argument", "table", "local"
+
+
+class Size(NamedTuple):
+    """`plus`, added to the table's word at `slot` if there is one."""
+
+    plus: int
+    slot: int = -1
+
+
+class Buffer(NamedTuple):
+    """The function's argument `number`, the array whose address is at slot `number`, or a few local values."""
+
+    home: str
+    number: int
+    kind: str
+    length: int = 0
+    """For local buffers only."""
+
+
+class Address(NamedTuple):
+    """An element: `offset`, plus each counter times its stride, plus an instruction's value times `scale`.
+
+    Counters are numbered from the outermost `Repeat` to the innermost loop of the kernel.
+    """
+
+    buffer: Buffer
+    offset: Size = Size(0)
+    strides: tuple[tuple[int, Size], ...] = ()
+    index: int = -1
+    scale: Size = Size(1)
+    has_runs: bool = False
+    """The index never decreases along the innermost loop, and mostly repeats."""
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    kind: str
+    text: str
+    """The number as Python writes it, or empty for the table's word at `slot`."""
+    slot: int = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    kind: str
+    address: Address
+
+
+@dataclass(frozen=True, slots=True)
+class Compute:
+    kind: str
+    name: str
+    args: tuple[int, ...]
+    """Positions of earlier instructions."""
+
+
+Instruction: TypeAlias = Constant | Load | Compute
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    address: Address
+    value: int
+
+
+@dataclass(frozen=True, slots=True)
+class Accumulate:
+    """Combines the value into the element, with the elementwise function `name`."""
+
+    address: Address
+    value: int
+    name: str = "add"
+    overwrites: bool = False
+    """The element starts from nothing. Its address must not depend on loops inside one that it ignores."""
+    compensated: bool = False
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Nested loops, the innermost vectorised, or with no extents straight-line code.
+
+    A kernel never loads from a buffer that it writes, so its iterations may run in any order.
+    """
+
+    extents: tuple[Size, ...]
+    instructions: tuple[Instruction, ...]
+    effects: tuple[Store | Accumulate, ...]
+
+
+@dataclass(frozen=True)
+class Repeat:
+    steps: Size
+    backwards: bool
+    body: tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    routine: NativeRoutine
+    args: tuple[Address, ...]
+    results: tuple[Address, ...]
+    scratch: Address
+
+
+@dataclass(frozen=True)
+class Callback:
+    """Calls the function whose address is at `slot`, with an array of the operands' addresses."""
+
+    slot: int
+    args: tuple[Address, ...]
+    results: tuple[Address, ...]
+
+
+Statement: TypeAlias = Kernel | Repeat | Call | Callback
+
+
+@dataclass(frozen=True)
+class Program:
+    """The body of `double f(const double *q, double *gradient, int64_t *table)`."""
+
+    body: tuple[Statement, ...]
+    result: Buffer | None
+    """Holds the value to return, unless the status is set, which gives NaN."""
+    status: Buffer | None
+    """Holds the number of the check that failed, or zero."""
+    table_length: int
+
+
+def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
+    for statement in statements:
+        yield statement
+        if isinstance(statement, Repeat):
+            yield from walk(statement.body)
+
+
+def operands(item: Instruction | Store | Accumulate) -> tuple[int, ...]:
+    """The instructions whose values an instruction or an effect uses."""
+    if isinstance(item, Compute):
+        return item.args
+    if isinstance(item, Constant):
+        return ()
+    index = () if item.address.index < 0 else (item.address.index,)
+    return index if isinstance(item, Load) else (item.value, *index)
+
+
+def addresses(statements: Sequence[Statement]) -> Iterator[tuple[Address, bool]]:
+    """Each address that the statements use, in order, and whether they write to it."""
+    for statement in walk(statements):
+        if isinstance(statement, Kernel):
+            yield from ((each.address, False) for each in statement.instructions if isinstance(each, Load))
+            yield from ((effect.address, True) for effect in statement.effects)
+        elif not isinstance(statement, Repeat):
+            yield from ((address, False) for address in statement.args)
+            yield from ((address, True) for address in statement.results)
+            if isinstance(statement, Call):
+                yield statement.scratch, True

@@ -1,0 +1,68 @@
+"""How to walk a shape: which axes become loops, and which are written out element by element."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+
+from ppl_logp.compiler.tensor.node import Shape
+from ppl_logp.compiler.tensor.views import Index, Step
+
+__all__ = ["Plan", "plan_for"]
+
+_SCALAR_LENGTH, _SCALAR_SIZE = 3, 16
+_ALWAYS_UNROLLED, _UNROLLED_BESIDE_LONG = 4, 12
+_SHORT_FOR_VECTORS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Plans with equal `extents` can share a kernel. That is how rows of a few columns fuse with vectors."""
+
+    looped: tuple[int, ...]
+    """The axes that become loops, outermost first."""
+    extents: Shape
+    positions: tuple[Index, ...]
+    """The elements of one iteration. In a position, a step's `axis` is the depth of a loop."""
+    strides: tuple[int, ...]
+    """The layout in which the innermost loop reads neighbours."""
+
+    def follows(self, position: Index) -> bool:
+        """Whether `position` is among `positions`."""
+        return all(
+            step == Step(0, self.looped.index(axis), 1) if axis in self.looped else step.axis < 0
+            for axis, step in enumerate(position)
+        )
+
+
+def _looped_axes(shape: Shape) -> tuple[int, ...]:
+    axes = [axis for axis, n in enumerate(shape) if n > 1]
+    if not axes:
+        return ()
+    longest = max(reversed(axes), key=shape.__getitem__)
+    length, size = shape[longest], math.prod(shape)
+    if length <= _SCALAR_LENGTH and size <= _SCALAR_SIZE:
+        return ()
+    width = size // length
+    if width <= _ALWAYS_UNROLLED or (width <= _UNROLLED_BESIDE_LONG and length >= 8 * width):
+        return (longest,)
+    if shape[axes[-1]] < _SHORT_FOR_VECTORS and length >= 4 * shape[axes[-1]]:
+        return (*(axis for axis in axes if axis != longest), longest)
+    return tuple(axes)
+
+
+@functools.lru_cache(maxsize=1024)
+def plan_for(shape: Shape) -> Plan:
+    looped = _looped_axes(shape)
+    choices = [
+        [Step(0, looped.index(axis), 1)] if axis in looped else [Step(k) for k in range(n)]
+        for axis, n in enumerate(shape)
+    ]
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed([*(axis for axis in range(len(shape)) if axis not in looped), *looped]):
+        strides[axis] = stride
+        stride *= shape[axis]
+    extents = tuple(shape[axis] for axis in looped)
+    return Plan(looped, extents, tuple(itertools.product(*choices)), tuple(strides))

@@ -1,0 +1,78 @@
+"""What a loop program costs, and what it does, in words."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ppl_logp.compiler.loops.ir import Accumulate, Call, Compute, Kernel, Load, Repeat, Statement
+from ppl_logp.compiler.loops.table import Table
+from ppl_logp.compiler.tensor.elementwise import definition
+
+__all__ = ["cost_of", "describe", "iteration_cost"]
+
+_LOAD, _GATHER, _STORE, _SCATTER, _LOOP = 0.1, 1.0, 0.25, 2.5, 10.0
+_SCALAR_PENALTY = 4.0
+
+
+def iteration_cost(kernel: Kernel) -> float:
+    """Processor cycles for one element of a vectorised loop."""
+    cost = sum(
+        _SCATTER if x.address.index >= 0 and not x.address.has_runs else _STORE for x in kernel.effects
+    )
+    for each in kernel.instructions:
+        if isinstance(each, Compute):
+            cost += definition(each.name).cost
+        elif isinstance(each, Load):
+            cost += _GATHER if each.address.index >= 0 and not each.address.has_runs else _LOAD
+    return cost
+
+
+def cost_of(statements: Sequence[Statement], table: Table) -> float:
+    """Processor cycles, roughly. The count is the same on every machine."""
+    cost = 0.0
+    for statement in statements:
+        if isinstance(statement, Kernel) and statement.extents:
+            cost += _LOOP + iteration_cost(statement) * math.prod(map(table.value, statement.extents))
+        elif isinstance(statement, Kernel):
+            cost += _SCALAR_PENALTY * iteration_cost(statement)
+        elif isinstance(statement, Repeat):
+            cost += table.value(statement.steps) * cost_of(statement.body, table)
+        else:
+            cost += (
+                statement.routine if isinstance(statement, Call) else table.callbacks[statement.slot][0]
+            ).cost()
+    return cost
+
+
+def _work(kernel: Kernel) -> str:
+    counts = Counter(x.name for x in kernel.instructions if isinstance(x, Compute))
+    counts.update("gather" for x in kernel.instructions if isinstance(x, Load) and x.address.index >= 0)
+    for effect in kernel.effects:
+        if not isinstance(effect, Accumulate):
+            counts["store"] += 1
+        elif effect.address.index >= 0:
+            counts["segment sum" if effect.address.has_runs else "scatter"] += 1
+        elif effect.name == "add":
+            counts["compensated sum" if effect.compensated else "sum"] += 1
+        else:
+            counts[f"running {effect.name}"] += 1
+    return ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts.items())
+
+
+def describe(statements: Sequence[Statement], table: Table, lanes: int, indent: str = "  ") -> Iterator[str]:
+    for statement in statements:
+        if isinstance(statement, Kernel) and statement.extents:
+            extents = [table.value(extent) for extent in statement.extents]
+            shape = " x ".join(f"{n:,}" for n in extents)
+            yield f"{indent}loop over {shape}, vector width {min(lanes, extents[-1])}: {_work(statement)}"
+        elif isinstance(statement, Kernel):
+            if any(isinstance(each, Compute) for each in statement.instructions):
+                yield f"{indent}scalars: {_work(statement)}"
+        elif isinstance(statement, Repeat):
+            direction = "backwards " if statement.backwards else ""
+            yield f"{indent}scan {direction}over {table.value(statement.steps):,} steps:"
+            yield from describe(statement.body, table, lanes, indent + "  ")
+        elif isinstance(statement, Call):
+            yield f"{indent}call: {statement.routine.describe()}"
+        else:
+            yield f"{indent}fallback to Python: {table.callbacks[statement.slot][0].describe()}"

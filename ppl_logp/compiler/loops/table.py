@@ -1,0 +1,167 @@
+"""The part of a compiled function that data decides: the table of words, and the memory that it points to."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl_logp.compiler.loops.ir import (
+    LOCAL,
+    MAX_LITERAL,
+    TABLE,
+    Address,
+    Buffer,
+    Constant,
+    Size,
+    Statement,
+    addresses,
+)
+from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, INT, kind_of
+from ppl_logp.compiler.tensor.routine import PythonRoutine
+from ppl_logp.compiler.tensor.views import Index
+
+__all__ = ["Place", "Table", "aligned_empty"]
+
+_ALIGNMENT = 64
+_COPIED_BYTES = 2**20
+"""Data up to this size is copied to an aligned address. Larger data is read where it lies, if it can be."""
+_LITERALS = frozenset(
+    map(repr, (0, 1, -1, 0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, np.inf, -np.inf, np.nan))
+)
+
+
+def aligned_empty(size: int) -> np.ndarray:
+    """Bytes that start at a cache line."""
+    raw = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start + size]
+
+
+class Place(NamedTuple):
+    """Where a tensor's elements are. `steps` gives the stride for each enclosing scan that moves it."""
+
+    buffer: Buffer
+    strides: tuple[int, ...]
+    offset: int = 0
+    steps: tuple[tuple[int, int], ...] = ()
+
+    def viewed(self, index: Index, ndim: int) -> Place:
+        offset, strides = self.offset, [0] * ndim
+        for (start, axis, step), stride in zip(index, self.strides, strict=True):
+            offset += start * stride
+            if axis >= 0:
+                strides[axis] += step * stride
+        return Place(self.buffer, tuple(strides), offset, self.steps)
+
+    def row(self, counter: int) -> Place:
+        """The row that a scan's counter selects."""
+        return Place(self.buffer, self.strides[1:], self.offset, (*self.steps, (counter, self.strides[0])))
+
+
+class Table:
+    def __init__(self) -> None:
+        self.words: list[int] = [0]
+        self.lengths: dict[Buffer, int] = {}
+        self.temporaries: dict[Buffer, None] = {}
+        self.callbacks: dict[int, tuple[PythonRoutine, Sequence[tuple[tuple[int, ...], str]]]] = {}
+        """Each routine that runs in Python, with the shapes and kinds of its arguments, by slot."""
+        self.arrays: list[np.ndarray] = []
+        self._data: dict[Hashable, Buffer] = {}
+        self._slots: dict[tuple[str, int], int] = {}
+        self._offsets: dict[int, Size] = {}
+
+    def new_slot(self, word: int = 0) -> int:
+        self.words.append(word)
+        return len(self.words) - 1
+
+    def _slot(self, role: str, word: int) -> int:
+        if (role, word) not in self._slots:
+            self._slots[role, word] = self.new_slot(word)
+        return self._slots[role, word]
+
+    def size(self, number: int) -> Size:
+        return Size(number) if abs(number) <= MAX_LITERAL else Size(0, self._slot("size", number))
+
+    def offset(self, number: int) -> Size:
+        """As `size`, but neighbours share a slot, so that a long run of scalars needs only one."""
+        if number not in self._offsets:
+            near = next((n for n in (number - 1, number + 1) if n in self._offsets), None)
+            if near is None or number <= MAX_LITERAL:
+                self._offsets[number] = self.size(number)
+            else:
+                plus, slot = self._offsets[near]
+                self._offsets[number] = Size(plus + number - near, slot)
+        return self._offsets[number]
+
+    def value(self, size: Size) -> int:
+        return size.plus + (self.words[size.slot] if size.slot >= 0 else 0)
+
+    def constant(self, number: Any, kind: str) -> Constant:
+        if kind not in (FLOAT, INT):
+            return Constant(kind, repr(int(number)))
+        if repr(number) in _LITERALS:
+            return Constant(kind, repr(number))
+        word = struct.unpack("q", struct.pack("d", number))[0] if kind == FLOAT else number
+        return Constant(kind, "", self._slot(kind, word))
+
+    def address(self, place: Place, depth: int = 0) -> Address:
+        """The address at which each of the place's axes is a loop, the first of them at `depth`."""
+        moving = [*place.steps, *((depth + axis, n) for axis, n in enumerate(place.strides) if n)]
+        strides = tuple([(counter, self.size(stride)) for counter, stride in moving])
+        return Address(place.buffer, self.offset(place.offset), strides)
+
+    def pointer(self, length: int, kind: str, address: int = 0) -> Buffer:
+        """A buffer whose address is in the table."""
+        buffer = Buffer(TABLE, self.new_slot(address), kind)
+        self.lengths[buffer] = length
+        return buffer
+
+    def temporary(self, length: int, kind: str) -> Buffer:
+        if length > MAX_LITERAL:
+            buffer = self.pointer(length, kind)
+            self.temporaries[buffer] = None
+        else:
+            buffer = Buffer(LOCAL, len(self.lengths), kind, length)
+            self.lengths[buffer] = length
+        return buffer
+
+    def data(self, key: Hashable, array: np.ndarray) -> Buffer:
+        """A buffer that holds the array in row-major order."""
+        if key not in self._data:
+            # Integers are always copied: they may be checked indices, which nobody may change later.
+            in_order = array.flags.c_contiguous and array.flags.aligned
+            if not (in_order and array.dtype.kind == "f" and array.nbytes > _COPIED_BYTES):
+                copy = aligned_empty(array.nbytes).view(array.dtype).reshape(array.shape)
+                copy[...] = array
+                array = copy
+            self.arrays.append(array)
+            self._data[key] = self.pointer(array.size, kind_of(array.dtype), array.ctypes.data)
+        return self._data[key]
+
+    def finish(self, body: Sequence[Statement]) -> int:
+        """Give each temporary its offset in an arena, reusing the space of dead ones. Returns the bytes."""
+        self._data.clear()
+        used = [
+            list(dict.fromkeys(a.buffer for a, _ in addresses([statement]) if a.buffer in self.temporaries))
+            for statement in body
+        ]
+        last_use = {buffer: position for position, buffers in enumerate(used) for buffer in buffers}
+        free: dict[int, list[int]] = {}
+        sizes: dict[Buffer, int] = {}
+        end = 0
+        for position, buffers in enumerate(used):
+            for buffer in buffers:
+                if buffer not in sizes:
+                    size = self.lengths[buffer] * DTYPES[buffer.kind].itemsize
+                    size = sizes[buffer] = size + -size % _ALIGNMENT
+                    if free.get(size):
+                        self.words[buffer.number] = free[size].pop()
+                    else:
+                        self.words[buffer.number], end = end, end + size
+            for buffer in buffers:
+                if last_use[buffer] == position:
+                    free.setdefault(sizes[buffer], []).append(self.words[buffer.number])
+        return end

@@ -1,0 +1,125 @@
+"""Loads and stores for the lanes of one step of a vector loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ppl_logp.compiler.loops.ir import Address, Size
+from ppl_logp.compiler.native.accumulators import across_lanes, combine, identity
+from ppl_logp.compiler.native.builder import Variable
+from ppl_logp.compiler.native.frame import Frame
+from ppl_logp.compiler.native.values import Value
+
+__all__ = ["Access", "Segment"]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """`count` iterations from `start`, in `lanes` lanes. Spare lanes repeat the last iteration."""
+
+    start: Value
+    count: int
+    lanes: int
+    fresh: Value | None = None
+    """The lanes that no earlier segment covered. A loop's last segment overlaps the one before it."""
+
+    def masked(self, name: str, value: Value) -> Value:
+        """The value, with the identity of `name` in the lanes that must not count."""
+        builder = value.builder
+        nothing = identity(builder, name, value.kind, self.lanes)
+        if self.fresh is not None:
+            return builder.select(self.fresh, value, nothing)
+        if self.count < self.lanes:
+            return builder.shuffle(
+                value, [*range(self.count), *[self.lanes] * (self.lanes - self.count)], nothing
+            )
+        return value
+
+
+class Access:
+    """One address in one segment. `index` gives a lane's index, where that differs between lanes."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        address: Address,
+        base: Value,
+        segment: Segment,
+        index: Callable[[int], Value] | None,
+    ):
+        self.frame, self.builder, self.address, self.segment = frame, frame.builder, address, segment
+        self.kind, self.index = address.buffer.kind, index
+        self.stride = dict(address.strides).get(len(frame.counters))
+        self.first = (
+            base if self.stride is None else frame.advance(base, segment.start, self.stride, self.kind)
+        )
+        self.is_contiguous = index is None and self.stride == Size(1)
+
+    def lane(self, lane: int) -> Value:
+        pointer = self.first
+        if self.stride is not None:
+            pointer = self.frame.advance(pointer, lane, self.stride, self.kind)
+        if self.index is not None:
+            pointer = self.frame.advance(pointer, self.index(lane), self.address.scale, self.kind)
+        return pointer
+
+    def _is_one_run(self) -> Value | None:
+        if (
+            self.index is None
+            or not self.address.has_runs
+            or self.stride is not None
+            or self.segment.count == 1
+        ):
+            return None
+        return self.index(0).eq(self.index(self.segment.count - 1))
+
+    def _load_lanes(self) -> Value:
+        count, lanes = self.segment.count, self.segment.lanes
+        if not self.is_contiguous:
+            scalars = [self.frame.load(self.lane(lane), self.kind) for lane in range(count)]
+            return self.builder.pack(scalars + scalars[-1:] * (lanes - count))
+        value = self.frame.load(self.first, self.kind, count)
+        return (
+            value
+            if count == lanes
+            else self.builder.shuffle(value, [min(k, count - 1) for k in range(lanes)])
+        )
+
+    def load(self) -> Value:
+        if (is_one_run := self._is_one_run()) is None:
+            return self._load_lanes()
+        result = Variable(self.builder, self.builder.constant(0, self.kind, self.segment.lanes))
+        self.builder.either(
+            is_one_run,
+            lambda: result.set(self.frame.load(self.lane(0), self.kind)),
+            lambda: result.set(self._load_lanes()),
+        )
+        return result.get()
+
+    def store(self, value: Value) -> None:
+        count = self.segment.count
+        if self.is_contiguous:
+            self.frame.store(
+                self.first, value if count == value.lanes else self.builder.shuffle(value, range(count))
+            )
+        else:
+            for lane in range(count):
+                self.frame.store(self.lane(lane), self.builder.lane(value, lane))
+
+    def accumulate(self, name: str, value: Value) -> None:
+        value = self.segment.masked(name, value)
+
+        def update(pointer: Value, scalar: Value) -> None:
+            self.frame.store(pointer, combine(name, self.frame.load(pointer, self.kind), scalar))
+
+        def by_lanes() -> None:  # In turn, since lanes may share an address.
+            for lane in range(self.segment.count):
+                update(self.lane(lane), self.builder.lane(value, lane))
+
+        if self.index is None:
+            self.store(combine(name, self.load(), value))
+        elif (is_one_run := self._is_one_run()) is None:
+            by_lanes()
+        else:
+            self.builder.either(is_one_run, lambda: update(self.lane(0), across_lanes(name, value)), by_lanes)

@@ -1,0 +1,31 @@
+"""Machine code for loop programs. Equal programs are compiled once."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ppl_logp.compiler.loops.ir import Program
+from ppl_logp.compiler.native.cpu import Cpu
+from ppl_logp.compiler.native.jit import Library, compile_module
+from ppl_logp.compiler.native.program import ENTRY, write_program
+
+__all__ = ["Code", "code_for"]
+
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+
+
+@dataclass(frozen=True)
+class Code:
+    library: Library
+    address: int
+    call: Callable[..., float]
+    table_length: int
+
+
+@functools.lru_cache(maxsize=64)
+def code_for(program: Program, cpu: Cpu) -> Code:
+    source = write_program(program, cpu)
+    library = Library(compile_module(source.text, cpu), cpu, [ENTRY])
+    address = library.addresses[ENTRY]
+    return Code(library, address, _SIGNATURE(address), source.table_length)

@@ -1,0 +1,236 @@
+"""Writes one kernel as LLVM: each value at the outermost loop that it can, the innermost in vectors."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+
+from ppl_logp.compiler.loops.ir import Accumulate, Address, Compute, Constant, Kernel, Load, Store, operands
+from ppl_logp.compiler.loops.report import iteration_cost
+from ppl_logp.compiler.native.access import Access, Segment
+from ppl_logp.compiler.native.accumulators import Accumulator, combine
+from ppl_logp.compiler.native.frame import Frame
+from ppl_logp.compiler.native.values import FLOAT, INT, Value
+from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
+from ppl_logp.compiler.tensor.elementwise import definition
+
+__all__ = ["KernelWriter"]
+
+_BLOCK_STEPS = 64
+"""Steps of the vector loop in one block of a compensated sum."""
+_MAX_COPIED_COST = 12.0
+"""A cheap loop gets a second copy of its body for the last rows. A dear one masks every step instead."""
+
+
+class KernelWriter:
+    """With `inline` off, special functions are called, which keeps the code of a large model short."""
+
+    def __init__(self, frame: Frame, kernel: Kernel, inline: bool):
+        self.frame, self.builder, self.kernel, self.inline = frame, frame.builder, kernel, inline
+        self.outside = len(frame.counters)
+        self.innermost = len(kernel.extents) - 1
+        self.levels: list[int] = []
+        """For each instruction, the innermost loop that changes it, or -1."""
+        for each in kernel.instructions:
+            own = self._level(each.address) if isinstance(each, Load) else -1
+            self.levels.append(max([own, *(self.levels[arg] for arg in operands(each))]))
+        self.uses = Counter(arg for each in (*kernel.instructions, *kernel.effects) for arg in operands(each))
+        self.values: dict[int, Value] = {}
+        self.accumulators: dict[int, Accumulator] = {}
+        self.lanes, self.is_long = self.builder.cpu.lanes, False
+        if kernel.extents:
+            plus, slot = kernel.extents[-1]
+            self.is_long = slot >= 0
+            self.lanes = self.lanes if self.is_long else min(self.lanes, _lanes_for(plus))
+
+    def _level(self, address: Address) -> int:
+        levels = [counter - self.outside for counter, _ in address.strides]
+        return max([-1, *levels, self.levels[address.index] if address.index >= 0 else -1])
+
+    def write(self) -> None:
+        with self.builder.scope():
+            self._write_level(-1)
+
+    def _write_level(self, level: int) -> None:
+        """What belongs inside loop `level`, the loops within it included."""
+        self._write_instructions(level, None)
+        own = {k: x for k, x in enumerate(self.kernel.effects) if self._level(x.address) == level}
+        if level == self.innermost:
+            for effect in own.values():
+                self._write_scalar(effect, self.values[effect.value])
+            return
+        for k, effect in own.items():
+            assert isinstance(effect, Accumulate)
+            kind, compensated = effect.address.buffer.kind, effect.compensated and self._needs_blocks(level)
+            self.accumulators[k] = Accumulator(self.builder, effect.name, kind, self.lanes, compensated)
+        extent = self.frame.size(self.kernel.extents[level + 1])
+        if level + 1 == self.innermost:
+            self._write_vector_loop(extent)
+        else:
+            with self.builder.count(0, extent) as counter:
+                self.frame.counters.append(counter)
+                self._write_level(level + 1)
+                self.frame.counters.pop()
+                self._end_blocks()
+        for k, effect in own.items():
+            self._write_scalar(effect, self.accumulators.pop(k).result())
+
+    def _needs_blocks(self, level: int) -> bool:
+        return any(extent.slot >= 0 for extent in self.kernel.extents[level + 1 :])
+
+    def _end_blocks(self) -> None:
+        for accumulator in self.accumulators.values():
+            accumulator.end_block()
+
+    def _write_scalar(self, effect: Store | Accumulate, value: Value) -> None:
+        pointer = self._pointer(effect.address)
+        if isinstance(effect, Accumulate) and not effect.overwrites:
+            value = combine(effect.name, self.frame.load(pointer, value.kind), value)
+        self.frame.store(pointer, value)
+
+    def _pointer(self, address: Address) -> Value:
+        """The address, without what the vector loop changes."""
+        pointer = self.frame.pointer(address)
+        if address.index >= 0 and not self._varies(address.index):
+            pointer = self.frame.advance(
+                pointer, self.values[address.index], address.scale, address.buffer.kind
+            )
+        return pointer
+
+    def _varies(self, instruction: int) -> bool:
+        return self.levels[instruction] == self.innermost >= 0
+
+    # The vector loop
+
+    def _write_vector_loop(self, extent: Value) -> None:
+        builder, lanes = self.builder, self.lanes
+        self._hoist()
+        if extent.number is not None:
+            whole, rest = divmod(int(extent.number), lanes)
+            if whole > 1:
+                with builder.count(0, whole * lanes, lanes) as start:
+                    self._write_segment(Segment(start, lanes, lanes))
+            elif whole:
+                self._write_segment(Segment(builder.constant(0, INT), lanes, lanes))
+            if rest:
+                self._write_segment(Segment(builder.constant(whole * lanes, INT), rest, _lanes_for(rest)))
+            return
+        # A length that is not literal exceeds the lanes, so the last segment can step back to be whole.
+        last = extent - lanes
+        is_copied = lanes > 1 and iteration_cost(self.kernel) <= _MAX_COPIED_COST
+        stop = extent & -lanes if is_copied else extent
+
+        def overlapping(start: Value) -> Segment:
+            begin = builder.intrinsic("smin", start, last)
+            done = builder.convert("sitofp", start - begin, FLOAT)
+            return Segment(
+                begin, lanes, lanes, builder.sequence([float(k) for k in range(lanes)], FLOAT) >= done
+            )
+
+        def steps(first: Value | int, end: Value) -> None:
+            with builder.count(first, end, lanes) as start:
+                self._write_segment(
+                    Segment(start, lanes, lanes) if is_copied or lanes == 1 else overlapping(start)
+                )
+
+        if any(isinstance(effect, Accumulate) and effect.compensated for effect in self.kernel.effects):
+            with builder.count(0, stop, _BLOCK_STEPS * lanes) as block:
+                steps(block, builder.intrinsic("smin", block + _BLOCK_STEPS * lanes, stop))
+                self._end_blocks()
+        else:
+            steps(0, stop)
+        if is_copied:
+            with builder.when(stop < extent):
+                self._write_segment(overlapping(stop))
+
+    def _hoist(self) -> None:
+        """Write addresses and broadcasts before the loop. The builder finds them again inside it."""
+        inside = [each for k, each in enumerate(self.kernel.instructions) if self._varies(k)]
+        for each in (*inside, *self.kernel.effects):
+            if isinstance(each, Compute):
+                for arg in each.args:
+                    if not self._varies(arg):
+                        self.builder.coerce(self.values[arg], each.kind, self.lanes)
+            elif not isinstance(each, Constant):
+                self._pointer(each.address)
+
+    def _write_segment(self, segment: Segment) -> None:
+        self._write_instructions(self.innermost, segment)
+        for k, effect in enumerate(self.kernel.effects):
+            if k in self.accumulators:
+                self._add_to(self.accumulators[k], effect.value, segment)
+                continue
+            value = self.builder.coerce(self.values[effect.value], FLOAT, segment.lanes)
+            access = self._access(effect.address, segment)
+            if isinstance(effect, Accumulate) and not effect.overwrites:
+                access.accumulate(effect.name, value)
+            else:
+                access.store(value)
+
+    def _add_to(self, accumulator: Accumulator, instruction: int, segment: Segment) -> None:
+        is_whole = segment.fresh is None and segment.count == self.lanes
+        if is_whole and accumulator.name == "add" and (factors := self._factors(instruction, self.innermost)):
+            accumulator.running.set(self.builder.fma(*factors, accumulator.running.get()))
+        else:
+            value = self.builder.coerce(self.values[instruction], FLOAT, segment.lanes)
+            accumulator.add(segment.masked(accumulator.name, value))
+
+    def _access(self, address: Address, segment: Segment) -> Access:
+        varies = address.index >= 0 and self._varies(address.index)
+        index = functools.partial(self._index_lane, address.index, segment) if varies else None
+        return Access(self.frame, address, self._pointer(address), segment, index)
+
+    def _index_lane(self, index: int, segment: Segment, lane: int) -> Value:
+        source = self.kernel.instructions[index]
+        if isinstance(source, Load) and source.address.index < 0:
+            # Loading an index by itself is cheaper than taking it out of a vector.
+            return self.builder.pure(
+                f"load i64, {self._access(source.address, segment).lane(lane)}, align 8", INT
+            )
+        return self.builder.lane(self.values[index], lane)
+
+    # Instructions
+
+    def _write_instructions(self, level: int, segment: Segment | None) -> None:
+        for k, each in enumerate(self.kernel.instructions):
+            if self.levels[k] != level:
+                continue
+            if isinstance(each, Constant):
+                self.values[k] = self.frame.constant(each)
+            elif isinstance(each, Compute):
+                self.values[k] = self._compute(each, level)
+            elif segment is None:
+                self.values[k] = self.frame.load(self._pointer(each.address), each.kind)
+            else:
+                self.values[k] = self._access(each.address, segment).load()
+
+    def _factors(self, instruction: int, level: int) -> tuple[Value, Value] | None:
+        """The factors of a product that only one addition uses, and that can be fused with it."""
+        each = self.kernel.instructions[instruction]
+        is_product = isinstance(each, Compute) and each.name in ("mul", "square") and each.kind == FLOAT
+        if is_product and self.uses[instruction] == 1 and self.levels[instruction] == level:
+            args = operands(each)
+            return self.values[args[0]], self.values[args[-1]]
+        return None
+
+    def _compute(self, instruction: Compute, level: int) -> Value:
+        name, builder = instruction.name, self.builder
+        lanes = max(self.values[arg].lanes for arg in instruction.args)
+        args = [builder.coerce(self.values[arg], FLOAT, lanes) for arg in instruction.args]
+        if name in ("add", "sub") and builder.cpu.has_fma:
+            left, right = (self._factors(arg, level) for arg in instruction.args)
+            # A difference of two products stays unfused, so that equal products cancel exactly.
+            if right and name == "add":
+                return builder.fma(*right, args[0])
+            if right and not left:
+                return builder.fma(-right[0], right[1], args[0])
+            if left and not right:
+                return builder.fma(*left, args[1] if name == "add" else -args[1])
+        function = definition(name)
+        if self.inline or name in ARITHMETIC or not function.inline:
+            return builder.coerce(function.native(*args), instruction.kind, lanes)
+        return builder.outline(name, function.native, *args)
+
+
+def _lanes_for(count: int) -> int:
+    return 1 << (count - 1).bit_length()

@@ -1,0 +1,77 @@
+"""The memory that one thread needs to run a program."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl_logp.compiler.loops.ir import STATUS_SLOT
+from ppl_logp.compiler.loops.table import Table, aligned_empty
+from ppl_logp.compiler.native.code import Code
+from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, Shape
+from ppl_logp.compiler.tensor.routine import PythonRoutine
+
+__all__ = ["Workspace"]
+
+_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_void_p))
+_PYTHON_FAILED = -1
+
+
+class Workspace:
+    """A copy of the table, and an arena for temporaries. Data is shared, and kept alive with the code."""
+
+    def __init__(self, code: Code, table: Table, arena_bytes: int, errors: Sequence[Callable[[], Exception]]):
+        self._code, self._table, self._errors = code, table, errors
+        self._arena = aligned_empty(arena_bytes)
+        self.words = aligned_empty(8 * code.table_length).view(np.int64)
+        self.words[: len(table.words)] = table.words
+        self.words[[buffer.number for buffer in table.temporaries]] += self._arena.ctypes.data
+        self.address: int = self.words.ctypes.data
+        self._raised: list[BaseException] = []
+        self._callbacks = []
+        for slot, (routine, args) in table.callbacks.items():
+            self._callbacks.append(
+                _CALLBACK(functools.partial(_run, routine, args, self.words, self._raised))
+            )
+            self.words[slot] = ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value
+
+    def raise_if_failed(self) -> None:
+        """Raise the first failure since this was last called."""
+        if status := int(self.words[STATUS_SLOT]):
+            self.words[STATUS_SLOT] = 0
+            raise self._raised.pop() if status == _PYTHON_FAILED else self._errors[status - 1]()
+
+
+def _array_at(address: int, shape: Shape, kind: str) -> np.ndarray:
+    size = math.prod(shape) * DTYPES[kind].itemsize
+    return np.ndarray(shape, DTYPES[kind], (ctypes.c_char * size).from_address(address) if size else None)
+
+
+def _run(
+    routine: PythonRoutine,
+    args: Sequence[tuple[Shape, str]],
+    words: np.ndarray,
+    raised: list[BaseException],
+    pointers: Any,
+) -> None:
+    """An exception cannot cross native code, so it waits in `raised` while the call ends on NaNs."""
+    types = [*args, *routine.results()]
+    arrays = [_array_at(pointers[k], *each) for k, each in enumerate(types)]
+    if not words[STATUS_SLOT]:
+        try:
+            # The routine gets copies, since it may keep or change them.
+            with np.errstate(all="ignore"):
+                results = routine.evaluate(*[array.copy() for array in arrays[: len(args)]])
+            for target, result in zip(arrays[len(args) :], results, strict=True):
+                target[...] = result
+            return
+        except BaseException as error:
+            raised.append(error)
+            words[STATUS_SLOT] = _PYTHON_FAILED
+    for target, (_, kind) in zip(arrays[len(args) :], routine.results(), strict=True):
+        target[...] = np.nan if kind == FLOAT else 0

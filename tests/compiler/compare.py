@@ -1,0 +1,46 @@
+"""One call checks an expression's value and gradient against unoptimized PyTensor."""
+
+import numpy as np
+import pytensor.tensor as pt
+
+from ppl_logp.compiler import ValueGradFunction, function
+
+# Sums run in another order, and special functions differ by a few units in the last place.
+RTOL, ATOL = 1e-10, 1e-11
+
+
+def symbols(arrays):
+    return [
+        pt.tensor(f"x{k}", dtype=x.dtype.name, shape=[1 if n == 1 else None for n in x.shape])
+        for k, x in enumerate(arrays)
+    ]
+
+
+def assert_same_values(build, *arrays, exclude=()):
+    arrays = [np.asarray(x) for x in arrays]
+    inputs = symbols(arrays)
+    output = build(*inputs)
+    compiled = function(inputs, output, exclude=exclude)
+    actual, expected = compiled(*arrays), function(inputs, output, backend="pytensor")(*arrays)
+    for a, b in zip(*([x] if isinstance(x, np.ndarray) else x for x in (actual, expected)), strict=True):
+        np.testing.assert_allclose(a, b, RTOL, ATOL, strict=True)
+    return compiled
+
+
+def assert_compiles(build, *arrays, exclude=()):
+    """The value, and the gradient of a sum of it with unequal weights. Returns the gradient's function."""
+    arrays = [np.asarray(x, float) for x in arrays]
+    value = assert_same_values(build, *arrays, exclude=exclude)(*arrays)
+    inputs = symbols(arrays)
+    cost = (build(*inputs) * np.random.default_rng(0).uniform(0.5, 1.5, value.shape)).sum()
+    shapes, q = [x.shape for x in arrays], np.concatenate([x.ravel() for x in arrays])
+    compiled = ValueGradFunction(cost, inputs, shapes, exclude=exclude)
+    expected = ValueGradFunction(cost, inputs, shapes, backend="pytensor")(q)
+    for _ in range(2):  # Nothing may be left over from the first call.
+        for a, b in zip(compiled(q), expected, strict=True):
+            np.testing.assert_allclose(a, b, RTOL, ATOL)
+    return compiled
+
+
+def normal(*shape, seed=1):
+    return np.random.default_rng([seed, *shape]).normal(size=shape)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+
+from ppl_logp.compiler import function
+from tests.compiler.compare import assert_compiles, assert_same_values, normal
+
+ROWS = np.array([3, 0, 0, -1, 2, 3, -4])
+KEYS = [
+    np.s_[1],
+    np.s_[-1, 2],
+    np.s_[1:3, ::2],
+    np.s_[::-1, None, 1:],
+    np.s_[..., -2],
+    np.s_[2:2],
+    np.s_[ROWS],
+    np.s_[:, ROWS],
+    np.s_[ROWS, ROWS],
+    np.s_[ROWS, :, ROWS],
+    np.s_[1:, ROWS, 2],
+    np.s_[2, :, ROWS],
+    np.s_[ROWS[:, None], ROWS[:3]],
+    np.s_[ROWS[:0]],
+    np.s_[np.array([True, False, True, True])],
+    np.s_[normal(4, 5) > 0],
+]
+
+
+@pytest.mark.parametrize("key", KEYS, ids=range(len(KEYS)))
+def test_read_set_and_increment(key):
+    x = normal(4, 5, 6)
+    assert_compiles(lambda x: pt.exp(x)[key], x)
+    assert_compiles(lambda x, y: pt.inc_subtensor(x[key], y) ** 2, x, normal(*x[key].shape))
+    assert_same_values(lambda x, y: pt.set_subtensor(x[key], y), x, normal(*x[key].shape))
+
+
+def test_only_the_last_value_set_gets_a_gradient():
+    from ppl_logp.compiler import ValueGradFunction
+
+    y = pt.dvector("y")
+    f = ValueGradFunction(pt.set_subtensor(pt.zeros(3)[[1, 1, 2]], y).sum(), [y], [(3,)])
+    np.testing.assert_array_equal(f(np.ones(3))[1], [0, 1, 1])
+
+
+@pytest.mark.parametrize("n", [1, 3, 50])
+def test_indices_that_are_inputs(cpu, n):
+    rows = np.random.default_rng(0).integers(-6, 6, n)
+    assert_same_values(lambda x, i: [x[i], pt.inc_subtensor(x[i], 1.0), x[i[0]]], normal(6, 2), rows)
+
+
+@pytest.mark.parametrize("bad", [6, -7, 2**62, -(2**63)])
+def test_an_index_out_of_range_raises_and_the_function_still_works(bad):
+    x, rows = pt.dvector("x"), pt.lvector("rows")
+    f = function([x, rows], x[rows])
+    with pytest.raises(IndexError, match="'x', 'rows'"):
+        f(np.arange(6.0), [0, bad])
+    np.testing.assert_array_equal(f(np.arange(6.0), [5, -6]), [5, 0])
+
+
+def test_constant_indices_are_checked_while_compiling():
+    x = pt.dvector("x")
+    with pytest.raises(IndexError, match="one-based"):
+        function([x], x[np.array([1, 3, 2])])(np.zeros(3))
+
+
+def test_changing_checked_indices_afterwards_changes_nothing():
+    import pytensor
+
+    rows = np.arange(200_000) % 5
+    x = pt.dvector("x")
+    f = function([x], x[pytensor.shared(rows, borrow=True)])
+    expected = f(np.arange(5.0))
+    rows[:] = 10**12
+    np.testing.assert_array_equal(f(np.arange(5.0)), expected)
+
+
+@pytest.mark.parametrize("n", [2, 9, 40])
+def test_joins(n):
+    assert_compiles(lambda a, b: pt.concatenate([a, pt.exp(b), a[:1]]) ** 2, normal(n), normal(n + 1))
+    assert_compiles(lambda a, b: pt.stack([a, a * b, pt.ones_like(a)], axis=-1), normal(n), normal(n, seed=2))
+    assert_compiles(lambda a: pt.diag(pt.exp(a)) + pt.diagonal(pt.outer(a, a)), normal(n))

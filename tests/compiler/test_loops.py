@@ -1,0 +1,94 @@
+"""Loops of every length and nesting, on every processor target."""
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+
+from tests.compiler.compare import assert_compiles, assert_same_values, normal
+
+LENGTHS = [0, 1, 2, 3, 4, 5, 8, 9, 16, 17, 24, 31, 1100]
+SHAPES = [
+    (2, 3),
+    (3, 3),
+    (4, 4),
+    (5, 7),
+    (50, 3),
+    (3, 50),
+    (60, 5),
+    (20, 33),
+    (90, 14),
+    (4, 5, 6),
+    (18, 2, 19),
+]
+
+
+@pytest.mark.parametrize("n", LENGTHS)
+def test_lengths_around_the_vector_width(cpu, n):
+    data, groups = normal(n, seed=2), np.random.default_rng(n).integers(0, 6, n)
+    assert_compiles(
+        lambda x, s, t: pt.exp(x * s) * data + t[groups] * (x**2).sum(), normal(n), 0.3, normal(6)
+    )
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("reduction", [pt.sum, pt.max, pt.prod])
+def test_reductions_along_each_axis(shape, reduction):
+    x = 1 + normal(*shape) / 9
+    for axis in [None, *range(len(shape)), (0, len(shape) - 1)]:
+        assert_compiles(lambda x, axis=axis: reduction(x, axis=axis), x)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_broadcasting(cpu, shape):
+    column, row = normal(shape[0], *[1] * (len(shape) - 1)), normal(shape[-1])
+    assert_compiles(lambda a, b: pt.tanh(a * b + normal(*shape, seed=3)), column, row)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_transposes_and_reshapes(shape):
+    assert_compiles(
+        lambda x: pt.sin(pt.exp(x).T.reshape((-1,)) * x.ravel()).reshape(shape[::-1]).T * x, normal(*shape)
+    )
+
+
+@pytest.mark.parametrize("n", [3, 10, 300])
+def test_overlapping_slices(cpu, n):
+    assert_compiles(lambda x: (pt.exp(x)[1:] - x[:-1]) ** 2 + x[::-1][1:] * x[0], normal(n))
+
+
+@pytest.mark.parametrize("runs", [1, 3, 40])
+def test_sorted_indices(cpu, runs):
+    groups = np.sort(np.random.default_rng(0).integers(0, 12, 12 * runs + 5))
+    compiled = assert_compiles(lambda t: pt.sin(t[groups] + normal(groups.size)), normal(13))
+    assert ("segment sum" in compiled.explain()) == (runs == 40)
+
+
+@pytest.mark.parametrize(("m", "k"), [(2, 2), (3, 5), (100, 4), (4, 100), (40, 50), (25, 25)])
+def test_products(m, k):
+    assert_compiles(lambda b: pt.tanh(normal(m, k) @ b), normal(k))
+    assert_compiles(lambda a, b: pt.dot(a, b), normal(m, k), normal(k))
+    assert_compiles(lambda a, b: a @ b, normal(m, k), normal(k, 6))
+
+
+@pytest.mark.parametrize("n", [2, 7, 45])
+def test_integers_and_flags(cpu, n):
+    counts = np.random.default_rng(0).integers(-9, 9, (2, n))
+    assert_same_values(
+        lambda a, b, flags: [
+            a // b,
+            a % b,
+            (a < b) & flags,
+            a.max(),
+            flags.sum(),
+            flags.any(),
+            (a * b).sum(),
+        ],
+        *counts,
+        counts[0] > 1,
+    )
+
+
+def test_value_and_gradient_share_one_pass():
+    x, y = normal(1000, 3), normal(1000) > 0
+    compiled = assert_compiles(lambda a, b: -pt.softplus((1 - 2 * y) * (a + x @ b)).sum(), 0.1, normal(3))
+    assert compiled.explain().count("loop over") == 1

@@ -1,0 +1,15 @@
+"""Every test runs with the verifiers on, and with a compile cache of its own."""
+
+import os
+
+import pytest
+
+os.environ["PPL_LOGP_VERIFY"] = "1"
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_compile_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PPL_LOGP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
