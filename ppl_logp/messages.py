@@ -1,0 +1,59 @@
+"""Wording that errors and warnings share."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from types import FrameType
+from typing import Any
+
+__all__ = [
+    "ConvergenceWarning",
+    "ImputationWarning",
+    "list_names",
+    "refuse_options",
+    "suggest",
+    "warn",
+]
+
+
+class ImputationWarning(UserWarning):
+    """Some observations are missing."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit's diagnostics cast doubt on its result."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line of the user's program that called into the package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "ppl_logp":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def list_names(names: Iterable[Any], most: int = 6) -> str:
+    """As in "'a', 'b' and 3 more"."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+def suggest(name: Any, known: Iterable[str]) -> str:
+    """The end of a sentence that refuses `name`: the nearest known name, or else the choices."""
+    known = list(known)
+    if guesses := get_close_matches(str(name), known, 1):
+        return f"; did you mean {guesses[0]!r}?"
+    return f"; the choices are {list_names(known)}" if known else ""
+
+
+def refuse_options(
+    caller: str, options: Mapping[str, Any], known: Iterable[str], reasons: Mapping[str, str]
+) -> None:
+    """Raise a TypeError for the first of `options`. `reasons` explains those that PyMC has and we lack."""
+    for name in options:
+        if name in reasons:
+            raise TypeError(f"{caller} does not support {name}=: {reasons[name]}")
+        raise TypeError(f"{caller} has no argument {name!r}{suggest(name, known)}")

@@ -1,0 +1,109 @@
+"""The checks of a model against its data. Each error names what the user wrote."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from ppl_logp.distributions import Distribution
+from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.shapes import fits_into
+from ppl_logp.model.dimensions import Dimension, Dims
+from ppl_logp.model.graphs import conjuncts
+from ppl_logp.model.survey import Survey
+
+__all__ = [
+    "check_against_dims",
+    "check_finite_data",
+    "check_fits",
+    "check_fixed_parameters",
+    "check_observations",
+    "missing_events",
+]
+
+Lengths = tuple[int, ...]
+
+
+def check_against_dims(label: str, shape: Lengths, dims: Dims, dimensions: Mapping[str, Dimension]) -> None:
+    if dims and len(dims) != len(shape):
+        raise ValueError(f"{label} has shape {shape}, but dims={dims} names {len(dims)} axes")
+    for name, length in zip(dims, shape, strict=False):
+        if name in dimensions and dimensions[name].size != length:
+            raise ValueError(
+                f"{label} has shape {shape}, but its dimension {name!r} has length {dimensions[name].size}"
+            )
+
+
+def check_fits(label: str, implied: Lengths, shape: Lengths, owner: str, note: str = "") -> None:
+    """Refuse parameters whose broadcast shape, `implied`, does not fit `shape`, which `owner` gave."""
+    if fits_into(implied, shape):
+        return
+    is_column = any(len(x) == 2 and x[1] == 1 for x in (implied, shape)) or implied == shape * 2
+    hint = (
+        "; an (n, 1) column against an (n,) vector makes an (n, n) table: use .ravel()" if is_column else ""
+    )
+    raise ValueError(
+        f"{label}: the shape {shape} of {owner} does not fit the shape {implied} of its parameters{note}{hint}"
+    )
+
+
+def check_fixed_parameters(survey: Survey, dist: Distribution, label: str) -> None:
+    """Refuse invalid parameters that depend only on data."""
+    if all(x.owner is None and not x.name or survey.is_random(x, label) for x in dist.inputs):
+        return  # A distribution checks plain constants by itself.
+    for phrase, condition in dist.conditions().items():
+        for test in conjuncts(condition):
+            values = survey.fixed_values([test], label)
+            if values is not None and not values[0].all():
+                raise ValueError(f"{label}: {phrase}, but is not at {describe_rows(~values[0])}")
+
+
+def check_finite_data(
+    survey: Survey,
+    label: str,
+    expressions: Sequence[Variable],
+    value_at_start: Callable[[Variable], np.ndarray],
+    infinity_ok: Callable[[Variable], bool],
+) -> None:
+    """Refuse NaN or infinite data that reaches one of `expressions`. Data that is masked out passes."""
+    for expression in expressions:
+        if not (sources := survey.non_finite_data(expression)):
+            continue
+        value = value_at_start(expression)
+        if not (np.isnan(value) if infinity_ok(expression) else ~np.isfinite(value)).any():
+            continue
+        source, array = sources[0]
+        which = repr(source.name) if source.name else f"an array of shape {array.shape}"
+        raise ValueError(
+            f"{label} depends on {which}, which is NaN or infinite at "
+            f"{describe_rows(~np.isfinite(array), array)}; drop those rows, or fill them in"
+        )
+
+
+def missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.ndarray:
+    """Which events are missing. One that is only partly so cannot be left out, and raises."""
+    gaps = np.isnan(values)
+    axes = tuple(range(-dist.event_ndim, 0))
+    missing = gaps.any(axis=axes)
+    if (partly := missing & ~gaps.all(axis=axes)).any():
+        raise ValueError(f"the observations of {label} are only partly missing at {describe_rows(partly)}")
+    return missing
+
+
+def check_observations(survey: Survey, dist: Distribution, values: np.ndarray, label: str) -> None:
+    """Refuse observations that no value of the parameters could explain. Missing ones pass."""
+
+    def refuse(offending: np.ndarray, wanted: str) -> None:
+        if offending.any():
+            rows = describe_rows(offending, values if offending.shape == values.shape else None)
+            raise ValueError(f"the observations of {label} must be {wanted}, but are not at {rows}")
+
+    refuse(np.isinf(values), "finite")
+    present = ~np.isnan(values)
+    if dist.is_discrete and values.dtype.kind == "f":
+        refuse(present & (values != np.floor(values)), "whole numbers")
+    complete = present.all(axis=tuple(range(-dist.event_ndim, 0)))
+    for test in conjuncts(dist.in_support(as_float(values, label))):
+        if (result := survey.fixed_values([test], label)) is not None:
+            refuse(~result[0] & complete, dist.support.description)

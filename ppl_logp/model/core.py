@@ -1,0 +1,337 @@
+"""The model container."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from pytensor.graph.basic import Variable
+from pytensor.tensor import TensorVariable
+
+from ppl_logp import compiler
+from ppl_logp.distributions import Distribution
+from ppl_logp.distributions.context import current_model, enter_model, exit_model, open_models
+from ppl_logp.distributions.declaration import UNSET
+from ppl_logp.distributions.inputs import as_tensor
+from ppl_logp.distributions.transforms import Transform
+from ppl_logp.messages import suggest
+from ppl_logp.model import data, declaring, start
+from ppl_logp.model.dimensions import Dimension, Dims, check_dimension_name
+from ppl_logp.model.entries import (
+    Completed,
+    DataEntry,
+    DeterministicEntry,
+    Entry,
+    Free,
+    Observed,
+    PotentialEntry,
+)
+from ppl_logp.model.factors import compile_value_and_grad, factors_of
+from ppl_logp.model.registry import Registry
+from ppl_logp.ops.variadic import SUMMATIONS, sum_factors
+
+if TYPE_CHECKING:
+    from ppl_logp.compiler import ValueGradFunction
+
+__all__ = ["Model", "modelcontext"]
+
+Point = Mapping[str, Any]
+
+
+def _checked_summation(summation: Any) -> str:
+    if summation not in SUMMATIONS:
+        raise ValueError(f"summation must be 'stable' or 'flat', not {summation!r}")
+    return summation
+
+
+class Model:
+    """A set of named variables. Those declared inside `with model:` join it.
+
+    `coords` maps dimensions to their labels. `summation` is how the factors are added: "stable"
+    (compensated, the default) or "flat" (plainly, in order). A model made inside another, or given
+    `model=`, declares into that one, with `name::` before each name.
+    """
+
+    def __init__(
+        self,
+        name: str = "",
+        coords: Mapping[str, Any] | None = None,
+        *,
+        summation: str | None = None,
+        model: Model | None = UNSET,
+    ) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"a Model's name must be a string, not {name!r}; labels go in coords=")
+        if model is UNSET:
+            model = modelcontext(None) if open_models() else None
+        self.registry: Registry = model.registry if model else Registry()
+        self.name: str = model._full_name(name) if model and name else model.name if model else name
+        inherited = model.summation if model else "stable"
+        self.summation: str = _checked_summation(inherited if summation is None else summation)
+        if coords is not None:
+            self.add_coords(coords)
+
+    def __enter__(self) -> Self:
+        enter_model(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        exit_model()
+
+    # ---- declaring
+
+    def _full_name(self, name: Any) -> str:
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"the first argument must be the variable's name, a string, but is {name!r}")
+        prefix = f"{self.name}::" if self.name else ""
+        return str(name) if name.startswith(prefix) else prefix + name
+
+    def register(
+        self,
+        name: str,
+        dist: Distribution,
+        *,
+        observed: Any = None,
+        dims: Any = None,
+        initval: Any = None,
+        transform: Transform | None = None,
+    ) -> TensorVariable:
+        """Add a random variable. Calling a distribution, as in `Normal("x")`, does this."""
+        name = self._full_name(name)
+        return declaring.declare_random(self.registry, name, dist, observed, dims, initval, transform)
+
+    def add_deterministic(self, name: str, value: Any, dims: Any = None) -> TensorVariable:
+        name = self._full_name(name)
+        return declaring.declare_expression(self.registry, DeterministicEntry, name, value, dims).variable
+
+    def add_potential(self, name: str, value: Any, dims: Any = None) -> TensorVariable:
+        name = self._full_name(name)
+        return declaring.declare_expression(self.registry, PotentialEntry, name, value, dims).variable
+
+    def add_data(self, name: str, value: Any, dims: Any = None, coords: Any = None) -> TensorVariable:
+        coords = {} if coords is None else coords
+        return data.declare_data(self.registry, self._full_name(name), value, dims, coords).variable
+
+    def add_coords(self, coords: Mapping[str, Any]) -> None:
+        self.registry.add([], data.dimensions_from(self.registry, coords))
+
+    def add_coord(self, name: str, values: Any = None, *, length: int | None = None) -> None:
+        """Add a dimension, with labels or with only a length."""
+        check_dimension_name(name)
+        if values is not None:
+            if length is not None and length != len(values):
+                raise ValueError(f"the dimension {name!r} is given {len(values)} labels, but length={length}")
+            self.add_coords({name: values})
+        elif name not in self.registry.dimensions:
+            self.registry.check_new_names([], [name])
+            self.registry.add([], {name: Dimension.of(name, length)})
+        elif self.registry.dimensions[name].size != length:
+            raise ValueError(f"the dimension {name!r} exists with another length; set_dim changes it")
+
+    def set_data(self, name: str, values: Any, coords: Mapping[str, Any] | None = None) -> None:
+        """Replace one Data. `ppl.set_data` replaces several at once."""
+        data.replace_data(self.registry, {self[name]: values}, {} if coords is None else coords)
+
+    def set_dim(self, name: str, new_length: int, coord_values: Any = None) -> None:
+        """Resize a dimension. One that has labels needs new ones."""
+        size = Dimension.of(name, new_length).size
+        has_labels = self.coords.get(name) is not None
+        if has_labels if coord_values is None else len(coord_values) != size:
+            raise ValueError(f"the dimension {name!r} needs {size} labels in coord_values")
+        data.replace_data(
+            self.registry, {}, {} if coord_values is None else {name: coord_values}, {name: size}
+        )
+
+    # ---- contents
+
+    def __getitem__(self, name: str) -> TensorVariable:
+        entries = self.registry.entries
+        if (entry := entries.get(name) or entries.get(f"{self.name}::{name}")) is None:
+            raise KeyError(f"the model has no variable {name!r}{suggest(name, entries)}")
+        return entry.variable
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.registry.entries or f"{self.name}::{name}" in self.registry.entries
+
+    def __getattr__(self, name: str) -> TensorVariable:
+        if "registry" not in vars(self) or name not in self:
+            raise AttributeError(f"the model has no attribute or variable {name!r}")
+        return self[name]
+
+    def _variables(self, *kinds: type[Entry]) -> list[TensorVariable]:
+        return [entry.variable for entry in self.registry.entries.values() if isinstance(entry, kinds)]
+
+    @property
+    def free(self) -> list[Free]:
+        """The free variables' entries, which hold each one's distribution and transform."""
+        return self.registry.of_kind(Free)
+
+    @property
+    def named_vars(self) -> dict[str, TensorVariable]:
+        return {name: entry.variable for name, entry in self.registry.entries.items()}
+
+    @property
+    def free_RVs(self) -> list[TensorVariable]:
+        return self._variables(Free)
+
+    @property
+    def observed_RVs(self) -> list[TensorVariable]:
+        return self._variables(Observed)
+
+    @property
+    def basic_RVs(self) -> list[TensorVariable]:
+        return self.free_RVs + self.observed_RVs
+
+    @property
+    def unobserved_RVs(self) -> list[TensorVariable]:
+        return self.free_RVs + self.deterministics
+
+    @property
+    def deterministics(self) -> list[TensorVariable]:
+        return self._variables(DeterministicEntry, Completed)
+
+    @property
+    def potentials(self) -> list[TensorVariable]:
+        return self._variables(PotentialEntry)
+
+    @property
+    def data_vars(self) -> list[TensorVariable]:
+        return self._variables(DataEntry)
+
+    @property
+    def value_vars(self) -> list[TensorVariable]:
+        """The unconstrained variables, which `logp()` takes as inputs."""
+        return [entry.value for entry in self.free]
+
+    @property
+    def rvs_to_values(self) -> dict[TensorVariable, TensorVariable]:
+        observed = {entry.variable: entry.data for entry in self.registry.of_kind(Observed)}
+        return {entry.variable: entry.value for entry in self.free} | observed
+
+    @property
+    def rvs_to_transforms(self) -> dict[TensorVariable, Transform | None]:
+        return {entry.variable: entry.transform for entry in self.free} | dict.fromkeys(self.observed_RVs)
+
+    @property
+    def named_vars_to_dims(self) -> dict[str, Dims]:
+        return {name: entry.dims for name, entry in self.registry.entries.items() if entry.dims}
+
+    @property
+    def coords(self) -> dict[str, tuple[Any, ...] | None]:
+        def as_tuple(labels: Any) -> tuple[Any, ...]:
+            return tuple(labels if labels.dtype.kind in "Mm" else labels.tolist())
+
+        dimensions = self.registry.dimensions.items()
+        return {name: None if x.labels is None else as_tuple(x.labels) for name, x in dimensions}
+
+    @property
+    def dim_lengths(self) -> dict[str, TensorVariable]:
+        return {name: dimension.length for name, dimension in self.registry.dimensions.items()}
+
+    def value_shapes(self) -> list[tuple[int, ...]]:
+        """The shapes of `value_vars` under the present data."""
+        return list(start.value_shapes(self.registry).values())
+
+    def in_values(self, expressions: Sequence[Variable]) -> list[Variable]:
+        """Expressions of the model's variables, rewritten in terms of `value_vars` and the observations."""
+        return self.registry.in_values(expressions)
+
+    replace_rvs_by_values = in_values
+
+    # ---- the density
+
+    @property
+    def factors(self) -> dict[str, TensorVariable]:
+        """Each variable's and Potential's log density, event by event, with its Jacobian."""
+        return {entry.name: factor for entry, factor in factors_of(self.registry).items()}
+
+    def _summation(self, summation: str | None) -> str:
+        return _checked_summation(self.summation if summation is None else summation)
+
+    def logp(
+        self, summation: str | None = None, jacobian: bool = True, *, vars: Any = None, sum: bool = True
+    ) -> Any:
+        """The summed graph. `vars` chooses factors, and `sum=False` gives them as a list."""
+        factors = factors_of(self.registry, jacobian)
+        chosen = list(factors) if vars is None else self.registry.select(vars, "vars")
+        for entry in chosen:
+            if entry not in factors:
+                raise ValueError(f"vars holds {entry.label}, which has no log density")
+        terms = [factors[entry] for entry in chosen]
+        return sum_factors(terms, self._summation(summation)) if sum else terms
+
+    def value_and_grad(
+        self,
+        summation: str | None = None,
+        backend: str = "llvm",
+        *,
+        exclude: Iterable[str] = (),
+        jacobian: bool = True,
+    ) -> ValueGradFunction:
+        """`f(q) -> (logp, gradient)` on the flat unconstrained vector, for the present data.
+
+        `backend="pytensor"` is the unoptimized reference. `exclude` turns off rewrites by name.
+        """
+        names = (exclude,) if isinstance(exclude, str) else tuple(exclude)
+        return compile_value_and_grad(self.registry, self._summation(summation), backend, names, jacobian)
+
+    def initial_point(self, random_seed: Any = None) -> dict[str, np.ndarray]:
+        """Unconstrained starting values. The seed matters only for `initval="prior"`."""
+        return {x.name: value for x, value in start.start_values(self.registry, None, random_seed).items()}
+
+    def set_initval(self, rv_var: Any, initval: Any) -> None:
+        if not isinstance(entry := self.registry.find(rv_var, "set_initval"), Free):
+            raise ValueError(f"{entry.label} is not a free variable, so it cannot take an initval")
+        entry.initval = start.read_initval(initval, self.registry.shape(entry), entry.label)
+        self.registry.add([], {})
+
+    def _point_function(self, outputs: Callable[[], Any]) -> Callable[[Point], Any]:
+        """Compile `outputs()` as a function of a point, and again whenever the model has changed."""
+
+        def compiled() -> Any:
+            return self.registry.cached(outputs, lambda: compiler.function(self.value_vars, outputs()))
+
+        compiled()
+        return lambda point: compiled()(*start.read_point(self.registry, point).values())
+
+    def compile_fn(self, outs: Any) -> Callable[[Point], Any]:
+        """A function from a point to the value of an expression, or to those of a list of them."""
+        if not isinstance(outs, list | tuple):
+            return self._point_function(lambda: self.in_values([as_tensor(outs, "outs")])[0])
+        return self._point_function(lambda: self.in_values([as_tensor(x, "outs") for x in outs]))
+
+    def compile_logp(
+        self, vars: Any = None, jacobian: bool = True, sum: bool = True
+    ) -> Callable[[Point], Any]:
+        """A function from a point, as `initial_point` gives, to the log density."""
+        if vars is not None or not sum or not self.free or any(x.dist.is_discrete for x in self.free):
+            return self._point_function(lambda: self.logp(jacobian=jacobian, vars=vars, sum=sum))
+        self.value_and_grad(jacobian=jacobian)
+        return lambda point: np.float64(self._at(point, jacobian)[0])
+
+    def compile_dlogp(self, vars: Any = None, jacobian: bool = True) -> Callable[[Point], np.ndarray]:
+        """A function from a point to the flat gradient, in all free variables or in `vars`."""
+        self.value_and_grad(jacobian=jacobian)
+        chosen = []
+        for entry in self.free if vars is None else self.registry.select(vars, "vars"):
+            if not isinstance(entry, Free):
+                raise ValueError(f"vars holds {entry.label}, which is not a free variable")
+            chosen.append(entry.value)
+
+        def gradient(point: Point) -> np.ndarray:
+            parts = start.unflatten(self.registry, self._at(point, jacobian)[1])
+            return start.flatten({x: parts[x] for x in chosen})
+
+        return gradient
+
+    def _at(self, point: Point, jacobian: bool) -> tuple[float, np.ndarray]:
+        return self.value_and_grad(jacobian=jacobian)(start.flatten(start.read_point(self.registry, point)))
+
+
+def modelcontext(model: Model | None, needed_by: str = "this call") -> Model:
+    """`model`, or if that is None, the innermost open one."""
+    found = current_model(needed_by, ", or pass model=") if model is None else model
+    if not isinstance(found, Model):
+        raise TypeError(f"model must be a ppl.Model, not {type(found).__name__}")
+    return found

@@ -1,0 +1,176 @@
+"""Declaring data and replacing it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from ppl_logp.compiler.reference import ordered_nodes
+from ppl_logp.distributions.arrays import as_array, describe_rows, library_of
+from ppl_logp.messages import ImputationWarning, suggest, warn
+from ppl_logp.model import checks
+from ppl_logp.model.declaring import declaring
+from ppl_logp.model.dimensions import Dimension, check_dimension_name, read_labels, shared
+from ppl_logp.model.entries import DataEntry, Entry, Observed
+from ppl_logp.model.graphs import among
+from ppl_logp.model.registry import Registry
+from ppl_logp.model.validation import MISSING_CODE_ADVICE, check_inputs
+
+__all__ = ["declare_data", "dimensions_from", "labels_of", "replace_data"]
+
+
+def dimensions_from(registry: Registry, coords: Any) -> dict[str, Dimension]:
+    """The dimensions that `coords` adds. One that exists already must have the same labels."""
+    if not isinstance(coords, Mapping):
+        raise TypeError(f"coords must be a dict from dimensions' names to labels, not {coords!r}")
+    found = {}
+    for name, given in coords.items():
+        check_dimension_name(name)
+        labels = read_labels(name, given)
+        if name not in registry.dimensions:
+            found[name] = Dimension.of(name, len(labels), labels)
+        elif not registry.dimensions[name].has_labels(labels):
+            raise ValueError(f"the dimension {name!r} exists with other coords; set_data changes them")
+    registry.check_new_names([], found)
+    return found
+
+
+def labels_of(value: Any, dims: Any) -> tuple[Any, dict[str, Any]]:
+    """The dims and coords that a pandas or xarray container carries. Names in `dims` come first."""
+    library = library_of(type(value))
+    if library not in ("pandas", "xarray"):
+        return dims, {}
+    axes = value.axes if library == "pandas" else [value.get_index(name) for name in value.dims]
+    own = [axis.name for axis in axes] if library == "pandas" else value.dims
+    names = own if dims is None else [dims] if isinstance(dims, str) else dims
+    return tuple(names), {name: axis for name, axis in zip(names, axes, strict=False) if name is not None}
+
+
+def _read(value: Any, label: str) -> np.ndarray:
+    if isinstance(value, Variable):
+        raise TypeError(f"{label} must hold numbers, not an expression; Deterministic names an expression")
+    return as_array(value, label)
+
+
+def declare_data(registry: Registry, name: str, value: Any, dims: Any, coords: Any) -> DataEntry:
+    label = f"Data {name!r}"
+    with declaring(registry, name, label, dims) as draft:
+        array = _read(value, label)
+        draft.dimensions = dimensions_from(registry, coords)
+        draft.fit_dims(array.shape)
+        entry = DataEntry(name=name, variable=shared(name, array), dims=draft.dims)
+        entry.variable.tag.is_model_data = True
+        draft.entries.append(entry)
+    return entry
+
+
+def _conform(entry: Entry, value: Any) -> np.ndarray:
+    """New values in the rank and type that the model's expressions were built for."""
+    array, variable = _read(value, entry.label), entry.variable
+    if array.ndim != variable.ndim:
+        raise ValueError(
+            f"{entry.label} has {variable.ndim} dimension(s), but its new values have shape {array.shape}"
+        )
+    with np.errstate(invalid="ignore"):
+        converted = array.astype(variable.dtype, copy=False)
+    if variable.dtype != "float64" and (lost := converted != array).any():
+        held = "booleans" if variable.dtype == "bool" else "integers"
+        raise TypeError(
+            f"{entry.label} was declared with {held}, but its new values are not at "
+            f"{describe_rows(lost, array)}; if they are meant, declare it with floats"
+        )
+    return converted
+
+
+def _new_lengths(
+    registry: Registry, arrays: Mapping[Entry, np.ndarray], labels: Mapping[str, Any]
+) -> dict[str, int]:
+    lengths = {name: (len(values), "its new coords have") for name, values in labels.items()}
+    for entry, array in arrays.items():
+        for name, length in zip(entry.dims, array.shape, strict=False):
+            if name is None:
+                continue
+            dimension = registry.dimensions[name]
+            if name not in lengths and dimension.labels is not None and dimension.size != length:
+                raise ValueError(
+                    f"{entry.label} now has {length} entries along {name!r}, which has {dimension.size} "
+                    f"labels; pass the new ones, as in coords={{{name!r}: ...}}"
+                )
+            wanted, source = lengths.setdefault(name, (length, f"{entry.label} has"))
+            if wanted != length:
+                raise ValueError(f"{entry.label} has {length} entries along {name!r}, but {source} {wanted}")
+    return {name: length for name, (length, _) in lengths.items()}
+
+
+def replace_data(
+    registry: Registry, new_data: Any, coords: Any, sizes: Mapping[str, int] | None = None
+) -> None:
+    """Put in new values, labels and lengths, all or none."""
+    if not isinstance(new_data, Mapping) or not isinstance(coords, Mapping):
+        raise TypeError("set_data takes a dict from names to new values, and one of labels in coords=")
+    arrays = {}
+    for key, value in new_data.items():
+        if not isinstance(entry := registry.find(key, "set_data"), DataEntry):
+            raise TypeError(f"set_data changes only what Data declared, and {entry.label} is not that")
+        arrays[entry] = _conform(entry, value)
+    for name in (*coords, *(sizes or ())):
+        if name not in registry.dimensions:
+            raise ValueError(f"the model has no dimension {name!r}{suggest(name, registry.dimensions)}")
+    labels = {name: read_labels(name, values) for name, values in coords.items()}
+    lengths = {**_new_lengths(registry, arrays, labels), **(sizes or {})}
+
+    updates = {entry.variable: array for entry, array in arrays.items()}
+    updates |= {registry.dimensions[name].length: np.asarray(n, np.int64) for name, n in lengths.items()}
+    earlier = {variable: variable.get_value(borrow=True) for variable in updates}
+    earlier_labels = {name: registry.dimensions[name].labels for name in labels}
+    try:
+        _install(registry, updates, labels)
+        _check_users(registry, set(updates))
+    except BaseException:
+        _install(registry, earlier, earlier_labels)
+        raise
+
+
+def _install(registry: Registry, values: Mapping[Variable, np.ndarray], labels: Mapping[str, Any]) -> None:
+    for variable, array in values.items():
+        variable.set_value(array, borrow=True)
+    for name, items in labels.items():
+        registry.dimensions[name].labels = items
+    registry.forget()
+
+
+def _check_users(registry: Registry, changed: set[Variable]) -> None:
+    """Refuse what is wrong already. Lengths that disagree may yet be mended by another call, so they wait."""
+    survey = registry.survey
+    for entry in registry.entries.values():
+        if among(entry.inputs, changed):
+            changed.add(entry.variable)
+            try:
+                survey.shapes(entry.inputs, entry.label)
+                if hasattr(entry, "dist"):
+                    np.broadcast_shapes(*(survey.lengths(x, "") for x in entry.dist._batch_shapes().values()))
+            except ValueError:
+                continue
+            own_nodes = ordered_nodes(entry.inputs, registry.by_variable)
+            for description in survey.missing_codes(own_nodes):
+                warn(f"{entry.label}: {description}. {MISSING_CODE_ADVICE}")
+            check_inputs(registry, entry)
+        if isinstance(entry, Observed) and among([entry.data], changed):
+            _check_new_observations(registry, entry)
+
+
+def _check_new_observations(registry: Registry, entry: Observed) -> None:
+    try:
+        values, shape = registry.observations(entry), registry.shape(entry)
+    except ValueError:
+        return
+    # For predictions, people fill the response with zeros or NaN. Fitting to such a filler is refused later.
+    if values.shape != shape or len(np.unique(values)) <= 1:
+        return
+    checks.check_observations(registry.survey, entry.dist, values, entry.label)
+    if (missing := checks.missing_events(entry.dist, values, entry.label)).any():
+        warn(
+            f"{entry.label} has no observation at {describe_rows(missing)}: those are left out of the likelihood",
+            ImputationWarning,
+        )

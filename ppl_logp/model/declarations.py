@@ -1,0 +1,50 @@
+"""The calls that add to the open model, other than distributions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.model.core import Model, modelcontext
+from ppl_logp.model.data import labels_of, replace_data
+
+__all__ = ["Data", "Deterministic", "Potential", "set_data"]
+
+
+def Data(
+    name: str,
+    value: Any,
+    *,
+    dims: Any = None,
+    coords: Mapping[str, Any] | None = None,
+    infer_dims_and_coords: bool = False,
+    model: Model | None = None,
+) -> TensorVariable:
+    """An array that `set_data` can replace, with one of another length too.
+
+    `coords` adds labels to the model. `infer_dims_and_coords` takes them from a pandas or xarray value.
+    """
+    if infer_dims_and_coords:
+        dims, inferred = labels_of(value, dims)
+        coords = {**inferred, **(coords or {})}
+    return modelcontext(model, f"Data {name!r}").add_data(name, value, dims, coords)
+
+
+def Deterministic(name: str, var: Any, model: Model | None = None, dims: Any = None) -> TensorVariable:
+    """Record the value of an expression in every draw."""
+    return modelcontext(model, f"Deterministic {name!r}").add_deterministic(name, var, dims)
+
+
+def Potential(name: str, var: Any, model: Model | None = None, dims: Any = None) -> TensorVariable:
+    """Add the sum of an expression to the log density. Prior and predictive draws take no account of it."""
+    return modelcontext(model, f"Potential {name!r}").add_potential(name, var, dims)
+
+
+def set_data(
+    new_data: Mapping[str, Any], model: Model | None = None, *, coords: Mapping[str, Any] | None = None
+) -> None:
+    """Replace the values of some Data, and the labels in `coords`. A call that is refused changes nothing."""
+    model = modelcontext(model, "set_data")
+    if isinstance(new_data, Mapping):
+        new_data = {model[key] if key in model else key: value for key, value in new_data.items()}
+    replace_data(model.registry, new_data, {} if coords is None else coords)

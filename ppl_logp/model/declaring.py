@@ -1,0 +1,251 @@
+"""Turning a declaration into entries. The model changes only after every check has passed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Constant, Variable
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.type import TensorType
+
+from ppl_logp.distributions import Distribution
+from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.distributions.inputs import as_tensor
+from ppl_logp.distributions.shapes import Shape, shape_of, static_shape
+from ppl_logp.distributions.transforms import Transform
+from ppl_logp.messages import ImputationWarning, suggest, warn
+from ppl_logp.model import checks
+from ppl_logp.model.dimensions import Dimension, Dims, read_dims
+from ppl_logp.model.entries import Completed, Entry, Free, Imputed, Observed, Random, Seen
+from ppl_logp.model.registry import Registry
+from ppl_logp.model.start import read_initval
+from ppl_logp.model.validation import MISSING_CODE_ADVICE, check_inputs
+from ppl_logp.model.variable import new_random_variable
+from ppl_logp.names import result_name
+
+__all__ = ["Draft", "declare_expression", "declare_random", "declaring"]
+
+Lengths = tuple[int, ...]
+
+
+@dataclass
+class Draft:
+    """What a declaration will add."""
+
+    registry: Registry
+    label: str
+    dims: Dims
+    entries: list[Entry] = field(default_factory=list)
+    dimensions: dict[str, Dimension] = field(default_factory=dict)
+    warnings: list[tuple[str, type[Warning]]] = field(default_factory=list)
+
+    def lengths(self, shape: Shape) -> Lengths:
+        return self.registry.survey.lengths(shape, self.label)
+
+    def fit_dims(self, shape: Lengths) -> None:
+        """Check `shape` against the dims, and take from it the length of each that the model lacks."""
+        known = self.registry.dimensions | self.dimensions
+        checks.check_against_dims(self.label, shape, self.dims, known)
+        for name, length in zip(self.dims, shape, strict=False):
+            if name is not None and name not in known:
+                self.dimensions[name] = Dimension.of(name, length)
+
+
+@contextmanager
+def declaring(
+    registry: Registry, name: str, label: str, dims: Any, inputs: Sequence[Variable] = ()
+) -> Iterator[Draft]:
+    """A draft that the model takes in if the block ends without an error."""
+    registry.check_new_names([name])
+    draft = Draft(registry, label, read_dims(dims, label))
+    survey = registry.survey
+    for x in inputs:
+        as_tensor(x, label)  # Gives the expression its own copies of the user's arrays.
+    nodes = survey.visit(inputs, label)
+    try:
+        survey.shapes(inputs, label)
+        yield draft
+        names = [entry.name for entry in draft.entries]
+        names += [entry.value.name for entry in draft.entries if isinstance(entry, Free)]
+        registry.check_new_names(names, draft.dimensions)
+        for description in survey.missing_codes(nodes):
+            warn(f"{label}: {description}. {MISSING_CODE_ADVICE}")
+        if result_name(name) != name:
+            warn(f"{label} is called {result_name(name)!r} in results, where a slash would mean a group")
+        for message, category in draft.warnings:
+            warn(message, category)
+    except BaseException:
+        survey.forget(nodes)
+        raise
+    registry.add(draft.entries, draft.dimensions)
+
+
+def declare_expression(registry: Registry, kind: type[Entry], name: str, value: Any, dims: Any) -> Entry:
+    """Add a Deterministic or a Potential."""
+    label = f"{kind.__name__.removesuffix('Entry')} {name!r}"
+    tensor = as_tensor(value, label)
+    with declaring(registry, name, label, dims, [tensor]) as draft:
+        # A node of its own, so that the name never lands on a tensor that has another.
+        entry = kind(name=name, variable=pt.identity(tensor), dims=draft.dims)
+        entry.variable.name = name
+        if draft.dims:
+            draft.fit_dims(registry.shape(entry))
+        check_inputs(registry, entry)
+        draft.entries.append(entry)
+    return entry
+
+
+def declare_random(
+    registry: Registry,
+    name: str,
+    dist: Distribution,
+    observed: Any,
+    dims: Any,
+    initval: Any,
+    transform: Transform | None,
+) -> TensorVariable:
+    label = f"{dist.name} {name!r}"
+    with declaring(registry, name, label, dims, dist.inputs) as draft:
+        if observed is None:
+            _add_free(draft, name, dist, transform, initval)
+        elif initval is not None:
+            raise ValueError(f"{label} is observed, so it cannot take an initval")
+        else:
+            _add_observed(draft, name, dist, transform, as_tensor(observed, f"the observations of {label}"))
+        check_inputs(registry, draft.entries[0])
+    return registry.entries[name].variable
+
+
+def _value_for(variable: TensorVariable, transform: Transform | None, shape: Shape) -> TensorVariable:
+    if transform is None:
+        return variable
+    return TensorType("float64", static_shape(shape))(f"{variable.name}_{transform.name}__")
+
+
+def _shape_from_dims(draft: Draft, dist: Distribution) -> Shape:
+    dims, known = draft.dims, draft.registry.dimensions
+    implied = () if dist.needs_shape else dist.shape
+    if len(implied) > len(dims):
+        raise ValueError(
+            f"{draft.label} has parameters of shape {draft.lengths(implied)}, "
+            f"but dims={dims} names only {len(dims)} axes"
+        )
+    shape = []
+    for name, length in zip(dims, (None,) * (len(dims) - len(implied)) + implied, strict=True):
+        if name is not None and name not in known:
+            raise ValueError(
+                f"{draft.label} has the dimension {name!r}, which is not in the model's coords"
+                f"{suggest(name, known)}"
+            )
+        if name is None and length is None:
+            raise ValueError(f"{draft.label} has an unnamed axis in dims={dims}, so it needs shape=")
+        shape.append(length if name is None else known[name].length)
+    if implied:
+        checks.check_fits(draft.label, draft.lengths(implied), draft.lengths(tuple(shape)), f"dims={dims}")
+    return tuple(shape)
+
+
+def _add_free(draft: Draft, name: str, dist: Distribution, transform: Transform | None, initval: Any) -> None:
+    if draft.dims and dist.requested_shape is None:
+        dist = dist.expand(_shape_from_dims(draft, dist))
+    elif dist.needs_shape:
+        raise ValueError(f"{draft.label} needs a length: pass shape= or dims=")
+    shape = dist.shape
+    lengths = draft.lengths(shape)
+    draft.fit_dims(lengths)
+    if transform is not None and transform.ndim_supp > len(shape):
+        raise ValueError(
+            f"{draft.label} has shape {lengths}, too few axes for the {transform.name} transform"
+        )
+    variable = new_random_variable(name, dist, shape)
+    value = _value_for(variable, transform, transform.unconstrained_shape(shape) if transform else shape)
+    initval = read_initval(initval, lengths, draft.label)
+    draft.entries.append(
+        Free(
+            name=name,
+            variable=variable,
+            dims=draft.dims,
+            dist=dist,
+            shape=shape,
+            transform=transform,
+            value=value,
+            initval=initval,
+        )
+    )
+
+
+def _shape_of_predictions(draft: Draft, dist: Distribution, data: TensorVariable, lengths: Lengths) -> Shape:
+    """Each axis follows the parameters where they span it, else its dimension, else the observations."""
+    if dist.requested_shape is not None:
+        if (requested := draft.lengths(dist.shape)) != lengths:
+            raise ValueError(
+                f"{draft.label} has shape {requested}, but its observations have shape {lengths}"
+            )
+        return dist.shape
+    implied = () if dist.needs_shape else dist.shape
+    present = draft.lengths(implied)
+    checks.check_fits(draft.label, present, lengths, "the observations")
+    shape = list(shape_of(data))
+    for axis, name in enumerate(draft.dims):
+        if name is not None:
+            shape[axis] = (draft.registry.dimensions | draft.dimensions)[name].length
+    for axis in range(-len(implied), 0):
+        if isinstance(implied[axis], Variable) and present[axis] == lengths[axis]:
+            is_ambiguous = lengths[axis] == 1
+            follows = implied[axis]
+            shape[axis] = pt.switch(pt.eq(follows, 1), shape[axis], follows) if is_ambiguous else follows
+    return tuple(shape)
+
+
+def _add_observed(
+    draft: Draft, name: str, dist: Distribution, transform: Transform | None, data: TensorVariable
+) -> None:
+    survey, label = draft.registry.survey, draft.label
+    survey.shapes([data], label)
+    if (fixed := survey.fixed_values([data], label)) is None:
+        raise TypeError(
+            f"the observations of {label} depend on a random variable; "
+            "to add such a term, write Potential(name, ppl.logp(distribution, value))"
+        )
+    (values,) = fixed
+    draft.fit_dims(values.shape)
+    shape = _shape_of_predictions(draft, dist, data, values.shape)
+    dist = dist.expand(shape)
+    checks.check_observations(survey, dist, values, label)
+    common: dict[str, Any] = {"name": name, "dims": draft.dims, "dist": dist, "shape": shape, "data": data}
+    variable = new_random_variable(name, dist, shape)
+    gaps = np.isnan(values)
+    if gaps.any() and isinstance(data, Constant) and not (dist.is_discrete or dist.has_mass_at_lower):
+        _add_parts(draft, Completed(variable=variable, gaps=np.flatnonzero(gaps), **common), transform)
+        return
+    if gaps.any():
+        missing = describe_rows(checks.missing_events(dist, values, label))
+        message = f"{label} has no observation at {missing}: those are left out of the likelihood"
+        draft.warnings.append((message, ImputationWarning))
+    draft.entries.append(Observed(variable=variable, **common))
+
+
+def _add_parts(draft: Draft, whole: Completed, transform: Transform | None) -> None:
+    dist, values = whole.dist, whole.data.data
+    where = describe_rows(np.isnan(values))
+    if transform is not None and (transform.ndim_supp or dist.event_ndim):
+        raise ValueError(f"{draft.label} has no observation at {where}, and is too constrained to impute")
+
+    def part(suffix: str, length: int) -> dict[str, Any]:
+        name = f"{whole.name}_{suffix}"
+        variable = new_random_variable(name, dist, (length,))
+        return {"name": name, "variable": variable, "dist": dist, "shape": (length,), "whole": whole}
+
+    unknown = part("unobserved", len(whole.gaps))
+    value = _value_for(unknown["variable"], transform, unknown["shape"])
+    rows = np.flatnonzero(~np.isnan(values))
+    parts: list[Random] = [
+        Imputed(transform=transform, value=value, **unknown),
+        Seen(data=pt.constant(values.ravel()[rows]), rows=rows, **part("observed", len(rows))),
+    ]
+    draft.entries += [whole, *parts]
+    message = f"{draft.label} has no observation at {where}: those are imputed, as {unknown['name']!r}"
+    draft.warnings.append((message, ImputationWarning))

@@ -1,0 +1,172 @@
+"""The named things in a model, and the log density that each contributes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions import Distribution
+from ppl_logp.distributions.shapes import Shape
+from ppl_logp.distributions.transforms import Transform
+from ppl_logp.model.dimensions import Dims
+
+__all__ = [
+    "Completed",
+    "DataEntry",
+    "DeterministicEntry",
+    "Entry",
+    "Free",
+    "Imputed",
+    "Observed",
+    "PotentialEntry",
+    "Random",
+    "Seen",
+]
+
+
+@dataclass(eq=False, kw_only=True)
+class Entry:
+    """`variable` is the tensor that the user holds. `dims` is empty, or has an item for each axis."""
+
+    name: str
+    variable: TensorVariable
+    dims: Dims = ()
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__.removesuffix("Entry")
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} {self.name!r}"
+
+    @property
+    def inputs(self) -> list[TensorVariable]:
+        """The expressions that define it."""
+        return [] if self.variable.owner is None else list(self.variable.owner.inputs)
+
+
+class DataEntry(Entry):
+    """An array that can be replaced."""
+
+
+class DeterministicEntry(Entry):
+    """An expression that is recorded in every draw."""
+
+
+class PotentialEntry(Entry):
+    """An expression that is added to the log density."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Random(Entry):
+    """A random variable. Its tensor is a root, which each use of the model binds in its own way."""
+
+    dist: Distribution
+    shape: Shape
+
+    @property
+    def kind(self) -> str:
+        return self.dist.name
+
+    @property
+    def inputs(self) -> list[TensorVariable]:
+        return self.dist.inputs
+
+
+@dataclass(eq=False, kw_only=True)
+class Free(Random):
+    """An unknown. `value` is its unconstrained form, which is `variable` itself if it has no transform."""
+
+    transform: Transform | None
+    value: TensorVariable
+    initval: Any = None
+
+    def constrained(self) -> TensorVariable:
+        return self.value if self.transform is None else self.transform.backward(self.value)
+
+    def unconstrain(self, point: TensorVariable) -> TensorVariable:
+        return point if self.transform is None else self.transform.forward(point)
+
+    def support_point(self) -> TensorVariable:
+        return self.dist.support_point()
+
+    def factor(self, jacobian: bool) -> TensorVariable:
+        return self.dist.transformed_logp(self.value, self.transform, jacobian=jacobian)
+
+
+@dataclass(eq=False, kw_only=True)
+class Observed(Random):
+    """A variable whose value is `data`. `shape` is that of a prediction, which may follow new predictors."""
+
+    data: TensorVariable
+
+    def factor(self, rows: np.ndarray | None) -> TensorVariable:
+        """The log likelihood of all events, or of those at the flat positions `rows`."""
+        density = self.dist.logp(self.data)
+        return density if rows is None else density.ravel()[rows]
+
+
+@dataclass(eq=False, kw_only=True)
+class Completed(Random):
+    """Continuous observations with gaps. It has no factor of its own: its two parts have them."""
+
+    data: TensorVariable
+    #: The gaps' flat positions.
+    gaps: np.ndarray
+
+    def filled(self, values: TensorVariable, around: TensorVariable | None = None) -> TensorVariable:
+        """The data, or `around`, with `values` in the gaps."""
+        whole = (self.data if around is None else around).ravel()[self.gaps].set(values)
+        return whole if self.data.ndim == 1 else whole.reshape(self.data.type.shape)
+
+
+@dataclass(eq=False, kw_only=True)
+class Seen(Observed):
+    """The part of `whole` that was observed, as a vector."""
+
+    whole: Completed
+    rows: np.ndarray
+
+    def factor(self, rows: np.ndarray | None) -> TensorVariable:
+        if self.dist.event_ndim:  # A joint density does not split by element, so this part takes it all.
+            return self.dist.logp(self.whole.variable)
+        return self.dist.logp(self.whole.data).ravel()[self.rows]
+
+
+@dataclass(eq=False, kw_only=True)
+class Imputed(Free):
+    """The gaps in `whole`, as a vector. Its transform works on the whole array, as its bounds do."""
+
+    whole: Completed
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.whole.gaps
+
+    def _spread(self) -> TensorVariable:
+        return self.whole.filled(self.value, around=pt.constant(np.zeros(self.whole.data.type.shape)))
+
+    def constrained(self) -> TensorVariable:
+        if self.transform is None:
+            return self.value
+        return self.transform.backward(self._spread()).ravel()[self.rows]
+
+    def unconstrain(self, point: TensorVariable) -> TensorVariable:
+        if self.transform is None:
+            return point
+        return self.transform.forward(self.whole.filled(point)).ravel()[self.rows]
+
+    def support_point(self) -> TensorVariable:
+        return self.dist.support_point().ravel()[self.rows]
+
+    def factor(self, jacobian: bool) -> TensorVariable:
+        if self.dist.event_ndim:
+            return pt.zeros_like(self.value)
+        return self.dist.transformed_logp(self._spread(), self.transform, jacobian=jacobian).ravel()[
+            self.rows
+        ]

@@ -1,0 +1,61 @@
+"""Walking and rebuilding PyTensor graphs, without recursion."""
+
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from ppl_logp.compiler.reference import evaluate, ordered_nodes
+
+__all__ = ["among", "conjuncts", "evaluate_at", "frontier", "substitute"]
+
+
+def frontier(outputs: Iterable[Variable], stop: Callable[[Variable], bool]) -> Iterator[Variable]:
+    """The nearest variables behind `outputs`, themselves included, that are roots or satisfy `stop`."""
+    pending = list(dict.fromkeys(outputs))[::-1]
+    seen = set(pending)
+    while pending:
+        variable = pending.pop()
+        if variable.owner is None or stop(variable):
+            yield variable
+            continue
+        for x in reversed(variable.owner.inputs):
+            if x not in seen:
+                seen.add(x)
+                pending.append(x)
+
+
+def substitute(outputs: Sequence[Variable], twins: dict[Variable, Variable]) -> list[Variable]:
+    """`outputs` with each key of `twins` replaced by its value. `twins` keeps the work for later calls."""
+    for node in ordered_nodes(outputs, twins):
+        inputs = [twins.get(x, x) for x in node.inputs]
+        changed = any(new is not old for new, old in zip(inputs, node.inputs, strict=True))
+        results = node.clone_with_new_inputs(inputs).outputs if changed else node.outputs
+        for old, new in zip(node.outputs, results, strict=True):
+            if new is not old:
+                new.name, new.tag.trace = old.name, getattr(old.tag, "trace", [])
+            twins.setdefault(old, new)
+    return [twins.get(x, x) for x in outputs]
+
+
+def among(outputs: Iterable[Variable], known: Container[Variable]) -> list[Variable]:
+    """The members of `known` that `outputs` read directly."""
+    return [x for x in frontier(outputs, known.__contains__) if x in known]
+
+
+def evaluate_at(outputs: Sequence[Variable], values: Mapping[Variable, Any]) -> list[np.ndarray]:
+    """Evaluate once, uncompiled. `values` may hold variables that `outputs` do not need."""
+    return evaluate(outputs, {x: values[x] for x in among(outputs, values)})
+
+
+def conjuncts(condition: Any) -> list[Variable]:
+    """The tests that a condition joins with `&`. Plain True has none."""
+    found, pending = [], [condition] if isinstance(condition, Variable) else []
+    while pending:
+        test = pending.pop()
+        if type(getattr(getattr(test.owner, "op", None), "scalar_op", None)).__name__ == "AND":
+            pending += test.owner.inputs
+        else:
+            found.append(test)
+    return found

@@ -1,0 +1,148 @@
+"""A model's contents, and everything worked out from them that holds until they change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from ppl_logp.compiler.reference import evaluate
+from ppl_logp.messages import suggest
+from ppl_logp.model.dimensions import SAMPLE_DIMS, Dimension
+from ppl_logp.model.entries import Completed, DataEntry, Entry, Free, Imputed, Observed, Random
+from ppl_logp.model.graphs import among, substitute
+from ppl_logp.model.survey import Survey
+
+__all__ = ["Registry"]
+
+T = TypeVar("T")
+E = TypeVar("E", bound=Entry)
+
+
+class Registry:
+    """The entries and dimensions of a model. A model nested in another shares its parent's."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.dimensions: dict[str, Dimension] = {}
+        self.by_variable: dict[Variable, Entry] = {}
+        self.by_value_name: dict[str, Free] = {}
+        #: Whether any data have changed since the declarations checked them.
+        self.has_new_data = False
+        self._survey = Survey()
+        self._cache: dict[Hashable, Any] = {}
+
+    # ---- contents
+
+    def of_kind(self, kind: type[E]) -> list[E]:
+        return [entry for entry in self.entries.values() if isinstance(entry, kind)]
+
+    def find(self, key: Any, argument: str) -> Entry:
+        """The entry for a name or a variable that the user gave in `argument`."""
+        if isinstance(key, Variable):
+            if key not in self.by_variable:
+                raise ValueError(f"{argument} holds {key}, which is not a variable of this model")
+            return self.by_variable[key]
+        if not isinstance(key, str) or key not in self.entries:
+            raise ValueError(
+                f"{argument} names {key!r}, which is not in the model{suggest(key, self.entries)}"
+            )
+        return self.entries[key]
+
+    def select(self, keys: Any, argument: str) -> list[Entry]:
+        """The entries for one key or several, without repeats."""
+        keys = keys if np.iterable(keys) and not isinstance(keys, str | Variable) else [keys]
+        return list(dict.fromkeys(self.find(key, argument) for key in keys))
+
+    def parents(self, entry: Entry) -> list[Entry]:
+        """The entries that `entry` reads directly."""
+        return [self.by_variable[x] for x in among(entry.inputs, self.by_variable)]
+
+    def check_new_names(self, names: Iterable[str], dimensions: Iterable[str] = ()) -> None:
+        dimensions = set(dimensions)
+        for name in names:
+            if name in self.entries or name in self.by_value_name:
+                raise ValueError(f"the model already has a variable named {name!r}")
+            if name in self.dimensions or name in dimensions or name in SAMPLE_DIMS:
+                raise ValueError(f"{name!r} names a dimension, so it cannot name a variable as well")
+        for name in dimensions & self.entries.keys():
+            raise ValueError(f"{name!r} names a variable, so it cannot name a dimension as well")
+
+    def add(self, entries: Sequence[Entry], dimensions: dict[str, Dimension]) -> None:
+        """Take in what a declaration made, once nothing can refuse it any more."""
+        survey = self.survey
+        self.dimensions.update(dimensions)
+        for entry in entries:
+            self.entries[entry.name] = self.by_variable[entry.variable] = entry
+            if isinstance(entry, Free):
+                self.by_value_name[entry.value.name] = entry
+            _introduce(survey, entry)
+        self._cache.clear()
+
+    # ---- what follows from them
+
+    def forget(self) -> None:
+        """Drop everything that was worked out from the data."""
+        self._cache.clear()
+        self._survey, self.has_new_data = Survey(), True
+        for entry in self.entries.values():
+            _introduce(self._survey, entry)
+
+    @property
+    def survey(self) -> Survey:
+        if not self._survey.is_current():
+            self.forget()
+        return self._survey
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """`build()`, reused until a declaration or new data."""
+        if not self._survey.is_current():
+            self.forget()
+        if key not in self._cache:
+            self._cache[key] = build()
+        return self._cache[key]
+
+    def shape(self, entry: Entry) -> tuple[int, ...]:
+        return self.survey.shapes([entry.variable], entry.label)[0]
+
+    def observations(self, entry: Observed | Completed) -> np.ndarray:
+        return self.cached(("observations", entry), lambda: evaluate([entry.data])[0])
+
+    def in_values(self, outputs: Sequence[Variable]) -> list[Variable]:
+        """`outputs` in terms of the unconstrained variables and the observations."""
+        return substitute(outputs, self.cached("in values", lambda: self.bindings(constrained=False)))
+
+    def bindings(self, constrained: bool) -> dict[Variable, Variable]:
+        """What stands for each observed variable and, unless they stay `constrained`, for the free ones."""
+        twins: dict[Variable, Variable] = {}
+
+        def bind(entry: Entry, value: Variable) -> None:
+            if value is not entry.variable:
+                (value,) = substitute([value], twins)
+                value = value if value.dtype == entry.variable.dtype else value.astype(entry.variable.dtype)
+                if value.owner is not None and value.name is None:
+                    value.name = entry.name
+                twins[entry.variable] = entry.variable.type.filter_variable(value)
+
+        for entry in self.entries.values():
+            if isinstance(entry, Observed):
+                bind(entry, entry.data)
+            elif isinstance(entry, Free) and not constrained:
+                bind(entry, entry.constrained())
+            if isinstance(entry, Imputed):
+                bind(entry.whole, entry.whole.filled(entry.variable))
+        return twins
+
+
+def _introduce(survey: Survey, entry: Entry) -> None:
+    if isinstance(entry, DataEntry):
+        survey.add_data(entry.variable)
+    elif isinstance(entry, Random):
+        shape: tuple[int, ...] | Exception
+        try:
+            shape = survey.lengths(entry.shape, entry.label)
+        except (ValueError, IndexError) as error:
+            shape = error  # Data may disagree between two calls of set_data; only using it raises.
+        survey.add_random(entry.variable, shape)

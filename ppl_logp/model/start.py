@@ -1,0 +1,137 @@
+"""Points: a model's starting values, and the flat vector that samplers move in."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Constant, Variable
+
+from ppl_logp.distributions.arrays import as_array, describe_rows
+from ppl_logp.distributions.inputs import as_tensor
+from ppl_logp.distributions.shapes import fits_into
+from ppl_logp.messages import suggest
+from ppl_logp.model.entries import Free, Imputed
+from ppl_logp.model.graphs import evaluate_at
+from ppl_logp.model.registry import Registry
+
+__all__ = [
+    "flatten",
+    "read_initval",
+    "read_initvals",
+    "read_point",
+    "start_values",
+    "unflatten",
+    "value_shapes",
+]
+
+Values = dict[Variable, np.ndarray]
+_STRATEGIES = ("support_point", "prior")
+
+
+def value_shapes(registry: Registry) -> dict[Free, tuple[int, ...]]:
+    """The unconstrained shape of each free variable, in order of declaration."""
+
+    def shape(entry: Free) -> tuple[int, ...]:
+        lengths = registry.shape(entry)
+        return lengths if entry.transform is None else entry.transform.unconstrained_shape(lengths)
+
+    return registry.cached("value shapes", lambda: {x: shape(x) for x in registry.of_kind(Free)})
+
+
+def flatten(values: Values) -> np.ndarray:
+    return np.concatenate([np.zeros(0), *(np.ravel(value) for value in values.values())])
+
+
+def unflatten(registry: Registry, q: np.ndarray) -> Values:
+    """Views of the last axis of `q`, one for each unconstrained variable."""
+    values, start = {}, 0
+    for entry, shape in value_shapes(registry).items():
+        size = math.prod(shape)
+        values[entry.value] = q[..., start : start + size].reshape(q.shape[:-1] + shape)
+        start += size
+    return values
+
+
+def read_point(registry: Registry, point: Mapping[str, Any]) -> Values:
+    """The unconstrained values in a user's point. Other keys are allowed, as results hold many."""
+    if not isinstance(point, Mapping):
+        raise TypeError(f"a point is a dict, as model.initial_point() gives, not {type(point).__name__}")
+    values = {}
+    for entry, shape in value_shapes(registry).items():
+        key = entry.value.name
+        if key not in point:
+            hint = f", the unconstrained form of {entry.name!r}" if entry.transform else ""
+            raise ValueError(f"the point has no value for {key!r}{hint}")
+        value = as_array(point[key], f"The point's {key!r}")
+        if value.shape != shape:
+            raise ValueError(f"the point's {key!r} has shape {value.shape}, but must have shape {shape}")
+        values[entry.value] = value
+    return values
+
+
+def read_initval(initval: Any, shape: tuple[int, ...], label: str) -> Any:
+    """None, the name of a strategy, or a tensor that broadcasts to `shape`."""
+    if initval is None or isinstance(initval, str):
+        if initval not in (None, *_STRATEGIES):
+            raise ValueError(f"the initval of {label} is {initval!r}{suggest(initval, _STRATEGIES)}")
+        return initval
+    tensor = as_tensor(initval, f"the initval of {label}")
+    if not fits_into(tensor.type.shape, shape):
+        raise ValueError(f"the initval of {label} has shape {tensor.type.shape}, which does not fit {shape}")
+    if isinstance(tensor, Constant) and not (finite := np.isfinite(tensor.data)).all():
+        raise ValueError(f"the initval of {label} is not finite at {describe_rows(~finite, tensor.data)}")
+    return tensor
+
+
+def read_initvals(registry: Registry, initvals: Any) -> dict[Variable, Any]:
+    """A user's starting values, each under its variable's constrained or unconstrained tensor."""
+    if not isinstance(initvals, Mapping):
+        raise TypeError(f"initvals must be a dict from variables' names to values, not {initvals!r}")
+    found = {}
+    for key, value in initvals.items():
+        name = key.name if isinstance(key, Variable) else key
+        if name in registry.by_value_name and name not in registry.entries:
+            free = registry.by_value_name[name]
+            found[free.value] = read_initval(value, value_shapes(registry)[free], repr(name))
+        elif isinstance(entry := registry.find(key, "initvals"), Free):
+            found[entry.variable] = read_initval(value, registry.shape(entry), entry.label)
+        elif not registry.parents(entry) or hasattr(entry, "data"):
+            raise ValueError(f"initvals names {entry.label}, which is not a free variable")
+        # What remains is computed from the free variables; find_MAP's result holds such values too.
+    return found
+
+
+def start_values(
+    registry: Registry, overrides: Mapping[Variable, Any] | None = None, random_seed: Any = None
+) -> Values:
+    """The unconstrained starting value of every free variable. Each follows from those before it."""
+    overrides = overrides or {}
+    rng = np.random.default_rng(random_seed)
+    values: Values = {}
+
+    def compute(expression: Variable) -> np.ndarray:
+        return evaluate_at(registry.in_values([expression]), values)[0]
+
+    for entry, shape in value_shapes(registry).items():
+        if isinstance(given := overrides.get(entry.value), Variable):
+            values[entry.value] = np.broadcast_to(compute(given), shape).astype(entry.value.dtype)
+            continue
+        choice = overrides.get(entry.variable, given or entry.initval)
+        if isinstance(choice, Variable):
+            point = compute(choice)
+        elif choice == "prior":
+            whole = registry.shape(entry.whole if isinstance(entry, Imputed) else entry)
+            point = entry.dist.random(rng, [compute(x)[None] for x in entry.inputs], (1, *whole))[0]
+            point = point.ravel()[entry.rows] if isinstance(entry, Imputed) else point
+        else:
+            point = compute(entry.support_point())
+        value = point = np.broadcast_to(point, registry.shape(entry)).astype(entry.variable.dtype)
+        if entry.transform is not None:
+            value = np.broadcast_to(compute(entry.unconstrain(pt.constant(point))), shape).copy()
+        if isinstance(choice, Variable) and not (finite := np.isfinite(value)).all():
+            where = describe_rows(~finite, point if point.shape == shape else None)
+            raise ValueError(f"the initval of {entry.label} is not strictly inside its support at {where}")
+        values[entry.value] = value
+    return values

@@ -1,0 +1,193 @@
+"""What can be known of a model's expressions before sampling: their sources, shapes and fixed values."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Apply, Constant, Variable
+
+from ppl_logp import compiler
+from ppl_logp.compiler.reference import evaluate, ordered_nodes
+from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.distributions.shapes import Shape
+from ppl_logp.model.graphs import among, frontier
+
+__all__ = ["Survey"]
+
+Lengths = tuple[int, ...]
+
+
+class _Facts(NamedTuple):
+    """What holds for a variable or for anything behind it."""
+
+    is_random: bool = False
+    #: Only lowering can vouch for its shape: a length is not static, or an array indexes it.
+    is_unchecked: bool = False
+    has_non_finite_data: bool = False
+
+
+def _is_indexing(node: Apply) -> bool:
+    return "Subtensor" in type(node.op).__name__
+
+
+def _has_open_shape(variable: Variable) -> bool:
+    return None in getattr(variable.type, "shape", ())
+
+
+def _array_of(root: Variable) -> Any:
+    return root.data if isinstance(root, Constant) else root.container.storage[0]
+
+
+def _is_non_finite(array: Any) -> bool:
+    """A lone infinity does not count: it is how one writes a bound or a rejection."""
+    if not isinstance(array, np.ndarray) or array.dtype.kind != "f":
+        return False
+    return not np.isfinite(array).all() if array.ndim else bool(np.isnan(array))
+
+
+class Survey:
+    """Facts about expressions under the present data. Each node is looked at once."""
+
+    def __init__(self) -> None:
+        self._facts: dict[Variable, _Facts] = {}
+        self._shapes: dict[Variable, Lengths] = {}
+        self._shared: dict[SharedVariable, Any] = {}
+        self._own_data: set[Variable] = set()
+        #: The random variables that have no shape under the present data, with the reason.
+        self._failures: dict[Variable, Exception] = {}
+
+    def is_current(self) -> bool:
+        return all(x.container.storage[0] is array for x, array in self._shared.items())
+
+    def add_data(self, variable: SharedVariable) -> None:
+        self._own_data.add(variable)
+        self._facts[variable] = self._root_facts(variable, "")
+
+    def add_random(self, variable: Variable, shape: Lengths | Exception) -> None:
+        self._facts[variable] = _Facts(is_random=True, is_unchecked=_has_open_shape(variable))
+        if isinstance(shape, Exception):
+            self._failures[variable] = shape
+        else:
+            self._shapes[variable] = shape
+
+    def visit(self, outputs: Sequence[Variable], label: str) -> list[Apply]:
+        """Learn the facts of `outputs`, refuse sources from outside the model, and return the new nodes."""
+        facts = self._facts
+        nodes = ordered_nodes(outputs, facts)
+        for x in (*outputs, *(x for node in nodes for x in node.inputs)):
+            if x.owner is None and x not in facts:
+                facts[x] = self._root_facts(x, label)
+        for node in nodes:
+            behind = [facts[x] for x in node.inputs]
+            found = _Facts(
+                any(x.is_random for x in behind),
+                any(x.is_unchecked for x in behind)
+                or _is_indexing(node)
+                or any(map(_has_open_shape, node.outputs)),
+                any(x.has_non_finite_data for x in behind),
+            )
+            facts.update(dict.fromkeys(node.outputs, found))
+        return nodes
+
+    def forget(self, nodes: Sequence[Apply]) -> None:
+        """Undo a visit, so that a declaration that is tried again gets the same warnings."""
+        for node in nodes:
+            for x in node.outputs:
+                self._facts.pop(x, None)
+
+    def _root_facts(self, root: Variable, label: str) -> _Facts:
+        is_named_elsewhere = getattr(root.tag, "is_model_data", False) and root not in self._own_data
+        if is_named_elsewhere or hasattr(root.tag, "distribution"):
+            raise ValueError(
+                f"{label} uses {root.name!r}, which belongs to another model; declare it again in this one"
+            )
+        if not isinstance(root, Constant | SharedVariable):
+            raise ValueError(f"{label} uses the symbolic input {root}, which has no value; make it a Data")
+        if isinstance(root, SharedVariable):
+            self._shared[root] = _array_of(root)
+        return _Facts(False, _has_open_shape(root), _is_non_finite(_array_of(root)))
+
+    def is_random(self, variable: Variable, label: str) -> bool:
+        self.visit([variable], label)
+        return self._facts[variable].is_random
+
+    def non_finite_data(self, variable: Variable) -> list[tuple[Variable, np.ndarray]]:
+        """The arrays behind a visited expression that hold NaN or an infinity."""
+        found = frontier([variable], lambda x: not self._facts[x].has_non_finite_data)
+        return [(x, _array_of(x)) for x in found if self._facts[x].has_non_finite_data]
+
+    def missing_codes(self, nodes: Sequence[Apply]) -> list[str]:
+        """A description of each fixed index array in `nodes` whose lowest value is -1."""
+        found = []
+        for node in filter(_is_indexing, nodes):
+            for index in node.inputs[2 if "Inc" in type(node.op).__name__ else 1 :]:
+                if (
+                    getattr(index, "ndim", 0)
+                    and index.dtype[:3] == "int"
+                    and not self._facts[index].is_random
+                ):
+                    (codes,) = evaluate([index])
+                    if codes.size and codes.min() == -1:
+                        names = [x.name for x in frontier([index], lambda x: bool(x.name)) if x.name]
+                        which = f"the index {names[0]!r}" if names else "an index"
+                        table = f" into {node.inputs[0].name!r}" if node.inputs[0].name else ""
+                        found.append(f"{which}{table} is -1 at {describe_rows(codes == -1)}")
+        return found
+
+    def shapes(self, outputs: Sequence[Variable], label: str) -> list[Lengths]:
+        """The shapes of `outputs`. Lengths that disagree and indices out of range raise, naming `label`."""
+        self.visit(outputs, label)
+        pending = [x for x in outputs if x not in self._shapes and self._facts[x].is_unchecked]
+        if pending:
+            self._infer(pending, label)
+        return [self._shapes.get(x, x.type.shape) for x in outputs]
+
+    def _infer(self, outputs: list[Variable], label: str) -> None:
+        def is_known(x: Variable) -> bool:
+            return x in self._shapes and self._facts[x].is_random
+
+        sources = list(frontier(outputs, is_known))
+        for x in sources:
+            if x in self._failures:
+                raise self._failures[x]
+        try:
+            shapes = compiler.infer_shapes(outputs, {x: self._shapes[x] for x in sources if is_known(x)})
+        except (ValueError, IndexError) as error:
+            kind = IndexError if isinstance(error, IndexError) else ValueError
+            raise kind(f"{label}: {error}{self.describe_data(outputs)}") from None
+        self._shapes.update(zip(outputs, shapes, strict=True))
+
+    def describe_data(self, outputs: Sequence[Variable]) -> str:
+        """The present shapes of the Data behind `outputs`, as the end of a sentence."""
+        shapes = [f"{x.name!r} has shape {_array_of(x).shape}" for x in among(outputs, self._own_data)]
+        return f"; {', '.join(shapes[:6])}" if shapes else ""
+
+    def lengths(self, shape: Shape, label: str) -> Lengths:
+        """The present value of a symbolic shape."""
+        symbolic = [n for n in shape if isinstance(n, Variable)]
+        if not symbolic:
+            return tuple(map(int, shape))
+        self.visit(symbolic, label)
+        values = iter(self.fixed_values(symbolic, label) or ())
+        try:
+            return tuple([int(next(values) if isinstance(n, Variable) else n) for n in shape])
+        except StopIteration:
+            raise ValueError(f"the shape of {label} depends on the value of a random variable") from None
+
+    def fixed_values(self, outputs: Sequence[Variable], label: str) -> list[np.ndarray] | None:
+        """The values of expressions, or None if they need more of a random variable than its shape."""
+
+        def is_shape(x: Variable) -> bool:
+            return x.owner is not None and type(x.owner.op).__name__ in ("Shape", "Shape_i")
+
+        self.visit(outputs, label)
+        random = [x for x in frontier(outputs, is_shape) if self._facts[x].is_random]
+        if not all(map(is_shape, random)):
+            return None
+        shapes = self.shapes([x.owner.inputs[0] for x in random], label)
+        givens = {
+            x: np.array(shape[x.owner.op.i] if x.ndim == 0 else shape, dtype=np.int64)
+            for x, shape in zip(random, shapes, strict=True)
+        }
+        return evaluate(outputs, givens)

@@ -1,0 +1,99 @@
+"""Which checks apply to an entry, at its declaration and again when the data have changed."""
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from ppl_logp.distributions import Distribution
+from ppl_logp.distributions.base import Parameter
+from ppl_logp.model import checks
+from ppl_logp.model.entries import (
+    Completed,
+    DataEntry,
+    Entry,
+    Imputed,
+    Observed,
+    PotentialEntry,
+    Random,
+    Seen,
+)
+from ppl_logp.model.graphs import evaluate_at
+from ppl_logp.model.registry import Registry
+from ppl_logp.model.start import start_values
+
+__all__ = ["MISSING_CODE_ADVICE", "check_inputs", "check_likelihood", "check_shape"]
+
+MISSING_CODE_ADVICE = (
+    "That is pandas's code for a missing label, but as an index it means the last entry. "
+    "Drop those rows, or give them a label of their own."
+)
+
+
+def _unbounded_parameters(dist: Distribution) -> set[Variable]:
+    """The parameters that may be infinite, such as a bound or a logit."""
+    found: set[Variable] = set()
+    for name, value in dist.fields.items():
+        declared = getattr(type(dist), name)
+        if not isinstance(declared, Parameter):
+            found.update(*map(_unbounded_parameters, value if isinstance(value, tuple) else [value]))
+        elif getattr(declared.constraint, "infinite_ok", False):
+            found.add(value)
+    return found
+
+
+def check_inputs(registry: Registry, entry: Entry) -> None:
+    """Refuse data that makes a factor's parameters NaN, infinite or invalid."""
+    if not isinstance(entry, Random | PotentialEntry):
+        return
+    survey, label = registry.survey, entry.label
+
+    def value_at_start(expression: Variable) -> np.ndarray:
+        return evaluate_at(registry.in_values([expression]), start_values(registry))[0]
+
+    def infinity_ok(expression: Variable) -> bool:
+        return not isinstance(entry, Random) or expression in _unbounded_parameters(entry.dist)
+
+    survey.visit(entry.inputs, label)
+    checks.check_finite_data(survey, label, entry.inputs, value_at_start, infinity_ok)
+    if isinstance(entry, Random):
+        checks.check_fixed_parameters(survey, entry.dist, label)
+
+
+def check_shape(registry: Registry, entry: Entry) -> tuple[int, ...]:
+    """The present shape of `entry`, which must agree with its parameters and with its labels."""
+    survey, label = registry.survey, entry.label
+    survey.shapes(entry.inputs, label)
+    shape = registry.shape(entry)
+    if isinstance(entry, Random) and not isinstance(entry, Imputed | Seen):
+        batch = shape[: len(shape) - entry.dist.event_ndim]
+        note = survey.describe_data(entry.inputs)
+        for implied in entry.dist._batch_shapes().values():
+            checks.check_fits(label, survey.lengths(implied, label), batch, "the variable", note)
+    for name, length in zip(entry.dims, shape, strict=False):
+        labels = None if name is None else registry.dimensions[name].labels
+        if labels is not None and len(labels) != length:
+            raise ValueError(
+                f"{label} has shape {shape}, but its dimension {name!r} has {len(labels)} labels; "
+                "give set_data the new labels in coords=, and every Data that lies along them"
+            )
+    return shape
+
+
+def check_likelihood(registry: Registry) -> None:
+    """Refuse data under which the joint density makes no sense."""
+    survey = registry.survey
+    if not registry.has_new_data:
+        return
+    for entry in registry.entries.values():
+        if isinstance(entry, DataEntry):
+            continue
+        shape = check_shape(registry, entry)
+        if isinstance(entry, Observed | Completed):
+            values = registry.observations(entry)
+            if values.shape != shape:
+                raise ValueError(
+                    f"{entry.label} now has shape {shape}, but its observations have shape {values.shape}"
+                    f"{survey.describe_data([*entry.inputs, entry.data])}"
+                )
+            if not isinstance(entry, Seen):
+                checks.check_observations(survey, entry.dist, values, entry.label)
+        check_inputs(registry, entry)
