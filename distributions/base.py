@@ -23,7 +23,7 @@ __all__ = ["Component", "Continuous", "Discrete", "Distribution", "Parameter"]
 
 
 class Distribution:
-    """A family of distributions. `Family("x", ...)` declares a variable; `Family.dist(...)` makes an instance.
+    """A family of distributions. `Family("x", ...)` declares a variable; `Family.dist(...)` an instance.
 
     A subclass declares its `Parameter`s, `Component`s and `support`, assigns them in an `__init__` with
     PyMC's signature, and defines `_logp`, `_support_point` and `_draw` (univariate ones also `_logcdf` and
@@ -100,14 +100,14 @@ class Distribution:
         return variable
 
     def _choose(self, *alternatives: str, **given: Any) -> str:
-        """Assign the arguments that are not None, and return the alternative, such as "mu sigma", that they form."""
+        """Assign the arguments that are not None, and return the alternative that they form: "mu sigma"."""
         chosen = choose_parameters(self.label, alternatives, given)
         for name in chosen.split():
             setattr(self, name, given[name])
         return chosen
 
     def _derive(self, **values: Any) -> None:
-        """Assign fields that follow from the user's arguments. They are checked like those, but not printed."""
+        """Assign fields that follow from the user's arguments. They are checked too, but not printed."""
         for name, value in values.items():
             setattr(self, name, value)
         self._derived |= set(values)
@@ -127,7 +127,7 @@ class Distribution:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """What to print: the user's own parameterisation, as tensors, distributions or tuples of distributions."""
+        """What to print: the user's parameterisation, as tensors, distributions or tuples of those."""
         return {name: value for name, value in self.fields.items() if name not in self._derived}
 
     @property
@@ -137,7 +137,7 @@ class Distribution:
         return found + [tensor for _, part in self._components() for tensor in part.inputs]
 
     def with_inputs(self, values: Sequence[Any]) -> Self:
-        """A copy with `values`, tensors or arrays, in place of `inputs`. The requested shape stays as it is."""
+        """A copy with `values`, tensors or arrays, in place of `inputs`. The requested shape stays."""
         return self._take_inputs(iter(values))
 
     def replace(self, **fields: Any) -> Self:
@@ -148,7 +148,7 @@ class Distribution:
 
     @property
     def location_scale(self) -> tuple[str, str] | None:
-        """The names of the fields for which (x - location) / scale is free of both, if the family has them."""
+        """The names of the two fields, if any, for which (x - location) / scale is free of both."""
         roles = {parameter.role: parameter.name for parameter, _ in self._parameters()}
         return (roles["location"], roles["scale"]) if "location" in roles and "scale" in roles else None
 
@@ -191,7 +191,7 @@ class Distribution:
         return self.support.default_transform()
 
     def _relations(self) -> dict[str, Condition]:
-        """Conditions that tie parameters together, such as {"lower < upper": ...}, on tensors or arrays alike."""
+        """Conditions that tie parameters together, as {"lower < upper": ...}, on tensors or arrays."""
         return {}
 
     def conditions(self) -> dict[str, Condition]:
@@ -238,7 +238,7 @@ class Distribution:
 
     @property
     def needs_shape(self) -> bool:
-        """Whether `event_shape` is unknown until `expand` is called, with the shape of the dims or the data."""
+        """Whether `event_shape` is unknown until `expand` is given the shape of the dims or the data."""
         return False
 
     @property
@@ -256,7 +256,7 @@ class Distribution:
         return len(self.batch_shape) + self.event_ndim
 
     def _batch_shapes(self) -> dict[str, Shape]:
-        """The batch shape that each field implies. A family that uses up axes of a component overrides this."""
+        """The batch shape that each field implies. Override it to use up axes of a component."""
         shapes = {p.name: shape_of(value)[: value.ndim - p.ndim] for p, value in self._parameters()}
         return shapes | {
             f"{name}[{i}]": part.batch_shape for i, (name, part) in enumerate(self._components())
@@ -290,7 +290,10 @@ class Distribution:
     def logp(self, value: Any, *, check_support: bool = True) -> TensorVariable:
         """The log density, one number for each event; -inf outside the support or at invalid parameters."""
         value = as_float(value, f"the value for {self.label}")
-        return self._guard(self._logp(value), self.in_support(value) if check_support else True)
+        if not check_support:
+            return self._guard(self._logp(value))
+        is_finite = True if self.event_ndim else ~pt.isinf(value)
+        return self._guard(self._logp(value), self.in_support(value), is_finite)
 
     def in_support(self, value: TensorVariable) -> Condition:
         """Which events lie in the support: a boolean tensor, or plain True if all do."""
@@ -301,12 +304,12 @@ class Distribution:
     def transformed_logp(
         self, unconstrained: TensorVariable, transform: Transform | None, *, jacobian: bool = True
     ) -> TensorVariable:
-        """The log density of a free variable, given its unconstrained value, which has the variable's batch shape.
+        """The log density of a free variable, with its batch shape, given its unconstrained value.
 
-        The support check is left out where the transform guarantees it: exp(-800) rounds to zero, but is inside.
+        The support is not checked where the transform guarantees it: exp(-800) rounds to zero, but is inside.
         """
         if transform is None:
-            return self.logp(unconstrained)
+            return self.logp(unconstrained, check_support=self.in_support(unconstrained) is not True)
         default = self.default_transform()
         inside = default is not None and transform.starts_with(default)
         density = self.logp(transform.backward(unconstrained), check_support=not inside)
@@ -365,7 +368,7 @@ class Distribution:
         return self.with_inputs([np.asarray(value) for value in values]).draw(rng, shape)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        """`random` for a distribution whose inputs are those arrays already; a family calls it on its components."""
+        """`random` where the inputs are those arrays already. A family calls it on its components."""
         aligned = self._align(len(shape) - self.event_ndim)
         batch = shape[: len(shape) - self.event_ndim]
         for parameter, value in aligned._parameters():
@@ -417,3 +420,10 @@ class Discrete(Distribution):
                 "beyond what a 64-bit count holds; narrow the priors behind it"
             )
         return rng.poisson(mean, shape)
+
+    def _as_counts(self, draws: np.ndarray) -> np.ndarray:
+        if not np.all(draws < 9e18):
+            raise ValueError(
+                f"cannot draw from {self.label}: some draws are beyond what a 64-bit count holds"
+            )
+        return draws

@@ -1,16 +1,22 @@
-"""Reading the value of an expression that is fixed at declaration."""
+"""What can be read from an expression at declaration: its value, its size, or the function that made it."""
+
+import math
+from typing import Any
 
 import numpy as np
+import pytensor.scalar as ps
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Alloc, Join, MakeVector
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.special import Softmax
 from pytensor.tensor.subtensor import Subtensor
 
-__all__ = ["constant_value"]
+__all__ = ["argument_of", "constant_value", "known_size", "softmax_behind"]
 
 _CHEAP_OPS = (Alloc, CAReduce, DimShuffle, Elemwise, Join, MakeVector, Subtensor)
-# Enough for any change of parameterisation, and it keeps a declaration's cost independent of the model's size.
+# Enough for any change of parameterisation, while a declaration's cost stays independent of the model's size.
 _MOST_NODES = 24
 
 
@@ -36,3 +42,37 @@ def constant_value(tensor: TensorVariable) -> np.ndarray | None:
             )
             values.update(zip(node.outputs, (cell[0] for cell in storage), strict=True))
     return np.asarray(values[tensor] if nodes else tensor.data)
+
+
+def known_size(tensor: TensorVariable) -> int:
+    """A lower bound on the number of elements, from fixed lengths or from the data behind the tensor."""
+    while (
+        tensor.owner is not None and isinstance(tensor.owner.op, Elemwise) and len(tensor.owner.inputs) == 1
+    ):
+        tensor = tensor.owner.inputs[0]
+    if isinstance(tensor, SharedVariable):
+        return tensor.get_value(borrow=True).size
+    return math.prod(n or 1 for n in tensor.type.shape)
+
+
+def argument_of(tensor: TensorVariable, scalar_op: Any) -> TensorVariable | None:
+    """x, if `tensor` is f(x) or a named copy of it, where f is an instance of `scalar_op`."""
+    node = _origin(tensor).owner
+    if node is None or not isinstance(node.op, Elemwise) or not isinstance(node.op.scalar_op, scalar_op):
+        return None
+    return node.inputs[0] if node.inputs[0].dtype == "float64" else None
+
+
+def softmax_behind(p: TensorVariable) -> TensorVariable | None:
+    """x, if `p` is the softmax of x along the last axis, or a named copy of it."""
+    node = _origin(p).owner
+    if node is None or not isinstance(node.op, Softmax) or node.inputs[0].dtype != "float64":
+        return None
+    axes = range(p.ndim) if node.op.axis is None else np.atleast_1d(node.op.axis)
+    return node.inputs[0] if [axis % p.ndim for axis in axes] == [p.ndim - 1] else None
+
+
+def _origin(tensor: TensorVariable) -> TensorVariable:
+    while tensor.owner is not None and isinstance(getattr(tensor.owner.op, "scalar_op", None), ps.Identity):
+        tensor = tensor.owner.inputs[0]
+    return tensor

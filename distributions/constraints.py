@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from ppl_logp.distributions.constants import argument_of, softmax_behind
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval, circular, log, logodds
 
@@ -26,8 +28,10 @@ __all__ = [
     "integers",
     "interval",
     "nonnegative",
+    "nonzero_probability",
     "open_unit_interval",
     "positive",
+    "positive_or_infinite",
     "probabilities",
     "real",
     "unit_interval",
@@ -35,6 +39,8 @@ __all__ = [
 
 # A boolean tensor, a boolean array, or plain True where there is nothing to test.
 Condition = Any
+
+_NEVER_NEGATIVE = (ps.Exp, ps.Sigmoid, ps.Softplus)
 
 
 def all_of(conditions: Iterable[Condition]) -> Condition:
@@ -82,13 +88,20 @@ class Range(Constraint):
 
     def check(self, value: Any) -> Condition:
         conditions = []
-        if self.lower is not None:
+        if self.lower is not None and not self._is_met(value, self.lower, 0.0, _NEVER_NEGATIVE):
             conditions.append(value > self.lower if self.open_lower else value >= self.lower)
-        if self.upper is not None:
+        if self.upper is not None and not self._is_met(value, self.upper, 1.0, ps.Sigmoid):
             conditions.append(value < self.upper if self.open_upper else value <= self.upper)
         if self.whole and np.dtype(value.dtype).kind == "f":
             conditions.append((pt if isinstance(value, Variable) else np).floor(value) >= value)
         return all_of(conditions)
+
+    def _is_met(self, value: Any, bound: Any, limit: float, functions: Any) -> bool:
+        """Whether `value` comes from a function that cannot pass this bound, so needs no test."""
+        is_closed = not (self.open_lower if bound is self.lower else self.open_upper)
+        if not (is_closed and isinstance(value, Variable) and isinstance(bound, float) and bound == limit):
+            return False
+        return argument_of(value, functions) is not None
 
     def admits(self, value: np.ndarray) -> np.ndarray:
         return (~np.isnan(value) if self.infinite_ok else np.isfinite(value)) & self.check(value)
@@ -104,6 +117,8 @@ class _Probabilities(Constraint):
     ndim = 1
 
     def check(self, value: Any) -> Condition:
+        if isinstance(value, Variable) and softmax_behind(value) is not None:
+            return True
         # The slack admits probabilities that were normalised in single precision.
         return (value >= 0).all(axis=-1) & (abs(value.sum(axis=-1) - 1) <= 1e-6)
 
@@ -121,9 +136,11 @@ def integers(lower: Any, upper: Any, description: str) -> Range:
 real = Range("finite")
 extended_real = Range("a number or an infinity", infinite_ok=True)
 positive = Range("positive", 0.0, open_lower=True, transform=log)
+positive_or_infinite = Range("positive", 0.0, open_lower=True, infinite_ok=True)
 nonnegative = Range("zero or more", 0.0, transform=log)
 unit_interval = Range("between 0 and 1", 0.0, 1.0, transform=logodds)
 open_unit_interval = Range("strictly between 0 and 1", 0.0, 1.0, True, True, transform=logodds)
+nonzero_probability = Range("above 0 and at most 1", 0.0, 1.0, open_lower=True)
 angle = Range("between -pi and pi", -math.pi, math.pi, transform=circular)
 integer = integers(None, None, "a whole number")
 count = integers(0.0, None, "a whole number, zero or more")

@@ -69,7 +69,7 @@ def choose_parameters(label: str, alternatives: Sequence[str], given: Mapping[st
 
 
 def combine_transforms(label: str, built_in: Transform | None, default: Any, extra: Any) -> Transform | None:
-    """Apply `default_transform=`, which replaces the support's transform, and `transform=`, which follows it."""
+    """Apply `default_transform=`, which replaces the support's transform, and then `transform=`."""
     for key, value in (("default_transform", default), ("transform", extra)):
         if not (value is UNSET or value is None or isinstance(value, Transform)):
             raise TypeError(f"{key} of {label} must come from ppl.distributions.transforms, but is {value!r}")

@@ -9,21 +9,22 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.constants import constant_value
+from ppl_logp.distributions.constants import argument_of, constant_value
 from ppl_logp.ops import special
 
 __all__ = [
     "HALF_LOG_2PI",
     "LOG_2",
     "LOG_PI",
+    "capped",
     "complement",
     "either",
+    "log1mexp_exp",
     "log1p_square",
     "log_beta_cdf",
-    "log_erf",
-    "log_erfc",
     "log_odds",
     "log_power",
+    "log_probabilities",
     "log_share",
     "logit_behind",
     "magnitude",
@@ -56,12 +57,17 @@ def weighted(count: TensorVariable, log_term: TensorVariable) -> TensorVariable:
 
 
 def log_power(log_base: TensorVariable, exponent: TensorVariable) -> TensorVariable:
-    """exponent * log_base, where 0 ** 0 is 1. Unlike `weighted`, it keeps its slope at an exponent of zero."""
+    """exponent * log_base, where 0 ** 0 is 1. Unlike `weighted`, it has a slope at exponent zero."""
 
     def at_zero() -> TensorVariable:
         return pt.switch(pt.eq(exponent, 0), 0.0, exponent * log_base)
 
     return either(log_base > -np.inf, lambda: exponent * log_base, at_zero)
+
+
+def capped(dispersion: Any) -> Any:
+    """A parameter that may be infinite, held at a size where its family has long reached its limit."""
+    return (pt if isinstance(dispersion, TensorVariable) else np).minimum(dispersion, np.array(1e100))
 
 
 def magnitude(x: TensorVariable) -> TensorVariable:
@@ -87,15 +93,8 @@ def log_odds(p: TensorVariable) -> TensorVariable:
 
 
 def logit_behind(p: TensorVariable) -> TensorVariable | None:
-    """x, if `p` is sigmoid(x) or a named copy of it. A family's logit form is leaner and keeps more digits."""
-    while p.owner is not None:
-        scalar_op = getattr(p.owner.op, "scalar_op", None)
-        if isinstance(scalar_op, ps.Sigmoid) and p.owner.inputs[0].dtype == "float64":
-            return p.owner.inputs[0]
-        if not isinstance(scalar_op, ps.Identity):
-            break
-        p = p.owner.inputs[0]
-    return None
+    """x, if `p` is sigmoid(x) or a named copy of it. Formulas in x are leaner and keep more digits."""
+    return argument_of(p, ps.Sigmoid)
 
 
 def log_beta_cdf(a: Any, b: Any, logit: TensorVariable) -> TensorVariable:
@@ -103,16 +102,15 @@ def log_beta_cdf(a: Any, b: Any, logit: TensorVariable) -> TensorVariable:
     return special.log_betainc(a, b, pt.sigmoid(logit))
 
 
-def log_erf(x: TensorVariable) -> TensorVariable:
-    """log(erf(x / sqrt 2)): the standard normal's mass within x of zero."""
-    x = x * math.sqrt(0.5)
-    return pt.switch(x < 0.5, pt.log(pt.erf(x)), pt.log1p(-pt.erfc(x)))
+def log1mexp_exp(x: TensorVariable) -> TensorVariable:
+    """log(1 - exp(-exp(x))), which is x where exp(x) would underflow."""
+    return pt.switch(x < -40, x, pt.log1mexp(-pt.exp(pt.maximum(x, -41.0))))
 
 
-def log_erfc(x: TensorVariable) -> TensorVariable:
-    """log(erfc(x / sqrt 2)): the standard normal's mass further than x from zero."""
-    near = pt.log1p(-pt.erf(pt.minimum(x, 1.0) * math.sqrt(0.5)))
-    return pt.switch(x < 0.5, near, LOG_2 + special.log_ndtr(-x))
+def log_probabilities(p: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+    """log(p) and log(1 - p)."""
+    logit = logit_behind(p)
+    return (pt.log(p), pt.log1p(-p)) if logit is None else (-pt.softplus(-logit), -pt.softplus(logit))
 
 
 def complement(p: TensorVariable) -> TensorVariable:

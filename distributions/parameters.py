@@ -64,7 +64,7 @@ class Parameter(_Field):
             raise TypeError(
                 f"{label} is an unnamed .dist(); declare it in the model, with a name, and pass that"
             )
-        tensor = as_float(value, label)
+        tensor = as_float(as_tensor(value, label), label)
         if tensor.ndim < self.ndim:
             raise ValueError(f"{label} needs at least {self.ndim} dimension(s), but has {tensor.ndim}")
         dist.fields[self.name] = tensor

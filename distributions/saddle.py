@@ -1,19 +1,44 @@
 """Saddle-point forms of the Poisson and binomial probabilities, for large counts and shape parameters.
 
 The textbook formulas subtract terms of size k log k to leave one of size log k. These have no such
-cancellation, but cost several times as much, so families use them only above `LARGE`.
+cancellation, but cost several times as much, so families use them only for large arguments.
 """
 
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.formulas import HALF_LOG_2PI
+from ppl_logp.distributions.constants import constant_value, known_size
+from ppl_logp.distributions.formulas import HALF_LOG_2PI, Branch, either, weighted
 from ppl_logp.ops.special import log1pmx, log_rising, stirling_error
 
-__all__ = ["LARGE", "binomial_saddle", "log_choose", "poisson_saddle"]
+__all__ = [
+    "LARGE",
+    "beta_saddle",
+    "binomial_mass",
+    "binomial_saddle",
+    "by_shape",
+    "log_choose",
+    "poisson_saddle",
+]
 
-# Below this, a textbook formula's relative error stays under 1e-10.
+# Below this count, a textbook formula's relative error stays under 1e-10.
 LARGE = 1e5
+# Shapes switch sooner, since they also multiply the logs of scales, which may be in the hundreds.
+_LARGE_SHAPE = 1e3
+_MANY_VALUES = 50
+
+
+def by_shape(
+    shape: TensorVariable, value: TensorVariable, saddle: Branch, textbook: Branch
+) -> TensorVariable:
+    """`saddle` for a large shape parameter and `textbook` for a small one.
+
+    A shape that varies would make each gradient pay for both, and would keep data from being reduced to
+    sufficient statistics. So with many values it takes the textbook formula alone.
+    """
+    if known_size(value) >= _MANY_VALUES and constant_value(shape) is None:
+        return textbook()
+    return either(shape > _LARGE_SHAPE, saddle, textbook)
 
 
 def poisson_saddle(k: TensorVariable, mean: TensorVariable, log_mean: TensorVariable) -> TensorVariable:
@@ -28,6 +53,21 @@ def binomial_saddle(
     log_n = pt.log(a + b)
     spread = _deviance(a, gap, log_n + log_p) + _deviance(b, -gap, log_n + log_q)
     return spread + (_stirling_rest(a + b) - _stirling_rest(a) - _stirling_rest(b))
+
+
+def binomial_mass(
+    a: TensorVariable, b: TensorVariable, gap: TensorVariable, log_p: TensorVariable, log_q: TensorVariable
+) -> TensorVariable:
+    """`binomial_saddle` for counts, which may be zero."""
+    saddle = binomial_saddle(pt.maximum(a, 1.0), pt.maximum(b, 1.0), gap, log_p, log_q)
+    return pt.switch((a > 0) & (b > 0), saddle, weighted(a, log_p) + weighted(b, log_q))
+
+
+def beta_saddle(
+    a: TensorVariable, b: TensorVariable, gap: TensorVariable, log_p: TensorVariable, log_q: TensorVariable
+) -> TensorVariable:
+    """log(p^a q^b / B(a, b)). `gap` is b p - a q."""
+    return binomial_saddle(a, b, gap, log_p, log_q) + pt.log(a * (b / (a + b)))
 
 
 def log_choose(n: TensorVariable, k: TensorVariable) -> TensorVariable:

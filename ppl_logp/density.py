@@ -10,23 +10,24 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions import Distribution
+from ppl_logp.distributions.inputs import as_tensor
 
 __all__ = ["logccdf", "logcdf", "logp"]
 
 
 def logp(rv: Any, value: Any) -> TensorVariable:
     """The log density of `rv` at `value`: one number for each event, and -inf outside the support."""
-    return _as_density(_distribution_of(rv, "logp").logp(value))
+    return _as_density(_distribution_of(rv, "logp").logp(as_tensor(value, "the value for logp")))
 
 
 def logcdf(rv: Any, value: Any) -> TensorVariable:
     """log P(rv <= value), for a univariate distribution."""
-    return _as_density(_distribution_of(rv, "logcdf").logcdf(value))
+    return _as_density(_distribution_of(rv, "logcdf").logcdf(as_tensor(value, "the value for logcdf")))
 
 
 def logccdf(rv: Any, value: Any) -> TensorVariable:
     """log P(rv > value), for a univariate distribution."""
-    return _as_density(_distribution_of(rv, "logccdf").logccdf(value))
+    return _as_density(_distribution_of(rv, "logccdf").logccdf(as_tensor(value, "the value for logccdf")))
 
 
 class Density(TensorVariable):

@@ -8,15 +8,15 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import open_unit_interval, positive, unit_interval
-from ppl_logp.distributions.formulas import complement, either, log_beta_cdf, log_odds, log_power
-from ppl_logp.distributions.saddle import LARGE, binomial_saddle
+from ppl_logp.distributions.formulas import complement, log_beta_cdf, log_odds, log_power, log_probabilities
+from ppl_logp.distributions.saddle import beta_saddle, by_shape
 from ppl_logp.ops.special import log_beta
 
 __all__ = ["Beta"]
 
 
 class Beta(Continuous):
-    """Beta(alpha, beta), or with mean mu and either standard deviation sigma or sample size nu = alpha + beta."""
+    """Beta(alpha, beta), or with mean mu and either standard deviation sigma or size nu = alpha + beta."""
 
     alpha = Parameter(positive)
     beta = Parameter(positive)
@@ -37,15 +37,16 @@ class Beta(Continuous):
             self._derive(alpha=self.mu * size, beta=rest * size)
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        a, b, log_x, log_rest = self.alpha, self.beta, pt.log(value), pt.log1p(-value)
+        a, b, (log_x, log_rest) = self.alpha, self.beta, log_probabilities(value)
 
         def large() -> TensorVariable:
-            saddle = binomial_saddle(a, b, b * value - a * (1 - value), log_x, log_rest)
+            saddle = beta_saddle(a, b, b * value - a * complement(value), log_x, log_rest)
             log_edges = log_x + log_rest
-            return pt.switch(log_edges > -np.inf, saddle + pt.log(a * (b / (a + b))) - log_edges, -np.inf)
+            return pt.switch(log_edges > -np.inf, saddle - log_edges, -np.inf)
 
-        return either(
-            (a > LARGE) & (b > LARGE),
+        return by_shape(
+            pt.minimum(a, b),
+            value,
             large,
             lambda: log_power(log_x, a - 1) + log_power(log_rest, b - 1) - log_beta(a, b),
         )

@@ -8,8 +8,8 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import nonnegative, positive
-from ppl_logp.distributions.formulas import either, log_power
-from ppl_logp.distributions.saddle import LARGE, poisson_saddle
+from ppl_logp.distributions.formulas import log_power
+from ppl_logp.distributions.saddle import by_shape, poisson_saddle
 from ppl_logp.ops.special import log_gammainc, log_gammaincc
 
 __all__ = ["ChiSquared", "Gamma", "InverseGamma"]
@@ -36,8 +36,9 @@ class Gamma(Continuous):
             saddle = poisson_saddle(alpha, beta * value, pt.log(beta) + log_x) + pt.log(alpha) - log_x
             return pt.switch(log_x > -np.inf, saddle, -np.inf)
 
-        return either(
-            alpha > LARGE,
+        return by_shape(
+            alpha,
+            value,
             large,
             lambda: (alpha * pt.log(beta) - pt.gammaln(alpha)) + log_power(log_x, alpha - 1) - beta * value,
         )
@@ -84,8 +85,9 @@ class InverseGamma(Continuous):
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         alpha, beta, log_x = self.alpha, self.beta, pt.log(value)
-        return either(
-            alpha > LARGE,
+        return by_shape(
+            alpha,
+            value,
             lambda: poisson_saddle(alpha, beta / value, pt.log(beta) - log_x) + pt.log(alpha) - log_x,
             lambda: (alpha * pt.log(beta) - pt.gammaln(alpha)) - (alpha + 1) * log_x - beta * (1 / value),
         )

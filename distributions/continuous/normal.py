@@ -8,7 +8,8 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constraints import nonnegative, real
-from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, log_erf, log_erfc
+from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2
+from ppl_logp.distributions.gaussian import log_erf, log_erfc
 from ppl_logp.distributions.scales import Scaled
 from ppl_logp.ops.special import log_ndtr
 

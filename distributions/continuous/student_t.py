@@ -7,8 +7,8 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Parameter
-from ppl_logp.distributions.constraints import nonnegative, positive, real
-from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, log1p_square, log_beta_cdf
+from ppl_logp.distributions.constraints import nonnegative, positive_or_infinite, real
+from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, capped, log1p_square, log_beta_cdf
 from ppl_logp.distributions.scales import Scaled
 from ppl_logp.ops.special import log_rising_ratio
 
@@ -18,7 +18,7 @@ __all__ = ["HalfStudentT", "StudentT"]
 class StudentT(Scaled):
     """Student's t with nu degrees of freedom, centre mu and scale sigma, or precision lam = 1 / sigma^2."""
 
-    nu = Parameter(positive)
+    nu = Parameter(positive_or_infinite)
     mu = Parameter(real, role="location")
 
     def __init__(self, nu: Any, mu: Any = 0.0, *, sigma: Any = None, lam: Any = None) -> None:
@@ -26,25 +26,25 @@ class StudentT(Scaled):
         self._set_scale(sigma, lam=lam)
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        return _log_density(self.nu, value - self.mu, self.sigma)
+        return _log_density(capped(self.nu), value - self.mu, self.sigma)
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_cdf(self.nu, (value - self.mu) / self.sigma)
+        return _log_cdf(capped(self.nu), (value - self.mu) / self.sigma)
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_cdf(self.nu, (self.mu - value) / self.sigma)
+        return _log_cdf(capped(self.nu), (self.mu - value) / self.sigma)
 
     def _support_point(self) -> Any:
         return self.mu
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return self.mu + self.sigma * rng.standard_t(self.nu, shape)
+        return self.mu + self.sigma * rng.standard_t(capped(self.nu), shape)
 
 
 class HalfStudentT(Scaled):
     """The absolute value of StudentT(nu, 0, sigma), or with the precision lam = 1 / sigma^2."""
 
-    nu = Parameter(positive)
+    nu = Parameter(positive_or_infinite)
     support = nonnegative
 
     def __init__(self, nu: Any, sigma: Any = None, lam: Any = None) -> None:
@@ -52,19 +52,20 @@ class HalfStudentT(Scaled):
         self._set_scale(sigma, lam=lam)
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        return _log_density(self.nu, value, self.sigma) + LOG_2
+        return _log_density(capped(self.nu), value, self.sigma) + LOG_2
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_beta_cdf(0.5, 0.5 * self.nu, 2 * pt.log(value / self.sigma) - pt.log(self.nu))
+        nu = capped(self.nu)
+        return log_beta_cdf(0.5, 0.5 * nu, 2 * pt.log(value / self.sigma) - pt.log(nu))
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_both_tails(self.nu, value / self.sigma)
+        return _log_both_tails(capped(self.nu), value / self.sigma)
 
     def _support_point(self) -> Any:
         return self.sigma
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return self.sigma * np.abs(rng.standard_t(self.nu, shape))
+        return self.sigma * np.abs(rng.standard_t(capped(self.nu), shape))
 
 
 def _log_peak(nu: TensorVariable) -> TensorVariable:

@@ -15,7 +15,15 @@ from ppl_logp.distributions.constraints import (
     integers,
     unit_interval,
 )
-from ppl_logp.distributions.formulas import either, log_beta_cdf, log_odds, logit_behind, magnitude, weighted
+from ppl_logp.distributions.formulas import (
+    either,
+    log_beta_cdf,
+    log_odds,
+    log_probabilities,
+    logit_behind,
+    magnitude,
+    weighted,
+)
 from ppl_logp.distributions.saddle import LARGE, binomial_saddle, log_choose
 
 __all__ = ["Bernoulli", "Binomial"]
@@ -36,9 +44,7 @@ class _Trials(Discrete):
         return (self.p, 1 - self.p) if logit is None else (pt.sigmoid(logit), pt.sigmoid(-logit))
 
     def _log_probabilities(self) -> tuple[TensorVariable, TensorVariable]:
-        if (logit := self._logit()) is None:
-            return pt.log(self.p), pt.log1p(-self.p)
-        return -pt.softplus(-logit), -pt.softplus(logit)
+        return log_probabilities(self._probabilities()[0])
 
     def _drawn_p(self) -> np.ndarray:
         return self.p if self.logit_p is None else 1 / (1 + np.exp(-self.logit_p))

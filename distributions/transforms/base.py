@@ -29,7 +29,7 @@ class Transform:
         raise NotImplementedError(f"{type(self).__name__} does not define backward()")
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        """log |det d backward / d value| at an unconstrained value, one number for each jointly transformed block."""
+        """log |det d backward / d value| at an unconstrained value: one number for each joint block."""
         constrained = self.backward(value, *inputs)
         if self.ndim_supp == 0:
             return pt.log(pt.abs(grad(constrained.sum(), value)))
@@ -46,7 +46,7 @@ class Transform:
         return self
 
     def starts_with(self, other: Transform) -> bool:
-        """Whether `other` is the step next to the support, so that every `backward` value lies in its image."""
+        """Whether `other` is the step next to the support, so that `backward` stays in its image."""
         return self == other
 
     def __repr__(self) -> str:

@@ -90,7 +90,7 @@ class Circular(_Stateless):
 
 
 class Interval(Transform):
-    """(lower, upper) to the real line. A bound may be None, infinite in some elements, or depend on variables.
+    """(lower, upper) to the real line. A bound may be None, infinite in places, or depend on variables.
 
     `bounds_fn(rng, size, *parameters)` gives the bounds from the distribution's parameters instead; the first
     two arguments are None and exist for functions written for PyMC.

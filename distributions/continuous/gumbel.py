@@ -1,0 +1,69 @@
+"""Distributions with a doubly exponential left tail: Gumbel's and Moyal's."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.constraints import positive, real
+from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, log1mexp_exp
+from ppl_logp.distributions.gaussian import log_erf, log_erfc
+
+__all__ = ["Gumbel", "Moyal"]
+
+
+class Gumbel(Continuous):
+    """The distribution of maxima, with mode mu and scale beta."""
+
+    mu = Parameter(real, role="location")
+    beta = Parameter(positive, role="scale")
+
+    def __init__(self, mu: Any, beta: Any) -> None:
+        self.mu, self.beta = mu, beta
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        shortfall = (self.mu - value) / self.beta
+        return shortfall - pt.exp(shortfall) - pt.log(self.beta)
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        return -pt.exp((self.mu - value) / self.beta)
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return log1mexp_exp((self.mu - value) / self.beta)
+
+    def _support_point(self) -> Any:
+        return self.mu + np.euler_gamma * self.beta
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.gumbel(self.mu, self.beta, shape)
+
+
+class Moyal(Continuous):
+    """mu - sigma log(Z^2), where Z is standard normal."""
+
+    mu = Parameter(real, role="location")
+    sigma = Parameter(positive, role="scale")
+
+    def __init__(self, mu: Any = 0.0, sigma: Any = 1.0) -> None:
+        self.mu, self.sigma = mu, sigma
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        shortfall = (self.mu - value) / self.sigma
+        return 0.5 * (shortfall - pt.exp(shortfall)) - (pt.log(self.sigma) + HALF_LOG_2PI)
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        return log_erfc(pt.exp(0.5 * (self.mu - value) / self.sigma))
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        log_z = 0.5 * (self.mu - value) / self.sigma
+        return pt.switch(
+            log_z < -40, log_z + (LOG_2 - HALF_LOG_2PI), log_erf(pt.exp(pt.maximum(log_z, -41.0)))
+        )
+
+    def _support_point(self) -> Any:
+        return self.mu + (np.euler_gamma + LOG_2) * self.sigma
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return self.mu - self.sigma * np.log(rng.chisquare(1, shape))

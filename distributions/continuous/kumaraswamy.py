@@ -1,0 +1,49 @@
+"""The Kumaraswamy distribution."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.constraints import positive, unit_interval
+from ppl_logp.distributions.formulas import log1mexp_exp, log_power, log_probabilities
+from ppl_logp.ops.special import log_beta
+
+__all__ = ["Kumaraswamy"]
+
+
+class Kumaraswamy(Continuous):
+    """On the unit interval, with P(X > x) = (1 - x^a)^b."""
+
+    a = Parameter(positive)
+    b = Parameter(positive)
+    support = unit_interval
+
+    def __init__(self, a: Any, b: Any) -> None:
+        self.a, self.b = a, b
+
+    def _log_rest(self, value: TensorVariable) -> TensorVariable:
+        """log(1 - x^a)."""
+        return pt.log1mexp(self.a * log_probabilities(value)[0])
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        powers = log_power(log_probabilities(value)[0], self.a - 1) + log_power(
+            self._log_rest(value), self.b - 1
+        )
+        return powers + (pt.log(self.a) + pt.log(self.b))
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        power = self.a * log_probabilities(value)[0]
+        return log1mexp_exp(pt.log(self.b) + pt.switch(power < -40, power, pt.log(-self._log_rest(value))))
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return self.b * self._log_rest(value)
+
+    def _support_point(self) -> Any:
+        log_average = pt.log(self.b) + log_beta(1 + 1 / self.a, self.b)
+        return pt.exp(pt.clip(log_average, -700.0, -1e-15))
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return (-np.expm1(-rng.standard_exponential(shape) / self.b)) ** (1 / self.a)

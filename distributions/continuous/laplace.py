@@ -1,0 +1,75 @@
+"""The Laplace distribution and its asymmetric form."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.constraints import open_unit_interval, positive, real
+from ppl_logp.distributions.formulas import LOG_2, complement, log1p_square
+
+__all__ = ["AsymmetricLaplace", "Laplace"]
+
+
+class Laplace(Continuous):
+    """Laplace with centre mu and scale b."""
+
+    mu = Parameter(real, role="location")
+    b = Parameter(positive, role="scale")
+
+    def __init__(self, mu: Any, b: Any) -> None:
+        self.mu, self.b = mu, b
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        return -pt.abs(value - self.mu) / self.b - (pt.log(self.b) + LOG_2)
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        return _log_cdf((value - self.mu) / self.b, pt.ones(()))
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return _log_cdf((self.mu - value) / self.b, pt.ones(()))
+
+    def _support_point(self) -> Any:
+        return self.mu
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.laplace(self.mu, self.b, shape)
+
+
+class AsymmetricLaplace(Continuous):
+    """Falls at rate b kappa above mu and b / kappa below it. q = kappa^2 / (1 + kappa^2) lies below."""
+
+    kappa = Parameter(positive)
+    q = Parameter(open_unit_interval)
+    mu = Parameter(real, role="location")
+    b = Parameter(positive)
+
+    def __init__(self, kappa: Any = None, mu: Any = None, b: Any = None, q: Any = None) -> None:
+        if self._choose("kappa", "q", kappa=kappa, q=q) == "q":
+            self._derive(kappa=pt.sqrt(self.q / complement(self.q)))
+        self.mu, self.b = mu, b
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        residual = value - self.mu
+        slope = pt.switch(residual > 0, -self.b * self.kappa, self.b / self.kappa)
+        return slope * residual + (pt.log(self.b) - pt.log(self.kappa + 1 / self.kappa))
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        return _log_cdf((value - self.mu) * self.b, self.kappa)
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return _log_cdf((self.mu - value) * self.b, 1 / self.kappa)
+
+    def _support_point(self) -> Any:
+        return self.mu + (1 / self.kappa - self.kappa) / self.b
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        up, down = rng.standard_exponential((2, *shape))
+        return self.mu + (up / self.kappa - down * self.kappa) / self.b
+
+
+def _log_cdf(z: TensorVariable, kappa: TensorVariable) -> TensorVariable:
+    log_above = -kappa * pt.switch(z > 0, z, 0.0) - log1p_square(kappa)
+    return pt.switch(z > 0, pt.log1mexp(log_above), z / kappa - log1p_square(1 / kappa))

@@ -1,0 +1,45 @@
+"""The Weibull distribution."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.constraints import nonnegative, positive
+from ppl_logp.distributions.formulas import log1mexp_exp, log_power
+
+__all__ = ["Weibull"]
+
+
+class Weibull(Continuous):
+    """Weibull with shape alpha and scale beta."""
+
+    alpha = Parameter(positive)
+    beta = Parameter(positive, role="scale")
+    support = nonnegative
+
+    def __init__(self, alpha: Any, beta: Any) -> None:
+        self.alpha, self.beta = alpha, beta
+
+    def _log_hazard(self, value: TensorVariable) -> TensorVariable:
+        """The log of the cumulative hazard."""
+        return self.alpha * (pt.log(value) - pt.log(self.beta))
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        rising = log_power(pt.log(value), self.alpha - 1) - self.alpha * pt.log(self.beta)
+        return rising + pt.log(self.alpha) - pt.exp(self._log_hazard(value))
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        return log1mexp_exp(self._log_hazard(value))
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        return -pt.exp(self._log_hazard(value))
+
+    def _support_point(self) -> Any:
+        # With a small shape the mean lies far out in the tail.
+        return self.beta * pt.switch(self.alpha >= 0.2, pt.exp(pt.gammaln(1 + 1 / self.alpha)), 1.0)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return self.beta * rng.weibull(self.alpha, shape)
