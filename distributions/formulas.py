@@ -10,7 +10,6 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.constants import argument_of, constant_value
-from ppl_logp.ops import special
 
 __all__ = [
     "HALF_LOG_2PI",
@@ -21,7 +20,6 @@ __all__ = [
     "either",
     "log1mexp_exp",
     "log1p_square",
-    "log_beta_cdf",
     "log_odds",
     "log_power",
     "log_probabilities",
@@ -95,11 +93,6 @@ def log_odds(p: TensorVariable) -> TensorVariable:
 def logit_behind(p: TensorVariable) -> TensorVariable | None:
     """x, if `p` is sigmoid(x) or a named copy of it. Formulas in x are leaner and keep more digits."""
     return argument_of(p, ps.Sigmoid)
-
-
-def log_beta_cdf(a: Any, b: Any, logit: TensorVariable) -> TensorVariable:
-    """The log of the regularised incomplete beta function at sigmoid(logit)."""
-    return special.log_betainc(a, b, pt.sigmoid(logit))
 
 
 def log1mexp_exp(x: TensorVariable) -> TensorVariable:

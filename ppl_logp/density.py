@@ -35,10 +35,10 @@ class Density(TensorVariable):
 
     def eval(self, inputs_to_values: Mapping[Any, Any] | None = None) -> np.ndarray:
         """The value, given one for each symbolic input; a key is a variable or its name."""
-        from ppl_logp.compiler.reference import evaluate
+        from ppl_logp.compiler import function
 
         givens = {self._find(key): value for key, value in (inputs_to_values or {}).items()}
-        return evaluate([self], givens)[0]
+        return function(list(givens), self)(*givens.values())
 
     def _find(self, key: Any) -> Variable:
         if not isinstance(key, str):

@@ -8,9 +8,9 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import open_unit_interval, positive, unit_interval
-from ppl_logp.distributions.formulas import complement, log_beta_cdf, log_odds, log_power, log_probabilities
+from ppl_logp.distributions.formulas import complement, log_odds, log_power, log_probabilities
 from ppl_logp.distributions.saddle import beta_saddle, by_shape
-from ppl_logp.ops.special import log_beta
+from ppl_logp.ops.special import log_beta, log_betainc_logit
 
 __all__ = ["Beta"]
 
@@ -52,10 +52,10 @@ class Beta(Continuous):
         )
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_beta_cdf(self.alpha, self.beta, log_odds(value))
+        return log_betainc_logit(self.alpha, self.beta, log_odds(value))
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_beta_cdf(self.beta, self.alpha, -log_odds(value))
+        return log_betainc_logit(self.beta, self.alpha, -log_odds(value))
 
     def _support_point(self) -> Any:
         return pt.minimum(self.alpha / (self.alpha + self.beta), np.nextafter(1.0, 0.0))

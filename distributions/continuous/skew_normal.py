@@ -19,7 +19,7 @@ __all__ = ["SkewNormal"]
 
 
 class SkewNormal(ByTails, Scaled):
-    """Density 2 pdf(z) cdf(alpha z) / sigma, with the standard normal pdf and cdf and z = (x - mu) / sigma."""
+    """Density 2 pdf(z) cdf(alpha z) / sigma, with the standard normal pdf and cdf, z = (x - mu) / sigma."""
 
     alpha = Parameter(real)
     mu = Parameter(real, role="location")

@@ -8,10 +8,10 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constraints import positive, real
-from ppl_logp.distributions.formulas import LOG_2, log1p_square, log_beta_cdf
+from ppl_logp.distributions.formulas import LOG_2, log1p_square
 from ppl_logp.distributions.saddle import beta_saddle, by_shape
 from ppl_logp.distributions.scales import Scaled
-from ppl_logp.ops.special import log_beta
+from ppl_logp.ops.special import log_beta, log_betainc_logit
 
 __all__ = ["SkewStudentT"]
 
@@ -51,10 +51,10 @@ class SkewStudentT(Scaled):
         return by_shape(a + b, value, large, plain) - pt.log(self._width())
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_beta_cdf(self.a, self.b, self._logit(value))
+        return log_betainc_logit(self.a, self.b, self._logit(value))
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_beta_cdf(self.b, self.a, -self._logit(value))
+        return log_betainc_logit(self.b, self.a, -self._logit(value))
 
     def _support_point(self) -> Any:
         return self.mu

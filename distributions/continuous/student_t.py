@@ -8,9 +8,9 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constraints import nonnegative, positive_or_infinite, real
-from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, capped, log1p_square, log_beta_cdf
+from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, capped, log1p_square
 from ppl_logp.distributions.scales import Scaled
-from ppl_logp.ops.special import log_rising_ratio
+from ppl_logp.ops.special import log_betainc_logit, log_rising_ratio
 
 __all__ = ["HalfStudentT", "StudentT"]
 
@@ -56,7 +56,7 @@ class HalfStudentT(Scaled):
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
         nu = capped(self.nu)
-        return log_beta_cdf(0.5, 0.5 * nu, 2 * pt.log(value / self.sigma) - pt.log(nu))
+        return log_betainc_logit(0.5, 0.5 * nu, 2 * pt.log(value / self.sigma) - pt.log(nu))
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return _log_both_tails(capped(self.nu), value / self.sigma)
@@ -77,7 +77,7 @@ def _log_density(nu: TensorVariable, residual: TensorVariable, sigma: TensorVari
 
 
 def _log_both_tails(nu: TensorVariable, distance: TensorVariable) -> TensorVariable:
-    return log_beta_cdf(0.5 * nu, 0.5, pt.log(nu) - 2 * pt.log(distance))
+    return log_betainc_logit(0.5 * nu, 0.5, pt.log(nu) - 2 * pt.log(distance))
 
 
 def _log_cdf(nu: TensorVariable, z: TensorVariable) -> TensorVariable:

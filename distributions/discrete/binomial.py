@@ -17,7 +17,6 @@ from ppl_logp.distributions.constraints import (
 )
 from ppl_logp.distributions.formulas import (
     either,
-    log_beta_cdf,
     log_odds,
     log_probabilities,
     logit_behind,
@@ -25,6 +24,7 @@ from ppl_logp.distributions.formulas import (
     weighted,
 )
 from ppl_logp.distributions.saddle import LARGE, binomial_saddle, log_choose
+from ppl_logp.ops.special import log_betainc_logit
 
 __all__ = ["Bernoulli", "Binomial"]
 
@@ -112,10 +112,10 @@ class Binomial(_Trials):
         return weighted(pt.switch(logit > 0, failures, successes), -size) - self.n * pt.softplus(-size)
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_beta_cdf(self.n - value, value + 1, -self._log_odds())
+        return log_betainc_logit(self.n - value, value + 1, -self._log_odds())
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_beta_cdf(value + 1, self.n - value, self._log_odds())
+        return log_betainc_logit(value + 1, self.n - value, self._log_odds())
 
     def _log_odds(self) -> TensorVariable:
         return log_odds(self.p) if self.logit_p is None else self.logit_p

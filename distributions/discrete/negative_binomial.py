@@ -19,12 +19,11 @@ from ppl_logp.distributions.formulas import (
     capped,
     complement,
     either,
-    log_beta_cdf,
     log_probabilities,
     weighted,
 )
 from ppl_logp.distributions.saddle import LARGE, binomial_saddle
-from ppl_logp.ops.special import log_rising_ratio
+from ppl_logp.ops.special import log_betainc_logit, log_rising_ratio
 
 __all__ = ["Geometric", "NegativeBinomial"]
 
@@ -62,11 +61,11 @@ class NegativeBinomial(Discrete):
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
         alpha = capped(self.alpha)
-        return log_beta_cdf(alpha, value + 1, pt.log(alpha) - pt.log(self.mu))
+        return log_betainc_logit(alpha, value + 1, pt.log(alpha) - pt.log(self.mu))
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         alpha = capped(self.alpha)
-        return log_beta_cdf(value + 1, alpha, pt.log(self.mu) - pt.log(alpha))
+        return log_betainc_logit(value + 1, alpha, pt.log(self.mu) - pt.log(alpha))
 
     def _support_point(self) -> Any:
         return pt.floor(self.mu)
