@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,7 @@ class Function:
         self._reference = Reference(self.inputs, self.outputs) if backend == "pytensor" else None
         self._decisive: frozenset[int] = frozenset()
         """The inputs whose values decide a shape, and so need new code when they change."""
-        self._versions: dict[Hashable, _Version] = {}
+        self._versions: dict[tuple[Any, ...], _Version] = {}
         self._latest: _Version | None = None
 
     def __call__(self, *args: Any) -> Any:

@@ -116,7 +116,7 @@ class ValueGradFunction:
         return float(logp), np.concatenate([np.empty(0), *map(np.ravel, shares)])
 
     def explain(self) -> str:
-        """The rewrites that fired, what was done once, the loops with their vector widths, and any fallback."""
+        """The rewrites that fired, what was done once, the loops and their widths, and any fallback."""
         return "\n".join([*self._provenance.notes, *([] if self._reference else self._executable.describe())])
 
     def is_current(self) -> bool:

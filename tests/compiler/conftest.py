@@ -3,9 +3,8 @@ import pytest
 from ppl_logp.compiler.native.cpu import available_cpus
 
 
-@pytest.fixture(params=["scalar", "sse2", "neon", "avx2", "avx512"])
+@pytest.fixture(params=available_cpus())
 def cpu(request, monkeypatch):
-    if request.param not in available_cpus():
-        pytest.skip(f"this processor cannot run {request.param} code")
+    """Each target that this processor can run."""
     monkeypatch.setenv("PPL_LOGP_CPU", request.param)
     return available_cpus()[request.param]

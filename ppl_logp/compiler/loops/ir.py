@@ -53,7 +53,7 @@ class Size(NamedTuple):
 
 
 class Buffer(NamedTuple):
-    """The function's argument `number`, the array whose address is at slot `number`, or a few local values."""
+    """The function's argument `number`, the array whose address is in slot `number`, or a few locals."""
 
     home: str
     number: int
@@ -71,7 +71,7 @@ class Address(NamedTuple):
     buffer: Buffer
     offset: Size = Size(0)
     strides: tuple[tuple[int, Size], ...] = ()
-    index: int = -1
+    index: int = -1  # type: ignore[assignment]
     scale: Size = Size(1)
     has_runs: bool = False
     """The index never decreases along the innermost loop, and mostly repeats."""

@@ -31,7 +31,7 @@ class Read(NamedTuple):
     """An argument: a node that is no view, and its element for each position of `plan`."""
 
     base: Node
-    index: Index
+    index: Index  # type: ignore[assignment]
     plan: Plan
 
 

@@ -98,7 +98,7 @@ def common_shape(node: Apply, shapes: Sequence[Shape]) -> Shape:
             n != m and declared != 1 for n, m, declared in zip(own, shape, variable.type.shape, strict=False)
         ):
             raise ValueError(
-                f"shape {own} does not match {shape}: an axis stretches only if it is declared to have length 1"
+                f"shape {own} does not match {shape}: only an axis declared to have length 1 can stretch"
             )
     return shape
 

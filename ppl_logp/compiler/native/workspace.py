@@ -38,7 +38,7 @@ class Workspace:
             self._callbacks.append(
                 _CALLBACK(functools.partial(_run, routine, args, self.words, self._raised))
             )
-            self.words[slot] = ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value
+            self.words[slot] = ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0
 
     def raise_if_failed(self) -> None:
         """Raise the first failure since this was last called."""

@@ -124,7 +124,10 @@ ARITHMETIC = dict(
     ]
 )
 
-KEEPS_KIND = frozenset("add sub mul neg abs square max min mod floordiv sign lt le eq ne".split())
+KEEPS_KIND = frozenset(
+    {"add", "sub", "mul", "neg", "abs", "square", "max", "min", "mod", "floordiv", "sign"}
+    | {"lt", "le", "eq", "ne"}
+)
 """These work on integers too; booleans count as integers."""
 
 RESULT_KINDS = dict.fromkeys(("lt", "le", "eq", "ne", "isnan", "isinf"), BOOL) | {

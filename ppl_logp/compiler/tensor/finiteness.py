@@ -8,11 +8,11 @@ from enum import IntEnum
 import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import Map, definition, name_of
+from ppl_logp.compiler.tensor.indexing import Take
 from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, postorder
 from ppl_logp.compiler.tensor.products import MatMul
 from ppl_logp.compiler.tensor.reductions import Reduce, Total
 from ppl_logp.compiler.tensor.routine import Result
-from ppl_logp.compiler.tensor.indexing import Take
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
 from ppl_logp.compiler.tensor.views import Const, View, compact, number_of
 
@@ -33,10 +33,10 @@ class Sign(IntEnum):
     POSITIVE = 2
 
 
-_STRICT = frozenset("add sub mul neg abs square sqrt log log1p lgamma copy".split())
+_STRICT = frozenset(["add", "sub", "mul", "neg", "abs", "square", "sqrt", "log", "log1p", "lgamma", "copy"])
 """A finite result of these means finite arguments."""
 
-_EXPONENTIAL = frozenset("exp exp2 expm1 sinh cosh erfcx i0 i1".split())
+_EXPONENTIAL = frozenset(["exp", "exp2", "expm1", "sinh", "cosh", "erfcx", "i0", "i1"])
 
 
 class Finiteness:

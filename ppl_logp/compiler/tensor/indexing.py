@@ -44,10 +44,10 @@ def _as_slice(indices: Node, length: int) -> slice | None:
 class Take(Op):
     """`table[indices]`, along the first axis."""
 
-    def build(self, table: Node, indices: Node) -> Node:  # type: ignore[override]
+    def build(self, table: Node, indices: Node) -> Node:
         return take(table, indices)
 
-    def evaluate(self, table: np.ndarray, indices: np.ndarray) -> np.ndarray:  # type: ignore[override]
+    def evaluate(self, table: np.ndarray, indices: np.ndarray) -> np.ndarray:
         return np.take(table, indices, axis=0)
 
     def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
@@ -78,10 +78,10 @@ class Scatter(Op):
 
     length: int
 
-    def build(self, values: Node, indices: Node) -> Node:  # type: ignore[override]
+    def build(self, values: Node, indices: Node) -> Node:
         return scatter(values, indices, self.length)
 
-    def evaluate(self, values: np.ndarray, indices: np.ndarray) -> np.ndarray:  # type: ignore[override]
+    def evaluate(self, values: np.ndarray, indices: np.ndarray) -> np.ndarray:
         result = np.zeros((self.length, *values.shape[indices.ndim :]), values.dtype)
         np.add.at(result, indices, values)
         return result

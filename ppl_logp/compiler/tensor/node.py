@@ -50,11 +50,11 @@ def kind_of(dtype: Any) -> str:
 class Op:
     """An operation with its settings. Equal ops on the same arguments give the same node."""
 
-    def build(self, *args: Node) -> Node:
+    def build(self, *args: Any, **_: Any) -> Node:
         """The simplest node for this op on these arguments."""
         raise NotImplementedError
 
-    def evaluate(self, *arrays: Any) -> Any:
+    def evaluate(self, *arrays: Any, **_: Any) -> Any:
         """The op on NumPy arrays: its definition, which also folds constants."""
         raise NotImplementedError
 

@@ -25,10 +25,10 @@ _ALL = slice(None)
 class MatMul(Op):
     """A matrix times a vector or a matrix, all of doubles, with no axis of length 0 or 1."""
 
-    def build(self, a: Node, b: Node) -> Node:  # type: ignore[override]
+    def build(self, a: Node, b: Node) -> Node:
         return matmul(a, b)
 
-    def evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:  # type: ignore[override]
+    def evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return a @ b
 
     def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:

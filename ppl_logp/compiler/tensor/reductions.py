@@ -30,10 +30,10 @@ class Reduce(Op):
     compensated: bool = False
     """Sum in blocks and compensate across them, so that the error does not grow with the length."""
 
-    def build(self, node: Node) -> Node:  # type: ignore[override]
+    def build(self, node: Node) -> Node:
         return reduce(self.name, node, self.axes, keepdims=True, compensated=self.compensated)
 
-    def evaluate(self, array: np.ndarray) -> np.ndarray:  # type: ignore[override]
+    def evaluate(self, array: np.ndarray) -> np.ndarray:
         return _UFUNCS[self.name].reduce(array, self.axes, keepdims=True)
 
     def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Node]:

@@ -70,10 +70,10 @@ class PythonRoutine(Routine):
 class Result(Op):
     position: int
 
-    def build(self, routine: Node) -> Node:  # type: ignore[override]
+    def build(self, routine: Node) -> Node:
         return result_of(routine, self.position)
 
-    def evaluate(self, results: Sequence[np.ndarray]) -> np.ndarray:  # type: ignore[override]
+    def evaluate(self, results: Sequence[np.ndarray]) -> np.ndarray:
         return results[self.position]
 
     def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:

@@ -176,9 +176,9 @@ def _hoist(
         # A lookup in a fixed table always leaves, since its gradient would cost the whole table each step.
         is_lookup = isinstance(node.op, Take) and node.args[0] not in varying
         is_small = node.size <= _SMALL_ROW or node.size * steps <= _SMALL_BATCH
-        if is_lookup or is_small or isinstance(node.op, View):
-            if (result := batch(node, [stacked.get(arg) for arg in node.args], steps)) is not None:
-                stacked[node] = result
+        leaves = is_lookup or is_small or isinstance(node.op, View)
+        if leaves and (result := batch(node, [stacked.get(arg) for arg in node.args], steps)):
+            stacked[node] = result
     return stacked
 
 

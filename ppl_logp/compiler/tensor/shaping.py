@@ -55,10 +55,10 @@ def contiguous(node: Node) -> Node:
 class Reshape(Op):
     shape: Shape
 
-    def build(self, node: Node) -> Node:  # type: ignore[override]
+    def build(self, node: Node) -> Node:
         return reshape(node, self.shape)
 
-    def evaluate(self, array: np.ndarray) -> np.ndarray:  # type: ignore[override]
+    def evaluate(self, array: np.ndarray) -> np.ndarray:
         return np.reshape(array, self.shape)
 
     def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Node]:
@@ -82,7 +82,7 @@ class Piece(NamedTuple):
     """Values, and the place in a larger tensor where they go. No two of them share a place."""
 
     values: Node
-    index: Index
+    index: Index  # type: ignore[assignment]
 
 
 def _spans(shape: Shape, index: Index) -> list[list[int]]:

@@ -80,7 +80,8 @@ def strided(array: np.ndarray, shape: Shape, index: Index) -> np.ndarray:
     for position, stride in zip(index, array.strides, strict=True):
         if position.axis >= 0:
             strides[position.axis] += position.step * stride
-    corner = array[(*(slice(position.start, None) for position in index), ...)]
+    key: Any = (*(slice(position.start, None) for position in index), ...)
+    corner = array[key]
     return np.lib.stride_tricks.as_strided(corner, shape, strides)
 
 
@@ -111,7 +112,7 @@ class Const(Op):
     def __repr__(self) -> str:
         return f"Const({self.array if self.array.ndim == 0 else '...'})"
 
-    def evaluate(self) -> np.ndarray:  # type: ignore[override]
+    def evaluate(self) -> np.ndarray:
         return self.array
 
 
@@ -183,10 +184,10 @@ class View(Op):
         driving = {position.axis for position in self.index}
         return tuple(axis for axis, n in enumerate(self.shape) if n > 1 and axis not in driving)
 
-    def build(self, base: Node) -> Node:  # type: ignore[override]
+    def build(self, base: Node) -> Node:
         return view(base, self.shape, self.index)
 
-    def evaluate(self, array: np.ndarray) -> np.ndarray:  # type: ignore[override]
+    def evaluate(self, array: np.ndarray) -> np.ndarray:
         return strided(np.asarray(array), self.shape, self.index)
 
     def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
@@ -198,7 +199,7 @@ def view(base: Node, shape: Shape, index: Sequence[Step]) -> Node:
         return constant(np.empty(shape, DTYPES[base.kind]))
     index = compose(tuple(index), aligned(shape))
     if isinstance(base.op, View):
-        base, index = base.args[0], compose(base.op.index, index)
+        index, base = compose(base.op.index, index), base.args[0]
     if shape == base.shape and index == aligned(shape):
         return base
     return base.op.viewed(base, shape, index) or make(View(shape, index), [base], shape, base.kind)
