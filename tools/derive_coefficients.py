@@ -1,6 +1,6 @@
 """Derives the minimax coefficients of the special functions, and writes the module that holds them.
 
-Run `python tools/derive_coefficients.py` from anywhere. It needs mpmath, and takes about a minute.
+Run `python tools/derive_coefficients.py` from anywhere. It needs mpmath, and takes some seconds.
 """
 
 import itertools
@@ -143,7 +143,7 @@ FITS = [
     Fit("STIRLING", "x stirling_error(x) in 1 / x",
         of_inverse(lambda x: x * stirling_error(x)), 0, 1, 8, 8),
     Fit("STIRLING_SLOPE", "x^2 stirling_error'(x) in 1 / x",
-        of_inverse(lambda x: x * x * stirling_slope(x)), 0, 1, 8, 9),
+        of_inverse(lambda x: x * x * stirling_slope(x)), 0, 1, 9, 9),
     Fit("STIRLING_TAIL", "x stirling_error(x) in 1 / x^2",
         of_inverse_root(lambda x: x * stirling_error(x)), 0, 1 / 64, 6),
     Fit("STIRLING_SLOPE_TAIL", "x^2 stirling_error'(x) in 1 / x^2",
@@ -156,8 +156,8 @@ FITS = [
         lambda x: 2 * x * erfcx(x) - 2 / mp.sqrt(mp.pi), 0, mp.inf, 9, 11),
     Fit("ERFINV", "erfinv(x) / x in 9 / 16 - x^2",
         lambda u: of_root(lambda x: mp.erfinv(x) / x)(0.5625 - u), 0, 0.5625, 6, 6),
-    Fit("ERFCINV", "erfcinv(exp(-w^2)) in w - 1",
-        lambda u: erfcinv_of_gaussian(u + 1), 0.17, 26.3, 10, 11),
+    Fit("ERFCINV", "erfcinv(exp(-w^2)) / w in sqrt(w) - 1",
+        lambda u: erfcinv_of_gaussian((u + 1) ** 2) / (u + 1) ** 2, 0.08, 4.23, 11, 11),
     Fit("I0", "(I0(x) - 1) / x^2 in x^2",
         of_root(lambda x: (mp.besseli(0, x) - 1) / x**2), 0, 144, 16),
     Fit("I1", "I1(x) / x in x^2",

@@ -11,11 +11,13 @@ __all__ = [
     "at_most",
     "bits_of",
     "copysign",
+    "floor",
     "fma",
     "nearest_integer",
     "polynomial",
     "ratio",
     "select",
+    "sign",
     "sqrt",
     "two_product",
     "two_sum",
@@ -61,6 +63,15 @@ def nearest_integer(x: Value) -> Value:
     """rint(x), which some processors lack as an instruction."""
     size = abs(x)
     return select(size < 2.0**52, copysign((size + 2.0**52) - 2.0**52, x), x)
+
+
+def floor(x: Value) -> Value:
+    nearest = nearest_integer(x)
+    return select(nearest > x, nearest - 1.0, nearest)
+
+
+def sign(x: Value) -> Value:
+    return select(abs(x) > 0.0, copysign(1.0, x), x)
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:

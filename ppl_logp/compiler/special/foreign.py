@@ -16,7 +16,7 @@ SCIPY_FUNCTIONS = {
     "jv": "__pyx_fuse_1jv",
     "ive": "__pyx_fuse_1ive",
     "kve": "__pyx_fuse_1kve",
-    "hyp2f1": "__pyx_fuse_1hyp2f1",
+    "scipy_hyp2f1": "__pyx_fuse_1hyp2f1",
     "gammaincinv": "gammaincinv",
     "gammainccinv": "gammainccinv",
     "betaincinv": "__pyx_fuse_0betaincinv",

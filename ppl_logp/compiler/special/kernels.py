@@ -1,10 +1,14 @@
 """Finds the code of a special function by name, and writes it inline or as a call."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 
-from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.native.builder import Builder, Variable
+from ppl_logp.compiler.native.values import FLOAT, INT, Operand, Value
 from ppl_logp.compiler.special import (
+    arithmetic,
+    error,
     exponential,
     gamma,
     hyperbolic,
@@ -13,27 +17,90 @@ from ppl_logp.compiler.special import (
     power,
     trigonometric,
 )
-from ppl_logp.compiler.special.arithmetic import select
 from ppl_logp.compiler.special.foreign import SCIPY_FUNCTIONS, from_scipy
-from ppl_logp.compiler.special.table import FUNCTIONS
+from ppl_logp.ops.special.formulas import FORMULAS
+from ppl_logp.ops.special.namespace import Namespace, Step
 
 __all__ = ["write"]
 
+_FAMILIES = (error, exponential, gamma, hyperbolic, logarithm, logistic, power, trigonometric)
+
 _KERNELS: dict[str, Callable[..., Value]] = {
-    **{
-        name: getattr(module, name)
-        for module in (exponential, gamma, hyperbolic, logarithm, logistic, power, trigonometric)
-        for name in module.__all__
-    },
+    **{name: getattr(family, name) for family in _FAMILIES for name in family.__all__},
     **{name: functools.partial(from_scipy, name) for name in SCIPY_FUNCTIONS},
     "pow": power.power,
-    "xlogy": lambda x, y: select(x.eq(0.0) & y.eq(y), 0.0, x * logarithm.log(y)),
-    "xlog1py": lambda x, y: select(x.eq(0.0) & y.eq(y), 0.0, x * logarithm.log1p(y)),
+}
+
+_PRIMITIVES: dict[str, Callable[..., Value]] = {
+    "eq": Value.eq,
+    "floor": arithmetic.floor,
+    "sign": arithmetic.sign,
+    "sqrt": arithmetic.sqrt,
 }
 
 
-def write(name: str, *arguments: Value) -> Value:
+def write(name: str, arguments: Sequence[Value], *, inline: bool) -> Value:
+    """The function `name`, with all that it uses written in place or all of it called."""
     builder = arguments[0].builder
-    if FUNCTIONS[name].inline:
-        return _KERNELS[name](*builder.unify(*arguments))
-    return builder.outline(f"special.{name}", _KERNELS[name], *arguments)
+    values = builder.unify(*arguments)
+    if inline:
+        return _body(name, True, *values)
+    return builder.outline(f"special.{name}", functools.partial(_body, name, False), *values)
+
+
+def _body(name: str, inline: bool, *values: Value) -> Value:
+    if name in FORMULAS:
+        return FORMULAS[name](_Generated(values[0].builder, values[0].lanes, inline), *values)
+    return _KERNELS[name](*values)
+
+
+class _Generated(Namespace):
+    """Runs a formula on SIMD values of one width, which writes its code."""
+
+    def __init__(self, builder: Builder, lanes: int, inline: bool):
+        self.builder, self.lanes, self.inline = builder, lanes, inline
+
+    def _wide(self, operand: Operand) -> Value:
+        return self.builder.coerce(operand, FLOAT, self.lanes)
+
+    def apply(self, name: str, *arguments: Operand) -> Value:
+        values = [self._wide(argument) for argument in arguments]
+        if name in _PRIMITIVES:
+            return _PRIMITIVES[name](*values)
+        return write(name, values, inline=self.inline)
+
+    def select(self, condition: Value, if_true: Operand, if_false: Operand) -> Value:
+        return self.builder.select(condition, if_true, if_false)
+
+    def polynomial(self, x: Value, coefficients: Sequence[float]) -> Value:
+        return arithmetic.polynomial(x, coefficients)
+
+    def entry(self, name: str, table: Sequence[float], k: Value) -> Value:
+        builder = self.builder
+        return builder.load(builder.offset(builder.table(name, table), builder.convert("fptosi", k, INT) - 1))
+
+    def _variables(self, operands: Sequence[Operand]) -> list[Variable]:
+        return [Variable(self.builder, self._wide(operand)) for operand in operands]
+
+    def _assign(self, flags: Value, variables: Sequence[Variable], operands: Sequence[Operand]) -> None:
+        for variable, operand in zip(variables, operands, strict=True):
+            variable.set(self.select(flags, operand, variable.get()))
+
+    def branch(
+        self, flags: Value, slow: Callable[[], Sequence[Operand]], fast: Sequence[Operand]
+    ) -> list[Value]:
+        results = self._variables(fast)
+        with self.builder.when(self.builder.any(flags)):
+            self._assign(flags, results, slow())
+        return [result.get() for result in results]
+
+    def iterate(self, active: Value, step: Step, state: Sequence[Operand], limit: int) -> list[Value]:
+        builder, variables = self.builder, self._variables(state)
+        going, k = Variable(builder, active), Variable(builder, builder.constant(1.0))
+        with builder.repeat_while(lambda: builder.any(going.get()) & (k.get() <= limit)):
+            following, goes_on = step(k.get(), *(variable.get() for variable in variables))
+            # Finished lanes keep their state, so that no result depends on its neighbours.
+            self._assign(going.get(), variables, following)
+            going.set(going.get() & goes_on)
+            k.set(k.get() + 1.0)
+        return [self.select(going.get(), math.nan, variable.get()) for variable in variables]

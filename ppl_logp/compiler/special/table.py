@@ -4,25 +4,25 @@ import functools
 
 from ppl_logp.compiler.native.values import Value
 from ppl_logp.compiler.special.spec import Function
-from ppl_logp.ops.special import arrays
+from ppl_logp.ops.special.arrays import on_arrays
 from ppl_logp.ops.special.derivatives import PARTIALS
 
 __all__ = ["FUNCTIONS"]
 
 
-def _native(name: str, *arguments: Value) -> Value:
+def _native(name: str, inline: bool, *arguments: Value) -> Value:
     # Code that comes from the cache never needs the kernels.
     from ppl_logp.compiler.special.kernels import write
 
-    return write(name, *arguments)
+    return write(name, arguments, inline=inline)
 
 
 def _row(name: str, arity: int, cost: float, scalar_op: str | None = None, traits: str = "") -> Function:
     return Function(
         name,
         arity,
-        getattr(arrays, name),
-        functools.partial(_native, name),
+        functools.partial(on_arrays.apply, name),
+        functools.partial(_native, name, "inline" in traits),
         PARTIALS.get(name, lambda *_: [None] * arity),
         cost,
         scalar_op,
@@ -65,13 +65,13 @@ _ROWS = [
     _row("digamma", 1, 11, "Psi", "inline"),
     _row("trigamma", 1, 10, "TriGamma"),
     _row("polygamma", 2, 300, "PolyGamma"),
-    _row("stirling_error", 1, 5, None, "inline"),
-    _row("stirling_error_dx", 1, 5, None, "inline"),
-    _row("log_rising", 2, 22, None, "inline"),
-    _row("log_rising_da", 2, 18, None, "inline"),
-    _row("log_rising_ratio", 2, 20, None, "inline"),
-    _row("log_rising_ratio_da", 2, 20, None, "inline"),
-    _row("log_rising_ratio_dn", 2, 12, None, "inline"),
+    _row("stirling_error", 1, 5),
+    _row("stirling_error_dx", 1, 5),
+    _row("log_rising", 2, 22),
+    _row("log_rising_da", 2, 18),
+    _row("log_rising_ratio", 2, 20),
+    _row("log_rising_ratio_da", 2, 20),
+    _row("log_rising_ratio_dn", 2, 12),
     _row("log_beta", 2, 36),
     _row("erf", 1, 12, "Erf", "total"),
     _row("erfc", 1, 10, "Erfc", "total positive"),
@@ -99,6 +99,7 @@ _ROWS = [
     _row("betainc", 3, 300, "BetaInc"),
     *[_row(f"log_gamma{tail}{d}", 2, 250) for tail in ("inc", "incc") for d in ("", "_da", "_dx")],
     *[_row(f"log_betainc{d}", 3, 400) for d in ("", "_da", "_db", "_dx")],
+    *[_row(f"log_betainc_logit{d}", 3, 400) for d in ("", "_da", "_db", "_dt")],
     _row("gamma_density", 2, 30),
     _row("beta_density", 3, 60),
     _row("gammaincinv", 2, 2000, "GammaIncInv"),

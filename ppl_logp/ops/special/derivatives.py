@@ -91,7 +91,7 @@ PARTIALS: dict[str, Rule] = {
     "pow": _pow,
     "softplus": lambda f, _, x: [f.sigmoid(x)],
     "sigmoid": lambda f, r, x: [r * f.sigmoid(-x)],
-    "log1mexp": lambda f, _, x: [-1.0 / f.expm1(abs(x))],
+    "log1mexp": lambda f, _, x: [-(f.exp(x) / abs(f.expm1(x)))],
     "sinh": lambda f, _, x: [f.cosh(x)],
     "cosh": lambda f, _, x: [f.sinh(x)],
     "tanh": lambda f, _, x: [4.0 * f.sigmoid(2.0 * x) * f.sigmoid(-(2.0 * x))],
@@ -152,4 +152,5 @@ PARTIALS: dict[str, Rule] = {
     "log_gammainc": _by_helpers("log_gammainc", "a", "x"),
     "log_gammaincc": _by_helpers("log_gammaincc", "a", "x"),
     "log_betainc": _by_helpers("log_betainc", "a", "b", "x"),
+    "log_betainc_logit": _by_helpers("log_betainc_logit", "a", "b", "t"),
 }

@@ -1,6 +1,5 @@
 """The one scalar Op behind every special function of ours."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,24 +9,24 @@ from pytensor.gradient import grad_not_implemented
 from pytensor.scalar.basic import ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 
-from ppl_logp.ops.special import arrays
+from ppl_logp.ops.special.arrays import on_arrays
 from ppl_logp.ops.special.derivatives import PARTIALS
 
 __all__ = ["SpecialOp", "elementwise"]
 
-_PYTENSOR_NAMES = {"select": "switch", "digamma": "psi", "trigamma": "tri_gamma"}
+_ARITHMETIC = {"select": ps.switch, "eq": ps.eq, "sign": ps.sign, "sqrt": ps.sqrt}
 
 
 class SpecialOp(ScalarOp):
-    """The function called `native_name`, both in `arrays` and in the compiler's table."""
+    """The function called `native_name`, both in `on_arrays` and in the compiler's table."""
 
-    def __init__(self, native_name: str):
+    def __init__(self, native_name: str, arity: int):
         super().__init__()
         self.name = native_name
         self.native_name = native_name
-        self.nin = len(inspect.signature(getattr(arrays, native_name)).parameters)
+        self.nin = arity
         # Elemwise applies this function to whole arrays, where it would loop over `impl`.
-        self.nfunc_spec = (f"{arrays.__name__}.{native_name}", self.nin, 1)
+        self.nfunc_spec = (f"ppl_logp.ops.special.arrays.on_arrays.{native_name}", self.nin, 1)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, SpecialOp) and other.native_name == self.native_name
@@ -46,7 +45,7 @@ class SpecialOp(ScalarOp):
         return [ps.get_scalar_type(dtype) for dtype in dtypes]
 
     def impl(self, *inputs: Any) -> float:
-        return float(getattr(arrays, self.native_name)(*inputs))
+        return float(on_arrays.apply(self.native_name, *inputs))
 
     def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
         if self.native_name not in PARTIALS:
@@ -60,8 +59,8 @@ class _ScalarFunctions:
     """Scalar Ops by the names that the rules in `derivatives` use."""
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        return SpecialOp(name) if name in arrays.__all__ else getattr(ps, _PYTENSOR_NAMES.get(name, name))
+        return _ARITHMETIC.get(name) or (lambda *arguments: SpecialOp(name, len(arguments))(*arguments))
 
 
-def elementwise(native_name: str) -> Elemwise:
-    return Elemwise(SpecialOp(native_name))
+def elementwise(native_name: str, arity: int) -> Elemwise:
+    return Elemwise(SpecialOp(native_name, arity))

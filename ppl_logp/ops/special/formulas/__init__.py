@@ -1,0 +1,34 @@
+"""Special functions that are written once, for NumPy arrays and for generated code.
+
+Each is `formula(f, *arguments)`, where `f` is a `Namespace`.
+"""
+
+from collections.abc import Callable
+
+from ppl_logp.ops.special.formulas import bessel, incomplete, logarithms, rare, stirling
+from ppl_logp.ops.special.namespace import Real
+from ppl_logp.ops.special.tangents import derivative
+
+__all__ = ["FORMULAS"]
+
+FORMULAS: dict[str, Callable[..., Real]] = {
+    **{name: getattr(module, name) for module in (bessel, incomplete, stirling) for name in module.__all__},
+    "xlogy": logarithms.xlogy,
+    "xlog1py": logarithms.xlog1py,
+    "log1pmx": logarithms.log1pmx,
+    "erfcx_dx": rare.erfcx_dx,
+    "polygamma": rare.polygamma,
+    "hyp2f1": rare.hyp2f1,
+    "hyp2f1_da": derivative(rare.hyp2f1_series, 0),
+    "hyp2f1_db": derivative(rare.hyp2f1_series, 1),
+    "hyp2f1_dc": derivative(rare.hyp2f1_series, 2),
+    "gammainc": lambda f, a, x: f.exp(f.log_gammainc(a, x)),
+    "gammaincc": lambda f, a, x: f.exp(f.log_gammaincc(a, x)),
+    "betainc": lambda f, a, b, x: f.exp(f.log_betainc(a, b, x)),
+    "log_gammainc_da": derivative(incomplete.log_gammainc, 0),
+    "log_gammaincc_da": derivative(incomplete.log_gammaincc, 0),
+    "log_betainc_da": derivative(incomplete.log_betainc, 0),
+    "log_betainc_db": derivative(incomplete.log_betainc, 1),
+    "log_betainc_logit_da": derivative(incomplete.log_betainc_logit, 0),
+    "log_betainc_logit_db": derivative(incomplete.log_betainc_logit, 1),
+}
