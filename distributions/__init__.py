@@ -25,7 +25,19 @@ from ppl_logp.distributions.continuous.uniform import Flat, HalfFlat, Uniform
 from ppl_logp.distributions.continuous.von_mises import VonMises
 from ppl_logp.distributions.continuous.wald import Wald
 from ppl_logp.distributions.continuous.weibull import Weibull
+from ppl_logp.distributions.derived.censored import Censored
+from ppl_logp.distributions.derived.custom import CustomDist, DensityDist
 from ppl_logp.distributions.derived.mixture import Mixture, NormalMixture
+from ppl_logp.distributions.derived.truncated import Truncated
+from ppl_logp.distributions.derived.zeros import (
+    HurdleGamma,
+    HurdleLogNormal,
+    HurdleNegativeBinomial,
+    HurdlePoisson,
+    ZeroInflatedBinomial,
+    ZeroInflatedNegativeBinomial,
+    ZeroInflatedPoisson,
+)
 from ppl_logp.distributions.discrete.beta_binomial import BetaBinomial
 from ppl_logp.distributions.discrete.binomial import Bernoulli, Binomial
 from ppl_logp.distributions.discrete.categorical import Categorical
@@ -35,9 +47,21 @@ from ppl_logp.distributions.discrete.ordinal import OrderedLogistic, OrderedProb
 from ppl_logp.distributions.discrete.poisson import Poisson
 from ppl_logp.distributions.discrete.uniform import DiscreteUniform
 from ppl_logp.distributions.discrete.weibull import DiscreteWeibull
+from ppl_logp.distributions.multivariate.dirichlet import Dirichlet
+from ppl_logp.distributions.multivariate.icar import ICAR
+from ppl_logp.distributions.multivariate.lkj import LKJCholeskyCov, LKJCorr
+from ppl_logp.distributions.multivariate.matrix_normal import MatrixNormal
+from ppl_logp.distributions.multivariate.multinomial import DirichletMultinomial, Multinomial
 from ppl_logp.distributions.multivariate.normal import MvNormal, MvStudentT
+from ppl_logp.distributions.multivariate.zero_sum import ZeroSumNormal
+from ppl_logp.distributions.timeseries.autoregression import AR
+from ppl_logp.distributions.timeseries.garch import GARCH11
+from ppl_logp.distributions.timeseries.random_walk import GaussianRandomWalk, MvGaussianRandomWalk, RandomWalk
 
 __all__ = [
+    "AR",
+    "GARCH11",
+    "ICAR",
     "AsymmetricLaplace",
     "Bernoulli",
     "Beta",
@@ -45,8 +69,13 @@ __all__ = [
     "Binomial",
     "Categorical",
     "Cauchy",
+    "Censored",
     "ChiSquared",
     "Continuous",
+    "CustomDist",
+    "DensityDist",
+    "Dirichlet",
+    "DirichletMultinomial",
     "Discrete",
     "DiscreteUniform",
     "DiscreteWeibull",
@@ -55,21 +84,31 @@ __all__ = [
     "Exponential",
     "Flat",
     "Gamma",
+    "GaussianRandomWalk",
     "Geometric",
     "Gumbel",
     "HalfCauchy",
     "HalfFlat",
     "HalfNormal",
     "HalfStudentT",
+    "HurdleGamma",
+    "HurdleLogNormal",
+    "HurdleNegativeBinomial",
+    "HurdlePoisson",
     "HyperGeometric",
     "InverseGamma",
     "Kumaraswamy",
+    "LKJCholeskyCov",
+    "LKJCorr",
     "Laplace",
     "LogNormal",
     "Logistic",
     "LogitNormal",
+    "MatrixNormal",
     "Mixture",
     "Moyal",
+    "Multinomial",
+    "MvGaussianRandomWalk",
     "MvNormal",
     "MvStudentT",
     "NegativeBinomial",
@@ -79,15 +118,21 @@ __all__ = [
     "OrderedProbit",
     "Pareto",
     "Poisson",
+    "RandomWalk",
     "Rice",
     "SkewNormal",
     "SkewStudentT",
     "StudentT",
     "Triangular",
+    "Truncated",
     "TruncatedNormal",
     "Uniform",
     "VonMises",
     "Wald",
     "Weibull",
+    "ZeroInflatedBinomial",
+    "ZeroInflatedNegativeBinomial",
+    "ZeroInflatedPoisson",
+    "ZeroSumNormal",
     "transforms",
 ]

@@ -11,10 +11,9 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Distribution
 from ppl_logp.distributions.constraints import Condition, Range, all_of
-from ppl_logp.distributions.formulas import LOG_2
 from ppl_logp.ops.special import logaddexp
 
-__all__ = ["Compound", "from_smaller_tail", "is_valid", "log_sum_along", "log_sum_of", "rows_of"]
+__all__ = ["Compound", "is_valid", "log_sum_along", "log_sum_of", "rows_of"]
 
 Family = TypeVar("Family", bound=Distribution)
 
@@ -71,12 +70,6 @@ def is_valid(dist: Distribution) -> Condition:
 def rows_of(dist: Family, batch: tuple[int, ...], index: Any) -> Family:
     """The members at `index` of a distribution whose inputs are arrays aligned to `batch`, as one axis of draws."""
     return dist.with_inputs([np.broadcast_to(x, batch + x.shape[len(batch) :])[index] for x in dist.inputs])
-
-
-def from_smaller_tail(tail: TensorVariable, other: TensorVariable) -> TensorVariable:
-    """A log probability, taken from its complement `other` where it is near zero and has lost its digits."""
-    small = tail < -LOG_2
-    return pt.switch(small, tail, pt.log1mexp(pt.switch(small, -1.0, other)))
 
 
 def log_sum_of(terms: Sequence[TensorVariable]) -> TensorVariable:

@@ -13,12 +13,12 @@ from ppl_logp.distributions.constraints import Condition, Constraint, Range, pro
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.compound import (
     Compound,
-    from_smaller_tail,
     log_sum_along,
     log_sum_of,
     rows_of,
 )
 from ppl_logp.distributions.shapes import static_shape
+from ppl_logp.distributions.tails import ByTails, Tails
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval
 
@@ -30,7 +30,7 @@ Measure = Callable[[Distribution, TensorVariable], TensorVariable]
 _MOST_UNROLLED = 8
 
 
-class Mixture(Compound):
+class Mixture(Compound, ByTails):
     """A draw from component k with probability w[..., k].
 
     `comp_dists` is a list of distributions, or one distribution whose last batch axis lists the components.
@@ -139,17 +139,10 @@ class Mixture(Compound):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return self._mix(lambda part, x: part.logp(x), value)
 
-    def _lower_tail(self, value: TensorVariable) -> TensorVariable:
-        return self._mix(lambda part, x: part.logcdf(x), value)
-
-    def _upper_tail(self, value: TensorVariable) -> TensorVariable:
-        return self._mix(lambda part, x: part.logccdf(x), value)
-
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return from_smaller_tail(self._lower_tail(value), self._upper_tail(value))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return from_smaller_tail(self._upper_tail(value), self._lower_tail(value))
+    def _log_tails(self, value: TensorVariable) -> Tails:
+        return self._mix(lambda part, x: part.logcdf(x), value), self._mix(
+            lambda part, x: part.logccdf(x), value
+        )
 
     def _support_point(self) -> Any:
         """The weighted mean of the components' points, or the heaviest one's if the mean falls in a gap."""

@@ -1,0 +1,129 @@
+"""Counts over several categories: the multinomial and the Dirichlet-multinomial."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.base import Parameter
+from ppl_logp.distributions.constants import constant_value
+from ppl_logp.distributions.constraints import Condition, Constraint, count, positive, probabilities
+from ppl_logp.distributions.formulas import either, weighted
+from ppl_logp.distributions.multivariate.base import Multivariate
+from ppl_logp.distributions.multivariate.dirichlet import draw_dirichlet
+from ppl_logp.distributions.saddle import LARGE, poisson_saddle
+from ppl_logp.distributions.shapes import shape_of
+from ppl_logp.ops.special import log_beta, log_rising
+
+__all__ = ["DirichletMultinomial", "Multinomial"]
+
+
+class _Counts(Constraint):
+    description = "whole numbers, zero or more, that sum to n along the last axis"
+    ndim = 1
+
+    def __init__(self, n: TensorVariable) -> None:
+        self.n = n
+
+    def check(self, value: Any) -> Condition:
+        return count.check(value).all(axis=-1) & pt.eq(value.sum(axis=-1), self.n)
+
+
+class _Allocation(Multivariate):
+    """n items shared among the categories along the last axis."""
+
+    dtype = "int64"
+    n = Parameter(count)
+
+    @property
+    def _weights(self) -> TensorVariable:
+        """Numbers in proportion to the categories' mean counts."""
+        raise NotImplementedError
+
+    @property
+    def support(self) -> Constraint:
+        return _Counts(self.n)
+
+    @property
+    def event_shape(self) -> tuple[Any, ...]:
+        return shape_of(self._weights)[-1:]
+
+    def _support_point(self) -> Any:
+        # Rounding the running totals keeps the sum at n, and gives nothing to a category of weight zero.
+        running = self._weights.cumsum(axis=-1)
+        totals = pt.round(self.n[..., None] * (running / running[..., -1:]))
+        return pt.concatenate([totals[..., :1], totals[..., 1:] - totals[..., :-1]], axis=-1)
+
+    def _allocate(self, rng: np.random.Generator, p: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.multinomial(self.n.astype(np.int64), p / p.sum(axis=-1, keepdims=True), shape[:-1])
+
+
+class Multinomial(_Allocation):
+    """The counts from n trials, each of which falls in category k with probability p[..., k]."""
+
+    p = Parameter(probabilities)
+
+    def __init__(self, n: Any, p: Any) -> None:
+        self.n, self.p = n, p
+        known = constant_value(self.p)
+        if known is None or not np.all(np.isfinite(known) & (known >= 0)):
+            return
+        sums = known.sum(axis=-1, keepdims=True)
+        if np.all(sums > 0) and not np.all(probabilities.check(known)):
+            warnings.warn(
+                f"p of {self.label} does not sum to 1, so it is rescaled", UserWarning, stacklevel=4
+            )
+            self.p = known / sums
+
+    @property
+    def _weights(self) -> TensorVariable:
+        return self.p
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        n, log_p = self.n, pt.log(self.p)
+
+        def large() -> TensorVariable:
+            # Independent Poisson counts, given their sum.
+            total = pt.maximum(n, 1.0)
+            mean, log_mean = total[..., None] * self.p, pt.log(total)[..., None] + log_p
+            parts = pt.switch(value > 0, poisson_saddle(pt.maximum(value, 1.0), mean, log_mean), -mean)
+            return parts.sum(axis=-1) - poisson_saddle(total, total, pt.log(total))
+
+        def plain() -> TensorVariable:
+            ways = pt.gammaln(n + 1) - pt.gammaln(value + 1).sum(axis=-1)
+            return ways + weighted(value, log_p).sum(axis=-1)
+
+        return either(n > LARGE, large, plain)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return self._allocate(rng, self.p, shape)
+
+
+class DirichletMultinomial(_Allocation):
+    """A multinomial of n trials whose probabilities are drawn from Dirichlet(a)."""
+
+    a = Parameter(positive, ndim=1)
+
+    def __init__(self, n: Any, a: Any) -> None:
+        self.n, self.a = n, a
+
+    @property
+    def _weights(self) -> TensorVariable:
+        return self.a
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        return _log_multisets(self.a, value).sum(axis=-1) - _log_multisets(self.a.sum(axis=-1), self.n)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return self._allocate(rng, draw_dirichlet(rng, self.a, shape), shape)
+
+
+def _log_multisets(a: TensorVariable, k: TensorVariable) -> TensorVariable:
+    """The log of the binomial coefficient (a + k - 1 choose k), which keeps its digits if either is huge."""
+    return either(
+        k > LARGE,
+        lambda: -log_beta(a, k + 1) - pt.log(a + k),
+        lambda: log_rising(a, k) - pt.gammaln(k + 1),
+    )

@@ -1,0 +1,100 @@
+"""The autoregressive process."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions.base import Component, Distribution, Parameter
+from ppl_logp.distributions.constraints import real
+from ppl_logp.distributions.continuous.normal import Normal
+from ppl_logp.distributions.derived.compound import Compound
+from ppl_logp.distributions.formulas import HALF_LOG_2PI
+from ppl_logp.distributions.multivariate.base import with_last_lengths
+from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.scales import Scaled
+from ppl_logp.distributions.shapes import fits_into, format_shape
+from ppl_logp.distributions.timeseries.base import Series
+
+__all__ = ["AR"]
+
+
+class AR(Series, Compound, Scaled):
+    """x[t] = rho[0] x[t-1] + rho[1] x[t-2] + ... + Normal(0, sigma). If constant, rho starts with an intercept."""
+
+    rho = Parameter(real, ndim=1)
+    init_dist = Component()
+
+    def __init__(
+        self,
+        rho: Any,
+        sigma: Any = None,
+        tau: Any = None,
+        *,
+        init_dist: Any = None,
+        steps: Any = None,
+        constant: bool = False,
+        ar_order: Any = None,
+    ) -> None:
+        label, self.constant = f"rho of {self.label}", bool(constant)
+        rho = pt.atleast_1d(as_float(rho, label))
+        if ar_order is None:
+            if (length := _current_length(rho)) is None:
+                raise ValueError(f"{self.label} cannot tell its order from the shape of rho: pass ar_order=")
+            ar_order = length - self.constant
+        self.initial = self._whole_number("ar_order", ar_order, least=1)
+        self.rho = with_last_lengths(rho, (self.initial + self.constant,), label)
+        self._set_scale(sigma, tau=tau)
+        self._set_steps(steps)
+        if init_dist is None:
+            self._warn_of_default_start("Normal.dist(0, 100)")
+            init_dist = Normal.dist(0, 100)
+        self.init_dist = init_dist
+        if not isinstance(init_dist, Distribution) or init_dist.is_discrete or init_dist.event_ndim > 1:
+            raise TypeError(
+                f"init_dist of {self.label} must be one continuous distribution of numbers or vectors"
+            )
+        if not fits_into(init_dist.shape[-1:], (self.initial,)):
+            raise ValueError(
+                f"init_dist of {self.label} has shape {format_shape(init_dist.shape)}, "
+                f"but must give one or {self.initial} first values along its last axis"
+            )
+
+    def _spare_axes(self, part: Distribution) -> int:
+        return 1 - part.event_ndim
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        order, weights = self.initial, self.rho[..., int(self.constant) :, None]
+        terms = [weights[..., lag - 1, :] * value[..., order - lag : -lag] for lag in range(1, order + 1)]
+        mean = reduce(pt.add, [self.rho[..., :1], *terms] if self.constant else terms)
+        sigma = self.sigma[..., None]
+        later = -0.5 * pt.square((value[..., order:] - mean) / sigma) - (pt.log(sigma) + HALF_LOG_2PI)
+        first = self.init_dist.logp(value[..., :order])
+        return (first if self.init_dist.event_ndim else first.sum(axis=-1)) + later.sum(axis=-1)
+
+    def _support_point(self) -> Any:
+        first = self.init_dist.support_point() * np.ones(self.initial)
+        return first[..., pt.minimum(pt.arange(self.event_shape[0], dtype="int64"), self.initial - 1)]
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        order, oldest_first = self.initial, self.rho[..., int(self.constant) :][..., ::-1]
+        series = rng.normal(self.rho[..., :1] if self.constant else 0.0, self.sigma[..., None], shape)
+        series[..., :order] = self.init_dist.draw(rng, (*shape[:-1], order))
+        with np.errstate(invalid="ignore"):  # An explosive series may overflow.
+            for t in range(order, shape[-1]):
+                series[..., t] += np.vecdot(series[..., t - order : t], oldest_first)
+        return series
+
+
+def _current_length(vector: TensorVariable) -> int | None:
+    """The length of the last axis, if it is fixed, or is that of Data or of a variable's named dimension."""
+    if isinstance(vector, SharedVariable):
+        return vector.get_value(borrow=True).shape[-1]
+    source = getattr(vector.tag, "distribution", None)
+    length = vector.type.shape[-1] if source is None else source.shape[-1]
+    if isinstance(length, SharedVariable):
+        return int(length.get_value())
+    return length if isinstance(length, int) else None

@@ -1,0 +1,46 @@
+"""What time series share: their length, and the distribution of their first values."""
+
+import warnings
+from typing import Any
+
+from ppl_logp.distributions.multivariate.base import Multivariate
+from ppl_logp.distributions.shapes import as_shape
+
+__all__ = ["Series"]
+
+
+class Series(Multivariate):
+    """`initial` first values and then `steps` more. The length may come from shape, dims or data instead."""
+
+    initial: int = 1
+    steps: Any
+
+    def _set_steps(self, steps: Any) -> None:
+        lengths = (None,) if steps is None else as_shape(steps, f"steps of {self.label}")
+        if len(lengths) != 1:
+            raise ValueError(f"steps of {self.label} must be one number, but is {steps!r}")
+        (self.steps,) = lengths
+
+    def _warn_of_default_start(self, default: str) -> None:
+        message = f"{self.label} was given no init_dist, so it starts from {default}"
+        warnings.warn(message, UserWarning, stacklevel=5)
+
+    @property
+    def _state_shape(self) -> tuple[Any, ...]:
+        """The shape of the value at one time."""
+        return ()
+
+    @property
+    def needs_shape(self) -> bool:
+        return self.steps is None and self.requested_shape is None
+
+    @property
+    def event_shape(self) -> tuple[Any, ...]:
+        if self.steps is not None:
+            return (self.steps + self.initial, *self._state_shape)
+        if self.requested_shape is None:
+            raise ValueError(f"{self.label} needs steps=, shape=, dims= or observed= to know its length")
+        length = self.requested_shape[-self.event_ndim]
+        if isinstance(length, int) and length < self.initial:
+            raise ValueError(f"{self.label} needs a length of at least {self.initial}, but has {length}")
+        return (length, *self._state_shape)
