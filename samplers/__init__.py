@@ -1,0 +1,23 @@
+"""Self-tuning NUTS and HMC on a C function pointer. Numba is imported when the first chain is made."""
+
+from ppl_logp.samplers.chain import Adaptation, Chain, Progress
+from ppl_logp.samplers.groups import Group, Linear
+from ppl_logp.samplers.layout import STATS
+from ppl_logp.samplers.runner import run_chains
+from ppl_logp.samplers.settings import HMC, NUTS, HamiltonianMC, Settings
+from ppl_logp.samplers.target import Target
+
+__all__ = [
+    "HMC",
+    "NUTS",
+    "STATS",
+    "Adaptation",
+    "Chain",
+    "Group",
+    "HamiltonianMC",
+    "Linear",
+    "Progress",
+    "Settings",
+    "Target",
+    "run_chains",
+]

@@ -1,0 +1,182 @@
+"""The shape of a centring map: which coordinates it moves, in what order, and what each may lean on.
+
+Its rows are the *head* (small groups, then coordinates of no group), the *tail* (large groups) and the
+coordinates that it leaves alone, scales among them. Every row may lean on the head's earlier runs.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppl_logp.samplers.groups import Group
+from ppl_logp.samplers.layout import Array
+
+Indices = NDArray[np.int64]
+
+_LARGEST_HEAD = 160
+_LARGEST_FREE_BLOCK = 64
+# Operations, in the unit of `Target.cost`, for both passes of the map.
+_COST_OF_COUPLING, _COST_OF_ROW, _COST_OF_RUN, _COST_OF_LINK = 0.5, 9.0, 150.0, 25.0
+# Any target may spend this much on the head; a dearer one may spend as much as on its gradient.
+_LEAST_BUDGET = 2000.0
+
+
+@dataclass(frozen=True, eq=False)
+class Arrangement:
+    """`order` gives each row's coordinate; `offset`, `width` and `run_of_row` cover the moved rows."""
+
+    order: Indices
+    n_head: int
+    offset: Array
+    width: Array
+    run_of_row: Indices
+    #: The rows of each group that the map moves, and of the coordinates that belong to no group.
+    rows: dict[str, slice]
+    free: slice
+    #: One row per run: start, stop, parents, first term, last term, centred.
+    runs: Indices
+    #: One row per term: run, column, weight, floor, saturation.
+    terms: Array
+    #: One row per link: start, size, column, first weight.
+    links: Indices
+    link_weights: Array
+
+    @property
+    def n_moved(self) -> int:
+        return len(self.offset)
+
+    @property
+    def cost(self) -> float:
+        coupling = self.n_head * self.n_moved * _COST_OF_COUPLING + len(self.link_weights)
+        return (
+            coupling
+            + self.n_moved * _COST_OF_ROW
+            + len(self.runs) * _COST_OF_RUN
+            + len(self.links) * _COST_OF_LINK
+        )
+
+    def log_scales(self, x: Array) -> Array:
+        """The sum of each run's terms, for each row of `x`."""
+        runs, columns, weights, floors, saturations = self.terms.T
+        values = x[:, columns.astype(np.int64)]
+        if floors.any() or saturations.any():
+            values = np.logaddexp(np.log(floors), values) - np.logaddexp(0.0, np.log(saturations) + values)
+        result = np.zeros((len(self.runs), len(x)))
+        np.add.at(result, runs.astype(np.int64), (values * weights).T)
+        return result.T
+
+
+@lru_cache(maxsize=8)
+def arrange(groups: tuple[Group, ...], ndim: int, gradient_cost: float) -> Arrangement | None:
+    """The arrangement for these groups, or None if the map would move none of them."""
+    is_scale = np.zeros(ndim, dtype=bool)
+    for group in groups:
+        is_scale[group.log_scale.columns] = True
+    movable = [g for g in groups if len(g.log_scale.rows) and not is_scale[_coordinates(g)].any()]
+    if not movable:
+        return None
+    movable.sort(key=lambda group: group.size)
+    is_free = ~is_scale
+    for group in movable:
+        is_free[_coordinates(group)] = False
+    free, n_small = _choose_head(movable, is_free, gradient_cost)
+    blocks: list[Group | None] = [*movable[:n_small], *([None] if len(free) else []), *movable[n_small:]]
+    n_head = len(free) + sum(group.size for group in movable[:n_small])
+
+    order, offset, width, runs, terms = [], [], [], [], []
+    rows, free_rows, start = {}, slice(0, 0), 0
+    for block in blocks:
+        if block is None:
+            free_rows = slice(start, start + len(free))
+            order.append(free), offset.append(np.zeros(len(free))), width.append(np.ones(len(free)))
+            runs.append((start, free_rows.stop, start, len(terms), len(terms), False))
+            start = free_rows.stop
+            continue
+        rows[block.name] = slice(start, start + block.size)
+        order.append(_coordinates(block)), offset.append(block.location.offset)
+        width.append(np.exp(block.log_scale.offset))
+        for first, last, shared in _split_by_scale(block):
+            span = (start + first, start + last, min(start + first, n_head))
+            runs.append((*span, len(terms), len(terms) + len(shared), block.centred))
+            terms += [(len(runs) - 1, *term) for term in shared]
+        start += block.size
+    unmoved = np.ones(ndim, dtype=bool)
+    unmoved[np.concatenate(order)] = False
+    table = np.array(runs, dtype=np.int64)
+    return Arrangement(
+        np.concatenate([*order, np.flatnonzero(unmoved)]),
+        n_head,
+        np.concatenate(offset),
+        np.concatenate(width),
+        np.repeat(np.arange(len(table)), table[:, 1] - table[:, 0]),
+        rows,
+        free_rows,
+        table,
+        np.array(terms, dtype=np.float64),
+        *_links(movable),
+    )
+
+
+def _coordinates(group: Group) -> Indices:
+    return np.arange(group.start, group.start + group.size)
+
+
+def _choose_head(
+    groups: list[Group], is_free: NDArray[np.bool_], gradient_cost: float
+) -> tuple[Indices, int]:
+    """The free coordinates in the head, and how many of the groups, which are sorted by size, join them."""
+    n_grouped = sum(group.size for group in groups)
+    budget = max(gradient_cost, _LEAST_BUDGET, 8 * _COST_OF_ROW * n_grouped)
+
+    def affordable(n_head: int) -> bool:
+        return n_head <= _LARGEST_HEAD and n_head * (n_grouped + n_head) * _COST_OF_COUPLING <= budget
+
+    free = np.flatnonzero(is_free)
+    if len(free) > _LARGEST_FREE_BLOCK or not affordable(len(free)):
+        free = np.intersect1d(free, np.concatenate([group.location.columns for group in groups]))
+        free = free if affordable(len(free)) else free[:0]
+    n_head, n_small = len(free), 0
+    for group in groups:
+        # The largest group gains only the freedom of its mean from the head, which matters when it is small.
+        if not affordable(n_head + group.size) or (group is groups[-1] and group.size > 32):
+            break
+        n_head, n_small = n_head + group.size, n_small + 1
+    return free, n_small
+
+
+def _split_by_scale(group: Group) -> list[tuple[int, int, list[tuple[float, ...]]]]:
+    """Stretches of the group's elements that have the same terms in their log scale, with those terms."""
+    scale = group.log_scale
+    by_row = np.lexsort((scale.columns, scale.rows))
+    table = np.column_stack([scale.columns, scale.weights, group.floor, group.saturation])[by_row]
+    bounds = np.searchsorted(scale.rows[by_row], np.arange(group.size + 1))
+    counts = np.diff(bounds)
+    rows = scale.rows[by_row]
+    differs = np.append(True, counts[1:] != counts[:-1])
+    # Where the counts agree, a term's twin in the element before lies that many places earlier.
+    twins = np.maximum(np.arange(len(table)) - counts[rows], 0)
+    differs[rows[(table != table[twins]).any(axis=1)]] = True
+    starts = [*np.flatnonzero(differs).tolist(), group.size]
+    return [
+        (first, last, list(map(tuple, table[bounds[first] : bounds[first + 1]])))
+        for first, last in zip(starts, starts[1:], strict=False)
+    ]
+
+
+def _links(groups: list[Group]) -> tuple[Indices, Array]:
+    """Locations as stretches of coordinates that read one column, ordered so that each reads a finished value."""
+    tables, weights, n_weights = [], [], 0
+    for group in sorted(groups, key=lambda group: group.start):
+        location = group.location
+        by_column = np.lexsort((location.rows, location.columns))
+        rows, columns = location.rows[by_column], location.columns[by_column]
+        firsts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (np.diff(columns, prepend=-1) != 0))
+        sizes = np.diff(firsts, append=len(rows))
+        tables.append(
+            np.column_stack([group.start + rows[firsts], sizes, columns[firsts], n_weights + firsts])
+        )
+        weights.append(location.weights[by_column])
+        n_weights += len(rows)
+    return np.concatenate(tables).astype(np.int64), np.concatenate(weights)

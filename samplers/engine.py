@@ -1,0 +1,245 @@
+"""One chain's native memory, and the calls into the kernels. All addresses are handed out here."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppl_logp.samplers import layout
+from ppl_logp.samplers.arrangement import Arrangement, arrange
+from ppl_logp.samplers.centring import Centring
+from ppl_logp.samplers.groups import check_groups
+from ppl_logp.samplers.layout import LANES, POINTS, Array, address_of, aligned_zeros, padded
+from ppl_logp.samplers.metric import Metric
+from ppl_logp.samplers.settings import NUTS, Settings
+from ppl_logp.samplers.target import Target
+
+# The vectors of a point, in the order of their rows in memory.
+_POINT_VECTORS = ("position", "slope", "force", "x", "gradient")
+_MAP_SCRATCH = (
+    "pull",
+    "shrinkage",
+    "standard",
+    "deviation",
+    "pull_adjoint",
+    "adjoint",
+    "rotated",
+    "gathered",
+)
+
+
+class Interrupted(Exception):
+    """The stop flag cut a batch of evaluations short."""
+
+
+class Engine:
+    """`native` is the structure that the kernels work on. Its plain numbers may be read and set directly."""
+
+    def __init__(self, target: Target, settings: Settings) -> None:
+        from ppl_logp.samplers.kernels.entry import entry_point
+        from ppl_logp.samplers.kernels.random import ZIGGURAT
+
+        check_groups(settings.hierarchy, target.ndim)
+        self.target, self.ndim = target, target.ndim
+        self.arrangement = (
+            arrange(settings.hierarchy, target.ndim, target.cost) if settings.hierarchy else None
+        )
+        self.centring: Centring | None = None
+        self._run, self._workspace = entry_point(), target.new_workspace()
+        self.native = native = layout.NativeChain()
+        native.function, native.workspace = target.address, self._workspace.address
+        native.ndim, native.stride = self.ndim, padded(self.ndim)
+        native.ziggurat = address_of(ZIGGURAT)
+        if isinstance(settings.step, NUTS):
+            native.uses_nuts, native.max_depth = True, settings.step.max_treedepth
+        else:
+            native.path_length, native.max_steps = settings.step.path_length, settings.step.max_steps
+
+        levels = native.max_depth + 1
+        sizes = {"momentum": 1, "ends": 2, "velocities": 2 * levels, "sums": levels, "mixed": 1, "scaled": 1}
+        self._vectors = aligned_zeros(sum(sizes.values()), native.stride)
+        address = address_of(self._vectors)
+        for name, rows in sizes.items():
+            setattr(native, name, address)
+            address += 8 * rows * native.stride
+        #: Running moments for the diagonal metric that the kernels adapt at first.
+        self.moments = aligned_zeros(8, native.stride)
+        native.moments = address_of(self.moments)
+        # The map works on stretches that start anywhere, so it needs spare lanes after each vector.
+        self._point_vectors = aligned_zeros(POINTS, len(_POINT_VECTORS), native.stride + LANES)
+        self._points = (layout.Point * POINTS)()
+        native.points = ctypes.addressof(self._points)
+        self._aim_points(mapped=False)
+        self._map = None if self.arrangement is None else _NativeMap(self.arrangement, native.centring)
+        self.set_metric(Metric.diagonal(np.ones(self.ndim)))
+
+    # ---- the current point
+
+    @property
+    def point(self) -> layout.Point:
+        return self._points[self.native.current]
+
+    @property
+    def vectors(self) -> Array:
+        """A view of the current point's vectors."""
+        return self._point_vectors[self.native.current, :, : self.ndim]
+
+    def target_point(self) -> tuple[Array, Array]:
+        """Copies of the current point and of its gradient, in the target's coordinates."""
+        x, gradient = self.vectors[:2] if self.centring is None else self.vectors[3:]
+        return x.copy(), gradient.copy()
+
+    def move_to(self, position: Array) -> bool:
+        """Make this the current point, and say whether the density and its gradient are finite there."""
+        self.vectors[0] = position
+        self._call(layout.REFRESH)
+        return bool(np.isfinite(self.point.potential) and np.isfinite(self.vectors[2]).all())
+
+    # ---- geometry: after changing either part, call `move_to`
+
+    def set_metric(self, metric: Metric) -> None:
+        native, rank = self.native.metric, len(metric.basis)
+        rows = aligned_zeros(rank + 3, self.native.stride)
+        rows[0, : self.ndim] = metric.scale
+        rows[1, : len(metric.stretch)] = metric.stretch
+        rows[3:, : self.ndim] = metric.basis
+        native.kind, native.rank, native.frequency = metric.kind, rank, metric.frequency
+        address, row = address_of(rows), 8 * self.native.stride
+        native.scale, native.stretch, native.coefficients, native.basis = range(
+            address, address + 4 * row, row
+        )
+        self._metric_rows = rows
+        #: Its scale is a view, which follows the kernels' own adaptation.
+        self.metric = Metric(
+            metric.kind, rows[0, : self.ndim], rows[3:, : self.ndim], metric.stretch, metric.frequency
+        )
+
+    def set_centring(self, centring: Centring | None) -> None:
+        if centring is self.centring:
+            return
+        assert self._map is not None
+        if (centring is None) != (self.centring is None):
+            self._aim_points(mapped=centring is not None)
+        self._map.load(centring)
+        self.centring = centring
+
+    def _aim_points(self, mapped: bool) -> None:
+        address, row = address_of(self._point_vectors), self._point_vectors.strides[1]
+        for point in self._points:
+            point.position, point.slope, point.force = address, address + row, address + 2 * row
+            point.x = address + 3 * row * mapped
+            point.gradient = address + row + 3 * row * mapped
+            address += len(_POINT_VECTORS) * row
+
+    # ---- work
+
+    def transitions(
+        self,
+        positions: Array,
+        stats: NDArray[Any],
+        written: int,
+        gradients: Array | None = None,
+        thinning: int = 1,
+    ) -> int:
+        """Go on filling the buffers from transition `written`, and return how many they hold now."""
+        output = self.native.output
+        output.written, output.wanted, output.thinning = written, len(stats), thinning
+        output.positions, output.stats = address_of(positions), address_of(stats)
+        output.keeps_gradients = gradients is not None
+        output.gradients = 0 if gradients is None else address_of(gradients)
+        self._call(layout.TRANSITIONS)
+        return output.written
+
+    def slopes_at(self, centring: Centring, positions: Array) -> Array:
+        """Evaluate the target through a map, which stays set. Where the density is not finite, a slope holds NaN."""
+        self.set_centring(centring)
+        slopes = np.zeros_like(positions, order="C")
+        self._batch(layout.EVALUATE, np.ascontiguousarray(positions), slopes)
+        return slopes
+
+    def pull_back(self, centring: Centring | None, x: Array, gradients: Array) -> tuple[Array, Array]:
+        """The target's points and gradients as a map, which stays set, sees them."""
+        self.set_centring(centring)
+        if centring is not None:
+            x, gradients = x.copy(), gradients.copy()
+            self._batch(layout.PULL_BACK, x, gradients)
+        return x, gradients
+
+    def _batch(self, command: int, positions: Array, gradients: Array) -> None:
+        output = self.native.output
+        output.written, output.wanted = 0, len(positions)
+        output.positions, output.gradients = address_of(positions), address_of(gradients)
+        self._call(command)
+        if output.written < output.wanted:
+            raise Interrupted
+
+    def _call(self, command: int) -> None:
+        self.native.met_nan = False
+        self._run(ctypes.addressof(self.native), command)
+        if self.native.met_nan:
+            self._workspace.raise_if_failed()
+
+
+class _NativeMap:
+    """The memory behind a `NativeCentring`."""
+
+    def __init__(self, arrangement: Arrangement, native: layout.NativeCentring) -> None:
+        self._arrangement, self._native = arrangement, native
+        native.n_links, native.n_head, native.n_moved = (
+            len(arrangement.links),
+            arrangement.n_head,
+            arrangement.n_moved,
+        )
+        native.stride = padded(arrangement.n_moved) + LANES
+        self._scratch = aligned_zeros(len(_MAP_SCRATCH), padded(len(arrangement.order)) + LANES)
+        self._numbers = aligned_zeros(4 + arrangement.n_head, native.stride)
+        self._numbers[0, : arrangement.n_moved] = arrangement.offset
+        for block, names in (
+            (self._scratch, _MAP_SCRATCH),
+            (self._numbers, ("offset", "width", "precision", "bias", "coupling")),
+        ):
+            for index, name in enumerate(names):
+                setattr(native, name, address_of(block) + index * block.strides[0])
+
+        self._terms = np.zeros(len(arrangement.terms), dtype=layout.TERM)
+        for name, values in zip(
+            ("column", "weight", "floor", "saturation"), arrangement.terms.T[1:], strict=True
+        ):
+            self._terms[name] = values
+        self._runs = np.zeros(len(arrangement.runs), dtype=layout.RUN)
+        for name, values in zip(layout.RUN.names[:6], arrangement.runs.T, strict=True):
+            self._runs[name] = values
+        self._rotations = [
+            (start, stop, index, np.zeros((2, (stop - start) ** 2 + LANES)))
+            for index, (start, stop) in enumerate(arrangement.runs[:, :2].tolist())
+            if start + 1 < stop <= arrangement.n_head
+        ]
+        for *_, index, both in self._rotations:
+            run = self._runs[index]
+            run["rotated"], run["rotation"], run["inverse_rotation"] = (
+                True,
+                address_of(both),
+                address_of(both[1]),
+            )
+        self._link_weights = np.append(arrangement.link_weights, np.zeros(LANES))
+        native.runs, native.terms, native.links = map(
+            address_of, (self._runs, self._terms, arrangement.links)
+        )
+        native.order, native.link_weights = address_of(arrangement.order), address_of(self._link_weights)
+
+    def load(self, centring: Centring | None) -> None:
+        self._native.n_runs = 0 if centring is None else len(self._runs)
+        if centring is None:
+            return
+        numbers = self._numbers[:, : self._arrangement.n_moved]
+        numbers[1], numbers[2], numbers[3], numbers[4:] = (
+            centring.width,
+            centring.precision,
+            centring.bias,
+            centring.coupling,
+        )
+        self._runs["log_offset"] = centring.log_offset
+        for start, stop, _, both in self._rotations:
+            block = centring.rotation[start:stop, start:stop]
+            both[0, : block.size], both[1, : block.size] = block.T.ravel(), block.ravel()

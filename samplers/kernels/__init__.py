@@ -1,0 +1,1 @@
+"""The compiled part of the samplers. Importing any module here imports Numba."""

@@ -1,0 +1,175 @@
+"""The centring map and its adjoint. `samplers.centring` has the formulas."""
+
+import math
+
+from ppl_logp.samplers.kernels.lanes import blend, exponent, full, load, mantissa, product, sqrt, store, total
+from ppl_logp.samplers.kernels.linear import combine_rows, copy, dot_rows
+from ppl_logp.samplers.kernels.memory import Record, Vector, at, kernel, shift
+from ppl_logp.samplers.layout import LANES
+
+_LOG_2 = math.log(2.0)
+
+
+@kernel
+def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float:
+    """Fill `x`, and return the log determinant up to a constant."""
+    order, offset, width = centring.order, centring.offset, centring.width
+    for row in range(centring.n_moved, ndim):
+        x[order[row]] = position[row]
+    precision, bias = centring.precision, centring.bias
+    pulls, shrinkages, standards, deviations = (
+        centring.pull,
+        centring.shrinkage,
+        centring.standard,
+        centring.deviation,
+    )
+    # The determinant is kept as mantissas and powers of two: one logarithm in all, and no underflow.
+    mantissas, powers, log_det = full(1.0), full(0.0), 0.0
+    for index in range(centring.n_runs):
+        run = at(centring.runs, index)
+        start, stop = run.start, run.stop
+        size, log_scale = stop - start, _log_scale(centring, run, x)
+        run.scale = scale = math.exp(log_scale)
+        combine_rows(
+            shift(centring.coupling, start),
+            centring.stride,
+            run.parents,
+            deviations,
+            shift(pulls, start),
+            size,
+        )
+        # What spills past `stop` is overwritten by the next run.
+        for i in range(start, stop, LANES):
+            pull = load(pulls, i) + load(bias, i)
+            shrinkage = full(1.0) / sqrt(load(precision, i) * (scale * scale) + 1.0)
+            standard = (pull * shrinkage * scale + load(position, i)) * shrinkage
+            store(pulls, i, pull)
+            store(shrinkages, i, shrinkage)
+            store(standards, i, standard)
+            store(deviations, i, standard * scale)
+            mantissas *= blend(stop - i, shrinkage, 1.0)
+            powers += exponent(mantissas)
+            mantissas = mantissa(mantissas)
+        values = shift(standards, start)
+        if run.centred:
+            values = shift(deviations, start)
+            log_det += size * log_scale
+        if run.rotated:
+            combine_rows(run.rotation, size, size, values, centring.rotated, size)
+            values = centring.rotated
+        for row in range(start, stop):
+            x[order[row]] = offset[row] + width[row] * values[row - start]
+    for index in range(centring.n_links):
+        link = at(centring.links, index)
+        moved, weights, size = (
+            shift(x, link.start),
+            shift(centring.link_weights, link.first_weight),
+            link.size,
+        )
+        location = x[link.column]
+        for i in range(0, size, LANES):
+            value = load(moved, i)
+            store(moved, i, blend(size - i, value + load(weights, i) * location, value))
+    return log_det + math.log(product(mantissas)) + _LOG_2 * total(powers)
+
+
+@kernel
+def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> None:
+    """The inverse of `to_target`. Only warm-up needs it."""
+    order, relative, values = centring.order, centring.adjoint, centring.gathered
+    copy(x, relative, ndim)
+    for index in range(centring.n_links):
+        link = at(centring.links, index)
+        for i in range(link.size):
+            relative[link.start + i] -= centring.link_weights[link.first_weight + i] * x[link.column]
+    for index in range(centring.n_runs):
+        run = at(centring.runs, index)
+        start, size, scale = run.start, run.stop - run.start, math.exp(_log_scale(centring, run, x))
+        for row in range(start, run.stop):
+            values[row - start] = (relative[order[row]] - centring.offset[row]) / centring.width[row]
+        if run.rotated:
+            combine_rows(run.inverse_rotation, size, size, values, centring.rotated, size)
+            copy(centring.rotated, values, size)
+        coupling, pulls = shift(centring.coupling, start), centring.pull
+        combine_rows(coupling, centring.stride, run.parents, centring.deviation, pulls, size)
+        for row in range(start, run.stop):
+            standard = values[row - start] / (scale if run.centred else 1.0)
+            spread = math.sqrt(1.0 + centring.precision[row] * scale * scale)
+            position[row] = standard * spread - (pulls[row - start] + centring.bias[row]) * scale / spread
+            centring.deviation[row] = standard * scale
+    for row in range(centring.n_moved, ndim):
+        position[row] = x[order[row]]
+
+
+@kernel
+def _log_scale(centring: Record, run: Record, x: Vector) -> float:
+    result = run.log_offset
+    for index in range(run.first_term, run.last_term):
+        term = at(centring.terms, index)
+        value, derivative = x[term.column], 1.0
+        if term.floor != 0.0 or term.saturation != 0.0:
+            grown = math.exp(min(value, 300.0))
+            above, below = term.floor + grown, 1.0 + term.saturation * grown
+            derivative = grown / above - term.saturation * grown / below if value < 300.0 else 0.0
+            value = math.log(above / below)
+        term.derivative = term.weight * derivative
+        result += term.weight * value
+    return result
+
+
+@kernel
+def pull_back(centring: Record, gradient: Vector, slope: Vector, ndim: int) -> None:
+    """The gradient, log determinant included, at the position that `to_target` saw last."""
+    order, width, adjoint, gathered = centring.order, centring.width, centring.adjoint, centring.gathered
+    copy(gradient, adjoint, ndim)
+    for index in range(centring.n_links - 1, -1, -1):
+        link = at(centring.links, index)
+        moved, weights = shift(adjoint, link.start), shift(centring.link_weights, link.first_weight)
+        sums = full(0.0)
+        for i in range(0, link.size, LANES):
+            sums += blend(link.size - i, load(moved, i) * load(weights, i), 0.0)
+        adjoint[link.column] += total(sums)
+    for index in range(centring.n_runs - 1, -1, -1):
+        run = at(centring.runs, index)
+        start, size = run.start, run.stop - run.start
+        for i in range(size):
+            gathered[i] = adjoint[order[start + i]] * width[start + i]
+        by_log_scale = _pull_back_run(centring, run, slope)
+        for k in range(run.first_term, run.last_term):
+            term = at(centring.terms, k)
+            adjoint[term.column] += by_log_scale * term.derivative
+    for row in range(centring.n_moved, ndim):
+        slope[row] = adjoint[order[row]]
+
+
+@kernel
+def _pull_back_run(centring: Record, run: Record, slope: Vector) -> float:
+    """Turn the gathered gradient into the run's slope, and return the derivative by its log scale."""
+    start, stop, scale, stride = run.start, run.stop, run.scale, centring.stride
+    size, direct, later = stop - start, centring.gathered, centring.rotated
+    pull_adjoint = centring.pull_adjoint
+    if run.rotated:
+        combine_rows(run.inverse_rotation, size, size, direct, later, size)
+        direct, later = later, direct
+    has_children = stop <= centring.n_head
+    if has_children:
+        children = shift(centring.coupling, start * stride + stop)
+        dot_rows(children, stride, size, shift(pull_adjoint, stop), later, centring.n_moved - stop)
+    pulls, shrinkages, standards = centring.pull, centring.shrinkage, centring.standard
+    centred, sums = run.centred, full(0.0)
+    for i in range(start, stop, LANES):
+        own, count = load(direct, i - start), stop - i
+        by_deviation = load(later, i - start) if has_children else full(0.0)
+        if centred:
+            by_deviation += own
+            own = full(0.0)
+        by_standard = by_deviation * scale + own
+        shrinkage = load(shrinkages, i)
+        leverage = shrinkage * shrinkage * scale
+        informed = full(1.0) - shrinkage * shrinkage
+        standard, mean = load(standards, i), leverage * load(pulls, i)
+        change = by_deviation * standard * scale + by_standard * (mean - informed * (mean + standard))
+        sums += blend(count, change - informed, 0.0)
+        store(slope, i, blend(count, by_standard * shrinkage, load(slope, i)))
+        store(pull_adjoint, i, blend(count, by_standard * leverage, load(pull_adjoint, i)))
+    return total(sums) + (size if centred else 0)

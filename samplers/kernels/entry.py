@@ -1,0 +1,62 @@
+"""The kernels' one entry point, compiled once for all models and cached on disk by Numba."""
+
+import contextlib
+import hashlib
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numba
+
+from ppl_logp.samplers import layout
+from ppl_logp.samplers.kernels.commands import compute_slopes, run_transitions
+from ppl_logp.samplers.kernels.integrator import evaluate
+from ppl_logp.samplers.kernels.memory import OPTIONS, at, chain_at
+from ppl_logp.samplers.layout import PULL_BACK, REFRESH, TRANSITIONS
+
+Entry = Callable[[int, int], int]
+
+_SIGNATURE = "int64(int64, int64)"
+_lock = threading.Lock()
+
+
+def entry_point() -> Entry:
+    """A function of a `NativeChain`'s address and a command. It releases the GIL."""
+    with _lock:
+        return _load()
+
+
+def _source_digest() -> int:
+    digest = hashlib.sha256()
+    for path in [Path(layout.__file__), *sorted(Path(__file__).parent.glob("*.py"))]:
+        digest.update(path.read_bytes())
+    return int.from_bytes(digest.digest()[:7])
+
+
+@cache
+def _load() -> Entry:
+    # Numba notices changes only to this file and to closed-over values, so the digest is closed over.
+    digest = _source_digest()
+
+    def run(address: int, command: int) -> int:
+        chain = chain_at(address)
+        if command == TRANSITIONS:
+            run_transitions(chain)
+        elif command == REFRESH:
+            evaluate(chain, at(chain.points, chain.current), False)
+        else:
+            compute_slopes(chain, command == PULL_BACK)
+        return digest
+
+    dispatcher = numba.njit(nogil=True, **OPTIONS)(run)
+    # With no writable folder, a full disk or a damaged entry, the cache costs only a compilation.
+    with contextlib.suppress(Exception):
+        dispatcher.enable_caching()
+        try:
+            dispatcher.compile(_SIGNATURE)
+        except Exception:
+            if not dispatcher.signatures:
+                dispatcher.recompile()  # Empties the cache's index, so that the next line can repair it.
+                dispatcher.compile(_SIGNATURE)
+    return dispatcher if dispatcher.signatures else numba.njit(_SIGNATURE, nogil=True, **OPTIONS)(run)

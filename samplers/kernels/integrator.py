@@ -1,0 +1,74 @@
+"""The leapfrog integrator, and what else NUTS and HMC share."""
+
+import math
+
+from ppl_logp.samplers.kernels.centring import pull_back, to_target
+from ppl_logp.samplers.kernels.lanes import full, load, store, total
+from ppl_logp.samplers.kernels.memory import Record, Vector, call_target, kernel
+from ppl_logp.samplers.kernels.metric import mix, whiten
+from ppl_logp.samplers.layout import DIAGONAL, LANES
+
+_LARGEST_ENERGY_ERROR = 1000.0
+
+
+@kernel
+def evaluate(chain: Record, point: Record, knows_gradient: bool) -> None:
+    """Fill in all that follows from the point's position."""
+    centring, log_det = chain.centring, 0.0
+    if centring.n_runs:
+        log_det = to_target(centring, point.position, point.x, chain.ndim)
+    if not knows_gradient:
+        point.logp = call_target(chain.function, point.x, point.gradient, chain.workspace)
+        chain.counts.gradients += 1
+        chain.met_nan |= math.isnan(point.logp)
+    point.potential = -(point.logp + log_det)
+    if centring.n_runs:
+        pull_back(centring, point.gradient, point.slope, chain.ndim)
+    whiten(chain, point)
+
+
+@kernel
+def step_lengths(step: float, frequency: float) -> tuple[float, float]:
+    """The half kick and the drift that rotate an oscillator of this frequency exactly, through `step`.
+
+    Any two lengths give a reversible, volume-preserving map. At frequency zero they are the usual ones.
+    """
+    if frequency == 0.0:
+        return 0.5 * step, step
+    tangent = math.tan(0.5 * step * frequency)
+    return tangent / frequency, 2.0 * tangent / ((1.0 + tangent * tangent) * frequency)
+
+
+@kernel
+def leapfrog(
+    chain: Record,
+    start: Record,
+    velocity: Vector,
+    end: Record,
+    new_velocity: Vector,
+    kick: float,
+    drift: float,
+) -> float:
+    """Step from `start` to `end`, which may be the same point, and return the energy there."""
+    stride, metric, force = chain.stride, chain.metric, start.force
+    for i in range(0, stride, LANES):
+        store(new_velocity, i, load(force, i) * kick + load(velocity, i))
+    direction = new_velocity
+    if metric.kind != DIAGONAL:
+        direction = chain.mixed
+        mix(metric, new_velocity, direction, stride)
+    scale, old, new = metric.scale, start.position, end.position
+    for i in range(0, stride, LANES):
+        store(new, i, load(scale, i) * drift * load(direction, i) + load(old, i))
+    evaluate(chain, end, False)
+    force, squares = end.force, full(0.0)
+    for i in range(0, stride, LANES):
+        value = load(force, i) * kick + load(new_velocity, i)
+        store(new_velocity, i, value)
+        squares += value * value
+    return end.potential + 0.5 * total(squares)
+
+
+@kernel
+def diverges(energy_error: float) -> bool:
+    return not -math.inf < energy_error <= _LARGEST_ENERGY_ERROR

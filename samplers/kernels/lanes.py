@@ -1,0 +1,158 @@
+"""A Numba type for `LANES` doubles, with arithmetic.
+
+LLVM's own vectoriser would need fast-math to vectorise a sum, and its checks and remainder loops cost
+more than the work at ten dimensions. Scalars broadcast, except that the left operand must be lanes.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from ppl_logp.samplers.layout import LANES
+
+Lanes: TypeAlias = Any
+
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_BITS = ir.VectorType(ir.IntType(64), LANES)
+_INDICES = ir.VectorType(ir.IntType(32), LANES)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_lanes = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _DOUBLES)
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    empty = ir.VectorType(value.type, LANES)(ir.Undefined)
+    return builder.shuffle_vector(
+        builder.insert_element(empty, value, ir.IntType(32)(0)), empty, _INDICES(None)
+    )
+
+
+def _define_operator(symbols: tuple[Any, ...], instruction: str) -> None:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(args[0], _broadcast(builder, args[1]), flags=["contract"])
+
+    def typer(context: Any) -> Any:
+        return lambda left, right: _lanes if left == _lanes and right in (_lanes, types.float64) else None
+
+    for symbol in symbols:
+        type_callable(symbol)(typer)
+        lower_builtin(symbol, _LanesType, types.Any)(emit)
+
+
+_define_operator((operator.add, operator.iadd), "fadd")
+_define_operator((operator.sub, operator.isub), "fsub")
+_define_operator((operator.mul, operator.imul), "fmul")
+_define_operator((operator.truediv,), "fdiv")
+
+
+def _emitter(body: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda context, builder, signature, args: body(builder, *args)
+
+
+def _address(builder: Any, pointer: Any, index: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [index]), _DOUBLES.as_pointer())
+
+
+@intrinsic
+def load(_: Any, pointer: Any, index: Any) -> Any:
+    return _lanes(pointer, types.int64), _emitter(lambda b, p, i: b.load(_address(b, p, i), align=8))
+
+
+@intrinsic
+def store(_: Any, pointer: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(builder, args[0], args[1]), align=8)
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.int64, _lanes), emit
+
+
+@intrinsic
+def full(_: Any, value: Any) -> Any:
+    return _lanes(types.float64), _emitter(_broadcast)
+
+
+@intrinsic
+def blend(_: Any, count: Any, first: Any, rest: Any) -> Any:
+    """`first` in the first `count` lanes, and `rest` in the others."""
+
+    def emit(builder: Any, count: Any, first: Any, rest: Any) -> Any:
+        inside = builder.icmp_signed("<", _BITS(list(range(LANES))), _broadcast(builder, count))
+        return builder.select(inside, first, _broadcast(builder, rest))
+
+    return _lanes(types.int64, _lanes, rest), _emitter(emit)
+
+
+def _reduce(instruction: str) -> Callable[..., Any]:
+    def emit(builder: Any, value: Any) -> Any:
+        half = LANES // 2
+        while half:
+            upper = _INDICES([(lane + half) % LANES for lane in range(LANES)])
+            value = getattr(builder, instruction)(value, builder.shuffle_vector(value, value, upper))
+            half //= 2
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return _emitter(emit)
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    return types.float64(_lanes), _reduce("fadd")
+
+
+@intrinsic
+def product(_: Any, value: Any) -> Any:
+    return types.float64(_lanes), _reduce("fmul")
+
+
+@intrinsic
+def sqrt(_: Any, value: Any) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        kind = ir.FunctionType(_DOUBLES, [_DOUBLES])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64"), [value]
+        )
+
+    return _lanes(_lanes), _emitter(emit)
+
+
+@intrinsic
+def mantissa(_: Any, value: Any) -> Any:
+    """The factor in [1, 2) of positive, normal numbers."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        fraction = builder.and_(builder.bitcast(value, _BITS), _BITS([2**52 - 1] * LANES))
+        return builder.bitcast(builder.or_(fraction, _BITS([1023 << 52] * LANES)), _DOUBLES)
+
+    return _lanes(_lanes), _emitter(emit)
+
+
+@intrinsic
+def exponent(_: Any, value: Any) -> Any:
+    """The power of two that `mantissa` leaves out."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        # Planted in the low bits of 2^52, the field converts without a 64-bit integer conversion.
+        field = builder.lshr(builder.bitcast(value, _BITS), _BITS([52] * LANES))
+        planted = builder.bitcast(builder.or_(field, _BITS([(1023 + 52) << 52] * LANES)), _DOUBLES)
+        return builder.fsub(planted, _DOUBLES([2.0**52 + 1023] * LANES))
+
+    return _lanes(_lanes), _emitter(emit)

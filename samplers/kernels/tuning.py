@@ -1,0 +1,70 @@
+"""Adaptation after each warm-up transition."""
+
+import math
+
+from ppl_logp.samplers.kernels.lanes import full, load, store
+from ppl_logp.samplers.kernels.memory import Record, Vector, kernel, shift
+from ppl_logp.samplers.kernels.metric import whiten
+from ppl_logp.samplers.layout import LANES
+
+_SMALLEST_STEP = 1e-100
+_DRAWS_PER_SWAP = 8
+_DRAWS_FOR_A_SCALE = 3
+_STEP_AFTER_FIRST_SCALE = 0.25
+
+
+@kernel
+def tune_step(tuner: Record, acceptance: float) -> None:
+    """Search by large factors until the acceptance rate crosses its target, then home in by Robbins-Monro."""
+    error = acceptance - tuner.target
+    if tuner.searching and error * tuner.last_error >= 0.0:
+        factor = 2.0 if error > 0.0 else 0.25
+        tuner.last_error = error
+    else:
+        tuner.searching = False
+        tuner.updates += 1
+        # Rejections grow as the square of the step, which gives the slope that an ideal gain divides by.
+        slope = 2.0 * min(1.0 - tuner.target, tuner.target)
+        change = max(1.0 / (tuner.updates + 3), tuner.least_gain) * error / slope
+        factor = math.exp(min(max(change, -1.5), 1.5))
+    tuner.step = min(max(tuner.step * factor, _SMALLEST_STEP), tuner.largest_step)
+
+
+@kernel
+def tune_scale(chain: Record, point: Record) -> None:
+    """Refit a diagonal Fisher metric to the last few draws.
+
+    Two accumulators receive each draw. The older sets the metric until the younger replaces it.
+    """
+    tuner, stride = chain.tuner, chain.stride
+    older, younger = chain.moments, shift(chain.moments, 4 * stride)
+    tuner.older_count += 1
+    tuner.younger_count += 1
+    for row in range(4):
+        values = point.slope if row & 1 else point.position
+        count = tuner.younger_count if row & 2 else tuner.older_count
+        _accumulate(values, shift(older, 2 * row * stride), count, stride)
+    if tuner.older_count >= _DRAWS_FOR_A_SCALE:
+        scale = chain.metric.scale
+        for i in range(chain.ndim):
+            ratio = older[stride + i] / older[3 * stride + i]
+            if 0.0 < ratio < math.inf:
+                scale[i] = math.sqrt(math.sqrt(ratio))
+        whiten(chain, point)
+    if tuner.older_count == _DRAWS_FOR_A_SCALE:
+        tuner.step, tuner.searching, tuner.last_error = _STEP_AFTER_FIRST_SCALE, True, 0.0
+    if tuner.younger_count == _DRAWS_PER_SWAP:
+        for i in range(0, 4 * stride, LANES):
+            store(older, i, load(younger, i))
+            store(younger, i, full(0.0))
+        tuner.older_count, tuner.younger_count = tuner.younger_count, 0
+
+
+@kernel
+def _accumulate(values: Vector, moments: Vector, count: int, stride: int) -> None:
+    """Welford's update of a row of means and, after it, a row of summed squares."""
+    share = 1.0 / count
+    for i in range(0, stride, LANES):
+        deviation = load(values, i) - load(moments, i)
+        store(moments, i, deviation * share + load(moments, i))
+        store(moments, stride + i, deviation * deviation * (1.0 - share) + load(moments, stride + i))

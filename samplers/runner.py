@@ -1,0 +1,74 @@
+"""Running chains on threads. The kernels release the GIL, so the threads work at the same time."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from ppl_logp.samplers.blas import single_threaded_blas
+from ppl_logp.samplers.chain import Chain
+from ppl_logp.samplers.settings import checked_count
+
+__all__ = ["run_chains"]
+
+_POLL_SECONDS = 0.1
+
+
+def run_chains(
+    chains: Sequence[Chain],
+    work: Callable[[int], object],
+    *,
+    cores: int,
+    poll: Callable[[], object] | None = None,
+) -> bool:
+    """Call `work(index)` for each chain on `cores` threads, and `poll()` on this one ten times a second.
+
+    Ctrl-C interrupts the chains and gives False. An exception interrupts them too, and is raised here.
+    Either way, no thread is still at work on return, and `work` is not called for chains that had not begun.
+    """
+    waiting, failures = deque(range(len(chains))), list[BaseException]()
+
+    def stop_all() -> None:
+        waiting.clear()
+        for chain in chains:
+            chain.interrupt()
+
+    def serve(finished: threading.Event) -> None:
+        try:
+            while (index := _take(waiting)) is not None:
+                work(index)
+        except BaseException as error:
+            failures.append(error)
+            stop_all()
+        finally:
+            finished.set()
+
+    events = [threading.Event() for _ in range(min(checked_count("cores", cores, 1), len(chains)))]
+    threads = [
+        threading.Thread(target=serve, args=(event,), name="ppl_logp chain", daemon=True) for event in events
+    ]
+    with single_threaded_blas():
+        try:
+            for thread in threads:
+                thread.start()
+            # Ctrl-C during `Thread.join` can mark a live thread as finished, so events are awaited instead.
+            for event in events:
+                while not event.wait(_POLL_SECONDS):
+                    if poll is not None:
+                        poll()
+        except BaseException as error:
+            failures.append(error)
+            stop_all()
+            for thread, event in zip(threads, events, strict=True):
+                if thread.ident is not None:
+                    event.wait()
+    for failure in failures:
+        if not isinstance(failure, KeyboardInterrupt):
+            raise failure
+    return not failures
+
+
+def _take(waiting: deque[int]) -> int | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None

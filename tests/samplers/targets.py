@@ -1,0 +1,167 @@
+"""Targets with known answers, compiled by Numba so that these tests need no model and no compiler."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numba
+import numpy as np
+from numba import types
+
+from ppl_logp.samplers import STATS, Chain, Group, Linear, Settings, Target
+
+_DOUBLES = types.CPointer(types.float64)
+
+
+@dataclass
+class Parameters:
+    """A workspace that holds the dimension and then the density's own numbers."""
+
+    values: np.ndarray
+
+    @property
+    def address(self) -> int:
+        return self.values.ctypes.data
+
+    def raise_if_failed(self) -> None:
+        pass
+
+
+@cache
+def _compiled(density: Callable):
+    return numba.cfunc(types.float64(_DOUBLES, _DOUBLES, _DOUBLES), error_model="numpy")(density)
+
+
+def target(density: Callable, ndim: int, *parameters, cost: float = 100.0) -> Target:
+    values = np.concatenate([[ndim], *map(np.ravel, parameters)]).astype(float)
+    return Target(ndim, _compiled(density).address, lambda: Parameters(values), cost)
+
+
+def _independent(x, gradient, p):
+    n, logp = int(p[0]), 0.0
+    for i in range(n):
+        z = (x[i] - p[1 + i]) * p[1 + n + i]
+        gradient[i] = -z * p[1 + n + i]
+        logp -= 0.5 * z * z
+    return logp
+
+
+def independent_normal(mean, sd) -> Target:
+    mean, sd = np.broadcast_arrays(mean, sd)
+    return target(_independent, len(mean), mean, 1 / sd, cost=3.0 * len(mean))
+
+
+def _correlated(x, gradient, p):
+    n, logp = int(p[0]), 0.0
+    for i in range(n):
+        slope = 0.0
+        for j in range(n):
+            slope -= p[1 + n + i * n + j] * (x[j] - p[1 + j])
+        gradient[i] = slope
+        logp += 0.5 * slope * (x[i] - p[1 + i])
+    return logp
+
+
+def normal(mean, covariance) -> Target:
+    return target(_correlated, len(mean), mean, np.linalg.inv(covariance), cost=3.0 * len(mean) ** 2)
+
+
+def _log_gamma(x, gradient, p):
+    logp = 0.0
+    for i in range(int(p[0])):
+        gradient[i] = p[1 + i] - np.exp(x[i])
+        logp += p[1 + i] * x[i] - np.exp(x[i])
+    return logp
+
+
+def log_gamma(shapes) -> Target:
+    """The logarithms of independent gamma variables, which are skewed."""
+    return target(_log_gamma, len(shapes), shapes)
+
+
+def _student_t(x, gradient, p):
+    logp, nu = 0.0, p[1]
+    for i in range(int(p[0])):
+        gradient[i] = -(nu + 1) * x[i] / (nu + x[i] * x[i])
+        logp -= 0.5 * (nu + 1) * np.log1p(x[i] * x[i] / nu)
+    return logp
+
+
+def student_t(ndim: int, nu: float) -> Target:
+    return target(_student_t, ndim, nu)
+
+
+def _walled(x, gradient, p):
+    gradient[0] = -x[0]
+    return -0.5 * x[0] * x[0] if x[0] > 0 else p[1]
+
+
+def half_normal(outside: float) -> Target:
+    """A standard normal on the positive side, whose log density is `outside` on the other."""
+    return target(_walled, 1, outside)
+
+
+def _schools(x, gradient, p):
+    n, centred = int(p[0]) - 2, p[1] > 0
+    mu, tau = x[0], np.exp(x[1])
+    logp = -0.02 * mu * mu - np.log1p(tau * tau / 25) + x[1]
+    gradient[0], gradient[1] = -0.04 * mu, 1 - 2 * tau * tau / (25 + tau * tau)
+    for i in range(n):
+        z = (x[2 + i] - mu) / tau if centred else x[2 + i]
+        error = p[2 + i] - mu - tau * z
+        pull = error / p[2 + n + i] ** 2
+        logp -= 0.5 * (z * z + error * pull)
+        if centred:
+            logp -= x[1]
+            gradient[0] += z / tau
+            gradient[1] += z * z - 1
+            gradient[2 + i] = pull - z / tau
+        else:
+            gradient[0] += pull
+            gradient[1] += pull * tau * z
+            gradient[2 + i] = pull * tau - z
+    return logp
+
+
+SCHOOL_MEANS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
+SCHOOL_ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+
+
+def schools(centred: bool, y=SCHOOL_MEANS, sigma=SCHOOL_ERRORS) -> tuple[Target, tuple[Group, ...]]:
+    """mu ~ N(0, 5), log tau with tau ~ HalfCauchy(5), then one effect for each school."""
+    size = len(y)
+    effects = group("effects", 2, size, centred, location=0 if centred else None, scale=1)
+    return target(_schools, size + 2, centred, y, sigma, cost=15.0 * size), (effects,)
+
+
+def reading(size: int, column) -> Linear:
+    """Each element is one coordinate, or zero if `column` is None."""
+    rows = np.arange(0 if column is None else size)
+    columns = np.zeros_like(rows) + (0 if column is None else column)
+    return Linear(np.zeros(size), rows, columns, np.ones(len(rows)))
+
+
+def group(name: str, start: int, size: int, centred: bool, *, location, scale) -> Group:
+    return Group(name, start, centred, reading(size, location), reading(size, scale), *np.zeros((2, size)))
+
+
+def buffers(draws: int, ndim: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros((draws, ndim)), np.zeros(draws, dtype=STATS)
+
+
+@dataclass
+class Run:
+    chains: list[Chain]
+    positions: np.ndarray
+    stats: np.ndarray
+
+
+def sample(
+    target: Target, settings: Settings | None = None, *, draws=1000, chains=4, seed=0, start=0.0
+) -> Run:
+    run = Run([], np.zeros((chains, draws, target.ndim)), np.zeros((chains, draws), dtype=STATS))
+    for index, child in enumerate(np.random.SeedSequence(seed).spawn(chains)):
+        jitter = np.random.default_rng(child).uniform(-1, 1, target.ndim)
+        run.chains.append(Chain(target, settings or Settings(), start + jitter, child))
+        assert run.chains[-1].advance(run.positions[index], run.stats[index]) == draws
+    return run
