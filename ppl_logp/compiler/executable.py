@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 
 from ppl_logp.compiler.loops.block import build_block
@@ -19,12 +18,9 @@ from ppl_logp.compiler.tensor.expand import expand
 from ppl_logp.compiler.tensor.interpret import verify_graph
 from ppl_logp.compiler.tensor.node import FLOAT, INT, Node
 from ppl_logp.compiler.tensor.views import constant, row_major
+from ppl_logp.compiler.verifying import is_verifying
 
-__all__ = ["Executable", "is_verifying", "native_argument", "pointed_to"]
-
-
-def is_verifying() -> bool:
-    return os.environ.get("PPL_LOGP_VERIFY", "0") not in ("", "0")
+__all__ = ["Executable", "native_argument", "pointed_to"]
 
 
 def pointed_to(table: Table, node: Node) -> Place:

@@ -11,11 +11,11 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler import rewrites
-from ppl_logp.compiler.executable import is_verifying
 from ppl_logp.compiler.lowering import Lowering, new_lowering
 from ppl_logp.compiler.reference import ordered_nodes
 from ppl_logp.compiler.tensor.interpret import verify_graph
 from ppl_logp.compiler.tensor.node import Node, Shape, kind_of, placeholder
+from ppl_logp.compiler.verifying import is_verifying
 
 __all__ = ["BACKENDS", "Provenance", "checked_options", "infer_shapes", "lower", "with_root_inputs"]
 

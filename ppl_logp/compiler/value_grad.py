@@ -12,7 +12,7 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler.errors import CompileError
-from ppl_logp.compiler.executable import Executable, is_verifying, native_argument
+from ppl_logp.compiler.executable import Executable, native_argument
 from ppl_logp.compiler.loops.table import Table
 from ppl_logp.compiler.native.workspace import Workspace
 from ppl_logp.compiler.pipeline import Provenance, checked_options, lower, with_root_inputs
@@ -24,6 +24,7 @@ from ppl_logp.compiler.tensor.interpret import verify_graph
 from ppl_logp.compiler.tensor.node import FLOAT, Shape, placeholder
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import full, row_major
+from ppl_logp.compiler.verifying import is_verifying
 
 __all__ = ["ValueGradFunction"]
 

@@ -1,4 +1,4 @@
-"""Makes nodes for rules: in 64 bits on every PyTensor version, and far quicker than `pytensor.tensor` does."""
+"""Makes nodes for rules: in 64 bits on every PyTensor version, and quicker than `pytensor.tensor` does."""
 
 import functools
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ import scipy.special
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.shape import Reshape
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorConstant
 
@@ -18,8 +19,10 @@ __all__ = [
     "broadcast",
     "call",
     "constant",
+    "declared",
     "identity",
     "logsumexp",
+    "reshaped",
     "shuffle",
     "to_float",
     "typed",
@@ -104,3 +107,12 @@ def shuffle(x: Variable, order: Sequence[int | None]) -> Variable:
         return x
     shape = [1 if axis is None else x.type.shape[axis] for axis in order]
     return typed(_dimshuffle(x.type.ndim, tuple(order)), [x], x.type.dtype, shape)
+
+
+def declared(x: Variable, shape: Sequence[int]) -> Variable:
+    """The new variable `x`, with the shape that it is known to have as part of its type."""
+    return typed(x.owner.op, x.owner.inputs, x.type.dtype, shape)
+
+
+def reshaped(x: Variable, shape: Sequence[int]) -> Variable:
+    return typed(Reshape(len(shape)), [x, constant(np.array(shape, "int64"))], x.type.dtype, shape)

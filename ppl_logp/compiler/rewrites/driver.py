@@ -9,9 +9,10 @@ from pytensor.graph.basic import Apply, Variable
 from ppl_logp.compiler.rewrites.graph import Graph, copy_graph
 from ppl_logp.compiler.rewrites.match import name_of
 from ppl_logp.compiler.rewrites.measure import UnknownError
-from ppl_logp.compiler.rewrites.phases import NAMES, PHASES, Sweep
+from ppl_logp.compiler.rewrites.phases import PHASES, Sweep
 from ppl_logp.compiler.rewrites.rule import Rule
-from ppl_logp.compiler.rewrites.verify import is_verifying, verify_nodes, verify_replacements
+from ppl_logp.compiler.rewrites.verify import verify_nodes, verify_replacements
+from ppl_logp.compiler.verifying import is_verifying
 
 __all__ = ["Rewritten", "rewrite"]
 
@@ -30,11 +31,9 @@ def rewrite(
 ) -> Rewritten:
     """A cheaper and more stable graph for `outputs`, which are left as they are.
 
-    `shapes` has every input, with its shape if that is known. The result holds for those shapes and for the
-    present values of the shared variables under `outputs`, some of which it may no longer mention.
+    `shapes` has every input, a variable without an owner, with its shape if that is known. The result holds
+    for those shapes and for the present values of the shared variables, which it may no longer mention.
     """
-    if unknown := sorted(set(exclude) - NAMES):
-        raise ValueError(f"{unknown[0]!r} is not a rule or a phase; the names are {', '.join(sorted(NAMES))}")
     run = _Run(Graph(outputs, shapes), frozenset(exclude))
     for node in run.graph.nodes():
         if name_of(node) == "Scan":
@@ -42,7 +41,7 @@ def rewrite(
     for phase, sweeps in PHASES.items():
         if phase not in exclude:
             run.phase(phase, sweeps)
-    return Rewritten(run.graph.results(), dict(run.fired))
+    return Rewritten(run.graph.outputs, dict(run.fired))
 
 
 class _Run:

@@ -30,25 +30,26 @@ def _node_like(op: Any, inputs: Sequence[Variable], models: Sequence[Variable]) 
     return Apply(op, inputs, outputs)
 
 
+def _reads_only_shape(node: Apply, position: int) -> bool:
+    return position == 0 and name_of(node) in ("Shape", "Shape_i", "Second")
+
+
 class Graph:
     """What rules read and the driver changes. The user's own nodes are never touched."""
 
     def __init__(self, outputs: Sequence[Variable], shapes: Mapping[Variable, tuple[int, ...] | None]):
-        # An input that is itself an expression gets a stand-in, so that no rule looks behind it.
-        roots = {x: x.type.make_variable(x.name) if x.owner else x for x in shapes}
-        self._originals = {new: old for old, new in roots.items() if new is not old}
-        self.measure = Measure({roots[x]: shape for x, shape in shapes.items()})
+        self.measure = Measure(shapes)
         self._uses: dict[Variable, dict[tuple[Apply, int], None]] = {}
-        self._varying = set(roots.values())
+        self._varying = set(shapes)
         # The outputs are the inputs of one more node, so that they are uses like any other.
-        self._exit = Apply(None, copy_graph(outputs, roots), [])
+        self._exit = Apply(None, copy_graph(outputs, {}), [])
         self._live: set[Apply] = set()
         for node in [*self.nodes(), self._exit]:
             self._attach(node)
 
-    def results(self) -> list[Variable]:
-        """The outputs, as expressions of the caller's inputs."""
-        return copy_graph(self._exit.inputs, self._originals) if self._originals else list(self._exit.inputs)
+    @property
+    def outputs(self) -> list[Variable]:
+        return list(self._exit.inputs)
 
     def __contains__(self, node: Apply | None) -> bool:
         return node in self._live and node is not self._exit
@@ -68,11 +69,14 @@ class Graph:
         """
         found: dict[Apply, None] = {}
         for count, (node, position) in enumerate(self._uses[x]):
-            if position or name_of(node) not in ("Shape", "Shape_i", "Second"):
+            if not _reads_only_shape(node, position):
                 found[node] = None
             if len(found) > most or count > 32 * most:  # The second limit keeps the time linear.
                 return None
         return list(found)
+
+    def shape_readers(self, x: Variable) -> list[Apply]:
+        return [node for node, position in self._uses[x] if _reads_only_shape(node, position)]
 
     def sole_reader(self, x: Variable) -> Apply | None:
         readers = self.readers(x, 1)
@@ -84,22 +88,25 @@ class Graph:
 
     def replace(self, replacements: Mapping[Variable, Variable]) -> list[Apply]:
         """Make the replacements, and return the new nodes with the ones that read them, readers last."""
-        added, readers = [], []
+        added, readers, stand_ins = [], [], {}
         for old, new in replacements.items():
             # The stand-in has the type, the name and the source line of the old variable.
             node = (identity(new) if new in self._uses or new.owner is None else new).owner
             stand_in = _node_like(node.op, node.inputs, [old]).outputs[0]
-            uses, self._uses[old] = self._uses[old], {}
+            stand_ins[old] = stand_in
             for node in self.new_nodes([stand_in]):
                 for x in node.outputs:
                     x.tag.trace = stand_in.tag.trace
                 self._attach(node)
                 added.append(node)
+        # Only now, since one replacement may read a variable that another one replaces.
+        for old, stand_in in stand_ins.items():
+            uses, self._uses[old] = self._uses[old], {}
             self._uses[stand_in] = uses
             for node, position in uses:
                 node.inputs[position] = stand_in
                 readers.append(node)
-        self._prune(replacements)
+        self._prune([*stand_ins, *stand_ins.values()])
         return added + readers
 
     def _attach(self, node: Apply) -> None:
@@ -108,7 +115,7 @@ class Graph:
             self._uses.setdefault(x, {})[node, position] = None
         for x in node.outputs:
             self._uses.setdefault(x, {})
-        if name_of(node) not in ("Shape", "Shape_i") and not self._varying.isdisjoint(node.inputs):
+        if not self._varying.isdisjoint(node.inputs[_reads_only_shape(node, 0) :]):
             self._varying.update(node.outputs)
 
     def _prune(self, unused: Iterable[Variable]) -> None:

@@ -41,7 +41,7 @@ _DENSE_MODULES = (
 
 
 def name_of(node: Apply | None) -> str | None:
-    """The class name of the node's Op or scalar Op, or the name of our special function. None for a user's."""
+    """The class name of the node's Op or scalar Op, or our special function's name. None for a user's Op."""
     if node is None:
         return None
     op = node.op
@@ -93,7 +93,7 @@ class Match(NamedTuple):
 
 
 def find(x: Variable, *names: str) -> Match | None:
-    """The node with one of `names` whose float result `x` is, perhaps copied, indexed, reshaped or checked."""
+    """The node, one of `names`, whose float result `x` is: perhaps copied, indexed, reshaped or checked."""
     moves: list[Apply] = []
     while is_float(x) and len(moves) < _MAX_MOVES:
         name = name_of(x.owner)

@@ -1,4 +1,4 @@
-"""The actual shapes and data values in a graph. The lowering finds them, for only the variables asked about."""
+"""The actual shapes and data values in a graph. The lowering finds them, only where a rule asks."""
 
 from collections.abc import Mapping
 from typing import Any, NoReturn

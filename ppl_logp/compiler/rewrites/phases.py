@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ppl_logp.compiler.rewrites import canonical, checks, stability
+from ppl_logp.compiler.rewrites import canonical, checks, lifting, sinking, stability
 from ppl_logp.compiler.rewrites.rule import Rule
 
 __all__ = ["NAMES", "PHASES", "RULES", "Sweep"]
@@ -34,7 +34,13 @@ PHASES: dict[str, tuple[Sweep, ...]] = {
         ),
     ),
     "stabilize": (Sweep(stability.RULES),),
-    "specialize": (Sweep((checks.range_check, checks.switch_then_apply)),),
+    "specialize": (
+        Sweep((checks.range_check,)),
+        # A walk carries each index as far as it goes; the next takes up those that had to wait for another.
+        Sweep(lifting.RULES, revisits=False, rounds=3),
+        Sweep((sinking.sink_elementwise, sinking.sink_reduction), from_outputs=False, revisits=False),
+        Sweep((checks.switch_then_apply,)),
+    ),
 }
 
 RULES: dict[str, Rule] = {

@@ -1,7 +1,6 @@
 """Checks that every graph on the way is valid, and names the rule that broke one."""
 
 import contextlib
-import os
 from collections.abc import Iterable, Mapping
 
 from pytensor.graph.basic import Apply, Variable
@@ -13,15 +12,11 @@ from ppl_logp.compiler.rewrites.graph import Graph
 from ppl_logp.compiler.rewrites.match import name_of
 from ppl_logp.compiler.rewrites.measure import UnknownError
 
-__all__ = ["InvalidGraphError", "is_verifying", "verify_nodes", "verify_replacements"]
+__all__ = ["InvalidGraphError", "verify_nodes", "verify_replacements"]
 
 
 class InvalidGraphError(AssertionError):
     """A rewrite made an invalid graph: a fault in the compiler, not in the model."""
-
-
-def is_verifying() -> bool:
-    return os.environ.get("PPL_LOGP_VERIFY") == "1"
 
 
 def verify_nodes(nodes: Iterable[Apply], culprit: str, *, strict_arity: bool = True) -> None:

@@ -1,0 +1,338 @@
+"""Rules that move indexing toward the inputs, so that only the selected entries are computed.
+
+Each rule looks at the node that is indexed, and applies only if every reader of its result is an index.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Variable
+from pytensor.raise_op import CheckAndRaise
+
+from ppl_logp.compiler.reference import wide_dtype
+from ppl_logp.compiler.rewrites.axes import (
+    ALONG_AXES,
+    REDUCTIONS,
+    Follows,
+    follows,
+    is_elementwise,
+    is_matrix_product,
+)
+from ppl_logp.compiler.rewrites.build import call, constant, declared, identity, reshaped, shuffle, typed
+from ppl_logp.compiler.rewrites.cost import pays_to_lift
+from ppl_logp.compiler.rewrites.graph import Graph
+from ppl_logp.compiler.rewrites.match import INDEXING, is_float, name_of
+from ppl_logp.compiler.rewrites.measure import Measure
+from ppl_logp.compiler.rewrites.rule import Rule, rule
+from ppl_logp.compiler.rewrites.selection import Indexing, Selection, as_range, read_indexing
+
+__all__ = ["RULES"]
+
+_MAX_READERS = 32
+_MAX_COPIES = 8
+
+
+class _Plan(NamedTuple):
+    """`build` computes the part `early` of a node's result, from which `late` takes what was asked for."""
+
+    early: Selection
+    late: Selection
+    build: Callable[[], Variable]
+    gathers: bool
+
+
+_Planner: TypeAlias = Callable[[Measure, Apply, Selection], _Plan | None]
+_Rebuild: TypeAlias = Callable[[Apply, list[Variable], Selection], Variable]
+
+
+def _lift(graph: Graph, node: Apply, planner: _Planner) -> dict[Variable, Variable] | None:
+    x, measure = node.outputs[0], graph.measure
+    readers = graph.readers(x, _MAX_READERS) if len(node.outputs) == 1 and graph.varies(x) else None
+    if not readers or any(name_of(each) not in INDEXING or x in each.inputs[1:] for each in readers):
+        return None
+    plans: dict[Hashable, _Plan] = {}
+    wanted = []
+    for reader in readers:
+        indexing = read_indexing(measure, reader)
+        selection = indexing.selection()
+        plan = planner(measure, node, selection) if selection.size else None
+        if plan is None:
+            return None
+        plans.setdefault(key := plan.early.key(measure), plan)
+        wanted.append((reader.outputs[0], indexing, key, plan.late))
+    sizes, gathers = [p.early.size for p in plans.values()], any(p.gathers for p in plans.values())
+    if len(plans) > _MAX_COPIES or not pays_to_lift(graph, node, sizes, gathers):
+        return None
+    parts = {key: plan.build() for key, plan in plans.items()}
+    results = {old: indexing.arrange(late.of(parts[key])) for old, indexing, key, late in wanted}
+    # What reads only the shape would keep the whole computation in the graph, as a reader of its inputs.
+    return results | {each.outputs[0]: _without(measure, each) for each in graph.shape_readers(x)}
+
+
+def _without(measure: Measure, node: Apply) -> Variable:
+    """The result of a node that reads only the shape of its first input, without that input."""
+    result = node.outputs[0]
+    if name_of(node) == "Second":
+        return pt.alloc(node.inputs[1], *measure.shape(result))
+    return constant(np.array(measure.data(result)))
+
+
+def _same_op(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
+    return typed(node.op, inputs, node.outputs[0].type.dtype, part.shape)
+
+
+def _through_axes(
+    measure: Measure, node: Apply, selection: Selection, maps: Follows, rebuild: _Rebuild = _same_op
+) -> _Plan:
+    """Select from the inputs along the axes that they share with the result.
+
+    An axis counts only if some input has all of it, so that an index out of range still meets its length.
+    """
+    shapes = [measure.shape(x) if own else () for x, own in zip(node.inputs, maps, strict=False)]
+    shared = [
+        {
+            axis
+            for axis, n in zip(own, shape, strict=True)
+            if axis is not None and n == selection.source[axis] > 1
+        }
+        for own, shape in zip(maps, shapes, strict=True)
+    ]
+    axes = set().union(*shared)
+    early, late = selection.split(axes)
+    if any(
+        each & set(early.vectors) and early.carrier not in own for each, own in zip(shared, maps, strict=True)
+    ):
+        early, late = selection.split(axes - set(early.vectors) | {min(early.vectors)})
+
+    def build() -> Variable:
+        parts = [
+            early.seen_from(shape, own).of(x)
+            for x, shape, own in zip(node.inputs, shapes, maps, strict=False)
+        ]
+        return rebuild(node, [*parts, *node.inputs[len(parts) :]], early)
+
+    return _Plan(early, late, build, bool(early.vectors))
+
+
+def _plainly(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+    return _through_axes(measure, node, selection, follows(node))
+
+
+def _whole(selection: Selection, build: Callable[[], Variable], gathers: bool) -> _Plan:
+    return _Plan(selection, Selection(selection.shape, tuple(map(range, selection.shape))), build, gathers)
+
+
+def _lifting(*tracks: str, valid: str = "") -> Callable[[_Planner], Rule]:
+    def decorate(planner: _Planner) -> Rule:
+        def transform(graph: Graph, node: Apply) -> dict[Variable, Variable] | None:
+            return _lift(graph, node, planner) if tracks or is_elementwise(node) else None
+
+        transform.__name__, transform.__doc__ = planner.__name__, planner.__doc__
+        return rule(*tracks, valid=valid or "Always.")(transform)
+
+    return decorate
+
+
+@_lifting(valid="Always. An operand that is broadcast along an axis is not indexed there.")
+def lift_elementwise(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+    """`f(a, b)[i]` becomes `f(a[i], b[i])`."""
+    return _plainly(measure, node, selection)
+
+
+@_lifting(*REDUCTIONS, *ALONG_AXES, valid="On the axes that the Op does not run along.")
+def lift_reduction(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+    """`x.sum(1)[i]` becomes `x[i].sum(-1)`; likewise other reductions, softmax, logsumexp and cumsum."""
+    return _plainly(measure, node, selection)
+
+
+@_lifting("DimShuffle")
+def lift_transpose(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+    """`x.T[i]` becomes `x[:, i].T`; likewise `expand_dims` and `squeeze`."""
+
+    def rebuild(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
+        return shuffle(inputs[0], [None if axis == "x" else axis for axis in node.op.new_order])
+
+    return _through_axes(measure, node, selection, follows(node), rebuild)
+
+
+@_lifting(
+    "SpecifyShape", "CheckAndRaise", "Assert", "Alloc", valid="Always. An assertion that fails still does."
+)
+def lift_assertion(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+    """Indexing passes through `specify_shape`, `Assert` and `broadcast_to`."""
+
+    def rebuild(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
+        if name_of(node) == "Alloc":
+            return declared(pt.alloc(inputs[0], *part.shape), part.shape)
+        # A shape that could be measured has passed its assertion.
+        return (
+            declared(identity(inputs[0]), part.shape)
+            if name_of(node) == "SpecifyShape"
+            else _same_op(node, inputs, part)
+        )
+
+    return _through_axes(measure, node, selection, follows(node), rebuild)
+
+
+@_lifting("Dot", "Blockwise", valid="On batch axes, and on the rows and columns of a product.")
+def lift_product(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+    """`(A @ B)[i, j]` becomes `A[i] @ B[:, j]`, and a batched Op runs on the selected members only."""
+    is_pairs = is_matrix_product(node) and len(selection.source) == len(selection.vectors) == 2
+    if not (is_pairs and is_float(node.outputs[0]) and min(selection.source) > 1):
+        return _plainly(measure, node, selection)
+
+    def build() -> Variable:
+        a, b = node.inputs
+        products = call(ps.mul, a[selection.vectors[0]], shuffle(b[:, selection.vectors[1]], [1, 0]))
+        return shuffle(declared(products.sum(axis=1), [selection.rows]), [0, None])
+
+    return _whole(selection, build, gathers=True)
+
+
+def _matching_axes(shape: Sequence[int], result: Sequence[int]) -> tuple[int | None, ...]:
+    """For each axis that a reshape leaves as it is, its place in the result."""
+    places = {(math.prod(result[:axis]), n): axis for axis, n in enumerate(result)}
+    return tuple(places.get((math.prod(shape[:axis]), n)) if n > 1 else None for axis, n in enumerate(shape))
+
+
+@_lifting("Reshape", "JoinDims", "SplitDims", valid="On axes that keep their length, or at known positions.")
+def lift_reshape(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+    """`x.reshape(s)[i]` becomes a reshape of the entries of `x` that it reads."""
+    x, shape = node.inputs[0], measure.shape(node.inputs[0])
+    own = _matching_axes(shape, selection.source)
+    positions = [selection.positions(measure, axis) for axis in range(len(selection.source))]
+    if not shape or selection.axes <= set(own) or any(each is None for each in positions):
+        return _through_axes(measure, node, selection, [own], lambda _, xs, part: reshaped(xs[0], part.shape))
+    grid = [
+        np.reshape(
+            each,
+            [
+                -1 if k == (selection.carrier if axis in selection.vectors else axis) else 1
+                for k in range(len(positions))
+            ],
+        )
+        for axis, each in enumerate(positions)
+        if each is not None
+    ]
+    flat = np.ravel_multi_index(grid, selection.source).ravel()
+    coordinates = np.unravel_index(flat, shape)
+    spans = [span for each in coordinates if (span := as_range(np.unique(each))) is not None]
+    if len(spans) == len(shape) and math.prod(map(len, spans)) == flat.size and (np.diff(flat) > 0).all():
+        part = Selection(shape, tuple(spans))
+    else:
+        part = Selection(
+            shape, tuple(map(range, shape)), dict(enumerate(map(constant, coordinates))), 0, flat.size
+        )
+    return _whole(selection, lambda: reshaped(part.of(x), selection.shape), bool(part.vectors))
+
+
+@_lifting("Join", "MakeVector", valid="On other axes always; along the joined axis at known positions.")
+def lift_join(measure: Measure, node: Apply, selection: Selection) -> _Plan | None:
+    """`concatenate([a, b])[i]` becomes a join of the parts of `a` and `b` that it reads."""
+    if name_of(node) == "MakeVector":
+        if (chosen := selection.positions(measure, 0)) is None:
+            return None
+        return _whole(selection, lambda: _same_op(node, [node.inputs[i] for i in chosen], selection), False)
+    # PyTensor 3.0 passes the axis as the first input.
+    first = 0 if hasattr(node.op, "axis") else 1
+    pieces, ndim = node.inputs[first:], len(selection.source)
+    axis = int(measure.data(node.inputs[0]) if first else node.op.axis) % ndim  # type: ignore[arg-type]
+    own = tuple(None if k == axis else k for k in range(ndim))
+    positions = selection.positions(measure, axis)
+    if positions is None or axis not in selection.axes or {axis} < set(selection.vectors):
+        return _through_axes(measure, node, selection, [()] * first + [own] * len(pieces))
+
+    def build() -> Variable:
+        starts = np.cumsum([0, *(measure.shape(x)[axis] for x in pieces)])
+        owners = np.searchsorted(starts, positions, side="right") - 1
+        order = np.argsort(owners, kind="stable")
+        used, begins = np.unique(owners[order], return_index=True)
+        parts = []
+        for i, rows in zip(used, np.split(order, begins[1:]), strict=True):
+            shape = measure.shape(pieces[i])
+            across, along = (
+                selection.seen_from(shape, own),
+                Selection.along(shape, axis, positions[rows] - starts[i]),
+            )
+            ranges = (*across.ranges[:axis], along.ranges[axis], *across.ranges[axis + 1 :])
+            gather = along if along.vectors else across
+            parts.append(Selection(shape, ranges, gather.vectors, gather.carrier, gather.rows).of(pieces[i]))
+        joined = _same_op(node, [*node.inputs[:first], *parts], selection)
+        return Selection.along(selection.shape, axis, np.argsort(order)).of(joined)
+
+    return _whole(selection, build, bool(selection.vectors))
+
+
+def _checked(measure: Measure, x: Variable, arrays: Sequence[tuple[Variable, int]]) -> Variable:
+    """`x`, once each array that is not known yet has been found to be in range for its length."""
+    for array, n in arrays:
+        if measure.data(array) is None:
+            check = CheckAndRaise(IndexError, f"an index is out of range for an axis of length {n}")
+            wide = array.astype(wide_dtype(array.type.dtype))
+            x = check(x, pt.all((wide >= -n) & (wide < n)))
+    return x
+
+
+@_lifting(*INDEXING, valid="Always. The entries of `j` that are dropped are still checked.")
+def lift_index(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+    """`x[j][i]` becomes `x[j[i]]`, and slices of slices become one slice."""
+    x, inner = node.inputs[0], read_indexing(measure, node)
+    place = {axis: k for k, axis in enumerate(inner.layout)}
+    # Two gathers along different axes cannot be one node, so the outer one waits unless it is on the block.
+    free = {
+        k
+        for k, axis in enumerate(inner.layout)
+        if selection.source[k] > 1 and (axis < 0 or not inner.arrays or k not in selection.vectors)
+    }
+    early, late = selection.split(free)
+
+    def from_view() -> Variable:
+        ranges, vectors = list(inner.ranges), {}
+        for k, axis in enumerate(inner.layout):
+            span = inner.ranges[axis]
+            if k in early.vectors:
+                ranges[axis] = range(inner.source[axis])
+                vectors[axis] = constant(np.arange(span.start, span.stop, span.step))[early.vectors[k]]
+            else:
+                ranges[axis] = _within(span, early.ranges[k])
+        carrier = inner.layout[early.carrier] if vectors else -1
+        return shuffle(
+            Selection(inner.source, tuple(ranges), vectors, carrier, early.rows).of(x), inner.layout
+        )
+
+    def from_gather() -> Variable:
+        ranges = tuple(
+            _within(span, early.ranges[place[axis]]) if axis in place else span
+            for axis, span in enumerate(inner.ranges)
+        )
+        own = [place[~k] for k in range(len(inner.block))]
+        rows = early.seen_from(inner.block, own)
+        arrays = {axis: rows.of(pt.alloc(array, *inner.block)) for axis, array in inner.arrays.items()}
+        fewer = Indexing(inner.source, ranges, arrays, rows.shape, inner.layout)
+        result = fewer.arrange(fewer.selection().of(x))
+        return _checked(
+            measure, result, [(array, inner.source[axis]) for axis, array in inner.arrays.items()]
+        )
+
+    return _Plan(early, late, from_gather if inner.arrays else from_view, bool(early.vectors))
+
+
+def _within(outer: range, inner: range) -> range:
+    start, step = outer[inner[0]], outer.step * inner.step
+    return range(start, start + step * len(inner), step)
+
+
+RULES = (
+    lift_elementwise,
+    lift_reduction,
+    lift_transpose,
+    lift_assertion,
+    lift_product,
+    lift_reshape,
+    lift_join,
+    lift_index,
+)

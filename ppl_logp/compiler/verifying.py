@@ -1,0 +1,9 @@
+"""The switch for every stage's verifier."""
+
+import os
+
+__all__ = ["is_verifying"]
+
+
+def is_verifying() -> bool:
+    return os.environ.get("PPL_LOGP_VERIFY", "0") not in ("", "0")

@@ -1,0 +1,33 @@
+"""Rewrites an expression and checks it against the expression as written."""
+
+import numpy as np
+
+from ppl_logp.compiler.lowering import new_lowering
+from ppl_logp.compiler.reference import evaluate
+from ppl_logp.compiler.rewrites import rewrite
+from ppl_logp.compiler.tensor.node import Input, kind_of, placeholder, postorder
+from ppl_logp.compiler.tensor.shaping import Reshape
+from ppl_logp.compiler.tensor.views import View, is_data
+from tests.compiler.compare import symbols
+
+
+def rewritten(build, *arrays, exclude=()):
+    """The result of `rewrite`, once its value is known to be that of `build`'s expression."""
+    givens = dict(zip(symbols(arrays := [np.asarray(x) for x in arrays]), arrays, strict=True))
+    output = build(*givens)
+    result = rewrite([output], shapes={x: array.shape for x, array in givens.items()}, exclude=exclude)
+    [actual], [expected] = evaluate(result.outputs, givens), evaluate([output], givens)
+    np.testing.assert_allclose(actual, expected, rtol=1e-11, atol=1e-13, strict=True)
+    return result
+
+
+def entries_computed(build, *arrays, exclude=()):
+    """How many entries the steps of the lowered graph read or write, whichever is more for each."""
+    inputs = symbols(arrays := [np.asarray(x) for x in arrays])
+    nodes = {x: placeholder(a.shape, kind_of(a.dtype)) for x, a in zip(inputs, arrays, strict=True)}
+    result = rewrite([build(*inputs)], shapes={x: node.shape for x, node in nodes.items()}, exclude=exclude)
+    return sum(
+        node.args[0].size if type(node.op).__name__ == "Reduce" else node.size
+        for node in postorder(new_lowering().run(result.outputs, nodes))
+        if not (isinstance(node.op, Input | Reshape | View) or is_data(node))
+    )
