@@ -23,6 +23,8 @@ from ppl_logp.ops.special.coefficients import (
 __all__ = ["digamma", "lgamma", "trigamma"]
 
 _STIRLING_FROM = 8.0
+_NEAR_POLE = 2.0**-60
+"""This close to zero, each function is even or odd to the last digit."""
 
 
 def _reflected(
@@ -30,7 +32,9 @@ def _reflected(
 ) -> Value:
     """`of_size(x)`, and `reflect(x, of_size(-x))` where x is negative."""
     builder, value = x.builder, of_size(abs(x))
-    return builder.where_any(x < 0.0, lambda: builder.outline(reflect.__name__, reflect, x, value), value)
+    return builder.where_any(
+        builder.bits(x) < 0, lambda: builder.outline(reflect.__name__, reflect, x, value), value
+    )
 
 
 def _past_one(x: Value) -> Value:
@@ -47,9 +51,8 @@ def _lgamma_of_positive(x: Value) -> Value:
 
 def _reflect_lgamma(x: Value, mirrored: Value) -> Value:
     sine, _ = sin_cos_pi(x)
-    # For a tiny x the product would underflow, and lgamma is even to the last digit.
-    value = select(x > -(2.0**-60), mirrored, -log(abs(sine * x) * (1 / math.pi)) - mirrored)
-    return select(sine.eq(0.0) | x.eq(-math.inf), math.inf, value)
+    value = select(x.eq(-math.inf), math.inf, -log(abs(sine * x) * (1 / math.pi)) - mirrored)
+    return select(x > -_NEAR_POLE, mirrored, select(sine.eq(0.0), math.inf, value))
 
 
 def lgamma(x: Value) -> Value:
@@ -66,8 +69,8 @@ def _digamma_of_positive(x: Value) -> Value:
 
 def _reflect_digamma(x: Value, mirrored: Value) -> Value:
     sine, cosine = sin_cos_pi(x)
-    value = select(x > -(2.0**-60), -mirrored, (mirrored - 1.0 / x) - math.pi * cosine / sine)
-    return select(sine.eq(0.0), math.nan, value)
+    value = select(sine.eq(0.0), math.nan, (mirrored - 1.0 / x) - math.pi * cosine / sine)
+    return select(x > -_NEAR_POLE, -mirrored, value)
 
 
 def digamma(x: Value) -> Value:
@@ -83,7 +86,7 @@ def _trigamma_of_positive(x: Value) -> Value:
 
 def _reflect_trigamma(x: Value, mirrored: Value) -> Value:
     cosecant = math.pi / sin_cos_pi(x)[0]
-    return select(x > -(2.0**-60), mirrored, cosecant * cosecant - (mirrored - (1.0 / x) / x))
+    return select(x > -_NEAR_POLE, mirrored, cosecant * cosecant - (mirrored - (1.0 / x) / x))
 
 
 def trigamma(x: Value) -> Value:

@@ -11,14 +11,26 @@ from ppl_logp.ops.special.tangents import derivative
 
 __all__ = ["FORMULAS"]
 
+_NAMED: list[Callable[..., Real]] = [
+    *(getattr(module, name) for module in (bessel, incomplete) for name in module.__all__),
+    logarithms.log1pmx,
+    logarithms.xlog1py,
+    logarithms.xlogy,
+    rare.erfcx_dx,
+    rare.hyp2f1,
+    rare.polygamma,
+    stirling.log_beta,
+    stirling.log_rising,
+    stirling.log_rising_da,
+    stirling.log_rising_ratio,
+    stirling.log_rising_ratio_da,
+    stirling.log_rising_ratio_dn,
+    stirling.stirling_error,
+    stirling.stirling_error_dx,
+]
+
 FORMULAS: dict[str, Callable[..., Real]] = {
-    **{name: getattr(module, name) for module in (bessel, incomplete, stirling) for name in module.__all__},
-    "xlogy": logarithms.xlogy,
-    "xlog1py": logarithms.xlog1py,
-    "log1pmx": logarithms.log1pmx,
-    "erfcx_dx": rare.erfcx_dx,
-    "polygamma": rare.polygamma,
-    "hyp2f1": rare.hyp2f1,
+    **{formula.__name__: formula for formula in _NAMED},
     "hyp2f1_da": derivative(rare.hyp2f1_series, 0),
     "hyp2f1_db": derivative(rare.hyp2f1_series, 1),
     "hyp2f1_dc": derivative(rare.hyp2f1_series, 2),

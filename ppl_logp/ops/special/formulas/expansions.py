@@ -54,8 +54,8 @@ def tail_integral(f: Namespace, active: Flag, fall: Real, factors: Sequence[tupl
     curvature = sum(power * rate * rate for power, rate in factors)
     # A root of the parabola, without squaring a slope that may be huge.
     scale = f.select(fall > 1.0, fall, 1.0)
-    slope = fall / scale
-    reach = 2 * _DEPTH / scale / (slope + f.sqrt(slope * slope + 2 * _DEPTH * (curvature / scale / scale)))
+    slope = fall / scale / (2 * _DEPTH)
+    reach = 1.0 / scale / (slope + f.sqrt(slope * slope + curvature / scale / scale / (2 * _DEPTH)))
 
     def step(k: Real, total: Real) -> tuple[Sequence[Real], Flag]:
         v = reach * f.entry("gauss_nodes", GAUSS_NODES, k)

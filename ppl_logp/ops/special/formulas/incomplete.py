@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ppl_logp.ops.special.formulas.expansions import PEAKED, continued_fraction, series, tail_integral
 from ppl_logp.ops.special.formulas.logarithms import deviance, log_quotient
+from ppl_logp.ops.special.formulas.stirling import CANCELS_FROM, stirling_rest
 from ppl_logp.ops.special.namespace import Flag, Namespace, Real
 from ppl_logp.ops.special.tangents import derivative
 
@@ -28,9 +29,6 @@ __all__ = [
     "log_gammaincc_dx",
 ]
 
-_HALF_LOG_2PI = math.log(2 * math.pi) / 2
-_PLAIN_DENSITY_BELOW = 10.0
-
 
 class _Point(NamedTuple):
     """A point x of the unit interval and y = 1 - x, with logarithms that outlast their underflow."""
@@ -45,23 +43,18 @@ def _at(f: Namespace, x: Real) -> _Point:
     return _Point(x, 1.0 - x, f.log(x), f.log1p(-x))
 
 
-def _stirling_rest(f: Namespace, a: Real) -> Real:
-    """a log(a) - a - lgamma(a)."""
-    return 0.5 * f.log(a) - _HALF_LOG_2PI - f.stirling_error(a)
-
-
 def _gamma_kernel(f: Namespace, a: Real, x: Real) -> Real:
     """The log of x^a exp(-x) / gamma(a)."""
-    return deviance(f, a, x - a, log_quotient(f, x, f.log(x), a)) + _stirling_rest(f, a)
+    return deviance(f, a, x - a, log_quotient(f, x, a, lambda: f.log(x) - f.log(a))) + stirling_rest(f, a)
 
 
 def _beta_kernel(f: Namespace, a: Real, b: Real, point: _Point) -> Real:
     """The log of x^a y^b / beta(a, b)."""
     x, y, log_x, log_y = point
     n, gap = a + b, b * x - a * y
-    spread = deviance(f, a, gap, log_quotient(f, x, log_x, a / n))
-    spread = spread + deviance(f, b, -gap, log_quotient(f, y, log_y, b / n))
-    return spread + (_stirling_rest(f, a) + _stirling_rest(f, b) - _stirling_rest(f, n))
+    spread = deviance(f, a, gap, log_quotient(f, x, a / n, lambda: log_x + (f.log(n) - f.log(a))))
+    spread = spread + deviance(f, b, -gap, log_quotient(f, y, b / n, lambda: log_y + (f.log(n) - f.log(b))))
+    return spread + (stirling_rest(f, a) + stirling_rest(f, b) - stirling_rest(f, n))
 
 
 def _small_shape(f: Namespace, active: Flag, a: Real, log_x: Real, ratio: Callable[[Real], Real]) -> Real:
@@ -165,14 +158,14 @@ def log_betainc_logit(f: Namespace, a: Real, b: Real, t: Real) -> Real:
 
 def _log_gamma_density(f: Namespace, a: Real, x: Real) -> Real:
     plain = f.select(f.eq(x, math.inf), -x, f.xlogy(a - 1.0, x) - x) - f.lgamma(a)
-    cancels = (a > _PLAIN_DENSITY_BELOW) & (x > 0.0) & (x < math.inf)
+    cancels = (a > CANCELS_FROM) & (x > 0.0) & (x < math.inf)
     value = f.where_any(cancels, lambda: _gamma_kernel(f, a, x) - f.log(x), plain)
     return f.select((a >= 0.0) & (x >= 0.0), value, math.nan)
 
 
 def _log_beta_density(f: Namespace, a: Real, b: Real, x: Real) -> Real:
     plain = f.xlogy(a - 1.0, x) + f.xlog1py(b - 1.0, -x) - f.log_beta(a, b)
-    cancels = (a > _PLAIN_DENSITY_BELOW) & (b > _PLAIN_DENSITY_BELOW) & (x > 0.0) & (x < 1.0)
+    cancels = (a > CANCELS_FROM) & (b > CANCELS_FROM) & (x > 0.0) & (x < 1.0)
     value = f.where_any(cancels, lambda: _beta_kernel(f, a, b, _at(f, x)) - f.log(x * (1.0 - x)), plain)
     return f.select((x >= 0.0) & (x <= 1.0), value, math.nan)
 
@@ -194,10 +187,9 @@ def log_gammainc_dx(f: Namespace, a: Real, x: Real) -> Real:
 
 
 def log_gammaincc_dx(f: Namespace, a: Real, x: Real) -> Real:
-    at_zero = f.select(a < 1.0, -math.inf, f.select(a > 1.0, 0.0, -a))
-    at_end = f.select(x > 0.0, -1.0, at_zero)
-    is_end = (f.eq(x, 0.0) | f.eq(x, math.inf)) & (a > 0.0)
-    return f.select(is_end, at_end, derivative(log_gammaincc, 1)(f, a, x))
+    slope = f.select(f.eq(x, math.inf) & (a > 0.0), -1.0, derivative(log_gammaincc, 1)(f, a, x))
+    # Near zero the lower tail underflows before the density does.
+    return f.where_any(abs(slope * x) < 1e-290, lambda: -f.gamma_density(a, x), slope)
 
 
 def log_betainc_dx(f: Namespace, a: Real, b: Real, x: Real) -> Real:

@@ -1,6 +1,7 @@
 """Combinations of logarithms that lose their digits when written plainly."""
 
 import math
+from collections.abc import Callable
 
 from ppl_logp.ops.special.coefficients import ATANH_HALF
 from ppl_logp.ops.special.namespace import Namespace, Real
@@ -25,14 +26,17 @@ def log1pmx(f: Namespace, x: Real) -> Real:
     return f.where_any(is_far, lambda: f.select(x < math.inf, f.log1p(x), 0.0) - x, near)
 
 
-def log_quotient(f: Namespace, x: Real, log_x: Real, y: Real) -> Real:
-    """log(x / y) for positive numbers. The quotient may be out of range, and x may have underflowed."""
+def log_quotient(f: Namespace, x: Real, y: Real, difference: Callable[[], Real]) -> Real:
+    """log(x / y), or the `difference` of their logs where any of the three is nearly out of range."""
     quotient = x / y
-    is_extreme = (quotient < 1e-100) | (quotient > 1e100) | (x < 1e-300)
-    return f.where_any(is_extreme, lambda: log_x - f.log(y), f.log(quotient))
+    is_extreme = (quotient < 1e-100) | (quotient > 1e100) | (x < 1e-300) | (y < 1e-300)
+    return f.where_any(is_extreme, difference, f.log(quotient))
 
 
 def deviance(f: Namespace, count: Real, gap: Real, log_ratio: Real) -> Real:
     """count log(mean / count) - gap, given gap = mean - count and the log of mean / count."""
     is_near = (gap > -0.5 * count) & (gap < count)
-    return f.select(is_near, count * f.log1pmx(f.select(is_near, gap / count, 0.0)), count * log_ratio - gap)
+    share = f.select(is_near, gap / count, 0.0)
+    # The square of a tiny share underflows before its product with the count does.
+    near = f.select(abs(share) < 1e-100, -0.5 * gap * share, count * f.log1pmx(share))
+    return f.select(is_near, near, count * log_ratio - gap)

@@ -8,6 +8,7 @@ from ppl_logp.ops.special.formulas.logarithms import deviance
 from ppl_logp.ops.special.namespace import Namespace, Real
 
 __all__ = [
+    "CANCELS_FROM",
     "log_beta",
     "log_rising",
     "log_rising_da",
@@ -16,7 +17,11 @@ __all__ = [
     "log_rising_ratio_dn",
     "stirling_error",
     "stirling_error_dx",
+    "stirling_rest",
 ]
+
+CANCELS_FROM = 10.0
+"""The shape from which plain sums of log-gamma functions lose more than Stirling's form does."""
 
 _TWO_POINT_NODES = (0.5 - math.sqrt(1 / 12), 0.5 + math.sqrt(1 / 12))
 _SHORT_STEP = 1e-3
@@ -44,6 +49,11 @@ def stirling_error_dx(f: Namespace, x: Real) -> Real:
     return f.where_any(x < 1.0, stepped, fitted)
 
 
+def stirling_rest(f: Namespace, x: Real) -> Real:
+    """x log(x) - x - lgamma(x)."""
+    return 0.5 * f.log(x) - math.log(2 * math.pi) / 2 - f.stirling_error(x)
+
+
 def _log_growth(f: Namespace, a: Real, n: Real) -> Real:
     """log((a + n) / a)."""
     share = n / a
@@ -51,11 +61,11 @@ def _log_growth(f: Namespace, a: Real, n: Real) -> Real:
     return f.where_any((share < -0.5) | (share > 1e300) | (a < 0.0), lambda: f.log(a + n) - f.log(a), near)
 
 
-def _change(f: Namespace, slope: Callable[[Real], Real], a: Real, n: Real, difference: Real) -> Real:
-    """`difference`, or the integral of `slope` from a to a + n where so short a step would cancel."""
+def _change(f: Namespace, rise: Callable[[Real], Real], a: Real, n: Real, difference: Real) -> Real:
+    """`difference`, or where it would cancel, the mean from a to a + n of `rise`: n times the slope."""
     is_short = (abs(n) < _SHORT_STEP) & (abs(n) < _SHORT_STEP * a) & (abs(n) > 0.0)
     first, second = _TWO_POINT_NODES
-    return f.where_any(is_short, lambda: 0.5 * n * (slope(a + first * n) + slope(a + second * n)), difference)
+    return f.where_any(is_short, lambda: 0.5 * (rise(a + first * n) + rise(a + second * n)), difference)
 
 
 def _error_change(f: Namespace, a: Real, n: Real) -> Real:
@@ -68,14 +78,17 @@ def _slope_change(f: Namespace, a: Real, n: Real) -> Real:
 
 
 def log_rising(f: Namespace, a: Real, n: Real) -> Real:
-    log_end = f.log(a + n)
-    value = (a - 0.5) * _log_growth(f, a, n) + n * (log_end - 1.0) + _error_change(f, a, n)
-    value = _change(f, f.digamma, a, n, value)
+    log_end, growth = f.log(a + n), _log_growth(f, a, n)
+    value = (a - 0.5) * growth + n * (log_end - 1.0) + _error_change(f, a, n)
+    value = f.select(f.eq(n, 1.0), log_end - growth, value)
+    # One step of the recurrence keeps 1 / x, which may overflow, out of the slope.
+    value = _change(f, lambda x: n * f.digamma(x + 1.0) - n / x, a, n, value)
     return f.select(f.eq(a + n, math.inf) & (a > 0.0), f.select(f.eq(n, 0.0), 0.0, n * log_end), value)
 
 
 def log_rising_da(f: Namespace, a: Real, n: Real) -> Real:
-    return _change(f, f.trigamma, a, n, _log_growth(f, a, n) + _slope_change(f, a, n))
+    difference = _log_growth(f, a, n) + _slope_change(f, a, n)
+    return _change(f, lambda x: n * f.trigamma(x + 1.0) + n / x / x, a, n, difference)
 
 
 def log_rising_ratio(f: Namespace, a: Real, n: Real) -> Real:
@@ -94,7 +107,12 @@ def log_rising_ratio_dn(f: Namespace, a: Real, n: Real) -> Real:
 
 def log_beta(f: Namespace, a: Real, b: Real) -> Real:
     smaller, larger = f.select(a < b, a, b), f.select(a < b, b, a)
-    value = f.lgamma(smaller) - f.log_rising(larger, smaller)
-    return f.select(
-        smaller < 0.0, math.nan, f.select(f.eq(smaller, math.inf) & (larger > 0.0), -math.inf, value)
-    )
+
+    def without_leading_terms() -> Real:
+        rests = stirling_rest(f, a + b) - stirling_rest(f, a) - stirling_rest(f, b)
+        return rests - (a * f.log1p(b / a) + b * f.log1p(a / b))
+
+    plain = f.lgamma(smaller) - f.log_rising(larger, smaller)
+    value = f.where_any(smaller > CANCELS_FROM, without_leading_terms, plain)
+    value = f.select(f.eq(larger, math.inf) & (smaller > 0.0), -math.inf, value)
+    return f.select(smaller < 0.0, math.nan, value)
