@@ -28,7 +28,7 @@ SOURCES = {
     "log_softmax": ("lift_reduction", lambda x, v, t: pt.special.log_softmax(t, axis=2)),
     "transpose": ("lift_transpose", lambda x, v, t: pt.exp(t).transpose(1, 0, 2)),
     "expand_dims": ("lift_transpose", lambda x, v, t: pt.exp(x)[:, :, None]),
-    "squeeze": ("lift_transpose", lambda x, v, t: pt.exp(t[:, :, 0, None]).squeeze(2)),
+    "squeeze": ("lift_transpose", lambda x, v, t: pt.exp(x[:, :, None]).squeeze(2)),
     "split_axis": ("lift_reshape", lambda x, v, t: pt.exp(t).reshape((12, 10, 1, 3))),
     "regroup": ("lift_reshape", lambda x, v, t: pt.exp(t).reshape((18, -1))),
     "join_rows": ("lift_join", lambda x, v, t: -pt.concatenate([pt.exp(x[:3]), pt.sin(x), pt.cos(v)[None]])),
