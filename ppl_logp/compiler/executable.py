@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from ppl_logp.compiler.loops.block import build_block
+from ppl_logp.compiler.loops.expand import expand
 from ppl_logp.compiler.loops.ir import ARGUMENT, Buffer, Program
 from ppl_logp.compiler.loops.report import cost_of, describe
 from ppl_logp.compiler.loops.table import Place, Table
@@ -12,10 +13,11 @@ from ppl_logp.compiler.loops.verify import verify_program
 from ppl_logp.compiler.lowering import Check
 from ppl_logp.compiler.native.code import code_for
 from ppl_logp.compiler.native.cpu import select_cpu
+from ppl_logp.compiler.native.team import Team
 from ppl_logp.compiler.native.workspace import Workspace
 from ppl_logp.compiler.tensor.elementwise import select
-from ppl_logp.compiler.tensor.expand import expand
 from ppl_logp.compiler.tensor.interpret import verify_graph
+from ppl_logp.compiler.tensor.log_sums import multiply_out_logs
 from ppl_logp.compiler.tensor.node import FLOAT, INT, Node
 from ppl_logp.compiler.tensor.views import constant, row_major
 from ppl_logp.compiler.verifying import is_verifying
@@ -55,6 +57,7 @@ class Executable:
         targets = [*((node, Place(buffer, ())) for node, buffer in scalars if node and buffer), *outputs]
 
         nodes = expand([node for node, _ in targets])
+        nodes = multiply_out_logs(nodes) if result else nodes
         body = build_block(
             table, inputs, [(node, place) for node, (_, place) in zip(nodes, targets, strict=True)]
         )
@@ -72,8 +75,9 @@ class Executable:
     def cost(self) -> float:
         return cost_of(self.program.body, self.table)
 
-    def new_workspace(self) -> Workspace:
-        return Workspace(self.code, self.table, self._arena_bytes, self.errors)
+    def new_workspace(self, threads: int = 1) -> Workspace:
+        team = None if self.table.team is None else Team(self.cpu, threads)
+        return Workspace(self.code, self.table, self._arena_bytes, self.errors, team)
 
     def describe(self) -> list[str]:
         head = f"Native code for {self.cpu.name}, about {self.cost:,.0f} cycles a call:"

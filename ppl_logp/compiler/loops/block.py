@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from ppl_logp.compiler.loops.body import build_kernel, overwrites
 from ppl_logp.compiler.loops.ir import Address, Call, Callback, Repeat, Statement
+from ppl_logp.compiler.loops.parallel import in_pieces
 from ppl_logp.compiler.loops.schedule import Group, Schedule
 from ppl_logp.compiler.loops.storage import Storage
 from ppl_logp.compiler.loops.table import Place, Table
@@ -16,11 +17,9 @@ from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.routine import NativeRoutine, PythonRoutine, Result
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import Reshape
-from ppl_logp.compiler.tensor.views import View, full, is_data, row_major
+from ppl_logp.compiler.tensor.views import View, is_data, row_major
 
 __all__ = ["build_block"]
-
-_IDENTITIES = {"add": 0, "mul": 1, "max": -math.inf, "min": math.inf}
 
 
 def build_block(
@@ -62,16 +61,12 @@ class _Block:
                 self.started.add(task.node)
                 if not overwrites(task):
                     self._fill(task.node)
-        self.statements.append(build_kernel(group, self.storage, self.depth, self.filled))
+        kernel = build_kernel(group, self.storage, self.depth, self.filled)
+        self.statements += [kernel] if self.depth else in_pieces(kernel, self.table)
 
     def _fill(self, node: Node) -> None:
-        identity = _IDENTITIES[node.op.name if isinstance(node.op, Reduce) else "add"]
-        if node.kind != FLOAT:
-            identity = min(max(identity, -(2**63)), 2**63 - 1)
-        flat = self.storage.place(node)._replace(strides=(1,))
-        self.statements += build_block(
-            self.table, {}, [(full((node.size,), identity, node.kind), flat)], self.depth
-        )
+        name = node.op.name if isinstance(node.op, Reduce) else "add"
+        self.statements.append(self.table.filling(self.storage.place(node), node.size, name, self.depth))
         self.filled.add(node)
 
     def _new_place(self, shape: Shape, kind: str) -> Place:

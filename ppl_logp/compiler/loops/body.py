@@ -40,7 +40,7 @@ def overwrites(task: Task) -> bool:
         return op.tiles([arg.shape for arg in task.node.args])
     if isinstance(op, Reduce):
         is_reduced = [axis in op.axes for axis in task.plan.looped]
-        return is_reduced == sorted(is_reduced)
+        return is_reduced == sorted(is_reduced) and not (op.logarithm and len(task.plan.positions) > 1)
     return False
 
 
@@ -143,9 +143,14 @@ class _Body:
     def sink(self, task: Task, is_filled: bool) -> None:
         node, op, place = task.node, task.node.op, self.storage.place(task.node)
         if isinstance(op, Reduce):
-            for target, value in self.combined(task, [aligned(node.shape)], op.name).items():
+            values = list(self.combined(task, [aligned(node.shape)], op.name).items())
+            if op.logarithm:  # Arguments of logarithms cannot be added first.
+                values = [(values[0][0], self.read(task.reads[0], each)) for each in task.plan.positions]
+            for target, value in values:
                 address = self.address(place, target)
-                self.effects.append(Accumulate(address, value, op.name, not is_filled, op.compensated))
+                self.effects.append(
+                    Accumulate(address, value, op.name, not is_filled, op.compensated, op.logarithm)
+                )
         elif isinstance(op, Assemble):
             for target, value in self.combined(task, [op.places[task.piece]], "add").items():
                 self.effects.append((Accumulate if is_filled else Store)(self.address(place, target), value))

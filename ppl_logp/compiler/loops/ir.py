@@ -118,6 +118,8 @@ class Accumulate:
     overwrites: bool = False
     """The element starts from nothing. Its address must not depend on loops inside one that it ignores."""
     compensated: bool = False
+    logarithm: str = ""
+    """As in `Reduce`. The innermost loop must be long, and must not change the address."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,8 @@ class Repeat:
     steps: Size
     backwards: bool
     body: tuple[Statement, ...]
+    team: int = -1
+    """If the steps are independent, the slot of the team of threads that may share them."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ppl_logp.compiler.tensor.elementwise import definition
 __all__ = ["cost_of", "describe", "iteration_cost"]
 
 _LOAD, _GATHER, _STORE, _SCATTER, _LOOP = 0.1, 1.0, 0.25, 2.5, 10.0
+_LOG_SUM = 1.0
 _SCALAR_PENALTY = 4.0
 
 
@@ -19,6 +20,7 @@ def iteration_cost(kernel: Kernel) -> float:
     cost = sum(
         _SCATTER if x.address.index >= 0 and not x.address.has_runs else _STORE for x in kernel.effects
     )
+    cost += sum(_LOG_SUM for x in kernel.effects if isinstance(x, Accumulate) and x.logarithm)
     for each in kernel.instructions:
         if isinstance(each, Compute):
             cost += definition(each.name).cost
@@ -52,6 +54,8 @@ def _work(kernel: Kernel) -> str:
             counts["store"] += 1
         elif effect.address.index >= 0:
             counts["segment sum" if effect.address.has_runs else "scatter"] += 1
+        elif effect.logarithm:
+            counts["sum of logs as a product"] += 1
         elif effect.name == "add":
             counts["compensated sum" if effect.compensated else "sum"] += 1
         else:
@@ -68,6 +72,9 @@ def describe(statements: Sequence[Statement], table: Table, lanes: int, indent: 
         elif isinstance(statement, Kernel):
             if any(isinstance(each, Compute) for each in statement.instructions):
                 yield f"{indent}scalars: {_work(statement)}"
+        elif isinstance(statement, Repeat) and statement.team >= 0:
+            yield f"{indent}{table.value(statement.steps)} pieces, which threads can share:"
+            yield from describe(statement.body, table, lanes, indent + "  ")
         elif isinstance(statement, Repeat):
             direction = "backwards " if statement.backwards else ""
             yield f"{indent}scan {direction}over {table.value(statement.steps):,} steps:"

@@ -15,11 +15,14 @@ from ppl_logp.compiler.loops.ir import (
     Address,
     Buffer,
     Constant,
+    Kernel,
     Size,
     Statement,
+    Store,
     addresses,
 )
 from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, INT, kind_of
+from ppl_logp.compiler.tensor.reductions import IDENTITIES
 from ppl_logp.compiler.tensor.routine import PythonRoutine
 from ppl_logp.compiler.tensor.views import Index
 
@@ -69,6 +72,7 @@ class Table:
         self.callbacks: dict[int, tuple[PythonRoutine, Sequence[tuple[tuple[int, ...], str]]]] = {}
         """Each routine that runs in Python, with the shapes and kinds of its arguments, by slot."""
         self.arrays: list[np.ndarray] = []
+        self.team: int | None = None
         self._data: dict[Hashable, Buffer] = {}
         self._slots: dict[tuple[str, int], int] = {}
         self._offsets: dict[int, Size] = {}
@@ -76,6 +80,11 @@ class Table:
     def new_slot(self, word: int = 0) -> int:
         self.words.append(word)
         return len(self.words) - 1
+
+    def team_slot(self) -> int:
+        if self.team is None:
+            self.team = self.new_slot()
+        return self.team
 
     def _slot(self, role: str, word: int) -> int:
         if (role, word) not in self._slots:
@@ -99,6 +108,12 @@ class Table:
     def value(self, size: Size) -> int:
         return size.plus + (self.words[size.slot] if size.slot >= 0 else 0)
 
+    def span(self, address: Address, extents: Sequence[Size]) -> tuple[int, int]:
+        """The least and greatest element that an address reaches in loops of these extents, index aside."""
+        reaches = [self.value(stride) * (self.value(extents[k]) - 1) for k, stride in address.strides]
+        start = self.value(address.offset)
+        return start + sum(min(n, 0) for n in reaches), start + sum(max(n, 0) for n in reaches)
+
     def constant(self, number: Any, kind: str) -> Constant:
         if kind not in (FLOAT, INT):
             return Constant(kind, repr(int(number)))
@@ -112,6 +127,12 @@ class Table:
         moving = [*place.steps, *((depth + axis, n) for axis, n in enumerate(place.strides) if n)]
         strides = tuple([(counter, self.size(stride)) for counter, stride in moving])
         return Address(place.buffer, self.offset(place.offset), strides)
+
+    def filling(self, place: Place, length: int, name: str, depth: int) -> Kernel:
+        """A kernel that fills a dense place with the value from which the reduction `name` starts."""
+        kind, extents = place.buffer.kind, (self.size(length),) if length > 1 else ()
+        target = self.address(place._replace(strides=(1,) * len(extents)), depth)
+        return Kernel(extents, (self.constant(IDENTITIES[kind][name] + 0, kind),), (Store(target, 0),))
 
     def pointer(self, length: int, kind: str, address: int = 0) -> Buffer:
         """A buffer whose address is in the table."""

@@ -12,6 +12,7 @@ from ppl_logp.compiler.loops.ir import (
     Load,
     Program,
     Repeat,
+    Size,
     Statement,
     addresses,
     operands,
@@ -40,22 +41,20 @@ def _require(holds: bool, fault: str, item: object) -> None:
         raise VerificationError(f"{fault}: {item}")
 
 
-def _verify_block(statements: Sequence[Statement], table: Table, extents: list[int]) -> None:
+def _verify_block(statements: Sequence[Statement], table: Table, extents: list[Size]) -> None:
     for statement in statements:
         if isinstance(statement, Repeat):
-            _verify_block(statement.body, table, [*extents, table.value(statement.steps)])
+            _verify_block(statement.body, table, [*extents, statement.steps])
         elif isinstance(statement, Kernel):
             _verify_kernel(statement)
             for address, _ in addresses([statement]):
-                _verify_bounds(address, table, [*extents, *map(table.value, statement.extents)])
+                _verify_bounds(address, table, [*extents, *statement.extents])
 
 
-def _verify_bounds(address: Address, table: Table, extents: list[int]) -> None:
+def _verify_bounds(address: Address, table: Table, extents: list[Size]) -> None:
     """An index is left out: the tensor IR's verifier, or a run-time check, bounds it."""
     _require(all(counter < len(extents) for counter, _ in address.strides), "no such loop", address)
-    reaches = [table.value(stride) * (extents[counter] - 1) for counter, stride in address.strides]
-    start = table.value(address.offset)
-    low, high = start + sum(min(n, 0) for n in reaches), start + sum(max(n, 0) for n in reaches)
+    low, high = table.span(address, extents)
     _require(low >= 0 and high < table.lengths[address.buffer], "an address leaves its buffer", address)
 
 

@@ -1,19 +1,25 @@
 """Sums, products and extremes that stay in vector registers while a loop runs."""
 
-import math
+import operator
 
 from ppl_logp.compiler.native.builder import Builder, Variable
 from ppl_logp.compiler.native.values import FLOAT, Value
+from ppl_logp.compiler.special import FUNCTIONS
+from ppl_logp.compiler.special.exponential import decay
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
+from ppl_logp.compiler.tensor.log_sums import NEUTRAL
+from ppl_logp.compiler.tensor.reductions import IDENTITIES
 
-__all__ = ["Accumulator", "across_lanes", "combine", "identity"]
+__all__ = ["BLOCK_STEPS", "Accumulator", "LogAccumulator", "across_lanes", "combine", "identity"]
 
-_FLOAT_IDENTITIES = {"add": -0.0, "mul": 1.0, "max": -math.inf, "min": math.inf}
-_INT_IDENTITIES = {"add": 0, "mul": 1, "max": -(2**63), "min": 2**63 - 1}
+BLOCK_STEPS = 32
+"""A block of a compensated sum ends after this many steps of the vector loop, or at most twice as many."""
+_MAX_FACTOR = 2.0 ** (1000 // (2 * BLOCK_STEPS + 2))
+"""No block's product of such factors overflows."""
 
 
 def identity(builder: Builder, name: str, kind: str, lanes: int = 1) -> Value:
-    return builder.constant((_FLOAT_IDENTITIES if kind == FLOAT else _INT_IDENTITIES)[name], kind, lanes)
+    return builder.constant(IDENTITIES[kind][name], kind, lanes)
 
 
 def combine(name: str, a: Value, b: Value) -> Value:
@@ -31,37 +37,73 @@ class Accumulator:
     """A compensated one sums a block plainly, and keeps the rounding errors of adding up the blocks."""
 
     def __init__(self, builder: Builder, name: str, kind: str, lanes: int, compensated: bool):
-        self.name = name
+        self.builder, self.name = builder, name
         self._empty = identity(builder, name, kind, lanes)
         self.running = Variable(builder, self._empty)
         self._blocks = [Variable(builder, self._empty) for _ in range(2 if compensated else 0)]
 
+    @property
+    def has_blocks(self) -> bool:
+        return bool(self._blocks)
+
     def add(self, value: Value) -> None:
-        if value.lanes < self.running.lanes:
-            builder = value.builder
-            if value.lanes == 1:
-                value = builder.pure(
-                    f"insertelement {self._empty}, {value}, i32 0", value.kind, self._empty.lanes
-                )
-            else:
-                order = [min(lane, value.lanes) for lane in range(self.running.lanes)]
-                value = builder.shuffle(value, order, identity(builder, self.name, value.kind, value.lanes))
+        builder, lanes = self.builder, self.running.lanes
+        if value.lanes == 1 < lanes:
+            value = builder.pure(f"insertelement {self._empty}, {value}, i32 0", value.kind, lanes)
+        elif value.lanes < lanes:
+            order = [min(lane, value.lanes) for lane in range(lanes)]
+            value = builder.shuffle(value, order, identity(builder, self.name, value.kind, value.lanes))
         self.running.set(combine(self.name, self.running.get(), value))
 
     def end_block(self) -> None:
-        if self._blocks:
-            total, error = self._blocks
-            before, block = total.get(), self.running.get()
-            after = before + block
-            absorbed = after - before
-            error.set(error.get() + ((before - (after - absorbed)) + (block - absorbed)))
-            total.set(after)
-            self.running.set(self._empty)
+        total, error = self._blocks
+        before, block = total.get(), self.running.get()
+        after = before + block
+        absorbed = after - before
+        error.set(error.get() + ((before - (after - absorbed)) + (block - absorbed)))
+        total.set(after)
+        self.running.set(self._empty)
 
     def result(self) -> Value:
         value = self.running.get()
         if self._blocks:
             total, error = (variable.get() for variable in self._blocks)
             # An infinite total leaves a NaN as its error.
-            value = total + (value + error.builder.select(error.isnan(), 0.0, error))
+            value = total + (value + self.builder.select(error.isnan(), 0.0, error))
         return across_lanes(self.name, value)
+
+
+class LogAccumulator(Accumulator):
+    """Sums logarithms, by multiplying a block's arguments. For `log1p` it keeps the product less one."""
+
+    def __init__(self, builder: Builder, logarithm: str, lanes: int):
+        super().__init__(builder, "add", FLOAT, lanes, True)
+        self._decays = logarithm == "log1p_decay"
+        self._function = FUNCTIONS["log" if logarithm == "log" else "log1p"]
+        self._neutral = builder.constant(NEUTRAL[self._function.name], FLOAT, lanes)
+        self._product = Variable(builder, self._neutral)
+
+    def add_logarithm(self, argument: Value, counts: Value | None) -> None:
+        """`counts` flags the lanes to add, if not all."""
+        builder, is_plain = self.builder, self._function.name == "log"
+        x = operator.truediv(*decay(argument)) if self._decays else argument
+        x = x if counts is None else builder.select(counts, x, self._neutral)
+        if not self._decays:
+            fits = (x >= (1 / _MAX_FACTOR if is_plain else 0.0)) & (x <= _MAX_FACTOR)
+            with builder.when(builder.any(~fits), rare=True):
+                self.add(self._function.native(builder.select(fits, self._neutral, x)))
+            x = builder.select(fits, x, self._neutral)
+        product = self._product.get()
+        self._product.set(product * x if is_plain else builder.fma(product, x + 1.0, x))
+
+    def _add_product(self) -> None:
+        self.add(self.builder.outline(self._function.name, self._function.native, self._product.get()))
+        self._product.set(self._neutral)
+
+    def end_block(self) -> None:
+        self._add_product()
+        super().end_block()
+
+    def result(self) -> Value:
+        self._add_product()
+        return super().result()

@@ -8,7 +8,8 @@ from collections import Counter
 from ppl_logp.compiler.loops.ir import Accumulate, Address, Compute, Constant, Kernel, Load, Store, operands
 from ppl_logp.compiler.loops.report import iteration_cost
 from ppl_logp.compiler.native.access import Access, Segment
-from ppl_logp.compiler.native.accumulators import Accumulator, combine
+from ppl_logp.compiler.native.accumulators import BLOCK_STEPS, Accumulator, LogAccumulator, combine
+from ppl_logp.compiler.native.builder import Variable
 from ppl_logp.compiler.native.frame import Frame
 from ppl_logp.compiler.native.values import FLOAT, INT, Value
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
@@ -16,8 +17,6 @@ from ppl_logp.compiler.tensor.elementwise import definition
 
 __all__ = ["KernelWriter"]
 
-_BLOCK_STEPS = 64
-"""Steps of the vector loop in one block of a compensated sum."""
 _MAX_COPIED_COST = 12.0
 """A cheap loop gets a second copy of its body for the last rows. A dear one masks every step instead."""
 
@@ -37,11 +36,11 @@ class KernelWriter:
         self.uses = Counter(arg for each in (*kernel.instructions, *kernel.effects) for arg in operands(each))
         self.values: dict[int, Value] = {}
         self.accumulators: dict[int, Accumulator] = {}
-        self.lanes, self.is_long = self.builder.cpu.lanes, False
+        self.lanes = self.builder.cpu.lanes
         if kernel.extents:
-            plus, slot = kernel.extents[-1]
-            self.is_long = slot >= 0
-            self.lanes = self.lanes if self.is_long else min(self.lanes, _lanes_for(plus))
+            self.rows_in_block = Variable(self.builder, self.builder.constant(0, INT))
+            if kernel.extents[-1].slot < 0:
+                self.lanes = min(self.lanes, _lanes_for(kernel.extents[-1].plus))
 
     def _level(self, address: Address) -> int:
         levels = [counter - self.outside for counter, _ in address.strides]
@@ -61,8 +60,7 @@ class KernelWriter:
             return
         for k, effect in own.items():
             assert isinstance(effect, Accumulate)
-            kind, compensated = effect.address.buffer.kind, effect.compensated and self._needs_blocks(level)
-            self.accumulators[k] = Accumulator(self.builder, effect.name, kind, self.lanes, compensated)
+            self.accumulators[k] = self._new_accumulator(effect, level)
         extent = self.frame.size(self.kernel.extents[level + 1])
         if level + 1 == self.innermost:
             self._write_vector_loop(extent)
@@ -71,16 +69,23 @@ class KernelWriter:
                 self.frame.counters.append(counter)
                 self._write_level(level + 1)
                 self.frame.counters.pop()
-                self._end_blocks()
         for k, effect in own.items():
             self._write_scalar(effect, self.accumulators.pop(k).result())
 
-    def _needs_blocks(self, level: int) -> bool:
-        return any(extent.slot >= 0 for extent in self.kernel.extents[level + 1 :])
+    def _new_accumulator(self, effect: Accumulate, level: int) -> Accumulator:
+        if effect.logarithm:
+            return LogAccumulator(self.builder, effect.logarithm, self.lanes)
+        compensated = effect.compensated and any(x.slot >= 0 for x in self.kernel.extents[level + 1 :])
+        return Accumulator(self.builder, effect.name, effect.address.buffer.kind, self.lanes, compensated)
 
-    def _end_blocks(self) -> None:
-        for accumulator in self.accumulators.values():
-            accumulator.end_block()
+    def _make_room(self, rows: Value) -> None:
+        """Before these rows and a last segment, end the accumulators' blocks if they are long enough."""
+        if blocked := [accumulator for accumulator in self.accumulators.values() if accumulator.has_blocks]:
+            with self.builder.when(self.rows_in_block.get() >= BLOCK_STEPS * self.lanes):
+                for accumulator in blocked:
+                    accumulator.end_block()
+                self.rows_in_block.set(0)
+            self.rows_in_block.set(self.rows_in_block.get() + rows + self.lanes)
 
     def _write_scalar(self, effect: Store | Accumulate, value: Value) -> None:
         pointer = self._pointer(effect.address)
@@ -106,6 +111,7 @@ class KernelWriter:
         builder, lanes = self.builder, self.lanes
         self._hoist()
         if extent.number is not None:
+            self._make_room(extent)
             whole, rest = divmod(int(extent.number), lanes)
             if whole > 1:
                 with builder.count(0, whole * lanes, lanes) as start:
@@ -133,10 +139,11 @@ class KernelWriter:
                     Segment(start, lanes, lanes) if is_copied or lanes == 1 else overlapping(start)
                 )
 
-        if any(isinstance(effect, Accumulate) and effect.compensated for effect in self.kernel.effects):
-            with builder.count(0, stop, _BLOCK_STEPS * lanes) as block:
-                steps(block, builder.intrinsic("smin", block + _BLOCK_STEPS * lanes, stop))
-                self._end_blocks()
+        if any(accumulator.has_blocks for accumulator in self.accumulators.values()):
+            with builder.count(0, stop, BLOCK_STEPS * lanes) as first:
+                end = builder.intrinsic("smin", first + BLOCK_STEPS * lanes, stop)
+                self._make_room(end - first)
+                steps(first, end)
         else:
             steps(0, stop)
         if is_copied:
@@ -169,7 +176,12 @@ class KernelWriter:
 
     def _add_to(self, accumulator: Accumulator, instruction: int, segment: Segment) -> None:
         is_whole = segment.fresh is None and segment.count == self.lanes
-        if is_whole and accumulator.name == "add" and (factors := self._factors(instruction, self.innermost)):
+        if isinstance(accumulator, LogAccumulator):
+            value = self.builder.coerce(self.values[instruction], FLOAT, segment.lanes)
+            accumulator.add_logarithm(value, segment.fresh)
+        elif (
+            is_whole and accumulator.name == "add" and (factors := self._factors(instruction, self.innermost))
+        ):
             accumulator.running.set(self.builder.fma(*factors, accumulator.running.get()))
         else:
             value = self.builder.coerce(self.values[instruction], FLOAT, segment.lanes)

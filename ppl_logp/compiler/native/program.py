@@ -78,7 +78,9 @@ def _function_bodies(statements: Sequence[Statement]) -> Iterator[list[Statement
                 yield from _function_bodies(part)
             continue
         for statement in parts[0]:
-            if isinstance(statement, Repeat):
+            if isinstance(statement, Repeat) and statement.team >= 0:
+                yield from _function_bodies(statement.body)
+            elif isinstance(statement, Repeat):
                 pending.append(statement.body)
             else:
                 own.append(statement)
@@ -134,16 +136,24 @@ class _ProgramWriter:
                 self._statement(frame, statement)
             return
         for part in parts:
-            self.functions += 1
-            inner = Frame(self.module, f"part{self.functions}", self.shared, len(frame.counters))
-            self._block(inner, part)
-            inner.builder.finish()
-            frame.builder.call(inner.builder.name, [*frame.arguments, *frame.counters], "void")
+            name = self._function(part, len(frame.counters))
+            frame.builder.call(name, [*frame.arguments, *frame.counters], "void")
+
+    def _function(self, statements: Sequence[Statement], depth: int) -> str:
+        self.functions += 1
+        frame = Frame(self.module, f"part{self.functions}", self.shared, depth)
+        self._block(frame, statements)
+        frame.builder.finish()
+        return frame.builder.name
 
     def _statement(self, frame: Frame, statement: Statement) -> None:
         builder = frame.builder
         if isinstance(statement, Kernel):
             KernelWriter(frame, statement, self.inline[bool(statement.extents or frame.counters)]).write()
+        elif isinstance(statement, Repeat) and statement.team >= 0:
+            team, piece = frame.word(statement.team, POINTER), self._function(statement.body, 1)
+            arguments = [team, f"ptr @{piece}", *frame.arguments, frame.size(statement.steps)]
+            builder.write(f"call void {builder.load(team, POINTER).text}({', '.join(map(str, arguments))})")
         elif isinstance(statement, Repeat):
             steps = frame.size(statement.steps)
             with builder.count(steps - 1, -1, -1) if statement.backwards else builder.count(0, steps) as step:

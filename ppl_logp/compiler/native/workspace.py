@@ -13,6 +13,7 @@ import numpy as np
 from ppl_logp.compiler.loops.ir import STATUS_SLOT
 from ppl_logp.compiler.loops.table import Table, aligned_empty
 from ppl_logp.compiler.native.code import Code
+from ppl_logp.compiler.native.team import Team
 from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, Shape
 from ppl_logp.compiler.tensor.routine import PythonRoutine
 
@@ -25,12 +26,21 @@ _PYTHON_FAILED = -1
 class Workspace:
     """A copy of the table, and an arena for temporaries. Data is shared, and kept alive with the code."""
 
-    def __init__(self, code: Code, table: Table, arena_bytes: int, errors: Sequence[Callable[[], Exception]]):
-        self._code, self._table, self._errors = code, table, errors
+    def __init__(
+        self,
+        code: Code,
+        table: Table,
+        arena_bytes: int,
+        errors: Sequence[Callable[[], Exception]],
+        team: Team | None,
+    ):
+        self._code, self._table, self._errors, self._team = code, table, errors, team
         self._arena = aligned_empty(arena_bytes)
         self.words = aligned_empty(8 * code.table_length).view(np.int64)
         self.words[: len(table.words)] = table.words
         self.words[[buffer.number for buffer in table.temporaries]] += self._arena.ctypes.data
+        if team is not None:
+            self.words[table.team] = team.address
         self.address: int = self.words.ctypes.data
         self._raised: list[BaseException] = []
         self._callbacks = []

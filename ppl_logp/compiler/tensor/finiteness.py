@@ -58,6 +58,8 @@ class Finiteness:
         if name in ("log", "div"):
             self._nonzero.add(node.args[-1])
             return node.args[:1]
+        if name == "log1p":
+            self._nonzero.add(1.0 + node.args[0])
         if name == "select":
             branch = self.accepted_branch(node)
             return [] if branch is None else [node.args[branch]]
@@ -127,8 +129,12 @@ class Finiteness:
             return signs[0]
         if name == "add":
             return max(signs) if all(signs) else Sign.UNKNOWN
-        if name in ("mul", "div"):
-            return min(signs)
+        if name in ("mul", "div", "min", "select"):
+            return min(signs[-2:])
+        if name == "max":
+            return max(signs)
+        if name == "log1p" and signs[0]:
+            return Sign.NONNEGATIVE
         if name in ("square", "abs"):
             return Sign.POSITIVE if signs[0] == Sign.POSITIVE else Sign.NONNEGATIVE
         if isinstance(op, Map) and definition(op.name).positive:

@@ -16,9 +16,18 @@ from ppl_logp.compiler.tensor.views import View, broadcast_to, constant, full, m
 if TYPE_CHECKING:
     from ppl_logp.compiler.tensor.chain import Chain
 
-__all__ = ["Reduce", "Total", "all_of", "logsumexp", "reduce", "sum_of", "sum_to", "total"]
+__all__ = ["IDENTITIES", "Reduce", "Total", "all_of", "logsumexp", "reduce", "sum_of", "sum_to", "total"]
 
 _UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+_LOGARITHMS: dict[str, Any] = {
+    "log": np.log,
+    "log1p": np.log1p,
+    "log1p_decay": lambda x: np.log1p(np.exp(-abs(x))),
+}
+IDENTITIES: dict[str, dict[str, float]] = {
+    FLOAT: {"add": -0.0, "mul": 1.0, "max": -math.inf, "min": math.inf},
+    INT: {"add": 0, "mul": 1, "max": -(2**63), "min": 2**63 - 1},
+}
 
 
 @dataclass(frozen=True)
@@ -29,11 +38,16 @@ class Reduce(Op):
     axes: tuple[int, ...]
     compensated: bool = False
     """Sum in blocks and compensate across them, so that the error does not grow with the length."""
+    logarithm: str = ""
+    """Sum this function of the elements instead. Only the last pass, `log_sums`, asks for that."""
 
     def build(self, node: Node) -> Node:
+        assert not self.logarithm
         return reduce(self.name, node, self.axes, keepdims=True, compensated=self.compensated)
 
     def evaluate(self, array: np.ndarray) -> np.ndarray:
+        if self.logarithm:
+            array = _LOGARITHMS[self.logarithm](array)
         return _UFUNCS[self.name].reduce(array, self.axes, keepdims=True)
 
     def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Node]:

@@ -1,0 +1,110 @@
+"""Sums of logarithms as products, compensated sums, and loops that threads share."""
+
+import ctypes
+import gc
+import math
+import threading
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+
+from ppl_logp.compiler import ValueGradFunction
+from ppl_logp.ops.variadic import StableSum
+from tests.compiler.compare import assert_compiles, assert_same_values, normal
+
+LOGARITHMS = {
+    "log": (pt.log, np.log),
+    "log1p": (pt.log1p, np.log1p),
+    "softplus": (pt.softplus, lambda x: np.logaddexp(0, x)),
+    "logaddexp": (lambda x: pt.logaddexp(x, 2 * x), lambda x: np.logaddexp(x, 2 * x)),
+}
+
+
+def total(build, values):
+    x = pt.tensor("x", shape=(None,) * values.ndim)
+    f = ValueGradFunction(build(x), [x], [values.shape])
+    return f(values.ravel())[0], f.explain()
+
+
+@pytest.mark.parametrize("name", LOGARITHMS)
+@pytest.mark.parametrize("shape", [(49,), (3000,), (40, 17), (70, 3), (64, 16), (200, 13)], ids=str)
+def test_sums_of_logarithms(cpu, name, shape):
+    symbolic, truth = LOGARITHMS[name]
+    x = pt.tensor("x", shape=(None,) * len(shape))
+    f = ValueGradFunction(symbolic(x).sum(), [x], [shape])
+    assert "sum of logs as a product" in f.explain()
+    wide = np.exp(40 * normal(*shape))
+    for values in [wide, *(np.full(shape, c) for c in (1e-300, 2.0**-15, 0.7, 32767.0, 1e300))]:
+        assert f(values.ravel())[0] == pytest.approx(math.fsum(truth(values).ravel()), rel=1e-13, abs=0)
+
+
+@pytest.mark.parametrize("name", LOGARITHMS)
+@pytest.mark.parametrize("odd", [0.0, -0.5, -1.0, -700.0, np.inf, -np.inf, np.nan])
+def test_one_odd_row_in_a_sum_of_logarithms(name, odd):
+    symbolic, truth = LOGARITHMS[name]
+    values = np.append(np.exp(normal(60)), odd)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(total(lambda x: symbolic(x).sum(), values)[0], truth(values).sum(), 1e-13)
+
+
+def test_tiny_logarithms_keep_their_relative_accuracy():
+    assert total(lambda x: pt.softplus(x).sum(), np.full(100, -50.0))[0] == pytest.approx(
+        100 * math.exp(-50), 1e-13, 0
+    )
+
+
+def test_logarithms_under_switches_and_coefficients():
+    def build(x, k):
+        return (pt.switch(x > 0, k * pt.log(abs(x)) - x, -pt.softplus(x * k) / k) - pt.log1p(x**2) * k).sum()
+
+    assert "as a product" in assert_compiles(build, normal(300), 1.7).explain()
+
+
+def test_rejected_rows_reject_even_with_an_invalid_coefficient():
+    build = lambda x: pt.switch(x > 0, pt.sqrt(x[0]) * pt.log(x), -np.inf).sum()  # noqa: E731
+    assert total(build, -np.ones(100))[0] == -np.inf
+
+
+@pytest.mark.parametrize("shape", [(2_000_000,), (100_000, 20), (100_000, 3)], ids=str)
+def test_a_stable_sum_does_not_lose_digits_with_length(cpu, shape):
+    values = np.full(shape, 0.1)
+    # One block of 64 steps may lose a few units in the last place. A plain sum loses thousands.
+    assert total(StableSum(), values)[0] == pytest.approx(math.fsum(values.ravel()), rel=2e-15)
+
+
+ROWS = 150_001
+GROUPS = np.random.default_rng(0).integers(0, 30, ROWS)
+LONG = {
+    "regression": (lambda b: pt.softplus(normal(ROWS, 3) @ b).sum(), (3,)),
+    "groups": (lambda t: pt.sin(t[GROUPS] + normal(ROWS)).sum(), (30,)),
+    "columns": (lambda t: pt.tanh(t * normal(ROWS // 10, 40)).sum(0), (40,)),
+    "rows": (lambda x: pt.tanh(x[:, None] * normal(40)).max(1), (ROWS // 10,)),
+    "extreme": (lambda s: pt.sin(s * normal(ROWS)).max(), ()),
+    "neighbours": (lambda x: pt.sin(x[1:] - x[:-1]), (ROWS,)),
+}
+
+
+@pytest.mark.parametrize("name", LONG)
+def test_threads_change_no_bit(name):
+    build, shape = LONG[name]
+    q = normal(*shape)
+    f = assert_compiles(build, q)
+    assert "threads can share" in assert_same_values(build, q).explain()
+    call = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3)(f.address)
+    expected, gradient, workspace = f(q.ravel()), np.empty(f.ndim), f.new_workspace(threads=3)
+    for _ in range(30):
+        assert call(q.ctypes.data, gradient.ctypes.data, workspace.address) == expected[0]
+        np.testing.assert_array_equal(gradient, expected[1])
+
+
+def test_helpers_end_with_their_workspace():
+    before = set(threading.enumerate())
+    workspace = assert_compiles(LONG["regression"][0], normal(3)).new_workspace(threads=3)
+    helpers = set(threading.enumerate()) - before
+    assert len(helpers) == 2
+    del workspace
+    gc.collect()
+    for helper in helpers:
+        helper.join(30)
+        assert not helper.is_alive()
