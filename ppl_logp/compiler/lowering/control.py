@@ -6,6 +6,7 @@ from typing import Any
 
 from pytensor.graph.basic import Apply
 
+from ppl_logp.compiler.lowering.batches import as_one
 from ppl_logp.compiler.lowering.elementwise import common_shape
 from ppl_logp.compiler.lowering.scope import Check, Handler, Scope, UnsupportedError, static_int
 from ppl_logp.compiler.lowering.shapes import on_arrays
@@ -118,6 +119,8 @@ def _scan(scope: Scope, node: Apply, length: Node, *args: Any) -> list[Node]:
 def _blockwise(scope: Scope, node: Apply, *args: Node) -> list[Node]:
     ndim = node.op.batch_ndim(node)
     batch = common_shape(node, [arg.shape[:ndim] for arg in args])
+    if (whole := as_one(scope, node, batch, args)) is not None:
+        return [whole]
     steps = full(batch, 0).size
     members, sequences = [], []
     for arg in args:
@@ -133,6 +136,9 @@ def _blockwise(scope: Scope, node: Apply, *args: Node) -> list[Node]:
         output.tag.trace = getattr(own.tag, "trace", [])
     checks: list[Check] = []
     results = scope.inner(variables, members, outputs, checks)
+    if steps == 1 and all(isinstance(result, Node) for result in results):
+        scope.checks += checks
+        return [subscript(result, *[None] * ndim) for result in results]
     _, stacked = repeat_with_checks(scope.checks, checks, steps, [], sequences, results)
     return [reshape(result, batch + result.shape[1:]) for result in stacked]
 

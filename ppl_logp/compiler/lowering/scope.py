@@ -98,6 +98,8 @@ class Lowering:
     folded: Counter[str] = field(default_factory=Counter)
     """The Ops that were computed now, on arrays of data, rather than in the compiled code."""
     outputs: Sequence[Variable] = ()
+    needs_positive_definite: bool = False
+    """Whether there is a factorisation that gives NaN for any other matrix."""
 
     def run(self, outputs: Sequence[Variable], bindings: Mapping[Variable, Any]) -> list[Any]:
         self.outputs = outputs

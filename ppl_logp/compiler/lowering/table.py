@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ppl_logp.compiler.lowering import control, elementwise, indexing, products, reductions, shapes
+from ppl_logp.compiler.lowering import control, elementwise, indexing, linalg, products, reductions, shapes
 from ppl_logp.compiler.lowering.fallback import fall_back
 from ppl_logp.compiler.lowering.scope import Handler, Lowering
 from ppl_logp.compiler.tensor.node import Node
@@ -13,6 +13,7 @@ HANDLERS: dict[str, Handler] = {
     **control.HANDLERS,
     **elementwise.HANDLERS,
     **indexing.HANDLERS,
+    **linalg.HANDLERS,
     **products.HANDLERS,
     **reductions.HANDLERS,
     **shapes.HANDLERS,

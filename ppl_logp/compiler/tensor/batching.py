@@ -8,7 +8,16 @@ from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.products import MatMul, matmul
 from ppl_logp.compiler.tensor.reductions import Reduce, reduce, sum_of
 from ppl_logp.compiler.tensor.shaping import Assemble, Piece, Reshape, assemble, reshape
-from ppl_logp.compiler.tensor.views import Index, Step, View, broadcast_to, subscript, transpose, view
+from ppl_logp.compiler.tensor.views import (
+    Index,
+    Step,
+    View,
+    broadcast_to,
+    move_axis,
+    subscript,
+    transpose,
+    view,
+)
 
 __all__ = ["batch"]
 
@@ -19,11 +28,6 @@ _SMALL_PRODUCT = 512
 
 def _shifted(index: Index) -> Index:
     return (Step(0, 0, 1), *(p if p.axis < 0 else Step(p.start, p.axis + 1, p.step) for p in index))
-
-
-def _move_axis(node: Node, source: int, target: int) -> Node:
-    order = [axis for axis in range(node.ndim) if axis != source]
-    return transpose(node, [*order[:target], source, *order[target:]])
 
 
 def batch(node: Node, batched: Sequence[Node | None], steps: int) -> Node | None:
@@ -51,7 +55,7 @@ def batch(node: Node, batched: Sequence[Node | None], steps: int) -> Node | None
         return _take(node, batched, every, steps)
     if isinstance(op, Scatter) and batched[1] is None:
         indices = node.args[1]
-        return _move_axis(scatter(_move_axis(every[0], 0, indices.ndim), indices, op.length), 1, 0)
+        return move_axis(scatter(move_axis(every[0], 0, indices.ndim), indices, op.length), 1, 0)
     if isinstance(op, MatMul):
         return _matmul(node, batched, every)
     return None
@@ -62,7 +66,7 @@ def _take(node: Node, batched: Sequence[Node | None], every: Sequence[Node], ste
     if batched[0] is None:
         return take(table, every[1])
     if batched[1] is None:
-        return _move_axis(take(_move_axis(every[0], 0, 1), indices), indices.ndim, 0)
+        return move_axis(take(move_axis(every[0], 0, 1), indices), indices.ndim, 0)
     length = table.shape[0]
     starts = subscript(apply("copy", range(0, steps * length, length)), _ALL, *[None] * indices.ndim)
     return take(reshape(every[0], (steps * length, *table.shape[1:])), starts + every[1])

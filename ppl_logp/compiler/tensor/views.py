@@ -29,6 +29,7 @@ __all__ = [
     "index_of",
     "is_data",
     "make",
+    "move_axis",
     "number_of",
     "row_major",
     "strided",
@@ -234,6 +235,11 @@ def transpose(node: Node, order: Sequence[int | None] | None = None) -> Node:
         raise ValueError(f"an axis of shape {node.shape} that is not of length 1 cannot be dropped")
     index = [Step(0, order.index(axis), 1) if axis in order else Step(0) for axis in range(node.ndim)]
     return view(node, tuple([1 if axis is None else node.shape[axis] for axis in order]), index)
+
+
+def move_axis(node: Node, source: int, target: int) -> Node:
+    order = [axis for axis in range(node.ndim) if axis != source]
+    return transpose(node, [*order[:target], source, *order[target:]])
 
 
 def index_of(shape: Shape, key: Sequence[int | slice | None]) -> tuple[Shape, Index]:

@@ -1,0 +1,42 @@
+"""Calls to the BLAS and LAPACK that SciPy ships. They see a row-major matrix as its transpose."""
+
+from typing import TypeAlias
+
+from ppl_logp.compiler.native.builder import Builder
+from ppl_logp.compiler.native.values import FLOAT, Value
+
+__all__ = ["INTEGER", "blas", "lapack", "method"]
+
+INTEGER = "i32"
+
+Argument: TypeAlias = Value | str | int | float
+
+
+def method(library_routine: str | None) -> str:
+    """The end of a routine's line in `explain()`."""
+    return f"by SciPy's {library_routine}" if library_routine else "inline"
+
+
+def _by_reference(builder: Builder, argument: Argument) -> Value:
+    if isinstance(argument, Value):
+        return argument
+    if isinstance(argument, str):
+        value = builder.constant(ord(argument), "i8")
+    elif argument >= 2**31:
+        raise ValueError(f"a matrix with an axis of length {argument:,} is too large for BLAS")
+    else:
+        value = builder.constant(argument, FLOAT if isinstance(argument, float) else INTEGER)
+    address = builder.allocate(value.type)
+    builder.store(address, value)
+    return address
+
+
+def blas(builder: Builder, name: str, *arguments: Argument) -> None:
+    builder.call(f"scipy.linalg.cython_blas:{name}", [_by_reference(builder, x) for x in arguments], "void")
+
+
+def lapack(builder: Builder, name: str, *arguments: Argument) -> Value:
+    """Returns whether the routine reported success in `info`, its last argument, which is added here."""
+    addresses = [_by_reference(builder, x) for x in (*arguments, 0)]
+    builder.call(f"scipy.linalg.cython_lapack:{name}", addresses, "void")
+    return builder.load(addresses[-1], INTEGER).eq(0)

@@ -1,0 +1,89 @@
+"""Small helpers on matrices of the tensor IR."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl_logp.compiler.tensor.chain import Chain
+from ppl_logp.compiler.tensor.elementwise import f, select
+from ppl_logp.compiler.tensor.node import Node
+from ppl_logp.compiler.tensor.products import matmul
+from ppl_logp.compiler.tensor.reductions import all_of
+from ppl_logp.compiler.tensor.shaping import Piece, assemble, contiguous
+from ppl_logp.compiler.tensor.views import Step, constant, is_data, subscript, transpose
+
+__all__ = [
+    "TINY",
+    "as_stored",
+    "band",
+    "entries",
+    "from_entries",
+    "identity",
+    "order_of",
+    "outer",
+    "solved_cotangent",
+    "symmetric",
+]
+
+TINY = 4
+"""Matrices up to this order are written out entry by entry."""
+
+_ALL = slice(None)
+
+
+def order_of(matrix: Node, right: Node | None = None) -> int:
+    """The order of a square matrix, which `right` must match if it is to be solved for."""
+    rows, columns = matrix.shape
+    if rows != columns:
+        raise ValueError(f"a square matrix is needed, but the shape is {matrix.shape}")
+    if right is not None and right.shape[0] != rows:
+        raise ValueError(f"shapes {matrix.shape} and {right.shape} do not line up for a linear solve")
+    return rows
+
+
+def as_stored(matrix: Node) -> tuple[Node, bool]:
+    """The matrix, or its transpose if only that can be read without a copy, and whether it is the latter."""
+    flipped = transpose(matrix)
+    if not is_data(matrix) and contiguous(matrix) is not matrix and contiguous(flipped) is flipped:
+        return flipped, True
+    return matrix, False
+
+
+def entries(matrix: Node) -> list[list[Node]]:
+    return [[subscript(matrix, i, j) for j in range(matrix.shape[1])] for i in range(matrix.shape[0])]
+
+
+def from_entries(rows: Sequence[Sequence[Node]]) -> Node:
+    pieces = [Piece(x, (Step(i), Step(j))) for i, row in enumerate(rows) for j, x in enumerate(row)]
+    return assemble((len(rows), len(rows)), pieces)
+
+
+def identity(n: int) -> Node:
+    return constant(np.eye(n))
+
+
+def band(matrix: Node, lowest: float = -np.inf, highest: float = np.inf) -> Node:
+    """The diagonals from `lowest` to `highest`, with zeros elsewhere. Those above the main one count up."""
+    rows, columns = (np.arange(n, dtype=float) for n in matrix.shape)
+    offsets = columns - rows[:, None]
+    return select(constant((lowest <= offsets) & (offsets <= highest)), matrix, 0.0)
+
+
+def symmetric(matrix: Node, lower: bool) -> Node:
+    """The symmetric matrix that one triangle describes."""
+    below = np.tri(order_of(matrix), dtype=bool)
+    return select(constant(below if lower else below.T), matrix, transpose(matrix))
+
+
+def outer(chain: Chain, cotangent: Node, values: Node) -> Node:
+    """`cotangent @ values.T` for vectors or matrices. Values that failed count only where they are used."""
+    if values.ndim == 1:
+        return chain.times(subscript(cotangent, _ALL, None), values)
+    if not chain.is_bounded(values):
+        values = select(all_of(f.eq(cotangent, 0), [0]), 0.0, values)
+    return matmul(cotangent, transpose(values))
+
+
+def solved_cotangent(chain: Chain, solution: Node, cotangent: Node, solved: Node) -> Node:
+    """`solved`, with zeros for each column whose cotangent is zero, even if the matrix is singular or NaN."""
+    return solved if chain.is_bounded(solution) else select(all_of(f.eq(cotangent, 0), [0]), 0.0, solved)

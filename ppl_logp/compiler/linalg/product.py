@@ -1,0 +1,84 @@
+"""Products of two matrices that are too big to be written out."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl_logp.compiler.linalg.fortran import blas, method
+from ppl_logp.compiler.linalg.matrices import as_stored
+from ppl_logp.compiler.linalg.panels import Matrix, Panel, each_panel
+from ppl_logp.compiler.native.builder import Builder
+from ppl_logp.compiler.native.values import Operand, Value
+from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
+from ppl_logp.compiler.tensor.routine import NativeRoutine, call
+
+__all__ = ["matrix_product"]
+
+_MAX_INLINE_MULTIPLICATIONS = 40**3
+_BLOCK_ROWS, _BLOCK_VECTORS = 4, 2
+"""The part of the result that is held in registers."""
+
+
+def matrix_product(a: Node, b: Node) -> Node:
+    """`a @ b`, for code that has already been differentiated."""
+    (rows, inner), columns = a.shape, b.shape[1]
+    a, a_transposed = as_stored(a)
+    # The loops read whole rows of the second matrix.
+    b, b_transposed = as_stored(b) if rows * inner * columns > _MAX_INLINE_MULTIPLICATIONS else (b, False)
+    return call(Product(rows, inner, columns, a_transposed, b_transposed), a, b)[0]
+
+
+@dataclass(frozen=True)
+class Product(NativeRoutine):
+    rows: int
+    inner: int
+    columns: int
+    a_transposed: bool
+    b_transposed: bool
+
+    @property
+    def _library(self) -> str | None:
+        return "dgemm" if self.rows * self.inner * self.columns > _MAX_INLINE_MULTIPLICATIONS else None
+
+    def results(self) -> Sequence[tuple[Shape, str]]:
+        return [((self.rows, self.columns), FLOAT)]
+
+    def cost(self) -> float:
+        return 20 + self.rows * self.inner * self.columns / 6
+
+    def describe(self) -> str:
+        shapes = f"({self.rows}, {self.inner}) and ({self.inner}, {self.columns})"
+        return f"matrix product of shapes {shapes}, {method(self._library)}"
+
+    def evaluate(self, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
+        return [(a.T if self.a_transposed else a) @ (b.T if self.b_transposed else b)]
+
+    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
+        rows, inner, columns = self.rows, self.inner, self.columns
+        if self._library:
+            flip_a, a_stride = ("T", rows) if self.a_transposed else ("N", inner)
+            flip_b, b_stride = ("T", inner) if self.b_transposed else ("N", columns)
+            operands = (args[1], b_stride, args[0], a_stride)
+            return blas(
+                builder, "dgemm", flip_b, flip_a, columns, rows, inner, 1.0, *operands, 0.0, *results, columns
+            )
+        a = Matrix.stored(args[0], rows, inner, self.a_transposed)
+        block = functools.partial(self._emit_block, a, Matrix(args[1], columns), Matrix(results[0], columns))
+        whole = rows - rows % _BLOCK_ROWS
+        for panel in each_panel(builder, columns, _BLOCK_VECTORS):
+            with builder.count(0, whole, _BLOCK_ROWS) as i:
+                block(panel, [i + offset for offset in range(_BLOCK_ROWS)])
+            if whole < rows:
+                block(panel, range(whole, rows))
+
+    def _emit_block(
+        self, a: Matrix, b: Matrix, result: Matrix, panel: Panel, rows: Sequence[Operand]
+    ) -> None:
+        zeros = [panel.zeros()] * len(rows)
+        sums = panel.add_rows(zeros, b, (0, self.inner, 1), lambda k: [a.load(i, k) for i in rows])
+        for i, row in zip(rows, sums, strict=True):
+            panel.store(result, i, row)

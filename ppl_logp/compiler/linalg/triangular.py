@@ -1,0 +1,131 @@
+"""Solving with a triangular matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl_logp.compiler.linalg.fortran import blas, method
+from ppl_logp.compiler.linalg.matrices import (
+    TINY,
+    as_stored,
+    band,
+    order_of,
+    outer,
+    solved_cotangent,
+)
+from ppl_logp.compiler.linalg.panels import Matrix, each_panel, fill
+from ppl_logp.compiler.native.builder import Builder
+from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.tensor.chain import Chain
+from ppl_logp.compiler.tensor.elementwise import cast
+from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
+from ppl_logp.compiler.tensor.routine import NativeRoutine, call, result_of
+from ppl_logp.compiler.tensor.shaping import stack
+from ppl_logp.compiler.tensor.views import subscript, transpose
+
+__all__ = ["solve_triangular"]
+
+_MAX_INLINE, _MAX_INLINE_FOR_VECTOR = 96, 24
+
+
+def solve_triangular(matrix: Node, right: Node, lower: bool, unit: bool = False) -> Node:
+    """`inverse(matrix) @ right`, for a vector or a matrix. Only one triangle of `matrix` is read.
+
+    With `unit`, the diagonal counts as ones.
+    """
+    n, matrix, right = order_of(matrix, right), cast(matrix, FLOAT), cast(right, FLOAT)
+    if not right.size:
+        return right
+    if n <= TINY:
+        return _substitute(matrix, right, lower, unit)
+    stored, transposed = as_stored(matrix)
+    return call(TriangularSolve(right.shape, lower, unit, transposed), stored, right)[0]
+
+
+def _substitute(matrix: Node, right: Node, lower: bool, unit: bool) -> Node:
+    solved: dict[int, Node] = {}
+    for i in range(matrix.shape[0])[:: 1 if lower else -1]:
+        row = subscript(right, i)
+        for k, earlier in solved.items():
+            row = row - subscript(matrix, i, k) * earlier
+        solved[i] = row if unit else row * (1 / subscript(matrix, i, i))
+    return stack([solved[i] for i in sorted(solved)])
+
+
+@dataclass(frozen=True)
+class TriangularSolve(NativeRoutine):
+    shape: Shape
+    """That of the right-hand side."""
+    lower: bool
+    unit: bool
+    transposed: bool
+    """The argument is the transpose of the matrix that `lower` describes."""
+
+    @property
+    def _columns(self) -> int:
+        return self.shape[1] if len(self.shape) == 2 else 1
+
+    @property
+    def _library(self) -> str | None:
+        if self._columns == 1:
+            return "dtrsv" if self.shape[0] > _MAX_INLINE_FOR_VECTOR else None
+        return "dtrsm" if self.shape[0] > _MAX_INLINE else None
+
+    def results(self) -> Sequence[tuple[Shape, str]]:
+        return [(self.shape, FLOAT)]
+
+    def cost(self) -> float:
+        return self.shape[0] * (15 + self.shape[0] * (0.3 + self._columns / 10))
+
+    def describe(self) -> str:
+        return f"triangular solve for shape {self.shape}, {method(self._library)}"
+
+    def evaluate(self, stored: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
+        from scipy.linalg.blas import dtrsm
+
+        matrix, columns = stored.T if self.transposed else stored, right.reshape(len(right), -1)
+        return [dtrsm(1.0, matrix, columns, lower=self.lower, diag=self.unit).reshape(self.shape)]
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+        solution, stored = result_of(node, 0), node.args[0]
+        flipped = stored if self.transposed else transpose(stored)
+        solved = solve_triangular(flipped, cotangent[0], not self.lower, self.unit)
+        right = solved_cotangent(chain, solution, cotangent[0], solved)
+        if not wanted[0]:
+            return [None, right]
+        share = -outer(chain, right, solution)
+        share = band(share, highest=-self.unit) if self.lower else band(share, lowest=self.unit)
+        return [transpose(share) if self.transposed else share, right]
+
+    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
+        (stored, right), (solution,), n, columns = args, results, self.shape[0], self._columns
+        if not self._library:
+            return self._emit_loops(builder, stored, Matrix(right, columns), Matrix(solution, columns))
+        fill(solution, n * columns, right)
+        triangle, diagonal = "L" if self.lower == self.transposed else "U", "U" if self.unit else "N"
+        if columns == 1:
+            flip = "N" if self.transposed else "T"
+            blas(builder, "dtrsv", triangle, flip, diagonal, n, stored, n, solution, 1)
+        else:
+            flip = "T" if self.transposed else "N"
+            blas(
+                builder, "dtrsm", "R", triangle, flip, diagonal, columns, n, 1.0, stored, n, solution, columns
+            )
+
+    def _emit_loops(self, builder: Builder, stored: Value, right: Matrix, solution: Matrix) -> None:
+        n = self.shape[0]
+        matrix = Matrix.stored(stored, n, n, self.transposed)
+        first, stop, step = (0, n, 1) if self.lower else (n - 1, -1, -1)
+        for panel in each_panel(builder, self._columns):
+            with builder.count(first, stop, step) as i:
+                [row] = panel.add_rows(
+                    [panel.load(right, i)], solution, (first, i, step), lambda k: [-matrix.load(i, k)]
+                )
+                if not self.unit:
+                    scale = 1.0 / matrix.load(i, i)
+                    row = [value * scale for value in row]
+                panel.store(solution, i, row)

@@ -1,0 +1,27 @@
+"""Values whose derivative is a known formula, which is cheaper than going back through their steps."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ppl_logp.compiler.tensor.chain import Chain
+from ppl_logp.compiler.tensor.node import Node, Op
+from ppl_logp.compiler.tensor.views import make
+
+__all__ = ["Formula"]
+
+
+class Formula(Op):
+    """Its first argument, as a function of the others. `expand` leaves only that first argument."""
+
+    def shares(self, node: Node, cotangent: Node, chain: Chain) -> Sequence[Node | None]:
+        """The cotangents of the arguments after the first."""
+        raise NotImplementedError
+
+    def build(self, *args: Node) -> Node:
+        return make(self, args, args[0].shape, args[0].kind)
+
+    def evaluate(self, *arrays: Any) -> Any:
+        return arrays[0]
+
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+        return [None, *self.shares(node, cotangent, chain)]
