@@ -9,24 +9,48 @@ if not (_here / "samplers").is_dir():
     __path__.append(str(_here.parent))
 
 from ppl_logp import distributions, math
+from ppl_logp.compiler import CompileError, function
 from ppl_logp.density import logccdf, logcdf, logp
 from ppl_logp.distributions import *  # noqa: F403
 from ppl_logp.messages import ConvergenceWarning, ImputationWarning
-from ppl_logp.model import Data, Deterministic, Model, Potential, modelcontext, set_data
+from ppl_logp.model import Data, Deterministic, Model, Potential, model_to_graphviz, modelcontext, set_data
+from ppl_logp.samplers import HMC, NUTS, HamiltonianMC
+from ppl_logp.sampling import (
+    compute_deterministics,
+    compute_log_likelihood,
+    draw,
+    find_MAP,
+    sample,
+    sample_posterior_predictive,
+    sample_prior_predictive,
+)
 
 __all__ = [
+    "HMC",
+    "NUTS",
+    "CompileError",
     "ConvergenceWarning",
     "Data",
     "Deterministic",
+    "HamiltonianMC",
     "ImputationWarning",
     "Model",
     "Potential",
+    "compute_deterministics",
+    "compute_log_likelihood",
     "distributions",
+    "draw",
+    "find_MAP",
+    "function",
     "logccdf",
     "logcdf",
     "logp",
     "math",
+    "model_to_graphviz",
     "modelcontext",
+    "sample",
+    "sample_posterior_predictive",
+    "sample_prior_predictive",
     "set_data",
 ]
 __all__ += distributions.__all__

@@ -1,8 +1,9 @@
 """Wording that errors and warnings share."""
 
+import inspect
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from types import FrameType
 from typing import Any
@@ -17,6 +18,18 @@ __all__ = [
 ]
 
 
+_OURS = ("ppl_logp", "contextlib")
+_ALWAYS_TRUE = ("return_inferencedata", "discard_tuned_samples")
+_COMMON_REASONS = {
+    "backend": "everything runs on ppl_logp's own compiler",
+    "compile_kwargs": "everything runs on ppl_logp's own compiler",
+    "discard_tuned_samples": "warm-up draws are not kept",
+    "idata_kwargs": "results take their dims and coords from the model",
+    "progressbar_theme": "the progress bars have one theme",
+    "return_inferencedata": "the result is always ArviZ data",
+}
+
+
 class ImputationWarning(UserWarning):
     """Some observations are missing."""
 
@@ -29,7 +42,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line of the user's program that called into the package."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "ppl_logp":
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] in _OURS:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
@@ -50,10 +63,14 @@ def suggest(name: Any, known: Iterable[str]) -> str:
 
 
 def refuse_options(
-    caller: str, options: Mapping[str, Any], known: Iterable[str], reasons: Mapping[str, str]
+    caller: Callable[..., Any], options: Mapping[str, Any], reasons: Mapping[str, str]
 ) -> None:
     """Raise a TypeError for the first of `options`. `reasons` explains those that PyMC has and we lack."""
-    for name in options:
+    reasons = {**_COMMON_REASONS, **reasons}
+    for name, value in options.items():
+        if name in _ALWAYS_TRUE and value is True:
+            continue
         if name in reasons:
-            raise TypeError(f"{caller} does not support {name}=: {reasons[name]}")
-        raise TypeError(f"{caller} has no argument {name!r}{suggest(name, known)}")
+            raise TypeError(f"{caller.__name__} does not support {name}=: {reasons[name]}")
+        known = [key for key in inspect.signature(caller).parameters if key != "unsupported"]
+        raise TypeError(f"{caller.__name__} has no argument {name!r}{suggest(name, known)}")

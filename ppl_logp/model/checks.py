@@ -19,10 +19,17 @@ __all__ = [
     "check_fits",
     "check_fixed_parameters",
     "check_observations",
+    "left_out_message",
     "missing_events",
+    "nested",
 ]
 
 Lengths = tuple[int, ...]
+
+
+def nested(dist: Distribution) -> list[Distribution]:
+    """`dist` and every distribution that it is built from."""
+    return [dist, *(inner for _, part in dist._components() for inner in nested(part))]
 
 
 def check_against_dims(label: str, shape: Lengths, dims: Dims, dimensions: Mapping[str, Dimension]) -> None:
@@ -44,7 +51,8 @@ def check_fits(label: str, implied: Lengths, shape: Lengths, owner: str, note: s
         "; an (n, 1) column against an (n,) vector makes an (n, n) table: use .ravel()" if is_column else ""
     )
     raise ValueError(
-        f"{label}: the shape {shape} of {owner} does not fit the shape {implied} of its parameters{note}{hint}"
+        f"{label}: its parameters have shape {implied}, which does not fit {shape}, the shape of {owner}"
+        f"{note}{hint}"
     )
 
 
@@ -52,7 +60,7 @@ def check_fixed_parameters(survey: Survey, dist: Distribution, label: str) -> No
     """Refuse invalid parameters that depend only on data."""
     if all(x.owner is None and not x.name or survey.is_random(x, label) for x in dist.inputs):
         return  # A distribution checks plain constants by itself.
-    for phrase, condition in dist.conditions().items():
+    for phrase, condition in (pair for part in nested(dist) for pair in part.conditions().items()):
         for test in conjuncts(condition):
             values = survey.fixed_values([test], label)
             if values is not None and not values[0].all():
@@ -89,6 +97,10 @@ def missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.nda
     if (partly := missing & ~gaps.all(axis=axes)).any():
         raise ValueError(f"the observations of {label} are only partly missing at {describe_rows(partly)}")
     return missing
+
+
+def left_out_message(label: str, missing: np.ndarray) -> str:
+    return f"{label} is missing at {describe_rows(missing)}: those are left out of the likelihood"
 
 
 def check_observations(survey: Survey, dist: Distribution, values: np.ndarray, label: str) -> None:

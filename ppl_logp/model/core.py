@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from ppl_logp.distributions.declaration import UNSET
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.transforms import Transform
 from ppl_logp.messages import suggest
-from ppl_logp.model import data, declaring, start
+from ppl_logp.model import data, debugging, declaring, printing, start
+from ppl_logp.model.diagram import diagram
 from ppl_logp.model.dimensions import Dimension, Dims, check_dimension_name
 from ppl_logp.model.entries import (
     Completed,
@@ -66,7 +68,7 @@ class Model:
         if model is UNSET:
             model = modelcontext(None) if open_models() else None
         self.registry: Registry = model.registry if model else Registry()
-        self.name: str = model._full_name(name) if model and name else model.name if model else name
+        self.name: str = model.full_name(name) if model and name else model.name if model else name
         inherited = model.summation if model else "stable"
         self.summation: str = _checked_summation(inherited if summation is None else summation)
         if coords is not None:
@@ -81,7 +83,8 @@ class Model:
 
     # ---- declaring
 
-    def _full_name(self, name: Any) -> str:
+    def full_name(self, name: Any) -> str:
+        """`name` with this model's prefix."""
         if not isinstance(name, str) or not name:
             raise TypeError(f"the first argument must be the variable's name, a string, but is {name!r}")
         prefix = f"{self.name}::" if self.name else ""
@@ -98,20 +101,20 @@ class Model:
         transform: Transform | None = None,
     ) -> TensorVariable:
         """Add a random variable. Calling a distribution, as in `Normal("x")`, does this."""
-        name = self._full_name(name)
+        name = self.full_name(name)
         return declaring.declare_random(self.registry, name, dist, observed, dims, initval, transform)
 
     def add_deterministic(self, name: str, value: Any, dims: Any = None) -> TensorVariable:
-        name = self._full_name(name)
+        name = self.full_name(name)
         return declaring.declare_expression(self.registry, DeterministicEntry, name, value, dims).variable
 
     def add_potential(self, name: str, value: Any, dims: Any = None) -> TensorVariable:
-        name = self._full_name(name)
+        name = self.full_name(name)
         return declaring.declare_expression(self.registry, PotentialEntry, name, value, dims).variable
 
     def add_data(self, name: str, value: Any, dims: Any = None, coords: Any = None) -> TensorVariable:
         coords = {} if coords is None else coords
-        return data.declare_data(self.registry, self._full_name(name), value, dims, coords).variable
+        return data.declare_data(self.registry, self.full_name(name), value, dims, coords).variable
 
     def add_coords(self, coords: Mapping[str, Any]) -> None:
         self.registry.add([], data.dimensions_from(self.registry, coords))
@@ -131,7 +134,7 @@ class Model:
 
     def set_data(self, name: str, values: Any, coords: Mapping[str, Any] | None = None) -> None:
         """Replace one Data. `ppl.set_data` replaces several at once."""
-        data.replace_data(self.registry, {self[name]: values}, {} if coords is None else coords)
+        data.replace_data(self.registry, {self.full_name(name): values}, {} if coords is None else coords)
 
     def set_dim(self, name: str, new_length: int, coord_values: Any = None) -> None:
         """Resize a dimension. One that has labels needs new ones."""
@@ -327,6 +330,44 @@ class Model:
 
     def _at(self, point: Point, jacobian: bool) -> tuple[float, np.ndarray]:
         return self.value_and_grad(jacobian=jacobian)(start.flatten(start.read_point(self.registry, point)))
+
+    # ---- looking at it
+
+    def _read(self, point: Point | None) -> dict[Variable, np.ndarray]:
+        return start.start_values(self.registry) if point is None else start.read_point(self.registry, point)
+
+    def point_logps(self, point: Point | None = None, round_vals: int = 2) -> dict[str, float]:
+        """The total of each factor at a point, by default the initial one."""
+        densities = debugging.factor_values(self.registry, self._read(point))
+        return {entry.name: round(float(x.sum()), round_vals) for entry, x in densities.items()}
+
+    def debug(self, point: Point | None = None) -> None:
+        """Print the factors, rows and parameter values behind a logp or gradient that is not finite."""
+        faults = debugging.find_faults(self.registry, self._read(point))
+        print("\n".join(faults) or "No problems found: the log density and its gradient are finite here.")
+
+    def str_repr(self, formatting: str = "plain") -> str:
+        """The model's equations, as "plain" text or "latex"."""
+        if formatting not in ("plain", "latex"):
+            raise ValueError(f"formatting must be 'plain' or 'latex', not {formatting!r}")
+        return printing.as_text(self.registry) if formatting == "plain" else printing.as_latex(self.registry)
+
+    def __repr__(self) -> str:
+        return self.str_repr()
+
+    def _repr_html_(self) -> str:
+        return printing.as_html(self.registry)
+
+    def _repr_latex_(self) -> str:
+        return self.str_repr("latex")
+
+    def to_graphviz(self, *, var_names: Any = None, save: Any = None, graph_attr: Any = None) -> Any:
+        """A `graphviz.Digraph` of the model, or of `var_names` and their ancestors. `save` names a file."""
+        return diagram(self.registry, var_names, save, graph_attr)
+
+    def copy(self) -> Self:
+        """An independent model, with its own variables and data."""
+        return deepcopy(self)
 
 
 def modelcontext(model: Model | None, needed_by: str = "this call") -> Model:

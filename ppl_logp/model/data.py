@@ -60,7 +60,6 @@ def declare_data(registry: Registry, name: str, value: Any, dims: Any, coords: A
         draft.dimensions = dimensions_from(registry, coords)
         draft.fit_dims(array.shape)
         entry = DataEntry(name=name, variable=shared(name, array), dims=draft.dims)
-        entry.variable.tag.is_model_data = True
         draft.entries.append(entry)
     return entry
 
@@ -170,7 +169,4 @@ def _check_new_observations(registry: Registry, entry: Observed) -> None:
         return
     checks.check_observations(registry.survey, entry.dist, values, entry.label)
     if (missing := checks.missing_events(entry.dist, values, entry.label)).any():
-        warn(
-            f"{entry.label} has no observation at {describe_rows(missing)}: those are left out of the likelihood",
-            ImputationWarning,
-        )
+        warn(checks.left_out_message(entry.label, missing), ImputationWarning)

@@ -1,4 +1,4 @@
-"""The calls that add to the open model, other than distributions."""
+"""The calls that act on the open model, other than distributions."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.model.core import Model, modelcontext
 from ppl_logp.model.data import labels_of, replace_data
 
-__all__ = ["Data", "Deterministic", "Potential", "set_data"]
+__all__ = ["Data", "Deterministic", "Potential", "model_to_graphviz", "set_data"]
 
 
 def Data(
@@ -40,11 +40,19 @@ def Potential(name: str, var: Any, model: Model | None = None, dims: Any = None)
     return modelcontext(model, f"Potential {name!r}").add_potential(name, var, dims)
 
 
+def model_to_graphviz(
+    model: Model | None = None, *, var_names: Any = None, save: Any = None, graph_attr: Any = None
+) -> Any:
+    """`Model.to_graphviz` of `model`, or of the open one."""
+    model = modelcontext(model, "model_to_graphviz")
+    return model.to_graphviz(var_names=var_names, save=save, graph_attr=graph_attr)
+
+
 def set_data(
     new_data: Mapping[str, Any], model: Model | None = None, *, coords: Mapping[str, Any] | None = None
 ) -> None:
     """Replace the values of some Data, and the labels in `coords`. A call that is refused changes nothing."""
     model = modelcontext(model, "set_data")
     if isinstance(new_data, Mapping):
-        new_data = {model[key] if key in model else key: value for key, value in new_data.items()}
+        new_data = {model.full_name(x) if isinstance(x, str) else x: value for x, value in new_data.items()}
     replace_data(model.registry, new_data, {} if coords is None else coords)

@@ -222,8 +222,7 @@ def _add_observed(
         _add_parts(draft, Completed(variable=variable, gaps=np.flatnonzero(gaps), **common), transform)
         return
     if gaps.any():
-        missing = describe_rows(checks.missing_events(dist, values, label))
-        message = f"{label} has no observation at {missing}: those are left out of the likelihood"
+        message = checks.left_out_message(label, checks.missing_events(dist, values, label))
         draft.warnings.append((message, ImputationWarning))
     draft.entries.append(Observed(variable=variable, **common))
 
@@ -232,7 +231,7 @@ def _add_parts(draft: Draft, whole: Completed, transform: Transform | None) -> N
     dist, values = whole.dist, whole.data.data
     where = describe_rows(np.isnan(values))
     if transform is not None and (transform.ndim_supp or dist.event_ndim):
-        raise ValueError(f"{draft.label} has no observation at {where}, and is too constrained to impute")
+        raise ValueError(f"{draft.label} is missing at {where}, and is too constrained to impute")
 
     def part(suffix: str, length: int) -> dict[str, Any]:
         name = f"{whole.name}_{suffix}"
@@ -247,5 +246,5 @@ def _add_parts(draft: Draft, whole: Completed, transform: Transform | None) -> N
         Seen(data=pt.constant(values.ravel()[rows]), rows=rows, **part("observed", len(rows))),
     ]
     draft.entries += [whole, *parts]
-    message = f"{draft.label} has no observation at {where}: those are imputed, as {unknown['name']!r}"
+    message = f"{draft.label} is missing at {where}: those are imputed, as {unknown['name']!r}"
     draft.warnings.append((message, ImputationWarning))

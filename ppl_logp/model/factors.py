@@ -64,8 +64,8 @@ def _refuse_what_has_no_gradient(registry: Registry) -> None:
     for entry in free:
         if entry.dist.is_discrete:
             raise ValueError(
-                f"{entry.label} is discrete and not observed, so it has no gradient. Sum it out with a Mixture: "
-                "in place of z ~ Categorical(w) and y ~ Normal(mu[z], sigma), "
+                f"{entry.label} is discrete and not observed, so it has no gradient. "
+                "Sum it out with a Mixture: in place of z ~ Categorical(w) and y ~ Normal(mu[z], sigma), "
                 "write ppl.Mixture('y', w, ppl.Normal.dist(mu, sigma), observed=y)"
             )
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from ppl_logp.compiler.reference import evaluate
+from ppl_logp.compiler.reference import evaluate, ordered_nodes
 from ppl_logp.messages import suggest
 from ppl_logp.model.dimensions import SAMPLE_DIMS, Dimension
 from ppl_logp.model.entries import Completed, DataEntry, Entry, Free, Imputed, Observed, Random
@@ -19,6 +20,7 @@ __all__ = ["Registry"]
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
+_FORMAT = 1
 
 
 class Registry:
@@ -78,8 +80,31 @@ class Registry:
             self.entries[entry.name] = self.by_variable[entry.variable] = entry
             if isinstance(entry, Free):
                 self.by_value_name[entry.value.name] = entry
+            if isinstance(entry, Random | DataEntry):
+                entry.variable.tag.entry = entry
             _introduce(survey, entry)
         self._cache.clear()
+
+    def borrow(self, entry: Entry) -> None:
+        """Take in an entry of some other model, whose name may be taken here."""
+        self.entries[f"{len(self.entries)}"] = self.by_variable[entry.variable] = entry
+        _introduce(self._survey, entry)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Nodes go first, each after its inputs, so that no graph is too deep to pickle.
+
+        cloudpickle takes the lambdas and local functions that a CustomDist may hold.
+        """
+        import cloudpickle
+
+        in_order: list[Any] = []
+        done: set[Variable] = set()
+        for entry in self.entries.values():
+            lengths = [n for n in getattr(entry, "shape", ()) if isinstance(n, Variable)]
+            nodes = ordered_nodes([*entry.inputs, *lengths], done)
+            done.update(x for node in nodes for x in node.outputs)
+            in_order += [*nodes, entry]
+        return _unpickle, (_FORMAT, cloudpickle.dumps((in_order, self.dimensions)))
 
     # ---- what follows from them
 
@@ -134,6 +159,16 @@ class Registry:
             if isinstance(entry, Imputed):
                 bind(entry.whole, entry.whole.filled(entry.variable))
         return twins
+
+
+def _unpickle(version: int, contents: bytes) -> Registry:
+    if version != _FORMAT:
+        raise ValueError(f"this model was pickled in format {version}, and this release reads only {_FORMAT}")
+    in_order, dimensions = pickle.loads(contents)
+    registry = Registry()
+    registry.add([item for item in in_order if isinstance(item, Entry)], dimensions)
+    registry.has_new_data = True
+    return registry
 
 
 def _introduce(survey: Survey, entry: Entry) -> None:

@@ -97,8 +97,7 @@ class Survey:
                 self._facts.pop(x, None)
 
     def _root_facts(self, root: Variable, label: str) -> _Facts:
-        is_named_elsewhere = getattr(root.tag, "is_model_data", False) and root not in self._own_data
-        if is_named_elsewhere or hasattr(root.tag, "distribution"):
+        if hasattr(root.tag, "entry") and root not in self._own_data:
             raise ValueError(
                 f"{label} uses {root.name!r}, which belongs to another model; declare it again in this one"
             )

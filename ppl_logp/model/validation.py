@@ -4,7 +4,6 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp.distributions import Distribution
-from ppl_logp.distributions.base import Parameter
 from ppl_logp.model import checks
 from ppl_logp.model.entries import (
     Completed,
@@ -30,14 +29,8 @@ MISSING_CODE_ADVICE = (
 
 def _unbounded_parameters(dist: Distribution) -> set[Variable]:
     """The parameters that may be infinite, such as a bound or a logit."""
-    found: set[Variable] = set()
-    for name, value in dist.fields.items():
-        declared = getattr(type(dist), name)
-        if not isinstance(declared, Parameter):
-            found.update(*map(_unbounded_parameters, value if isinstance(value, tuple) else [value]))
-        elif getattr(declared.constraint, "infinite_ok", False):
-            found.add(value)
-    return found
+    declared = (pair for part in checks.nested(dist) for pair in part._parameters())
+    return {x for parameter, x in declared if getattr(parameter.constraint, "infinite_ok", False)}
 
 
 def check_inputs(registry: Registry, entry: Entry) -> None:
@@ -69,7 +62,7 @@ def check_shape(registry: Registry, entry: Entry) -> tuple[int, ...]:
         for implied in entry.dist._batch_shapes().values():
             checks.check_fits(label, survey.lengths(implied, label), batch, "the variable", note)
     for name, length in zip(entry.dims, shape, strict=False):
-        labels = None if name is None else registry.dimensions[name].labels
+        labels = registry.dimensions[name].labels if name in registry.dimensions else None
         if labels is not None and len(labels) != length:
             raise ValueError(
                 f"{label} has shape {shape}, but its dimension {name!r} has {len(labels)} labels; "

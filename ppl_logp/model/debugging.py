@@ -1,0 +1,153 @@
+"""Finding the factor, the rows and the parameter values behind a density or gradient that is not finite."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from ppl_logp import compiler
+from ppl_logp.distributions import Distribution
+from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.shapes import fits_into
+from ppl_logp.messages import list_names
+from ppl_logp.model.checks import nested
+from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Random, Seen
+from ppl_logp.model.factors import factors_of, rows_in_likelihood
+from ppl_logp.model.graphs import evaluate_at, frontier
+from ppl_logp.model.registry import Registry
+from ppl_logp.model.start import flatten, unflatten
+from ppl_logp.ops.variadic import sum_factors
+
+__all__ = ["factor_values", "find_faults"]
+
+Values = Mapping[Variable, np.ndarray]
+_ROWS_SHOWN = 5
+
+
+def factor_values(registry: Registry, values: Values) -> dict[Entry, np.ndarray]:
+    factors = factors_of(registry)
+    function = registry.cached("each factor", lambda: compiler.function(list(values), list(factors.values())))
+    return dict(zip(factors, function(*values.values()), strict=True))
+
+
+def find_faults(registry: Registry, values: Values) -> list[str]:
+    """A paragraph for each factor that is not finite at a point or, if all are, whose gradient is not."""
+    densities = factor_values(registry, values)
+    faults = []
+    for entry, density in densities.items():
+        if (offending := ~np.isfinite(density)).any():
+            kinds = " or ".join(map(str, np.unique(density[offending])))
+            faults.append(_describe(registry, values, entry, offending, f"has a logp of {kinds}"))
+    if faults or not values or any(x.dtype != "float64" for x in values):
+        return faults
+    return [
+        _describe(registry, values, entry, offending, f"has no finite gradient in {list_names(names)}")
+        for entry, offending, names in _gradient_faults(registry, values, densities)
+    ]
+
+
+def _gradient_faults(
+    registry: Registry, values: Values, densities: Mapping[Entry, np.ndarray]
+) -> Iterator[tuple[Entry, np.ndarray, list[str]]]:
+    """Every row gets a weight. A weight of zero cancels even a NaN, so halving finds the rows at fault."""
+    factors = factors_of(registry)
+    weights = [pt.tensor(shape=x.shape, dtype="float64") for x in densities.values()]
+    function = compiler.ValueGradFunction(
+        sum_factors([w * factor for w, factor in zip(weights, factors.values(), strict=True)], "flat"),
+        [*values, *weights],
+        [x.shape for x in (*values.values(), *densities.values())],
+    )
+    q = flatten(dict(values))
+
+    def gradient(start: int, stop: int) -> np.ndarray:
+        point = np.concatenate([q, np.zeros(function.ndim - len(q))])
+        point[len(q) + start : len(q) + stop] = 1
+        return function(point)[1][: len(q)]
+
+    start = 0
+    for entry, density in densities.items():
+        stop = start + density.size
+        parts = unflatten(registry, gradient(start, stop))
+        if names := [
+            registry.by_value_name[x.name].name for x, g in parts.items() if not np.isfinite(g).all()
+        ]:
+            offending = np.zeros(density.size, bool)
+            offending[np.array(_first_faults(gradient, start, stop), int) - start] = True
+            yield entry, offending.reshape(density.shape), names
+        start = stop
+
+
+def _first_faults(gradient: Callable[[int, int], np.ndarray], start: int, stop: int) -> list[int]:
+    found: list[int] = []
+    pending = [(start, stop)]
+    while pending and len(found) < _ROWS_SHOWN:
+        low, high = pending.pop()
+        if np.isfinite(gradient(low, high)).all():
+            continue
+        if high - low == 1:
+            found.append(low)
+        else:
+            pending += [((low + high) // 2, high), (low, (low + high) // 2)]
+    return found
+
+
+def _in_users_rows(registry: Registry, entry: Entry, offending: np.ndarray) -> np.ndarray:
+    """A factor that skips missing rows counts differently from the user's array."""
+    if isinstance(entry, Imputed | Seen) and not entry.dist.event_ndim:
+        rows, shape = entry.rows, registry.shape(entry.whole)
+    elif isinstance(entry, Observed) and (present := rows_in_likelihood(registry, entry)) is not None:
+        rows, shape = present, registry.shape(entry)[: entry.variable.ndim - entry.dist.event_ndim]
+    else:
+        return offending
+    whole = np.zeros(shape, bool)
+    whole.flat[rows] = offending
+    return whole
+
+
+def _show(array: np.ndarray, offending: np.ndarray | None = None, core_ndim: int = 0) -> str:
+    """An array, or its entries at the first offending rows if it has such rows."""
+    batch = array.shape[: array.ndim - core_ndim]
+    if offending is not None and offending.ndim and batch and fits_into(batch, offending.shape):
+        rows = tuple(index[:_ROWS_SHOWN] for index in np.nonzero(offending))
+        array = np.broadcast_to(array, offending.shape + array.shape[len(batch) :])[rows]
+    return " ".join(np.array2string(array, precision=6, threshold=12, edgeitems=2, separator=", ").split())
+
+
+def _describe(registry: Registry, values: Values, entry: Entry, offending: np.ndarray, fault: str) -> str:
+    def compute(expression: Variable) -> np.ndarray:
+        return evaluate_at(registry.in_values([expression]), values)[0]
+
+    offending = _in_users_rows(registry, entry, offending)
+    where = f" at {describe_rows(offending)}" if offending.ndim and offending.any() else ""
+    lines = [f"{entry.label} {fault}{where}"]
+    if isinstance(entry, Random):
+        dist = entry.dist
+        whole = entry.whole if isinstance(entry, Imputed | Seen) else entry
+        lines.append(f"value = {_show(compute(whole.variable), offending, dist.event_ndim)}")
+        for name, tensor, core_ndim in _parameters(dist):
+            lines.append(f"{name} = {_show(compute(tensor), offending, core_ndim)}")
+        for phrase, condition in (pair for part in nested(dist) for pair in part.conditions().items()):
+            if isinstance(condition, Variable) and not compute(condition).all():
+                lines.append(phrase)
+        inside = dist.in_support(as_float(whole.variable))
+        outside = ~compute(inside) if isinstance(inside, Variable) else np.False_
+        if (outside & offending if outside.shape == offending.shape else outside).any():
+            lines.append(f"the value must be {dist.support.description}")
+    behind = [registry.by_variable.get(x) for x in frontier(entry.inputs, lambda _: False)]
+    if free := [x for x in behind if isinstance(x, Free)][:_ROWS_SHOWN]:
+        lines.append("where " + ", ".join(f"{x.name} = {_show(compute(x.variable))}" for x in free))
+    return "\n    ".join(lines)
+
+
+def _parameters(dist: Distribution, prefix: str = "") -> Iterator[tuple[str, Variable, int]]:
+    """The name, tensor and number of core axes of each of the user's arguments, nested ones included."""
+    core_ndim = {parameter.name: parameter.ndim for parameter, _ in dist._parameters()}
+    for name, value in dist.arguments.items():
+        if isinstance(value, Variable):
+            yield prefix + name, value, core_ndim.get(name, 0)
+        else:
+            for part in value if isinstance(value, tuple) else [value]:
+                if isinstance(part, Distribution):
+                    yield from _parameters(part, f"{prefix}{part.name} ")

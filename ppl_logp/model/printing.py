@@ -1,0 +1,158 @@
+"""A model as its equations: plain text, HTML and LaTeX."""
+
+import html
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Constant, Variable
+
+from ppl_logp.distributions import Distribution
+from ppl_logp.model.entries import DataEntry, Entry, Imputed, Random, Seen
+from ppl_logp.model.graphs import among
+from ppl_logp.model.registry import Registry
+
+__all__ = ["as_html", "as_latex", "as_text"]
+
+_INFIX = {"Add": ("+", 1), "Sub": ("-", 1), "Mul": ("*", 2), "TrueDiv": ("/", 2), "Pow": ("**", 4)}
+_NEGATION, _ATOM = 3, 5
+_TRANSPARENT = ("Cast", "Identity", "SpecifyShape", "Squeeze")
+_LONGEST = 72
+_MOST_NODES = 40
+
+
+class _TooComplexError(Exception):
+    """An expression that would not read well written out."""
+
+
+class _Writer:
+    """Writes one expression in Python's notation, down to the model's names."""
+
+    def __init__(self, entries: Mapping[Variable, Entry]) -> None:
+        self.entries, self.budget = entries, _MOST_NODES
+
+    def operand(self, variable: Variable, least: int) -> str:
+        text, precedence = self.write(variable)
+        return text if precedence >= least else f"({text})"
+
+    def write(self, x: Variable) -> tuple[str, int]:
+        """The text, and how tightly it binds."""
+        self.budget -= 1
+        if x in self.entries:
+            return self.entries[x].name, _ATOM
+        if isinstance(x, Constant):
+            text = x.name or _constant(x.data)
+            return text, _NEGATION if text.startswith("-") else _ATOM
+        if x.owner is None:
+            return x.name or "<shared>", _ATOM
+        if self.budget < 0:
+            raise _TooComplexError
+        op, inputs = x.owner.op, x.owner.inputs
+        kind = type(getattr(op, "scalar_op", op) if type(op).__name__ == "Elemwise" else op).__name__
+        if kind in _TRANSPARENT or getattr(op, "is_left_expand_dims", False):
+            return self.write(inputs[0])
+        if kind in _INFIX:
+            symbol, level = _INFIX[kind]
+            left, right = (
+                (level + 1, level) if kind == "Pow" else (level, level + (kind in ("Sub", "TrueDiv")))
+            )
+            parts = [self.operand(inputs[0], left), *(self.operand(y, right) for y in inputs[1:])]
+            return f" {symbol} ".join(parts), level
+        if kind == "Neg":
+            return f"-{self.operand(inputs[0], _NEGATION)}", _NEGATION
+        if (
+            kind.endswith(("Subtensor", "Subtensor1"))
+            and "Inc" not in kind
+            and getattr(op, "idx_list", (0,)) == (0,)
+        ):
+            return f"{self.operand(inputs[0], _ATOM)}[{self.operand(inputs[1], 0)}]", _ATOM
+        if kind == "ScalarFromTensor":
+            return self.write(inputs[0])
+        if kind == "Dot" or type(op).__name__ == "Elemwise":
+            return f"{kind.lower()}({', '.join(self.operand(y, 0) for y in inputs)})", _ATOM
+        raise _TooComplexError
+
+
+def _constant(value: Any) -> str:
+    value = np.squeeze(value) if np.size(value) == 1 else np.asarray(value)
+    if value.ndim == 0:
+        return f"{value.item():.6g}"
+    if value.ndim == 1 and len(value) <= 4:
+        return f"[{', '.join(map(_constant, value))}]"
+    return f"<array {'x'.join(map(str, value.shape))}>"
+
+
+def _argument(registry: Registry, value: Any) -> str:
+    if isinstance(value, Distribution):
+        arguments = (f"{name}={_argument(registry, x)}" for name, x in value.arguments.items())
+        return f"{value.name}({', '.join(arguments)})"
+    if isinstance(value, tuple):
+        return f"[{', '.join(_argument(registry, part) for part in value)}]"
+    if not isinstance(value, Variable):
+        return str(value)
+    with suppress(_TooComplexError):
+        if (
+            len(text := _Writer(registry.by_variable).write(value)[0]) <= _LONGEST
+            or value in registry.by_variable
+        ):
+            return text
+    names = [registry.by_variable[x].name for x in among([value], registry.by_variable)]
+    return f"f({', '.join(names[:8])}{', ...' if len(names) > 8 else ''})" if names else "<constant>"
+
+
+def _equations(registry: Registry) -> list[tuple[str, str, str]]:
+    rows = []
+    for entry in registry.entries.values():
+        if isinstance(entry, Imputed | Seen):
+            continue
+        left = entry.name + (f"[{', '.join(dim or ':' for dim in entry.dims)}]" if entry.dims else "")
+        if isinstance(entry, Random):
+            note = ", observed" if hasattr(entry, "data") else ""
+            rows.append((left, "~", _argument(registry, entry.dist) + note))
+        elif isinstance(entry, DataEntry):
+            rows.append((left, "=", f"Data({_constant(entry.variable.get_value(borrow=True))})"))
+        else:
+            rows.append((left, "=", f"{entry.kind}({_argument(registry, entry.inputs[0])})"))
+    return rows
+
+
+def _rows(registry: Registry, escape: Callable[[str], str]) -> list[tuple[str, str, str]]:
+    def clean(text: str) -> str:
+        return escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+
+    return [(clean(left), sign, clean(right)) for left, sign, right in _equations(registry)]
+
+
+def as_text(registry: Registry) -> str:
+    rows = _rows(registry, str)
+    width = max((len(left) for left, _, _ in rows), default=0)
+    return (
+        "\n".join(f"{left:>{width}} {sign} {right}" for left, sign, right in rows)
+        or "Model with no variables"
+    )
+
+
+def as_html(registry: Registry) -> str:
+    # <pre> keeps a notebook from reading dollar signs as mathematics.
+    return f"<pre>{html.escape(as_text(registry))}</pre>"
+
+
+_LATEX = {"\\": r"\backslash ", "^": r"\hat{}", "~": r"\sim ", "<": r"\lt ", ">": r"\gt "}
+
+
+def _latex_text(text: str) -> str:
+    """Special characters are set outside \\text, where every renderer reads their escapes alike."""
+    pieces = re.split(r"([\\^~<>{}$&#%_])", text)
+    return "".join(
+        _LATEX.get(piece, "\\" + piece) if index % 2 else rf"\text{{{piece}}}"
+        for index, piece in enumerate(pieces)
+        if piece
+    )
+
+
+def as_latex(registry: Registry) -> str:
+    signs = {"~": r"\sim", "=": "="}
+    lines = [f"{left} &{signs[sign]}& {right}" for left, sign, right in _rows(registry, _latex_text)]
+    return "$$\n\\begin{array}{rcl}\n" + " \\\\\n".join(lines) + "\n\\end{array}\n$$"

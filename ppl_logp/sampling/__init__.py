@@ -1,0 +1,17 @@
+"""Everything that runs a model: posterior and predictive draws, likelihoods and the mode."""
+
+from ppl_logp.sampling.forward import draw
+from ppl_logp.sampling.likelihood import compute_deterministics, compute_log_likelihood
+from ppl_logp.sampling.mcmc import sample
+from ppl_logp.sampling.mode import find_MAP
+from ppl_logp.sampling.predictive import sample_posterior_predictive, sample_prior_predictive
+
+__all__ = [
+    "compute_deterministics",
+    "compute_log_likelihood",
+    "draw",
+    "find_MAP",
+    "sample",
+    "sample_posterior_predictive",
+    "sample_prior_predictive",
+]

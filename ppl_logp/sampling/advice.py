@@ -1,0 +1,166 @@
+"""The warnings after a fit: what looks wrong, in which variables, and what to try."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl_logp.model.entries import Entry, Free
+from ppl_logp.sampling.convergence import bulk_ess, rank_r_hat, screen
+from ppl_logp.sampling.memory import block_rows
+
+if TYPE_CHECKING:
+    from ppl_logp.samplers import Settings
+
+__all__ = ["convergence_warnings"]
+
+_R_HAT_LIMIT = 1.01
+_ESS_PER_CHAIN = 100
+_BFMI_LIMIT = 0.3
+_DEEP_SHARE_LIMIT = 0.05
+_FEWEST_DRAWS = 8
+# The screen is rough, so it passes on whatever comes near a limit.
+_SCREENED_R_HAT, _SCREENED_ESS_MARGIN = 1.006, 1.6
+_MOST_CONFIRMED = 24
+_MOST_NAMED = 6
+
+
+class _Elements:
+    """Every scalar in some variables, numbered in order."""
+
+    def __init__(self, variables: Mapping[Entry, np.ndarray]) -> None:
+        self.names = [entry.name for entry in variables]
+        self.arrays = [x.reshape(*x.shape[:2], x[0, 0].size) for x in variables.values()]
+        self.starts = np.cumsum([0, *(x.shape[2] for x in self.arrays)])
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """All of them, as (elements, chains, draws), in pieces that stay in the processor's cache."""
+        chains, draws, _ = self.arrays[0].shape
+        block = np.empty((min(block_rows(chains * draws, 2**19), self.starts[-1]), chains, draws))
+        filled = 0
+        for array in self.arrays:
+            while array.shape[2]:
+                count = min(array.shape[2], len(block) - filled)
+                block[filled : filled + count] = array[..., :count].transpose(2, 0, 1)
+                array, filled = array[..., count:], filled + count
+                if filled == len(block):
+                    yield block
+                    filled = 0
+        if filled:
+            yield block[:filled]
+
+    def worst(self, badness: np.ndarray, above: float) -> Iterator[tuple[str, np.ndarray]]:
+        """The name and worst element of each variable whose `badness` exceeds `above`, worst first."""
+        doubtful = np.flatnonzero(badness > above)
+        if not len(doubtful):
+            return
+        doubtful = doubtful[np.argsort(-badness[doubtful], kind="stable")]
+        owners = np.searchsorted(self.starts, doubtful, side="right") - 1
+        for first in np.sort(np.unique(owners, return_index=True)[1])[:_MOST_CONFIRMED]:
+            owner, element = owners[first], doubtful[first]
+            yield self.names[owner], self.arrays[owner][..., element - self.starts[owner]]
+
+    def most_correlated(self, signal: np.ndarray) -> str:
+        """Name the variables that move most with `signal`, which is (chains, draws)."""
+        signal = signal.ravel() - signal.mean()
+        found = []
+        for block in self.blocks():
+            x = block.reshape(len(block), -1)
+            x -= x.mean(axis=1, keepdims=True)
+            found.append(np.einsum("ij,j->i", x, signal) / np.sqrt(np.einsum("ij,ij->i", x, x)))
+        strength = np.nan_to_num(np.abs(np.concatenate(found)))
+        leaders = [name for name, _ in self.worst(strength, 0.75 * strength.max())]
+        return ", ".join(map(repr, leaders[:3] or self.names[:3]))
+
+
+def _listing(figures: Mapping[str, float], show: Callable[[float], str]) -> str:
+    shown = [f"{name!r} ({show(value)})" for name, value in list(figures.items())[:_MOST_NAMED]]
+    return ", ".join(shown) + (" and others" if len(figures) > _MOST_NAMED else "")
+
+
+def convergence_warnings(
+    variables: Mapping[Entry, np.ndarray], stats: np.ndarray, settings: Settings
+) -> list[str]:
+    """A message for each diagnostic that fails. Deterministics count only if no free variable was stored."""
+    elements = _Elements({entry: x for entry, x in variables.items() if isinstance(entry, Free)} or variables)
+    if stats.shape[1] < _FEWEST_DRAWS or not elements.starts[-1]:
+        return [f"{stats.shape[1]} draws in a chain are too few to check convergence."]
+    with np.errstate(all="ignore"):
+        r_hat, ess = map(np.concatenate, zip(*map(screen, elements.blocks()), strict=True))
+        messages = (
+            _divergences(elements, stats, settings),
+            _disagreement(elements, r_hat, len(stats)),
+            _few_effective_draws(elements, ess, len(stats)),
+            _deep_trees(elements, ess, stats, settings),
+            _poor_energy(elements, stats),
+        )
+    return [message for message in messages if message]
+
+
+def _divergences(elements: _Elements, stats: np.ndarray, settings: Settings) -> str | None:
+    if not (count := np.count_nonzero(stats["diverging"])):
+        return None
+    accept = settings.target_accept or 0
+    higher = next((f"target_accept={x}, " for x in (0.95, 0.99) if x > accept), "")
+    return (
+        f"{count:,} of {stats.size:,} transitions diverged, so the draws may be biased. They stand "
+        f"out most in {elements.most_correlated(stats['diverging'])}. "
+        f"Try {higher}tighter priors or another parameterisation there."
+    )
+
+
+def _disagreement(elements: _Elements, rough: np.ndarray, chains: int) -> str | None:
+    figures = {name: rank_r_hat(x) for name, x in elements.worst(rough, _SCREENED_R_HAT)}
+    high = {name: x for name, x in sorted(figures.items(), key=lambda item: -item[1]) if x > _R_HAT_LIMIT}
+    if not high:
+        return None
+    return (
+        f"R-hat is above {_R_HAT_LIMIT} for {_listing(high, '{:.3f}'.format)}: the "
+        f"{'chains' if chains > 1 else 'halves of the chain'} disagree. Try more draws and a longer tune; "
+        "if it stays high, look for several modes or for parameters that the data do not identify."
+    )
+
+
+def _few_effective_draws(elements: _Elements, rough: np.ndarray, chains: int) -> str | None:
+    wanted = _ESS_PER_CHAIN * chains
+    figures = {name: bulk_ess(x) for name, x in elements.worst(-rough, -_SCREENED_ESS_MARGIN * wanted)}
+    # One constant element may be so by design, as on a correlation matrix's diagonal. All of them are stuck.
+    if np.isnan(rough).all():
+        figures = dict.fromkeys(elements.names, 1.0)
+    low = {name: x for name, x in sorted(figures.items(), key=lambda item: item[1]) if x < wanted}
+    if not low:
+        return None
+    return (
+        f"The effective sample size (ESS) is below {wanted} for {_listing(low, '{:.0f}'.format)}, "
+        "too low to trust their summaries. Try more draws, or another parameterisation."
+    )
+
+
+def _deep_trees(
+    elements: _Elements, rough_ess: np.ndarray, stats: np.ndarray, settings: Settings
+) -> str | None:
+    share = np.count_nonzero(stats["reached_max_treedepth"]) / stats.size
+    if share <= _DEEP_SHARE_LIMIT or (depth := getattr(settings.step, "max_treedepth", None)) is None:
+        return None
+    slowest = [name for name, _ in elements.worst(-np.nan_to_num(rough_ess), -np.inf)][:3]
+    return (
+        f"{share:.0%} of transitions stopped at the maximum tree depth of {depth}; the slowest to mix are "
+        f"{', '.join(map(repr, slowest))}. Try step=NUTS(max_treedepth={depth + 2}), or priors that "
+        "identify them better."
+    )
+
+
+def _poor_energy(elements: _Elements, stats: np.ndarray) -> str | None:
+    energy = np.array(stats["energy"])
+    jumps = energy[:, 1:] - energy[:, :-1]
+    energy -= energy.mean(axis=1, keepdims=True)
+    bfmi = np.einsum("ij,ij->i", jumps, jumps) / np.einsum("ij,ij->i", energy, energy)
+    if not (low := bfmi < _BFMI_LIMIT).any():
+        return None
+    return (
+        f"E-BFMI is below {_BFMI_LIMIT} in {low.sum()} of {len(low)} chains (lowest {bfmi[low].min():.2f}), "
+        f"so the tails may be missed. The energy follows {elements.most_correlated(energy)}. "
+        "Try lighter-tailed priors or another parameterisation there."
+    )

@@ -1,0 +1,41 @@
+"""Evaluating a model's expressions for many draws at once."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from ppl_logp import compiler
+from ppl_logp.compiler.reference import evaluate
+from ppl_logp.model.graphs import among, substitute
+from ppl_logp.model.registry import Registry
+
+__all__ = ["Batch"]
+
+
+class Batch:
+    """Computes `outputs` from arrays for the variables in `known`, each with a leading axis of draws.
+
+    An output that depends on none of them is computed once, and has a leading axis of length 1.
+    """
+
+    def __init__(self, registry: Registry, outputs: Sequence[Variable], known: frozenset[Variable]) -> None:
+        self._outputs = outputs
+        pending = [x for x in dict.fromkeys(outputs) if x not in known]
+        fixed = [x for x in pending if not among([x], known)]
+        self._fixed = {x: value[None] for x, value in zip(fixed, evaluate(fixed), strict=True)}
+        self._varying = [x for x in pending if x not in self._fixed]
+        self._inputs = among(self._varying, known)
+
+        def compile_varying() -> Callable[..., list[np.ndarray]]:
+            roots = {x: x if x.owner is None else x.type(x.name) for x in self._inputs}
+            return compiler.batched_function(list(roots.values()), substitute(self._varying, dict(roots)))
+
+        key = ("batch", tuple(self._varying), tuple(self._inputs))
+        self._function = registry.cached(key, compile_varying) if self._varying else None
+
+    def __call__(self, values: Mapping[Variable, np.ndarray]) -> list[np.ndarray]:
+        found = dict(self._fixed)
+        if self._function is not None:
+            found.update(zip(self._varying, self._function(*(values[x] for x in self._inputs)), strict=True))
+        return [found[x] if x in found else values[x] for x in self._outputs]

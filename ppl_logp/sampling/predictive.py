@@ -1,0 +1,225 @@
+"""Prior and posterior predictive draws."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl_logp import results
+from ppl_logp.messages import list_names, refuse_options, warn
+from ppl_logp.model import Model, modelcontext
+from ppl_logp.model.entries import (
+    Completed,
+    DataEntry,
+    DeterministicEntry,
+    Entry,
+    Free,
+    Imputed,
+    Observed,
+    PotentialEntry,
+    Random,
+    Seen,
+)
+from ppl_logp.model.registry import Registry
+from ppl_logp.samplers.settings import checked_count
+from ppl_logp.sampling.forward import ancestry, draw_forward
+from ppl_logp.sampling.seeds import generator
+from ppl_logp.sampling.traces import Trace
+
+__all__ = ["sample_posterior_predictive", "sample_prior_predictive"]
+
+
+def _responses(registry: Registry) -> list[Entry]:
+    """The observed variables, and the Deterministics that depend on them."""
+    found: dict[Entry, None] = {}
+    for entry in registry.entries.values():
+        follows = isinstance(entry, DeterministicEntry) and any(x in found for x in registry.parents(entry))
+        if follows or isinstance(entry, Observed | Completed):
+            found[entry] = None
+    return list(found)
+
+
+def _is_outdated_part(registry: Registry, entry: Entry) -> bool:
+    """The observed and missing parts of a variable mean nothing once it has other rows."""
+    return isinstance(entry, Imputed | Seen) and registry.shape(entry.whole) != entry.whole.data.type.shape
+
+
+def _choose(registry: Registry, var_names: Any, default: Sequence[Entry]) -> list[Entry]:
+    if var_names is None:
+        return [entry for entry in default if not _is_outdated_part(registry, entry)]
+    entries = registry.select(var_names, "var_names")
+    for entry in entries:
+        if isinstance(entry, Imputed | Seen) and _is_outdated_part(registry, entry):
+            raise ValueError(f"{entry.name!r} refers to rows that have changed; ask for {entry.whole.name!r}")
+    return entries
+
+
+def _warn_of_potentials(registry: Registry, drawn: Sequence[Entry]) -> None:
+    """Warn where a Potential would have changed the distribution of something in `drawn`."""
+    random = {entry for entry in drawn if isinstance(entry, Random)}
+    ignored = [
+        x.name for x in registry.of_kind(PotentialEntry) if not random.isdisjoint(ancestry(registry, [x]))
+    ]
+    if ignored:
+        warn(f"These draws take no account of the Potential {list_names(ignored)}.")
+
+
+def sample_prior_predictive(
+    draws: int = 500,
+    model: Model | None = None,
+    var_names: Any = None,
+    random_seed: Any = None,
+    **unsupported: Any,
+) -> Any:
+    """Draw from the priors and simulate the data, as the groups `prior` and `prior_predictive`."""
+    refuse_options(sample_prior_predictive, unsupported, {"samples": "it is called draws"})
+    registry = modelcontext(model, "sample_prior_predictive").registry
+    draws = checked_count("draws", draws, 1)
+    everything = [x for x in registry.entries.values() if isinstance(x, Random | DeterministicEntry)]
+    if not (wanted := _choose(registry, var_names, everything)):
+        raise ValueError("there is nothing to draw: the model has no variables, or var_names is empty")
+    needed = ancestry(registry, wanted)
+    _warn_of_potentials(registry, list(needed))
+    if unsorted := [x.name for x in needed if isinstance(x, Free) and _is_narrowed(x)]:
+        warn(f"Prior draws of {list_names(unsorted)} take no account of transform=, such as an ordering.")
+    drawn = draw_forward(registry, wanted, draws, generator(random_seed))
+
+    responses = set(_responses(registry))
+    groups = {}
+    for name, is_response in (("prior", False), ("prior_predictive", True)):
+        if arrays := {x: array[None] for x, array in drawn.items() if (x in responses) == is_response}:
+            groups[name] = results.draws_dataset(registry, arrays, results.sample_coords(1, draws))
+    return results.container(groups | results.data_groups(registry))
+
+
+def _is_narrowed(entry: Free) -> bool:
+    steps = getattr(entry.transform, "transform_list", [entry.transform])
+    return any(getattr(step, "name", None) == "ordered" for step in steps)
+
+
+def sample_posterior_predictive(
+    trace: Any,
+    model: Model | None = None,
+    var_names: Any = None,
+    *,
+    sample_vars: Any = None,
+    freeze_vars: Any = None,
+    sample_dims: Any = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+    extend_inferencedata: bool = False,
+    predictions: bool = False,
+    **unsupported: Any,
+) -> Any:
+    """Simulate the observed variables once for each posterior draw, under the present data.
+
+    Args:
+        trace: The result of `sample`, a Dataset of draws, or a list of points. Variables match by name.
+        model: By default, the open one. It need not be the model that was fitted.
+        var_names: What to return; by default `sample_vars`, or the observed variables and what follows them.
+        sample_vars: Variables to draw afresh from their distributions, though `trace` holds them.
+        freeze_vars: Variables to keep as they are in `trace`, or as observed.
+        sample_dims: The dimensions of `trace` that count draws; by default, chain and draw.
+        random_seed: An integer or a NumPy Generator.
+        progressbar: Whether a long computation shows its progress.
+        extend_inferencedata: Add the groups to `trace` and return that.
+        predictions: Name the groups `predictions` and `predictions_constant_data`.
+    """
+    refuse_options(
+        sample_posterior_predictive, unsupported, {"samples": "thin the draws with .isel(draw=...)"}
+    )
+    registry = modelcontext(model, "sample_posterior_predictive").registry
+    draws = Trace(registry, trace, sample_dims)
+    redrawn = registry.select(() if sample_vars is None else sample_vars, "sample_vars")
+    frozen = registry.select(() if freeze_vars is None else freeze_vars, "freeze_vars")
+    if both := [entry.name for entry in redrawn if entry in frozen]:
+        raise ValueError(f"{list_names(both)} cannot be in both sample_vars and freeze_vars")
+    if not (wanted := _choose(registry, var_names, redrawn or _responses(registry))):
+        raise ValueError("there is nothing to predict: the model has no observed variable, so pass var_names")
+
+    given, partly_given = _conditions(registry, draws, wanted, redrawn, frozen)
+    _warn_of_potentials(registry, [x for x in ancestry(registry, wanted, given) if x not in given])
+    drawn = draw_forward(
+        registry, wanted, draws.count, generator(random_seed), given, partly_given, progressbar
+    )
+
+    data = results.data_groups(registry)
+    if predictions:
+        groups = {"predictions": draws.as_group(drawn)}
+        groups |= {"predictions_constant_data": data["constant_data"]} if "constant_data" in data else {}
+    else:
+        groups = {"posterior_predictive": draws.as_group(drawn)}
+        groups |= {
+            k: x for k, x in data.items() if not extend_inferencedata or results.group_of(trace, k) is None
+        }
+    if not extend_inferencedata:
+        return results.container(groups)
+    results.add_groups(trace, groups)
+    return trace
+
+
+def _frozen_values(registry: Registry, trace: Trace, entry: Entry) -> np.ndarray:
+    if isinstance(entry, Observed) and not np.isnan(values := registry.observations(entry)).any():
+        return np.broadcast_to(values.astype(entry.variable.dtype), (trace.count, *values.shape))
+    if not trace.fits(entry):
+        raise ValueError(f"freeze_vars holds {entry.label}, but the draws do not, with its present shape")
+    return trace.values(entry)
+
+
+def _conditions(
+    registry: Registry, trace: Trace, wanted: list[Entry], redrawn: list[Entry], frozen: list[Entry]
+) -> tuple[dict[Entry, np.ndarray], dict[Entry, np.ndarray]]:
+    """The values that come from the trace, whole or in part. Warns of each choice that might surprise."""
+    given = {entry: _frozen_values(registry, trace, entry) for entry in frozen}
+    partly_given = {}
+    changed: set[Entry] = set()  # These differ from what they were in the fit.
+    lacking: set[Entry] = set()  # These need a free variable that the trace does not hold.
+    notes = {}
+    for entry, parents in ancestry(registry, wanted, given).items():
+        upstream = [x.name for x in parents if x in changed]
+        if entry in given:
+            continue
+        if entry in redrawn or isinstance(entry, Observed | Completed):
+            changed.add(entry)
+        elif isinstance(entry, DataEntry):
+            changed.update([entry] if trace.has_other_data(entry) else [])
+        elif not isinstance(entry, Free):
+            if upstream:
+                changed.add(entry)
+            elif not lacking.isdisjoint(parents):
+                given.update({entry: trace.values(entry)} if trace.fits(entry) else {})
+                lacking.update([] if entry in given else [entry])
+        elif entry not in trace:
+            lacking.add(entry)
+            if entry not in wanted:
+                notes[entry] = "is not among the draws, so it is drawn from its prior"
+        elif trace.fits(entry):
+            given[entry] = trace.values(entry)
+            if upstream and not isinstance(entry, Imputed):
+                notes[entry] = f"keeps its posterior draws, though {list_names(upstream)} changed"
+        else:
+            changed.add(entry)
+            values = _matched_by_label(trace, entry)
+            if values is None:
+                notes[entry] = "has another shape than its draws, so it is drawn from its prior"
+            else:
+                (partly_given if np.isnan(values).any() else given)[entry] = values
+                notes[entry] = (
+                    "keeps its posterior draws at known labels, and is drawn from its prior at new ones"
+                )
+    for entry in ancestry(registry, wanted, given):
+        if entry in notes:
+            warn(f"{entry.label} {notes[entry]}. Name it in sample_vars= to draw all of it afresh.")
+    return given, partly_given
+
+
+def _matched_by_label(trace: Trace, entry: Free) -> np.ndarray | None:
+    values = trace.values_by_label(entry)
+    if values is not None and entry.dist.event_ndim:
+        gaps, axes = np.isnan(values[0]), tuple(range(-entry.dist.event_ndim, 0))
+        if (gaps.any(axis=axes) & ~gaps.all(axis=axes)).any():
+            raise ValueError(
+                f"{entry.label} has new labels along an axis whose elements depend on each other, so its "
+                "draws cannot be extended; name it in sample_vars= to draw all of it afresh"
+            )
+    return values

@@ -1,0 +1,80 @@
+"""Running chains in this process, with their draws kept in memory."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl_logp import samplers
+from ppl_logp.model.entries import Entry
+from ppl_logp.sampling.memory import allocate, block_rows
+from ppl_logp.sampling.progress import ProgressBars
+from ppl_logp.sampling.recorder import Recorder
+
+if TYPE_CHECKING:
+    from ppl_logp.samplers import Adaptation, Chain, Progress
+
+__all__ = ["Draws", "Run", "default_cores", "run_in_memory"]
+
+# Positions wait in a block of this many bytes, so a run's memory is its result's and little more.
+_BLOCK_BYTES = 2**20
+_WAY_OUT = "Pass var_names=[...] to store fewer variables, or ask for fewer draws."
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The kept variables and the sampler's statistics. Every array starts with the axes (chain, draw)."""
+
+    variables: dict[Entry, np.ndarray]
+    stats: np.ndarray
+
+    @classmethod
+    def empty(cls, recorder: Recorder, chains: int, draws: int) -> Draws:
+        """Room for a run, or an error if there is not enough memory."""
+        variables = allocate(recorder.shapes, (chains, draws), _WAY_OUT, samplers.STATS.itemsize)
+        return cls(variables, np.empty((chains, draws), samplers.STATS))
+
+
+@dataclass(frozen=True)
+class Run:
+    """Finished chains, wherever they ran: their draws, and each one's last state."""
+
+    draws: Draws
+    progress: Sequence[Progress]
+    adaptations: Sequence[Adaptation]
+
+
+def default_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_in_memory(chains: Sequence[Chain], recorder: Recorder, into: Draws, cores: int, show: bool) -> Run:
+    """Fill `into`. After Ctrl-C the run holds the largest full table of chains and draws that there is."""
+    wanted = into.stats.shape[1]
+    rows = min(wanted, block_rows(max(recorder.ndim, recorder.numbers_per_draw), _BLOCK_BYTES))
+    recorded = [0] * len(chains)
+
+    def work(index: int) -> None:
+        chain, positions = chains[index], np.empty((rows, recorder.ndim))
+        while (done := recorded[index]) < wanted and not chain.interrupted:
+            block = positions[: wanted - done]
+            if count := chain.advance(block, into.stats[index, done : done + len(block)]):
+                recorder.record(block[:count], into.variables, (index, slice(done, done + count)))
+                recorded[index] += count
+
+    with ProgressBars(lambda: [chain.progress for chain in chains], wanted, show) as bars:
+        samplers.run_chains(chains, work, cores=cores, poll=bars.update if show else None)
+
+    if min(recorded) < wanted:
+        if not any(recorded):
+            raise KeyboardInterrupt("stopped during warm-up, before any draw was kept")
+        length = max(recorded, key=lambda n: (n * sum(other >= n for other in recorded), -n))
+        kept = [index for index, count in enumerate(recorded) if count >= length]
+        chains = [chains[index] for index in kept]
+        variables = {entry: into.variables.pop(entry)[kept, :length] for entry in list(into.variables)}
+        into = Draws(variables, into.stats[kept, :length])
+    return Run(into, [chain.progress for chain in chains], [chain.adaptation for chain in chains])
