@@ -1,0 +1,134 @@
+"""Finds the sums over rows in a log density, and replaces each by the cheapest exact form."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_logp.compiler.reduction.census import Census
+from ppl_logp.compiler.reduction.cost import graph_cost
+from ppl_logp.compiler.reduction.flatten import flatten
+from ppl_logp.compiler.reduction.gathers import join_gathers
+from ppl_logp.compiler.reduction.merge import Loop, body_of, is_uniform, loop_for, share_out, uniform_value
+from ppl_logp.compiler.reduction.ordering import best_order
+from ppl_logp.compiler.reduction.rows import restrict
+from ppl_logp.compiler.reduction.squares import reduce_squares
+from ppl_logp.compiler.reduction.terms import Term, split
+from ppl_logp.compiler.tensor.elementwise import select
+from ppl_logp.compiler.tensor.node import FLOAT, Node, rebuild
+from ppl_logp.compiler.tensor.reductions import Reduce, all_of, sum_of, total
+from ppl_logp.compiler.tensor.shaping import Reshape
+from ppl_logp.compiler.tensor.views import View, broadcast_to, constant
+
+__all__ = ["NAMES", "PHASE", "RULES", "Reduction", "reduce_data"]
+
+PHASE = "data_reduction"
+RULES = ("gaussian_qr", "sufficient_statistics", "merge_rows", "joint_gathers", "sort_rows")
+NAMES = frozenset([PHASE, *RULES])
+"""What `exclude` may hold."""
+
+_MIN_ROWS = 17
+_MAX_SHARE = 0.9
+"""A sum stays as it was written unless its cost falls below this share."""
+
+
+class Reduction(NamedTuple):
+    density: Node
+    notes: list[str]
+    """Lines for `explain()`."""
+
+
+def reduce_data(density: Node, exclude: Container[str] = ()) -> Reduction:
+    """The same function of the same inputs, with less work for each evaluation."""
+    rules = frozenset(() if PHASE in exclude else [name for name in RULES if name not in exclude])
+    notes: list[str] = []
+
+    def visit(node: Node) -> Node:
+        if not _is_sum(node) or node.size != 1 or (rows := _summed(node)).size < _MIN_ROWS:
+            return node
+        assert isinstance(node.op, Reduce)
+        reducer = _Sum(rows, rules, node.op.compensated)
+        value = reducer.run()
+        if not reducer.notes or graph_cost(value) >= _MAX_SHARE * graph_cost(node):
+            return node
+        notes.extend([f"  sum over {rows.size:,} rows:", *(f"    {note}" for note in reducer.notes)])
+        return broadcast_to(value, node.shape)
+
+    if rules:
+        with np.errstate(all="ignore"):
+            [density] = rebuild([density], visit=visit)
+    return Reduction(density, ["Data reduction:", *notes] if notes else ["Data reduction: none"])
+
+
+def _is_sum(node: Node) -> bool:
+    return isinstance(node.op, Reduce) and node.op.name == "add" and node.kind == FLOAT
+
+
+def _summed(node: Node) -> Node:
+    """The tensor whose elements a sum adds up, seen through partial sums and changes of shape."""
+    while True:
+        is_permuted = (
+            isinstance(node.op, View) and not node.op.repeated_axes and node.size == node.args[0].size
+        )
+        if not (is_permuted or _is_sum(node) or isinstance(node.op, Reshape)):
+            return node
+        node = node.args[0]
+
+
+class _Sum:
+    def __init__(self, rows: Node, rules: frozenset[str], compensated: bool):
+        self.rows, self.rules, self.compensated = rows, rules, compensated
+        self.census = Census(rows.size)
+        self.values: list[Node] = []
+        self.guard = constant(True)
+        self.notes: list[str] = []
+
+    def run(self) -> Node:
+        merging = "merge_rows" in self.rules
+        terms = split(flatten(self.rows), self.census, "sufficient_statistics" in self.rules)
+        self._add_uniform([term for term in terms if is_uniform(term)])
+        rest = [term for term in terms if not is_uniform(term) and not self._add_squares(term, merging)]
+        for loop in share_out(rest, self.census, merging):
+            self._add_loop(loop)
+        value = total(self.values) if self.compensated else sum(self.values, constant(0.0))
+        return select(self.guard, value, -np.inf)
+
+    def _add_uniform(self, terms: list[Term]) -> None:
+        for term in terms:
+            if term.is_guard:
+                self.guard &= uniform_value(term, self.census.rows)
+            else:
+                self.values.append(uniform_value(term, self.census.rows))
+        if count := sum(term.weight.size > 1 and term.core is not constant(1.0) for term in terms):
+            self.notes.append(f"sufficient_statistics: {count} totals of the data")
+        elif terms:
+            self.notes.append("terms that need no loop")
+
+    def _add_squares(self, term: Term, merging: bool) -> bool:
+        if "gaussian_qr" not in self.rules:
+            return False
+        reduced = reduce_squares(term, self.census, loop_for([term], self.census, merging).cost)
+        if reduced:
+            self.values.append(reduced.value)
+            self.notes.append(f"gaussian_qr: {reduced.note}")
+        return reduced is not None
+
+    def _add_loop(self, loop: Loop) -> None:
+        roots = list(body_of(loop))
+        if loop.cells:
+            has_statistics = any(term.weight.shape or term.mask is not loop.mask for term in loop.terms)
+            rule = "sufficient_statistics" if has_statistics else "merge_rows"
+            self.notes.append(f"{rule}: {loop.length:,} distinct rows")
+        elif loop.mask.shape:
+            self.notes.append(f"a branch on data: {loop.length:,} rows")
+        if "joint_gathers" in self.rules:
+            roots, lengths = join_gathers(roots, loop.length)
+            self.notes += [f"joint_gathers: {loop.length:,} rows read a table of {n:,}" for n in lengths]
+        if "sort_rows" in self.rules and (order := best_order(roots, loop.length)):
+            roots = restrict(roots, order.rows)
+            self.notes.append(f"sort_rows: {loop.length:,} rows in {order.groups:,} runs")
+        summand, guard = roots
+        self.values.append(sum_of(broadcast_to(summand, (loop.length,)), compensated=self.compensated))
+        self.guard &= all_of(guard)

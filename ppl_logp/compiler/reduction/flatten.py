@@ -1,0 +1,193 @@
+"""Turns a tensor of any shape into a row expression, with one row for each of its elements."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from ppl_logp.compiler.reduction.algebra import factors, product
+from ppl_logp.compiler.reduction.rows import array_of
+from ppl_logp.compiler.tensor.elementwise import Map, apply
+from ppl_logp.compiler.tensor.indexing import Take, take
+from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
+from ppl_logp.compiler.tensor.products import MatMul, matmul, matmul_by_elements
+from ppl_logp.compiler.tensor.reductions import Reduce
+from ppl_logp.compiler.tensor.shaping import Assemble, Reshape, reshape
+from ppl_logp.compiler.tensor.views import (
+    Step,
+    View,
+    broadcast_to,
+    compact,
+    constant,
+    is_data,
+    number_of,
+    row_major,
+    subscript,
+    transpose,
+    view,
+)
+
+__all__ = ["flatten"]
+
+_MAX_WRITTEN_OUT = 32
+"""A reduction within a row is written out term by term up to this length."""
+_MAX_GROWTH = 4000
+"""The most terms that may be written out in all."""
+
+Position: TypeAlias = tuple[Node, ...]
+"""For each axis, integer data: one number for all rows, or one for each."""
+Element: TypeAlias = tuple[Node, Position]
+Recipe: TypeAlias = tuple[Sequence[Element], Callable[..., Node]]
+
+
+def flatten(node: Node) -> Node:
+    return _Flattener(node.size).run(node)
+
+
+class _Flattener:
+    def __init__(self, count: int):
+        self.count = count
+        self.in_order = constant(np.arange(count))
+        self.zero = constant(0)
+        self.written_out = 0
+
+    def run(self, node: Node) -> Node:
+        root = (node, self._unravel(self.in_order, node.shape))
+        done: dict[Element, Node] = {}
+        recipes: dict[Element, Recipe] = {}
+        stack = [root]
+        while stack:
+            element = stack[-1]
+            if element in done:
+                stack.pop()
+            elif element in recipes:
+                parts, combine = recipes.pop(element)
+                done[element] = compact(combine(*[done[part] for part in parts]))
+            else:
+                recipes[element] = self._recipe(*element)
+                stack.extend(recipes[element][0])
+        return done[root]
+
+    def _unravel(self, flat: Node, shape: Shape) -> Position:
+        if sum(n > 1 for n in shape) <= 1:
+            return tuple([flat if n > 1 else self.zero for n in shape])
+        return tuple([compact(constant(axis)) for axis in np.unravel_index(array_of(flat), shape)])
+
+    def _ravel(self, position: Position, shape: Shape) -> Node:
+        return compact(
+            sum((at * stride for at, stride in zip(position, row_major(shape), strict=True)), self.zero)
+        )
+
+    def _recipe(self, node: Node, position: Position) -> Recipe:
+        """The elements that this one is made of, and how."""
+        op = node.op
+        if is_data(node):
+            return (), lambda: self._data(node, position)
+        if not any(at.shape for at in position):
+            return (), lambda: subscript(node, *map(number_of, position))
+        if isinstance(op, View):
+            inner = [constant(p.start) + (position[p.axis] * p.step if p.axis >= 0 else 0) for p in op.index]
+            return _same(node.args[0], tuple(map(compact, inner)))
+        if isinstance(op, Reshape):
+            source = node.args[0]
+            return _same(source, self._unravel(self._ravel(position, node.shape), source.shape))
+        if isinstance(op, Take) and is_data(node.args[1]):
+            table, indices = node.args
+            return _same(table, (self._data(indices, position[: indices.ndim]), *position[indices.ndim :]))
+        # A tensor with fewer elements than there are rows is best computed as it stands, and gathered.
+        reached = np.prod([n for n, at in zip(node.shape, position, strict=True) if at.shape])
+        recipe = self._computation(node, position) if reached >= self.count else None
+        return recipe or ((), lambda: self._gather(node, position))
+
+    def _computation(self, node: Node, position: Position) -> Recipe | None:
+        op = node.op
+        if isinstance(op, Map):
+            parts = [(arg, self._broadcast(position, arg.shape)) for arg in node.args]
+            return parts, (lambda x: x) if op.name == "copy" else functools.partial(apply, op.name)
+        if isinstance(op, MatMul):
+            return self._product(node, position)
+        if isinstance(op, Reduce):
+            return self._reduction(node.args[0], op, position)
+        return self._pieces(node, op, position) if isinstance(op, Assemble) else None
+
+    def _broadcast(self, position: Position, shape: Shape) -> Position:
+        last = position[len(position) - len(shape) :]
+        return tuple([at if n > 1 else self.zero for at, n in zip(last, shape, strict=True)])
+
+    def _data(self, node: Node, position: Position) -> Node:
+        if len(position) == 1 and position[0] is self.in_order and node.size == self.count:
+            return compact(node)
+        return compact(constant(array_of(node)[tuple(map(array_of, position))]))
+
+    def _gather(self, node: Node, position: Position) -> Node:
+        table = subscript(node, *[slice(None) if at.shape else number_of(at) for at in position])
+        moving = tuple([at for at in position if at.shape])
+        return take(reshape(table, (table.size,)), self._ravel(moving, table.shape))
+
+    def _block(self, matrix: Node, rows: Node, vector: Node) -> Recipe:
+        if rows is not self.in_order or matrix.shape[0] != self.count:
+            matrix = take(matrix, broadcast_to(rows, (self.count,)))
+        return (), lambda: matmul(matrix, vector)
+
+    def _product(self, node: Node, position: Position) -> Recipe:
+        a, b = node.args
+        if is_data(a) and (b.ndim == 1 or not position[1].shape):
+            return self._block(a, position[0], subscript(b, slice(None), *map(number_of, position[1:])))
+        if b.ndim == 2 and is_data(b) and not position[0].shape:
+            return self._block(transpose(b), position[1], subscript(a, number_of(position[0])))
+        if self._may_write_out(b.shape[0]) or b.ndim == 1:
+            return _same(matmul_by_elements(a, b), position)
+        return (), lambda: self._gather(node, position)
+
+    def _may_write_out(self, length: int) -> bool:
+        return length <= _MAX_WRITTEN_OUT and self.written_out + length <= _MAX_GROWTH
+
+    def _reduction(self, source: Node, op: Reduce, position: Position) -> Recipe | None:
+        if op.name == "add" and source.ndim == 2 and source.kind == FLOAT:
+            upright = 1 in op.axes
+            if pair := _as_matrix_product(source, upright):
+                return self._block(pair[0], position[0 if upright else 1], pair[1])
+        lengths = [source.shape[axis] for axis in op.axes]
+        if not self._may_write_out(int(np.prod(lengths))):
+            return None
+        parts = []
+        for chosen in np.ndindex(*lengths):
+            fixed = dict(zip(op.axes, map(constant, chosen), strict=True))
+            parts.append((source, tuple([fixed.get(axis, at) for axis, at in enumerate(position)])))
+        self.written_out += len(parts)
+        return parts, lambda *terms: functools.reduce(functools.partial(apply, op.name), terms)
+
+    def _pieces(self, node: Node, op: Assemble, position: Position) -> Recipe | None:
+        """Columns that were stacked side by side: each row reads the same piece."""
+        if all(at.shape for at in position):
+            return None
+        index = [Step(0, axis, 1) if at.shape else Step(number_of(at)) for axis, at in enumerate(position)]
+        shape = tuple([n if at.shape else 1 for n, at in zip(node.shape, position, strict=True)])
+        column = view(node, shape, index)
+        if column is node or (isinstance(column.op, View) and column.args[0] is node):
+            return None
+        return _same(column, self._broadcast(position, shape))
+
+
+def _same(node: Node, position: Position) -> Recipe:
+    return [(node, position)], lambda x: x
+
+
+def _as_matrix_product(source: Node, upright: bool) -> tuple[Node, Node] | None:
+    """A data matrix and a vector whose product is the sum of `source` along its rows, or else its columns."""
+    data, others = [], []
+    for factor, power in factors(source):
+        factor = broadcast_to(factor, source.shape)
+        factor = factor if upright else transpose(factor)
+        if is_data(factor):
+            data.append((factor, power))
+        elif compact(factor).ndim <= 1:
+            others.append((subscript(factor, 0), power))
+        else:
+            return None
+    if not data or not others or not np.isfinite(array_of(matrix := product(data))).all():
+        return None
+    return matrix, product(others)

@@ -1,0 +1,108 @@
+"""Computes parts of a row expression once for each of their few distinct rows, and gathers the result."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ppl_logp.compiler.reduction import cost
+from ppl_logp.compiler.reduction.algebra import Signed, addends, is_sum, signed_sum
+from ppl_logp.compiler.reduction.census import Census, Keys
+from ppl_logp.compiler.reduction.rows import is_gather, is_inner, restrict, substitute, walk
+from ppl_logp.compiler.tensor.indexing import take
+from ppl_logp.compiler.tensor.node import FLOAT, Node
+from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant
+
+__all__ = ["join_gathers"]
+
+_MAX_ADDENDS = 48
+
+
+def join_gathers(roots: Sequence[Node], rows: int) -> tuple[list[Node], list[int]]:
+    """The same row expressions, and the lengths of the tables that they now gather from."""
+    joiner = _Joiner(roots, rows)
+    return joiner.run(roots), joiner.lengths
+
+
+@dataclass(frozen=True)
+class _Cluster:
+    parts: tuple[Signed, ...]
+    keys: Keys
+    cost: float
+    is_table: bool
+
+
+class _Joiner:
+    def __init__(self, roots: Sequence[Node], rows: int):
+        self.census = Census(rows)
+        self.order = walk(roots)
+        uses = Counter([*roots, *(arg for node in self.order if is_inner(node) for arg in node.args)])
+        self.shared = {node for node, count in uses.items() if count > 1}
+        self.lengths: list[int] = []
+
+    def run(self, roots: Sequence[Node]) -> list[Node]:
+        plans: dict[Node, list[_Cluster]] = {}
+        needed = set(roots)
+        for node in reversed(self.order):
+            if node not in needed or not is_inner(node):
+                continue
+            whole = self._cluster([(node, 1)]) if node.kind == FLOAT else None
+            clusters = self._clusters(addends(node, self.shared)) if is_sum(node) else []
+            if whole and whole.is_table and (not clusters or whole.cost <= sum(x.cost for x in clusters)):
+                plans[node] = [whole]
+            elif any(cluster.is_table for cluster in clusters):
+                plans[node] = clusters
+                needed.update(part for x in clusters if not x.is_table for part, _ in x.parts)
+            else:
+                needed.update(part for x in clusters for part, _ in x.parts) if clusters else needed.update(
+                    node.args
+                )
+        new: dict[Node, Node] = {}
+        for node in self.order:
+            if node in plans:
+                new[node] = signed_sum(part for cluster in plans[node] for part in self._built(cluster, new))
+        return substitute(roots, new)
+
+    def _built(self, cluster: _Cluster, new: dict[Node, Node]) -> list[Signed]:
+        if not cluster.is_table:
+            return [(substitute([node], new)[0], sign) for node, sign in cluster.parts]
+        cells = self.census.partition(cluster.keys)
+        assert cells is not None
+        [table] = restrict([signed_sum(cluster.parts)], cells.members)
+        self.lengths.append(cells.count)
+        return [(compact(take(broadcast_to(table, (cells.count,)), constant(cells.labels))), 1)]
+
+    def _cluster(self, parts: Sequence[Signed]) -> _Cluster:
+        """The cheaper of computing these addends in each row, and in a table."""
+        nodes = [node for node, _ in parts]
+        keys, rows = self.census.keys(*nodes), self.census.rows
+        each = cost.row_cost(nodes) + cost.PRODUCT * len(parts)
+        in_rows = _Cluster(tuple(parts), keys, rows * each, False)
+        if each <= cost.GATHER + cost.PRODUCT or self.census.partition(keys) is None:
+            return in_rows
+        as_table = rows * (cost.GATHER + cost.PRODUCT) + self.census.count(keys) * each + cost.LOOP
+        return _Cluster(tuple(parts), keys, as_table, True) if as_table < in_rows.cost else in_rows
+
+    def _clusters(self, parts: Sequence[Signed]) -> list[_Cluster]:
+        """From the most levels down, each addend joins the cluster where it adds least, or starts its own."""
+        census = self.census
+        if len(parts) > _MAX_ADDENDS:
+            return [_Cluster(tuple(parts), 0, cost.row_cost(node for node, _ in parts) * census.rows, False)]
+
+        def rank(part: Signed) -> tuple[bool, int]:
+            return not any(map(is_gather, walk([part[0]]))), -census.count(census.keys(part[0]))
+
+        clusters: list[_Cluster] = []
+        for part in sorted(parts, key=rank):
+            own = self._cluster([part])
+            best, least = None, own.cost
+            for position, cluster in enumerate(clusters):
+                joined = self._cluster([*cluster.parts, part])
+                if joined.is_table and joined.cost - cluster.cost < least:
+                    best, least = (position, joined), joined.cost - cluster.cost
+            if best:
+                clusters[best[0]] = best[1]
+            else:
+                clusters.append(own)
+        return clusters

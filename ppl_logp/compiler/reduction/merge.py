@@ -1,0 +1,136 @@
+"""Shares terms out among loops, and gives each loop one weighted row for each distinct one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_logp.compiler.reduction import cost
+from ppl_logp.compiler.reduction.census import Census, Keys
+from ppl_logp.compiler.reduction.partition import Partition, accurate_sum
+from ppl_logp.compiler.reduction.rows import array_of, restrict
+from ppl_logp.compiler.reduction.terms import Term
+from ppl_logp.compiler.tensor.elementwise import select
+from ppl_logp.compiler.tensor.node import Node
+from ppl_logp.compiler.tensor.views import compact, constant, is_data
+
+__all__ = ["Body", "Loop", "body_of", "is_uniform", "loop_for", "share_out", "uniform_value"]
+
+_WEIGHT = 0.4
+"""Cycles for loading a row's weight and multiplying by it."""
+
+
+def is_uniform(term: Term) -> bool:
+    return not term.when.shape and (not term.core.shape or is_data(term.core))
+
+
+def uniform_value(term: Term, rows: int) -> Node:
+    """The sum of a term whose parameters are the same in each row; for a guard, whether it holds."""
+    if term.is_guard:
+        holds = constant(term.active(term.core).all()) if is_data(term.core) else term.core
+        return holds | ~term.when
+    if term.weight.shape:
+        weight = accurate_sum(term.active(term.weight))
+    else:
+        weight = array_of(term.weight).item() * (
+            np.count_nonzero(array_of(term.mask)) if term.mask.shape else rows
+        )
+    return select(term.when, term.scale * weight * term.core, 0.0)
+
+
+@dataclass(frozen=True)
+class Loop:
+    terms: tuple[Term, ...]
+    keys: Keys
+    mask: Node
+    """The rows in which any of the terms counts."""
+    cells: Partition | None
+    """None if rows are not merged."""
+    length: int
+    cost: float
+
+
+def loop_for(terms: Sequence[Term], census: Census, merging: bool) -> Loop:
+    roots = [root for term in terms for root in term.roots]
+    keys, mask = census.keys(*roots), constant(False)
+    for term in terms:
+        mask = compact(mask | term.mask)
+    each = cost.row_cost(roots) + _WEIGHT * sum(term.mask is not mask for term in terms)
+    length = int(np.count_nonzero(array_of(mask))) if mask.shape else census.rows
+    cells = census.partition(keys) if merging else None
+    if cells:
+        fewer = int(np.count_nonzero(cells.any(array_of(mask)))) if mask.shape else cells.count
+        heavier = each + _WEIGHT * sum(not term.weight.shape for term in terms)
+        if fewer * heavier < length * each:
+            return Loop(tuple(terms), keys, mask, cells, fewer, cost.LOOP + fewer * heavier)
+    return Loop(tuple(terms), keys, mask, None, length, cost.LOOP + length * each)
+
+
+def share_out(terms: Sequence[Term], census: Census, merging: bool) -> list[Loop]:
+    """From the dearest term down, each joins the loop where it adds least, or starts its own."""
+    loops: list[Loop] = []
+    for own in sorted((loop_for([term], census, merging) for term in terms), key=lambda loop: -loop.cost):
+        best, least = None, own.cost
+        for position, loop in enumerate(loops):
+            if own.keys | loop.keys in (own.keys, loop.keys) or not (own.cells or loop.cells):
+                joined = loop_for(loop.terms + own.terms, census, merging)
+                if joined.cost - loop.cost <= least:
+                    best, least = (position, joined), joined.cost - loop.cost
+        if best:
+            loops[best[0]] = best[1]
+        else:
+            loops.append(own)
+    return loops
+
+
+class Body(NamedTuple):
+    """Row expressions: what each row adds to the sum, and whether it passes its guards."""
+
+    summand: Node
+    guard: Node
+
+
+def body_of(loop: Loop) -> Body:
+    cells = loop.cells
+    kept: np.ndarray | None = None
+    if loop.mask.shape:
+        kept = np.flatnonzero(cells.any(array_of(loop.mask)) if cells else array_of(loop.mask))
+
+    def column(values: np.ndarray) -> Node:
+        return compact(constant(values if kept is None or not values.ndim else values[kept]))
+
+    roots = [root for term in loop.terms for root in term.roots]
+    rows = kept if cells is None else cells.members if kept is None else cells.members[kept]
+    roots = roots if rows is None else restrict(roots, rows)
+    by_scale: dict[Node, Node] = {}
+    guard, zero = constant(True), constant(0.0)
+    for term, core, when in zip(loop.terms, roots[::2], roots[1::2], strict=True):
+        mask = array_of(term.mask)
+        counts = column(cells.any(mask) if cells and mask.ndim else mask) & when
+        if term.is_guard:
+            guard = guard & (core | ~counts)
+            continue
+        weight = column(_cell_weights(term, cells) if cells else array_of(term.weight))
+        if is_data(term.scale) or counts is not constant(
+            True
+        ):  # An infinite scale must not meet a masked row.
+            scale, value = constant(1.0), select(counts, _scaled(term.scale, weight, core), 0.0)
+        else:
+            scale, value = term.scale, weight * core
+        by_scale[scale] = by_scale.get(scale, zero) + value
+    return Body(compact(sum((scale * value for scale, value in by_scale.items()), zero)), compact(guard))
+
+
+def _scaled(scale: Node, weight: Node, core: Node) -> Node:
+    return (scale * weight) * core if is_data(scale) else scale * (weight * core)
+
+
+def _cell_weights(term: Term, cells: Partition) -> np.ndarray:
+    weight, mask = array_of(term.weight), array_of(term.mask)
+    if weight.ndim:
+        return cells.sums(np.where(mask, weight, 0.0) if mask.ndim else weight)
+    counts = np.bincount(cells.labels[mask], minlength=cells.count) if mask.ndim else cells.sizes
+    return weight * counts

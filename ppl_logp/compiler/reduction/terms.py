@@ -1,0 +1,266 @@
+"""Splits the formula for a row into terms, each a scalar times data times a core that has fewer distinct rows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppl_logp.compiler.reduction.algebra import Signed, addends, factors, is_sum, product, signed_sum
+from ppl_logp.compiler.reduction.census import Census
+from ppl_logp.compiler.reduction.rows import array_of, is_inner, substitute, walk
+from ppl_logp.compiler.tensor.elementwise import apply, f, name_of, select
+from ppl_logp.compiler.tensor.node import BOOL, Node
+from ppl_logp.compiler.tensor.views import compact, constant, is_data, number_of
+
+__all__ = ["Term", "split"]
+
+_MAX_TERMS = 64
+_MAX_ADDEND = 2e6
+"""Data that is larger stays beside what is added to it: summed apart, they could cancel to few digits."""
+_MAX_OFFSET = 100.0
+"""The largest data that is moved out of an exponential."""
+_FEWER_ROWS = 0.85
+"""An identity that costs operations is used only if it leaves less than this share of the distinct rows."""
+
+
+@dataclass(frozen=True)
+class Term:
+    """`scale * weight * core` in the rows where `mask` and `when` hold, and exactly zero in the others.
+
+    `scale` is a scalar; `weight` and `mask` are data. A boolean core is a guard: if it fails in one of
+    those rows, the whole sum is -inf.
+    """
+
+    core: Node
+    scale: Node
+    weight: Node
+    mask: Node
+    when: Node
+
+    @property
+    def is_guard(self) -> bool:
+        return self.core.kind == BOOL
+
+    @property
+    def roots(self) -> tuple[Node, Node]:
+        """What must be computed for each distinct row."""
+        return self.core, self.when
+
+    def active(self, data: Node) -> np.ndarray:
+        """The values of a column in the rows that count."""
+        values = array_of(data)
+        return values[array_of(self.mask)] if data.shape and self.mask.shape else values
+
+    def weighted(self, data: Node) -> Term:
+        return replace(self, weight=compact(self.weight * data))
+
+    def where(self, condition: Node) -> Term:
+        if is_data(condition):
+            return replace(self, mask=compact(self.mask & condition))
+        return replace(self, when=compact(self.when & condition))
+
+    def of(self, core: Node, sign: int = 1) -> Term:
+        return replace(self, core=compact(core), scale=self.scale if sign > 0 else -self.scale)
+
+
+def split(summand: Node, census: Census, with_statistics: bool) -> list[Term]:
+    """Terms that add up to `summand`. Only `with_statistics` do they have weights that vary."""
+    splitter = _Splitter(summand, census, with_statistics)
+    one = constant(1.0)
+    found: list[Term] = []
+    stack = [Term(summand, one, one, constant(True), constant(True))]
+    while stack:
+        term = stack.pop()
+        if number_of(term.mask) is False or (number_of(term.core) == 0 and _is_inert(term)):
+            continue
+        parts = splitter.parts(term) if is_inner(term.core) else None
+        if parts is None or len(found) + len(stack) + len(parts) > _MAX_TERMS:
+            found.append(term.weighted(term.core).of(one) if _is_known_addend(term) else term)
+        else:
+            stack.extend(reversed(parts))
+    return found
+
+
+def _is_inert(term: Term) -> bool:
+    """Whether a core of zero makes the term zero."""
+    return not term.is_guard and is_data(term.scale) and bool(np.isfinite(array_of(term.scale)))
+
+
+def _is_known_addend(term: Term) -> bool:
+    return not term.is_guard and is_data(term.core)
+
+
+def _is_column(node: Node) -> bool:
+    return bool(node.shape) and is_data(node)
+
+
+class _Splitter:
+    def __init__(self, summand: Node, census: Census, with_statistics: bool):
+        self.census, self.with_statistics = census, with_statistics
+        uses = Counter(arg for node in walk([summand]) if is_inner(node) for arg in node.args)
+        self.shared = {node for node, count in uses.items() if count > 1}
+        """These are computed anyway, as a linear predictor is, so taking them apart would only lose digits."""
+
+    def parts(self, term: Term) -> list[Term] | None:
+        name = name_of(term.core)
+        if term.is_guard:
+            return self._conditions(term)
+        if name == "select":
+            return self._branches(term) or self._cases(term)
+        if name in ("mul", "div", "neg", "exp"):
+            return self._factored(term) or self._distributed(term) or self._cases(term)
+        if is_sum(term.core):
+            return self._addends(term)
+        if not self.with_statistics:
+            return None
+        return (
+            self._logarithm(term) if name == "log" else self._softplus(term) if name == "softplus" else None
+        )
+
+    def _pays(self, before: Node, *after: Node) -> bool:
+        census = self.census
+        fewer = census.count(census.keys(*after))
+        return fewer < _FEWER_ROWS * census.rows and fewer < _FEWER_ROWS * census.count(census.keys(before))
+
+    def _conditions(self, term: Term) -> list[Term] | None:
+        name, args = name_of(term.core), term.core.args
+        if name == "and":
+            return [term.of(arg) for arg in args]
+        if name in ("lt", "le") and number_of(args[0]) == 0:  # Only the sign of a known factor matters.
+            _, data, rest = self._sorted_factors(term, args[1], scalars=False)
+            if data:
+                simpler = compact(apply(name, args[0], f.sign(product(data)) * product(rest)))
+                return [term.of(simpler)] if self._pays(term.core, simpler) else None
+        return None
+
+    def _branches(self, term: Term) -> list[Term] | None:
+        condition, first, second = term.core.args
+        if is_data(condition):
+            return [term.where(condition).of(first), term.where(~condition).of(second)]
+        scale = number_of(term.scale)
+        if scale is not None and 0 < scale < np.inf and (term.active(term.weight) > 0).all():
+            if number_of(second) == -np.inf:
+                return [term.of(condition), term.of(first)]
+            if number_of(first) == -np.inf:
+                return [term.of(~condition), term.of(second)]
+        return None
+
+    def _cases(self, term: Term) -> list[Term] | None:
+        """A core in which a condition picks between two columns of data, as one term for each."""
+        if not self.with_statistics:
+            return None
+        near = [
+            node for arg in term.core.args if is_inner(arg) for node in (arg, *arg.args) if is_inner(node)
+        ]
+        for choice in near:
+            if name_of(choice) == "select" and all(map(_is_column, choice.args[1:])):
+                condition, first, second = choice.args
+                if self._pays(term.core, condition):
+                    cases = ((condition, first), (~condition, second))
+                    return [
+                        term.where(case).of(substitute([term.core], {choice: column})[0])
+                        for case, column in cases
+                    ]
+        return None
+
+    def _addends(self, term: Term) -> list[Term] | None:
+        if term.core in self.shared:
+            if not (pair := self._without_offset(term, term.core)):
+                return None
+            parts = [(pair[0], 1), (pair[1], 1)]
+        else:
+            parts = addends(term.core, self.shared)
+        for node, _ in parts:
+            if _is_column(node):
+                scale, values = number_of(term.scale), term.active(compact(term.weight * node))
+                if (
+                    scale is None
+                    or abs(scale) * np.abs(values[np.isfinite(values)]).max(initial=0) > _MAX_ADDEND
+                ):
+                    return None
+        return [term.of(node, sign) for node, sign in parts]
+
+    def _without_offset(self, term: Term, node: Node) -> tuple[Node, Node] | None:
+        """A sum as the part with parameters and a moderate known offset, if fewer rows then differ."""
+        if not self.with_statistics or not is_sum(node):
+            return None
+        parts = addends(node, self.shared)
+        known = [part for part in parts if _is_column(part[0])]
+        if not known or not (np.abs(term.active(offset := signed_sum(known))) <= _MAX_OFFSET).all():
+            return None
+        rest = signed_sum(part for part in parts if not _is_column(part[0]))
+        self.shared.add(rest)
+        return (rest, offset) if self._pays(node, rest) else None
+
+    def _opened_factors(self, term: Term, root: Node) -> Iterator[Signed]:
+        for node, power in factors(root):
+            if (
+                is_inner(node)
+                and name_of(node) == "exp"
+                and (pair := self._without_offset(term, node.args[0]))
+            ):
+                yield from ((compact(f.exp(part)), power) for part in pair)
+            else:
+                yield node, power
+
+    def _sorted_factors(
+        self, term: Term, root: Node, scalars: bool = True
+    ) -> tuple[list[Signed], list[Signed], list[Signed]]:
+        """The factors that are scalars, those that are finite data, and the others."""
+        found: tuple[list[Signed], list[Signed], list[Signed]] = [], [], []
+        for node, power in self._opened_factors(term, root):
+            if self.with_statistics and _is_column(node):
+                values = term.active(node)
+                is_weight = np.isfinite(values).all() and (power > 0 or values.all())
+                found[1 if is_weight else 2].append((node, power))
+            else:
+                found[0 if scalars and not node.shape else 2].append((node, power))
+        return found
+
+    def _factored(self, term: Term) -> list[Term] | None:
+        scalars, data, rest = self._sorted_factors(term, term.core)
+        if not data and (not scalars or term.core in self.shared):
+            return None
+        scaled = replace(term, scale=product([(term.scale, 1), *scalars]))
+        return [scaled.weighted(product(data)).of(product(rest))]
+
+    def _distributed(self, term: Term) -> list[Term] | None:
+        """`(a + k) * x`, for counts k, as `a * x + k * x`."""
+        if not self.with_statistics or name_of(term.core) != "mul":
+            return None
+        for total, other in (term.core.args, term.core.args[::-1]):
+            if is_inner(total) and name_of(total) == "add":
+                for counts, shift in (total.args, total.args[::-1]):
+                    values = term.active(counts) if _is_column(counts) else np.array(-1)
+                    if ((values >= 0) & (values <= _MAX_ADDEND)).all() and self._pays(
+                        term.core, shift, other
+                    ):
+                        self.shared.add(other)
+                        return [term.of(shift * other), term.where(counts > 0).weighted(counts).of(other)]
+        return None
+
+    def _logarithm(self, term: Term) -> list[Term] | None:
+        """`log(d * x)`, for positive data d, as `log(d) + log(x)`."""
+        _, data, rest = self._sorted_factors(term, term.core.args[0], scalars=False)
+        if not data or not (term.active(known := compact(product(data))) > 0).all():
+            return None
+        if not self._pays(term.core, other := compact(product(rest))):
+            return None
+        return [term.of(f.log(known)), term.of(f.log(other))]
+
+    def _softplus(self, term: Term) -> list[Term] | None:
+        """`softplus(s * x)`, for signs s, as `softplus(-|x|) + max(s * x, 0)`. Nothing in that cancels."""
+        _, data, rest = self._sorted_factors(term, term.core.args[0], scalars=False)
+        if not data or not (np.abs(term.active(signs := compact(product(data)))) == 1).all():
+            return None
+        if not self._pays(term.core, x := compact(product(rest))):
+            return None
+        self.shared.add(x)
+        return [
+            term.of(f.softplus(select(x > 0, -x, x))),
+            term.where(signs > 0).where(x > 0).of(x),
+            term.where(signs < 0).where(~(x > 0)).of(x, -1),
+        ]
