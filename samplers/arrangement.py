@@ -10,13 +10,14 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl_logp.samplers.groups import Group
+from ppl_logp.samplers.groups import Group, check_groups
 from ppl_logp.samplers.layout import Array
 
 Indices = NDArray[np.int64]
 
 _LARGEST_HEAD = 160
 _LARGEST_FREE_BLOCK = 64
+_SMALL_GROUP = 32
 # Operations, in the unit of `Target.cost`, for both passes of the map.
 _COST_OF_COUPLING, _COST_OF_ROW, _COST_OF_RUN, _COST_OF_LINK = 0.5, 9.0, 150.0, 25.0
 # Any target may spend this much on the head; a dearer one may spend as much as on its gradient.
@@ -39,7 +40,7 @@ class Arrangement:
     runs: Indices
     #: One row per term: run, column, weight, floor, saturation.
     terms: Array
-    #: One row per link: start, size, column, first weight.
+    #: One row per link: start, size, column, bounds, first weight.
     links: Indices
     link_weights: Array
 
@@ -71,6 +72,7 @@ class Arrangement:
 @lru_cache(maxsize=8)
 def arrange(groups: tuple[Group, ...], ndim: int, gradient_cost: float) -> Arrangement | None:
     """The arrangement for these groups, or None if the map would move none of them."""
+    check_groups(groups, ndim)
     is_scale = np.zeros(ndim, dtype=bool)
     for group in groups:
         is_scale[group.log_scale.columns] = True
@@ -130,7 +132,7 @@ def _choose_head(
     n_grouped = sum(group.size for group in groups)
     budget = max(gradient_cost, _LEAST_BUDGET, 8 * _COST_OF_ROW * n_grouped)
 
-    def affordable(n_head: int) -> bool:
+    def affordable(n_head: int, budget: float = budget) -> bool:
         return n_head <= _LARGEST_HEAD and n_head * (n_grouped + n_head) * _COST_OF_COUPLING <= budget
 
     free = np.flatnonzero(is_free)
@@ -139,8 +141,15 @@ def _choose_head(
         free = free if affordable(len(free)) else free[:0]
     n_head, n_small = len(free), 0
     for group in groups:
-        # The largest group gains only the freedom of its mean from the head, which matters when it is small.
-        if not affordable(n_head + group.size) or (group is groups[-1] and group.size > 32):
+        if np.any(group.location.columns >= group.start):
+            # A walk's steps share their data, which only the head can express.
+            joins = affordable(n_head + group.size, np.inf)
+        elif group is groups[-1] and group.size > _SMALL_GROUP:
+            # The largest group's elements seldom share data, and then the tail serves nearly as well.
+            joins = affordable(n_head + group.size, gradient_cost / 4)
+        else:
+            joins = affordable(n_head + group.size)
+        if not joins:
             break
         n_head, n_small = n_head + group.size, n_small + 1
     return free, n_small
@@ -166,17 +175,15 @@ def _split_by_scale(group: Group) -> list[tuple[int, int, list[tuple[float, ...]
 
 
 def _links(groups: list[Group]) -> tuple[Indices, Array]:
-    """Locations as stretches of coordinates that read one column, ordered so that each reads a finished value."""
+    """Locations as stretches of coordinates that read one column, after the column's own location is added."""
     tables, weights, n_weights = [], [], 0
     for group in sorted(groups, key=lambda group: group.start):
         location = group.location
         by_column = np.lexsort((location.rows, location.columns))
-        rows, columns = location.rows[by_column], location.columns[by_column]
-        firsts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (np.diff(columns, prepend=-1) != 0))
-        sizes = np.diff(firsts, append=len(rows))
-        tables.append(
-            np.column_stack([group.start + rows[firsts], sizes, columns[firsts], n_weights + firsts])
-        )
+        table = np.column_stack([location.rows, location.columns, group.bounds])[by_column]
+        firsts = np.flatnonzero((np.diff(table, axis=0, prepend=-2) != (1, 0, 0)).any(axis=1))
+        starts, sizes = group.start + table[firsts, 0], np.diff(firsts, append=len(table))
+        tables.append(np.column_stack([starts, sizes, table[firsts, 1:], n_weights + firsts]))
         weights.append(location.weights[by_column])
-        n_weights += len(rows)
-    return np.concatenate(tables).astype(np.int64), np.concatenate(weights)
+        n_weights += len(table)
+    return np.concatenate(tables).astype(np.int64, order="C"), np.concatenate(weights).astype(np.float64)

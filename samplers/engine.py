@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from ppl_logp.samplers import layout
 from ppl_logp.samplers.arrangement import Arrangement, arrange
 from ppl_logp.samplers.centring import Centring
-from ppl_logp.samplers.groups import check_groups
 from ppl_logp.samplers.layout import LANES, POINTS, Array, address_of, aligned_zeros, padded
 from ppl_logp.samplers.metric import Metric
 from ppl_logp.samplers.settings import NUTS, Settings
@@ -40,7 +39,6 @@ class Engine:
         from ppl_logp.samplers.kernels.entry import entry_point
         from ppl_logp.samplers.kernels.random import ZIGGURAT
 
-        check_groups(settings.hierarchy, target.ndim)
         self.target, self.ndim = target, target.ndim
         self.arrangement = (
             arrange(settings.hierarchy, target.ndim, target.cost) if settings.hierarchy else None

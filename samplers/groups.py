@@ -1,6 +1,7 @@
 """Location-scale structure in a target, as plain arrays."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ __all__ = ["Group", "Linear"]
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    """A sparse affine function: element `rows[k]` is `offset` plus the sum of `weights[k] * x[columns[k]]`."""
+    """A sparse affine function: element `rows[k]` is `offset` plus a sum of `weights[k] * x[columns[k]]`."""
 
     offset: NDArray[np.float64]
     rows: NDArray[np.int64]
@@ -24,10 +25,11 @@ class Group:
 
     The prior of a `centred` group has this `location` and a scale of `exp(log_scale)`. Any other has this
     `location` and a scale of `exp(log_scale.offset)` alone, and the rest of the model multiplies its
-    deviations by the exponential of the terms of `log_scale`. A location reads only coordinates before `start`.
+    deviations by the exponential of the terms of `log_scale`.
 
-    `log_scale` reads each of its columns as `log((floor + exp(x)) / (1 + saturation * exp(x)))`, with one
-    `floor` and one `saturation` for each of its terms. Zeros give `x` itself, which suits a scale that was
+    Each term of `location` reads an earlier coordinate as `x`, `exp(x)` or `sigmoid(x)`, according to whether
+    it has 0, 1 or 2 `bounds`. Each term of `log_scale` reads its coordinate as
+    `log((floor + exp(x)) / (1 + saturation * exp(x)))`. Zeros give `x` itself, which suits a scale that was
     log-transformed; other values give scales that are bounded below or on both sides.
 
     The description only steers a change of variables. A wrong one makes sampling slow, not inexact.
@@ -37,6 +39,7 @@ class Group:
     start: int
     centred: bool
     location: Linear
+    bounds: NDArray[np.int64]
     log_scale: Linear
     floor: NDArray[np.float64]
     saturation: NDArray[np.float64]
@@ -52,23 +55,22 @@ def check_groups(groups: tuple[Group, ...], ndim: int) -> None:
     for group in sorted(groups, key=lambda group: group.start):
         if not end <= group.start <= ndim - group.size:
             raise ValueError(f"group {group.name!r} overlaps another or lies outside the {ndim} coordinates")
-        end, location, scale = group.start + group.size, group.location, group.log_scale
-        for name, function, limit in (("location", location, group.start), ("log_scale", scale, ndim)):
-            if not (
-                len(function.offset) == group.size
-                and len(function.rows) == len(function.columns) == len(function.weights)
-                and np.all((function.rows >= 0) & (function.rows < group.size))
-                and np.all((function.columns >= 0) & (function.columns < limit))
-                and np.isfinite(function.offset).all()
-                and np.isfinite(function.weights).all()
-            ):
-                raise ValueError(
-                    f"the {name} of group {group.name!r} must have {group.size} finite rows "
-                    f"that read coordinates below {limit}"
-                )
-        if not all(
-            len(bend) == len(scale.rows) and np.all(bend >= 0) for bend in (group.floor, group.saturation)
+        end, location = group.start + group.size, group.location
+        if not (
+            _is_valid(location, group.size, ndim, group.bounds)
+            and np.all(location.columns < group.start + location.rows)
         ):
-            raise ValueError(
-                f"group {group.name!r} needs a floor and a saturation, neither negative, for each term"
-            )
+            raise ValueError(f"the location of group {group.name!r} must be finite and read earlier coordinates")
+        if not _is_valid(group.log_scale, group.size, ndim, group.floor, group.saturation):
+            raise ValueError(f"the log_scale of group {group.name!r} must be finite and read coordinates")
+
+
+def _is_valid(function: Linear, size: int, ndim: int, *per_term: NDArray[Any]) -> bool:
+    never_negative = (function.rows, function.columns, *per_term)
+    return bool(
+        len(function.offset) == size
+        and all(len(array) == len(function.weights) and np.all(array >= 0) for array in never_negative)
+        and np.all(function.rows < size)
+        and np.all(function.columns < ndim)
+        and all(np.isfinite(array).all() for array in (function.offset, function.weights, *per_term))
+    )

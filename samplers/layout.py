@@ -110,9 +110,9 @@ RUN, TERM = np.dtype(Run), np.dtype(Term)
 
 
 class Link(ctypes.Structure):
-    """Adds `x[column]`, times the weights from `first_weight` on, to `size` coordinates from `start`."""
+    """Adds one column's value, times the weights from `first_weight` on, to `size` coordinates."""
 
-    _fields_ = _fields((c_int64, "start size column first_weight"))
+    _fields_ = _fields((c_int64, "start size column bounds first_weight"))
 
 
 class NativeCentring(ctypes.Structure):
@@ -160,7 +160,7 @@ class NativeChain(ctypes.Structure):
     _fields_ = _fields(
         (c_int64, "function workspace ndim stride current max_depth max_steps gradient_limit"),
         (c_double, "path_length"),
-        (c_bool, "uses_nuts stop met_nan"),
+        (c_bool, "uses_nuts stop met_nan knows_gradients"),
         (pointer_to(Point), "points"),
         (Doubles, "momentum ends velocities sums mixed scaled moments ziggurat"),
         (Random, "random"),

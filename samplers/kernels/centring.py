@@ -3,8 +3,9 @@
 import math
 
 from ppl_logp.samplers.kernels.lanes import blend, exponent, full, load, mantissa, product, sqrt, store, total
-from ppl_logp.samplers.kernels.linear import combine_rows, copy, dot_rows
-from ppl_logp.samplers.kernels.memory import Record, Vector, at, kernel, shift
+from ppl_logp.samplers.kernels.linear import combine_rows, dot_rows
+from ppl_logp.samplers.kernels.linking import kernel
+from ppl_logp.samplers.kernels.memory import Record, Vector, at, copy, shift
 from ppl_logp.samplers.layout import LANES
 
 _LOG_2 = math.log(2.0)
@@ -66,7 +67,7 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
             shift(centring.link_weights, link.first_weight),
             link.size,
         )
-        location = x[link.column]
+        location = _location(link, x)[0]
         for i in range(0, size, LANES):
             value = load(moved, i)
             store(moved, i, blend(size - i, value + load(weights, i) * location, value))
@@ -80,8 +81,9 @@ def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> Non
     copy(x, relative, ndim)
     for index in range(centring.n_links):
         link = at(centring.links, index)
+        location = _location(link, x)[0]
         for i in range(link.size):
-            relative[link.start + i] -= centring.link_weights[link.first_weight + i] * x[link.column]
+            relative[link.start + i] -= centring.link_weights[link.first_weight + i] * location
     for index in range(centring.n_runs):
         run = at(centring.runs, index)
         start, size, scale = run.start, run.stop - run.start, math.exp(_log_scale(centring, run, x))
@@ -102,6 +104,18 @@ def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> Non
 
 
 @kernel
+def _location(link: Record, x: Vector) -> tuple[float, float]:
+    """The value that a link reads, and its derivative."""
+    if link.bounds == 0:
+        return x[link.column], 1.0
+    if link.bounds == 1:
+        grown = math.exp(x[link.column])
+        return grown, grown
+    share = 1.0 / (1.0 + math.exp(-x[link.column]))
+    return share, share * (1.0 - share)
+
+
+@kernel
 def _log_scale(centring: Record, run: Record, x: Vector) -> float:
     result = run.log_offset
     for index in range(run.first_term, run.last_term):
@@ -118,7 +132,7 @@ def _log_scale(centring: Record, run: Record, x: Vector) -> float:
 
 
 @kernel
-def pull_back(centring: Record, gradient: Vector, slope: Vector, ndim: int) -> None:
+def pull_back(centring: Record, x: Vector, gradient: Vector, slope: Vector, ndim: int) -> None:
     """The gradient, log determinant included, at the position that `to_target` saw last."""
     order, width, adjoint, gathered = centring.order, centring.width, centring.adjoint, centring.gathered
     copy(gradient, adjoint, ndim)
@@ -128,7 +142,7 @@ def pull_back(centring: Record, gradient: Vector, slope: Vector, ndim: int) -> N
         sums = full(0.0)
         for i in range(0, link.size, LANES):
             sums += blend(link.size - i, load(moved, i) * load(weights, i), 0.0)
-        adjoint[link.column] += total(sums)
+        adjoint[link.column] += total(sums) * _location(link, x)[1]
     for index in range(centring.n_runs - 1, -1, -1):
         run = at(centring.runs, index)
         start, size = run.start, run.stop - run.start

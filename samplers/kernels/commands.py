@@ -6,7 +6,8 @@ from ppl_logp.samplers.kernels.centring import from_target
 from ppl_logp.samplers.kernels.hmc import hmc
 from ppl_logp.samplers.kernels.integrator import evaluate, step_lengths
 from ppl_logp.samplers.kernels.linear import squared_norm
-from ppl_logp.samplers.kernels.memory import Record, Vector, at, kernel, shift
+from ppl_logp.samplers.kernels.linking import kernel
+from ppl_logp.samplers.kernels.memory import Record, at, copy, shift
 from ppl_logp.samplers.kernels.nuts import nuts
 from ppl_logp.samplers.kernels.random import fill_normal, uniform
 from ppl_logp.samplers.kernels.tuning import tune_scale, tune_step
@@ -41,38 +42,32 @@ def run_transitions(chain: Record) -> None:
         if tuner.tunes_scale and moved:
             tune_scale(chain, point)
         row = output.written // output.thinning * chain.ndim
-        _copy_exactly(point.x, shift(output.positions, row), chain.ndim)
+        copy(point.x, shift(output.positions, row), chain.ndim)
         if output.keeps_gradients:
-            _copy_exactly(point.gradient, shift(output.gradients, row), chain.ndim)
+            copy(point.gradient, shift(output.gradients, row), chain.ndim)
         output.written += 1
         counts.transitions += 1
         counts.divergences += stats.diverging
 
 
 @kernel
-def compute_slopes(chain: Record, pulls_back: bool) -> None:
+def compute_slopes(chain: Record) -> None:
     """Write the slope at each of the output's positions into its gradients.
 
     When pulling back, the output holds the target's own points and gradients, and the map replaces both.
     """
-    output, ndim = chain.output, chain.ndim
+    output, ndim, pulls_back = chain.output, chain.ndim, chain.knows_gradients
     point = at(chain.points, 1 if chain.current == 0 else 0)
     while output.written < output.wanted and not chain.stop:
         position = shift(output.positions, output.written * ndim)
         gradient = shift(output.gradients, output.written * ndim)
         if pulls_back:
-            _copy_exactly(position, point.x, ndim)
-            _copy_exactly(gradient, point.gradient, ndim)
+            copy(position, point.x, ndim)
+            copy(gradient, point.gradient, ndim)
             from_target(chain.centring, point.x, position, ndim)
-        _copy_exactly(position, point.position, ndim)
-        evaluate(chain, point, pulls_back)
-        _copy_exactly(point.slope, gradient, ndim)
+        copy(position, point.position, ndim)
+        evaluate(chain, point)
+        copy(point.slope, gradient, ndim)
         if not (pulls_back or math.isfinite(point.potential)):
             gradient[0] = math.nan
         output.written += 1
-
-
-@kernel
-def _copy_exactly(source: Vector, out: Vector, size: int) -> None:
-    for i in range(size):
-        out[i] = source[i]

@@ -6,18 +6,20 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numba
 
 from ppl_logp.samplers import layout
 from ppl_logp.samplers.kernels.commands import compute_slopes, run_transitions
 from ppl_logp.samplers.kernels.integrator import evaluate
-from ppl_logp.samplers.kernels.memory import OPTIONS, at, chain_at
+from ppl_logp.samplers.kernels.memory import at, chain_at
 from ppl_logp.samplers.layout import PULL_BACK, REFRESH, TRANSITIONS
 
 Entry = Callable[[int, int], int]
 
 _SIGNATURE = "int64(int64, int64)"
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _lock = threading.Lock()
 
 
@@ -41,15 +43,16 @@ def _load() -> Entry:
 
     def run(address: int, command: int) -> int:
         chain = chain_at(address)
+        chain.knows_gradients = command == PULL_BACK
         if command == TRANSITIONS:
             run_transitions(chain)
         elif command == REFRESH:
-            evaluate(chain, at(chain.points, chain.current), False)
+            evaluate(chain, at(chain.points, chain.current))
         else:
-            compute_slopes(chain, command == PULL_BACK)
+            compute_slopes(chain)
         return digest
 
-    dispatcher = numba.njit(nogil=True, **OPTIONS)(run)
+    dispatcher = numba.njit(**_OPTIONS)(run)
     # With no writable folder, a full disk or a damaged entry, the cache costs only a compilation.
     with contextlib.suppress(Exception):
         dispatcher.enable_caching()
@@ -59,4 +62,4 @@ def _load() -> Entry:
             if not dispatcher.signatures:
                 dispatcher.recompile()  # Empties the cache's index, so that the next line can repair it.
                 dispatcher.compile(_SIGNATURE)
-    return dispatcher if dispatcher.signatures else numba.njit(_SIGNATURE, nogil=True, **OPTIONS)(run)
+    return dispatcher if dispatcher.signatures else numba.njit(_SIGNATURE, **_OPTIONS)(run)

@@ -3,7 +3,8 @@
 import math
 
 from ppl_logp.samplers.kernels.integrator import diverges, leapfrog
-from ppl_logp.samplers.kernels.memory import Record, at, kernel
+from ppl_logp.samplers.kernels.linking import kernel
+from ppl_logp.samplers.kernels.memory import Record, at
 from ppl_logp.samplers.kernels.random import uniform
 
 # A path of one fixed length can match a period of the target, and then goes nowhere.

@@ -4,7 +4,8 @@ import math
 
 from ppl_logp.samplers.kernels.centring import pull_back, to_target
 from ppl_logp.samplers.kernels.lanes import full, load, store, total
-from ppl_logp.samplers.kernels.memory import Record, Vector, call_target, kernel
+from ppl_logp.samplers.kernels.linking import kernel
+from ppl_logp.samplers.kernels.memory import Record, Vector, call_target
 from ppl_logp.samplers.kernels.metric import mix, whiten
 from ppl_logp.samplers.layout import DIAGONAL, LANES
 
@@ -12,18 +13,18 @@ _LARGEST_ENERGY_ERROR = 1000.0
 
 
 @kernel
-def evaluate(chain: Record, point: Record, knows_gradient: bool) -> None:
+def evaluate(chain: Record, point: Record) -> None:
     """Fill in all that follows from the point's position."""
     centring, log_det = chain.centring, 0.0
     if centring.n_runs:
         log_det = to_target(centring, point.position, point.x, chain.ndim)
-    if not knows_gradient:
+    if not chain.knows_gradients:
         point.logp = call_target(chain.function, point.x, point.gradient, chain.workspace)
         chain.counts.gradients += 1
         chain.met_nan |= math.isnan(point.logp)
     point.potential = -(point.logp + log_det)
     if centring.n_runs:
-        pull_back(centring, point.gradient, point.slope, chain.ndim)
+        pull_back(centring, point.x, point.gradient, point.slope, chain.ndim)
     whiten(chain, point)
 
 
@@ -60,7 +61,7 @@ def leapfrog(
     scale, old, new = metric.scale, start.position, end.position
     for i in range(0, stride, LANES):
         store(new, i, load(scale, i) * drift * load(direction, i) + load(old, i))
-    evaluate(chain, end, False)
+    evaluate(chain, end)
     force, squares = end.force, full(0.0)
     for i in range(0, stride, LANES):
         value = load(force, i) * kick + load(new_velocity, i)

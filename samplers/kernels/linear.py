@@ -1,14 +1,9 @@
 """Vector and matrix arithmetic. Each function reads and writes whole lanes, so up to seven numbers past `size`."""
 
 from ppl_logp.samplers.kernels.lanes import full, load, store, total
-from ppl_logp.samplers.kernels.memory import Vector, kernel, shift
+from ppl_logp.samplers.kernels.linking import kernel
+from ppl_logp.samplers.kernels.memory import Vector, shift
 from ppl_logp.samplers.layout import LANES
-
-
-@kernel
-def copy(source: Vector, out: Vector, size: int) -> None:
-    for i in range(0, size, LANES):
-        store(out, i, load(source, i))
 
 
 @kernel

@@ -1,35 +1,28 @@
 """Numba's view of the shared structures. Raw pointers compile several times faster than arrays."""
 
 import ctypes
-from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.datamodel.models import RecordModel
-from numba.extending import intrinsic, register_jitable, register_model
+from numba.extending import intrinsic, register_model
 
 from ppl_logp.samplers.layout import NativeChain
 
 #: A structure of `layout`, and a pointer to doubles, as kernels see them.
 Record: TypeAlias = Any
-Vector: TypeAlias = Any
+Vector: TypeAlias = Annotated[Any, "doubles"]
 
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _SCALARS = {
     ctypes.c_bool: types.boolean,
     ctypes.c_double: types.float64,
     ctypes.c_int64: types.int64,
     ctypes.c_uint64: types.uint64,
 }
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def kernel(function: _Function) -> _Function:
-    """Let compiled code call `function`."""
-    return register_jitable(**OPTIONS)(function)
 
 
 class _Structure(types.Record):
@@ -77,6 +70,15 @@ def at(_: Any, records: Any, index: Any) -> Any:
 @intrinsic
 def shift(_: Any, pointer: Any, count: Any) -> Any:
     return pointer(pointer, types.int64), _emit_offset
+
+
+@intrinsic
+def copy(_: Any, source: Any, out: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cgutils.raw_memmove(builder, args[1], args[0], args[2], ctypes.sizeof(ctypes.c_double))
+        return context.get_dummy_value()
+
+    return types.none(source, out, types.int64), emit
 
 
 @intrinsic

@@ -2,7 +2,8 @@
 
 from ppl_logp.samplers.kernels.lanes import load, store
 from ppl_logp.samplers.kernels.linear import combine_rows, dot_rows, multiply
-from ppl_logp.samplers.kernels.memory import Record, Vector, kernel
+from ppl_logp.samplers.kernels.linking import kernel
+from ppl_logp.samplers.kernels.memory import Record, Vector
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LANES
 
 

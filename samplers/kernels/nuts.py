@@ -10,8 +10,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ppl_logp.samplers.kernels.integrator import diverges, leapfrog
 from ppl_logp.samplers.kernels.lanes import full, load, store, total
-from ppl_logp.samplers.kernels.linear import copy
-from ppl_logp.samplers.kernels.memory import Record, Vector, at, kernel, shift
+from ppl_logp.samplers.kernels.linking import kernel
+from ppl_logp.samplers.kernels.memory import Record, Vector, at, copy, shift
 from ppl_logp.samplers.kernels.random import uniform
 from ppl_logp.samplers.layout import LANES
 

@@ -1,11 +1,11 @@
 """Random numbers from a state that lies in the chain: NumPy's SFC64 stream, and ziggurat normals."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from ppl_logp.samplers.kernels.memory import Record, Vector, kernel
+from ppl_logp.samplers.kernels.linking import kernel
+from ppl_logp.samplers.kernels.memory import Record, Vector
 
 _LAYERS = 256
 #: With the tail starting here, 256 layers of equal area cover the normal density exactly.
@@ -27,27 +27,27 @@ ZIGGURAT = np.array(_ziggurat_edges())
 
 
 @kernel
-def random_bits(random: Record) -> Any:
+def random_bits(random: Record) -> int:
     b, c = random.b, random.c
     result = random.a + b + random.counter
     random.counter += np.uint64(1)
     random.a = b ^ (b >> np.uint64(11))
     random.b = c + (c << np.uint64(3))
     random.c = ((c << np.uint64(24)) | (c >> np.uint64(40))) + result
-    return result
+    return int(np.int64(result))
 
 
 @kernel
 def uniform(random: Record) -> float:
     """Uniform on [0, 1)."""
-    return float(np.int64(random_bits(random) >> np.uint64(11))) * 2.0**-53
+    return float(random_bits(random) >> 11 & (2**53 - 1)) * 2.0**-53
 
 
 @kernel
 def fill_normal(random: Record, edges: Vector, out: Vector, size: int) -> None:
     filled = 0
     while filled < size:
-        bits = np.int64(random_bits(random))
+        bits = random_bits(random)
         layer = bits & (_LAYERS - 1)
         value = float(bits >> 10) * 2.0**-53 * edges[layer]
         if abs(value) >= edges[layer + 1]:

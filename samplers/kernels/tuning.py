@@ -3,8 +3,9 @@
 import math
 
 from ppl_logp.samplers.kernels.lanes import full, load, store
-from ppl_logp.samplers.kernels.memory import Record, Vector, kernel, shift
-from ppl_logp.samplers.kernels.metric import whiten
+from ppl_logp.samplers.kernels.linear import multiply
+from ppl_logp.samplers.kernels.linking import kernel
+from ppl_logp.samplers.kernels.memory import Record, Vector, shift
 from ppl_logp.samplers.layout import LANES
 
 _SMALLEST_STEP = 1e-100
@@ -50,7 +51,7 @@ def tune_scale(chain: Record, point: Record) -> None:
             ratio = older[stride + i] / older[3 * stride + i]
             if 0.0 < ratio < math.inf:
                 scale[i] = math.sqrt(math.sqrt(ratio))
-        whiten(chain, point)
+        multiply(point.slope, scale, point.force, stride)
     if tuner.older_count == _DRAWS_FOR_A_SCALE:
         tuner.step, tuner.searching, tuner.last_error = _STEP_AFTER_FIRST_SCALE, True, 0.0
     if tuner.younger_count == _DRAWS_PER_SWAP:

@@ -142,7 +142,8 @@ def reading(size: int, column) -> Linear:
 
 
 def group(name: str, start: int, size: int, centred: bool, *, location, scale) -> Group:
-    return Group(name, start, centred, reading(size, location), reading(size, scale), *np.zeros((2, size)))
+    mean = reading(size, location)
+    return Group(name, start, centred, mean, 0 * mean.rows, reading(size, scale), *np.zeros((2, size)))
 
 
 def buffers(draws: int, ndim: int) -> tuple[np.ndarray, np.ndarray]:
