@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from ppl_logp.compiler.loops.block import build_block
 from ppl_logp.compiler.loops.expand import expand
@@ -10,7 +11,7 @@ from ppl_logp.compiler.loops.ir import ARGUMENT, Buffer, Program
 from ppl_logp.compiler.loops.report import cost_of, describe
 from ppl_logp.compiler.loops.table import Place, Table
 from ppl_logp.compiler.loops.verify import verify_program
-from ppl_logp.compiler.lowering import Check
+from ppl_logp.compiler.lowering import Check, announce
 from ppl_logp.compiler.native.code import code_for
 from ppl_logp.compiler.native.cpu import select_cpu
 from ppl_logp.compiler.native.team import Team
@@ -18,11 +19,12 @@ from ppl_logp.compiler.native.workspace import Workspace
 from ppl_logp.compiler.tensor.elementwise import select
 from ppl_logp.compiler.tensor.interpret import verify_graph
 from ppl_logp.compiler.tensor.log_sums import multiply_out_logs
-from ppl_logp.compiler.tensor.node import FLOAT, INT, Node
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Node
+from ppl_logp.compiler.tensor.reciprocals import share_reciprocals
 from ppl_logp.compiler.tensor.views import constant, row_major
 from ppl_logp.compiler.verifying import is_verifying
 
-__all__ = ["Executable", "native_argument", "pointed_to"]
+__all__ = ["Executable", "SecondTry", "native_argument", "pointed_to"]
 
 
 def pointed_to(table: Table, node: Node) -> Place:
@@ -37,6 +39,13 @@ def native_argument(table: Table, node: Node, position: int) -> Place:
     return Place(buffer, row_major(node.shape))
 
 
+class SecondTry(NamedTuple):
+    """Other code, which takes over the calls that set a flag. It is compiled when the first one does."""
+
+    when: Node
+    code: Callable[[], Executable]
+
+
 class Executable:
     """Code that fills the outputs' places and returns `result`, with its data bound."""
 
@@ -47,6 +56,7 @@ class Executable:
         outputs: Sequence[tuple[Node, Place]],
         checks: Sequence[Check],
         result: Node | None = None,
+        second_try: SecondTry | None = None,
     ):
         status = constant(0)
         for number, check in reversed(list(enumerate(checks, 1))):
@@ -54,18 +64,23 @@ class Executable:
         result_buffer = table.temporary(1, FLOAT) if result else None
         status_buffer = table.temporary(1, INT) if checks else None
         scalars = [(result, result_buffer), (status, status_buffer)]
+        self._second_try, retry = second_try.code if second_try else None, None
+        if second_try:
+            retry = table.temporary(1, BOOL), table.new_second_try()
+            scalars.append((second_try.when, retry[0]))
         targets = [*((node, Place(buffer, ())) for node, buffer in scalars if node and buffer), *outputs]
 
         nodes = expand([node for node, _ in targets])
-        nodes = multiply_out_logs(nodes) if result else nodes
+        nodes = multiply_out_logs(share_reciprocals(nodes)) if result else nodes
         body = build_block(
             table, inputs, [(node, place) for node, (_, place) in zip(nodes, targets, strict=True)]
         )
         self._arena_bytes = table.finish(body)
-        self.program = Program(tuple(body), result_buffer, status_buffer, len(table.words))
+        self.program = Program(tuple(body), result_buffer, status_buffer, len(table.words), retry)
         if is_verifying():
             verify_graph(nodes, "expansion")
             verify_program(self.program, table)
+        announce(routine.notices() for routine, _ in table.callbacks.values())
         self.table, self.cpu = table, select_cpu()
         self.code = code_for(self.program, self.cpu)
         self.errors: list[Callable[[], Exception]] = [check.error for check in checks]
@@ -77,7 +92,10 @@ class Executable:
 
     def new_workspace(self, threads: int = 1) -> Workspace:
         team = None if self.table.team is None else Team(self.cpu, threads)
-        return Workspace(self.code, self.table, self._arena_bytes, self.errors, team)
+        workspace = Workspace(self.code, self.table, self._arena_bytes, self.errors, team)
+        if other := self._second_try:
+            workspace.prepare_second_try(lambda: other().new_workspace(threads))
+        return workspace
 
     def describe(self) -> list[str]:
         head = f"Native code for {self.cpu.name}, about {self.cost:,.0f} cycles a call:"

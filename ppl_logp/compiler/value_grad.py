@@ -11,20 +11,16 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from ppl_logp.compiler.densities import compile_density
 from ppl_logp.compiler.errors import CompileError
-from ppl_logp.compiler.executable import Executable, native_argument
-from ppl_logp.compiler.loops.table import Table
+from ppl_logp.compiler.executable import Executable
 from ppl_logp.compiler.native.workspace import Workspace
 from ppl_logp.compiler.pipeline import Provenance, checked_options, lower, with_root_inputs
+from ppl_logp.compiler.reduction import reduce_data
 from ppl_logp.compiler.reference import Reference, reference_gradient
 from ppl_logp.compiler.tensor.chain import NoDerivativeError
 from ppl_logp.compiler.tensor.elementwise import cast
-from ppl_logp.compiler.tensor.gradient import gradient
-from ppl_logp.compiler.tensor.interpret import verify_graph
 from ppl_logp.compiler.tensor.node import FLOAT, Shape, placeholder
-from ppl_logp.compiler.tensor.shaping import concatenate, reshape
-from ppl_logp.compiler.tensor.views import full, row_major
-from ppl_logp.compiler.verifying import is_verifying
 
 __all__ = ["ValueGradFunction"]
 
@@ -66,24 +62,15 @@ class ValueGradFunction:
         [density], lowering, self._provenance = lower(
             [logp], dict(zip(variables, parts, strict=True)), exclude
         )
-        density = cast(density, FLOAT)
+        density, notes = reduce_data(cast(density, FLOAT), exclude)
+        self._provenance.notes.extend(notes)
         try:
-            shares = gradient(density, parts)
+            self._executable = compile_density(
+                density, parts, lowering.checks, lowering.needs_positive_definite
+            )
         except NoDerivativeError as error:
             origin = lowering.origins.get(error.node)
-            raise CompileError(f"{error}{lowering.place(origin) if origin else ''}") from None
-        flat = concatenate([reshape(x, (x.size,)) for x in shares]) if shares else full((0,), 0.0)
-        if is_verifying():
-            verify_graph([density, flat], "differentiation")
-
-        table = Table()
-        whole = native_argument(table, flat, 0)
-        inputs = {
-            part: whole._replace(strides=row_major(part.shape), offset=span.start)
-            for part, span in zip(parts, self._spans, strict=True)
-        }
-        outputs = [(flat, native_argument(table, flat, 1))]
-        self._executable = Executable(table, inputs, outputs, lowering.checks, density)
+            raise CompileError(f"{error}{'' if origin is None else lowering.place(origin)}") from None
 
     def __call__(self, q: Any) -> tuple[float, np.ndarray]:
         if type(q) is not np.ndarray or q.shape != (self.ndim,) or q.dtype.char != "d":
@@ -141,8 +128,8 @@ class ValueGradFunction:
         return self._native.cost
 
     def new_workspace(self, threads: int = 1) -> Workspace:
-        """Memory for one caller of the native function at a time."""
-        return self._native.new_workspace()
+        """Memory for one caller of the native function at a time. Long loops are shared by `threads`."""
+        return self._native.new_workspace(threads)
 
 
 class _Caller:

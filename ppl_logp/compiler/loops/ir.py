@@ -173,6 +173,8 @@ class Program:
     status: Buffer | None
     """Holds the number of the check that failed, or zero."""
     table_length: int
+    second_try: tuple[Buffer, int] | None = None
+    """If this flag is set, the call passes to the function in this slot, with the table in the next."""
 
 
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:

@@ -73,6 +73,7 @@ class Table:
         """Each routine that runs in Python, with the shapes and kinds of its arguments, by slot."""
         self.arrays: list[np.ndarray] = []
         self.team: int | None = None
+        self.second_try = -1
         self._data: dict[Hashable, Buffer] = {}
         self._slots: dict[tuple[str, int], int] = {}
         self._offsets: dict[int, Size] = {}
@@ -85,6 +86,11 @@ class Table:
         if self.team is None:
             self.team = self.new_slot()
         return self.team
+
+    def new_second_try(self) -> int:
+        self.second_try = self.new_slot()
+        self.new_slot()
+        return self.second_try
 
     def _slot(self, role: str, word: int) -> int:
         if (role, word) not in self._slots:

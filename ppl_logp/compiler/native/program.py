@@ -21,11 +21,11 @@ from ppl_logp.compiler.loops.ir import (
     addresses,
     walk,
 )
-from ppl_logp.compiler.native.builder import Builder, Module
+from ppl_logp.compiler.native.builder import Builder, Module, Variable
 from ppl_logp.compiler.native.cpu import Cpu
 from ppl_logp.compiler.native.frame import Frame
 from ppl_logp.compiler.native.kernel import KernelWriter
-from ppl_logp.compiler.native.values import FLOAT, INT, POINTER
+from ppl_logp.compiler.native.values import BOOL, FLOAT, INT, POINTER, Value
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
 from ppl_logp.compiler.tensor.routine import NativeRoutine
 
@@ -108,6 +108,7 @@ class _ProgramWriter:
             dict.fromkeys(x.buffer for x, _ in addresses(body)) for body in _function_bodies(program.body)
         ]
         bodies[-1] |= dict.fromkeys(filter(None, (program.result, program.status)))
+        bodies[-1] |= {program.second_try[0]: None} if program.second_try else {}
         self.shared: dict[Buffer, int] = {}
         self.table_length = program.table_length
         for buffer, users in Counter(buffer for body in bodies for buffer in body).items():
@@ -120,14 +121,29 @@ class _ProgramWriter:
         builder = frame.builder
         self._block(frame, program.body)
         result = frame.load(frame.start(program.result), FLOAT) if program.result else builder.constant(0.0)
-        if program.status or any(isinstance(statement, Callback) for statement in walk(program.body)):
+        if (
+            program.status
+            or program.second_try
+            or any(isinstance(statement, Callback) for statement in walk(program.body))
+        ):
             status = frame.load(frame.slot(STATUS_SLOT), INT)
             if program.status:
                 status = builder.select(status.eq(0), frame.load(frame.start(program.status), INT), status)
                 frame.store(frame.slot(STATUS_SLOT), status)
             result = builder.select(status.eq(0), result, math.nan)
-        builder.finish(result, exported=True)
+        builder.finish(self._after_second_try(frame, result), exported=True)
         return Source(str(self.module), self.table_length)
+
+    def _after_second_try(self, frame: Frame, result: Value) -> Value:
+        if self.program.second_try is None:
+            return result
+        (flag, slot), builder = self.program.second_try, frame.builder
+        final = Variable(builder, result)
+        with builder.when(frame.load(frame.start(flag), BOOL) & ~result.isnan(), rare=True):
+            function, table = (builder.load(frame.slot(slot + k), POINTER) for k in range(2))
+            arguments = ", ".join(map(str, [*frame.arguments[:2], table]))
+            final.set(builder.effect(f"call double {function.text}({arguments})", FLOAT))
+        return final.get()
 
     def _block(self, frame: Frame, statements: Sequence[Statement]) -> None:
         parts = list(_parts(statements))

@@ -20,6 +20,7 @@ from ppl_logp.compiler.tensor.routine import PythonRoutine
 __all__ = ["Workspace"]
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_void_p))
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3)
 _PYTHON_FAILED = -1
 
 
@@ -43,15 +44,35 @@ class Workspace:
             self.words[table.team] = team.address
         self.address: int = self.words.ctypes.data
         self._raised: list[BaseException] = []
-        self._callbacks = []
+        self._callbacks: list[Any] = []
+        self._others: list[Workspace] = []
         for slot, (routine, args) in table.callbacks.items():
-            self._callbacks.append(
-                _CALLBACK(functools.partial(_run, routine, args, self.words, self._raised))
-            )
-            self.words[slot] = ctypes.cast(self._callbacks[-1], ctypes.c_void_p).value or 0
+            self._install(slot, _CALLBACK(functools.partial(_run, routine, args, self.words, self._raised)))
+
+    def prepare_second_try(self, new_workspace: Callable[[], Workspace]) -> None:
+        """The first second try comes through Python, which makes the workspace that later ones go to."""
+        words, slot, others, raised = self.words, self._table.second_try, self._others, self._raised
+
+        def first(q: int, gradient: int, _: int) -> float:
+            try:
+                others.append(other := new_workspace())
+                words[slot : slot + 2] = other._code.address, other.address
+                return other._code.call(q, gradient, other.address)
+            except BaseException as error:
+                raised.append(error)
+                words[STATUS_SLOT] = _PYTHON_FAILED
+                return math.nan
+
+        self._install(slot, _ENTRY(first))
+
+    def _install(self, slot: int, callback: Any) -> None:
+        self._callbacks.append(callback)
+        self.words[slot] = ctypes.cast(callback, ctypes.c_void_p).value or 0
 
     def raise_if_failed(self) -> None:
         """Raise the first failure since this was last called."""
+        for other in self._others:
+            other.raise_if_failed()
         if status := int(self.words[STATUS_SLOT]):
             self.words[STATUS_SLOT] = 0
             raise self._raised.pop() if status == _PYTHON_FAILED else self._errors[status - 1]()

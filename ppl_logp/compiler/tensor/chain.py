@@ -15,6 +15,8 @@ from ppl_logp.compiler.tensor.views import View, broadcast_to, compact, constant
 
 __all__ = ["Chain", "NoDerivativeError"]
 
+_LONG = 64
+
 
 class NoDerivativeError(ValueError):
     """A gradient was needed through something that has none."""
@@ -25,10 +27,21 @@ class NoDerivativeError(ValueError):
 
 
 class Chain:
-    """Multiplies cotangents by partial derivatives, guarding only the products that can be 0 × ∞."""
+    """Multiplies cotangents by partial derivatives, guarding only the products that can be 0 × ∞.
 
-    def __init__(self, finiteness: Finiteness):
-        self.finiteness = finiteness
+    A hopeful chain leaves a guard out of a loop unless the zero and the infinity are both to be expected.
+    """
+
+    def __init__(self, finiteness: Finiteness, hopeful: bool = False):
+        self.finiteness, self.hopeful = finiteness, hopeful
+        self.unguarded: list[Node] = []
+        self._in_loop = False
+
+    def within_loop(self, arguments: Sequence[tuple[Node, Node]]) -> Chain:
+        """The chain for a scan's body, given pairs of a placeholder and the node that it stands for."""
+        inner = Chain(self.finiteness.within(arguments), self.hopeful)
+        inner.unguarded, inner._in_loop = self.unguarded, True
+        return inner
 
     def is_bounded(self, node: Node) -> bool:
         return self.finiteness.level(node) == Level.BOUNDED
@@ -47,11 +60,20 @@ class Chain:
             product = cotangent / partial.args[1]
         else:
             product = cotangent * partial
-        if not self.is_bounded(partial) and not known.is_nonzero(compact(cotangent)):
-            product = select(f.ne(cotangent, 0), product, 0.0)
-        if not known.level(cotangent) and not known.is_nonzero(partial):
-            product = select(f.ne(partial, 0), product, 0.0)
-        return product
+        if not self.is_bounded(partial):
+            product = self._guarded(product, cotangent, partial)
+        return product if known.level(cotangent) else self._guarded(product, partial, cotangent)
+
+    def _guarded(self, product: Node, factor: Node, other: Node) -> Node:
+        """The product, and zero where `factor` is, whatever `other` is there."""
+        known = self.finiteness
+        if known.is_nonzero(compact(factor)):
+            return product
+        is_expected = known.has_zeros(factor) and not known.level(other)
+        if self.hopeful and not is_expected and (self._in_loop or compact(product).size >= _LONG):
+            self.unguarded.append(product)
+            return product
+        return select(f.ne(factor, 0), product, 0.0)
 
     def through_view(self, cotangent: Node, op: View) -> Piece:
         return Piece(sum_of(cotangent, op.repeated_axes, keepdims=True), op.index)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
 import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import Map, definition, name_of
-from ppl_logp.compiler.tensor.indexing import Take
+from ppl_logp.compiler.tensor.indexing import Scatter, Take
 from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, postorder
 from ppl_logp.compiler.tensor.products import MatMul
 from ppl_logp.compiler.tensor.reductions import Reduce, Total
@@ -47,6 +47,7 @@ class Finiteness:
         self.required: set[Node] = set()
         """One element of these that is not finite makes the density not finite."""
         self._nonzero: set[Node] = set()
+        self._with_zeros: set[Node] = set()
         if density is not None:
             self.required.add(density)
             for node in reversed(postorder([density])):
@@ -83,11 +84,44 @@ class Finiteness:
             for new in postorder([node], self._levels):
                 self._signs[new] = self._sign(new)
                 self._levels[new] = self._level(new)
+                if self._makes_zeros(new):
+                    self._with_zeros.add(new)
         return self._levels[node]
 
     def is_nonzero(self, node: Node) -> bool:
         self.level(node)
-        return node in self._nonzero or self._signs.get(node) == Sign.POSITIVE
+        return node in self._nonzero
+
+    def has_zeros(self, node: Node) -> bool:
+        """Whether a switch, the data or an index puts exact zeros in the node. Others come only by chance."""
+        self.level(node)
+        return node in self._with_zeros
+
+    def within(self, arguments: Sequence[tuple[Node, Node]]) -> Finiteness:
+        """The facts for another graph, given pairs of its input and the node here that it stands for."""
+        inner = Finiteness(None, {x: self.level(value) for x, value in arguments})
+        inner._with_zeros.update(x for x, value in arguments if self.has_zeros(value))
+        return inner
+
+    def _makes_zeros(self, node: Node) -> bool:
+        op, name = node.op, name_of(node)
+        if isinstance(op, Const):
+            return node not in self._nonzero
+        passed = [arg in self._with_zeros for arg in node.args]
+        if name in ("add", "sub"):
+            return all(passed)
+        if name == "select":
+            condition = node.args[0]
+            if (
+                name_of(condition) == "ne" and number_of(condition.args[1]) == 0
+            ):  # As the chain rule's guards.
+                return passed[1] or (passed[2] and condition.args[0] in self._with_zeros)
+            return any(passed[1:])
+        if name in ("mul", "neg") or isinstance(op, View | Reshape | Reduce | MatMul):
+            return any(passed)
+        if name == "div" or isinstance(op, Take):
+            return passed[0]
+        return name == "to_float" or isinstance(op, Assemble | Scatter)
 
     def _level(self, node: Node) -> Level:
         op, name = node.op, name_of(node)
@@ -106,7 +140,7 @@ class Finiteness:
             return min(least, Level.REGULAR)
         if name == "div":
             divisor = node.args[1]
-            if not self.is_nonzero(divisor):
+            if divisor not in self._nonzero and self._signs.get(divisor) != Sign.POSITIVE:
                 return Level.UNKNOWN
             # A positive divisor may underflow to zero; one that the density divides by may not.
             return least if divisor in self._nonzero else min(least, Level.REGULAR)

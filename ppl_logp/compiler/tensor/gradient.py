@@ -18,11 +18,14 @@ from ppl_logp.compiler.tensor.views import compact, constant, full, number_of
 __all__ = ["differentiable", "gradient", "pullback"]
 
 
-def gradient(density: Node, inputs: Sequence[Node]) -> list[Node]:
-    """The gradient of a log density in finite inputs. It holds wherever the density is finite."""
-    chain = Chain(Finiteness(density, dict.fromkeys(inputs, Level.BOUNDED)))
+def gradient(density: Node, inputs: Sequence[Node], hopeful: bool = False) -> tuple[list[Node], bool]:
+    """The gradient of a log density in finite inputs, and whether it has every guard that `Chain` knows.
+
+    It holds wherever the density is finite and, if guards are missing, it has no NaN.
+    """
+    chain = Chain(Finiteness(density, dict.fromkeys(inputs, Level.BOUNDED)), hopeful)
     shares = pullback([(density, constant(1.0))], inputs, chain)
-    return [share or full(node.shape, 0.0) for node, share in zip(inputs, shares, strict=True)]
+    return [share or full(x.shape, 0.0) for x, share in zip(inputs, shares, strict=True)], not chain.unguarded
 
 
 def differentiable(order: Sequence[Node], inputs: Sequence[Node]) -> set[Node]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from ppl_logp.compiler.tensor.batching import batch
 from ppl_logp.compiler.tensor.chain import Chain
-from ppl_logp.compiler.tensor.finiteness import Finiteness
 from ppl_logp.compiler.tensor.gradient import differentiable, pullback
 from ppl_logp.compiler.tensor.indexing import Take
 from ppl_logp.compiler.tensor.interpret import interpret
@@ -94,7 +93,7 @@ class Scan(Routine):
 
         # The body is differentiated on its placeholders, since simplifying may look through an argument.
         known = [*rows, *zip(self.fixed, values, strict=True)]
-        inner = Chain(Finiteness(None, {x: chain.finiteness.level(value) for x, value in known}))
+        inner = chain.within_loop(known)
         varying = [x for x in inputs if x in active]
         shares = dict(zip(varying, pullback(seeds, varying, inner), strict=True))
         found = {x: share for x, share in shares.items() if share is not None}

@@ -1,0 +1,43 @@
+"""Divides once where a long loop would divide many times by one value, at the price of a second rounding."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl_logp.compiler.tensor.elementwise import name_of
+from ppl_logp.compiler.tensor.node import Node, postorder
+from ppl_logp.compiler.tensor.views import data_of
+
+__all__ = ["share_reciprocals"]
+
+_LONG = 64
+_STEPS = frozenset({"floor", "ceil", "trunc", "rint", "mod", "floordiv", "to_int"})
+"""These would turn the last bit of 49 / 49 into a whole unit."""
+
+
+def share_reciprocals(outputs: Sequence[Node]) -> list[Node]:
+    order = postorder(outputs)
+    divisions: Counter[Node] = Counter()
+    for node in order:
+        if name_of(node) in _STEPS:
+            return list(outputs)
+        if name_of(node) == "div" and node.size >= _LONG:
+            divisions[node.args[1]] += node.size
+    shared = {divisor for divisor, count in divisions.items() if _pays(divisor, count)}
+    if not shared:
+        return list(outputs)
+    new: dict[Node, Node] = {}
+    for node in order:
+        args = tuple([new[arg] for arg in node.args])
+        if name_of(node) == "div" and node.size >= _LONG and node.args[1] in shared:
+            new[node] = args[0] * (1.0 / args[1])
+        else:
+            new[node] = node if args == node.args else node.op.build(*args)
+    return [new[node] for node in outputs]
+
+
+def _pays(divisor: Node, divisions: int) -> bool:
+    if (array := data_of(divisor)) is None:
+        return divisions > divisor.size
+    return bool(np.all((abs(array) > 1e-300) & (abs(array) < 1e300)))
