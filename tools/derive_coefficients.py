@@ -122,6 +122,8 @@ def of_inverse_root(function: Callable[[mpf], mpf]) -> Callable[[mpf], mpf]:
 FITS = [
     Fit("EXPM1", "(expm1(x) - x) / x^2 in x",
         lambda x: (mp.expm1(x) - x) / x**2, -0.3466, 0.3466, 9),
+    Fit("COTH", "x coth(x / 2) in x^2",
+        of_root(lambda x: x * mp.coth(x / 2)), 0, 0.1202, 2, 2),
     Fit("ATANH", "2 (atanh(x) - x) / x^3 in x^2",
         of_root(lambda x: 2 * (mp.atanh(x) - x) / x**3), 0, 0.02944, 6),
     Fit("ATANH_REMAINDER", "2 (atanh(x) - x - x^3 / 3) / x^5 in x^2",
@@ -212,7 +214,7 @@ def definition(fit: Fit) -> str:
     return f"{comment}\n{fit.name} = (\n{parts})\n"
 
 
-HEADER = '''"""Coefficients of the special functions. Written by tools/derive_coefficients.py; edit that instead.
+HEADER = '''"""Coefficients of the special functions. tools/derive_coefficients.py writes this file.
 
 A polynomial lists its constant term first. A ratio is a numerator and a denominator. The errors are
 relative, and before the coefficients are rounded.

@@ -200,7 +200,7 @@ CASES = [
     Case("stirling_error", exact.stirling_error, 40, STIRLING_REGIONS, points=60),
     Case("stirling_error_dx", exact.stirling_error_dx, 40, STIRLING_REGIONS, points=30),
     Case("log_rising", exact.log_rising, 40, [*RISING_REGIONS, (decades(-200, 200), decades(-200, 200))],
-         lambda _, a, n: np.where(abs(n) < 1e-3 * np.minimum(a, 1), abs(n), np.maximum(abs(n), 1)), 40),
+         lambda _, a, n: abs(n), 40),
     Case("log_rising_da", exact.log_rising_da, 1000, RISING_REGIONS, points=40),
     Case("log_rising_ratio", precise(_ratio), 40, [*RISING_REGIONS, (decades(18, 200), between(2, 9))],
          lambda _, a, n: 1 / (1 + a), 40),

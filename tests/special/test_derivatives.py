@@ -12,7 +12,7 @@ from ppl_logp.compiler.native.values import FLOAT, literal
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.ops import special
 from ppl_logp.ops.special.arrays import on_arrays
-from ppl_logp.ops.special.coefficients import EXPM1
+from ppl_logp.ops.special.coefficients import COTH, EXPM1
 from ppl_logp.ops.special.derivatives import PARTIALS
 from tests.special.cases import CASES
 from tests.special.exact import slope
@@ -79,15 +79,19 @@ def call(name, *arguments):
 
 
 @pytest.mark.parametrize(
-    ("body", "divisions"),
+    ("body", "divisions", "mark"),
     [
-        (lambda x: call("softplus", x) + call("softplus", -x) + call("sigmoid", x) + call("sigmoid", -x), 2),
-        (lambda x: call("expm1", x) + call("exp", x) + call("log1mexp", x), 1),
-        (lambda x: call("log_ndtr", x) + call("log_ndtr_dx", x), 4),
+        (
+            lambda x: call("softplus", x) + call("softplus", -x) + call("sigmoid", x) + call("sigmoid", -x),
+            3,
+            COTH[0][-1],
+        ),
+        (lambda x: call("expm1", x) + call("exp", x) + call("log1mexp", x), 1, EXPM1[-1]),
+        (lambda x: call("log_ndtr", x) + call("log_ndtr_dx", x), 4, EXPM1[-1]),
     ],
     ids=["logistic", "log1mexp", "log_ndtr"],
 )
-def test_a_function_and_its_derivative_share_one_exponential(body, divisions):
+def test_a_function_and_its_derivative_share_one_exponential(body, divisions, mark):
     code = loop_module(body, 1, select_cpu(), 4)
-    assert code.count(literal(EXPM1[-1], FLOAT)) == 1
+    assert code.count(literal(mark, FLOAT)) == 1
     assert code.count(" fdiv ") <= divisions

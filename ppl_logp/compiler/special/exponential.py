@@ -12,9 +12,9 @@ from ppl_logp.compiler.special.arithmetic import (
     polynomial,
     select,
 )
-from ppl_logp.ops.special.coefficients import EXPM1, LN2
+from ppl_logp.ops.special.coefficients import COTH, EXPM1, LN2
 
-__all__ = ["decay", "decay_minus_one", "exp", "exp2", "exp_of_sum", "expm1"]
+__all__ = ["decay", "decay_gap", "exp", "exp2", "exp_of_sum", "expm1"]
 
 _UNDERFLOW, _OVERFLOW = -746.0, 710.0
 _BIAS = 1023
@@ -77,19 +77,23 @@ def expm1(x: Value) -> Value:
     return copysign(select(x > 700.0, exp(x), fma(scale, _expm1_near_zero(r), scale - 1.0)), x)
 
 
-def _decay_parts(x: Value) -> tuple[Value, Value]:
+def _decay_parts(x: Value) -> tuple[Value, Value, Value, Value]:
+    """exp(-|x|) = 2^k (even + r odd) / (even - r odd). Gives 2^k with its headroom, r, even and odd."""
     exponent, r = _reduce(-at_most(abs(x), -_UNDERFLOW), _BIAS + _HEADROOM)
-    return _power_of_two(exponent), _expm1_near_zero(r)
+    even, odd = (polynomial(r * r, part) for part in COTH)
+    return _power_of_two(exponent), r, even, odd
 
 
-def decay(x: Value) -> Value:
-    """exp(-|x|), the one exponential behind the logistic functions of x and of -x."""
-    raised, excess = _decay_parts(x)
-    return fma(raised, excess, raised) * 2.0**-_HEADROOM
+def decay(x: Value) -> tuple[Value, Value]:
+    """exp(-|x|) as a numerator and a denominator.
+
+    A ratio takes half the terms of a polynomial, and its users have a division to make anyway.
+    """
+    raised, r, even, odd = _decay_parts(x)
+    return fma(r, odd, even) * raised, fma(-r, odd, even) * 2.0**_HEADROOM
 
 
-def decay_minus_one(x: Value) -> Value:
-    """expm1(-|x|), which shares its work with `decay`."""
-    raised, excess = _decay_parts(x)
-    scale = raised * 2.0**-_HEADROOM
-    return fma(scale, excess, scale - 1.0)
+def decay_gap(x: Value) -> Value:
+    """The denominator of `decay` less its numerator, without their cancellation."""
+    raised, r, even, odd = _decay_parts(x)
+    return fma(even, 2.0**_HEADROOM - raised, -(r * odd) * (raised + 2.0**_HEADROOM))

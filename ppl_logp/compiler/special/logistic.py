@@ -1,10 +1,10 @@
-"""The logistic family. All that take x or -x share one exp(-|x|), and the sigmoids one division."""
+"""The logistic family. All that take x or -x share one exp(-|x|)."""
 
 import math
 
 from ppl_logp.compiler.native.values import Value
 from ppl_logp.compiler.special.arithmetic import at_least, copysign, fma, polynomial, select
-from ppl_logp.compiler.special.exponential import decay, decay_minus_one, exp, expm1
+from ppl_logp.compiler.special.exponential import decay, decay_gap, exp, expm1
 from ppl_logp.compiler.special.logarithm import log_of_sum
 from ppl_logp.ops.special.coefficients import ATANH_HALF
 
@@ -12,9 +12,9 @@ __all__ = ["log1mexp", "logaddexp", "sigmoid", "softplus", "tanh"]
 
 
 def _log1p_of_decay(x: Value) -> Value:
-    """log(1 + e) = 2 atanh(s / 2) with s = e / (1 + e / 2). As e <= 1, it needs no range reduction."""
-    e = decay(x)
-    s = e / fma(e, 0.5, 1.0)
+    """log(1 + e) = 2 atanh(s / 2) with s = e / (1 + e / 2). As e = exp(-|x|) <= 1, the range is short."""
+    top, bottom = decay(x)
+    s = top / fma(top, 0.5, bottom)
     square = s * s
     return fma(s * square, polynomial(square, ATANH_HALF), s)
 
@@ -24,8 +24,8 @@ def softplus(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    e = decay(x)
-    return select(x < 0.0, e, 1.0) * (1.0 / (e + 1.0))
+    top, bottom = decay(x)
+    return select(x < 0.0, top, bottom) / (top + bottom)
 
 
 def logaddexp(x: Value, y: Value) -> Value:
@@ -40,5 +40,6 @@ def log1mexp(x: Value) -> Value:
 
 def tanh(x: Value) -> Value:
     # Spelled as the derivative spells it, so that they share the exponential.
-    excess = decay_minus_one(x.builder.constant(2.0) * x)
-    return copysign(excess / (excess + 2.0), x)
+    doubled = x.builder.constant(2.0) * x
+    (top, _), gap = decay(doubled), decay_gap(doubled)
+    return copysign(gap / fma(top, 2.0, gap), x)

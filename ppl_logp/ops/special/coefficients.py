@@ -1,4 +1,4 @@
-"""Coefficients of the special functions. Written by tools/derive_coefficients.py; edit that instead.
+"""Coefficients of the special functions. tools/derive_coefficients.py writes this file.
 
 A polynomial lists its constant term first. A ratio is a numerator and a denominator. The errors are
 relative, and before the coefficients are rounded.
@@ -71,6 +71,16 @@ EXPM1 = (
     0.5000000000000001, 0.16666666666666646, 0.041666666666624205, 0.008333333333354618,
     0.0013888888917174204, 0.00019841269788698358, 2.4801521353486924e-05, 2.7557351537458084e-06,
     2.7620063170870337e-07, 2.506950399226865e-08,
+)
+
+# x coth(x / 2) in x^2, on [0, 0.1202]: error 5e-18
+COTH = (
+    (
+        2.0, 0.22221620175801107, 0.0019835250132724915,
+    ),
+    (
+        1.0, 0.02777476754567422, 6.608743325120934e-05,
+    ),
 )
 
 # 2 (atanh(x) - x) / x^3 in x^2, on [0, 0.02944]: error 5e-16

@@ -193,9 +193,9 @@ def log_gammaincc_dx(f: Namespace, a: Real, x: Real) -> Real:
 
 
 def log_betainc_dx(f: Namespace, a: Real, b: Real, x: Real) -> Real:
-    at_one = f.select(b < 1.0, math.inf, f.select(b > 1.0, 0.0, a))
-    is_end = (f.eq(x, 0.0) | f.eq(x, 1.0)) & (a > 0.0) & (b > 0.0)
-    return f.select(is_end, f.select(x > 0.0, at_one, math.inf), derivative(log_betainc, 2)(f, a, b, x))
+    slope = f.select(f.eq(x, 0.0) & (a > 0.0) & (b > 0.0), math.inf, derivative(log_betainc, 2)(f, a, b, x))
+    # Near one the upper tail underflows before the density does.
+    return f.where_any(abs(slope * (1.0 - x)) < 1e-290, lambda: f.beta_density(a, b, x), slope)
 
 
 def log_betainc_logit_dt(f: Namespace, a: Real, b: Real, t: Real) -> Real:

@@ -23,23 +23,24 @@ __all__ = [
 CANCELS_FROM = 10.0
 """The shape from which plain sums of log-gamma functions lose more than Stirling's form does."""
 
-_TWO_POINT_NODES = (0.5 - math.sqrt(1 / 12), 0.5 + math.sqrt(1 / 12))
-_SHORT_STEP = 1e-3
+_SHORT_STEP = 0.01
+_OUTER_NODE = math.sqrt(0.15)
+"""How far from the middle of a unit interval the outer nodes of the three-point Gauss rule lie."""
 
 
-def _inverse_past_one(f: Namespace, x: Real) -> Real:
-    """1 / x, or 1 / (x + 1) where the recurrence must take a step to reach the fitted range."""
-    return 1.0 / f.select(x < 1.0, x + 1.0, x)
+def _past_one(f: Namespace, x: Real) -> Real:
+    """x, or x + 1 where one step of the recurrence is needed to leave the pole at zero."""
+    return f.select(x < 1.0, x + 1.0, x)
 
 
 def stirling_error(f: Namespace, x: Real) -> Real:
-    inverse = _inverse_past_one(f, x)
+    inverse = 1.0 / _past_one(f, x)
     fitted = inverse * f.ratio(inverse, STIRLING)
     return f.where_any(x < 1.0, lambda: ((x + 0.5) * (f.log1p(x) - f.log(x)) - 1.0) + fitted, fitted)
 
 
 def stirling_error_dx(f: Namespace, x: Real) -> Real:
-    inverse = _inverse_past_one(f, x)
+    inverse = 1.0 / _past_one(f, x)
     fitted = inverse * inverse * f.ratio(inverse, STIRLING_SLOPE)
 
     def stepped() -> Real:
@@ -61,11 +62,14 @@ def _log_growth(f: Namespace, a: Real, n: Real) -> Real:
     return f.where_any((share < -0.5) | (share > 1e300) | (a < 0.0), lambda: f.log(a + n) - f.log(a), near)
 
 
-def _change(f: Namespace, rise: Callable[[Real], Real], a: Real, n: Real, difference: Real) -> Real:
-    """`difference`, or where it would cancel, the mean from a to a + n of `rise`: n times the slope."""
-    is_short = (abs(n) < _SHORT_STEP) & (abs(n) < _SHORT_STEP * a) & (abs(n) > 0.0)
-    first, second = _TWO_POINT_NODES
-    return f.where_any(is_short, lambda: 0.5 * (rise(a + first * n) + rise(a + second * n)), difference)
+def _change(f: Namespace, slope: Callable[[Real], Real], a: Real, n: Real, difference: Real) -> Real:
+    """`difference`, or the integral of `slope` from a >= 1 to a + n where so short a step would cancel."""
+
+    def integral() -> Real:
+        left, middle, right = (slope(a + (0.5 + side * _OUTER_NODE) * n) for side in (-1, 0, 1))
+        return n * (5 / 18 * (left + right) + 8 / 18 * middle)
+
+    return f.where_any((abs(n) < _SHORT_STEP) & (abs(n) > 0.0), integral, difference)
 
 
 def _error_change(f: Namespace, a: Real, n: Real) -> Real:
@@ -78,17 +82,18 @@ def _slope_change(f: Namespace, a: Real, n: Real) -> Real:
 
 
 def log_rising(f: Namespace, a: Real, n: Real) -> Real:
-    log_end, growth = f.log(a + n), _log_growth(f, a, n)
-    value = (a - 0.5) * growth + n * (log_end - 1.0) + _error_change(f, a, n)
-    value = f.select(f.eq(n, 1.0), log_end - growth, value)
-    # One step of the recurrence keeps 1 / x, which may overflow, out of the slope.
-    value = _change(f, lambda x: n * f.digamma(x + 1.0) - n / x, a, n, value)
-    return f.select(f.eq(a + n, math.inf) & (a > 0.0), f.select(f.eq(n, 0.0), 0.0, n * log_end), value)
+    start = _past_one(f, a)
+    log_end, growth = f.log(start + n), _log_growth(f, start, n)
+    value = (start - 0.5) * growth + n * (log_end - 1.0) + _error_change(f, start, n)
+    value = _change(f, f.digamma, start, n, f.select(f.eq(n, 1.0), log_end - growth, value))
+    value = f.select(f.eq(a + n, math.inf), f.select(f.eq(n, 0.0), 0.0, n * log_end), value)
+    return f.where_any((a < 1.0) & (n < math.inf), lambda: value - _log_growth(f, a, n), value)
 
 
 def log_rising_da(f: Namespace, a: Real, n: Real) -> Real:
-    difference = _log_growth(f, a, n) + _slope_change(f, a, n)
-    return _change(f, lambda x: n * f.trigamma(x + 1.0) + n / x / x, a, n, difference)
+    start = _past_one(f, a)
+    value = _change(f, f.trigamma, start, n, _log_growth(f, start, n) + _slope_change(f, start, n))
+    return value + f.select(a < 1.0, n / (a + n) / a, 0.0)
 
 
 def log_rising_ratio(f: Namespace, a: Real, n: Real) -> Real:
