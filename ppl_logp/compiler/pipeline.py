@@ -10,8 +10,9 @@ from typing import Any
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
-from ppl_logp.compiler import rewrites
-from ppl_logp.compiler.lowering import Lowering, new_lowering
+from ppl_logp.compiler import reduction, rewrites
+from ppl_logp.compiler.lowering import Deferred, Lowering, new_lowering
+from ppl_logp.compiler.lowering.scope import is_real
 from ppl_logp.compiler.reference import ordered_nodes
 from ppl_logp.compiler.tensor.interpret import verify_graph
 from ppl_logp.compiler.tensor.node import Node, Shape, kind_of, placeholder
@@ -27,7 +28,7 @@ def checked_options(backend: str, exclude: str | Iterable[str]) -> frozenset[str
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {BACKENDS}, not {backend!r}.")
     names = frozenset([exclude] if isinstance(exclude, str) else exclude)
-    known = sorted(rewrites.NAMES)
+    known = sorted(rewrites.NAMES | reduction.NAMES)
     for name in sorted(names.difference(known), key=str):
         close = difflib.get_close_matches(str(name), known, 1)
         hint = f"Did you mean {close[0]!r}?" if close else f"The names are: {', '.join(known)}."
@@ -65,8 +66,8 @@ def lower(
     bindings: Mapping[Variable, Node],
     exclude: frozenset[str],
     specialisable: Iterable[Node] = (),
-) -> tuple[list[Node], Lowering, Provenance]:
-    """Rewrite and lower a graph, with each of its inputs bound to a node."""
+) -> tuple[list[Any], Lowering, Provenance]:
+    """Rewrite and lower a graph, with each of its inputs bound to a node. A result may be `Deferred`."""
     shapes = {variable: node.shape for variable, node in bindings.items()}
     rewritten = rewrites.rewrite(outputs, shapes=shapes, exclude=exclude.intersection(rewrites.NAMES))
     # A rewrite may have used a shared variable's shape and then dropped the variable.
@@ -75,10 +76,10 @@ def lower(
     lowering = new_lowering(specialisable)
     nodes = lowering.run(rewritten.outputs, bindings)
     for variable, node in zip(outputs, nodes, strict=True):
-        if not isinstance(node, Node):
+        if not isinstance(node, Node | Deferred):
             raise TypeError(f"{variable} is not a dense array of real numbers, so it cannot be an output.")
     if is_verifying():
-        verify_graph(nodes, "lowering")
+        verify_graph([node for node in nodes if isinstance(node, Node)], "lowering")
     notes = [_listed("Rewrites", rewritten.fired), _listed("Done once, on data alone", lowering.folded)]
     return nodes, lowering, Provenance(shared | lowering.shared, notes)
 
@@ -89,6 +90,14 @@ def _listed(title: str, counts: Mapping[str, int]) -> str:
 
 
 def infer_shapes(outputs: Sequence[Variable], shapes: Mapping[Variable, Shape]) -> list[Shape]:
-    """The outputs' shapes, given those of the inputs. Mismatched shapes and bad indices raise."""
-    bindings = {x: placeholder(tuple(map(int, shape)), kind_of(x.type.dtype)) for x, shape in shapes.items()}
+    """The outputs' shapes, given those of the inputs. Mismatched shapes and bad indices raise.
+
+    A length that depends on the inputs' values is None.
+    """
+    bindings = {
+        x: placeholder(tuple(map(int, shape)), kind_of(x.type.dtype))
+        if is_real(x) and None not in shape
+        else Deferred(x.type.make_variable(), shape)
+        for x, shape in shapes.items()
+    }
     return [tuple(value.shape) for value in new_lowering().run(outputs, bindings)]
