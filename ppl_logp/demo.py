@@ -1,4 +1,6 @@
 """A hierarchical regression on simulated data, from declaration to diagnostics."""
+# Calling a distribution gives a tensor, which mypy cannot be told.
+# mypy: disable-error-code="call-arg, index, operator"
 
 import time
 

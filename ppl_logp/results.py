@@ -35,6 +35,17 @@ __all__ = [
 _ATTRS = {"inference_library": "ppl_logp"}
 
 
+@cache
+def _has_shortcuts() -> bool:
+    """Whether xarray is a release whose checks of alignment we know how to skip.
+
+    Ours are aligned by construction, and the checks would take a tenth of a small fit's time.
+    """
+    import xarray as xr
+
+    return hasattr(xr.Dataset, "_construct_direct") and {"_children", "_parent"} <= set(dir(xr.DataTree()))
+
+
 @dataclass(frozen=True)
 class Layout:
     """The names and labels of a group. Working them out costs more than a small fit, so they are reused."""
@@ -47,7 +58,12 @@ class Layout:
 
         pairs = zip(self.dims.items(), arrays, strict=True)
         variables = {name: xr.Variable(dims, array, fastpath=True) for (name, dims), array in pairs}
-        return xr.Dataset(variables, self.coords, {**_ATTRS, **(attrs or {})})
+        attrs = {**_ATTRS, **(attrs or {})}
+        if not _has_shortcuts():
+            return xr.Dataset(variables, self.coords, attrs)
+        variables |= {name: labels.copy(deep=False) for name, labels in self.coords.variables.items()}
+        names, indexes = set(self.coords), dict(self.coords.xindexes)
+        return xr.Dataset._construct_direct(variables, names, attrs=attrs, indexes=indexes)
 
 
 def sample_coords(chains: int, draws: int) -> dict[str, Any]:
@@ -139,7 +155,13 @@ def container(groups: Mapping[str, xr.Dataset]) -> Any:
     import xarray as xr
 
     tree = xr.DataTree()
-    tree.children = {name: xr.DataTree(dataset) for name, dataset in groups.items()}
+    children = {name: xr.DataTree(dataset, name=name) for name, dataset in groups.items()}
+    if not _has_shortcuts():
+        tree.children = children
+        return tree
+    tree._children = children
+    for child in children.values():
+        child._parent = tree
     return tree
 
 

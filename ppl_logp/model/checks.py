@@ -1,24 +1,23 @@
 """The checks of a model against its data. Each error names what the user wrote."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
-from pytensor.graph.basic import Variable
 
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.parameters import as_float
-from ppl_logp.distributions.shapes import fits_into
+from ppl_logp.distributions.shapes import broadcast_shapes, fits_into
 from ppl_logp.model.dimensions import Dimension, Dims
 from ppl_logp.model.graphs import conjuncts
 from ppl_logp.model.survey import Survey
 
 __all__ = [
     "check_against_dims",
-    "check_finite_data",
     "check_fits",
     "check_fixed_parameters",
     "check_observations",
+    "check_parameter_shapes",
     "left_out_message",
     "missing_events",
     "nested",
@@ -36,7 +35,7 @@ def check_against_dims(label: str, shape: Lengths, dims: Dims, dimensions: Mappi
     if dims and len(dims) != len(shape):
         raise ValueError(f"{label} has shape {shape}, but dims={dims} names {len(dims)} axes")
     for name, length in zip(dims, shape, strict=False):
-        if name in dimensions and dimensions[name].size != length:
+        if name is not None and name in dimensions and dimensions[name].size != length:
             raise ValueError(
                 f"{label} has shape {shape}, but its dimension {name!r} has length {dimensions[name].size}"
             )
@@ -67,26 +66,18 @@ def check_fixed_parameters(survey: Survey, dist: Distribution, label: str) -> No
                 raise ValueError(f"{label}: {phrase}, but is not at {describe_rows(~values[0])}")
 
 
-def check_finite_data(
-    survey: Survey,
-    label: str,
-    expressions: Sequence[Variable],
-    value_at_start: Callable[[Variable], np.ndarray],
-    infinity_ok: Callable[[Variable], bool],
-) -> None:
-    """Refuse NaN or infinite data that reaches one of `expressions`. Data that is masked out passes."""
-    for expression in expressions:
-        if not (sources := survey.non_finite_data(expression)):
-            continue
-        value = value_at_start(expression)
-        if not (np.isnan(value) if infinity_ok(expression) else ~np.isfinite(value)).any():
-            continue
-        source, array = sources[0]
-        which = repr(source.name) if source.name else f"an array of shape {array.shape}"
-        raise ValueError(
-            f"{label} depends on {which}, which is NaN or infinite at "
-            f"{describe_rows(~np.isfinite(array), array)}; drop those rows, or fill them in"
-        )
+def check_parameter_shapes(survey: Survey, dist: Distribution, label: str) -> None:
+    """Refuse parameters whose present shapes disagree with each other, or with the variable's."""
+    survey.shapes(dist.inputs, label)
+    shapes = {name: survey.lengths(shape, label) for name, shape in dist._batch_shapes().items()}
+    try:
+        implied = broadcast_shapes(shapes, label)
+    except ValueError as error:
+        raise ValueError(f"{error}{survey.describe_data(dist.inputs)}") from None
+    if dist.requested_shape is not None:
+        batch = survey.lengths(dist.batch_shape, label)
+        if not fits_into(implied, batch):
+            check_fits(label, implied, batch, "the variable", survey.describe_data(dist.inputs))
 
 
 def missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.ndarray:
@@ -109,12 +100,12 @@ def check_observations(survey: Survey, dist: Distribution, values: np.ndarray, l
     def refuse(offending: np.ndarray, wanted: str) -> None:
         if offending.any():
             rows = describe_rows(offending, values if offending.shape == values.shape else None)
-            raise ValueError(f"the observations of {label} must be {wanted}, but are not at {rows}")
+            raise ValueError(f"each observation of {label} must be {wanted}, but is not at {rows}")
 
     refuse(np.isinf(values), "finite")
     present = ~np.isnan(values)
     if dist.is_discrete and values.dtype.kind == "f":
-        refuse(present & (values != np.floor(values)), "whole numbers")
+        refuse(present & (values != np.floor(values)), "a whole number")
     complete = present.all(axis=tuple(range(-dist.event_ndim, 0)))
     for test in conjuncts(dist.in_support(as_float(values, label))):
         if (result := survey.fixed_values([test], label)) is not None:

@@ -12,10 +12,11 @@ from ppl_logp.messages import ImputationWarning, suggest, warn
 from ppl_logp.model import checks
 from ppl_logp.model.declaring import declaring
 from ppl_logp.model.dimensions import Dimension, check_dimension_name, read_labels, shared
-from ppl_logp.model.entries import DataEntry, Entry, Observed
+from ppl_logp.model.entries import DataEntry, Entry, Observed, Random
 from ppl_logp.model.graphs import among
+from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.validation import MISSING_CODE_ADVICE, check_inputs
+from ppl_logp.model.validation import check_inputs
 
 __all__ = ["declare_data", "dimensions_from", "labels_of", "replace_data"]
 
@@ -108,7 +109,7 @@ def replace_data(
     """Put in new values, labels and lengths, all or none."""
     if not isinstance(new_data, Mapping) or not isinstance(coords, Mapping):
         raise TypeError("set_data takes a dict from names to new values, and one of labels in coords=")
-    arrays = {}
+    arrays: dict[Entry, np.ndarray] = {}
     for key, value in new_data.items():
         if not isinstance(entry := registry.find(key, "set_data"), DataEntry):
             raise TypeError(f"set_data changes only what Data declared, and {entry.label} is not that")
@@ -147,13 +148,11 @@ def _check_users(registry: Registry, changed: set[Variable]) -> None:
             changed.add(entry.variable)
             try:
                 survey.shapes(entry.inputs, entry.label)
-                if hasattr(entry, "dist"):
-                    np.broadcast_shapes(*(survey.lengths(x, "") for x in entry.dist._batch_shapes().values()))
+                if isinstance(entry, Random):
+                    checks.check_parameter_shapes(survey, entry.dist, entry.label)
             except ValueError:
                 continue
-            own_nodes = ordered_nodes(entry.inputs, registry.by_variable)
-            for description in survey.missing_codes(own_nodes):
-                warn(f"{entry.label}: {description}. {MISSING_CODE_ADVICE}")
+            warn_of_missing_codes(survey, ordered_nodes(entry.inputs, registry.by_variable), entry.label)
             check_inputs(registry, entry)
         if isinstance(entry, Observed) and among([entry.data], changed):
             _check_new_observations(registry, entry)

@@ -20,10 +20,11 @@ from ppl_logp.messages import ImputationWarning, suggest, warn
 from ppl_logp.model import checks
 from ppl_logp.model.dimensions import Dimension, Dims, read_dims
 from ppl_logp.model.entries import Completed, Entry, Free, Imputed, Observed, Random, Seen
+from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import read_initval
-from ppl_logp.model.validation import MISSING_CODE_ADVICE, check_inputs
-from ppl_logp.model.variable import new_random_variable
+from ppl_logp.model.validation import check_inputs
+from ppl_logp.model.variable import as_model_variable, new_random_variable
 from ppl_logp.names import result_name
 
 __all__ = ["Draft", "declare_expression", "declare_random", "declaring"]
@@ -71,8 +72,7 @@ def declaring(
         names = [entry.name for entry in draft.entries]
         names += [entry.value.name for entry in draft.entries if isinstance(entry, Free)]
         registry.check_new_names(names, draft.dimensions)
-        for description in survey.missing_codes(nodes):
-            warn(f"{label}: {description}. {MISSING_CODE_ADVICE}")
+        warn_of_missing_codes(survey, nodes, label)
         if result_name(name) != name:
             warn(f"{label} is called {result_name(name)!r} in results, where a slash would mean a group")
         for message, category in draft.warnings:
@@ -89,7 +89,7 @@ def declare_expression(registry: Registry, kind: type[Entry], name: str, value: 
     tensor = as_tensor(value, label)
     with declaring(registry, name, label, dims, [tensor]) as draft:
         # A node of its own, so that the name never lands on a tensor that has another.
-        entry = kind(name=name, variable=pt.identity(tensor), dims=draft.dims)
+        entry = kind(name=name, variable=as_model_variable(pt.identity(tensor)), dims=draft.dims)
         entry.variable.name = name
         if draft.dims:
             draft.fit_dims(registry.shape(entry))
@@ -109,12 +109,13 @@ def declare_random(
 ) -> TensorVariable:
     label = f"{dist.name} {name!r}"
     with declaring(registry, name, label, dims, dist.inputs) as draft:
+        checks.check_parameter_shapes(registry.survey, dist, label)
         if observed is None:
             _add_free(draft, name, dist, transform, initval)
         elif initval is not None:
             raise ValueError(f"{label} is observed, so it cannot take an initval")
         else:
-            _add_observed(draft, name, dist, transform, as_tensor(observed, f"the observations of {label}"))
+            _add_observed(draft, name, dist, transform, as_tensor(observed, f"the observed array of {label}"))
         check_inputs(registry, draft.entries[0])
     return registry.entries[name].variable
 

@@ -53,7 +53,11 @@ def check_dimension_name(name: Any) -> None:
 
 def read_labels(name: str, labels: Any) -> Any:
     """A dimension's own copy of its labels: a vector, or a pandas index where NumPy has no such type."""
-    if isinstance(labels, str | bytes | Integral) or not np.iterable(labels):
+    if (
+        isinstance(labels, str | bytes | Integral)
+        or not hasattr(labels, "__iter__")
+        or not getattr(labels, "ndim", 1)
+    ):
         raise TypeError(f"the coords of {name!r} must be a sequence of labels, not {labels!r}")
     if isinstance(labels, set | frozenset):
         raise TypeError(f"the coords of {name!r} are a set, which has no order; sort them first")

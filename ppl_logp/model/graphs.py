@@ -4,11 +4,13 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from typing import Any
 
 import numpy as np
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Constant, Variable
+from pytensor.scalar.basic import AND
+from pytensor.tensor.elemwise import Elemwise
 
 from ppl_logp.compiler.reference import evaluate, ordered_nodes
 
-__all__ = ["among", "conjuncts", "evaluate_at", "frontier", "substitute"]
+__all__ = ["among", "conjuncts", "data_of", "evaluate_at", "frontier", "substitute"]
 
 
 def frontier(outputs: Iterable[Variable], stop: Callable[[Variable], bool]) -> Iterator[Variable]:
@@ -44,6 +46,11 @@ def among(outputs: Iterable[Variable], known: Container[Variable]) -> list[Varia
     return [x for x in frontier(outputs, known.__contains__) if x in known]
 
 
+def data_of(root: Variable) -> Any:
+    """The array in a constant or a shared variable, not copied."""
+    return root.data if isinstance(root, Constant) else root.container.storage[0]
+
+
 def evaluate_at(outputs: Sequence[Variable], values: Mapping[Variable, Any]) -> list[np.ndarray]:
     """Evaluate once, uncompiled. `values` may hold variables that `outputs` do not need."""
     return evaluate(outputs, {x: values[x] for x in among(outputs, values)})
@@ -54,7 +61,7 @@ def conjuncts(condition: Any) -> list[Variable]:
     found, pending = [], [condition] if isinstance(condition, Variable) else []
     while pending:
         test = pending.pop()
-        if type(getattr(getattr(test.owner, "op", None), "scalar_op", None)).__name__ == "AND":
+        if test.owner and isinstance(test.owner.op, Elemwise) and isinstance(test.owner.op.scalar_op, AND):
             pending += test.owner.inputs
         else:
             found.append(test)

@@ -12,8 +12,8 @@ from pytensor.graph.basic import Variable
 from ppl_logp.compiler.reference import evaluate, ordered_nodes
 from ppl_logp.messages import suggest
 from ppl_logp.model.dimensions import SAMPLE_DIMS, Dimension
-from ppl_logp.model.entries import Completed, DataEntry, Entry, Free, Imputed, Observed, Random
-from ppl_logp.model.graphs import among, substitute
+from ppl_logp.model.entries import Completed, DataEntry, Entry, Free, Imputed, Observed, Random, Seen
+from ppl_logp.model.graphs import among, frontier, substitute
 from ppl_logp.model.survey import Survey
 
 __all__ = ["Registry"]
@@ -85,10 +85,19 @@ class Registry:
             _introduce(survey, entry)
         self._cache.clear()
 
-    def borrow(self, entry: Entry) -> None:
-        """Take in an entry of some other model, whose name may be taken here."""
-        self.entries[f"{len(self.entries)}"] = self.by_variable[entry.variable] = entry
-        _introduce(self._survey, entry)
+    @classmethod
+    def around(cls, wanted: Sequence[Entry]) -> Registry:
+        """A registry of `wanted` and the variables that they depend on, whichever models those belong to."""
+        registry = cls()
+        pending = list(wanted)[::-1]
+        while pending:
+            if missing := [x for x in _sources(pending[-1]) if x.variable not in registry.by_variable]:
+                pending += missing
+            elif (entry := pending.pop()).variable not in registry.by_variable:
+                # Two models may use one name, so here entries go by number.
+                registry.entries[str(len(registry.entries))] = registry.by_variable[entry.variable] = entry
+                _introduce(registry._survey, entry)
+        return registry
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Nodes go first, each after its inputs, so that no graph is too deep to pickle.
@@ -100,8 +109,7 @@ class Registry:
         in_order: list[Any] = []
         done: set[Variable] = set()
         for entry in self.entries.values():
-            lengths = [n for n in getattr(entry, "shape", ()) if isinstance(n, Variable)]
-            nodes = ordered_nodes([*entry.inputs, *lengths], done)
+            nodes = ordered_nodes(_expressions(entry), done)
             done.update(x for node in nodes for x in node.outputs)
             in_order += [*nodes, entry]
         return _unpickle, (_FORMAT, cloudpickle.dumps((in_order, self.dimensions)))
@@ -159,6 +167,18 @@ class Registry:
             if isinstance(entry, Imputed):
                 bind(entry.whole, entry.whole.filled(entry.variable))
         return twins
+
+
+def _sources(entry: Entry) -> list[Entry]:
+    """The random variables and Data that an entry's value or shape reads."""
+    if isinstance(entry, Imputed | Seen):
+        return [entry.whole]
+    return [x.tag.entry for x in frontier(_expressions(entry), lambda _: False) if hasattr(x.tag, "entry")]
+
+
+def _expressions(entry: Entry) -> list[Variable]:
+    lengths = entry.shape if isinstance(entry, Random) else ()
+    return [*entry.inputs, *(n for n in lengths if isinstance(n, Variable))]
 
 
 def _unpickle(version: int, contents: bytes) -> Registry:

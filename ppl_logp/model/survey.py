@@ -9,9 +9,8 @@ from pytensor.graph.basic import Apply, Constant, Variable
 
 from ppl_logp import compiler
 from ppl_logp.compiler.reference import evaluate, ordered_nodes
-from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.shapes import Shape
-from ppl_logp.model.graphs import among, frontier
+from ppl_logp.model.graphs import among, data_of, frontier
 
 __all__ = ["Survey"]
 
@@ -24,7 +23,6 @@ class _Facts(NamedTuple):
     is_random: bool = False
     #: Only lowering can vouch for its shape: a length is not static, or an array indexes it.
     is_unchecked: bool = False
-    has_non_finite_data: bool = False
 
 
 def _is_indexing(node: Apply) -> bool:
@@ -35,17 +33,6 @@ def _has_open_shape(variable: Variable) -> bool:
     return None in getattr(variable.type, "shape", ())
 
 
-def _array_of(root: Variable) -> Any:
-    return root.data if isinstance(root, Constant) else root.container.storage[0]
-
-
-def _is_non_finite(array: Any) -> bool:
-    """A lone infinity does not count: it is how one writes a bound or a rejection."""
-    if not isinstance(array, np.ndarray) or array.dtype.kind != "f":
-        return False
-    return not np.isfinite(array).all() if array.ndim else bool(np.isnan(array))
-
-
 class Survey:
     """Facts about expressions under the present data. Each node is looked at once."""
 
@@ -54,6 +41,7 @@ class Survey:
         self._shapes: dict[Variable, Lengths] = {}
         self._shared: dict[SharedVariable, Any] = {}
         self._own_data: set[Variable] = set()
+        self._clean: set[Variable] = set()
         #: The random variables that have no shape under the present data, with the reason.
         self._failures: dict[Variable, Exception] = {}
 
@@ -85,7 +73,6 @@ class Survey:
                 any(x.is_unchecked for x in behind)
                 or _is_indexing(node)
                 or any(map(_has_open_shape, node.outputs)),
-                any(x.has_non_finite_data for x in behind),
             )
             facts.update(dict.fromkeys(node.outputs, found))
         return nodes
@@ -95,6 +82,7 @@ class Survey:
         for node in nodes:
             for x in node.outputs:
                 self._facts.pop(x, None)
+                self._shapes.pop(x, None)
 
     def _root_facts(self, root: Variable, label: str) -> _Facts:
         if hasattr(root.tag, "entry") and root not in self._own_data:
@@ -104,35 +92,23 @@ class Survey:
         if not isinstance(root, Constant | SharedVariable):
             raise ValueError(f"{label} uses the symbolic input {root}, which has no value; make it a Data")
         if isinstance(root, SharedVariable):
-            self._shared[root] = _array_of(root)
-        return _Facts(False, _has_open_shape(root), _is_non_finite(_array_of(root)))
+            self._shared[root] = data_of(root)
+        return _Facts(False, _has_open_shape(root))
 
     def is_random(self, variable: Variable, label: str) -> bool:
         self.visit([variable], label)
         return self._facts[variable].is_random
 
-    def non_finite_data(self, variable: Variable) -> list[tuple[Variable, np.ndarray]]:
-        """The arrays behind a visited expression that hold NaN or an infinity."""
-        found = frontier([variable], lambda x: not self._facts[x].has_non_finite_data)
-        return [(x, _array_of(x)) for x in found if self._facts[x].has_non_finite_data]
+    def data_uses(self, expression: Variable) -> tuple[list[Apply], list[tuple[Variable, Apply | None]]]:
+        """The random nodes behind a visited expression that are not marked clean, and the data they read."""
+        if not self._facts[expression].is_random:
+            return [], [(expression, None)]
+        nodes = ordered_nodes([expression], self._clean)
+        nodes = [node for node in nodes if self._facts[node.outputs[0]].is_random]
+        return nodes, [(x, node) for node in nodes for x in node.inputs if not self._facts[x].is_random]
 
-    def missing_codes(self, nodes: Sequence[Apply]) -> list[str]:
-        """A description of each fixed index array in `nodes` whose lowest value is -1."""
-        found = []
-        for node in filter(_is_indexing, nodes):
-            for index in node.inputs[2 if "Inc" in type(node.op).__name__ else 1 :]:
-                if (
-                    getattr(index, "ndim", 0)
-                    and index.dtype[:3] == "int"
-                    and not self._facts[index].is_random
-                ):
-                    (codes,) = evaluate([index])
-                    if codes.size and codes.min() == -1:
-                        names = [x.name for x in frontier([index], lambda x: bool(x.name)) if x.name]
-                        which = f"the index {names[0]!r}" if names else "an index"
-                        table = f" into {node.inputs[0].name!r}" if node.inputs[0].name else ""
-                        found.append(f"{which}{table} is -1 at {describe_rows(codes == -1)}")
-        return found
+    def mark_clean(self, nodes: Sequence[Apply]) -> None:
+        self._clean.update(x for node in nodes for x in node.outputs)
 
     def shapes(self, outputs: Sequence[Variable], label: str) -> list[Lengths]:
         """The shapes of `outputs`. Lengths that disagree and indices out of range raise, naming `label`."""
@@ -159,7 +135,7 @@ class Survey:
 
     def describe_data(self, outputs: Sequence[Variable]) -> str:
         """The present shapes of the Data behind `outputs`, as the end of a sentence."""
-        shapes = [f"{x.name!r} has shape {_array_of(x).shape}" for x in among(outputs, self._own_data)]
+        shapes = [f"{x.name!r} has shape {data_of(x).shape}" for x in among(outputs, self._own_data)]
         return f"; {', '.join(shapes[:6])}" if shapes else ""
 
     def lengths(self, shape: Shape, label: str) -> Lengths:

@@ -1,6 +1,5 @@
 """Which checks apply to an entry, at its declaration and again when the data have changed."""
 
-import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp.distributions import Distribution
@@ -9,22 +8,15 @@ from ppl_logp.model.entries import (
     Completed,
     DataEntry,
     Entry,
-    Imputed,
     Observed,
     PotentialEntry,
     Random,
     Seen,
 )
-from ppl_logp.model.graphs import evaluate_at
+from ppl_logp.model.predictors import check_finite_data
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.start import start_values
 
-__all__ = ["MISSING_CODE_ADVICE", "check_inputs", "check_likelihood", "check_shape"]
-
-MISSING_CODE_ADVICE = (
-    "That is pandas's code for a missing label, but as an index it means the last entry. "
-    "Drop those rows, or give them a label of their own."
-)
+__all__ = ["check_inputs", "check_likelihood", "check_shape"]
 
 
 def _unbounded_parameters(dist: Distribution) -> set[Variable]:
@@ -39,14 +31,11 @@ def check_inputs(registry: Registry, entry: Entry) -> None:
         return
     survey, label = registry.survey, entry.label
 
-    def value_at_start(expression: Variable) -> np.ndarray:
-        return evaluate_at(registry.in_values([expression]), start_values(registry))[0]
-
     def infinity_ok(expression: Variable) -> bool:
         return not isinstance(entry, Random) or expression in _unbounded_parameters(entry.dist)
 
     survey.visit(entry.inputs, label)
-    checks.check_finite_data(survey, label, entry.inputs, value_at_start, infinity_ok)
+    check_finite_data(registry, label, entry.inputs, infinity_ok)
     if isinstance(entry, Random):
         checks.check_fixed_parameters(survey, entry.dist, label)
 
@@ -56,11 +45,8 @@ def check_shape(registry: Registry, entry: Entry) -> tuple[int, ...]:
     survey, label = registry.survey, entry.label
     survey.shapes(entry.inputs, label)
     shape = registry.shape(entry)
-    if isinstance(entry, Random) and not isinstance(entry, Imputed | Seen):
-        batch = shape[: len(shape) - entry.dist.event_ndim]
-        note = survey.describe_data(entry.inputs)
-        for implied in entry.dist._batch_shapes().values():
-            checks.check_fits(label, survey.lengths(implied, label), batch, "the variable", note)
+    if isinstance(entry, Random):
+        checks.check_parameter_shapes(survey, entry.dist, label)
     for name, length in zip(entry.dims, shape, strict=False):
         labels = registry.dimensions[name].labels if name in registry.dimensions else None
         if labels is not None and len(labels) != length:

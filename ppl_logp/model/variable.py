@@ -1,4 +1,4 @@
-"""The tensor that declaring a distribution gives."""
+"""The tensors that declarations give."""
 
 from typing import Any
 
@@ -10,12 +10,15 @@ from pytensor.tensor.type import TensorType
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import as_array, describe_rows
 from ppl_logp.distributions.shapes import Shape, static_shape
+from ppl_logp.model.entries import DeterministicEntry, Imputed, Random, Seen
+from ppl_logp.model.graphs import evaluate_at
+from ppl_logp.model.registry import Registry
 
-__all__ = ["RandomVariable", "new_random_variable"]
+__all__ = ["ModelVariable", "as_model_variable", "new_random_variable"]
 
 
-class RandomVariable(TensorVariable):
-    """An ordinary root tensor, except that a bad index names it and `eval` draws from it."""
+class ModelVariable(TensorVariable):
+    """An ordinary tensor, except that a bad index names it and that `eval` works on it and on its shape."""
 
     def __getitem__(self, key: Any) -> TensorVariable:
         parts = key if isinstance(key, tuple) else (key,)
@@ -34,22 +37,41 @@ class RandomVariable(TensorVariable):
         codes = as_array(part, label)
         if codes.dtype.kind == "f":
             if (unusable := ~np.isfinite(codes) | (codes != np.floor(codes))).any():
-                raise IndexError(
-                    f"{label} must hold integers, but does not at {describe_rows(unusable, codes)}"
-                )
+                rows = describe_rows(unusable, codes)
+                raise IndexError(f"{label} must hold integers, but does not at {rows}")
             codes = codes.astype(np.int64)
         return codes
 
+    @property
+    def shape(self) -> TensorVariable:
+        return as_model_variable(super().shape)
+
     def eval(self, inputs_to_values: Any = None) -> np.ndarray:
-        """One draw from the prior."""
-        from ppl_logp.sampling.forward import draw
+        """One draw from the prior, with the variables in `inputs_to_values` held at those values."""
+        values = dict(inputs_to_values or {})
+        registry = Registry.around([DeterministicEntry(name="eval()", variable=self.copy())])
+        if (fixed := registry.survey.fixed_values([self], "eval()")) is not None and not values:
+            return fixed[0]
+        rng = np.random.default_rng()
+        for entry in registry.of_kind(Random):
+            if entry.variable in values:
+                continue
+            if isinstance(entry, Imputed | Seen):
+                values[entry.variable] = np.ravel(values[entry.whole.variable])[entry.rows]
+            else:
+                parameters = [x[None] for x in evaluate_at(entry.inputs, values)]
+                values[entry.variable] = entry.dist.random(rng, parameters, (1, *registry.shape(entry)))[0]
+        return evaluate_at([self], values)[0]
 
-        if inputs_to_values:
-            raise TypeError(f"{self.name!r} is a random variable: eval() draws from it, and takes no inputs")
-        return draw(self)
+
+def as_model_variable(fresh: TensorVariable) -> TensorVariable:
+    """Give the output of a node that nothing else holds yet the behaviour of a `ModelVariable`."""
+    if fresh.owner is not None:
+        fresh.__class__ = ModelVariable
+    return fresh
 
 
-def new_random_variable(name: str, dist: Distribution, shape: Shape) -> RandomVariable:
-    variable = RandomVariable(TensorType(dist.dtype, static_shape(shape)), None, name=name)
+def new_random_variable(name: str, dist: Distribution, shape: Shape) -> ModelVariable:
+    variable = ModelVariable(TensorType(dist.dtype, static_shape(shape)), None, name=name)
     variable.tag.distribution = dist
     return variable

@@ -7,10 +7,21 @@ from pytensor.graph.basic import Variable
 
 from ppl_logp import compiler
 from ppl_logp.compiler.reference import evaluate
-from ppl_logp.model.graphs import among, substitute
+from ppl_logp.model.graphs import among
 from ppl_logp.model.registry import Registry
 
-__all__ = ["Batch"]
+__all__ = ["Batch", "call_padded"]
+
+
+def call_padded(
+    function: Callable[..., list[np.ndarray]], arrays: Sequence[np.ndarray], rows: int
+) -> list[np.ndarray]:
+    """Call a batched function on exactly `rows` rows, since it would compile again for any other number."""
+    count = len(arrays[0])
+    if count < rows:
+        repeated = np.minimum(np.arange(rows), count - 1)
+        arrays = [x[repeated] for x in arrays]
+    return [x[:count] for x in function(*arrays)]
 
 
 class Batch:
@@ -20,7 +31,7 @@ class Batch:
     """
 
     def __init__(self, registry: Registry, outputs: Sequence[Variable], known: frozenset[Variable]) -> None:
-        self._outputs = outputs
+        self._outputs, self._rows = outputs, 0
         pending = [x for x in dict.fromkeys(outputs) if x not in known]
         fixed = [x for x in pending if not among([x], known)]
         self._fixed = {x: value[None] for x, value in zip(fixed, evaluate(fixed), strict=True)}
@@ -28,8 +39,7 @@ class Batch:
         self._inputs = among(self._varying, known)
 
         def compile_varying() -> Callable[..., list[np.ndarray]]:
-            roots = {x: x if x.owner is None else x.type(x.name) for x in self._inputs}
-            return compiler.batched_function(list(roots.values()), substitute(self._varying, dict(roots)))
+            return compiler.batched_function(self._inputs, self._varying)
 
         key = ("batch", tuple(self._varying), tuple(self._inputs))
         self._function = registry.cached(key, compile_varying) if self._varying else None
@@ -37,5 +47,7 @@ class Batch:
     def __call__(self, values: Mapping[Variable, np.ndarray]) -> list[np.ndarray]:
         found = dict(self._fixed)
         if self._function is not None:
-            found.update(zip(self._varying, self._function(*(values[x] for x in self._inputs)), strict=True))
+            arrays = [values[x] for x in self._inputs]
+            self._rows = max(self._rows, len(arrays[0]))
+            found.update(zip(self._varying, call_padded(self._function, arrays, self._rows), strict=True))
         return [found[x] if x in found else values[x] for x in self._outputs]

@@ -5,12 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from pytensor.graph.basic import Variable
 
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.model.entries import DeterministicEntry, Entry, Imputed, Random, Seen
-from ppl_logp.model.graphs import frontier
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_shape
 from ppl_logp.model.variable import new_random_variable
@@ -95,32 +93,9 @@ def draw_forward(
                     kept = partly_given[entry][rows]
                     drawn = np.where(np.isnan(kept), drawn, kept).astype(drawn.dtype)
                 values[entry.variable] = drawn
-        for entry, array in zip(wanted, finish(values), strict=True):
-            result[entry][rows] = array
+        for target, array in zip(result.values(), finish(values), strict=True):
+            target[rows] = array
     return result
-
-
-def _sources(entry: Entry) -> list[Entry]:
-    """The random variables and Data that an entry's value or shape reads."""
-    if isinstance(entry, Imputed | Seen):
-        return [entry.whole]
-    lengths = [n for n in getattr(entry, "shape", ()) if isinstance(n, Variable)]
-    roots = frontier([*entry.inputs, *lengths], lambda _: False)
-    return [x.tag.entry for x in roots if hasattr(x.tag, "entry")]
-
-
-def _registry_around(wanted: Sequence[Entry]) -> Registry:
-    """A registry of `wanted` and all that they depend on, whichever models those belong to."""
-    registry = Registry()
-    pending = list(wanted)[::-1]
-    while pending:
-        entry = pending[-1]
-        if missing := [x for x in _sources(entry) if x.variable not in registry.by_variable]:
-            pending += missing
-            continue
-        if pending.pop().variable not in registry.by_variable:
-            registry.borrow(entry)
-    return registry
 
 
 def _as_entry(item: Any) -> Entry:
@@ -144,7 +119,7 @@ def draw(vars: Any, draws: int = 1, random_seed: Any = None) -> Any:
     several = isinstance(vars, list | tuple)
     entries = {id(item): _as_entry(item) for item in (vars if several else [vars])}
     wanted = list(dict.fromkeys(entries.values()))
-    drawn = draw_forward(_registry_around(wanted), wanted, draws, generator(random_seed))
+    drawn = draw_forward(Registry.around(wanted), wanted, draws, generator(random_seed))
     arrays = [drawn[entries[id(item)]] for item in (vars if several else [vars])]
     arrays = [x[0, ...] for x in arrays] if draws == 1 else arrays
     return arrays if several else arrays[0]

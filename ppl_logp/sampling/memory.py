@@ -60,5 +60,6 @@ def block_rows(numbers_per_row: int, budget: int) -> int:
 
 
 def blocks(rows: int, numbers_per_row: int) -> list[slice]:
-    step = block_rows(numbers_per_row, 2**22)
+    """Slices of nearly equal length, the first being the longest."""
+    step = math.ceil(rows / math.ceil(rows / block_rows(numbers_per_row, 2**22))) if rows else 1
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]

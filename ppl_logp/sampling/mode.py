@@ -35,7 +35,8 @@ class _Objective:
 
     def __init__(self, density: Density, start: np.ndarray) -> None:
         self.density, self.best = density, start
-        self.lowest, self.slope = (-x for x in density(start))
+        logp, gradient = density(start)
+        self.lowest, self.slope = -logp, -gradient
 
     def __call__(self, q: np.ndarray) -> tuple[float, np.ndarray]:
         logp, gradient = self.density(np.ascontiguousarray(q))

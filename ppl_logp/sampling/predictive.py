@@ -171,7 +171,7 @@ def _conditions(
 ) -> tuple[dict[Entry, np.ndarray], dict[Entry, np.ndarray]]:
     """The values that come from the trace, whole or in part. Warns of each choice that might surprise."""
     given = {entry: _frozen_values(registry, trace, entry) for entry in frozen}
-    partly_given = {}
+    partly_given: dict[Entry, np.ndarray] = {}
     changed: set[Entry] = set()  # These differ from what they were in the fit.
     lacking: set[Entry] = set()  # These need a free variable that the trace does not hold.
     notes = {}

@@ -9,14 +9,17 @@ import numpy as np
 
 from ppl_logp import compiler
 from ppl_logp.model.entries import Completed, DeterministicEntry, Entry, Free
-from ppl_logp.model.graphs import among
+from ppl_logp.model.graphs import among, data_of, frontier
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import value_shapes
 from ppl_logp.model.validation import check_shape
+from ppl_logp.sampling.batches import call_padded
+from ppl_logp.sampling.memory import block_rows
 
 __all__ = ["Recorder", "recorder_for"]
 
 _RECORDED = Free | DeterministicEntry | Completed
+_BLOCK_BYTES, _MOST_ROWS = 2**20, 1000
 
 
 class Recorder:
@@ -24,7 +27,6 @@ class Recorder:
 
     def __init__(self, registry: Registry, entries: list[Entry]) -> None:
         self.shapes = {entry: check_shape(registry, entry) for entry in entries}
-        self.numbers_per_draw = sum(map(math.prod, self.shapes.values()))
         self._places, self.ndim = {}, 0
         for free, shape in value_shapes(registry).items():
             self._places[free.value] = (slice(self.ndim, self.ndim + math.prod(shape)), shape)
@@ -35,7 +37,13 @@ class Recorder:
         # A function of nothing would not know how many draws to give.
         self._inputs = among(outputs, self._places) or list(self._places)[:1]
         self._function = compiler.batched_function(self._inputs, outputs) if outputs else None
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # So that the chains do not all compile it at once.
+        data_size = sum(
+            np.size(data_of(x)) for x in frontier(outputs, lambda _: False) if x not in self._places
+        )
+        width = max(self.ndim, sum(map(math.prod, self.shapes.values())), data_size // 16)
+        #: How many positions to record at once, with little memory and no delay to Ctrl-C.
+        self.rows = min(_MOST_ROWS, block_rows(width, _BLOCK_BYTES))
 
     def _part(self, positions: np.ndarray, value: Any) -> np.ndarray:
         columns, shape = self._places[value]
@@ -48,7 +56,7 @@ class Recorder:
         if self._function is not None:
             arguments = [self._part(positions, value) for value in self._inputs]
             with self._lock:
-                results = self._function(*arguments)
+                results = call_padded(self._function, arguments, self.rows)
             for entry, result in zip(self._computed, results, strict=True):
                 into[entry][place] = result
 

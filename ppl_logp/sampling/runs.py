@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl_logp import samplers
 from ppl_logp.model.entries import Entry
-from ppl_logp.sampling.memory import allocate, block_rows
+from ppl_logp.sampling.memory import allocate
 from ppl_logp.sampling.progress import ProgressBars
 from ppl_logp.sampling.recorder import Recorder
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Draws", "Run", "default_cores", "run_in_memory"]
 
-# Positions wait in a block of this many bytes, so a run's memory is its result's and little more.
-_BLOCK_BYTES = 2**20
 _WAY_OUT = "Pass var_names=[...] to store fewer variables, or ask for fewer draws."
 
 
@@ -55,7 +53,7 @@ def default_cores() -> int:
 def run_in_memory(chains: Sequence[Chain], recorder: Recorder, into: Draws, cores: int, show: bool) -> Run:
     """Fill `into`. After Ctrl-C the run holds the largest full table of chains and draws that there is."""
     wanted = into.stats.shape[1]
-    rows = min(wanted, block_rows(max(recorder.ndim, recorder.numbers_per_draw), _BLOCK_BYTES))
+    rows = min(wanted, recorder.rows)
     recorded = [0] * len(chains)
 
     def work(index: int) -> None:

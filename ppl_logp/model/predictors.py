@@ -1,0 +1,109 @@
+"""The checks of the data that enter a model's expressions: NaN, infinities and missing codes."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pytensor.graph.basic import Apply, Variable
+
+from ppl_logp.compiler.reference import evaluate
+from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.messages import list_names, warn
+from ppl_logp.model.graphs import data_of, evaluate_at, frontier
+from ppl_logp.model.registry import Registry
+from ppl_logp.model.start import start_values
+from ppl_logp.model.survey import Survey
+
+__all__ = ["check_finite_data", "warn_of_missing_codes"]
+
+_PRODUCTS = ("Mul", "Dot")
+
+
+class _Suspect(NamedTuple):
+    """A data-only expression that is not finite everywhere."""
+
+    variable: Variable
+    value: np.ndarray
+    is_multiplied: bool
+
+
+def _is_non_finite(array: object) -> bool:
+    """A lone infinity does not count: it is how one writes a bound or a rejection."""
+    if not isinstance(array, np.ndarray) or array.dtype.kind != "f":
+        return False
+    return not np.isfinite(array).all() if array.size > 1 else bool(np.isnan(array).any())
+
+
+def _suspects(survey: Survey, expression: Variable) -> list[_Suspect]:
+    """Those that meet a random variable on the way to `expression`, or are `expression` itself."""
+    nodes, uses = survey.data_uses(expression)
+    found = []
+    for variable, user in uses:
+        value = data_of(variable) if variable.owner is None else evaluate([variable])[0]
+        if _is_non_finite(value):
+            op = user and getattr(user.op, "scalar_op", getattr(user.op, "core_op", user.op))
+            found.append(_Suspect(variable, value, type(op).__name__ in _PRODUCTS))
+    if not found:
+        survey.mark_clean(nodes)
+    return found
+
+
+def _given_arrays(suspect: _Suspect) -> list[Variable]:
+    """The user's own arrays behind a suspect that are not finite themselves."""
+    return [x for x in frontier([suspect.variable], lambda _: False) if _is_non_finite(data_of(x))]
+
+
+def check_finite_data(
+    registry: Registry, label: str, expressions: Sequence[Variable], infinity_ok: Callable[[Variable], bool]
+) -> None:
+    """Refuse NaN or infinite data that reaches one of `expressions`.
+
+    Data that is masked out passes, and so does an infinity that has a limit, as in exp(x + log(0)).
+    """
+    for expression in expressions:
+        if not (suspects := _suspects(registry.survey, expression)):
+            continue
+        # An infinite predictor is an error even where a sigmoid would hide it.
+        poisoned = {
+            x.variable: np.where(np.isinf(x.value), np.nan, x.value)
+            for x in suspects
+            if x.is_multiplied and _given_arrays(x)
+        }
+        # The start is often zero, where products are special, so a second point must fail as well.
+        start = start_values(registry)
+        moved = {x: value + 0.5 if x.dtype == "float64" else value for x, value in start.items()}
+        results = (evaluate_at(registry.in_values([expression]), at | poisoned)[0] for at in (start, moved))
+        if all((np.isnan(x) if infinity_ok(expression) else ~np.isfinite(x)).any() for x in results):
+            raise ValueError(f"{label} depends on {_describe(suspects[0])}; drop those rows, or mend them")
+
+
+def _describe(suspect: _Suspect) -> str:
+    if given := _given_arrays(suspect):
+        value = data_of(given[0])
+        which = repr(given[0].name) if given[0].name else f"an array of shape {value.shape}"
+    else:
+        value, which = suspect.value, f"an expression of {list_names(_names(suspect.variable)) or 'data'}"
+    return f"{which}, which is NaN or infinite at {describe_rows(~np.isfinite(value), value)}"
+
+
+def _names(expression: Variable) -> list[str]:
+    return [x.name for x in frontier([expression], lambda x: bool(x.name)) if x.name]
+
+
+def warn_of_missing_codes(survey: Survey, nodes: Sequence[Apply], label: str) -> None:
+    """Warn of each fixed index array in `nodes` whose lowest value is -1."""
+    for node in nodes:
+        if "Subtensor" not in (kind := type(node.op).__name__):
+            continue
+        for index in node.inputs[2 if "Inc" in kind else 1 :]:
+            if not getattr(index, "ndim", 0) or index.dtype[:3] != "int" or survey.is_random(index, label):
+                continue
+            (codes,) = evaluate([index])
+            if codes.size and codes.min() == -1:
+                which = f"the index {names[0]!r}" if (names := _names(index)) else "an index"
+                table = f" into {list_names(names, 3)}" if (names := _names(node.inputs[0])) else ""
+                warn(
+                    f"{label}: {which}{table} is -1 at {describe_rows(codes == -1)}. That is pandas's code "
+                    "for a missing label, but as an index it means the last entry. Drop those rows, or give "
+                    "them a label of their own."
+                )
