@@ -63,6 +63,12 @@ def test_sorted_indices(cpu, runs):
     assert ("segment sum" in compiled.explain()) == (runs == 40)
 
 
+@pytest.mark.parametrize("groups", [3, 50, 130])
+def test_short_runs_of_indices(groups):
+    rows = np.repeat(np.random.default_rng(0).integers(0, groups, 100), 3)
+    assert_compiles(lambda t: pt.sin(t[rows] + normal(300)), normal(groups), exclude="data_reduction")
+
+
 @pytest.mark.parametrize(("m", "k"), [(2, 2), (3, 5), (100, 4), (4, 100), (40, 50), (25, 25)])
 def test_products(m, k):
     assert_compiles(lambda b: pt.tanh(normal(m, k) @ b), normal(k))

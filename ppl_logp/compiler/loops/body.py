@@ -28,9 +28,17 @@ from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.shaping import Assemble
 from ppl_logp.compiler.tensor.views import Const, Index, Step, aligned, compose, row_major, strided
 
-__all__ = ["build_kernel", "overwrites"]
+__all__ = ["build_kernel", "has_long_runs", "overwrites"]
 
 _MIN_MEAN_RUN = 16
+
+
+def has_long_runs(indices: np.ndarray) -> bool:
+    """Whether a vector of indices is sorted, and repeats so much that most vectors of it hold one value."""
+    before, after = indices[:-1], indices[1:]
+    return (np.count_nonzero(before != after) + 1) * _MIN_MEAN_RUN < indices.size and bool(
+        (before <= after).all()
+    )
 
 
 def overwrites(task: Task) -> bool:
@@ -92,10 +100,8 @@ class _Body:
         ordered = strided(array, shape, position)
         place = Place(self.table.data((node, shape, position), ordered), row_major(shape))
         value = self.add(Load(node.kind, self.address(place, aligned(shape))))
-        if node.kind == INT and ordered.size == shape[-1] >= _MIN_MEAN_RUN:
-            jumps = np.diff(ordered.ravel())
-            if jumps.min() >= 0 and np.count_nonzero(jumps) * _MIN_MEAN_RUN < ordered.size:
-                self.with_runs.add(value)
+        if node.kind == INT and ordered.size == shape[-1] and has_long_runs(ordered.ravel()):
+            self.with_runs.add(value)
         return value
 
     def combined(self, task: Task, places: Sequence[Index], name: str) -> dict[Index, int]:

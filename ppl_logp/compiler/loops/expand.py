@@ -12,8 +12,10 @@ import numpy as np
 
 from ppl_logp.compiler.linalg.matrices import TINY
 from ppl_logp.compiler.linalg.product import matrix_product
+from ppl_logp.compiler.loops.body import has_long_runs
 from ppl_logp.compiler.tensor.elementwise import name_of, select
 from ppl_logp.compiler.tensor.formula import Formula
+from ppl_logp.compiler.tensor.indexing import Scatter, scatter
 from ppl_logp.compiler.tensor.node import FLOAT, Node, rebuild
 from ppl_logp.compiler.tensor.products import MatMul, matmul_by_elements
 from ppl_logp.compiler.tensor.reductions import Reduce, Total, sum_of
@@ -24,6 +26,7 @@ from ppl_logp.compiler.tensor.views import View, constant, data_of, number_of, s
 __all__ = ["expand"]
 
 _ALL = slice(None)
+_MIN_SCATTERED = 256
 _MAX_COLUMNS = 32
 """A product with this many columns, or rows, is written out, so that it fuses with the loop around it."""
 
@@ -45,6 +48,8 @@ def _expanded(node: Node) -> Node:
         return dataclasses.replace(op, updates=tuple(body[:count]), outputs=tuple(body[count:])).build(
             *node.args
         )
+    if isinstance(op, Scatter):
+        return _scatter(node)
     if isinstance(op, Reduce) and op.name == "add":
         return _sum(node, op)
     return node
@@ -76,6 +81,19 @@ def _sum(node: Node, op: Reduce) -> Node:
                 branches[kept] = op.build(branches[kept])
                 return select(flag, *branches)
     return node
+
+
+def _scatter(node: Node) -> Node:
+    """Neighbouring rows that add to one element would each wait for the last, so they go to copies of it."""
+    values, indices = node.args[0], data_of(node.args[1])
+    if indices is None or values.ndim > 1 or not _MIN_SCATTERED <= values.size >= 2 * node.size:
+        return node
+    if has_long_runs(indices) or np.count_nonzero(indices[1:] == indices[:-1]) < indices.size // 5:
+        return node
+    copies = 4 if values.size >= 4 * node.size else 2
+    spread = constant(indices + np.arange(indices.size) % copies * node.size)
+    partial = scatter(values, spread, copies * node.size)
+    return _add_all([subscript(partial, slice(k * node.size, (k + 1) * node.size)) for k in range(copies)])
 
 
 def _is_column_major(matrix: Node) -> bool:
