@@ -16,7 +16,7 @@ __all__ = ["Bounded"]
 
 
 class Bounded(Compound):
-    """A univariate `base` with bounds. One that is None, or a single infinity on its own side, reads as None."""
+    """A univariate `base` with bounds. A bound that is one infinity, on its own side, reads as None."""
 
     base = Component()
     lower = Parameter(extended_real)

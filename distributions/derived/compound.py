@@ -13,7 +13,7 @@ from ppl_logp.distributions.base import Distribution
 from ppl_logp.distributions.constraints import Condition, Range, all_of
 from ppl_logp.ops.special import logaddexp
 
-__all__ = ["Compound", "is_valid", "log_sum_along", "log_sum_of", "rows_of"]
+__all__ = ["Compound", "is_valid", "log_sum_along", "log_sum_of", "part_logp", "rows_of"]
 
 Family = TypeVar("Family", bound=Distribution)
 
@@ -67,8 +67,13 @@ def is_valid(dist: Distribution) -> Condition:
     return all_of([*dist.conditions().values(), parts])
 
 
+def part_logp(part: Distribution, value: TensorVariable) -> TensorVariable:
+    """`part.logp`, less the test for infinite values, which the whole makes once if it is needed."""
+    return part.transformed_logp(value, None)
+
+
 def rows_of(dist: Family, batch: tuple[int, ...], index: Any) -> Family:
-    """The members at `index` of a distribution whose inputs are arrays aligned to `batch`, as one axis of draws."""
+    """The members at `index`, as one axis of draws, of a distribution of arrays aligned to `batch`."""
     return dist.with_inputs([np.broadcast_to(x, batch + x.shape[len(batch) :])[index] for x in dist.inputs])
 
 

@@ -10,6 +10,7 @@ from pytensor.tensor.utils import _parse_gufunc_signature
 
 from ppl_logp.distributions.base import Distribution, Parameter
 from ppl_logp.distributions.constraints import Constraint, extended_real, integer, real
+from ppl_logp.distributions.context import ModelContext
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.shapes import Shape, broadcast_shapes, shape_of
@@ -26,6 +27,8 @@ class CustomDist(Distribution):
     and `support_point(rv, size, *params)` gives an initial point. A multivariate one declares its core axes
     with a `signature` such as "(n),()->(n)", or with `ndim_supp` and `ndims_params`.
     """
+
+    follows_parameters = True
 
     def __init__(
         self,
@@ -46,7 +49,8 @@ class CustomDist(Distribution):
             raise TypeError(
                 f"{self.label} does not support dist=, which derives a density: pass logp= instead"
             )
-        given = dict(logp=logp, logcdf=logcdf, logccdf=logccdf, random=random, support_point=support_point)  # noqa: C408
+        given = {"logp": logp, "logcdf": logcdf, "logccdf": logccdf}
+        given |= {"random": random, "support_point": support_point}
         self.functions = {name: function for name, function in given.items() if function is not None}
         for name, function in self.functions.items():
             if not callable(function):
@@ -87,6 +91,11 @@ class CustomDist(Distribution):
                 f"{self.label} has {count} parameters, but declares axes for {len(self.core_axes)}"
             )
 
+    def _declare(self, model: ModelContext, name: str, **options: Any) -> Any:
+        # Without predictions to shape, a likelihood's parameters need have nothing to do with its shape.
+        self.follows_parameters = options["observed"] is None or "random" in self.functions
+        return super()._declare(model, name, **options)
+
     @property
     def name(self) -> str:
         return self.class_name
@@ -114,7 +123,7 @@ class CustomDist(Distribution):
         shapes = super()._batch_shapes()
         if self.declares_axes:
             return shapes
-        if self.requested_shape is not None or self.event_ndim:
+        if self.requested_shape is not None or self.event_ndim or not self.follows_parameters:
             return {}
         try:
             broadcast_shapes(shapes, self.label)

@@ -15,6 +15,7 @@ from ppl_logp.distributions.derived.compound import (
     Compound,
     log_sum_along,
     log_sum_of,
+    part_logp,
     rows_of,
 )
 from ppl_logp.distributions.shapes import static_shape
@@ -137,7 +138,7 @@ class Mixture(Compound, ByTails):
         return log_sum_of([terms[..., k] for k in range(count)])
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        return self._mix(lambda part, x: part.logp(x), value)
+        return self._mix(part_logp, value)
 
     def _log_tails(self, value: TensorVariable) -> Tails:
         return self._mix(lambda part, x: part.logcdf(x), value), self._mix(

@@ -56,7 +56,7 @@ def draw_between(
 def _invert(
     rng: np.random.Generator, members: Distribution, lower: np.ndarray, upper: np.ndarray
 ) -> np.ndarray:
-    """Bisect on the log of the nearer tail, over the floats in their order, so that 64 steps always suffice."""
+    """Bisect on the log of the nearer tail, over the floats in their order: 64 steps always suffice."""
     from ppl_logp.compiler.reference import Reference
 
     symbolic, x = members.with_inputs([pt.constant(v) for v in members.inputs]), pt.dvector("x")

@@ -1,4 +1,4 @@
-"""Distributions with extra zeros: zero-inflated counts, and hurdles. psi is the share that is not forced to zero."""
+"""Distributions with extra zeros: zero-inflated counts, and hurdles."""
 
 from typing import Any
 
@@ -150,7 +150,7 @@ class HurdlePoisson(_CountHurdle):
 
 
 class HurdleNegativeBinomial(_CountHurdle):
-    """A positive NegativeBinomial(mu, alpha) count, or with p and n, with probability psi, and otherwise zero."""
+    """A positive NegativeBinomial(mu, alpha) or (p, n) count with probability psi, and otherwise zero."""
 
     def __init__(self, psi: Any, mu: Any = None, alpha: Any = None, p: Any = None, n: Any = None) -> None:
         self._set_parts(psi, NegativeBinomial, mu=mu, alpha=alpha, p=p, n=n)

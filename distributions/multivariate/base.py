@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
@@ -23,7 +24,10 @@ class Multivariate(Distribution):
         value = as_float(value, f"the value for {self.label}")
         event = (None,) * self.event_ndim if self.needs_shape else static_shape(self.event_shape)
         value = with_last_lengths(value, event, f"the value for {self.label}")
-        return super().logp(value, check_support=check_support)
+        density = super().logp(value, check_support=check_support)
+        if not check_support:
+            return density
+        return pt.switch(pt.isinf(value).any(axis=tuple(range(-self.event_ndim, 0))), -np.inf, density)
 
     def _whole_number(self, name: str, value: Any, least: int) -> int:
         """An argument that fixes a shape, and so must be known at declaration."""

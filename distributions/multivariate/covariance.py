@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.constraints import Condition, Constraint
 from ppl_logp.distributions.multivariate.base import with_last_lengths
-from ppl_logp.distributions.shapes import format_shape
+from ppl_logp.distributions.shapes import format_shape, shape_of
 
 __all__ = ["as_square", "cholesky_factor", "half_log_det", "positive_definite", "solve_rows", "times_rows"]
 
@@ -69,9 +69,11 @@ def solve_rows(factor: TensorVariable, rows: TensorVariable) -> TensorVariable:
     """inverse(factor) @ row, for each vector along the last axis of `rows` and a lower triangular factor."""
     if factor.ndim > 2 or rows.ndim == 1:
         return pt.linalg.solve_triangular(factor, rows, lower=True, b_ndim=1)
-    flat = rows if rows.ndim == 2 else rows.reshape((-1, rows.shape[-1]))
-    solved = pt.linalg.solve_triangular(factor, flat.T, lower=True, b_ndim=2).T
-    return solved if rows.ndim == 2 else solved.reshape(rows.shape)
+    if rows.ndim == 2 and (rows.type.shape[0] or np.inf) <= (rows.type.shape[1] or 0):
+        return pt.linalg.solve_triangular(factor, rows.T, lower=True, b_ndim=2).T
+    # With many rows, one small inverse leaves a plain product, which is quicker and visibly linear in them.
+    identity = pt.eye(shape_of(factor)[-1], dtype="float64")
+    return times_rows(pt.linalg.solve_triangular(factor, identity, lower=True, b_ndim=2), rows)
 
 
 def times_rows(matrix: TensorVariable, rows: TensorVariable) -> TensorVariable:

@@ -8,9 +8,9 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constraints import Condition, Constraint, positive, probabilities
-from ppl_logp.distributions.formulas import either, log_power
+from ppl_logp.distributions.formulas import log_power
 from ppl_logp.distributions.multivariate.base import Multivariate
-from ppl_logp.distributions.saddle import LARGE, poisson_saddle
+from ppl_logp.distributions.saddle import by_shape, poisson_saddle
 from ppl_logp.distributions.shapes import shape_of
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.simplex import simplex
@@ -69,7 +69,7 @@ class Dirichlet(Multivariate):
         def plain() -> TensorVariable:
             return log_power(log_x, a - 1).sum(axis=-1) + (pt.gammaln(total) - pt.gammaln(a).sum(axis=-1))
 
-        return either(total > LARGE, large, plain)
+        return by_shape(total, x, large, plain)
 
     def _support_point(self) -> Any:
         return self.a / self.a.sum(axis=-1, keepdims=True)

@@ -77,7 +77,7 @@ class _LKJ(Multivariate):
 
 
 class LKJCorr(_LKJ):
-    """The lower Cholesky factor L of an n by n correlation matrix L @ L.T, whose density goes as det^(eta - 1)."""
+    """The lower Cholesky factor of an n by n correlation matrix whose density goes as det^(eta - 1)."""
 
     event_ndim = 2
 

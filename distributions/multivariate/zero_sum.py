@@ -12,7 +12,7 @@ from ppl_logp.distributions.constraints import Condition, Constraint, all_of, po
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
 from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.parameters import as_float
-from ppl_logp.distributions.shapes import as_shape, format_shape, shape_of
+from ppl_logp.distributions.shapes import as_shape, format_shape, shape_of, static_shape
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.zero_sum import ZeroSumTransform
 
@@ -68,7 +68,9 @@ class ZeroSumNormal(Multivariate):
             return self.support_shape
         if self.requested_shape is None:
             raise ValueError(f"{self.label} needs shape=, dims= or support_shape= to know its length")
-        return self.requested_shape[-self.event_ndim :]
+        if 0 in static_shape(lengths := self.requested_shape[-self.event_ndim :]):
+            raise ValueError(f"{self.label} needs a length of at least 1 along each zero-sum axis")
+        return lengths
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return self._density(value, [n - 1 for n in shape_of(value)[-self.event_ndim :]])

@@ -16,7 +16,7 @@ __all__ = ["GARCH11"]
 
 
 class GARCH11(Series):
-    """y[t] ~ Normal(0, s[t]), with s[0] = initial_vol and s[t]^2 = omega + alpha_1 y[t-1]^2 + beta_1 s[t-1]^2."""
+    """y[t] ~ Normal(0, s[t]), where s[t]^2 = omega + alpha_1 y[t-1]^2 + beta_1 s[t-1]^2 from initial_vol."""
 
     omega = Parameter(positive)
     alpha_1 = Parameter(nonnegative)

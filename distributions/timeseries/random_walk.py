@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Component, Distribution
 from ppl_logp.distributions.constraints import Constraint, integer, real
 from ppl_logp.distributions.continuous.normal import Normal
-from ppl_logp.distributions.derived.compound import Compound
+from ppl_logp.distributions.derived.compound import Compound, part_logp
 from ppl_logp.distributions.multivariate.normal import MvNormal
 from ppl_logp.distributions.shapes import broadcast_shapes
 from ppl_logp.distributions.timeseries.base import Series
@@ -49,7 +49,7 @@ class RandomWalk(Series, Compound):
         # With time first, the parts' parameters broadcast against the batch axes.
         padded = pt.atleast_Nd(value, n=len(self._implied_batch_shape()) + self.event_ndim)
         series = pt.moveaxis(padded, -self.event_ndim, 0)
-        return self.init_dist.logp(series[0]) + self.innovation_dist.logp(series[1:] - series[:-1]).sum(
+        return self.init_dist.logp(series[0]) + part_logp(self.innovation_dist, series[1:] - series[:-1]).sum(
             axis=0
         )
 

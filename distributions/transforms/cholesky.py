@@ -78,7 +78,7 @@ class CholeskyCovTransform(Transform):
 
 @dataclass(frozen=True, repr=False)
 class CholeskyCorrTransform(Transform):
-    """The Cholesky factor of an n by n correlation: each entry below the diagonal, over its row's diagonal."""
+    """The Cholesky factor of an n by n correlation: each lower entry, over its row's diagonal one."""
 
     n: int
 

@@ -36,7 +36,7 @@ class ZeroSumTransform(Transform):
         for axis in self.zerosum_axes:
             root = pt.sqrt(x.shape[axis].astype("float64"))
             later = (slice(None),) * (-axis - 1)
-            x = x[..., :-1, *later] - x[..., -1:, *later] / (root + 1)
+            x = x[..., :-1, *later] - x[..., -1, None, *later] / (root + 1)
         return x
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
