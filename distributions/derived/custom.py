@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.utils import _parse_gufunc_signature
 
 from ppl_logp.distributions.base import Distribution, Parameter
-from ppl_logp.distributions.constraints import Constraint, extended_real, integer, real
+from ppl_logp.distributions.constraints import Condition, Constraint, extended_real, integer, real
 from ppl_logp.distributions.context import ModelContext
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.parameters import as_float
@@ -172,7 +172,8 @@ class CustomDist(Distribution):
 
     def logp(self, value: Any, *, check_support: bool = True) -> TensorVariable:
         value = as_float(value, f"the value for {self.label}")
-        density, ok = self._logp(value), self.in_support(value) if check_support else True
+        density = self._logp(value)
+        ok: Condition = self.in_support(value) if check_support else True
         # The user's function may have summed over values already.
         return self._guard(density, ok.all() if ok is not True and density.ndim < ok.ndim else ok)
 

@@ -23,7 +23,7 @@ __all__ = ["AR"]
 
 
 class AR(Series, Compound, Scaled):
-    """x[t] = rho[0] x[t-1] + rho[1] x[t-2] + ... + Normal(0, sigma). With constant, an intercept leads rho."""
+    """x[t] = rho[0] x[t-1] + rho[1] x[t-2] + ... + Normal(0, sigma). A constant term comes first in rho."""
 
     rho = Parameter(real, ndim=1)
     init_dist = Component()
