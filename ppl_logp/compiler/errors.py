@@ -1,7 +1,11 @@
 """The compiler's own exceptions."""
 
-__all__ = ["CompileError"]
+__all__ = ["CompileError", "FallbackWarning"]
 
 
 class CompileError(ValueError):
     """A graph that cannot be compiled. The message names the operation and the user's line."""
+
+
+class FallbackWarning(UserWarning):
+    """An Op has no native form, so PyTensor evaluates it in Python."""

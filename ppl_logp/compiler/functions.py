@@ -11,7 +11,7 @@ from pytensor.graph.basic import Constant, Variable
 
 from ppl_logp.compiler.executable import Executable, pointed_to
 from ppl_logp.compiler.loops.table import Table
-from ppl_logp.compiler.lowering import Check, NeedsValuesError
+from ppl_logp.compiler.lowering import Check, Deferred, Evaluation, NeedsValuesError, announce
 from ppl_logp.compiler.lowering.control import repeat_with_checks
 from ppl_logp.compiler.lowering.scope import is_real
 from ppl_logp.compiler.native.workspace import Workspace
@@ -159,7 +159,9 @@ class _Version:
         members = [placeholder(x.shape[1:], x.kind) for x in nodes] if owner.batched else nodes
         bindings = dict(zip(owner.inputs, members, strict=True))
         outputs, lowering, self.provenance = lower(owner.outputs, bindings, owner.exclude, passed.values())
-        checks = lowering.checks
+        self._last_steps = _LastSteps(outputs, owner.batched)
+        self.provenance.notes += self._last_steps.notes
+        outputs, checks = self._last_steps.nodes, lowering.checks
         if owner.batched:
             checks, rows = list[Check](), list(map(Rows, members, nodes))
             _, outputs = repeat_with_checks(checks, lowering.checks, nodes[0].shape[0], [], rows, outputs)
@@ -186,4 +188,34 @@ class _Version:
         if self.executable.can_fail:
             workspace.raise_if_failed()
         self._idle.append(workspace)
-        return results
+        return self._last_steps(results)
+
+
+class _LastSteps:
+    """Finishes in Python the outputs that native code cannot hold, such as a selection by a varying mask."""
+
+    def __init__(self, outputs: Sequence[Node | Deferred], batched: bool):
+        self._is_native, self._batched = [isinstance(x, Node) for x in outputs], batched
+        self._evaluation = Evaluation([x for x in outputs if isinstance(x, Deferred)])
+        self.nodes = [*(x for x in outputs if isinstance(x, Node)), *self._evaluation.nodes]
+        """What native code has to compute."""
+        self.notes = (
+            [] if all(self._is_native) else [f"Last, fallback to Python: {self._evaluation.describe()}"]
+        )
+        announce([self._evaluation.notices()])
+
+    def __call__(self, results: list[np.ndarray]) -> list[np.ndarray]:
+        if not self.notes:
+            return results
+        count = sum(self._is_native)
+        native, args = iter(results[:count]), results[count:]
+        finished = iter(self._for_each_row(args) if self._batched else self._evaluation(*args))
+        return [next(native if is_native else finished) for is_native in self._is_native]
+
+    def _for_each_row(self, args: Sequence[np.ndarray]) -> list[np.ndarray]:
+        rows = [self._evaluation(*row) for row in zip(*args, strict=True)]
+        if not rows:
+            return [np.empty((0,) * (x.type.ndim + 1), x.type.dtype) for x in self._evaluation.outputs]
+        if len({tuple(map(np.shape, row)) for row in rows}) > 1:
+            raise ValueError(f"The shape that {self._evaluation.describe()} gives differs from draw to draw.")
+        return [np.stack(each) for each in zip(*rows, strict=True)]

@@ -85,7 +85,7 @@ class Panel:
 
 
 def each_panel(builder: Builder, columns: int, vectors: int = _ACCUMULATORS) -> Iterator[Panel]:
-    """Panels that cover the columns. What is written for the first is repeated, by a loop, for all but the last."""
+    """Panels that cover the columns: one inside a loop over the whole ones, and one for what is left."""
     length = vectors * builder.cpu.width
     whole = columns - columns % length
     if whole:

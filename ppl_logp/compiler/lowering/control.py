@@ -116,8 +116,12 @@ def _scan(scope: Scope, node: Apply, length: Node, *args: Any) -> list[Node]:
     return [*wholes, *last]
 
 
-def _blockwise(scope: Scope, node: Apply, *args: Node) -> list[Node]:
+def _blockwise(scope: Scope, node: Apply, *args: Any) -> list[Node]:
     ndim = node.op.batch_ndim(node)
+    if not ndim:
+        return scope.lower(Apply(node.op.core_op, node.inputs, [x.clone() for x in node.outputs]), list(args))
+    if not all(isinstance(arg, Node) for arg in args):
+        raise UnsupportedError("an operand is not a dense array of real numbers")
     batch = common_shape(node, [arg.shape[:ndim] for arg in args])
     if (whole := as_one(scope, node, batch, args)) is not None:
         return [whole]
@@ -166,7 +170,7 @@ def _check_and_raise(scope: Scope, node: Apply, value: Any, *conditions: Node) -
 
 HANDLERS: dict[str, Handler] = {
     "Scan": _scan,
-    "Blockwise": on_arrays(_blockwise),
+    "Blockwise": _blockwise,
     "OpFromGraph": _op_from_graph,
     "IfElse": on_arrays(_if_else),
     "LazyIfElse": on_arrays(_if_else),

@@ -105,8 +105,6 @@ def common_shape(node: Apply, shapes: Sequence[Shape]) -> Shape:
 
 def _scalar(scope: Scope, op: Any, args: Sequence[Any]) -> list[Node]:
     name = type(op).__name__
-    if not all(isinstance(arg, Node) for arg in args):
-        raise UnsupportedError("it works on complex numbers")
     if not type(op).__module__.startswith(("pytensor.", "ppl_logp.")):
         raise UnsupportedError("it has no native form")
     if name in _SCALAR_OPS:

@@ -15,6 +15,7 @@ from ppl_logp.compiler.tensor.views import (
     constant,
     data_of,
     full,
+    is_data,
     number_of,
     subscript,
     transpose,
@@ -63,9 +64,21 @@ def _last_written(key: Key, values: Node) -> tuple[Node, Node]:
     return table, broadcast_to(subscript(is_set, slice(None), *[None] * len(rest)), key.table_shape)
 
 
+def _varying_mask(node: Apply, x: Node, values: Node, indices: tuple[Node, ...]) -> Node | None:
+    """The mask of `x[mask] = number`, which is a choice for each entry however many it selects."""
+    if tuple(getattr(node.op, "idx_list", ())) != (0,) or indices[0].kind != BOOL or is_data(indices[0]):
+        return None
+    (mask,) = indices
+    if mask.shape != x.shape[: mask.ndim] or values.size != 1 or values.ndim > x.ndim:
+        return None
+    return subscript(mask, *[slice(None)] * mask.ndim, *[None] * (x.ndim - mask.ndim))
+
+
 def _write(scope: Scope, node: Apply, x: Node, values: Node, *indices: Node) -> Node:
-    key = read_key(scope, node, indices, x.shape)
     replace, values = node.op.set_instead_of_inc, cast(values, x.kind)
+    if (mask := _varying_mask(node, x, values, indices)) is not None:
+        return select(mask, values if replace else x + values, x)
+    key = read_key(scope, node, indices, x.shape)
     is_set = full(key.shape, True, BOOL)
     if key.rows is None:
         values = broadcast_to(values, key.shape)

@@ -20,8 +20,6 @@ def _axes(node: Apply, x: Node) -> tuple[int, ...]:
 
 def _reduce(scope: Scope, node: Apply, x: Node) -> Node:
     name, axes, kind = type(node.op.scalar_op).__name__, _axes(node, x), node.outputs[0].type.dtype
-    if not isinstance(x, Node):
-        raise UnsupportedError("it works on complex numbers")
     if name in _NAMES:
         return reduce(_NAMES[name], cast(x, FLOAT) if kind_of(kind) == FLOAT else x, axes)
     if name == "AND" and kind == "bool":

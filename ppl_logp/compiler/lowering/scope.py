@@ -14,10 +14,11 @@ from pytensor.scalar import ScalarType
 from pytensor.tensor.type import TensorType
 
 from ppl_logp.compiler.errors import CompileError
+from ppl_logp.compiler.lowering.deferred import Deferred
 from ppl_logp.compiler.lowering.place import describe_place
 from ppl_logp.compiler.reference import node_kernel
 from ppl_logp.compiler.tensor.elementwise import cast
-from ppl_logp.compiler.tensor.node import Input, Node, kind_of, postorder
+from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, kind_of, postorder
 from ppl_logp.compiler.tensor.reductions import all_of
 from ppl_logp.compiler.tensor.views import constant, data_of, is_data, number_of
 
@@ -29,14 +30,15 @@ __all__ = [
     "NotStaticError",
     "Scope",
     "UnsupportedError",
+    "is_complex",
     "is_real",
     "static",
     "static_int",
 ]
 
 Handler: TypeAlias = Callable[..., Any]
-"""`handler(scope, node, *args)` gives a value, or a list with one for each output. A value is a `Node`, or
-for a variable that is not an array of real numbers, the Python object itself."""
+"""`handler(scope, node, *args)` gives a value, or a list with one for each output. A value is a `Node`; a
+`Deferred`, which only Ops with an inner graph are given; or for data of any other type, the object itself."""
 
 
 class UnsupportedError(Exception):
@@ -47,7 +49,7 @@ class NotStaticError(UnsupportedError):
     """A shape depends on a value that is not known while compiling."""
 
     def __init__(self, node: Node):
-        super().__init__("a shape depends on the values of variables")
+        super().__init__("its shape depends on the values of variables")
         self.node = node
 
 
@@ -70,9 +72,13 @@ def static_int(value: Node) -> int:
     return int(static(value).item())
 
 
+def is_complex(variable: Variable) -> bool:
+    return str(getattr(variable.type, "dtype", "")).startswith("complex")
+
+
 def is_real(variable: Variable) -> bool:
     """Whether the variable is a dense array, or a scalar, of real numbers or booleans."""
-    return type(variable.type) in (TensorType, ScalarType) and not variable.type.dtype.startswith("complex")
+    return type(variable.type) in (TensorType, ScalarType) and not is_complex(variable)
 
 
 @dataclass(frozen=True)
@@ -117,6 +123,10 @@ class Lowering:
             elif not {"perform", "make_thunk", "pullback", "L_op", "grad"}.isdisjoint(vars(cls)):
                 break  # A user's subclass that behaves in its own way.
         return None
+
+    def looks_inside(self, handler: Handler) -> bool:
+        """Whether the handler lowers an inner graph, which it can hand values of any kind."""
+        return handler in (self.handlers["Scan"], self.handlers["OpFromGraph"])
 
 
 class Scope:
@@ -202,12 +212,18 @@ class Scope:
 
     def lower(self, node: Apply, args: list[Any]) -> list[Any]:
         """The values of a node's outputs, given those of its inputs."""
+        checks = len(self.checks)
         try:
             handler = self.lowering.handler(node.op)
-            if handler is None or any(getattr(x.type, "dtype", "")[:7] == "complex" for x in node.outputs):
+            if handler is None:
                 raise UnsupportedError("it has no native form")
+            if any(map(is_complex, (*node.inputs, *node.outputs))):
+                raise UnsupportedError("it works on complex numbers")
+            if any(isinstance(arg, Deferred) for arg in args) and not self.lowering.looks_inside(handler):
+                raise UnsupportedError("an operand is only known to Python")
             results = handler(self, node, *args)
         except UnsupportedError as reason:
+            del self.checks[checks:]
             results = self._without_handler(node, args, reason)
         return [
             cast(result, kind_of(x.type.dtype)) if isinstance(result, Node) and is_real(x) else result
@@ -219,19 +235,15 @@ class Scope:
     def _without_handler(self, node: Apply, args: list[Any], reason: UnsupportedError) -> list[Any]:
         if isinstance(reason, NotStaticError):
             inputs = {x for x in postorder([reason.node]) if isinstance(x.op, Input)}
-            if inputs <= self.lowering.specialisable:
+            # New code for each value suits lengths and masks, but not real numbers.
+            if inputs <= self.lowering.specialisable and all(x.kind != FLOAT for x in inputs):
                 raise NeedsValuesError(inputs)
-        if all(is_data(x) for x in args if isinstance(x, Node)) and self._are_known(args):
+        if all(is_data(x) if isinstance(x, Node) else not isinstance(x, Deferred) for x in args):
             arrays = [_as_input(x, arg) for x, arg in zip(node.inputs, args, strict=True)]
             with np.errstate(all="ignore"):
                 results = node_kernel(node)(*arrays)
             return [constant(r) if is_real(x) else r for x, r in zip(node.outputs, results, strict=True)]
         return self.lowering.fall_back(self, node, args, reason)
-
-    @staticmethod
-    def _are_known(args: Sequence[Any]) -> bool:
-        """The fallback marks the values that it will only compute later."""
-        return not any(getattr(x, "is_deferred", False) for x in args)
 
 
 def _as_input(variable: Variable, value: Any) -> Any:

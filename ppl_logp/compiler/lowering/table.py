@@ -2,7 +2,16 @@
 
 from collections.abc import Iterable
 
-from ppl_logp.compiler.lowering import control, elementwise, indexing, linalg, products, reductions, shapes
+from ppl_logp.compiler.lowering import (
+    arranging,
+    control,
+    elementwise,
+    indexing,
+    linalg,
+    products,
+    reductions,
+    shapes,
+)
 from ppl_logp.compiler.lowering.fallback import fall_back
 from ppl_logp.compiler.lowering.scope import Handler, Lowering
 from ppl_logp.compiler.tensor.node import Node
@@ -10,6 +19,7 @@ from ppl_logp.compiler.tensor.node import Node
 __all__ = ["HANDLERS", "new_lowering"]
 
 HANDLERS: dict[str, Handler] = {
+    **arranging.HANDLERS,
     **control.HANDLERS,
     **elementwise.HANDLERS,
     **indexing.HANDLERS,

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ppl_logp.compiler.loops.ir import Program
+from ppl_logp.compiler.native.cache import object_code
 from ppl_logp.compiler.native.cpu import Cpu
-from ppl_logp.compiler.native.jit import Library, compile_module
+from ppl_logp.compiler.native.jit import Library
 from ppl_logp.compiler.native.program import ENTRY, write_program
 
 __all__ = ["Code", "code_for"]
@@ -26,6 +27,6 @@ class Code:
 @functools.lru_cache(maxsize=64)
 def code_for(program: Program, cpu: Cpu) -> Code:
     source = write_program(program, cpu)
-    library = Library(compile_module(source.text, cpu), cpu, [ENTRY])
+    library = Library(object_code(source.text, cpu), cpu, [ENTRY])
     address = library.addresses[ENTRY]
     return Code(library, address, _SIGNATURE(address), source.table_length)

@@ -9,6 +9,7 @@ import pytensor.scalar as ps
 import scipy.special
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
+from pytensor.tensor.basic import expand_dims
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape
 from pytensor.tensor.type import TensorType
@@ -47,6 +48,11 @@ class LogSumExp(Op):
         x = np.asarray(inputs[0], "float64")
         total = scipy.special.logsumexp(x, self.axis) if x.size and self.axis else None
         output_storage[0][0] = np.logaddexp.reduce(x, self.axis) if total is None else total
+
+    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
+        """For a graph that PyTensor has to evaluate, such as one with a mask that depends on variables."""
+        total, cotangent = (expand_dims(x, self.axis) for x in (*outputs, *cotangents))
+        return [cotangent * (inputs[0] - total).exp()]
 
 
 def typed(op: Op, inputs: Sequence[Variable], dtype: str, shape: Sequence[int | None]) -> Variable:

@@ -1,0 +1,105 @@
+"""Direct convolution of vectors and of matrices."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl_logp.compiler.linalg.panels import Matrix, each_panel
+from ppl_logp.compiler.native.builder import Builder
+from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.tensor.chain import Chain
+from ppl_logp.compiler.tensor.elementwise import cast
+from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
+from ppl_logp.compiler.tensor.routine import NativeRoutine, call
+from ppl_logp.compiler.tensor.shaping import Piece, assemble
+from ppl_logp.compiler.tensor.views import Step, subscript
+
+__all__ = ["convolve"]
+
+_MAX_WRITTEN_OUT = 8
+"""A kernel with this many entries becomes a sum of shifted slices, which fuses with the loop around it."""
+
+
+def convolve(signal: Node, kernel: Node, full: bool) -> Node:
+    """Wherever the two overlap at all if `full`, and otherwise only where one lies inside the other."""
+    if not (signal.size and kernel.size):
+        raise ValueError(f"shapes {signal.shape} and {kernel.shape} cannot be convolved, since one is empty")
+    signal, kernel = sorted((signal, kernel), key=lambda node: -node.size)
+    if full:
+        signal = _padded(signal, kernel.shape)
+    elif any(map(operator.lt, signal.shape, kernel.shape)):
+        raise ValueError(f"neither of shapes {signal.shape} and {kernel.shape} lies inside the other")
+    return _correlate(signal, _flipped(kernel))
+
+
+def _flipped(node: Node) -> Node:
+    return subscript(node, *[slice(None, None, -1)] * node.ndim)
+
+
+def _padded(node: Node, kernel: Shape) -> Node:
+    shape = tuple(n + 2 * (k - 1) for n, k in zip(node.shape, kernel, strict=True))
+    place = tuple(Step(k - 1, axis, 1) for axis, k in enumerate(kernel))
+    return assemble(shape, [Piece(node, place)], node.kind)
+
+
+def _correlate(signal: Node, kernel: Node) -> Node:
+    routine = Correlation(signal.shape, kernel.shape)
+    if kernel.size > _MAX_WRITTEN_OUT:
+        return call(routine, cast(signal, FLOAT), cast(kernel, FLOAT))[0]
+    terms = [
+        subscript(kernel, *at) * subscript(signal, *map(slice, at, map(operator.add, at, routine.shape)))
+        for at in np.ndindex(kernel.shape)
+    ]
+    return functools.reduce(operator.add, terms)
+
+
+@dataclass(frozen=True)
+class Correlation(NativeRoutine):
+    """`result[i] = sum(signal[i + k] * kernel[k])`, along one axis or two."""
+
+    signal: Shape
+    kernel: Shape
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(n - k + 1 for n, k in zip(self.signal, self.kernel, strict=True))
+
+    def results(self) -> Sequence[tuple[Shape, str]]:
+        return [(self.shape, FLOAT)]
+
+    def cost(self) -> float:
+        return math.prod(self.kernel) * max(4, math.prod(self.shape) / 6)
+
+    def describe(self) -> str:
+        return f"convolution of shapes {self.signal} and {self.kernel}"
+
+    def evaluate(self, signal: np.ndarray, kernel: np.ndarray) -> list[np.ndarray]:
+        windows = np.lib.stride_tricks.sliding_window_view(signal, kernel.shape)
+        return [np.einsum("...k,k" if kernel.ndim == 1 else "...jk,jk", windows, kernel)]
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+        (signal, kernel), share = node.args, chain.clamped(cotangent[0])
+        return [
+            convolve(share, kernel, full=True) if wanted[0] else None,
+            _correlate(signal, share) if wanted[1] else None,
+        ]
+
+    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
+        (rows, columns), (height, width) = ((1, *shape)[-2:] for shape in (self.shape, self.kernel))
+        signal, kernel = Matrix(args[0], self.signal[-1]), Matrix(args[1], width)
+        result = Matrix(results[0], columns)
+        with builder.count(0, rows) as i:
+            for panel in each_panel(builder, columns):
+                panel.store(result, i, panel.zeros())
+                with builder.count(0, height) as j:
+                    shifts = Matrix(signal.address(i + j, 0), 1)
+                    so_far = [panel.load(result, i)]
+                    [row] = panel.add_rows(so_far, shifts, (0, width, 1), lambda k: [kernel.load(j, k)])
+                    panel.store(result, i, row)

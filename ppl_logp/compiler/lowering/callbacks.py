@@ -1,0 +1,213 @@
+"""The routines through which native code has PyTensor evaluate an expression, or its gradient."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph.basic import Variable
+from pytensor.graph.op import Op
+from pytensor.graph.utils import MethodNotDefined
+from pytensor.tensor.elemwise import Elemwise
+
+from ppl_logp.compiler.lowering.deferred import Cause, Deferred, merged
+from ppl_logp.compiler.lowering.notices import innermost, name_of
+from ppl_logp.compiler.lowering.scope import is_complex
+from ppl_logp.compiler.reference import Reference, ordered_nodes
+from ppl_logp.compiler.tensor.chain import Chain
+from ppl_logp.compiler.tensor.elementwise import f, select
+from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, kind_of
+from ppl_logp.compiler.tensor.routine import PythonRoutine, call, result_of
+
+__all__ = ["Evaluation", "Fallback"]
+
+# Chains are threads here, but Ops are written for PyTensor's callers, who give each chain a process.
+_LOCK = threading.RLock()
+
+_CYCLES_PER_CALL = 50_000
+_RELATIVE_STEP = float(np.finfo(float).eps) ** (1 / 3)
+
+
+def _has_python_form(op: Op) -> bool:
+    own = [cls for cls in type(op).__mro__ if cls.__module__ not in (Op.__module__, "pytensor.link.c.op")]
+    return any("perform" in vars(cls) or "make_thunk" in vars(cls) for cls in own)
+
+
+def _is_from_a_library(op: Op) -> bool:
+    return type(innermost(op)).__module__.startswith(("pytensor.", "ppl_logp."))
+
+
+def _runner(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
+    if all(_has_python_form(node.op) for node in ordered_nodes(outputs, set(inputs))):
+        return Reference(inputs, outputs)
+    return pytensor.function(inputs, outputs, on_unused_input="ignore", allow_input_downcast=True)
+
+
+class Evaluation:
+    """Deferred expressions, as a function of the values of `nodes`."""
+
+    def __init__(self, values: Sequence[Deferred]):
+        sources, self.causes = merged(values)
+        self.outputs = [value.variable for value in values]
+        self.inputs = [x for x, source in sources.items() if isinstance(source, Node)]
+        self.nodes: list[Node] = [sources[x] for x in self.inputs]
+        self.data = {x: source for x, source in sources.items() if not isinstance(source, Node)}
+        self._run: Any = None
+
+    def __call__(self, *arrays: np.ndarray) -> list[Any]:
+        with _LOCK:
+            self._run = self._run or _runner([*self.inputs, *self.data], self.outputs)
+            return self._run(*arrays, *self.data.values())
+
+    def describe(self) -> str:
+        return "; ".join(dict.fromkeys(map(name_of, self.causes)))
+
+    def notices(self) -> Mapping[Cause, str]:
+        return {cause: f"runs in Python, which may be slow, since {cause.reason}." for cause in self.causes}
+
+
+class Fallback(PythonRoutine):
+    def __init__(self, values: Sequence[Deferred], shapes: Sequence[Shape]):
+        self.evaluation = Evaluation(values)
+        self._results = [
+            (shape, kind_of(x.variable.type.dtype)) for x, shape in zip(values, shapes, strict=True)
+        ]
+
+    def results(self) -> Sequence[tuple[Shape, str]]:
+        return self._results
+
+    def cost(self) -> float:
+        return _CYCLES_PER_CALL
+
+    def describe(self) -> str:
+        return self.evaluation.describe()
+
+    def notices(self) -> Mapping[Cause, str]:
+        return self.evaluation.notices()
+
+    def evaluate(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        results = self.evaluation(*arrays)
+        for result, (shape, _) in zip(results, self._results, strict=True):
+            if np.shape(result) != shape:
+                raise ValueError(
+                    f"{self.describe()} gave shape {np.shape(result)} where {shape} was expected. If the shape "
+                    "depends on the values of its inputs, give the Op an infer_shape that raises ShapeError."
+                )
+        return results
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+        seeded = [k for k, share in enumerate(cotangent) if share is not None]
+        shapes = {k: arg.shape for k, arg in enumerate(node.args) if wanted[k]}
+        routine = self._pullback_routine(seeded, shapes)
+        values = [result_of(node, k) for k in range(len(cotangent))]
+        shares = call(routine, *node.args, *values, *(cotangent[k] for k in seeded))
+        if len(cotangent) == 1 and self._is_elementwise():
+            shares = [
+                select(f.eq(cotangent[0], 0), 0.0, x) if x.shape == values[0].shape else x for x in shares
+            ]
+        found = dict(zip(shapes, shares, strict=True))
+        return [found.get(k) for k in range(len(node.args))]
+
+    def _pullback_routine(self, seeded: Sequence[int], shapes: Mapping[int, Shape]) -> _Pullback:
+        nodes = ordered_nodes(self.evaluation.outputs)
+        is_users = any(not _is_from_a_library(node.op) for node in nodes)
+        # PyTensor's gradients do not hold for complex numbers.
+        if is_users or not any(is_complex(x) for node in nodes for x in node.outputs):
+            try:
+                return _OwnGradient(self, seeded, shapes)
+            except (NullTypeGradError, NotImplementedError, MethodNotDefined):
+                pass
+            except Exception:  # A fault in the user's gradient is theirs to see. PyTensor's we work around.
+                if is_users:
+                    raise
+        return _Differences(self, seeded, shapes)
+
+    def _is_elementwise(self) -> bool:
+        return all(isinstance(node.op, Elemwise) for node in ordered_nodes(self.evaluation.outputs))
+
+
+class _Pullback(PythonRoutine):
+    """From a fallback's arguments, its results and the `seeded` results' cotangents, to the wanted shares."""
+
+    def __init__(self, forward: Fallback, seeded: Sequence[int], shapes: Mapping[int, Shape]):
+        self.forward, self.seeded, self.shapes = forward, seeded, shapes
+
+    def results(self) -> Sequence[tuple[Shape, str]]:
+        return [(shape, FLOAT) for shape in self.shapes.values()]
+
+    def evaluate(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        if not any(cotangent.any() for cotangent in arrays[-len(self.seeded) :]):
+            return [np.zeros(shape) for shape in self.shapes.values()]
+        return self._shares(arrays)
+
+    def _shares(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        raise NotImplementedError
+
+
+class _OwnGradient(_Pullback):
+    def __init__(self, forward: Fallback, seeded: Sequence[int], shapes: Mapping[int, Shape]):
+        super().__init__(forward, seeded, shapes)
+        graph = forward.evaluation
+        seeds = {graph.outputs[k]: graph.outputs[k].type.make_variable() for k in seeded}
+        shares = pytensor.grad(
+            None,
+            [graph.inputs[k] for k in shapes],
+            known_grads=seeds,
+            disconnected_inputs="ignore",
+            return_disconnected="zero",
+        )
+        self._run = _runner([*graph.inputs, *graph.outputs, *seeds.values(), *graph.data], shares)
+
+    def cost(self) -> float:
+        return 2 * _CYCLES_PER_CALL
+
+    def describe(self) -> str:
+        return f"the gradient of {self.forward.describe()}"
+
+    def _shares(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        with _LOCK:
+            shares = self._run(*arrays, *self.forward.evaluation.data.values())
+        for share, shape in zip(shares, self.shapes.values(), strict=True):
+            if np.shape(share) != shape:
+                raise ValueError(f"{self.describe()} has shape {np.shape(share)}, but its input has {shape}.")
+        return shares
+
+
+class _Differences(_Pullback):
+    """Central differences. HMC stays exact with an approximate gradient; it only accepts less often."""
+
+    def cost(self) -> float:
+        return 2 * _CYCLES_PER_CALL * sum(int(np.prod(shape)) for shape in self.shapes.values())
+
+    def describe(self) -> str:
+        return f"finite differences of {self.forward.describe()}"
+
+    def notices(self) -> Mapping[Cause, str]:
+        return dict.fromkeys(
+            self.forward.evaluation.causes,
+            "runs in Python and has no gradient, so it is called twice more for each number that it reads, "
+            "to take finite differences. Give it a gradient to make this quick and exact.",
+        )
+
+    def _shares(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        args, cotangents = arrays[: len(self.forward.evaluation.inputs)], arrays[-len(self.seeded) :]
+        shares = []
+        for position, shape in self.shapes.items():
+            shares.append(np.zeros(shape))
+            for at in np.ndindex(shape):
+                centre = args[position][at]
+                step = _RELATIVE_STEP * max(abs(centre), 1e-2)
+                above, below = (self._moved(args, position, at, centre + x) for x in (step, -step))
+                for k, cotangent in zip(self.seeded, cotangents, strict=True):
+                    slopes = (above[k] - below[k]) / (2 * step)
+                    shares[-1][at] += np.sum(cotangent * slopes, where=cotangent != 0)
+        return shares
+
+    def _moved(self, args: Sequence[np.ndarray], position: int, at: Shape, value: float) -> list[np.ndarray]:
+        moved = [arg.copy() for arg in args]
+        moved[position][at] = value
+        return self.forward.evaluate(*moved)

@@ -1,0 +1,144 @@
+"""Object code on disk, so that a later process need not compile it again.
+
+Nothing is locked: an entry appears by an atomic rename, and a reader trusts only one whose checksum holds.
+Whatever goes wrong with the disk costs a recompile and nothing else.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import stat
+import tempfile
+from pathlib import Path
+
+import llvmlite
+import llvmlite.binding as llvm
+import platformdirs
+
+from ppl_logp.compiler.native import jit
+from ppl_logp.compiler.native.cpu import Cpu
+from ppl_logp.compiler.native.jit import ObjectCode
+
+__all__ = ["object_code"]
+
+_HEADER = b"ppl_logp object code, format 1\n"
+_DEFAULT_MEGABYTES = 64
+_MAX_ENTRIES = 2000
+"""Each write lists the folder, which has to stay quick."""
+_OUR_FILES = re.compile(r"[0-9a-f]{64}\.(bin|\w+\.tmp)")
+_DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+def object_code(text: str, cpu: Cpu) -> ObjectCode:
+    """The object code for LLVM assembly: read from the cache, or else compiled and then kept there."""
+    limit = _size_limit()
+    folder = _private_folder() if limit else None
+    if folder is None:
+        return jit.compile_module(text, cpu)
+    key = _key(text, cpu)
+    code = _read(folder, key, limit)
+    if code is None:
+        code = jit.compile_module(text, cpu)
+        with contextlib.suppress(OSError):
+            _write(folder, key, code, limit)
+    return code
+
+
+def _size_limit() -> int:
+    text = os.environ.get("PPL_LOGP_CACHE_MB", "").strip() or str(_DEFAULT_MEGABYTES)
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?", text):
+        raise ValueError(
+            f"PPL_LOGP_CACHE_MB is {text!r}, but must be a number of megabytes, or 0 for no cache."
+        )
+    return int(float(text) * 2**20)
+
+
+def _is_private(status: os.stat_result) -> bool:
+    """Whether only this user can have written it. Windows has no such bits, but keeps users' caches apart."""
+    if not hasattr(os, "geteuid"):
+        return True
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _private_folder() -> Path | None:
+    """A folder of our own inside the chosen one, which may be shared or hold other things."""
+    try:
+        chosen = os.environ.get("PPL_LOGP_CACHE_DIR") or platformdirs.user_cache_dir(
+            "ppl_logp", appauthor=False
+        )
+        folder = Path(os.path.expanduser(chosen), "code")
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        return folder if _is_private(folder.stat()) else None
+    except (OSError, RuntimeError):  # The second is for an account with no home.
+        return None
+
+
+@functools.cache
+def _toolchain() -> str:
+    """The versions of LLVM, and our own module that drives it, since that picks its passes and options."""
+    driver = hashlib.sha256(jit.__loader__.get_data(jit.__file__)).hexdigest()
+    return f"{llvmlite.__version__} {llvm.llvm_version_info} {llvm.get_process_triple()} {driver}"
+
+
+def _key(text: str, cpu: Cpu) -> str:
+    """Every choice of the compiler's is in the text. Data and foreign functions are bound after loading."""
+    return hashlib.sha256(_HEADER + f"{_toolchain()}\n{cpu!r}\n{text}".encode()).hexdigest()
+
+
+def _checksum(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + payload).digest()
+
+
+def _read(folder: Path, key: str, limit: int) -> ObjectCode | None:
+    path = folder / f"{key}.bin"
+    try:
+        # The open file is what is checked, so that nobody can swap it in between. A pipe must not block.
+        with open(
+            path, "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))
+        ) as file:
+            status = os.fstat(file.fileno())
+            if not (stat.S_ISREG(status.st_mode) and _is_private(status)):
+                return None
+            header, checksum, payload = file.read(len(_HEADER)), file.read(_DIGEST_SIZE), file.read(limit)
+    except OSError:
+        return None
+    if header != _HEADER or checksum != _checksum(key, payload):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    imports, _, data = payload.partition(b"\n")
+    return ObjectCode(data, tuple(imports.decode().split()))
+
+
+def _write(folder: Path, key: str, code: ObjectCode, limit: int) -> None:
+    payload = " ".join(code.imports).encode() + b"\n" + code.data
+    entry = _HEADER + _checksum(key, payload) + payload
+    if len(entry) > limit:
+        return
+    _make_room(folder, limit - len(entry))
+    descriptor, draft = tempfile.mkstemp(".tmp", f"{key}.", folder)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(entry)
+        os.replace(draft, folder / f"{key}.bin")
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def _make_room(folder: Path, room: int) -> None:
+    """Remove the entries that were used longest ago, and with them the drafts of writers that were killed."""
+    entries = []
+    with os.scandir(folder) as listing:
+        for entry in listing:
+            if _OUR_FILES.fullmatch(entry.name):
+                with contextlib.suppress(OSError):  # Another process may be tidying too.
+                    status = entry.stat(follow_symlinks=False)
+                    entries.append((status.st_mtime_ns, status.st_size, entry.path))
+    for count, (_, size, path) in enumerate(sorted(entries, reverse=True), 1):
+        room -= size
+        if room < 0 or count >= _MAX_ENTRIES:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
