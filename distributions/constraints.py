@@ -40,7 +40,7 @@ __all__ = [
 # A boolean tensor, a boolean array, or plain True where there is nothing to test.
 Condition = Any
 
-_NEVER_NEGATIVE = (ps.Exp, ps.Sigmoid, ps.Softplus)
+_ALWAYS_POSITIVE = (ps.Exp, ps.Sigmoid, ps.Softplus)
 
 
 def all_of(conditions: Iterable[Condition]) -> Condition:
@@ -88,20 +88,13 @@ class Range(Constraint):
 
     def check(self, value: Any) -> Condition:
         conditions = []
-        if self.lower is not None and not self._is_met(value, self.lower, 0.0, _NEVER_NEGATIVE):
+        if self.lower is not None and not _is_met(value, self.lower, 0.0, _ALWAYS_POSITIVE):
             conditions.append(value > self.lower if self.open_lower else value >= self.lower)
-        if self.upper is not None and not self._is_met(value, self.upper, 1.0, ps.Sigmoid):
+        if self.upper is not None and not _is_met(value, self.upper, 1.0, ps.Sigmoid):
             conditions.append(value < self.upper if self.open_upper else value <= self.upper)
         if self.whole and np.dtype(value.dtype).kind == "f":
             conditions.append((pt if isinstance(value, Variable) else np).floor(value) >= value)
         return all_of(conditions)
-
-    def _is_met(self, value: Any, bound: Any, limit: float, functions: Any) -> bool:
-        """Whether `value` comes from a function that cannot pass this bound, so needs no test."""
-        is_closed = not (self.open_lower if bound is self.lower else self.open_upper)
-        if not (is_closed and isinstance(value, Variable) and isinstance(bound, float) and bound == limit):
-            return False
-        return argument_of(value, functions) is not None
 
     def admits(self, value: np.ndarray) -> np.ndarray:
         return (~np.isnan(value) if self.infinite_ok else np.isfinite(value)) & self.check(value)
@@ -110,6 +103,13 @@ class Range(Constraint):
         if self.transform is not None or self.whole or (self.lower is None and self.upper is None):
             return self.transform
         return Interval(self.lower, self.upper)
+
+
+def _is_met(value: Any, bound: Any, limit: float, functions: Any) -> bool:
+    """Whether `value` comes from a function that stays short of this bound, even if it rounds to it."""
+    if not (isinstance(value, Variable) and isinstance(bound, float) and bound == limit):
+        return False
+    return argument_of(value, functions) is not None
 
 
 class _Probabilities(Constraint):

@@ -1,6 +1,6 @@
 """`logp`, `logcdf` and `logccdf` of a distribution or of a model's variable, as expressions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
+from ppl_logp.compiler import function
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.inputs import as_tensor
 
@@ -30,13 +31,30 @@ def logccdf(rv: Any, value: Any) -> TensorVariable:
     return _as_density(_distribution_of(rv, "logccdf").logccdf(as_tensor(value, "the value for logccdf")))
 
 
+def _inherited(name: str) -> Callable[..., Any]:
+    """A tensor method whose result is a `Density` again."""
+
+    def method(self: TensorVariable, *args: Any, **kwargs: Any) -> Any:
+        result = getattr(TensorVariable, name)(self, *args, **kwargs)
+        return _as_density(result) if isinstance(result, TensorVariable) else result
+
+    return method
+
+
 class Density(TensorVariable):
-    """An ordinary tensor, except that `eval` runs our compiler and not PyTensor's."""
+    """An ordinary tensor, except that `eval` runs our compiler. So are its sums, slices and arithmetic."""
 
-    def eval(self, inputs_to_values: Mapping[Any, Any] | None = None) -> np.ndarray:
-        """The value, given one for each symbolic input; a key is a variable or its name."""
-        from ppl_logp.compiler import function
+    sum, mean, __getitem__, __neg__ = map(_inherited, ("sum", "mean", "__getitem__", "__neg__"))
+    __add__, __sub__, __mul__, __truediv__ = map(_inherited, ("__add__", "__sub__", "__mul__", "__truediv__"))
+    __radd__, __rsub__, __rmul__ = map(_inherited, ("__radd__", "__rsub__", "__rmul__"))
 
+    def eval(self, inputs_to_values: Mapping[Any, Any] | None = None, **options: Any) -> np.ndarray:
+        """The value, given one for each symbolic input; a key is a variable or its name.
+
+        `options`, such as `mode`, are PyTensor's, and hand the work to it.
+        """
+        if options:
+            return super().eval(inputs_to_values, **options)
         givens = {self._find(key): value for key, value in (inputs_to_values or {}).items()}
         return function(list(givens), self)(*givens.values())
 

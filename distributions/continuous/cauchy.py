@@ -1,6 +1,5 @@
 """The Cauchy distribution and its positive half."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,13 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import nonnegative, positive, real
-from ppl_logp.distributions.formulas import LOG_2, LOG_PI, log1p_square, log_share, magnitude
+from ppl_logp.distributions.formulas import LOG_2, LOG_PI, log1p_square
+from ppl_logp.distributions.tails import ByTails, Tails
 
 __all__ = ["Cauchy", "HalfCauchy"]
 
 
-class Cauchy(Continuous):
+class Cauchy(ByTails, Continuous):
     """Cauchy with centre alpha and scale beta."""
 
     alpha = Parameter(real, role="location")
@@ -26,11 +26,8 @@ class Cauchy(Continuous):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return -log1p_square((value - self.alpha) / self.beta) - (pt.log(self.beta) + LOG_PI)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_angle_share(self.beta, self.alpha - value)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_angle_share(self.beta, value - self.alpha)
+    def _log_tails(self, value: TensorVariable) -> Tails:
+        return _log_angle(self.beta, self.alpha - value), _log_angle(self.beta, value - self.alpha)
 
     def _support_point(self) -> Any:
         return self.alpha
@@ -39,7 +36,7 @@ class Cauchy(Continuous):
         return self.alpha + self.beta * rng.standard_cauchy(shape)
 
 
-class HalfCauchy(Continuous):
+class HalfCauchy(ByTails, Continuous):
     """The absolute value of Cauchy(0, beta)."""
 
     beta = Parameter(positive, role="scale")
@@ -51,11 +48,8 @@ class HalfCauchy(Continuous):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return -log1p_square(value / self.beta) - (pt.log(self.beta) + (LOG_PI - LOG_2))
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_share(pt.arctan2(value, self.beta), pt.arctan2(self.beta, value))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_share(pt.arctan2(self.beta, value), pt.arctan2(value, self.beta))
+    def _log_tails(self, value: TensorVariable) -> Tails:
+        return _log_angle(value, self.beta), _log_angle(self.beta, value)
 
     def _support_point(self) -> Any:
         return self.beta
@@ -64,7 +58,8 @@ class HalfCauchy(Continuous):
         return self.beta * np.abs(rng.standard_cauchy(shape))
 
 
-def _log_angle_share(scale: TensorVariable, offset: TensorVariable) -> TensorVariable:
-    """The log of the mass above `offset`."""
-    tail = pt.arctan2(scale, magnitude(offset)) / math.pi
-    return pt.switch(offset > 0, pt.log(tail), pt.log1p(-tail))
+def _log_angle(rise: TensorVariable, run: TensorVariable) -> TensorVariable:
+    """log(arctan2(rise, run)). The slope of a tiny angle would underflow before the logarithm restored it."""
+    is_tiny = rise < 1e-9 * run
+    angle = pt.switch(is_tiny, rise, pt.arctan2(rise, run))
+    return pt.log(angle) - pt.log(pt.switch(is_tiny, run, 1.0))

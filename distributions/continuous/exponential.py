@@ -8,6 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import nonnegative, positive
+from ppl_logp.distributions.formulas import log1mexp_exp
 
 __all__ = ["Exponential"]
 
@@ -30,7 +31,7 @@ class Exponential(Continuous):
         return pt.log(self.lam) - self.lam * value
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return pt.log1mexp(-self.lam * value)
+        return log1mexp_exp(pt.log(self.lam) + pt.log(value))
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return -self.lam * value

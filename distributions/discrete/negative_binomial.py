@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Discrete, Parameter
+from ppl_logp.distributions.constants import argument_of
 from ppl_logp.distributions.constraints import (
     count,
     integers,
@@ -46,7 +48,8 @@ class NegativeBinomial(Discrete):
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         mu, alpha = self.mu, capped(self.alpha)
-        log_p = -pt.log1p(mu / alpha)
+        eta = argument_of(mu, ps.Exp)
+        log_p = -pt.log1p(mu / alpha) if eta is None else -pt.softplus(eta - pt.log(alpha))
 
         def large() -> TensorVariable:
             k = pt.maximum(value, 1.0)

@@ -17,6 +17,9 @@ from ppl_logp.ops.special import log_ndtr
 
 __all__ = ["OrderedLogistic", "OrderedProbit"]
 
+# Stands for the outermost cutpoints. Unlike infinity, it leaves every partial derivative finite.
+_FAR = 1e100
+
 
 class _Ordinal(Categories):
     eta = Parameter(real)
@@ -44,7 +47,7 @@ class _Ordinal(Categories):
 
     def _edges(self) -> tuple[TensorVariable, TensorVariable]:
         """The lower and the upper cutpoint of each label."""
-        end = pt.full((*shape_of(self.cutpoints)[:-1], 1), np.inf, dtype="float64")
+        end = pt.full((*shape_of(self.cutpoints)[:-1], 1), np.array(_FAR), dtype="float64")
         return pt.concatenate([-end, self.cutpoints], axis=-1), pt.concatenate([self.cutpoints, end], axis=-1)
 
     def _log_table(self) -> TensorVariable:

@@ -37,16 +37,17 @@ def from_hazard(hazard):
     return -mp.expm1(-hazard), exp(-hazard)
 
 
+@mp.extradps(25)
 def _continued_fraction(terms):
     """a1 / (b1 + a2 / (b2 + ...)), with (a_n, b_n) = terms(n). mpmath's series stall on large shapes."""
     top, last_top, bottom, last_bottom, previous = mp.mpf(0), mp.mpf(1), mp.mpf(1), mp.mpf(0), mp.inf
-    for n in range(1, 10**6):
+    for n in range(1, 10**5):
         a, b = terms(n)
         top, last_top = b * top + a * last_top, top
         bottom, last_bottom = b * bottom + a * last_bottom, bottom
         if n % 8 == 0:
             value = top / bottom
-            if abs(value - previous) <= 1e6 * mp.eps * abs(value):
+            if abs(value - previous) <= 1e25 * mp.eps * abs(value):
                 return value
             previous = value
     raise ArithmeticError("the continued fraction did not converge")

@@ -35,7 +35,7 @@ class Row:
     """(**parameters) -> SciPy's frozen equivalent, which vouches for the parameters' meaning."""
     counts: Sequence[str] = ()
     """The parameters that are whole numbers, and so have no gradient."""
-    digits: int = 100
+    digits: int = 70
 
     def __str__(self) -> str:
         return self.name
@@ -72,7 +72,7 @@ class Row:
             height = self._evaluate(method, start)
             for index in np.ndindex(slope.shape):
                 moved = np.array(start[name], dtype=object)
-                step = (abs(moved[index]) or unit) * mp.mpf(10) ** -min(self.digits // 2, 40)
+                step = (abs(moved[index]) or unit) * mp.mpf(10) ** -min(self.digits // 2, 25)
                 moved[index] += step
                 slope[index] = (self._evaluate(method, {**start, name: moved.tolist()}) - height) / step
         return slope
@@ -84,6 +84,8 @@ class Row:
         if method == "logp":
             return self._known[key]
         own, other = self._known[key][:: 1 if method == "logcdf" else -1]
+        if other < own * mp.eps:
+            return -other / own
         return -mp.log1p(other / own) if own else -mp.inf
 
     @cached_property
