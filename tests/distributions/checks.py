@@ -75,7 +75,9 @@ def check_gradients(row: Row) -> None:
     columns, failures = row.columns(), []
     variables = variables_for(columns, row.differentiable)
     for method in methods(row) if variables else []:
-        kept = [np.isfinite(row.exact(method, point)) for point in points_of(columns)]
+        # Where a log cdf underflows to zero, so does its gradient.
+        sizes = np.array([abs(row.exact(method, p)) + (method == "logp") for p in points_of(columns)])
+        kept = np.isfinite(sizes) & (sizes > 1e-300)
         chosen = {name: column[kept] for name, column in columns.items()}
         points = points_of(chosen)
         total = expression(row, method, chosen | variables).sum()
@@ -83,12 +85,11 @@ def check_gradients(row: Row) -> None:
             total, list(variables.values()), [chosen[name].shape for name in variables]
         )
         _, gradient = compiled(np.concatenate([chosen[name].ravel() for name in variables]))
-        sizes = np.array([abs(row.exact(method, point)) + (method == "logp") for point in points])
         for name in variables:
             argument = chosen[name]
             got, gradient = gradient[: argument.size].reshape(argument.shape), gradient[argument.size :]
             want = np.array([row.exact_slope(method, point, name) for point in points])
-            floor = (NEGLIGIBLE_EFFECT * sizes / np.where(argument == 0, 1, abs(argument)).T).T + 1e-300
+            floor = (NEGLIGIBLE_EFFECT * sizes[kept] / np.where(argument == 0, 1, abs(argument)).T).T + 1e-300
             failures += mismatches(f"d {method} / d {name}", points, got, want, GRADIENT_TOLERANCE, floor)
     report(failures)
 

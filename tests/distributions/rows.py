@@ -66,7 +66,7 @@ class Row:
         """The derivative in one argument, by a finite difference in many digits."""
         slope = np.zeros(np.shape(point[name]))
         # A step from zero must be small beside x.
-        unit = min(1, abs(point["x"]) or 1) if np.any(np.equal(point[name], 0)) else 1
+        unit = min(1, np.abs(point["x"]).max() or 1) if np.any(np.equal(point[name], 0)) else 1
         with mp.workdps(self.digits + 20 * int(-np.log10(unit) // 20)):
             start = {key: _to_mp(x) for key, x in point.items()}
             height = self._evaluate(method, start)

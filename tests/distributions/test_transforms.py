@@ -114,7 +114,8 @@ def test_point_keys_name_the_transform():
         ppl.HalfNormal("i", [1, 2], transform=tr.ordered)
         ppl.HalfNormal("j", default_transform=None)
         ppl.HalfNormal("k", default_transform=tr.log_exp_m1)
-    keys = "a b_log__ c_logodds__ d_interval__ e_interval__ f_circular__ g_log__ h_ordered__ i_chain__ j k_log_exp_m1__"
+    keys = "a b_log__ c_logodds__ d_interval__ e_interval__ f_circular__ g_log__"
+    keys += " h_ordered__ i_chain__ j k_log_exp_m1__"
     assert list(model.initial_point()) == keys.split()
 
 
