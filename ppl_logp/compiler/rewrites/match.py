@@ -35,7 +35,7 @@ _MOVES = frozenset(
 _MAX_MOVES = 12
 # Sparse and labelled Ops have the same class names as dense ones.
 _DENSE_MODULES = (
-    *(f"pytensor.{part}" for part in ("tensor", "scalar", "scan", "compile", "raise_op")),
+    *(f"pytensor.{part}" for part in ("tensor", "scalar", "scan", "compile", "raise_op", "gradient")),
     "ppl_logp.",
 )
 

@@ -55,7 +55,10 @@ class Reduce(Op):
         if self.name == "add":
             return [broadcast_to(cotangent, x.shape)]
         if self.name != "mul":
-            return [select(f.eq(x, node), cotangent, 0.0)]
+            # Ties share it: where they are copies of one value, that value must get it once.
+            is_chosen = f.eq(x, node)
+            ties = sum_of(cast(is_chosen, FLOAT), self.axes, keepdims=True)
+            return [select(is_chosen, cotangent / ties, 0.0)]
         # The product of the others, which dividing by a zero would not give.
         is_zero = f.eq(x, 0)
         nonzero = select(is_zero, 1.0, x)

@@ -1,0 +1,188 @@
+"""Compares compiled code with unoptimized PyTensor, wherever that is finite and well conditioned.
+
+Conditioning is measured: the reference runs again with noise in every result that is rounded, and each
+entry's tolerance follows from how far that moves it.
+"""
+
+import numpy as np
+import pytensor.tensor as pt
+
+from ppl_logp.compiler import ValueGradFunction, function
+from ppl_logp.compiler.reference import (
+    Reference,
+    evaluate,
+    node_kernel,
+    ordered_nodes,
+    reference_gradient,
+    wide_dtype,
+)
+from ppl_logp.compiler.rewrites import rewrite
+from ppl_logp.compiler.rewrites.graph import copy_graph
+from ppl_logp.compiler.rewrites.match import name_of
+
+NOISE = 1e-13
+RTOL = 1e-9
+SPREADS = 300
+# Finite differences judge only where PyTensor's own gradient is NaN or rests on a convention.
+DIFFERENCE_STEP, DIFFERENCE_RTOL = 1e-6, 1e-3
+
+LIMIT_RULES = frozenset(["stabilize", "spelled_sigmoid", "spelled_softmax"])
+"""These give the true value where the plain formula leaves the range of doubles. mpmath judges them there."""
+
+_EXACT = frozenset(
+    ["Neg", "Abs", "Sign", "Floor", "Ceil", "Trunc", "RoundHalfToEven", "IntDiv", "Cast", "Identity"]
+    + ["Second", "Switch", "Clip", "Maximum", "Minimum", "Max", "Min", "SortOp", "Eye", "ARange"]
+    + ["DimShuffle", "Reshape", "Alloc", "AllocEmpty", "SpecifyShape", "Join", "Split", "MakeVector"]
+    + ["Subtensor", "AdvancedSubtensor", "ExtractDiag", "Assert", "CheckAndRaise", "DisconnectedGrad"]
+)
+# Terms may cancel inside these, so an entry's error follows the largest entry as well as its own size.
+_COMPOUND = frozenset(["Scan", "LogSoftmax"])
+
+
+class Run:
+    """The reference's value for every variable under `outputs`, as it is and with noise."""
+
+    def __init__(self, outputs, givens):
+        self.nodes = ordered_nodes(outputs)
+        self._kernels = [node_kernel(node) for node in self.nodes]
+        roots = [x for x in {*outputs, *(x for node in self.nodes for x in node.inputs)} if not x.owner]
+        self._roots = dict(zip(roots, evaluate(roots, givens), strict=True))
+        self.values = self._evaluate(None, 0)
+        self.noisy = [
+            self._evaluate(np.random.default_rng(seed), sign) for seed in (1, 2) for sign in (1, -1)
+        ]
+
+    def _evaluate(self, numbers, sign):
+        values = dict(self._roots)
+        for node, kernel in zip(self.nodes, self._kernels, strict=True):
+            with np.errstate(all="ignore"):
+                for x, value in zip(node.outputs, kernel(*[values[x] for x in node.inputs]), strict=True):
+                    if type(x.type) is pt.TensorType:
+                        value = np.asarray(value, wide_dtype(x.type.dtype))
+                        if numbers and value.dtype.kind == "f":
+                            value = _disturbed(node, value, sign * numbers.normal(size=value.shape))
+                    values[x] = value
+        return values
+
+    def tolerance(self, x):
+        """For each entry of `x`. It is infinite where noise changes the kind of the result."""
+        exact = self.values[x].astype(float)
+        with np.errstate(all="ignore"):
+            moves = [np.where(_same(run[x], exact), 0, abs(run[x] - exact)) for run in self.noisy]
+            spread = np.nan_to_num(np.max(moves, axis=0), nan=np.inf, posinf=np.inf)
+            return SPREADS * spread + RTOL * np.nan_to_num(abs(exact), posinf=0) + 1e-290
+
+    def leaves_range(self):
+        for node in self.nodes:
+            for x in node.outputs:
+                if isinstance(value := self.values[x], np.ndarray) and value.dtype.kind == "f":
+                    may_underflow = name_of(node) in ("Exp", "Sigmoid", "Softmax", "Erfc")
+                    if not np.isfinite(value).all() or (may_underflow and (value < 1e-150).any()):
+                        return True
+        return False
+
+    def has_kink(self):
+        """Whether a tie, or a zero under `abs`, leaves the choice of a slope to convention."""
+        for node in self.nodes:
+            name, args = name_of(node), [self.values[x] for x in node.inputs]
+            if name in ("Maximum", "Minimum", "Clip"):
+                tied = any(np.isclose(a, b, 1e-9, 0).any() for i, a in enumerate(args) for b in args[:i])
+            elif name in ("Max", "Min", "SortOp"):
+                tied = np.unique(args[0]).size < args[0].size
+            else:
+                tied = name == "Abs" and not args[0].all()
+            if tied:
+                return True
+        return False
+
+
+def _disturbed(node, value, noise):
+    name, is_finite = name_of(node), np.isfinite(value)
+    scale = np.where(is_finite & (name not in _EXACT), abs(value), 0)
+    if name in _COMPOUND:
+        scale = scale + 0.01 * scale.max(initial=0)
+    value = value + NOISE * noise * scale
+    return np.where(value == 0, np.copysign(0.0, noise), value)  # The sign of a zero is not kept.
+
+
+def _same(a, b):
+    return (a == b) | ((a != a) & (b != b))
+
+
+def assert_close(actual, expected, tolerance, what):
+    assert np.shape(actual) == expected.shape, f"{what}: shape {np.shape(actual)}, not {expected.shape}"
+    with np.errstate(all="ignore"):
+        wrong = ~(_same(actual, expected) | (abs(actual - expected) <= tolerance) | np.isinf(tolerance))
+    assert not wrong.any(), f"{what}: {np.asarray(actual)[wrong][:4]}, not {expected[wrong][:4]}"
+
+
+def check_graph(draft, outputs):
+    """Check values and a gradient. Returns the rules that fired."""
+    givens = {x: draft.values[x] for x in draft.inputs}
+    shapes = {x: array.shape for x, array in givens.items()}
+    run = Run(outputs, givens)
+    always_off = LIMIT_RULES if run.leaves_range() else frozenset()
+
+    def check_values(results, what):
+        for x, result in zip(outputs, results, strict=True):
+            assert_close(result, run.values[x], run.tolerance(x), what)
+
+    graph, fired = rewrite(outputs, shapes=shapes, exclude=always_off)
+    check_values(evaluate(graph, givens), "the rewritten graph")
+    for name in fired:
+        graph, _ = rewrite(outputs, shapes=shapes, exclude=always_off | {name})
+        check_values(evaluate(graph, givens), f"the graph rewritten without {name}")
+
+    exclude = always_off | ({draft.choice(fired)} if fired and draft.chance(0.25) else set())
+    check_values(function(draft.inputs, outputs, exclude=exclude)(*givens.values()), "the compiled value")
+    _check_gradient(draft, outputs, givens, exclude, run.has_kink())
+    return fired
+
+
+def _check_gradient(draft, outputs, givens, exclude, has_kink):
+    variables = [x for x, array in givens.items() if array.dtype.kind == "f" and np.isfinite(array).all()]
+    terms = []
+    for x in outputs:
+        weights = draft.numbers.uniform(0.5, 1.5, draft.shape(x))
+        is_finite = np.isfinite(draft.value(x))
+        terms.append((x * weights).sum() if is_finite.all() else pt.switch(is_finite, x * weights, 0.0).sum())
+    data = {x: pt.constant(array, dtype=x.type.dtype) for x, array in givens.items() if x not in variables}
+    [cost] = copy_graph([sum(terms[1:], terms[0])], data)
+    point = {x: givens[x] for x in variables}
+    q = np.concatenate([np.empty(0), *map(np.ravel, point.values())])
+    compiled = ValueGradFunction(cost, variables, [x.shape for x in point.values()], exclude=exclude)
+    compiled(q[::-1].copy())  # Nothing may be left over from an earlier call.
+    value, gradient = compiled(q)
+
+    flat = pt.concatenate([pt.zeros(0), *(x.ravel() for x in reference_gradient(cost, variables))])
+    run = Run([cost, flat], point)
+    assert_close(value, run.values[cost], run.tolerance(cost), "the density")
+    if not np.isfinite(run.values[cost] + run.tolerance(cost)):
+        return
+    expected = run.values[flat]
+    is_judged = np.isfinite(expected) & (not has_kink)
+    assert_close(gradient[is_judged], expected[is_judged], run.tolerance(flat)[is_judged], "the gradient")
+    if not any(name_of(node) == "DisconnectedGrad" for node in ordered_nodes([cost])):
+        doubtful = sorted(np.flatnonzero(~is_judged), key=lambda k: bool(np.isfinite(gradient[k])))
+        _check_differences(
+            Reference(variables, [cost]), point, q, gradient, doubtful[:3], run.tolerance(cost)
+        )
+
+
+def _check_differences(reference, point, q, gradient, positions, error):
+    ends = np.cumsum([x.size for x in point.values()])
+
+    def at(position, offset):
+        moved = q.copy()
+        moved[position] += offset
+        parts = np.split(moved, ends)
+        return reference(*[part.reshape(x.shape) for part, x in zip(parts, point.values(), strict=False)])[0]
+
+    for k in positions:
+        step = DIFFERENCE_STEP * max(abs(q[k]), 1)
+        with np.errstate(all="ignore"):
+            slopes = np.array([(at(k, h) - at(k, 0)) / h for h in (step, -step, 10 * step, -10 * step)])
+            tolerance = DIFFERENCE_RTOL * (1 + abs(slopes[0])) + error / step
+            is_smooth = np.isfinite(slopes).all() and np.ptp(slopes) < tolerance / 10
+        if is_smooth:
+            assert_close(gradient[k], np.asarray(slopes[:2].mean()), tolerance, f"the slope in entry {k}")
