@@ -2,8 +2,11 @@
 
 Its rows are the *head* (small groups, then coordinates of no group), the *tail* (large groups) and the
 coordinates that it leaves alone, scales among them. Every row may lean on the head's earlier runs.
+Groups of one size in the tail, such as intercepts and slopes, are *siblings*: their matching elements lean
+on each other too.
 """
 
+import itertools
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -18,6 +21,7 @@ Indices = NDArray[np.int64]
 _LARGEST_HEAD = 160
 _LARGEST_FREE_BLOCK = 64
 _SMALL_GROUP = 32
+_LARGEST_FAMILY, _COLOURS = 6, 8
 # Operations, in the unit of `Target.cost`, for both passes of the map.
 _COST_OF_COUPLING, _COST_OF_ROW, _COST_OF_RUN, _COST_OF_LINK = 0.5, 9.0, 150.0, 25.0
 # Any target may spend this much on the head; a dearer one may spend as much as on its gradient.
@@ -36,6 +40,10 @@ class Arrangement:
     #: The rows of each group that the map moves, and of the coordinates that belong to no group.
     rows: dict[str, slice]
     free: slice
+    #: The start, the size and the count of each set of siblings.
+    families: tuple[tuple[int, int, int], ...]
+    #: For each moved row, which probe of the tail moves it; -1 in the head.
+    colours: Indices
     #: One row per run: start, stop, parents, first term, last term, centred.
     runs: Indices
     #: One row per term: run, column, weight, floor, saturation.
@@ -47,6 +55,10 @@ class Arrangement:
     @property
     def n_moved(self) -> int:
         return len(self.offset)
+
+    @property
+    def most_siblings(self) -> int:
+        return max((count - 1 for *_, count in self.families), default=0)
 
     @property
     def cost(self) -> float:
@@ -106,7 +118,7 @@ def arrange(groups: tuple[Group, ...], ndim: int, gradient_cost: float) -> Arran
         start += block.size
     unmoved = np.ones(ndim, dtype=bool)
     unmoved[np.concatenate(order)] = False
-    table = np.array(runs, dtype=np.int64)
+    table, tail_sizes = np.array(runs, dtype=np.int64), [group.size for group in movable[n_small:]]
     return Arrangement(
         np.concatenate([*order, np.flatnonzero(unmoved)]),
         n_head,
@@ -115,6 +127,8 @@ def arrange(groups: tuple[Group, ...], ndim: int, gradient_cost: float) -> Arran
         np.repeat(np.arange(len(table)), table[:, 1] - table[:, 0]),
         rows,
         free_rows,
+        _families(tail_sizes, n_head),
+        np.append(np.full(n_head, -1), np.repeat(np.arange(len(tail_sizes)) % _COLOURS, tail_sizes)),
         table,
         np.array(terms, dtype=np.float64),
         *_links(movable),
@@ -144,7 +158,7 @@ def _choose_head(
         if np.any(group.location.columns >= group.start):
             # A walk's steps share their data, which only the head can express.
             joins = affordable(n_head + group.size, np.inf)
-        elif group is groups[-1] and group.size > _SMALL_GROUP:
+        elif group.size == groups[-1].size > _SMALL_GROUP:
             # The largest group's elements seldom share data, and then the tail serves nearly as well.
             joins = affordable(n_head + group.size, gradient_cost / 4)
         else:
@@ -153,6 +167,16 @@ def _choose_head(
             break
         n_head, n_small = n_head + group.size, n_small + 1
     return free, n_small
+
+
+def _families(sizes: list[int], start: int) -> tuple[tuple[int, int, int], ...]:
+    families = []
+    for size, alike in itertools.groupby(sizes):
+        count = len(list(alike))
+        if 1 < count <= _LARGEST_FAMILY:
+            families.append((start, size, count))
+        start += count * size
+    return tuple(families)
 
 
 def _split_by_scale(group: Group) -> list[tuple[int, int, list[tuple[float, ...]]]]:
@@ -170,7 +194,7 @@ def _split_by_scale(group: Group) -> list[tuple[int, int, list[tuple[float, ...]
     starts = [*np.flatnonzero(differs).tolist(), group.size]
     return [
         (first, last, list(map(tuple, table[bounds[first] : bounds[first + 1]])))
-        for first, last in zip(starts, starts[1:], strict=False)
+        for first, last in itertools.pairwise(starts)
     ]
 
 

@@ -13,6 +13,8 @@ _limit: Any = None
 
 @cache
 def _libraries() -> Any:
+    # SciPy brings a BLAS of its own, which the controller finds only if it is loaded by now.
+    import scipy.linalg.cython_blas  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

@@ -12,17 +12,16 @@ deviations of earlier rows, and a run in the head is rotated to the axes of its 
 make a block Cholesky factor of the Hessian, whose diagonal follows the scales.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ppl_logp.samplers.arrangement import Arrangement
+from ppl_logp.samplers.curvature import Curvature
 from ppl_logp.samplers.layout import Array
 
-# Differences of gradients are taken over this share of a conditional standard deviation.
-_PROBE_LENGTH = 1e-3
-_DIAGONAL_PROBES = 2
+_PROBES = 2
 _MOST_SOLVER_STEPS = 12
 
 
@@ -39,6 +38,8 @@ class Centring:
     precision: Array
     bias: Array
     coupling: Array
+    #: Row k is the coupling to the same element of the sibling k + 1 places earlier.
+    sibling_coupling: Array
     #: Block diagonal, over the head. Its columns are the axes.
     rotation: Array
 
@@ -51,6 +52,7 @@ class Centring:
             np.zeros(n_moved),
             np.zeros(n_moved),
             np.zeros((n_head, n_moved)),
+            np.zeros((arrangement.most_siblings, n_moved)),
             np.eye(n_head),
         )
 
@@ -85,19 +87,21 @@ def fit_centring(
     centre[free] /= lengths[free]
     lengths[free] = 1.0
     reference = replace(Centring.non_centred(arrangement), log_offset=-typical, width=width)
-    curvature = _Curvature(lambda points: slopes_at(reference, points), centre, np.minimum(lengths, 1.0))
+    curvature = Curvature(lambda points: slopes_at(reference, points), centre, np.minimum(lengths, 1.0))
 
     columns = curvature.times(np.eye(n_head, n_moved))
     # Row k of `system` is the Hessian's column k, and its last row is the gradient.
     system = np.vstack([columns, curvature.gradient()])
     if not np.isfinite(system).all():
         return None
-    precision, solved = np.ones(n_moved), np.zeros_like(system)
-    head = system[:, :n_head]
+    precision, regression = np.ones(n_moved), np.zeros((0, n_moved))
+    solved, head = np.zeros_like(system), system[:, :n_head]
     if n_head < n_moved:
-        precision[n_head:], solved[:, n_head:] = _solve_tail(curvature, system[:, n_head:])
+        precision, regression = _probe_tail(arrangement, curvature)
+        diagonal = precision + _from_later_siblings(arrangement, regression**2 * precision)
+        solved[:, n_head:] = _solve_tail(curvature, system[:, n_head:], diagonal[n_head:])
         head = head - solved[:, n_head:] @ columns[:, n_head:].T
-        solved *= precision
+        solved = precision * _with_earlier_siblings(arrangement, regression, solved)
     if not (np.isfinite(head).all() and np.isfinite(solved).all()):
         return None
     rotation = _eliminate_head(arrangement, head, precision, solved)
@@ -105,60 +109,81 @@ def fit_centring(
     centre = centre[:n_moved]
     centre[:n_head] = centre[:n_head] @ rotation
     coupling = -rotation.T @ solved[:-1]
-    bias = precision * centre + solved[-1] - centre[:n_head] @ coupling
-    return replace(reference, precision=precision - 1, bias=bias, coupling=coupling, rotation=rotation)
+    bias = precision * _with_earlier_siblings(arrangement, regression, centre)
+    bias += solved[-1] - centre[:n_head] @ coupling
+    return Centring(-typical, width, precision - 1, bias, coupling, -precision * regression, rotation)
 
 
-@dataclass(frozen=True)
-class _Curvature:
-    """Minus the Hessian at `centre`, over the first `len(lengths)` coordinates, by central differences."""
-
-    slopes_at: Callable[[Array], Array]
-    centre: Array
-    lengths: Array
-
-    def gradient(self) -> Array:
-        return self.slopes_at(self.centre[None])[0, : len(self.lengths)]
-
-    def times(self, vectors: Array) -> Array:
-        count, size = vectors.shape
-        steps = _PROBE_LENGTH / np.maximum(np.abs(vectors / self.lengths).max(axis=1, keepdims=True), 1e-100)
-        points = np.empty((2 * count, len(self.centre)))
-        points[:] = self.centre
-        points[:count, :size] -= steps * vectors
-        points[count:, :size] += steps * vectors
-        slopes = self.slopes_at(points)[:, :size]
-        return (slopes[:count] - slopes[count:]) / (2 * steps)
+def _sibling_pairs(arrangement: Arrangement) -> Iterator[tuple[int, slice, slice]]:
+    """For each distance between siblings, less one: the rows of the later ones, and of the earlier."""
+    for start, size, count in arrangement.families:
+        stop = start + count * size
+        for gap in range(1, count):
+            yield gap - 1, slice(start + gap * size, stop), slice(start, stop - gap * size)
 
 
-def _solve_tail(curvature: _Curvature, wanted: Array) -> tuple[Array, Array]:
-    """The diagonal of the tail's Hessian, and that Hessian's solution for each row of `wanted`."""
-    size = wanted.shape[1]
-    n_head = len(curvature.lengths) - size
+def _with_earlier_siblings(arrangement: Arrangement, regression: Array, values: Array) -> Array:
+    result = values.copy()
+    for gap, later, earlier in _sibling_pairs(arrangement):
+        result[..., later] += regression[gap, later] * values[..., earlier]
+    return result
 
-    def times(vectors: Array) -> Array:
-        return curvature.times(np.pad(vectors, ((0, 0), (n_head, 0))))[:, n_head:]
 
-    # Probes of mixed signs read the diagonal, exactly if the tail is one group whose elements share no data.
-    lengths = curvature.lengths[n_head:]
-    probes = np.random.default_rng(0).choice([-1.0, 1.0], (_DIAGONAL_PROBES, size)) * lengths
-    diagonal = np.maximum((times(probes) / probes).mean(axis=0), 1.0)
+def _from_later_siblings(arrangement: Arrangement, values: Array) -> Array:
+    result = np.zeros(arrangement.n_moved)
+    for gap, later, earlier in _sibling_pairs(arrangement):
+        result[earlier] += values[gap, later]
+    return result
 
-    # Conjugate gradients, preconditioned by that diagonal, on all rows at once.
+
+def _probe_tail(arrangement: Arrangement, curvature: Curvature) -> tuple[Array, Array]:
+    """Eliminate siblings, last first: each row's precision, and its regression on the siblings before it.
+
+    A probe moves whole groups at once. That reads the Hessian exactly if a group's elements share no data.
+    """
+    n_head, n_moved, colours = arrangement.n_head, arrangement.n_moved, arrangement.colours
+    moves = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, n_moved)) * curvature.lengths
+    probes = moves[:, None] * (colours == np.arange(colours.max() + 1)[:, None])
+    images = curvature.times(probes.reshape(-1, n_moved)).reshape(probes.shape)
+
+    def entries(rows: Array, columns: Array) -> Array:
+        return (images[:, colours[columns], rows] / moves[:, columns]).mean(axis=0)
+
+    tail = np.arange(n_head, n_moved)
+    precision, regression = np.ones(n_moved), np.zeros((arrangement.most_siblings, n_moved))
+    precision[tail] = np.maximum(entries(tail, tail), 1.0)
+    for start, size, count in arrangement.families:
+        rows = start + np.arange(count * size).reshape(count, size)
+        blocks = entries(rows[:, None], rows[None])
+        blocks = (blocks + blocks.swapaxes(0, 1)) / 2
+        for k in reversed(range(count)):
+            precision[rows[k]] = np.maximum(blocks[k, k], 1.0)
+            factors = blocks[k, :k] / precision[rows[k]]
+            regression[:k, rows[k]] = factors[::-1]
+            blocks[:k, :k] -= factors[:, None] * blocks[k, :k]
+    return precision, regression
+
+
+def _solve_tail(curvature: Curvature, wanted: Array, diagonal: Array) -> Array:
+    """The solution of the tail's Hessian for each row of `wanted`, by preconditioned conjugate gradients."""
+    n_head = len(curvature.lengths) - len(diagonal)
     solution, residual = np.zeros_like(wanted), wanted.copy()
-    direction = residual / diagonal
+    whole = np.zeros((len(wanted), len(curvature.lengths)))
+    direction = whole[:, n_head:]
+    direction[:] = residual / diagonal
     error = (residual * direction).sum(axis=1, keepdims=True)
     for _ in range(_MOST_SOLVER_STEPS):
-        image = times(direction)
+        image = curvature.times(whole)[:, n_head:]
         bend = (direction * image).sum(axis=1, keepdims=True)
         step = np.where(bend > 0, error / bend, 0.0)
         solution += step * direction
         residual -= step * image
         previous, error = error, (residual**2 / diagonal).sum(axis=1, keepdims=True)
-        if not (error > 1e-4).any():
+        if not (error > 1e-5).any():
             break
-        direction = residual / diagonal + np.where(previous > 0, error / previous, 0.0) * direction
-    return diagonal, solution
+        direction *= np.where(previous > 0, error / previous, 0.0)
+        direction += residual / diagonal
+    return solution
 
 
 def _eliminate_head(arrangement: Arrangement, system: Array, precision: Array, solved: Array) -> Array:

@@ -26,6 +26,7 @@ _MAP_SCRATCH = (
     "rotated",
     "gathered",
 )
+_MAP_NUMBERS = ("offset", "width", "precision", "bias")
 
 
 class Interrupted(Exception):
@@ -149,7 +150,7 @@ class Engine:
         self._call(layout.TRANSITIONS)
         return output.written
 
-    def slopes_at(self, centring: Centring, positions: Array) -> Array:
+    def slopes_at(self, centring: Centring | None, positions: Array) -> Array:
         """Evaluate the target through a map, which stays set. Where the density is not finite, a slope holds NaN."""
         self.set_centring(centring)
         slopes = np.zeros_like(positions, order="C")
@@ -191,14 +192,14 @@ class _NativeMap:
         )
         native.stride = padded(arrangement.n_moved) + LANES
         self._scratch = aligned_zeros(len(_MAP_SCRATCH), padded(len(arrangement.order)) + LANES)
-        self._numbers = aligned_zeros(4 + arrangement.n_head, native.stride)
+        self._numbers = aligned_zeros(4, native.stride)
         self._numbers[0, : arrangement.n_moved] = arrangement.offset
-        for block, names in (
-            (self._scratch, _MAP_SCRATCH),
-            (self._numbers, ("offset", "width", "precision", "bias", "coupling")),
-        ):
+        for block, names in ((self._scratch, _MAP_SCRATCH), (self._numbers, _MAP_NUMBERS)):
             for index, name in enumerate(names):
                 setattr(native, name, address_of(block) + index * block.strides[0])
+        self._coupling = aligned_zeros(arrangement.n_head, native.stride)
+        self._sibling_coupling = aligned_zeros(arrangement.most_siblings, native.stride)
+        native.coupling, native.sibling_coupling = map(address_of, (self._coupling, self._sibling_coupling))
 
         self._terms = np.zeros(len(arrangement.terms), dtype=layout.TERM)
         for name, values in zip(
@@ -208,6 +209,12 @@ class _NativeMap:
         self._runs = np.zeros(len(arrangement.runs), dtype=layout.RUN)
         for name, values in zip(layout.RUN.names[:6], arrangement.runs.T, strict=True):
             self._runs[name] = values
+        for start, size, count in arrangement.families:
+            places = (self._runs["start"] - start) // size
+            inside = (places >= 0) & (places < count)
+            self._runs["earlier_siblings"][inside] = places[inside]
+            self._runs["later_siblings"][inside] = count - 1 - places[inside]
+            self._runs["sibling_distance"][inside] = size
         self._rotations = [
             (start, stop, index, np.zeros((2, (stop - start) ** 2 + LANES)))
             for index, (start, stop) in enumerate(arrangement.runs[:, :2].tolist())
@@ -230,13 +237,10 @@ class _NativeMap:
         self._native.n_runs = 0 if centring is None else len(self._runs)
         if centring is None:
             return
-        numbers = self._numbers[:, : self._arrangement.n_moved]
-        numbers[1], numbers[2], numbers[3], numbers[4:] = (
-            centring.width,
-            centring.precision,
-            centring.bias,
-            centring.coupling,
-        )
+        moved = self._arrangement.n_moved
+        self._numbers[1:, :moved] = centring.width, centring.precision, centring.bias
+        self._coupling[:, :moved] = centring.coupling
+        self._sibling_coupling[:, :moved] = centring.sibling_coupling
         self._runs["log_offset"] = centring.log_offset
         for start, stop, _, both in self._rotations:
             block = centring.rotation[start:stop, start:stop]

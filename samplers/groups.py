@@ -60,7 +60,9 @@ def check_groups(groups: tuple[Group, ...], ndim: int) -> None:
             _is_valid(location, group.size, ndim, group.bounds)
             and np.all(location.columns < group.start + location.rows)
         ):
-            raise ValueError(f"the location of group {group.name!r} must be finite and read earlier coordinates")
+            raise ValueError(
+                f"the location of group {group.name!r} must be finite and read earlier coordinates"
+            )
         if not _is_valid(group.log_scale, group.size, ndim, group.floor, group.saturation):
             raise ValueError(f"the log_scale of group {group.name!r} must be finite and read coordinates")
 

@@ -95,6 +95,7 @@ class Run(ctypes.Structure):
     _fields_ = _fields(
         (c_int64, "start stop parents first_term last_term"),
         (c_bool, "centred rotated"),
+        (c_int64, "earlier_siblings later_siblings sibling_distance"),
         (c_double, "log_offset scale"),
         (Doubles, "rotation inverse_rotation"),
     )
@@ -124,7 +125,7 @@ class NativeCentring(ctypes.Structure):
         (pointer_to(Term), "terms"),
         (pointer_to(Link), "links"),
         (Integers, "order"),
-        (Doubles, "offset width link_weights precision bias coupling"),
+        (Doubles, "offset width link_weights precision bias sibling_coupling coupling"),
         (Doubles, "pull shrinkage standard deviation pull_adjoint adjoint rotated gathered"),
     )
 

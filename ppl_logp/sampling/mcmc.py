@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl_logp import samplers
+from ppl_logp.hierarchy import find_groups
 from ppl_logp.messages import ConvergenceWarning, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.samplers.settings import HMC, NUTS, Settings, checked_count
@@ -97,6 +99,9 @@ def sample(
 
     recorder = recorder_for(registry, var_names)
     room = Draws.empty(recorder, chains, draws)
+    if reparameterize:
+        model.value_and_grad()  # Its errors name the fault better than the search's would.
+        settings = replace(settings, hierarchy=find_groups(model))
     started = start_chains(model, settings, chain_seeds(random_seed, chains), initvals)
     show, began = bool(progressbar) and not quiet, time.perf_counter()
     run = run_in_memory(started, recorder, room, min(cores, chains), show)

@@ -17,13 +17,8 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
     order, offset, width = centring.order, centring.offset, centring.width
     for row in range(centring.n_moved, ndim):
         x[order[row]] = position[row]
-    precision, bias = centring.precision, centring.bias
-    pulls, shrinkages, standards, deviations = (
-        centring.pull,
-        centring.shrinkage,
-        centring.standard,
-        centring.deviation,
-    )
+    precision, pulls, shrinkages = centring.precision, centring.pull, centring.shrinkage
+    standards, deviations = centring.standard, centring.deviation
     # The determinant is kept as mantissas and powers of two: one logarithm in all, and no underflow.
     mantissas, powers, log_det = full(1.0), full(0.0), 0.0
     for index in range(centring.n_runs):
@@ -31,20 +26,12 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
         start, stop = run.start, run.stop
         size, log_scale = stop - start, _log_scale(centring, run, x)
         run.scale = scale = math.exp(log_scale)
-        combine_rows(
-            shift(centring.coupling, start),
-            centring.stride,
-            run.parents,
-            deviations,
-            shift(pulls, start),
-            size,
-        )
+        _set_pulls(centring, run)
         # What spills past `stop` is overwritten by the next run.
         for i in range(start, stop, LANES):
-            pull = load(pulls, i) + load(bias, i)
+            pull = load(pulls, i)
             shrinkage = full(1.0) / sqrt(load(precision, i) * (scale * scale) + 1.0)
             standard = (pull * shrinkage * scale + load(position, i)) * shrinkage
-            store(pulls, i, pull)
             store(shrinkages, i, shrinkage)
             store(standards, i, standard)
             store(deviations, i, standard * scale)
@@ -92,15 +79,30 @@ def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> Non
         if run.rotated:
             combine_rows(run.inverse_rotation, size, size, values, centring.rotated, size)
             copy(centring.rotated, values, size)
-        coupling, pulls = shift(centring.coupling, start), centring.pull
-        combine_rows(coupling, centring.stride, run.parents, centring.deviation, pulls, size)
+        _set_pulls(centring, run)
         for row in range(start, run.stop):
             standard = values[row - start] / (scale if run.centred else 1.0)
             spread = math.sqrt(1.0 + centring.precision[row] * scale * scale)
-            position[row] = standard * spread - (pulls[row - start] + centring.bias[row]) * scale / spread
+            position[row] = standard * spread - centring.pull[row] * scale / spread
             centring.deviation[row] = standard * scale
     for row in range(centring.n_moved, ndim):
         position[row] = x[order[row]]
+
+
+@kernel
+def _set_pulls(centring: Record, run: Record) -> None:
+    start, stop, pulls, deviations = run.start, run.stop, centring.pull, centring.deviation
+    coupling, bias = shift(centring.coupling, start), centring.bias
+    combine_rows(coupling, centring.stride, run.parents, deviations, shift(pulls, start), stop - start)
+    for i in range(start, stop, LANES):
+        store(pulls, i, load(pulls, i) + load(bias, i))
+    for k in range(run.earlier_siblings):
+        coupling, distance = (
+            shift(centring.sibling_coupling, k * centring.stride),
+            (k + 1) * run.sibling_distance,
+        )
+        for i in range(start, stop, LANES):
+            store(pulls, i, load(coupling, i) * load(deviations, i - distance) + load(pulls, i))
 
 
 @kernel
@@ -169,6 +171,19 @@ def _pull_back_run(centring: Record, run: Record, slope: Vector) -> float:
     if has_children:
         children = shift(centring.coupling, start * stride + stop)
         dot_rows(children, stride, size, shift(pull_adjoint, stop), later, centring.n_moved - stop)
+    for k in range(run.later_siblings):
+        distance = start + (k + 1) * run.sibling_distance
+        coupling, sibling = (
+            shift(centring.sibling_coupling, k * stride + distance),
+            shift(pull_adjoint, distance),
+        )
+        for i in range(0, size, LANES):
+            store(
+                later,
+                i,
+                load(coupling, i) * load(sibling, i) + (load(later, i) if has_children else full(0.0)),
+            )
+        has_children = True
     pulls, shrinkages, standards = centring.pull, centring.shrinkage, centring.standard
     centred, sums = run.centred, full(0.0)
     for i in range(start, stop, LANES):

@@ -18,9 +18,10 @@ _STEP_AFTER_FIRST_SCALE = 0.25
 def tune_step(tuner: Record, acceptance: float) -> None:
     """Search by large factors until the acceptance rate crosses its target, then home in by Robbins-Monro."""
     error = acceptance - tuner.target
-    if tuner.searching and error * tuner.last_error >= 0.0:
-        factor = 2.0 if error > 0.0 else 0.25
-        tuner.last_error = error
+    if tuner.searching and error > 0.0 and tuner.last_error >= 0.0:
+        factor, tuner.last_error = 1.6, error
+    elif tuner.searching and acceptance < 0.01 and tuner.last_error <= 0.0:
+        factor, tuner.last_error = 0.25, error
     else:
         tuner.searching = False
         tuner.updates += 1
