@@ -25,10 +25,8 @@ def main() -> None:
         errors = np.max([truth.errors(result, scale) for result in results], axis=0)
         in_numpy = truth.errors(FUNCTIONS[case.name].reference(*arguments), scale).max()
         worst = ", ".join(repr(float(column[errors.argmax()])) for column in arguments)
-        print(
-            f"{case.name:22} bound {case.ulps:<5g} native {errors.max():<8.3g} NumPy {in_numpy:<8.3g} at {worst}",
-            flush=True,
-        )
+        figures = f"bound {case.ulps:<5g} native {errors.max():<8.3g} NumPy {in_numpy:<8.3g}"
+        print(f"{case.name:22} {figures} at {worst}", flush=True)
 
 
 if __name__ == "__main__":

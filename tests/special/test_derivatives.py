@@ -6,7 +6,9 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.mode import Mode
+from pytensor.tensor.elemwise import Elemwise
 
+from ppl_logp.compiler import ValueGradFunction
 from ppl_logp.compiler.native.cpu import select_cpu
 from ppl_logp.compiler.native.values import FLOAT, literal
 from ppl_logp.compiler.special import FUNCTIONS
@@ -34,6 +36,11 @@ def points_of(name):
     return POINTS_OF.get(name) or POINTS[FUNCTIONS[name].arity]
 
 
+def exact_value(name, point):
+    with mp.workdps(30):
+        return float(EXACT[name](*map(mp.mpf, point)))
+
+
 def exact_slope(name, position, point):
     with mp.workdps(30):
         return float(slope(EXACT[name], position)(*map(mp.mpf, point)))
@@ -59,9 +66,31 @@ def test_op_has_the_exact_value_and_gradient_in_pytensor(name):
     output = getattr(special, name)(*inputs)
     run = pytensor.function(inputs, [output, *pytensor.grad(output.sum(), inputs)], mode=Mode("py", None))
     values, *gradients = run(*np.transpose(points))
-    np.testing.assert_allclose(values, [float(EXACT[name](*map(mp.mpf, p))) for p in points], rtol=1e-12)
+    np.testing.assert_allclose(values, [exact_value(name, p) for p in points], rtol=1e-12)
     for position, gradient in enumerate(gradients):
         np.testing.assert_allclose(gradient, [exact_slope(name, position, p) for p in points], rtol=1e-12)
+
+
+def tensor_op(name):
+    """Our Op of this name, or PyTensor's, if this version has it."""
+    if name in OUR_OPS:
+        return getattr(special, name)
+    ops = (op for op in vars(pytensor.tensor.math).values() if isinstance(op, Elemwise))
+    return next((op for op in ops if type(op.scalar_op).__name__ == FUNCTIONS[name].scalar_op), None)
+
+
+@pytest.mark.parametrize("name", [name for name in PARTIALS if name != "polygamma" and tensor_op(name)])
+def test_compiled_loop_has_the_exact_value_and_gradient(name):
+    points, copies = points_of(name), 11
+    inputs = [pt.dvector() for _ in points[0]]
+    columns = np.tile(np.transpose(points), copies)
+    has_order = name in ("jv", "ive", "kve")
+    output = tensor_op(name)(*([columns[0], inputs[1]] if has_order else inputs))
+    value, gradient = ValueGradFunction(output.sum(), inputs, [x.shape for x in columns])(columns.ravel())
+    assert value == pytest.approx(copies * sum(exact_value(name, p) for p in points), rel=1e-12)
+    for position in range(has_order, len(inputs)):
+        expected = np.tile([exact_slope(name, position, p) for p in points], copies)
+        np.testing.assert_allclose(gradient.reshape(columns.shape)[position], expected, rtol=1e-12)
 
 
 def test_op_takes_integers_and_refuses_complex_numbers():

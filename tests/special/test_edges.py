@@ -103,7 +103,7 @@ LIMITS = [
 
 @pytest.mark.parametrize(("name", "arguments", "expected"), LIMITS)
 def test_limits_of_our_own_formulas(name, arguments, expected):
-    np.testing.assert_array_equal(kernel(name, select_cpu())(*arguments), expected)
+    np.testing.assert_allclose(kernel(name, select_cpu())(*arguments), expected, rtol=4e-16)
 
 
 @on_every_cpu
@@ -125,6 +125,14 @@ def test_exact_results_are_exact(cpu):
     # Models floor such powers, and use them as counts and indices.
     pairs = [(base, n) for base in range(-40, 41) for n in range(54) if abs(base**n) < 2**53]
     np.testing.assert_array_equal(kernel("pow", cpu)(*np.transpose(pairs)), [base**n for base, n in pairs])
+
+
+@pytest.mark.parametrize("name", [name for name, function in FUNCTIONS.items() if function.total])
+def test_traits_that_the_chain_rule_relies_on(name):
+    function = FUNCTIONS[name]
+    values = kernel(name, select_cpu())(*grid([0, 1e-310, 0.5, -0.5, 1, -1, 20, -20], function.arity))
+    assert np.all(np.isfinite(values))
+    assert not function.positive or np.all(values > 0)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

@@ -21,7 +21,7 @@ class Function:
     name: str
     arity: int
     reference: Callable[..., Any]
-    """The function on NumPy arrays. It folds constants, so it must be as accurate as `native`."""
+    """The function on NumPy arrays. It folds constants, so it must agree with `native`."""
     native: Callable[..., Value]
     """Writes the function for values of one width. Lanes past the end of an array hold any bits."""
     partials: Callable[..., Sequence[Any]]
