@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 
-from ppl_logp.compiler.tensor.elementwise import name_of
+from ppl_logp.compiler.tensor.elementwise import f, name_of
 from ppl_logp.compiler.tensor.node import FLOAT, Node
-from ppl_logp.compiler.tensor.views import compact, constant, number_of
+from ppl_logp.compiler.tensor.views import compact, constant, data_of, number_of
 
 __all__ = ["Signed", "addends", "factors", "is_sum", "product", "signed_sum"]
 
@@ -46,11 +46,25 @@ def factors(root: Node) -> list[Signed]:
             found.append((node, power))
         elif name in ("mul", "div"):
             stack += [(node.args[1], power if name == "mul" else -power), (node.args[0], power)]
+        elif name == "sqrt" and (pair := _known_factor(node.args[0])):
+            stack += [(compact(f.sqrt(part)), power) for part in pair]
         elif name == "neg":
             stack += [(node.args[0], power), (constant(-1.0), 1)]
         else:
             found.append((node, power))
     return found
+
+
+def _known_factor(node: Node) -> tuple[Node, Node] | None:
+    """A product or quotient as moderate positive data times the rest."""
+    if name_of(node) in ("mul", "div"):
+        for position, arg in enumerate(node.args):
+            values = data_of(arg)
+            if values is not None and values.ndim and values.min() > 1e-100 and values.max() < 1e100:
+                first, second = node.args
+                parts = (first, second if name_of(node) == "mul" else 1 / second)
+                return parts[position], parts[1 - position]
+    return None
 
 
 def signed_sum(terms: Iterable[Signed]) -> Node:

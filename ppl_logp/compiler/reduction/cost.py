@@ -14,7 +14,7 @@ from ppl_logp.compiler.tensor.products import MatMul
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.views import is_data
 
-__all__ = ["GATHER", "LOOP", "PRODUCT", "RUN", "gather_cost", "graph_cost", "row_cost"]
+__all__ = ["GATHER", "LOOP", "PRODUCT", "gather_cost", "graph_cost", "indexed_cost", "padded", "row_cost"]
 
 LOOP = 40.0
 """Starting a loop and adding up its lanes."""
@@ -22,15 +22,21 @@ GATHER = 3.5
 """One gathered element, and the scatter-add of its gradient."""
 PRODUCT = 0.25
 """One element of a data matrix in a product."""
-RUN = 16
+_MIN_RUN = 16
 """Loops make segment sums of sorted indices whose runs are longer than this, on average."""
-_IN_RUN, _BETWEEN_RUNS = 0.8, 24.0
+_IN_RUN, _BETWEEN_RUNS = 1.4, 24.0
 _LOAD = 0.1
+_LANES = 8
 
 
 def gather_cost(rows: int, runs: int) -> float:
     """For each row of a gather whose indices are sorted into this many runs."""
-    return _IN_RUN + _BETWEEN_RUNS * runs / rows if runs * RUN < rows else GATHER
+    return _IN_RUN + _BETWEEN_RUNS * runs / rows if runs * _MIN_RUN < rows else GATHER
+
+
+def padded(length: int) -> int:
+    """The elements that a vector loop of this length pays for."""
+    return length + -length % _LANES
 
 
 def _function_cost(op: Map) -> float:
@@ -50,7 +56,7 @@ def row_cost(roots: Iterable[Node]) -> float:
     return cost
 
 
-def _indexed_cost(indices: Node) -> float:
+def indexed_cost(indices: Node) -> float:
     if is_data(indices) and indices.ndim == 1:
         jumps = np.diff(array_of(indices))
         if jumps.min() >= 0:
@@ -68,7 +74,7 @@ def graph_cost(root: Node) -> float:
             cost += _function_cost(op) * node.size
             shapes.add(node.shape)
         elif isinstance(op, Take | Scatter):
-            cost += _indexed_cost(node.args[1]) * max(node.size, node.args[0].size * isinstance(op, Scatter))
+            cost += indexed_cost(node.args[1]) * max(node.size, node.args[0].size * isinstance(op, Scatter))
         elif isinstance(op, MatMul):
             cost += PRODUCT * node.size * node.args[1].shape[0]
         elif isinstance(op, Reduce):

@@ -12,20 +12,20 @@ from ppl_logp.compiler.reduction.cost import graph_cost
 from ppl_logp.compiler.reduction.flatten import flatten
 from ppl_logp.compiler.reduction.gathers import join_gathers
 from ppl_logp.compiler.reduction.merge import Loop, body_of, is_uniform, loop_for, share_out, uniform_value
-from ppl_logp.compiler.reduction.ordering import best_order
+from ppl_logp.compiler.reduction.layout import best_layout
 from ppl_logp.compiler.reduction.rows import restrict
 from ppl_logp.compiler.reduction.squares import reduce_squares
 from ppl_logp.compiler.reduction.terms import Term, split
 from ppl_logp.compiler.tensor.elementwise import select
-from ppl_logp.compiler.tensor.node import FLOAT, Node, rebuild
+from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, rebuild
 from ppl_logp.compiler.tensor.reductions import Reduce, all_of, sum_of, total
 from ppl_logp.compiler.tensor.shaping import Reshape
-from ppl_logp.compiler.tensor.views import View, broadcast_to, constant
+from ppl_logp.compiler.tensor.views import View, broadcast_to, compact, constant, is_data
 
 __all__ = ["NAMES", "PHASE", "RULES", "Reduction", "reduce_data"]
 
 PHASE = "data_reduction"
-RULES = ("gaussian_qr", "sufficient_statistics", "merge_rows", "joint_gathers", "sort_rows")
+RULES = ("split_sums", "gaussian_qr", "sufficient_statistics", "merge_rows", "joint_gathers", "sort_rows")
 NAMES = frozenset([PHASE, *RULES])
 """What `exclude` may hold."""
 
@@ -87,7 +87,7 @@ class _Sum:
 
     def run(self) -> Node:
         merging = "merge_rows" in self.rules
-        terms = split(flatten(self.rows), self.census, "sufficient_statistics" in self.rules)
+        terms = split(flatten(self.rows), self.census, self.rules)
         self._add_uniform([term for term in terms if is_uniform(term)])
         rest = [term for term in terms if not is_uniform(term) and not self._add_squares(term, merging)]
         for loop in share_out(rest, self.census, merging):
@@ -101,10 +101,10 @@ class _Sum:
                 self.guard &= uniform_value(term, self.census.rows)
             else:
                 self.values.append(uniform_value(term, self.census.rows))
-        if count := sum(term.weight.size > 1 and term.core is not constant(1.0) for term in terms):
-            self.notes.append(f"sufficient_statistics: {count} totals of the data")
-        elif terms:
-            self.notes.append("terms that need no loop")
+        if count := sum(not term.is_guard for term in terms):
+            has_totals = any(term.weight.shape and not is_data(term.scale * term.core) for term in terms)
+            rule = "sufficient_statistics" if has_totals else "split_sums"
+            self.notes.append(f"{rule}: {count} {'term needs' if count == 1 else 'terms need'} no loop")
 
     def _add_squares(self, term: Term, merging: bool) -> bool:
         if "gaussian_qr" not in self.rules:
@@ -116,7 +116,7 @@ class _Sum:
         return reduced is not None
 
     def _add_loop(self, loop: Loop) -> None:
-        roots = list(body_of(loop))
+        scale, *roots = body_of(loop)
         if loop.cells:
             has_statistics = any(term.weight.shape or term.mask is not loop.mask for term in loop.terms)
             rule = "sufficient_statistics" if has_statistics else "merge_rows"
@@ -126,9 +126,15 @@ class _Sum:
         if "joint_gathers" in self.rules:
             roots, lengths = join_gathers(roots, loop.length)
             self.notes += [f"joint_gathers: {loop.length:,} rows read a table of {n:,}" for n in lengths]
-        if "sort_rows" in self.rules and (order := best_order(roots, loop.length)):
-            roots = restrict(roots, order.rows)
-            self.notes.append(f"sort_rows: {loop.length:,} rows in {order.groups:,} runs")
-        summand, guard = roots
-        self.values.append(sum_of(broadcast_to(summand, (loop.length,)), compensated=self.compensated))
-        self.guard &= all_of(guard)
+        layout = best_layout(roots, loop.length) if "sort_rows" in self.rules else None
+        if layout is None:
+            self._add_rows(scale, roots[0], roots[1], (loop.length,))
+            return
+        self.notes.append(f"sort_rows: {loop.length:,} rows in {layout.note}")
+        for rows, is_used in layout.parts:
+            summand, guard = restrict(roots, rows, is_used)
+            self._add_rows(scale, select(is_used, summand, 0.0), guard | ~is_used, rows.shape)
+
+    def _add_rows(self, scale: Node, summand: Node, guard: Node, shape: Shape) -> None:
+        self.values.append(scale * sum_of(broadcast_to(summand, shape), compensated=self.compensated))
+        self.guard &= all_of(compact(guard))

@@ -17,6 +17,8 @@ from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant
 __all__ = ["join_gathers"]
 
 _MAX_ADDENDS = 48
+_MIN_REUSE = 16
+"""Rows for each entry of a table. A longer table would spoil the grouping of the rows that follows."""
 
 
 def join_gathers(roots: Sequence[Node], rows: int) -> tuple[list[Node], list[int]]:
@@ -79,7 +81,7 @@ class _Joiner:
         keys, rows = self.census.keys(*nodes), self.census.rows
         each = cost.row_cost(nodes) + cost.PRODUCT * len(parts)
         in_rows = _Cluster(tuple(parts), keys, rows * each, False)
-        if each <= cost.GATHER + cost.PRODUCT or self.census.partition(keys) is None:
+        if each <= cost.GATHER + cost.PRODUCT or self.census.count(keys) * _MIN_REUSE > rows:
             return in_rows
         as_table = rows * (cost.GATHER + cost.PRODUCT) + self.census.count(keys) * each + cost.LOOP
         return _Cluster(tuple(parts), keys, as_table, True) if as_table < in_rows.cost else in_rows

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ppl_logp.compiler.reduction.algebra import is_sum
 from ppl_logp.compiler.reduction.census import Census
 from ppl_logp.compiler.reduction.rows import is_block, is_inner
-from ppl_logp.compiler.tensor.elementwise import name_of
+from ppl_logp.compiler.tensor.elementwise import name_of, select
 from ppl_logp.compiler.tensor.node import Node
-from ppl_logp.compiler.tensor.views import compact, constant, is_data, subscript
+from ppl_logp.compiler.tensor.views import compact, constant, is_data, number_of, subscript
 
 __all__ = ["LinearForm", "linear_form"]
 
@@ -29,63 +30,79 @@ class LinearForm:
     """By coefficient."""
     blocks: list[tuple[Node, Node, Node]] = field(default_factory=list)
 
-    def add(self, coefficient: Node, column: Node) -> None:
+    def add(self, coefficient: Node, column: Node, taken: Node) -> None:
+        # A coefficient may be NaN in rows that take another branch, which a zero in the column would not hide.
         coefficient = compact(coefficient)
-        known = self.columns.get(coefficient)
-        self.columns[coefficient] = compact(column if known is None else known + column)
+        coefficient = select(taken, coefficient, 0.0) if coefficient.shape else coefficient
+        known = self.columns.get(coefficient, constant(0.0))
+        self.columns[coefficient] = compact(known + select(taken, column, 0.0))
 
 
-def linear_form(root: Node, census: Census) -> LinearForm:
-    return _Reader(census).read(root, blocks=True)
+def linear_form(root: Node, mask: Node, census: Census) -> LinearForm:
+    """The form of `root` in the rows where `mask` holds."""
+    return _Reader(mask, census).read(root, constant(True), blocks=True)
+
+
+class _Part(NamedTuple):
+    """`node * column * factor` in the rows where `taken` holds. The column and `taken` are data."""
+
+    node: Node
+    column: Node
+    factor: Node
+    taken: Node
 
 
 class _Reader:
-    def __init__(self, census: Census):
-        self.census, self.steps = census, 0
+    def __init__(self, mask: Node, census: Census):
+        self.mask, self.census, self.steps = mask, census, 0
 
-    def has_data(self, node: Node) -> bool:
-        return bool(self.census.keys(node) & ~self.census.indices)
-
-    def read(self, root: Node, blocks: bool) -> LinearForm:
+    def read(self, root: Node, taken: Node, blocks: bool) -> LinearForm:
         form, one = LinearForm(), constant(1.0)
-        stack = [(root, one, one)]
+        stack = [_Part(root, one, one, taken)]
         while stack:
-            node, column, factor = stack.pop()  # Stands for their product. Only `column` is known to be data.
+            node, column, factor, taken = part = stack.pop()
             self.steps += 1
             if is_data(node):
-                form.add(factor, column * node)
+                form.add(factor, column * node, taken)
             elif is_block(node) and blocks and not factor.shape:
-                form.blocks.append((compact(column), node.args[0], factor * node.args[1]))
-            elif self.steps < _MAX_STEPS and (parts := self._opened(node, column, factor)):
+                form.blocks.append((compact(select(taken, column, 0.0)), node.args[0], factor * node.args[1]))
+            elif self.steps < _MAX_STEPS and (parts := self._opened(part)):
                 stack.extend(reversed(parts))
             else:
-                form.add(factor * node, column)
+                form.add(factor * node, column, taken)
         return form
 
-    def _opened(self, node: Node, column: Node, factor: Node) -> list[tuple[Node, Node, Node]]:
+    def _has_data(self, node: Node) -> bool:
+        return bool(self.census.keys(node) & ~self.census.indices)
+
+    def _opened(self, part: _Part) -> list[_Part]:
+        node, column, factor, taken = part
+        name = name_of(node) if is_inner(node) else None
         if is_block(node) and node.args[1].size <= _MAX_EXPLODED:
             matrix, vector = node.args
-            columns = [compact(subscript(matrix, slice(None), k)) for k in range(vector.size)]
-            return [(subscript(vector, k), column * own, factor) for k, own in enumerate(columns)]
-        if not is_inner(node):
-            return []
-        name = name_of(node)
+            columns = [column * subscript(matrix, slice(None), k) for k in range(vector.size)]
+            return [_Part(subscript(vector, k), own, factor, taken) for k, own in enumerate(columns)]
         if is_sum(node):
-            last = (node.args[-1], column if name == "add" else -column, factor)
-            return [*((arg, column, factor) for arg in node.args[:-1]), last]
+            last = _Part(node.args[-1], column if name == "add" else -column, factor, taken)
+            return [*(part._replace(node=arg) for arg in node.args[:-1]), last]
+        if name == "select" and is_data(condition := node.args[0]):
+            branches = zip(node.args[1:], (taken & condition, taken & ~condition), strict=True)
+            return [
+                _Part(branch, column, factor, compact(rows))
+                for branch, rows in branches
+                if number_of(rows & self.mask) is not False
+            ]
         if name == "div":
             a, b = node.args
-            return [(a, column / b, factor) if is_data(b) else (a, column, compact(factor / b))]
-        if name == "mul":
-            a, b = sorted(node.args, key=lambda arg: (not is_data(arg), self.has_data(arg), arg.size))
-            if is_data(a):
-                return [(b, column * a, factor)]
-            if not self.has_data(a):
-                return [(b, column, compact(factor * a))]
-            first = self.read(a, blocks=False).columns
-            return [(b, column * own, compact(factor * coefficient)) for coefficient, own in first.items()]
-        if name == "select" and is_data(node.args[0]):
-            # A branch's coefficients count as zero where it is not taken, even if they are infinite.
-            condition, first, second = node.args
-            return [(first, column * condition, factor), (second, column * ~condition, factor)]
-        return []
+            return [
+                _Part(a, column / b, factor, taken) if is_data(b) else _Part(a, column, factor / b, taken)
+            ]
+        if name != "mul":
+            return []
+        a, b = sorted(node.args, key=lambda arg: (not is_data(arg), self._has_data(arg), arg.size))
+        if is_data(a):
+            return [_Part(b, column * a, factor, taken)]
+        if not self._has_data(a):
+            return [_Part(b, column, factor * a, taken)]
+        first = self.read(a, taken, blocks=False).columns
+        return [_Part(b, column * own, factor * coefficient, taken) for coefficient, own in first.items()]

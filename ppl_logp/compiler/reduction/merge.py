@@ -13,7 +13,7 @@ from ppl_logp.compiler.reduction.census import Census, Keys
 from ppl_logp.compiler.reduction.partition import Partition, accurate_sum
 from ppl_logp.compiler.reduction.rows import array_of, restrict
 from ppl_logp.compiler.reduction.terms import Term
-from ppl_logp.compiler.tensor.elementwise import select
+from ppl_logp.compiler.tensor.elementwise import name_of, select
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import compact, constant, is_data
 
@@ -21,6 +21,8 @@ __all__ = ["Body", "Loop", "body_of", "is_uniform", "loop_for", "share_out", "un
 
 _WEIGHT = 0.4
 """Cycles for loading a row's weight and multiplying by it."""
+_LOGARITHM, _LOGARITHMS = 4.0, ("log", "log1p", "softplus", "logaddexp")
+"""Cycles for a logarithm in each row, where rows without weights share the logarithm of their product."""
 
 
 def is_uniform(term: Term) -> bool:
@@ -64,6 +66,9 @@ def loop_for(terms: Sequence[Term], census: Census, merging: bool) -> Loop:
     if cells:
         fewer = int(np.count_nonzero(cells.any(array_of(mask)))) if mask.shape else cells.count
         heavier = each + _WEIGHT * sum(not term.weight.shape for term in terms)
+        heavier += _LOGARITHM * sum(
+            name_of(term.core) in _LOGARITHMS for term in terms if not term.weight.shape
+        )
         if fewer * heavier < length * each:
             return Loop(tuple(terms), keys, mask, cells, fewer, cost.LOOP + fewer * heavier)
     return Loop(tuple(terms), keys, mask, None, length, cost.LOOP + length * each)
@@ -87,8 +92,9 @@ def share_out(terms: Sequence[Term], census: Census, merging: bool) -> list[Loop
 
 
 class Body(NamedTuple):
-    """Row expressions: what each row adds to the sum, and whether it passes its guards."""
+    """Row expressions: what each row adds to a sum that `scale` multiplies, and whether it passes its guards."""
 
+    scale: Node
     summand: Node
     guard: Node
 
@@ -114,18 +120,17 @@ def body_of(loop: Loop) -> Body:
             guard = guard & (core | ~counts)
             continue
         weight = column(_cell_weights(term, cells) if cells else array_of(term.weight))
-        if is_data(term.scale) or counts is not constant(
-            True
-        ):  # An infinite scale must not meet a masked row.
-            scale, value = constant(1.0), select(counts, _scaled(term.scale, weight, core), 0.0)
-        else:
+        if counts is constant(True) and not (is_data(term.scale) and weight.shape):
             scale, value = term.scale, weight * core
+        else:  # A known scale joins the weights, and an infinite one must not meet a row that does not count.
+            scaled = (term.scale * weight) * core if is_data(term.scale) else term.scale * (weight * core)
+            scale, value = constant(1.0), select(counts, scaled, 0.0)
         by_scale[scale] = by_scale.get(scale, zero) + value
-    return Body(compact(sum((scale * value for scale, value in by_scale.items()), zero)), compact(guard))
-
-
-def _scaled(scale: Node, weight: Node, core: Node) -> Node:
-    return (scale * weight) * core if is_data(scale) else scale * (weight * core)
+    if len(by_scale) == 1:
+        [(scale, summand)] = by_scale.items()
+    else:
+        scale, summand = constant(1.0), sum((own * value for own, value in by_scale.items()), zero)
+    return Body(scale, compact(summand), compact(guard))
 
 
 def _cell_weights(term: Term, cells: Partition) -> np.ndarray:

@@ -6,6 +6,7 @@ parameters, a data matrix times a vector of parameters, or an opaque vector with
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -67,20 +68,27 @@ def substitute(
     return [new[node] for node in roots]
 
 
-def restrict(roots: Sequence[Node], rows: np.ndarray) -> list[Node]:
-    """Row expressions at some of their rows. `rows` may be a matrix, and then so are the results."""
-    columns: dict[Node, Node] = {}
+def restrict(roots: Sequence[Node], rows: np.ndarray, is_used: np.ndarray | bool = True) -> list[Node]:
+    """Row expressions at some of their rows.
 
+    `rows` may be a matrix, and then so are the results. They may hold anything outside `is_used`.
+    """
+
+    @functools.cache
     def column(node: Node) -> Node:
-        if node not in columns:
-            columns[node] = compact(constant(_without_repeats(array_of(node)[rows])))
-        return columns[node]
+        values = array_of(node)[rows]
+        if rows.ndim == 2:
+            values = _without_repeats(values, np.broadcast_to(is_used, rows.shape))
+        return compact(constant(values))
 
     def leaf(node: Node) -> Node:
         if is_data(node):
             return column(node)
         if is_gather(node):
-            return take(node.args[0], column(node.args[1]))
+            indices = column(node.args[1])
+            if indices.shape[1:] == (1,):
+                return subscript(take(node.args[0], subscript(indices, slice(None), 0)), slice(None), None)
+            return take(node.args[0], indices)
         if not is_block(node):
             return take(node, constant(rows))
         matrix, vector = node.args
@@ -94,10 +102,10 @@ def restrict(roots: Sequence[Node], rows: np.ndarray) -> list[Node]:
     return substitute(roots, {}, leaf)
 
 
-def _without_repeats(array: np.ndarray) -> np.ndarray:
-    """A matrix whose rows or columns are all alike, as the one that broadcasts to it."""
-    if array.ndim == 2:
-        for first in (array[:1], array[:, :1]):
-            if (array == first).all():
-                return first.copy()
-    return array
+def _without_repeats(matrix: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+    """A matrix whose rows or columns are alike where they are used, as the one that broadcasts to it."""
+    for axis in (0, 1):
+        first = np.take_along_axis(matrix, is_used.argmax(axis, keepdims=True), axis)
+        if ((matrix == first) | ~is_used).all():
+            return first
+    return matrix

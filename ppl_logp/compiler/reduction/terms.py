@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,9 +66,9 @@ class Term:
         return replace(self, core=compact(core), scale=self.scale if sign > 0 else -self.scale)
 
 
-def split(summand: Node, census: Census, with_statistics: bool) -> list[Term]:
-    """Terms that add up to `summand`. Only `with_statistics` do they have weights that vary."""
-    splitter = _Splitter(summand, census, with_statistics)
+def split(summand: Node, census: Census, rules: Container[str]) -> list[Term]:
+    """Terms that add up to `summand`."""
+    splitter = _Splitter(summand, census, "sufficient_statistics" in rules)
     one = constant(1.0)
     found: list[Term] = []
     stack = [Term(summand, one, one, constant(True), constant(True))]
@@ -76,7 +76,7 @@ def split(summand: Node, census: Census, with_statistics: bool) -> list[Term]:
         term = stack.pop()
         if number_of(term.mask) is False or (number_of(term.core) == 0 and _is_inert(term)):
             continue
-        parts = splitter.parts(term) if is_inner(term.core) else None
+        parts = splitter.parts(term) if is_inner(term.core) and "split_sums" in rules else None
         if parts is None or len(found) + len(stack) + len(parts) > _MAX_TERMS:
             found.append(term.weighted(term.core).of(one) if _is_known_addend(term) else term)
         else:

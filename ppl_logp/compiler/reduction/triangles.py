@@ -6,8 +6,9 @@ its own coefficients for them. Groups lie within pools, and each pool has its ow
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,6 +82,13 @@ def _eliminate(rows: np.ndarray, labels: np.ndarray, count: int) -> tuple[np.nda
     return result, labels[starts]
 
 
+@functools.cache
+def _blas() -> Any:
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
 class _Tails:
     """Rows in the shared columns alone, kept as one triangle for each pool."""
 
@@ -93,7 +101,9 @@ class _Tails:
             order = np.argsort(pools, kind="stable")
             return _eliminate(rows[:, order], pools[order], self.width)
         triangle = np.zeros((self.width, self.width, 1))
-        factor = np.linalg.qr(rows.T, mode="r")
+        # Threads would gain little on a narrow matrix, and their number would change the last digits.
+        with _blas().limit(limits=1):
+            factor = np.linalg.qr(rows.T, mode="r")
         triangle[: len(factor), :, 0] = factor
         return triangle, pools[:1]
 

@@ -1,0 +1,146 @@
+"""Arranges the rows of a loop so that its gathers and scatter-adds cost least.
+
+Rows sorted by group make segment sums. Better still is a grid in which each column holds rows of one group:
+vectors then run across the columns, and a group's values are read once for a whole column.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_logp.compiler.reduction import cost
+from ppl_logp.compiler.reduction.census import OPAQUE, Census, Keys
+from ppl_logp.compiler.reduction.partition import Partition
+from ppl_logp.compiler.reduction.rows import is_block, is_gather, walk
+from ppl_logp.compiler.tensor.node import Node
+
+__all__ = ["Layout", "Part", "best_layout"]
+
+_HEIGHTS = (4, 16, 64)
+"""Few choices, so that similar data gives the same program."""
+_MAX_GRID_BLOCK = 32
+"""In a grid, a product with a data matrix is written out column by column."""
+_MAX_INDICES = 6
+_IN_GRID = 0.4
+"""Cycles in each place of a grid, for each table."""
+_GRID_ROW = 20.0
+_MASK = 3.0
+_MAX_SHARE = 0.93
+_ALL = np.array(True)
+
+
+class Part(NamedTuple):
+    """One loop."""
+
+    rows: np.ndarray
+    """The row for each place: a vector, or a matrix for a grid."""
+    is_used: np.ndarray
+    """Whether each place counts, or one flag for all."""
+
+
+class Layout(NamedTuple):
+    parts: list[Part]
+    note: str
+
+
+class _Option(NamedTuple):
+    cost: float
+    build: Callable[[], Layout]
+
+
+def best_layout(roots: Sequence[Node], rows: int) -> Layout | None:
+    """None if the present order is about as good as any."""
+    planner = _Planner(roots, rows)
+    if not planner.tables or planner.census.keys(*roots) & OPAQUE:
+        return None
+    best = min(planner.options(), key=lambda option: option.cost)
+    return best.build() if best.cost < _MAX_SHARE * planner.present_cost else None
+
+
+class _Planner:
+    def __init__(self, roots: Sequence[Node], rows: int):
+        self.census, self.rows = Census(rows), rows
+        order = walk(roots)
+        gathers = [node for node in order if is_gather(node)]
+        self.tables = Counter(map(self.census.keys, gathers))
+        self.arithmetic = cost.row_cost(roots) - cost.GATHER * len(gathers)
+        indexed = sum(cost.indexed_cost(node.args[1]) for node in gathers)
+        self.present_cost = rows * (self.arithmetic + indexed)
+        self.allows_grid = all(node.args[1].size <= _MAX_GRID_BLOCK for node in order if is_block(node))
+
+    def options(self) -> Iterator[_Option]:
+        indices = [keys for keys, _ in self.tables.most_common(_MAX_INDICES)]
+        for position, keys in enumerate(indices):
+            yield self._sorted(keys)
+            if self.allows_grid:
+                yield from self._grids(keys)
+                for other in indices[:position]:
+                    if self.census.count(keys | other) == self.rows:
+                        yield self._crossed(keys, other)
+                    elif self.census.count(keys | other) > max(map(self.census.count, (keys, other))):
+                        yield from self._grids(keys | other)
+
+    def _groups(self, keys: Keys) -> Partition:
+        groups = self.census.partition(keys)
+        assert groups is not None, "indices always have a partition"
+        return groups
+
+    def _within(self, *choices: Keys) -> int:
+        """How many gathers read one value throughout each group of one of the choices."""
+        count = self.census.count
+        return sum(
+            n for own, n in self.tables.items() if any(count(keys | own) == count(keys) for keys in choices)
+        )
+
+    def _place_cost(self, within: int) -> float:
+        return self.arithmetic + _IN_GRID * within + cost.GATHER * (self.tables.total() - within)
+
+    def _sorted(self, keys: Keys) -> _Option:
+        groups = self._groups(keys)
+        saving = self.tables[keys] * (cost.GATHER - cost.gather_cost(self.rows, groups.count))
+        total = self.rows * (self._place_cost(0) - saving)
+        return _Option(total, lambda: Layout([Part(groups.order(), _ALL)], f"{groups.count:,} runs"))
+
+    def _grids(self, keys: Keys) -> Iterator[_Option]:
+        groups, within = self._groups(keys), self._within(keys)
+        usual = int(np.bincount(groups.sizes).argmax())
+        for height in dict.fromkeys([*_HEIGHTS, usual]):
+            counts = groups.sizes // height
+            columns = int(counts.sum())
+            if height > 1 and columns > 1:
+                # One column for each level of an index needs no gather at all.
+                gathered = within - self.tables[keys] * bool((counts == 1).all())
+                total = height * (cost.padded(columns) * self._place_cost(within) + _GRID_ROW)
+                total += columns * gathered * cost.GATHER + cost.LOOP
+                total += (self.rows - columns * height) * self._place_cost(0)
+                yield _Option(total, functools.partial(_grid, groups, height))
+
+    def _crossed(self, first: Keys, second: Keys) -> _Option:
+        down, across = sorted(map(self._groups, (first, second)), key=lambda groups: groups.count)
+        each = self._place_cost(self._within(first, second)) + _MASK * (down.count * across.count > self.rows)
+        total = down.count * (cost.padded(across.count) * each + _GRID_ROW)
+        return _Option(total, functools.partial(_cross_table, down, across))
+
+
+def _grid(groups: Partition, height: int) -> Layout:
+    """Each group fills as many columns as it can. The rows that are left over get a loop of their own."""
+    order, ends = groups.order(), np.cumsum(groups.sizes)
+    fits = np.arange(order.size) < np.repeat(ends - groups.sizes % height, groups.sizes)
+    grid, rest = order[fits].reshape(-1, height).T, np.sort(order[~fits])
+    note = f"a grid of {height:,} x {grid.shape[1]:,}" + (
+        f", and {rest.size:,} beside it" if rest.size else ""
+    )
+    return Layout([Part(np.ascontiguousarray(rows), _ALL) for rows in (grid, rest) if rows.size], note)
+
+
+def _cross_table(down: Partition, across: Partition) -> Layout:
+    """No two rows have the same pair of groups. An empty place repeats a row of its column."""
+    grid = np.full((down.count, across.count), -1)
+    grid[down.labels, across.labels] = np.arange(down.labels.size)
+    part = Part(np.where(grid >= 0, grid, across.members), grid >= 0)
+    return Layout([part], f"a grid of {down.count:,} x {across.count:,}")
