@@ -1,11 +1,8 @@
 """Sums, products and extremes that stay in vector registers while a loop runs."""
 
-import operator
-
 from ppl_logp.compiler.native.builder import Builder, Variable
 from ppl_logp.compiler.native.values import FLOAT, Value
 from ppl_logp.compiler.special import FUNCTIONS
-from ppl_logp.compiler.special.exponential import decay
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
 from ppl_logp.compiler.tensor.log_sums import NEUTRAL
 from ppl_logp.compiler.tensor.reductions import IDENTITIES
@@ -78,7 +75,7 @@ class LogAccumulator(Accumulator):
 
     def __init__(self, builder: Builder, logarithm: str, lanes: int):
         super().__init__(builder, "add", FLOAT, lanes, True)
-        self._decays = logarithm == "log1p_decay"
+        self._is_bounded = logarithm == "log1p_of_fraction"
         self._function = FUNCTIONS["log" if logarithm == "log" else "log1p"]
         self._neutral = builder.constant(NEUTRAL[self._function.name], FLOAT, lanes)
         self._product = Variable(builder, self._neutral)
@@ -86,9 +83,8 @@ class LogAccumulator(Accumulator):
     def add_logarithm(self, argument: Value, counts: Value | None) -> None:
         """`counts` flags the lanes to add, if not all."""
         builder, is_plain = self.builder, self._function.name == "log"
-        x = operator.truediv(*decay(argument)) if self._decays else argument
-        x = x if counts is None else builder.select(counts, x, self._neutral)
-        if not self._decays:
+        x = argument if counts is None else builder.select(counts, argument, self._neutral)
+        if not self._is_bounded:
             fits = (x >= (1 / _MAX_FACTOR if is_plain else 0.0)) & (x <= _MAX_FACTOR)
             with builder.when(builder.any(~fits), rare=True):
                 self.add(self._function.native(builder.select(fits, self._neutral, x)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppl_logp.compiler.native.values import BOOL, FLOAT, INT, Value
+from ppl_logp.compiler.special.exponential import decay
 from ppl_logp.compiler.special.spec import Function
 
 __all__ = ["ARITHMETIC", "KEEPS_KIND", "RESULT_KINDS"]
@@ -67,6 +68,12 @@ def _to_int_reference(x: np.ndarray) -> np.ndarray:
     return (np.where(abs(x) < 2.0**63, x, -(2.0**63)) if x.dtype.kind == "f" else x).astype(np.int64)
 
 
+def _decay(x: Value) -> Value:
+    """exp(-|x|), which costs one division beside the sigmoid of x."""
+    top, bottom = decay(x)
+    return top / bottom
+
+
 def _intrinsic(name: str) -> Callable[[Value], Value]:
     return lambda x: x.builder.intrinsic(name, x)
 
@@ -119,6 +126,7 @@ ARITHMETIC = dict(
         _entry("select", 3, np.where, lambda c, a, b: c.builder.select(c, a, b)),
         _entry("to_float", 1, lambda x: x.astype(np.float64), _to_float),
         _entry("to_int", 1, _to_int_reference, _to_int),
+        _entry("decay", 1, lambda x: np.exp(-abs(x)), _decay, lambda f, r, x: (-r * f.sign(x),), 1.2),
         _entry("copy", 1, lambda x: x, lambda x: x, lambda f, r, x: (1.0,), 0),
         _entry("stop_gradient", 1, lambda x: x, lambda x: x, _flat, 0),
     ]

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Map", "apply", "broadcast_shapes", "cast", "definition", "f", "name_of", "select"]
 
+_MANY = 16
+
 
 def definition(name: str) -> Function:
     return ARITHMETIC.get(name) or FUNCTIONS[name]
@@ -146,8 +148,9 @@ def _mul(a: Node, b: Node) -> Node | None:
         return -(a.args[0] * b)
     if name_of(b) == "neg":
         return -a * b.args[0] if factor is not None else -(a * b.args[0])
-    if factor is not None and name_of(b) == "mul" and _is_power_of_two(number_of(b.args[0])):
-        return (a * b.args[0]) * b.args[1] if abs(factor) < 1e280 else None
+    if name_of(b) == "mul" and _is_power_of_two(number_of(b.args[0])):
+        is_cheaper = a.size * _MANY < b.size if factor is None else abs(factor) < 1e280
+        return (a * b.args[0]) * b.args[1] if is_cheaper else None
     return None
 
 

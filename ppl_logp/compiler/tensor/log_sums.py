@@ -6,7 +6,6 @@ then adds an absolute error of one rounding, which is what its argument carried 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -17,8 +16,8 @@ from ppl_logp.compiler.tensor.views import broadcast_to, constant, full, make
 
 __all__ = ["NEUTRAL", "multiply_out_logs"]
 
-NEUTRAL = {"log": 1.0, "log1p": 0.0, "log1p_decay": math.inf}
-"""The argument at which each logarithm is zero. `log1p_decay(x)` is log(1 + exp(-|x|))."""
+NEUTRAL = {"log": 1.0, "log1p": 0.0, "log1p_of_fraction": 0.0}
+"""The argument at which each logarithm is zero. A fraction is known to lie in [0, 1]."""
 
 _MIN_ROWS, _SHORT = 48, 16
 _LOGARITHMS = ("log", "log1p", "softplus", "logaddexp")
@@ -83,10 +82,10 @@ def _linear_arguments(node: Node) -> tuple[int, ...]:
 def _parts(name: str | None, args: Sequence[Node]) -> tuple[Node, tuple[str, Node]]:
     """A function as a remainder plus a logarithm."""
     if name == "softplus":
-        return select(args[0] < 0, 0.0, args[0]), ("log1p_decay", args[0])
+        return select(args[0] < 0, 0.0, args[0]), ("log1p_of_fraction", f.decay(args[0]))
     if name == "logaddexp":
         x, y = args
-        return select(x < y, y, x), ("log1p_decay", select(f.eq(x, y), 0.0, x - y))
+        return select(x < y, y, x), ("log1p_of_fraction", f.decay(select(f.eq(x, y), 0.0, x - y)))
     return full((), 0.0), (str(name), args[0])
 
 

@@ -19,11 +19,6 @@ if TYPE_CHECKING:
 __all__ = ["IDENTITIES", "Reduce", "Total", "all_of", "logsumexp", "reduce", "sum_of", "sum_to", "total"]
 
 _UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
-_LOGARITHMS: dict[str, Any] = {
-    "log": np.log,
-    "log1p": np.log1p,
-    "log1p_decay": lambda x: np.log1p(np.exp(-abs(x))),
-}
 IDENTITIES: dict[str, dict[str, float]] = {
     FLOAT: {"add": -0.0, "mul": 1.0, "max": -math.inf, "min": math.inf},
     INT: {"add": 0, "mul": 1, "max": -(2**63), "min": 2**63 - 1},
@@ -47,7 +42,7 @@ class Reduce(Op):
 
     def evaluate(self, array: np.ndarray) -> np.ndarray:
         if self.logarithm:
-            array = _LOGARITHMS[self.logarithm](array)
+            array = np.log(array) if self.logarithm == "log" else np.log1p(array)
         return _UFUNCS[self.name].reduce(array, self.axes, keepdims=True)
 
     def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Node]:
