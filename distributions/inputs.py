@@ -8,6 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.traversal import ancestors
 from pytensor.scalar.basic import Cast
 from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.type import TensorType
@@ -71,6 +72,20 @@ def _twin(variable: Variable) -> Variable:
     return variable if twin is None else twin
 
 
+def _take_copy(root: Variable) -> None:
+    if isinstance(root, TensorConstant):
+        root.data = np.array(root.data, order="C")
+
+
+def _copy_inner_arrays(node: Apply) -> None:
+    """The body of a scan holds the arrays that it closes over."""
+    if isinstance(node.op, HasInnerGraph):
+        for variable in ancestors(node.op.inner_outputs):
+            _take_copy(variable)
+            if variable.owner is not None:
+                _copy_inner_arrays(variable.owner)
+
+
 def _adopt(root: Variable) -> Variable:
     """Give an expression its own copy of each array, and redo its narrow arithmetic in 64 bits.
 
@@ -83,12 +98,12 @@ def _adopt(root: Variable) -> Variable:
         if variable in _adopted:
             pending.pop()
         elif node is None:
-            if isinstance(variable, TensorConstant):
-                variable.data = np.array(variable.data, order="C")
+            _take_copy(variable)
             _adopted[variable] = None
         elif unseen := [x for x in node.inputs if x not in _adopted]:
             pending += unseen
         else:
+            _copy_inner_arrays(node)
             for old, new in zip(node.outputs, _wide_outputs(node), strict=True):
                 _adopted[old] = None if new is old else new
                 if new not in _adopted:

@@ -150,7 +150,7 @@ class Model:
 
     def __getitem__(self, name: str) -> TensorVariable:
         entries = self.registry.entries
-        if (entry := entries.get(name) or entries.get(f"{self.name}::{name}")) is None:
+        if (entry := entries.get(f"{self.name}::{name}") or entries.get(name)) is None:
             raise KeyError(f"the model has no variable {name!r}{suggest(name, entries)}")
         return entry.variable
 

@@ -144,7 +144,7 @@ def _check_users(registry: Registry, changed: set[Variable]) -> None:
     """Refuse what is wrong already. Lengths that disagree may yet be mended by another call, so they wait."""
     survey = registry.survey
     for entry in registry.entries.values():
-        if among(entry.inputs, changed):
+        if among(entry.inputs + entry.lengths, changed):
             changed.add(entry.variable)
             try:
                 survey.shapes(entry.inputs, entry.label)

@@ -9,8 +9,6 @@ import numpy as np
 from pytensor.tensor.sharedvar import TensorSharedVariable
 from pytensor.tensor.type import TensorType
 
-from ppl_logp.distributions.arrays import library_of
-
 __all__ = ["SAMPLE_DIMS", "Dimension", "Dims", "check_dimension_name", "read_dims", "read_labels", "shared"]
 
 Dims = tuple[str | None, ...]
@@ -28,7 +26,7 @@ class Dimension:
     """`length` is shared, so that shapes follow it. `labels` is None where the user gave only a length."""
 
     length: TensorSharedVariable
-    labels: Any = None
+    labels: np.ndarray | None = None
 
     @classmethod
     def of(cls, name: str, length: Any, labels: Any = None) -> "Dimension":
@@ -51,8 +49,8 @@ def check_dimension_name(name: Any) -> None:
         raise ValueError(f"{name!r} cannot name a dimension: results use it for their own axes")
 
 
-def read_labels(name: str, labels: Any) -> Any:
-    """A dimension's own copy of its labels: a vector, or a pandas index where NumPy has no such type."""
+def read_labels(name: str, labels: Any) -> np.ndarray:
+    """A dimension's own copy of its labels, in a type that netCDF can hold: numbers, UTC times or text."""
     if (
         isinstance(labels, str | bytes | Integral)
         or not hasattr(labels, "__iter__")
@@ -61,8 +59,6 @@ def read_labels(name: str, labels: Any) -> Any:
         raise TypeError(f"the coords of {name!r} must be a sequence of labels, not {labels!r}")
     if isinstance(labels, set | frozenset):
         raise TypeError(f"the coords of {name!r} are a set, which has no order; sort them first")
-    if library_of(type(labels)) == "pandas" and hasattr(labels, "levels"):
-        return labels.copy()
     if getattr(labels, "ndim", 1) != 1:
         raise ValueError(f"the coords of {name!r} must be one-dimensional, but have shape {labels.shape}")
     array = np.array(labels) if hasattr(labels, "__array__") else None
@@ -76,11 +72,9 @@ def read_labels(name: str, labels: Any) -> Any:
     import pandas as pd
 
     index = pd.Index(items, tupleize_cols=False)
-    if index.inferred_type == "date":
-        return pd.DatetimeIndex(index).to_numpy()
-    # A file holds one type in a column, so tuples, intervals and mixed labels are kept as text.
-    is_plain = index.dtype.kind in "biufMm"
-    return index if is_plain else np.array([str(item) for item in items], dtype=str)
+    if index.inferred_type in ("date", "datetime", "datetime64"):
+        return pd.to_datetime(index, utc=True).tz_convert(None).to_numpy()
+    return index.to_numpy() if index.dtype.kind in "biufm" else np.array(list(map(str, items)), dtype=str)
 
 
 def read_dims(dims: Any, label: str) -> Dims:

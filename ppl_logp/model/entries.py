@@ -49,6 +49,11 @@ class Entry:
         """The expressions that define it."""
         return [] if self.variable.owner is None else list(self.variable.owner.inputs)
 
+    @property
+    def lengths(self) -> list[TensorVariable]:
+        """The expressions that set its shape, where `inputs` do not."""
+        return []
+
 
 class DataEntry(Entry):
     """An array that can be replaced."""
@@ -76,6 +81,10 @@ class Random(Entry):
     @property
     def inputs(self) -> list[TensorVariable]:
         return self.dist.inputs
+
+    @property
+    def lengths(self) -> list[TensorVariable]:
+        return [n for n in self.shape if isinstance(n, TensorVariable)]
 
 
 @dataclass(eq=False, kw_only=True)

@@ -109,7 +109,7 @@ class Registry:
         in_order: list[Any] = []
         done: set[Variable] = set()
         for entry in self.entries.values():
-            nodes = ordered_nodes(_expressions(entry), done)
+            nodes = ordered_nodes(entry.inputs + entry.lengths, done)
             done.update(x for node in nodes for x in node.outputs)
             in_order += [*nodes, entry]
         return _unpickle, (_FORMAT, cloudpickle.dumps((in_order, self.dimensions)))
@@ -173,12 +173,11 @@ def _sources(entry: Entry) -> list[Entry]:
     """The random variables and Data that an entry's value or shape reads."""
     if isinstance(entry, Imputed | Seen):
         return [entry.whole]
-    return [x.tag.entry for x in frontier(_expressions(entry), lambda _: False) if hasattr(x.tag, "entry")]
-
-
-def _expressions(entry: Entry) -> list[Variable]:
-    lengths = entry.shape if isinstance(entry, Random) else ()
-    return [*entry.inputs, *(n for n in lengths if isinstance(n, Variable))]
+    return [
+        x.tag.entry
+        for x in frontier(entry.inputs + entry.lengths, lambda _: False)
+        if hasattr(x.tag, "entry")
+    ]
 
 
 def _unpickle(version: int, contents: bytes) -> Registry:

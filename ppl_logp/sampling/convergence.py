@@ -40,8 +40,11 @@ def screen(x: np.ndarray) -> Screen:
     means = np.stack([batch_means.mean(axis=-1), distances])
     within = (squares - means**2).mean(axis=-1) * length / (length - 1)
     r_hat = np.sqrt((length - 1) / length + means.var(axis=-1, ddof=1) / within)
-    count = batch_means[0].size
-    return Screen(np.fmax(*r_hat), (count - 1) * squares.mean(axis=-1) / (batch_means**2).mean(axis=(1, 2)))
+    variance, halves = squares.mean(axis=-1), x.shape[1]
+    by_batches = (batch_means[0].size - 1) * variance / (batch_means**2).mean(axis=(1, 2))
+    # Chains that stay apart are correlated for longer than any batch. The 3 allows for this figure's noise.
+    by_halves = 3 * (halves - 1) * variance / (means[0] ** 2).mean(axis=-1)
+    return Screen(np.fmax(*r_hat), np.minimum(by_batches, by_halves))
 
 
 def _normal_scores(x: np.ndarray) -> np.ndarray:
@@ -73,8 +76,7 @@ def bulk_ess(x: np.ndarray) -> float:
         covariance[0] + means.var(ddof=1)
     )
     correlation[0] = 1
-    pairs = correlation[: length // 2 * 2].reshape(-1, 2).sum(axis=1)
+    pairs = correlation[: (length - 3) // 2 * 2].reshape(-1, 2).sum(axis=1)
     positive = np.argmin(np.append(pairs, 0) > 0)
-    last = max(correlation[2 * positive], 0) if positive < len(pairs) else 0
-    time = 2 * np.minimum.accumulate(pairs[:positive]).sum() - 1 + last
+    time = 2 * np.minimum.accumulate(pairs[:positive]).sum() - 1 + max(correlation[2 * positive], 0)
     return float(z.size / max(time, 1 / np.log10(z.size)))

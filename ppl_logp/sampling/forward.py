@@ -15,6 +15,7 @@ from ppl_logp.model.variable import new_random_variable
 from ppl_logp.samplers.settings import checked_count
 from ppl_logp.sampling.batches import Batch
 from ppl_logp.sampling.memory import allocate, blocks
+from ppl_logp.sampling.ordering import draw_ordered, ordering_of
 from ppl_logp.sampling.seeds import generator
 from ppl_logp.sampling.ticker import tracked
 
@@ -52,6 +53,14 @@ def _generations(parents: Mapping[Entry, list[Entry]], given: Any) -> list[list[
     return generations
 
 
+def _draw(
+    entry: Random, rng: np.random.Generator, values: list[np.ndarray], shape: tuple[int, ...]
+) -> np.ndarray:
+    if (ordering := ordering_of(entry)) is not None:
+        return draw_ordered(entry, ordering, rng, values, shape)
+    return entry.dist.random(rng, values, shape)
+
+
 def draw_forward(
     registry: Registry,
     wanted: Sequence[Entry],
@@ -86,9 +95,7 @@ def draw_forward(
                 if isinstance(entry, Imputed | Seen):
                     drawn = values[entry.whole.variable].reshape(length, -1)[:, entry.rows]
                 else:
-                    drawn = entry.dist.random(
-                        rng, [arrays[x] for x in entry.inputs], (length, *shapes[entry])
-                    )
+                    drawn = _draw(entry, rng, [arrays[x] for x in entry.inputs], (length, *shapes[entry]))
                 if entry in partly_given:
                     kept = partly_given[entry][rows]
                     drawn = np.where(np.isnan(kept), drawn, kept).astype(drawn.dtype)

@@ -80,9 +80,7 @@ def _row_labels(registry: Registry, entries: Sequence[Observed]) -> Mapping[str,
         if (rows := rows_in_likelihood(registry, entry)) is not None:
             dim = entry.dims[0] if len(entry.dims) == entry.dist.event_ndim + 1 else None
             own = None if dim is None else registry.dimensions[dim].labels
-            labels[f"{result_name(entry.name)}_dim_0"] = (
-                rows if own is None or hasattr(own, "levels") else own[rows]
-            )
+            labels[f"{result_name(entry.name)}_dim_0"] = rows if own is None else own[rows]
     return labels
 
 

@@ -78,10 +78,7 @@ def sample_prior_predictive(
     everything = [x for x in registry.entries.values() if isinstance(x, Random | DeterministicEntry)]
     if not (wanted := _choose(registry, var_names, everything)):
         raise ValueError("there is nothing to draw: the model has no variables, or var_names is empty")
-    needed = ancestry(registry, wanted)
-    _warn_of_potentials(registry, list(needed))
-    if unsorted := [x.name for x in needed if isinstance(x, Free) and _is_narrowed(x)]:
-        warn(f"Prior draws of {list_names(unsorted)} take no account of transform=, such as an ordering.")
+    _warn_of_potentials(registry, list(ancestry(registry, wanted)))
     drawn = draw_forward(registry, wanted, draws, generator(random_seed))
 
     responses = set(_responses(registry))
@@ -90,11 +87,6 @@ def sample_prior_predictive(
         if arrays := {x: array[None] for x, array in drawn.items() if (x in responses) == is_response}:
             groups[name] = results.draws_dataset(registry, arrays, results.sample_coords(1, draws))
     return results.container(groups | results.data_groups(registry))
-
-
-def _is_narrowed(entry: Free) -> bool:
-    steps = getattr(entry.transform, "transform_list", [entry.transform])
-    return any(getattr(step, "name", None) == "ordered" for step in steps)
 
 
 def sample_posterior_predictive(

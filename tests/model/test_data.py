@@ -1,0 +1,154 @@
+"""Replacing data, and missing observations."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import ppl_logp as ppl
+from tests.model.helpers import assert_mean, fit, grouped_model, logp_at, norm, pooled
+
+POINT = {"a": [0.0, 1.0, 2.0], "slope": 0.5, "sigma_log__": 0.0}
+
+
+def test_new_lengths_and_labels_reach_the_density_and_the_result():
+    model = grouped_model()
+    logp = model.compile_logp(vars="y")
+    new = {"x": [2.0, 4.0], "group": [3, 0], "response": [1, 2]}
+    ppl.set_data(new, model, coords={"row": ["p", "q"], "farm": list("abcd")})
+    assert logp({**POINT, "a": [0, 1, 2, 3]}) == pytest.approx(norm([1, 2], [4, 2]).sum())
+    result = fit(model)
+    assert list(result.posterior["farm"].values) == list("abcd")
+    assert list(result.observed_data["row"].values) == ["p", "q"]
+
+
+ROWS = {"row": range(30)}
+REFUSALS = {
+    r"'xx'.*did you mean 'x'": ({"xx": [1]}, {}),
+    r"Normal 'slope' is not": ({"slope": 1}, {}),
+    r"'x' has 1 dimension": ({"x": np.ones((30, 1))}, {}),
+    r"'x' holds text": ({"x": ["a"] * 30}, {}),
+    r"'x' now has 2 entries along 'row'": ({"x": [1, 2]}, {}),
+    r"'group' has 3 entries along 'row'": ({"x": [1, 2], "group": [0, 1, 2]}, {"row": [0, 1]}),
+    r"'group' was declared with integers.*rows 0": ({"x": np.ones(30), "group": np.full(30, 0.5)}, {}),
+    r"'y' depends on 'x'.*row 29": ({"x": np.r_[np.ones(29), np.nan]}, ROWS),
+    r"'mu'.*out of range.*one-based": ({"group": np.arange(30) % 3 + 1}, ROWS),
+    r"'mu'.*out of range": ({}, {"farm": ["only"]}),
+    r"'y' must be finite.*row 29": ({"response": np.r_[np.ones(29), np.inf]}, {}),
+    r"no dimension 'rows'": ({}, {"rows": [1]}),
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_refused_data_change_nothing(message):
+    model = grouped_model()
+    before = logp_at(model, **POINT), model.coords
+    with pytest.raises((ValueError, TypeError, IndexError), match=message):
+        ppl.set_data(REFUSALS[message][0], model, coords=REFUSALS[message][1])
+    assert (logp_at(model, **POINT), model.coords) == before
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_lengths_may_disagree_between_calls_but_not_in_a_fit(rows):
+    with ppl.Model() as model:
+        mean = ppl.Normal("b") * ppl.Data("x", [1.0, 2.0, 3.0])
+        ppl.Normal("y", mean, observed=ppl.Data("seen", [1.0, 2.0, 3.0]))
+        ppl.set_data({"x": np.ones(rows)})
+        with pytest.raises(ValueError, match=rf"'y' now has shape \({rows},\).*'seen' has shape \(3,\)"):
+            ppl.sample()
+        ppl.set_data({"seen": np.zeros(rows)})
+    assert logp_at(model, b=1.0) == pytest.approx((rows + 1) * norm(1.0))
+
+
+def test_a_filler_response_serves_predictions_but_not_a_fit():
+    with ppl.Model():
+        ppl.LogNormal("y", ppl.Normal("b"), observed=ppl.Data("seen", [1.0, 2.0, 3.0]))
+        ppl.set_data({"seen": np.zeros(2)})
+        assert ppl.sample_posterior_predictive([{"b": 0.0}]).posterior_predictive["y"].shape == (1, 1, 2)
+        with pytest.raises(ValueError, match="'y' must be positive"):
+            ppl.sample()
+
+
+def test_a_missing_code_in_new_data_is_warned_of():
+    with grouped_model(), pytest.warns(UserWarning, match="'group'.*-1 at row 29"):
+        ppl.set_data({"group": np.r_[np.zeros(29), -1]})
+
+
+def test_dimensions_without_labels_follow_their_data():
+    with ppl.Model() as model:
+        ppl.Data("x", [1, 2], dims="row")
+        ppl.Normal("effect", dims="row")
+        ppl.set_data({"x": [1, 2, 3]})
+    assert model.initial_point()["effect"].shape == (3,)
+    model.set_dim("row", 5)
+    assert model.initial_point()["effect"].shape == (5,)
+
+
+def test_data_can_bring_its_own_labels():
+    frame = pd.DataFrame(np.ones((2, 3)), index=pd.Index(["p", "q"], name="row"), columns=list("abc"))
+    with ppl.Model() as model:
+        ppl.Data("x", frame, dims=("row", "column"), infer_dims_and_coords=True)
+    assert model.coords == {"row": ("p", "q"), "column": ("a", "b", "c")}
+
+
+@pytest.mark.parametrize(
+    "observed",
+    [[1.0, np.nan, 3.0], [1, None, 3], np.ma.array([1, 9, 3], mask=[0, 1, 0]), pd.array([1, pd.NA, 3])],
+)
+def test_continuous_gaps_become_free_variables(observed):
+    with ppl.Model() as model, pytest.warns(ppl.ImputationWarning, match="'y'.*row 1"):
+        ppl.Gamma("y", [2, 3, 4], ppl.HalfFlat("rate"), observed=observed)
+    expected = stats.gamma.logpdf([1, np.exp(0.3), 3], [2, 3, 4]).sum() + 0.3
+    assert list(model.factors) == ["rate", "y_unobserved", "y_observed"]
+    assert model.compile_logp()({"rate_log__": 0, "y_unobserved_log__": [0.3]}) == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore::ppl_logp.ImputationWarning")
+class TestGaps:
+    def test_each_gap_keeps_its_own_bounds(self):
+        upper = np.array([[1.0, 10.0], [100.0, 1000.0]])
+        with ppl.Model() as model:
+            ppl.Uniform("y", 0.9 * upper, upper, observed=[[0.95, np.nan], [np.nan, 950]])
+        completed = pooled(fit(model).posterior["y"])
+        assert ((completed > 0.9 * upper) & (completed < upper)).all()
+        np.testing.assert_array_equal(completed.std(axis=0) > 0.1, [[False, True], [True, False]])
+
+    def test_a_multivariate_gap_is_conditioned_on_its_row(self):
+        with ppl.Model() as model:
+            ppl.MvNormal("y", np.zeros(2), [[1, 0.8], [0.8, 1]], observed=[[2.0, np.nan]])
+        assert_mean(pooled(fit(model, 2000).posterior["y_unobserved"])[::8], 1.6, 0.6)
+
+    def test_an_imputed_predictor_learns_from_the_response(self):
+        with ppl.Model() as model:
+            x = ppl.Normal("x", observed=[0.0, np.nan])
+            ppl.Normal("y", x, observed=[0.0, 3.0])
+        assert_mean(pooled(fit(model, 2000).posterior["x"])[::8, 1], 1.5, np.sqrt(0.5))
+
+    def test_an_imputed_response_is_checked_and_predicted_on_new_rows(self):
+        with ppl.Model() as model:
+            mean = ppl.Normal("b", 0, 10) * ppl.Data("x", [1.0, 2.0, 3.0, 4.0])
+            ppl.Normal("y", mean, 0.01, observed=[2, np.nan, 6, 8])
+            result = ppl.compute_log_likelihood(fit(model))
+            check = ppl.sample_posterior_predictive(result, random_seed=1).posterior_predictive
+            ppl.set_data({"x": [10.0]})
+            new = ppl.sample_posterior_predictive(result, random_seed=1).posterior_predictive
+        assert result.log_likelihood["y_observed"].shape == (2, 200, 3)
+        np.testing.assert_array_equal(check["y_observed"], check["y"].values[..., [0, 2, 3]])
+        np.testing.assert_allclose(new["y"].mean(("chain", "draw")), [20], atol=0.02)
+
+    def test_discrete_gaps_are_left_out_and_predicted(self):
+        with ppl.Model(coords={"day": list("abc")}) as model:
+            rate = ppl.Gamma("rate", 1, 1)
+            ppl.Poisson("y", rate * [1, 100, 1], observed=[4, None, 6], dims="day")
+            result = ppl.compute_log_likelihood(fit(model, 2000))
+            predicted = ppl.sample_posterior_predictive(result, random_seed=1).posterior_predictive["y"]
+        rates = result.posterior["rate"].values[..., None]
+        np.testing.assert_allclose(result.log_likelihood["y"], stats.poisson.logpmf([4, 6], rates))
+        assert list(result.log_likelihood["y_dim_0"].values) == ["a", "c"]
+        assert_mean(pooled(predicted)[::8, 1], 1100 / 3, 113)
+
+    def test_a_discrete_gap_cannot_feed_another_variable(self):
+        with ppl.Model(), pytest.raises(ValueError, match="'y' depends on Poisson 'count'.*missing"):
+            count = ppl.Poisson("count", ppl.HalfNormal("rate"), observed=[1, None])
+            ppl.Normal("y", ppl.Deterministic("double", 2 * count), observed=[1, 2])
+            ppl.sample()

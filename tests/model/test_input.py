@@ -1,0 +1,176 @@
+"""Every container gives the same model, and every mistake is named."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytensor
+import pytensor.tensor as pt
+import pytest
+import xarray as xr
+from scipy import stats
+
+import ppl_logp as ppl
+from tests.model.helpers import logp_at, norm
+
+X, CODES, COUNTS = np.array([0.5, 1.0, -2.0, 4.0]), np.array([1, 0, 1, 2]), np.array([3, 0, 1, 7])
+CONTAINERS = {
+    "list": lambda a: a.tolist(),
+    "narrow": lambda a: a.astype(np.float16 if a.dtype.kind == "f" else np.uint8),
+    "big-endian": lambda a: a.astype(a.dtype.newbyteorder(">")),
+    "object": lambda a: a.astype(object),
+    "strided": lambda a: np.repeat(a[::-1], 2)[::-2],
+    "masked": np.ma.array,
+    "pandas": lambda a: pd.Series(a, index=[9, 2, 2, 0]),
+    "nullable": lambda a: pd.Series(pd.array(a)),
+    "categorical": lambda a: pd.Series(a, dtype="category"),
+    "index": pd.Index,
+    "polars": pl.Series,
+    "xarray": xr.DataArray,
+}
+
+
+@pytest.mark.parametrize("through_data", [False, True])
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_containers_agree(container, through_data):
+    with ppl.Model() as model:
+        x, codes, counts = map(CONTAINERS[container], (X, CODES, COUNTS))
+        if through_data:
+            x, codes, counts = ppl.Data("x", x), ppl.Data("codes", codes), ppl.Data("counts", counts)
+        b = ppl.Normal("b", shape=3)
+        product = b[codes] * x if container in ("polars", "xarray") else x * b[codes]
+        ppl.Poisson("y", ppl.math.exp(product / 3), observed=counts)
+    b = np.array([0.1, -0.2, 0.3])
+    expected = norm(b).sum() + stats.poisson.logpmf(COUNTS, np.exp(X * b[CODES] / 3)).sum()
+    assert logp_at(model, b=b) == pytest.approx(expected, rel=1e-13)
+
+
+def test_later_changes_to_arrays_leave_the_model_alone():
+    arrays = x, codes, scale, y, held, start, lag = [a.copy() for a in (X, CODES, X**2, X + 1, X, X[:3], X)]
+    labels = np.array([5, 6, 7])
+    with ppl.Model(coords={"k": labels}) as model:
+        b = ppl.Normal("b", dims="k", initval=start)
+        steps = pytensor.scan(lambda z: z * lag, sequences=[b], return_updates=False).sum(0)
+        ppl.Normal("y", b[codes] * x + ppl.Data("held", held) + steps, scale, observed=y)
+    for array in (*arrays, labels):
+        array[:] = 2
+    b = X[:3]
+    expected = norm(b).sum() + norm(X + 1, b[CODES] * X + X + b.sum() * X, X**2).sum()
+    assert logp_at(model, **model.initial_point()) == pytest.approx(expected)
+    assert model.coords["k"] == (5, 6, 7)
+
+
+def test_literals_are_double_precision():
+    with ppl.Model() as model:
+        x = ppl.Flat("x")
+        ppl.Potential("p", x * pt.log(5.0) + pt.sqrt(2) + pt.constant(100) * 100)
+    assert logp_at(model, x=1.0) == pytest.approx(np.log(5) + np.sqrt(2) + 10_000, rel=1e-15)
+
+
+def foreign(declare):
+    with ppl.Model(model=None):
+        return declare()
+
+
+N, Y, BAD = ppl.Normal, [1.0, 2.0, 3.0], np.array([1.0, np.nan, 2.0])
+MISTAKES = {
+    r"'y'.*NaN or infinite at row 1": lambda a, b: N("y", b * BAD, observed=Y),
+    r"'y'.*'dose'.*row 1": lambda a, b: N("y", ppl.Deterministic("d", pd.Series(BAD, name="dose") * b)),
+    r"'y'.*'dose'.*row 0": lambda a, b: ppl.Bernoulli(
+        "y", logit_p=ppl.math.exp(b) * ppl.Data("dose", [np.inf, 1]), observed=[1, 0]
+    ),
+    r"'y'.*expression of 'dose'.*row 1": lambda a, b: N("y", b * ppl.math.log(ppl.Data("dose", [1, -1]))),
+    r"Potential 'p'.*row 1": lambda a, b: ppl.Potential("p", b * BAD),
+    r"'y' must be finite.*row 1": lambda a, b: N("y", b, observed=[1, np.inf]),
+    r"'y' must be 0 or 1.*row 1 \(value 2\)": lambda a, b: ppl.Bernoulli("y", logit_p=b, observed=[1, 2]),
+    r"'y'.*row 0 \(value -1\)": lambda a, b: ppl.Uniform("y", 0, ppl.math.exp(b), observed=[-1, 1]),
+    r"'y'.*0 to n.*row 0": lambda a, b: ppl.Binomial("y", ppl.Data("n", [1, 5]), 0.3, observed=[2, 2]),
+    r"'y'.*sum to 1.*row 1": lambda a, b: ppl.Dirichlet("y", a**2, observed=[[0.5, 0.25, 0.25], [0.1] * 3]),
+    r"'y' must be a whole number.*row 1": lambda a, b: ppl.Poisson("y", 1, observed=ppl.Data("n", [1, 2.5])),
+    r"'y': sigma must be positive.*row 1": lambda a, b: N("y", b, ppl.Data("s", [1, -2, 3]), observed=Y),
+    r"'y' holds text.*row 1": lambda a, b: N("y", b, observed=[1, "n/a"]),
+    r"'town' holds text": lambda a, b: b * pd.Series(["x"], name="town"),
+    r"index into 'a' holds text": lambda a, b: a[pd.Series(["x"])],
+    r"index into 'a'.*row 1": lambda a, b: a[BAD],
+    r"'y'.*\(3,\).*\(2,\)": lambda a, b: N("y", a, observed=[1, 2]),
+    r"'y'.*\(3, 1\).*column": lambda a, b: N("y", a[:, None], observed=Y),
+    r"'y'.*\(3, 3\).*column": lambda a, b: N("y", a[:, None] + a, observed=Y),
+    r"'y'.*'x' has shape \(2,\)": lambda a, b: N("y", a + ppl.Data("x", [1, 2])),
+    r"'y'.*mu \(3,\), sigma \(2,\)": lambda a, b: N("y", a, ppl.Data("s", [1, 2])),
+    r"'y' has shape \(2,\).*'k' has length 3": lambda a, b: N("y", b, dims="k", observed=[1, 2]),
+    r"'d' has shape \(2,\).*'k'": lambda a, b: ppl.Deterministic("d", a[:2], dims="k"),
+    r"'x' has shape \(3, 1\).*dims": lambda a, b: ppl.Data("x", np.ones((3, 1)), dims="k"),
+    r"'y'.*'kk'.*did you mean 'k'": lambda a, b: N("y", dims="kk"),
+    r"'y' uses the dimension 'k' twice": lambda a, b: N("y", dims=("k", "k")),
+    r"'y'.*out of range.*one-based": lambda a, b: N("y", a[[1, 2, 3]], observed=Y),
+    r"already has a variable named 'b'": lambda a, b: ppl.Deterministic("b", a),
+    r"already has a variable named 's_log__'": lambda a, b: (N("s_log__"), ppl.HalfNormal("s")),
+    r"'k' names a dimension": lambda a, b: N("k"),
+    r"'y' uses 'old'.*another model": lambda a, b: N("y", foreign(lambda: N("old"))),
+    r"'y' uses 'x'.*another model": lambda a, b: N("y", b * foreign(lambda: ppl.Data("x", Y))),
+    r"'y' uses the symbolic input free": lambda a, b: N("y", pt.scalar("free")),
+    r"'y' depend on a random variable": lambda a, b: N("y", observed=b),
+    r"'y' has no argument 'sd'": lambda a, b: N("y", sd=1),
+    r"initval of Normal 'y' has shape": lambda a, b: N("y", initval=Y),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_is_named_and_leaves_the_model_usable(message):
+    with ppl.Model(coords={"k": list("xyz")}) as model:
+        a, b = N("a", dims="k"), N("b")
+        with pytest.raises((ValueError, TypeError, IndexError), match=message) as caught:
+            MISTAKES[message](a, b)
+        assert len(str(caught.value)) < 400
+        N("y", a + b, observed=Y, dims="k")
+    assert model.point_logps(round_vals=10)["y"] == pytest.approx(norm(Y).sum())
+
+
+def test_a_refused_declaration_adds_no_dimension():
+    with ppl.Model() as model:
+        with pytest.raises(ValueError, match="'y'"):
+            ppl.Poisson("y", 1, observed=[-1, 2], dims="row")
+        assert not model.coords
+        ppl.Poisson("y", 1, observed=[1, 2, 3], dims="row")
+
+
+def test_a_warning_raised_as_an_error_refuses_every_time():
+    with ppl.Model() as model, warnings.catch_warnings():
+        warnings.simplefilter("error")
+        mean = N("a", shape=3)[np.array([0, -1])]
+        for _ in range(2):
+            with pytest.raises(UserWarning, match="'y'.*'a' is -1 at row 1"):
+                N("y", mean, observed=[1, 2])
+    assert "y" not in model
+
+
+@pytest.mark.filterwarnings("error")
+def test_deliberate_infinities_gaps_and_negative_indices_pass():
+    with ppl.Model() as model:
+        b = N("b", shape=2)
+        N("masked", ppl.math.switch(np.isnan(BAD), 0, b[-1] * BAD), observed=Y)
+        N("filled", pt.constant(BAD)[1].set(b[0]), observed=Y)
+        N("from_the_end", b[np.array([-2, -1])], observed=[0, 0])
+        ppl.Poisson("unexposed", ppl.math.exp(b[0] + np.array([0, -np.inf])), observed=[2, 0])
+        ppl.Censored("open", N.dist(b), lower=None, upper=[5, np.inf], observed=[1, 1])
+        ppl.Potential("wall", ppl.math.switch(b > 9, -np.inf, 0))
+    assert np.isfinite(logp_at(model, b=[0.1, 0.2]))
+
+
+@pytest.mark.parametrize("call", [lambda: N("x"), lambda: ppl.Data("x", 1), lambda: ppl.Potential("x", 1)])
+def test_a_declaration_needs_a_model(call):
+    with pytest.raises(TypeError, match="'x' needs a model"):
+        call()
+
+
+def test_models_without_a_gradient_are_refused_when_sampled():
+    with ppl.Model() as model:
+        N("y", observed=1.0)
+        with pytest.raises(ValueError, match="no free variables"):
+            ppl.sample()
+        assert model.compile_logp()({}) == pytest.approx(norm(1.0))
+        ppl.Bernoulli("switch", 0.25)
+        with pytest.raises(ValueError, match="'switch' is discrete.*Mixture"):
+            ppl.sample()
+        assert model.compile_logp()({"switch": 1}) == pytest.approx(norm(1.0) + np.log(0.25))

@@ -1,0 +1,199 @@
+"""`sample`: its arguments, its result, its failures and what it shows."""
+
+import io
+import sys
+import types
+
+import arviz as az
+import numpy as np
+import pytest
+
+import ppl_logp as ppl
+from ppl_logp.__main__ import main
+from ppl_logp.compiler import functions
+from ppl_logp.samplers import Chain, Progress
+from ppl_logp.sampling.progress import ProgressBars
+from tests.model.helpers import QUIET, fit, grouped_model
+
+
+@pytest.fixture(scope="module")
+def model():
+    return grouped_model()
+
+
+@pytest.mark.parametrize("step", [None, ppl.HMC()])
+def test_a_conjugate_posterior(step):
+    with ppl.Model() as model:
+        ppl.Poisson("y", ppl.Gamma("rate", 2, 1), observed=[3, 5, 4])
+    result = fit(model, 2000, step=step)
+    error = float(result.posterior["rate"].mean()) - 14 / 4
+    assert abs(error) < 5 * float(az.mcse(result)["rate"])
+
+
+def test_the_result_is_labelled_and_consistent(model):
+    result = fit(model, 1100, tune=150)
+    posterior, data = result.posterior, result.constant_data
+    assert list(posterior.data_vars) == ["a", "slope", "mu", "sigma"]
+    assert posterior["mu"].dims == ("chain", "draw", "row")
+    assert result.observed_data["y"].dims == ("row",) and set(data.data_vars) == {"group", "x"}
+    expected = posterior["a"].values[..., data["group"].values] + (posterior["slope"] * data["x"]).values
+    np.testing.assert_allclose(posterior["mu"], expected, atol=1e-12)
+    last = posterior.isel(chain=1, draw=-1)
+    point = {"a": last["a"], "slope": last["slope"], "sigma_log__": np.log(last["sigma"])}
+    assert float(result.sample_stats["lp"][1, -1]) == pytest.approx(model.compile_logp()(point))
+    attrs = result.sample_stats.attrs
+    assert attrs["tuning_steps"] == 150 and attrs["warmup_gradients"] > 300
+    assert attrs["metric"].split(", ")[0] in ("diag", "low_rank", "dense")
+
+
+def test_draws_depend_on_the_seed_alone(model):
+    first = fit(model, chains=3, cores=1).posterior["a"].values
+    np.testing.assert_array_equal(fit(model, chains=3, cores=2).posterior["a"], first)
+    np.testing.assert_array_equal(fit(model, 50, var_names="a").posterior["a"], first[:2, :50])
+    for seed in (lambda: [4, 5], lambda: np.random.default_rng(4), lambda: np.random.RandomState(4)):
+        one, other = (fit(model, random_seed=seed()).posterior["a"].values for _ in range(2))
+        np.testing.assert_array_equal(one, other)
+        assert not np.array_equal(one[0], one[1])
+
+
+def test_a_later_call_compiles_nothing_and_shares_no_result(model, monkeypatch):
+    first, density = fit(model, 10), model.value_and_grad()
+    kept = first.posterior["mu"].values.copy()
+    monkeypatch.setattr(functions, "Executable", None)
+    fit(model, 1234, random_seed=2)
+    fit(model, 10, random_seed=2)
+    assert model.value_and_grad() is density
+    np.testing.assert_array_equal(first.posterior["mu"], kept)
+
+
+def test_var_names_limit_what_is_stored(model):
+    assert list(fit(model, var_names=["mu", model["slope"]]).posterior.data_vars) == ["mu", "slope"]
+
+
+def test_a_deterministic_of_data_alone_is_repeated():
+    with ppl.Model() as model:
+        ppl.Normal("x")
+        ppl.Deterministic("flags", ppl.Data("k", [1, 5]) > 2)
+    np.testing.assert_array_equal(fit(model, 3, 1).posterior["flags"], [[[False, True]] * 3])
+
+
+def test_initvals_choose_each_chains_mode():
+    with ppl.Model() as model:
+        ppl.NormalMixture("x", [0.5, 0.5], [-30, 30], 1)
+    result = fit(model, initvals=[{"x": 30}, {model["x"]: -30}], tune=0)
+    np.testing.assert_allclose(result.posterior["x"].mean("draw"), [30, -30], atol=2)
+
+
+def test_a_start_is_sought_beyond_a_bad_initial_point():
+    with ppl.Model() as model:
+        x = ppl.Normal("x")
+        ppl.Potential("wall", ppl.math.switch(x > 1.5, 0, -np.inf))
+    assert float(fit(model).posterior["x"].min()) > 1.5
+
+
+def test_a_failed_start_names_the_factor_and_its_rows():
+    with ppl.Model() as model:
+        ppl.Uniform("height", 0, ppl.Beta("top", 2, 2), observed=[0.1, 7.0])
+    with pytest.raises(ValueError, match=r"'height' has a logp of -inf at row 1(?s:.*)top = 0.5"):
+        fit(model)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"drawz": 1}, "drawz.*did you mean 'draws'"),
+        ({"nuts_sampler": "numpyro"}, "does not support nuts_sampler"),
+        ({"return_inferencedata": False}, "does not support return_inferencedata"),
+        ({"idata_kwargs": {"dims": {}}}, "idata_kwargs"),
+        ({"draws": 0}, "draws must be at least 1"),
+        ({"chains": 2.5}, "chains must be an integer"),
+        ({"metric": "full"}, "metric"),
+        ({"random_seed": [1]}, "1 seeds.*4 chains"),
+        ({"random_seed": "x"}, "random_seed"),
+        ({"initvals": {"slop": 1}}, "did you mean 'slope'"),
+        ({"initvals": {"sigma": -1}}, "'sigma' is not strictly inside"),
+        ({"initvals": {"a": [1, 2]}}, "'a' has shape"),
+        ({"initvals": {"y": 1}}, "'y'.*not a free variable"),
+        ({"var_names": ["y"]}, "'y'.*neither free"),
+    ],
+)
+def test_bad_arguments(model, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        ppl.sample(model=model, **QUIET, **options)
+
+
+def test_a_result_beyond_memory_is_refused(model):
+    with pytest.raises(MemoryError, match=r"[\d.]+ TB.*'mu'.*var_names"):
+        fit(model, 10**11)
+
+
+def stop_after(monkeypatch, calls):
+    advance, count = Chain.advance, iter(range(calls))
+
+    def advance_or_stop(chain, *buffers):
+        if next(count, None) is None:
+            raise KeyboardInterrupt
+        return advance(chain, *buffers)
+
+    monkeypatch.setattr(Chain, "advance", advance_or_stop)
+
+
+def test_an_interrupt_keeps_the_largest_table_of_draws(model, monkeypatch):
+    whole = fit(model, 3000, 3).posterior["mu"].values
+    stop_after(monkeypatch, 5)
+    with pytest.warns(UserWarning, match="interrupted.*2,000 draws of 2 chain"):
+        result = fit(model, 3000, 3, cores=1)
+    np.testing.assert_array_equal(result.posterior["mu"], whole[:2, :2000])
+    assert result.sample_stats["lp"].shape == (2, 2000)
+
+
+def test_an_interrupt_before_any_draw_is_passed_on(model, monkeypatch):
+    stop_after(monkeypatch, 0)
+    with pytest.raises(KeyboardInterrupt, match="warm-up"):
+        fit(model)
+
+
+def test_progress_is_shown_only_when_asked(model, capsys):
+    fit(model)
+    fit(model, progressbar=True, quiet=True)
+    assert capsys.readouterr() == ("", "")
+    fit(model, progressbar=True)
+    assert capsys.readouterr().err.count("200/200") == 2
+
+
+def show_two_frames():
+    states = [Progress(True, 40, 100, 0, 0, 0.5, 0, 0), Progress(False, 90, 90, 700, 3, 0.25, 0, 0)]
+    with ProgressBars(lambda: states, 1000, True) as bars:
+        bars.update()
+        states[1] = Progress(False, 90, 90, 1000, 4, 0.25, 0, 0)
+
+
+def test_a_terminal_gets_live_bars(monkeypatch):
+    terminal = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
+    monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    show_two_frames()
+    for text in ("━", "warm-up", "700/1,000", "0.25", "Divergences", "Time left", "done"):
+        assert text in terminal.getvalue()
+
+
+def test_a_notebook_gets_one_updated_display(monkeypatch):
+    frames = []
+    handle = types.SimpleNamespace(update=frames.append)
+    display = types.SimpleNamespace(HTML=str, display=lambda page, display_id: frames.append(page) or handle)
+    shell = types.SimpleNamespace(kernel=None)
+    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
+    monkeypatch.setitem(sys.modules, "IPython.display", display)
+    show_two_frames()
+    assert ["700/1,000" in frame for frame in frames] == [True, False]
+    assert frames[1].startswith("<pre>") and "\x1b" not in frames[1]
+
+
+def test_the_demo(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["ppl_logp", "demo"])
+    main()
+    lines = capsys.readouterr().out.splitlines()
+    rows = [line.split() for line in lines if line.startswith(("mu ", "tau ", "slope ", "sigma "))]
+    assert len(rows) == 4 and "ESS/s" in lines[-1]
+    for _, truth, mean, sd, *_ in rows:
+        assert abs(float(mean) - float(truth)) < 4 * float(sd)
