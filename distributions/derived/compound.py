@@ -1,19 +1,14 @@
-"""The base class of distributions that have other distributions as parts, and arithmetic that they share."""
+"""The base class of distributions that have other distributions as parts."""
 
-from collections.abc import Sequence
-from functools import reduce
 from typing import Any, Self, TypeVar
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Distribution
 from ppl_logp.distributions.constraints import Condition, Range, all_of
-from ppl_logp.ops.special import logaddexp
 
-__all__ = ["Compound", "is_valid", "log_sum_along", "log_sum_of", "part_logp", "rows_of"]
+__all__ = ["Compound", "is_valid", "part_logp", "rows_of"]
 
 Family = TypeVar("Family", bound=Distribution)
 
@@ -75,21 +70,3 @@ def part_logp(part: Distribution, value: TensorVariable) -> TensorVariable:
 def rows_of(dist: Family, batch: tuple[int, ...], index: Any) -> Family:
     """The members at `index`, as one axis of draws, of a distribution of arrays aligned to `batch`."""
     return dist.with_inputs([np.broadcast_to(x, batch + x.shape[len(batch) :])[index] for x in dist.inputs])
-
-
-def log_sum_of(terms: Sequence[TensorVariable]) -> TensorVariable:
-    """log(exp(a) + exp(b) + ...), elementwise."""
-    if len(terms) <= 2:
-        return reduce(logaddexp, terms)
-    shift = _shift(reduce(pt.maximum, terms))
-    return pt.log(reduce(pt.add, [pt.exp(term - shift) for term in terms])) + shift
-
-
-def log_sum_along(terms: TensorVariable) -> TensorVariable:
-    """log(sum(exp(terms))) along the last axis."""
-    shift = _shift(terms.max(axis=-1))
-    return pt.log(pt.exp(terms - shift[..., None]).sum(axis=-1)) + shift
-
-
-def _shift(largest: TensorVariable) -> TensorVariable:
-    return disconnected_grad(pt.switch(pt.abs(largest) < np.inf, largest, 0.0))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Component, Distribution, Parameter
@@ -13,8 +14,6 @@ from ppl_logp.distributions.constraints import Condition, Constraint, Range, pro
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.compound import (
     Compound,
-    log_sum_along,
-    log_sum_of,
     part_logp,
     rows_of,
 )
@@ -22,13 +21,11 @@ from ppl_logp.distributions.shapes import static_shape
 from ppl_logp.distributions.tails import ByTails, Tails
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval
+from ppl_logp.ops.special import logaddexp
 
 __all__ = ["Mixture", "NormalMixture"]
 
 Measure = Callable[[Distribution, TensorVariable], TensorVariable]
-
-# Up to this many components become separate elementwise terms, which fuse into one pass over the data.
-_MOST_UNROLLED = 8
 
 
 class Mixture(Compound, ByTails):
@@ -129,13 +126,18 @@ class Mixture(Compound, ByTails):
     def _mix(self, measure: Measure, value: TensorVariable) -> TensorVariable:
         """The log of the weighted sum of exp(measure) over the components."""
         logs = [measure(part, self._against_parts(value)) for part in self._parts]
-        log_w, count = pt.log(self.w), self.w.type.shape[-1]
-        if not self._is_stacked:
-            return log_sum_of([log_w[..., k] + each for k, each in enumerate(logs)])
-        terms = log_w + logs[0]
-        if count is None or count > _MOST_UNROLLED:
-            return log_sum_along(terms)
-        return log_sum_of([terms[..., k] for k in range(count)])
+        if self.w.type.shape[-1] == 2:  # This takes one exponential fewer.
+            log_w = pt.log(self.w)
+            terms = [
+                (log_w + logs[0])[..., k] if self._is_stacked else log_w[..., k] + logs[k] for k in (0, 1)
+            ]
+            return logaddexp(*terms)
+        stacked = logs[0] if self._is_stacked else pt.stack(pt.broadcast_arrays(*logs), axis=-1)
+        # A component of weight zero must not set the shift, or the others could underflow.
+        counted = pt.switch(self.w > 0, stacked, -np.inf)
+        largest = counted.max(axis=-1)
+        shift = disconnected_grad(pt.switch(pt.abs(largest) < np.inf, largest, 0.0))
+        return pt.log((self.w * pt.exp(counted - shift[..., None])).sum(axis=-1)) + shift
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return self._mix(part_logp, value)

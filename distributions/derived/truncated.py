@@ -95,6 +95,8 @@ class Truncated(Bounded, ByTails):
         if lower is None:
             return as_float(0.0) if upper is None else base.logcdf(upper)
         if upper is None:
+            if self._drops_only_the_least(before):
+                return pt.log1mexp(base.logp(before))
             return base.logccdf(before)
         above, below = base.logccdf(before), base.logcdf(upper)
         from_above = above < below
@@ -104,14 +106,20 @@ class Truncated(Bounded, ByTails):
             return outer + pt.log1mexp(gap)
 
         # Three-point Gauss-Legendre quadrature, where the density is also nearly constant.
-        close = gap > -_NARROW
-        half = pt.switch(close, 0.5 * (upper - lower), 0.0)
-        middle = pt.switch(close, lower + half, self.base.support_point())
-        centre = base.logp(middle)
-        left, right = (base.logp(middle + sign * math.sqrt(0.6) * half) - centre for sign in (-1, 1))
-        narrow = close & (pt.abs(left) + pt.abs(right) < 0.01)
+        half = 0.5 * (upper - lower)
+        centre = base.logp(lower + half)
+        left, right = (base.logp(lower + (1 + sign * math.sqrt(0.6)) * half) - centre for sign in (-1, 1))
+        narrow = (gap > -_NARROW) & (pt.abs(left) + pt.abs(right) < 0.01)
         area = pt.switch(narrow, half * (8 + 5 * (pt.exp(left) + pt.exp(right))) / 9, 1.0)
         return pt.switch(narrow, centre + pt.log(area), outer + pt.log1mexp(pt.switch(narrow, -1.0, gap)))
+
+    def _drops_only_the_least(self, before: TensorVariable) -> bool:
+        """Whether one count is cut off, as in a zero-truncated model, which then needs no cdf."""
+        least = self.base.support.lower
+        if not self.is_discrete or least is None:
+            return False
+        known = constant_value(before - least)
+        return known is not None and not known.any()
 
     def _log_tails(self, value: TensorVariable) -> Tails:
         if self.closed_form is not None:
