@@ -134,9 +134,9 @@ class Tuner(ctypes.Structure):
     """Adaptation that happens after every transition: of the step size and, at first, of a diagonal metric."""
 
     _fields_ = _fields(
-        (c_bool, "tunes_step tunes_scale searching"),
+        (c_bool, "tunes_step tunes_scale searching descending"),
         (c_double, "step largest_step target least_gain last_error"),
-        (c_int64, "updates older_count younger_count"),
+        (c_int64, "updates small_gains older_count younger_count"),
     )
 
 

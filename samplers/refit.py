@@ -15,6 +15,7 @@ from ppl_logp.samplers.moments import Moments, effective_draws, step_cost, steps
 _BUDGET_IN_DRAWS, _LEAST_BUDGET = 60, 1e6
 # Fewer independent draws than this say little about correlations.
 _MIXED = 8
+_SERVED = 100
 # The draws may have missed the neck of a funnel, where a map earns its keep, so it gets the benefit of doubt.
 _HANDICAP_WITHOUT_MAP, _HANDICAP_OF_OLD_MAP = 2.0, 1.05
 
@@ -91,7 +92,8 @@ def _best_view(engine: Engine, x: Array, gradients: Array) -> _View:
         return best
     plain = engine.pull_back(Centring.non_centred(arrangement), x, gradients)
     fitted = fit_centring(arrangement, x, *plain, engine.slopes_at)
-    least = _HANDICAP_WITHOUT_MAP * best.promised_cost()
+    # The promise leaves out what a low-rank metric adds, so a map that has served is not dropped lightly.
+    least = _HANDICAP_WITHOUT_MAP ** (2 if present and len(x) > _SERVED else 1) * best.promised_cost()
     for centring, handicap in ((present, _HANDICAP_OF_OLD_MAP), (fitted, 1.0)):
         if centring is not None:
             view = _View.of(engine, centring, x, gradients)

@@ -8,7 +8,7 @@ from ppl_logp.samplers.settings import DEEPEST_TREE
 OPENING, FITTING, CLOSING = range(3)
 
 _SHORT, _LONGEST = 30, 480
-_CLOSING_LENGTH = 50
+_CLOSING_LENGTH, _MOST_HALVINGS = 50, 2
 SHORTEST_FIT = 12
 #: An adaptive warm-up starts no fitting window after this many draws.
 _PATIENCE = 2000
@@ -23,6 +23,8 @@ class Window:
     length: int
     #: Early trajectories are cut short: the fits learn as much from local moves, for far fewer gradients.
     depth_limit: int = DEEPEST_TREE
+    #: How often divergences have halved the share of rejections that the step size is tuned to.
+    halvings: int = 0
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Outcome:
 
     #: Whether the log density had stopped climbing.
     settled: bool
+    #: Whether a transition diverged once the step size had been found.
+    diverged: bool
     steps_per_draw: float
     earlier_steps_per_draw: float
     effective_draws: float
@@ -47,19 +51,28 @@ def next_window(
 ) -> Window | None:
     """The window after this one, which brought the draws to `done`, or None if warm-up is over."""
     if window.kind == CLOSING:
-        return None
+        halvings = min(window.halvings + outcome.diverged, _MOST_HALVINGS)
+        if tune is None:
+            again = halvings > window.halvings
+            return (
+                Window(CLOSING, max(window.length, 3 * _CLOSING_LENGTH), halvings=halvings) if again else None
+            )
+        return Window(CLOSING, tune - done, halvings=halvings) if done < tune else None
     # A high target is met or missed in rare transitions, which take longer to count.
     closing = round(_CLOSING_LENGTH * min(max(0.2 / (1 - target_accept), 1.0), 16.0) ** 0.5)
     following = _following(window, outcome, done)
     if tune is None:
-        if done >= _PATIENCE or _has_learnt_enough(window, outcome):
-            return Window(CLOSING, closing if outcome.steps_per_draw <= 4 else closing * 3 // 2)
-        return following
-    left = tune - done - max(min(closing, tune // 4), tune * 3 // 20)
-    if left < SHORTEST_FIT:
-        return Window(CLOSING, tune - done) if tune > done else None
-    if left < (3 if outcome.settled else 2) * following.length:
-        return Window(FITTING, left, following.depth_limit + 1)
+        if done < _PATIENCE and not _has_learnt_enough(window, outcome):
+            return following
+        # The step must suit every region, and a slow chain takes longer to visit them.
+        slowness = window.length / max(outcome.effective_draws, 1.0)
+        return Window(CLOSING, round(closing * min(max(slowness / 2, 1.0), 5.0)))
+    left = tune - done
+    spare = left - max(min(closing, tune // 4), tune // 4 * (tune >= 8 * closing))
+    if spare < SHORTEST_FIT:
+        return Window(CLOSING, left // 2 if left >= 2 * closing else left) if left else None
+    if spare < (3 if outcome.settled else 2) * following.length:
+        return Window(FITTING, spare, min(following.depth_limit + 1, DEEPEST_TREE))
     return following
 
 
@@ -80,7 +93,10 @@ def _has_learnt_enough(window: Window, outcome: Outcome) -> bool:
     if window.length >= _LONGEST:
         return True
     steps = outcome.steps_per_draw
-    if outcome.effective_draws < _ENOUGH_EFFECTIVE_DRAWS:
+    # A fit to a near-normal target has little noise, however few the draws.
+    if outcome.effective_draws < _ENOUGH_EFFECTIVE_DRAWS * (1 if steps <= 4 else 2) or (
+        outcome.diverged and window.length < 4 * _SHORT
+    ):
         return False
     if steps <= _CHEAP:
         return steps <= 4 or window.length >= 4 * _SHORT

@@ -25,6 +25,7 @@ from ppl_logp.samplers.settings import DEEPEST_TREE, NUTS, Settings
 
 # A window keeps this many numbers of its draws, or the next many draws if that is more.
 _STORED_NUMBERS, _LEAST_STORED_DRAWS = 2_000_000, 48
+_USED_STATS = ("lp", "n_steps", "diverging")
 # In radians of the typical oscillation. Three such steps just pass the half turn at which NUTS stops.
 _LARGEST_TURN = 1.25
 
@@ -44,7 +45,8 @@ class Warmup:
     def start(self) -> None:
         """Begin at the engine's current point."""
         engine, tuner = self._engine, self._engine.native.tuner
-        tuner.step, tuner.target = 0.25 / engine.ndim**0.25, self._target_accept
+        tuner.step = 0.25 / engine.ndim**0.25
+        tuner.descending = True
         self._open(None if self._settings.tune == 0 else first_window(self._settings.tune))
         if self.window is not None:
             slope, force = engine.vectors[1:3]
@@ -69,13 +71,16 @@ class Warmup:
             window is not None,
             window is not None and window.kind == OPENING,
         )
+        tuner.descending &= window is not None and window.kind != CLOSING
         if window is None:
             return
         self._engine.moments[:] = tuner.older_count = tuner.younger_count = 0
         tuner.searching, tuner.last_error, tuner.updates = True, 0.0, 0
         frequency = self._engine.metric.frequency
         tuner.least_gain = 0.0 if frequency or window.kind == CLOSING else 0.25
-        tuner.largest_step = _LARGEST_TURN / frequency if frequency else 2.0
+        tuner.target = 1 - (1 - self._target_accept) / 2**window.halvings
+        turn = _LARGEST_TURN * min(5 * (1 - tuner.target), 1.5) ** 0.25
+        tuner.largest_step = turn / frequency if frequency else 2.0
         tuner.step = min(tuner.step, tuner.largest_step)
 
     def _allocate(self, window: Window | None) -> None:
@@ -97,12 +102,11 @@ class Warmup:
 
     def _close(self, window: Window) -> None:
         engine = self._engine
-        if window.kind == CLOSING:
-            return self._open(None)
         steps = float(self._stats["n_steps"].sum()) / window.length
         self._most_steps = max(self._most_steps, steps)
-        settled, effective = _has_settled(self._stats["lp"], engine.ndim), 0.0
-        if window.length >= SHORTEST_FIT:
+        settled = _has_settled(self._stats["lp"], engine.ndim) and not engine.native.tuner.descending
+        effective = 0.0
+        if window.kind != CLOSING and window.length >= SHORTEST_FIT:
             # The first draws were taken while the step size, or the chain itself, was still on its way.
             skip = len(self._x) // (10 if settled and window.kind == FITTING else 2 if not settled else 3)
             try:
@@ -116,8 +120,9 @@ class Warmup:
                 )
             except Interrupted:
                 return
+        diverged = bool(self._stats["diverging"][window.length // 4 :].any())
         is_diagonal = engine.metric.kind == DIAGONAL and engine.centring is None
-        outcome = Outcome(settled, steps, self._earlier_steps, effective, is_diagonal)
+        outcome = Outcome(settled, diverged, steps, self._earlier_steps, effective, is_diagonal)
         self._earlier_steps, done = steps, engine.native.counts.transitions
         self._open(next_window(window, outcome, done, self._settings.tune, self._target_accept))
 
@@ -132,8 +137,7 @@ class Warmup:
             "window_steps": np.array([self._earlier_steps, self._most_steps]),
             "window_x": self._x[:rows].copy(),
             "window_gradients": self._gradients[:rows].copy(),
-            "window_lp": self._stats["lp"][: self.written].copy(),
-            "window_n_steps": self._stats["n_steps"][: self.written].copy(),
+            **{f"window_{name}": self._stats[name][: self.written].copy() for name in _USED_STATS},
             "moments": self._engine.moments[:, : self._engine.ndim].copy(),
         }
 
@@ -148,8 +152,8 @@ class Warmup:
         self.opened_at -= self.written
         rows = -(-self.written // self._thinning)
         self._x[:rows], self._gradients[:rows] = state["window_x"], state["window_gradients"]
-        self._stats["lp"][: self.written] = state["window_lp"]
-        self._stats["n_steps"][: self.written] = state["window_n_steps"]
+        for name in _USED_STATS:
+            self._stats[name][: self.written] = state[f"window_{name}"]
         self._engine.moments[:, : self._engine.ndim] = state["moments"]
 
 

@@ -3,6 +3,7 @@
 import math
 
 from ppl_logp.samplers.kernels.centring import from_target
+from ppl_logp.samplers.kernels.descent import descend
 from ppl_logp.samplers.kernels.hmc import hmc
 from ppl_logp.samplers.kernels.integrator import evaluate, step_lengths
 from ppl_logp.samplers.kernels.linear import squared_norm
@@ -27,7 +28,10 @@ def run_transitions(chain: Record) -> None:
         kick, drift = step_lengths(stats.step_size, chain.metric.frequency)
         fill_normal(random, chain.ziggurat, chain.momentum, chain.ndim)
         energy = at(chain.points, chain.current).potential + 0.5 * squared_norm(chain.momentum, chain.stride)
-        if chain.uses_nuts:
+        descending = tuner.descending
+        if descending:
+            chosen = descend(chain, stats, kick, drift)
+        elif chain.uses_nuts:
             chosen = nuts(chain, stats, energy, kick, drift)
         else:
             chosen = hmc(chain, stats, energy, kick, drift)
@@ -37,7 +41,7 @@ def run_transitions(chain: Record) -> None:
             return
         moved, chain.current, point = chosen != chain.current, chosen, at(chain.points, chosen)
         stats.lp, stats.energy_error = point.logp, stats.energy - energy
-        if tuner.tunes_step:
+        if tuner.tunes_step and not descending:
             tune_step(tuner, stats.acceptance_rate)
         if tuner.tunes_scale and moved:
             tune_scale(chain, point)

@@ -9,6 +9,8 @@ from ppl_logp.samplers.kernels.memory import Record, Vector, shift
 from ppl_logp.samplers.layout import LANES
 
 _SMALLEST_STEP = 1e-100
+# Transitions that fail outright are the sign of a region where the step is too long, so they count extra.
+_CAUTION = 4.0
 _DRAWS_PER_SWAP = 8
 _DRAWS_FOR_A_SCALE = 3
 _STEP_AFTER_FIRST_SCALE = 0.25
@@ -17,7 +19,7 @@ _STEP_AFTER_FIRST_SCALE = 0.25
 @kernel
 def tune_step(tuner: Record, acceptance: float) -> None:
     """Search by large factors until the acceptance rate crosses its target, then home in by Robbins-Monro."""
-    error = acceptance - tuner.target
+    error = acceptance - tuner.target - _CAUTION * max(tuner.target - acceptance, 0.0) ** 2
     if tuner.searching and error > 0.0 and tuner.last_error >= 0.0:
         factor, tuner.last_error = 1.6, error
     elif tuner.searching and acceptance < 0.01 and tuner.last_error <= 0.0:
