@@ -14,6 +14,7 @@ from pytensor.graph.basic import Variable
 from ppl_logp.compiler.densities import compile_density
 from ppl_logp.compiler.errors import CompileError
 from ppl_logp.compiler.executable import Executable
+from ppl_logp.compiler.linalg.gaussian import with_gaussian_formulas
 from ppl_logp.compiler.native.workspace import Workspace
 from ppl_logp.compiler.pipeline import Provenance, checked_options, lower, with_root_inputs
 from ppl_logp.compiler.reduction import reduce_data
@@ -66,7 +67,7 @@ class ValueGradFunction:
         self._provenance.notes.extend(notes)
         try:
             self._executable = compile_density(
-                density, parts, lowering.checks, lowering.needs_positive_definite
+                with_gaussian_formulas(density), parts, lowering.checks, lowering.needs_positive_definite
             )
         except NoDerivativeError as error:
             origin = lowering.origins.get(error.node)

@@ -77,7 +77,7 @@ def test_new_data_reuses_the_code_with_its_calls_to_lapack(compiles):
     x = pt.dmatrix("x")
     for seed in (1, 2):
         code.code_for.cache_clear()
-        right, matrix = normal(40, seed=seed), normal(40, 40) + 9 * np.eye(40)
+        right, matrix = normal(70, seed=seed), normal(70, 70) + 20 * np.eye(70)
         solved = function([x], pt.linalg.solve(x, right))(matrix)
         np.testing.assert_allclose(matrix @ solved, right, atol=1e-12)
     assert len(compiles) == 1

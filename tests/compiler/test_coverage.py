@@ -35,7 +35,7 @@ EXPRESSIONS = {
     "tile": (lambda a: pt.tile(a, (2, 3)), (4, 5)),
     "roll and flip": (lambda a: pt.roll(a, 2, axis=1) * pt.flip(a, 0), (4, 5)),
     "diff": (lambda a: pt.diff(a, 2), (3, 9)),
-    "pad": (lambda x: pt.pad(x, (2, 3), mode="edge") * pt.pad(x, (4, 1)), (9,)),
+    "pad": (lambda x: pt.pad(x, (2, 3)) * pt.pad(x, (4, 1), constant_values=2.0), (9,)),
     "pad by reflection": (lambda x: pt.pad(x, 2, mode="reflect") * pt.pad(x, 2, mode="wrap"), (9,)),
     "linspace": (lambda x: pt.linspace(x[0], x[1], 9), (2,)),
     "moments": (lambda a: a.std(0) + a.var(0) + a.mean(0) + pt.ptp(a, 0), (9, 4)),

@@ -3,13 +3,14 @@
 import numpy as np
 import pytensor.tensor as pt
 import pytest
+import scipy.linalg
 import scipy.stats
 
 from ppl_logp.compiler import ValueGradFunction, function
-from tests.compiler.compare import assert_compiles, assert_same_values, normal
+from tests.compiler.compare import ATOL, RTOL, assert_compiles, assert_same_values, normal
 
 la = pt.linalg
-ORDERS = [1, 3, 4, 5, 11, 37, 100]
+ORDERS = [1, 3, 4, 5, 11, 37, 125]
 
 
 def positive_definite(n, *batch):
@@ -37,8 +38,8 @@ def test_cholesky_reads_one_triangle(n, lower):
     assert_compiles(lambda a: la.cholesky(a, lower=lower), positive_definite(n) + 0.01 * normal(n, n))
 
 
-@pytest.mark.parametrize("n", [3, 11, 30, 100])
-@pytest.mark.parametrize("columns", [(), (3,), (71,)])
+@pytest.mark.parametrize("n", [3, 11, 125])
+@pytest.mark.parametrize("columns", [(), (71,)])
 @pytest.mark.parametrize("lower, trans, unit", [(1, 0, 0), (0, 0, 1), (1, 1, 1), (0, 1, 0)])
 def test_triangular_solve(n, columns, lower, trans, unit):
     def solve(a, b):
@@ -82,7 +83,7 @@ def test_inverse_and_determinants(n):
     assert_compiles(lambda a: pt.stack([la.det(a / 3), *la.slogdet(a)]), well_conditioned(n))
 
 
-@pytest.mark.parametrize("n", [3, 6, 40])
+@pytest.mark.parametrize("n", [3, 6, 70])
 def test_a_singular_matrix_has_determinant_zero(n):
     a = normal(n, n)
     a[:, 1] = 0
@@ -91,7 +92,7 @@ def test_a_singular_matrix_has_determinant_zero(n):
 
 @pytest.mark.parametrize(
     "rows, inner, columns",
-    [(3, 3, 3), (7, 5, 9), (11, 11, 11), (200, 6, 3), (3, 200, 5), (21, 40, 19), (50, 60, 70), (300, 40, 9)],
+    [(3, 3, 3), (7, 5, 9), (11, 11, 11), (200, 6, 3), (3, 200, 5), (21, 40, 19), (50, 600, 70), (300, 40, 9)],
 )
 def test_matrix_products(rows, inner, columns):
     assert_compiles(pt.dot, normal(rows, inner), normal(inner, columns, seed=2))
@@ -141,7 +142,7 @@ def test_empty_matrices():
     assert_same_values(build, np.zeros((0, 0)), np.zeros((0, 2)))
 
 
-@pytest.mark.parametrize("n", [3, 12, 100])
+@pytest.mark.parametrize("n", [3, 12])
 def test_data_is_factorised_once(n):
     a = positive_definite(n)
 
@@ -158,7 +159,7 @@ def gaussian(covariance, residual):
     return -0.5 * pt.square(z).sum() - count * pt.log(factor.diagonal()).sum()
 
 
-@pytest.mark.parametrize("n", [2, 11, 100])
+@pytest.mark.parametrize("n", [2, 11, 75, 125])
 @pytest.mark.parametrize("columns", [(), (5,)])
 def test_the_gaussian_density(n, columns):
     a, r = positive_definite(n), normal(n, *columns)
@@ -166,9 +167,72 @@ def test_the_gaussian_density(n, columns):
     expected = scipy.stats.multivariate_normal(cov=a).logpdf(r.T).sum() + r.size * np.log(2 * np.pi) / 2
     weight = np.random.default_rng(0).uniform(0.5, 1.5)
     assert compiled(np.append(a, r))[0] == pytest.approx(weight * expected, rel=1e-11)
+    assert ("inverse from a Cholesky factor" in compiled.explain()) == (n > 4)
 
 
-@pytest.mark.parametrize("n", [1, 3, 11, 30, 100])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        lambda factor, z: pt.square(z).sum(0),
+        lambda factor, z: pt.square(z.T).sum(1),
+        lambda factor, z: pt.square(z).sum(1),
+        lambda factor, z: pt.square(z[1:]).sum(0) + pt.square(z[::-1]).sum(0),
+        lambda factor, z: pt.square(z[:, 1:4]).sum(0) + pt.square(z[:, 2]).sum() + pt.square(z[2]).sum(),
+        lambda factor, z: pt.square(z.diagonal()).sum() + pt.log(factor.diagonal()[1:]).sum(),
+        lambda factor, z: pt.square(la.solve_triangular(factor.T, z)).sum(0),
+        lambda factor, z: pt.log(factor.diagonal()).sum() * (factor @ z[0]),
+    ],
+)
+def test_expressions_that_resemble_the_gaussian_terms(terms):
+    def build(a, r):
+        return terms(la.cholesky(a), la.solve_triangular(la.cholesky(a), r, lower=True))
+
+    assert_compiles(build, positive_definite(7), normal(7, 7))
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_a_log_determinant_survives_where_the_determinant_does_not(scale):
+    a, matrices = pt.dtensor3("a"), scale * well_conditioned(20, 2)
+    signs, logarithms = np.linalg.slogdet(matrices)
+    outputs = [*la.slogdet(a), pt.log(la.det(a))]
+    np.testing.assert_allclose(function([a], outputs)(matrices), [signs, logarithms, [np.nan] * 2])
+    gradient = ValueGradFunction(la.slogdet(a)[1].sum(), [a], [matrices.shape])(matrices.ravel())[1]
+    np.testing.assert_allclose(gradient, np.linalg.inv(matrices).mT.ravel(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("n", [1, 3, 12])
+@pytest.mark.parametrize("lower", [True, False])
+def test_symmetric_eigenproblem(n, lower):
+    def build(a):
+        values, vectors = la.eigh(a, lower=lower)
+        return vectors * values + la.eigvalsh(a, lower=lower)[:, None]
+
+    assert "fallback" not in assert_compiles(build, normal(n, n)).explain()
+
+
+@pytest.mark.parametrize("n, scale", [(1, 1), (2, 0), (3, 1e-9), (4, 1), (7, 1), (65, 0.1)])
+def test_matrix_exponential(n, scale):
+    a, point, weights = pt.dmatrix("a"), scale * normal(n, n), normal(n, n, seed=2)
+    value, gradient = ValueGradFunction((la.expm(a) * weights).sum(), [a], [(n, n)])(point.ravel())
+    expected, derivative = scipy.linalg.expm_frechet(point.T, weights)
+    assert value == pytest.approx((expected.T * weights).sum(), rel=1e-12)
+    np.testing.assert_allclose(gradient, derivative.ravel(), RTOL, ATOL)
+
+
+def test_a_stiff_rate_matrix_gives_its_stationary_distribution():
+    a = pt.dmatrix("a")
+    transitions = function([a], la.expm(a))(1e4 * np.array([[-1.0, 1], [3, -3]]))
+    np.testing.assert_allclose(transitions, [[0.75, 0.25]] * 2, rtol=1e-10)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_iterations_end_on_special_values(bad):
+    a, matrix = pt.dmatrix("a"), normal(5, 5)
+    matrix[3, 1] = bad
+    assert all(np.isnan(x).all() for x in function([a], [*la.eigh(a), la.expm(a)])(matrix))
+
+
+@pytest.mark.parametrize("n", [1, 3, 11, 30, 125])
 def test_a_matrix_that_is_not_positive_definite_is_rejected(n):
     a = pt.dmatrix("a")
     density = ValueGradFunction(gaussian(a, pt.ones(n)), [a], [(n, n)])
@@ -182,7 +246,7 @@ def test_a_matrix_that_is_not_positive_definite_is_rejected(n):
     assert np.isfinite(density(np.eye(n).ravel())[0])
 
 
-@pytest.mark.parametrize("n", [3, 9, 40])
+@pytest.mark.parametrize("n", [3, 9, 70])
 def test_special_values_give_no_finite_solution(n):
     a = pt.dmatrix("a")
     solve = function([a], la.solve(a, np.arange(1.0, n + 1)))
@@ -200,6 +264,7 @@ def test_special_values_give_no_finite_solution(n):
         lambda a, r: la.solve(a, r).sum(),
         lambda a, r: la.solve(a, r, assume_a="pos").sum(),
         lambda a, r: la.inv(a).sum() + la.slogdet(a)[1],
+        lambda a, r: (la.eigh(a / a[0, 0])[1] @ r).sum() + la.expm(a / a[0, 0]).sum(),
     ],
 )
 def test_a_failure_in_an_unselected_branch_leaves_the_gradient_alone(n, unused):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl_logp.compiler.linalg.fortran import lapack, method
-from ppl_logp.compiler.linalg.matrices import TINY, entries, from_entries, order_of, symmetric
+from ppl_logp.compiler.linalg.matrices import SMALL, TINY, entries, from_entries, order_of, symmetric
 from ppl_logp.compiler.linalg.panels import Matrix, Panel, each_vector, fill
 from ppl_logp.compiler.linalg.triangular import solve_triangular
 from ppl_logp.compiler.native.builder import Builder, Variable
@@ -24,7 +24,6 @@ from ppl_logp.compiler.tensor.views import constant, subscript, transpose
 
 __all__ = ["Cholesky", "cholesky", "solve_with_factor", "through_triangle"]
 
-_MAX_INLINE = 96
 _PANEL_VECTORS = 6
 
 
@@ -67,7 +66,7 @@ class Cholesky(NativeRoutine):
 
     @property
     def _library(self) -> str | None:
-        return "dpotrf" if self.n > _MAX_INLINE else None
+        return "dpotrf" if self.n > SMALL else None
 
     def results(self) -> Sequence[tuple[Shape, str]]:
         return [((self.n, self.n), FLOAT)]

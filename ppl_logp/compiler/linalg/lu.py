@@ -21,7 +21,7 @@ from ppl_logp.compiler.tensor.views import constant, subscript, transpose
 
 __all__ = ["Factors", "eliminate", "factorise"]
 
-_MAX_INLINE = 32
+_MAX_INLINE = 64
 
 
 class Factors(NamedTuple):

@@ -13,6 +13,7 @@ from ppl_logp.compiler.tensor.shaping import Piece, assemble, contiguous
 from ppl_logp.compiler.tensor.views import Step, constant, is_data, subscript, transpose
 
 __all__ = [
+    "SMALL",
     "TINY",
     "as_stored",
     "band",
@@ -27,6 +28,8 @@ __all__ = [
 
 TINY = 4
 """Matrices up to this order are written out entry by entry."""
+SMALL = 120
+"""Up to this order our own loops are quicker than the libraries', and spare the time to import them."""
 
 _ALL = slice(None)
 

@@ -9,18 +9,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl_logp.compiler.linalg.fortran import blas, method
-from ppl_logp.compiler.linalg.matrices import as_stored
+from ppl_logp.compiler.linalg.matrices import SMALL, as_stored
 from ppl_logp.compiler.linalg.panels import Matrix, Panel, each_panel
 from ppl_logp.compiler.native.builder import Builder
 from ppl_logp.compiler.native.values import Operand, Value
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
 from ppl_logp.compiler.tensor.routine import NativeRoutine, call
 
-__all__ = ["matrix_product"]
+__all__ = ["Product", "matrix_product"]
 
-_MAX_INLINE_MULTIPLICATIONS = 40**3
 _BLOCK_ROWS, _BLOCK_VECTORS = 4, 2
 """The part of the result that is held in registers."""
+
+
+def _is_small(rows: int, inner: int, columns: int) -> bool:
+    """The loops are not blocked for the cache, so they suit only what stays in it."""
+    return rows * inner * columns <= SMALL**3 and max(rows, columns) * inner <= 4 * SMALL**2
 
 
 def matrix_product(a: Node, b: Node) -> Node:
@@ -28,7 +32,7 @@ def matrix_product(a: Node, b: Node) -> Node:
     (rows, inner), columns = a.shape, b.shape[1]
     a, a_transposed = as_stored(a)
     # The loops read whole rows of the second matrix.
-    b, b_transposed = as_stored(b) if rows * inner * columns > _MAX_INLINE_MULTIPLICATIONS else (b, False)
+    b, b_transposed = (b, False) if _is_small(rows, inner, columns) else as_stored(b)
     return call(Product(rows, inner, columns, a_transposed, b_transposed), a, b)[0]
 
 
@@ -42,7 +46,7 @@ class Product(NativeRoutine):
 
     @property
     def _library(self) -> str | None:
-        return "dgemm" if self.rows * self.inner * self.columns > _MAX_INLINE_MULTIPLICATIONS else None
+        return None if _is_small(self.rows, self.inner, self.columns) else "dgemm"
 
     def results(self) -> Sequence[tuple[Shape, str]]:
         return [((self.rows, self.columns), FLOAT)]

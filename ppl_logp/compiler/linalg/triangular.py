@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl_logp.compiler.linalg.fortran import blas, method
 from ppl_logp.compiler.linalg.matrices import (
+    SMALL,
     TINY,
     as_stored,
     band,
@@ -29,7 +30,7 @@ from ppl_logp.compiler.tensor.views import subscript, transpose
 
 __all__ = ["solve_triangular"]
 
-_MAX_INLINE, _MAX_INLINE_FOR_VECTOR = 96, 24
+_MAX_INLINE_FOR_VECTOR = 32
 
 
 def solve_triangular(matrix: Node, right: Node, lower: bool, unit: bool = False) -> Node:
@@ -73,7 +74,7 @@ class TriangularSolve(NativeRoutine):
     def _library(self) -> str | None:
         if self._columns == 1:
             return "dtrsv" if self.shape[0] > _MAX_INLINE_FOR_VECTOR else None
-        return "dtrsm" if self.shape[0] > _MAX_INLINE else None
+        return "dtrsm" if self.shape[0] > SMALL else None
 
     def results(self) -> Sequence[tuple[Shape, str]]:
         return [(self.shape, FLOAT)]

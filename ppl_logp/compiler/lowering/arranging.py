@@ -61,7 +61,8 @@ def _permute(scope: Scope, node: Apply, x: Node, order: Node) -> Node:
 def _fill_diagonal(scope: Scope, node: Apply, x: Node, value: Node, offset: Node | None = None) -> Node:
     if x.ndim != 2:
         raise UnsupportedError("it fills the diagonal of more than two axes")
-    return select(np.eye(*x.shape, 0 if offset is None else static_int(offset), bool), value, x)
+    rows, columns = x.shape
+    return select(np.eye(rows, columns, 0 if offset is None else static_int(offset), bool), value, x)
 
 
 _ON_ARRAYS: dict[str, Handler] = {

@@ -94,8 +94,8 @@ class Fallback(PythonRoutine):
         for result, (shape, _) in zip(results, self._results, strict=True):
             if np.shape(result) != shape:
                 raise ValueError(
-                    f"{self.describe()} gave shape {np.shape(result)} where {shape} was expected. If the shape "
-                    "depends on the values of its inputs, give the Op an infer_shape that raises ShapeError."
+                    f"{self.describe()} gave shape {np.shape(result)} where {shape} was expected. If it "
+                    "depends on the inputs' values, give the Op an infer_shape that raises ShapeError."
                 )
         return results
 

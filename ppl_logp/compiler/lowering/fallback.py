@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from pytensor.graph.basic import Apply
 
@@ -10,7 +10,7 @@ from ppl_logp.compiler.lowering.callbacks import Fallback
 from ppl_logp.compiler.lowering.deferred import Cause, Deferred, defer
 from ppl_logp.compiler.lowering.open_shapes import output_shapes
 from ppl_logp.compiler.lowering.scope import Scope, UnsupportedError, is_real
-from ppl_logp.compiler.tensor.node import INT
+from ppl_logp.compiler.tensor.node import INT, Shape
 from ppl_logp.compiler.tensor.routine import call
 from ppl_logp.compiler.tensor.views import constant
 
@@ -41,6 +41,6 @@ def _materialised(values: Sequence[Deferred]) -> list[Any]:
     ready = [value for value in values if is_real(value.variable) and None not in value.shape]
     if not ready:
         return list(values)
-    routine = Fallback(ready, [tuple(map(int, value.shape)) for value in ready])
+    routine = Fallback(ready, [cast(Shape, value.shape) for value in ready])
     nodes = dict(zip(ready, call(routine, *routine.evaluation.nodes), strict=True))
     return [nodes.get(value, value) for value in values]

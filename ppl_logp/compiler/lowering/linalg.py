@@ -3,10 +3,12 @@
 from pytensor.graph.basic import Apply
 
 from ppl_logp.compiler.linalg.cholesky import cholesky, solve_with_factor
+from ppl_logp.compiler.linalg.eigen import symmetric_eigen
+from ppl_logp.compiler.linalg.exponential import exponential
 from ppl_logp.compiler.linalg.general import determinant, inverse, log_determinant, solve
 from ppl_logp.compiler.linalg.matrices import band, symmetric
 from ppl_logp.compiler.linalg.triangular import solve_triangular
-from ppl_logp.compiler.lowering.scope import Handler, Scope
+from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError
 from ppl_logp.compiler.lowering.shapes import on_arrays
 from ppl_logp.compiler.tensor.node import Node, kind_of
 from ppl_logp.compiler.tensor.shaping import Piece, assemble
@@ -30,6 +32,12 @@ def _solve(scope: Scope, node: Apply, matrix: Node, right: Node) -> Node:
     return solve(matrix, right, positive=structure == "pos")
 
 
+def _eigen(scope: Scope, node: Apply, matrix: Node, *second: Node) -> list[Node]:
+    if second:
+        raise UnsupportedError("it solves a generalised eigenproblem")
+    return list(symmetric_eigen(matrix, node.op.lower))[: len(node.outputs)]
+
+
 def _block_diagonal(scope: Scope, node: Apply, *blocks: Node) -> Node:
     pieces, rows, columns = [], 0, 0
     for block in blocks:
@@ -46,6 +54,9 @@ _ON_ARRAYS: dict[str, Handler] = {
     "MatrixInverse": lambda scope, node, matrix: inverse(matrix),
     "Det": lambda scope, node, matrix: determinant(matrix),
     "SLogDet": lambda scope, node, matrix: list(log_determinant(matrix)),
+    "Eigh": _eigen,
+    "Eigvalsh": _eigen,
+    "Expm": lambda scope, node, matrix: exponential(matrix),
     "BlockDiagonal": _block_diagonal,
 }
 

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import pkgutil
 import re
 import stat
 import tempfile
@@ -79,7 +80,8 @@ def _private_folder() -> Path | None:
 @functools.cache
 def _toolchain() -> str:
     """The versions of LLVM, and our own module that drives it, since that picks its passes and options."""
-    driver = hashlib.sha256(jit.__loader__.get_data(jit.__file__)).hexdigest()
+    source = pkgutil.get_data(jit.__package__ or "", Path(jit.__file__).name)
+    driver = hashlib.sha256(source or b"").hexdigest()
     return f"{llvmlite.__version__} {llvm.llvm_version_info} {llvm.get_process_triple()} {driver}"
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ppl_logp.compiler.rewrites import canonical, checks, lifting, sinking, stability
+from ppl_logp.compiler.rewrites import canonical, checks, determinants, lifting, sinking, stability
 from ppl_logp.compiler.rewrites.rule import Rule
 
 __all__ = ["NAMES", "PHASES", "RULES", "Sweep"]
@@ -33,7 +33,7 @@ PHASES: dict[str, tuple[Sweep, ...]] = {
             )
         ),
     ),
-    "stabilize": (Sweep(stability.RULES),),
+    "stabilize": (Sweep((*stability.RULES, determinants.log_determinant)),),
     "specialize": (
         Sweep((checks.range_check,)),
         # A walk carries each index as far as it goes; the next takes up those that had to wait for another.
