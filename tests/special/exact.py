@@ -56,14 +56,18 @@ def polygamma(n, x):
     )
 
 
-@precise
 def stirling_error(x):
-    return mp.loggamma(x + 1) - (x + 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
+    if x > 1e10:
+        return 1 / (12 * x) - 1 / (360 * x**3)
+    with mp.extradps(25):
+        return mp.loggamma(x + 1) - (x + 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
 
 
-@precise
 def stirling_error_dx(x):
-    return mp.digamma(x + 1) - mp.log(x) - 0.5 / x
+    if x > 1e10:
+        return 1 / (120 * x**4) - 1 / (12 * x**2)
+    with mp.extradps(25):
+        return mp.digamma(x + 1) - mp.log(x) - 0.5 / x
 
 
 @precise

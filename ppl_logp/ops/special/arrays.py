@@ -12,6 +12,13 @@ from ppl_logp.ops.special.namespace import Flag, Namespace, Real, Step
 __all__ = ["on_arrays"]
 
 
+def _digamma(x: Real) -> Real:
+    """SciPy's own reflection loses its digits just above each pole."""
+    offset = x - np.rint(x)
+    reflected = on_arrays.psi(1 - x) - np.pi / np.tan(np.pi * np.where(offset == 0, np.nan, offset))
+    return np.where(x < 0, reflected, on_arrays.psi(x))
+
+
 @functools.cache
 def _implementation(name: str) -> Callable[..., Real]:
     f = on_arrays
@@ -23,6 +30,7 @@ def _implementation(name: str) -> Callable[..., Real]:
         "sigmoid": lambda x: np.exp(np.minimum(x, 0.0)) / (1 + np.exp(-abs(x))),
         "log1mexp": lambda x: np.where(x < -math.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
         "lgamma": lambda x: np.where((abs(x) < 1e-17) | np.isinf(x), abs(np.log(abs(x))), f.gammaln(x)),
+        "digamma": _digamma,
         "trigamma": lambda x: f.polygamma(1.0, x),
         "log_ndtr_dx": lambda x: math.sqrt(2 / math.pi) / f.erfcx(-x / math.sqrt(2)),
     }
