@@ -22,6 +22,8 @@ from pytensor.tensor.basic import AllocEmpty, ARange
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
+from pytensor.tensor.special import LogSoftmax, Softmax
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.utils import import_func_from_string
 
@@ -143,7 +145,11 @@ def node_kernel(node: Apply) -> Kernel:
     if isinstance(op, Scan):
         return _scan_kernel(node)
     if isinstance(op, OpFromGraph):
-        return Reference(op.inner_inputs, op.inner_outputs).run
+        run = Reference(op.inner_inputs, op.inner_outputs).run
+        # PyTensor 3.0 takes the maximum of an empty array.
+        return (lambda x: run(x) if x.size else [x]) if isinstance(op, Softmax | LogSoftmax) else run
+    if isinstance(op, AdvancedIncSubtensor):
+        return _increment_kernel(node)
     if isinstance(op, ARange):
         return lambda *limits: [np.arange(*(x.item() for x in limits), dtype=wide_dtype(op.dtype))]
     if isinstance(op, AllocEmpty):
@@ -186,7 +192,7 @@ def _perform_kernel(node: Apply) -> Kernel:
         if type(x.type) in (TensorType, ps.ScalarType) and x.type.dtype != wide_dtype(x.type.dtype)
     }
     if narrow and type(op).__module__.startswith(("pytensor.", "ppl_logp.")):
-        # Library Ops take the type of their result from the node. A user's Op gets the types that it declares.
+        # Library Ops take their result's type from the node. A user's Op gets the types that it declares.
         node = Apply(op, [_wide_stand_in(x) for x in node.inputs], [_wide_stand_in(x) for x in node.outputs])
         narrow = {}
     overwritten = {i for positions in op.destroy_map.values() for i in positions}
@@ -225,6 +231,21 @@ def _thunk_call(node: Apply) -> Kernel:
         return [storage[x][0] for x in node.outputs]
 
     return call
+
+
+def _increment_kernel(node: Apply) -> Kernel:
+    """`np.add.at` may read past the end of values that it has to broadcast, so they are broadcast first."""
+    table, _, *indices = node.inputs
+    read = _perform_kernel(AdvancedSubtensor(node.op.idx_list).make_node(table, *indices))
+    write = _perform_kernel(node)
+
+    def kernel(x: np.ndarray, values: np.ndarray, *key: Any) -> Sequence[Any]:
+        shape = np.shape(read(x, *key)[0])
+        return write(
+            x, np.array(np.broadcast_to(values, shape)) if values.ndim < len(shape) else values, *key
+        )
+
+    return kernel
 
 
 def _broadcast_shape(node: Apply, inputs: Sequence[np.ndarray], ndim: int) -> tuple[int, ...]:

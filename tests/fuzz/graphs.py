@@ -6,7 +6,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 
-from ppl_logp.compiler.reference import evaluate
+from ppl_logp.compiler.reference import evaluate, ordered_nodes
 
 # Lengths 0 and 1, small ones, and those around each target's step of 4, 8 or 16 rows.
 LENGTHS = [3, 2, 4, 1, 5, 3, 2, 7, 8, 9, 15, 16, 17, 31, 32, 33, 67, 0, 1, 130]
@@ -35,8 +35,12 @@ class Draft:
 
     def value(self, x):
         if x not in self.values:
-            [self.values[x]] = evaluate([x], {each: self.values[each] for each in self.inputs})
+            [self.values[x]] = evaluate([x], self._known(x))
         return self.values[x]
+
+    def _known(self, x):
+        nodes = ordered_nodes([x], self.values)
+        return {each: self.values[each] for node in nodes for each in node.inputs if each in self.values}
 
     def shape(self, x):
         return self.value(x).shape

@@ -7,7 +7,7 @@ entry's tolerance follows from how far that moves it.
 import numpy as np
 import pytensor.tensor as pt
 
-from ppl_logp.compiler import ValueGradFunction, function
+from ppl_logp.compiler import ValueGradFunction, function, reduction
 from ppl_logp.compiler.reference import (
     Reference,
     evaluate,
@@ -87,6 +87,8 @@ class Run:
             name, args = name_of(node), [self.values[x] for x in node.inputs]
             if name in ("Maximum", "Minimum", "Clip"):
                 tied = any(np.isclose(a, b, 1e-9, 0).any() for i, a in enumerate(args) for b in args[:i])
+                # With crossed bounds, PyTensor's gradient of `clip` does not follow its value.
+                tied = tied or (name == "Clip" and (args[1] > args[2]).any())
             elif name in ("Max", "Min", "SortOp"):
                 tied = np.unique(args[0]).size < args[0].size
             else:
@@ -133,7 +135,8 @@ def check_graph(draft, outputs):
         graph, _ = rewrite(outputs, shapes=shapes, exclude=always_off | {name})
         check_values(evaluate(graph, givens), f"the graph rewritten without {name}")
 
-    exclude = always_off | ({draft.choice(fired)} if fired and draft.chance(0.25) else set())
+    optional = [*fired, *(sorted(reduction.NAMES) if draft.chance(0.3) else ())]
+    exclude = always_off | ({draft.choice(optional)} if optional and draft.chance(0.25) else set())
     check_values(function(draft.inputs, outputs, exclude=exclude)(*givens.values()), "the compiled value")
     _check_gradient(draft, outputs, givens, exclude, run.has_kink())
     return fired
@@ -143,7 +146,7 @@ def _check_gradient(draft, outputs, givens, exclude, has_kink):
     variables = [x for x, array in givens.items() if array.dtype.kind == "f" and np.isfinite(array).all()]
     terms = []
     for x in outputs:
-        weights = draft.numbers.uniform(0.5, 1.5, draft.shape(x))
+        weights = draft.numbers.uniform(0.5, 1.5, draft.shape(x)) if draft.chance(0.7) else 1.0
         is_finite = np.isfinite(draft.value(x))
         terms.append((x * weights).sum() if is_finite.all() else pt.switch(is_finite, x * weights, 0.0).sum())
     data = {x: pt.constant(array, dtype=x.type.dtype) for x, array in givens.items() if x not in variables}

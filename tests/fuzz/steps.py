@@ -10,7 +10,7 @@ import scipy.sparse
 from pytensor.compile.builders import OpFromGraph
 from pytensor.gradient import disconnected_grad
 from pytensor.raise_op import Assert
-from pytensor.tensor import linalg
+from pytensor.tensor import linalg, signal
 
 from ppl_logp.ops import special
 from ppl_logp.ops.variadic import StableSum, VariadicProduct, VariadicSum
@@ -326,9 +326,60 @@ def linear_algebra(d):
             lambda: linalg.inv(matrix + root),
             lambda: linalg.det(matrix + root),
             lambda: linalg.slogdet(matrix + root)[1],
+            lambda: pt.log(linalg.det(matrix)),
             lambda: linalg.block_diag(matrix, root),
+            lambda: linalg.eigh(matrix)[0],
+            lambda: linalg.expm(root),
         ]
     )()
+
+
+def arrangement(d):
+    x = d.operand(least=1, most=2)
+    if not d.value(x).size or np.isnan(d.value(x)).any():
+        raise Unsuitable
+    flat = x.ravel()
+    return d.choice(
+        [
+            lambda: flat[pt.argsort(flat, kind="stable")[::2]],
+            lambda: pt.searchsorted(np.linspace(-2, 2, 7), x) * x,
+            lambda: pt.repeat(x, d.numbers.integers(0, 3, d.shape(x)[0]), axis=0),
+            lambda: pt.fill_diagonal(pt.outer(flat[:5], flat[:5]), d.leaf(())),
+            lambda: signal.convolve1d(flat, d.leaf((d.choice([1, 2, 5]),)), mode=d.choice(["full", "valid"])),
+            lambda: pt.exp(x[x > 0]).sum(),
+        ]
+    )()
+
+
+def likelihood(d):
+    """A sum over rows that repeat, which the data reduction may merge, sort or factorise."""
+    rows, groups, columns = d.choice([17, 40, 130, 400]), d.choice([1, 3, 8, 30]), d.choice([1, 2, 5])
+    design = (
+        d.numbers.integers(0, 2, (rows, columns)) if d.chance(0.6) else d.numbers.normal(size=(rows, columns))
+    )
+    design = d.holding(design.astype(float), "constant")
+    group, slopes = d.holding(d.numbers.integers(0, groups, rows), "shared"), d.leaf((columns,))
+    terms = [
+        lambda: pt.tanh(d.operand().sum()),
+        lambda: design @ slopes,
+        lambda: (design * slopes).sum(1),
+        lambda: d.leaf((groups,))[group],
+        lambda: d.leaf((groups,))[group] * design[:, 0],
+        lambda: d.leaf((3,))[d.numbers.integers(0, 3, rows)],
+    ]
+    eta = sum(term() for term in d.random.sample(terms, d.random.randint(1, 3)))
+    scale = pt.exp(d.leaf(()) if d.chance(0.6) else d.leaf((groups,))[group])
+    y, counts = d.numbers.normal(size=rows), d.numbers.integers(0, 2 + 3 * d.chance(0.5), rows)
+    logp = d.choice(
+        [
+            lambda: pt.switch(scale > 0, -0.5 * ((y - eta) / scale) ** 2 - pt.log(scale), -np.inf),
+            lambda: -0.5 * scale * (eta - y) ** 2 * (1 + counts),
+            lambda: -pt.softplus((1 - 2 * (counts > 0)) * eta),
+            lambda: counts * pt.log(mu := pt.exp(eta)) - mu - pt.gammaln(counts + 1.0),
+            lambda: -3 * pt.log1p(((counts - eta) / scale) ** 2),
+        ]
+    )()
+    return StableSum()(logp) if d.chance(0.5) else logp.sum()
 
 
 def recurrence(d):
@@ -363,5 +414,6 @@ STEPS = [
     *[common_function, index, reduction] * 6,
     *[rare_function, branch, plain_formula, rearrange] * 4,
     *[gathers, update, join, product, along_axis] * 3,
-    *[total, matrix_part, linear_algebra, recurrence, sparse_product],
+    *[likelihood, linear_algebra] * 2,
+    *[total, arrangement, matrix_part, recurrence, sparse_product],
 ]

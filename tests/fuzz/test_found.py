@@ -3,8 +3,9 @@
 import numpy as np
 import pytensor.tensor as pt
 import pytest
+from pytensor.compile.builders import OpFromGraph
 
-from ppl_logp.compiler import ValueGradFunction
+from ppl_logp.compiler import ValueGradFunction, function
 from tests.compiler.compare import assert_compiles, normal
 
 
@@ -29,3 +30,21 @@ def test_an_unused_column_of_a_matrix_product_may_be_infinite():
     on_right = gradient(lambda x: pt.switch(is_used, x @ data, 0.0).sum(), np.ones((2, 2)))
     on_left = gradient(lambda x: pt.switch(is_used[:, None], data.T @ x, 0.0).sum(), np.ones((2, 2)))
     np.testing.assert_array_equal([on_right, on_left], [[1, 2, 1, 2], [1, 1, 2, 2]])
+
+
+def test_the_reference_broadcasts_the_values_of_an_increment():
+    x, y = pt.dvectors("x", "y")
+    f = function([x, y], x[np.zeros((8, 2), int)].inc(y), backend="pytensor")
+    np.testing.assert_array_equal(f([1.0], [2.0, 3.0]), [41])
+
+
+def test_a_softmax_of_nothing():
+    x = pt.dmatrix("x")
+    for backend in ("llvm", "pytensor"):
+        assert function([x], pt.special.softmax(x, None), backend=backend)(np.zeros((0, 3))).shape == (0, 3)
+
+
+def test_a_rule_may_give_one_of_several_outputs_of_a_node():
+    v = pt.dvector("v")
+    second_half = OpFromGraph([v], [pt.split(v, [2, 3], n_splits=2)[1]])
+    assert_compiles(second_half, normal(5))

@@ -1,6 +1,6 @@
 """Random graphs, compiled for each target and with each rule on and off, against unoptimized PyTensor.
 
-By default a small share runs, the same each time. `PPL_LOGP_FUZZ=20000` runs that many new graphs.
+By default a small share runs, the same each time. `PPL_LOGP_FUZZ_GRAPHS=20000` runs that many new graphs.
 """
 
 import os
@@ -17,7 +17,7 @@ from tests.fuzz.graphs import Draft, random_graph
 from tests.fuzz.judge import check_graph
 from tests.fuzz.steps import STEPS
 
-LONG_RUN = int(os.environ.get("PPL_LOGP_FUZZ", "0"))
+LONG_RUN = int(os.environ.get("PPL_LOGP_FUZZ_GRAPHS", "0"))
 CPUS = list(available_cpus())
 
 # Setting positions that are given at run time goes through the fallback, which warns.

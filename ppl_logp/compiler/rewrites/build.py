@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
-import scipy.special
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.tensor.basic import expand_dims
@@ -45,9 +44,7 @@ class LogSumExp(Op):
         return typed(self, [x], "float64", shape).owner
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
-        x = np.asarray(inputs[0], "float64")
-        total = scipy.special.logsumexp(x, self.axis) if x.size and self.axis else None
-        output_storage[0][0] = np.logaddexp.reduce(x, self.axis) if total is None else total
+        output_storage[0][0] = np.logaddexp.reduce(np.asarray(inputs[0], "float64"), self.axis)
 
     def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
         """For a graph that PyTensor has to evaluate, such as one with a mask that depends on variables."""

@@ -5,6 +5,7 @@ import functools
 import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.special import softmax
+from pytensor.tensor.type import TensorType
 
 from ppl_logp.compiler.reference import wide_dtype
 from ppl_logp.compiler.rewrites.build import broadcast, call
@@ -93,7 +94,7 @@ def flatten_product(graph: Graph, node: Apply) -> Variable | None:
 def inline_graph(graph: Graph, node: Apply) -> dict[Variable, Variable] | None:
     """An `OpFromGraph` becomes its body, which the other rules then see."""
     op = node.op
-    if op.pullback_overrides is not None or not all(hasattr(x, "dimshuffle") for x in node.outputs):
+    if op.pullback_overrides is not None or any(type(x.type) is not TensorType for x in node.outputs):
         return None
     body = copy_graph(op.inner_outputs, dict(zip(op.inner_inputs, node.inputs, strict=True)))
     return dict(zip(node.outputs, body, strict=True))

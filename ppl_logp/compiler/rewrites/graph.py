@@ -91,7 +91,8 @@ class Graph:
         added, readers, stand_ins = [], [], {}
         for old, new in replacements.items():
             # The stand-in has the type, the name and the source line of the old variable.
-            node = (identity(new) if new in self._uses or new.owner is None else new).owner
+            is_own = new not in self._uses and new.owner is not None and len(new.owner.outputs) == 1
+            node = (new if is_own else identity(new)).owner
             stand_in = _node_like(node.op, node.inputs, [old]).outputs[0]
             stand_ins[old] = stand_in
             for node in self.new_nodes([stand_in]):
