@@ -251,6 +251,26 @@ def correlated_responses(d):
     ppl.MvNormal("y", mu, chol=chol, observed=d.rng.normal(size=(d.n, 3)))
 
 
+@case("gaussian_qr")
+def many_correlated_responses(d):
+    factor = ppl.Normal("factor", shape=(40, 2))
+    cov = factor @ factor.T + ppl.HalfNormal("noise") * np.eye(40)
+    ppl.MvNormal("y", ppl.Normal("mu", shape=40), cov, observed=d.rng.normal(size=(d.n, 40)))
+
+
+@case("gaussian_qr")
+def responses_with_a_precision_matrix(d):
+    root = ppl.Normal("root", shape=(3, 3))
+    mu = d.x[:, None] * ppl.Normal("b", shape=3)
+    ppl.MvNormal("y", mu, tau=root @ root.T + np.eye(3), observed=1e3 + d.X[:, :3])
+
+
+@case("gaussian_qr")
+def correlated_responses_in_groups(d):
+    chol, _, _ = ppl.LKJCholeskyCov("chol", n=2, eta=2.0, sd_dist=ppl.Exponential.dist(1.0))
+    ppl.MvNormal("y", d.effect("a", d.h, 2), chol=chol, observed=d.X[:, :2])
+
+
 @case("sufficient_statistics")
 def table_of_counts(d):
     ppl.Poisson("y", pt.exp(ppl.Normal("a", shape=30)), observed=d.counts.reshape(-1, 30))

@@ -69,6 +69,15 @@ class RandomSum:
         parts = stack([broadcast_to(self.expression(depth - 1), self.shape) for _ in range(3)])
         return combine(transpose(parts, [*range(1, parts.ndim), 0]), [-1])
 
+    def responses(self):
+        """Squares of something that is linear in each row's data, mixed by a matrix."""
+        rows, columns = self.shape[0], int(np.prod(self.shape[1:]))
+        data = constant(self.pick([0.0, 1e3]) + self.rng.normal(size=(rows, 3)))
+        mixing = take(self.q, constant(self.rng.integers(SIZE, size=(3, columns))))
+        mixed = matmul(data - subscript(self.q, slice(3)), mixing)
+        mixed = mixed if self.rng.random() < 0.5 else transpose(matmul(transpose(mixing), transpose(data)))
+        return f.square(reshape(mixed, self.shape) - self.pick([self.data, self.leaf])())
+
     def expression(self, depth):
         if self.made and self.rng.random() < 0.15:
             return self.pick(self.made)
@@ -87,6 +96,7 @@ class RandomSum:
             lambda: (self.leaf() + abs(self.data())) * inner(),
             lambda: -0.5 * f.square((self.data() - self.linear()) / f.exp(self.leaf())),
             lambda: f.square(inner()),
+            self.responses,
             lambda: f.exp(self.linear()),
             lambda: f.softplus(f.sign(self.data()) * self.linear()),
             lambda: f.log((abs(self.data()) + 0.1) * f.exp(self.leaf())),

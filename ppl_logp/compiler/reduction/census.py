@@ -75,6 +75,12 @@ class Census:
         order = sorted(parts, key=lambda key: (not key & self.indices, -parts[key].count))
         return functools.reduce(joint, map(parts.__getitem__, order))
 
+    def determines(self, keys: Keys, others: Keys) -> bool:
+        """Whether rows that are equal in some columns are equal in others too."""
+        return not others & ~keys or (
+            self.count(keys | others) == self.count(keys) and bool(self.partition(keys | others))
+        )
+
     def count(self, keys: Keys) -> int:
         """The number of distinct rows."""
         if not keys:

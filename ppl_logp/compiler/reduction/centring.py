@@ -18,7 +18,7 @@ from ppl_logp.compiler.tensor.elementwise import f, select
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import compact, constant, number_of, subscript
 
-__all__ = ["centred"]
+__all__ = ["centred", "origins_of"]
 
 _SAMPLE = 64
 _DISTANCE = 100.0
@@ -29,20 +29,20 @@ _SPLITTER = 2.0**27 + 1
 
 def centred(form: LinearForm, rows: np.ndarray | None, census: Census) -> LinearForm:
     """The same form, whose intercept takes up what distant columns lose. `rows` are those that count."""
-    count = census.rows if rows is None else rows.size
-    sample = np.arange(0, count, max(1, count // _SAMPLE))
+    length = census.rows if rows is None else rows.size
+    sample = np.arange(0, length, max(1, length // _SAMPLE))
     sample = sample if rows is None else rows[sample]
     origins = {
-        coefficient: _origins(array_of(column)[sample]) if column.shape else array_of(column)
+        coefficient: origins_of(array_of(column)[sample]) if column.shape else array_of(column)
         for coefficient, column in form.columns.items()
     }
     distant = [node for node, origin in origins.items() if origin and form.columns[node].shape]
-    shifts = [_origins(array_of(matrix)[sample]) * (not column.shape) for column, matrix, _ in form.blocks]
-    varies = [
-        shift[np.ptp(array_of(block[1])[sample], axis=0) > 0]
-        for shift, block in zip(shifts, form.blocks, strict=True)
-    ]
-    if not 0 < len(distant) + sum(map(np.count_nonzero, varies)) <= _MAX_MOVED:
+    shifts, count = [], len(distant)
+    for column, matrix in form.blocks:
+        values = array_of(matrix)[sample]
+        shifts.append(origins_of(values) * (not column.shape))
+        count += int(np.count_nonzero(shifts[-1] * np.ptp(values, axis=0)))
+    if not 0 < count <= _MAX_MOVED:
         return form
 
     # The intercept must not tie together coefficients that vary over different groups.
@@ -50,14 +50,14 @@ def centred(form: LinearForm, rows: np.ndarray | None, census: Census) -> Linear
     keys = next(filter(None, map(census.keys, distant + constants)), 0)
     result, moved = LinearForm(), []
     for coefficient, column in form.columns.items():
-        if origins[coefficient] and not census.keys(coefficient) & ~keys:
+        if origins[coefficient] and census.determines(keys, census.keys(coefficient)):
             moved.append((float(origins[coefficient]), coefficient))
             column = compact(column - origins[coefficient])
         if number_of(column) != 0:
             result.columns[coefficient] = column
-    for (column, matrix, vector), shift in zip(form.blocks, shifts, strict=True):
-        moved += [(shift[k], column * subscript(vector, int(k))) for k in np.flatnonzero(shift)]
-        result.blocks.append((column, matrix - shift, vector))
+    for ((column, matrix), vector), shift in zip(form.blocks.items(), shifts, strict=True):
+        moved += [(shift[k], subscript(vector, int(k))) for k in np.flatnonzero(shift)]
+        result.add_block(column, matrix - shift, vector)
     result.add(_accurate_dot(moved), constant(1.0), constant(True))
     return result
 
@@ -69,7 +69,7 @@ def _halves(x: Node) -> tuple[Node, Node]:
     return leading, x - leading
 
 
-def _origins(values: np.ndarray) -> np.ndarray:
+def origins_of(values: np.ndarray) -> np.ndarray:
     """For each column, a short number near it if it is distant, and otherwise zero."""
     is_distant = np.abs(values[0]) > _DISTANCE * np.ptp(values, axis=0)
     return np.where(is_distant, array_of(_halves(constant(values[0]))[0]), 0.0)

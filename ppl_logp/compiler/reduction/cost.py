@@ -1,4 +1,4 @@
-"""Estimates of processor cycles, for a value together with its gradient. They are the same on every machine."""
+"""Estimates of processor cycles for a value with its gradient. They are the same on every machine."""
 
 from __future__ import annotations
 

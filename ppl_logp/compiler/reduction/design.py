@@ -43,13 +43,13 @@ def groupings(form: LinearForm, pool_keys: Keys, census: Census) -> Iterator[Gro
     if any(census.partition(own) is None for own in keys):
         return
     largest = sorted(keys, key=census.count, reverse=True)[:_MAX_CANDIDATES]
-    dense = sum(vector.size for _, _, vector in form.blocks) + len(form.columns) - len(varying)
+    dense = sum(vector.size for vector in form.blocks.values()) + len(form.columns) - len(varying)
     for chosen in dict.fromkeys([0, *largest, census.keys(*varying)]):
         chosen |= pool_keys
         if census.partition(chosen) is None:
             continue
         groups = census.count(chosen)
-        nested = {own for own in keys if census.count(chosen | own) == groups}
+        nested = {own for own in keys if census.determines(chosen, own)}
         local = [node for node in varying if census.keys(node) in nested]
         shared = [node for node in varying if census.keys(node) not in nested]
         height = len({form.columns[node] for node in local})
@@ -105,7 +105,7 @@ class Design:
                 owner[column] = owner.get(column, constant(0.0)) + node
         self.indicators = [(form.columns[node], self._cells(census.keys(node))) for node in grouping.shared]
         self.vectors = [subscript(node, None) for node in self.scalars.values()]
-        self.vectors += [vector for _, _, vector in form.blocks]
+        self.vectors += form.blocks.values()
         for node, (_, cells) in zip(grouping.shared, self.indicators, strict=True):
             self.vectors.append(broadcast_to(restrict([node], cells.members)[0], cells.members.shape))
         self.width = len(self.local) + sum(vector.size for vector in self.vectors) + 1
@@ -130,7 +130,7 @@ class Design:
         for column in (*self.local, *self.scalars):
             result[at] = values(array_of(column))
             at += 1
-        for column, matrix, vector in self.blocks:
+        for (column, matrix), vector in self.blocks.items():
             np.multiply(array_of(matrix)[chosen].T, values(array_of(column)), result[at : at + vector.size])
             at += vector.size
         for column, cells in self.indicators:

@@ -11,16 +11,16 @@ from ppl_logp.compiler.reduction.census import Census
 from ppl_logp.compiler.reduction.cost import graph_cost
 from ppl_logp.compiler.reduction.flatten import flatten
 from ppl_logp.compiler.reduction.gathers import join_gathers
-from ppl_logp.compiler.reduction.merge import Loop, body_of, is_uniform, loop_for, share_out, uniform_value
 from ppl_logp.compiler.reduction.layout import best_layout
+from ppl_logp.compiler.reduction.merge import Loop, body_of, is_uniform, loop_for, share_out, uniform_value
+from ppl_logp.compiler.reduction.responses import rearranges, reduce_responses
 from ppl_logp.compiler.reduction.rows import restrict
 from ppl_logp.compiler.reduction.squares import reduce_squares
 from ppl_logp.compiler.reduction.terms import Term, split
 from ppl_logp.compiler.tensor.elementwise import select
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, rebuild
 from ppl_logp.compiler.tensor.reductions import Reduce, all_of, sum_of, total
-from ppl_logp.compiler.tensor.shaping import Reshape
-from ppl_logp.compiler.tensor.views import View, broadcast_to, compact, constant, is_data
+from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data
 
 __all__ = ["NAMES", "PHASE", "RULES", "Reduction", "reduce_data"]
 
@@ -68,13 +68,9 @@ def _is_sum(node: Node) -> bool:
 
 def _summed(node: Node) -> Node:
     """The tensor whose elements a sum adds up, seen through partial sums and changes of shape."""
-    while True:
-        is_permuted = (
-            isinstance(node.op, View) and not node.op.repeated_axes and node.size == node.args[0].size
-        )
-        if not (is_permuted or _is_sum(node) or isinstance(node.op, Reshape)):
-            return node
+    while rearranges(node):
         node = node.args[0]
+    return node
 
 
 class _Sum:
@@ -87,7 +83,11 @@ class _Sum:
 
     def run(self) -> Node:
         merging = "merge_rows" in self.rules
-        terms = split(flatten(self.rows), self.census, self.rules)
+        summand = self.rows
+        if "gaussian_qr" in self.rules:
+            summand, notes = reduce_responses(summand)
+            self.notes += [f"gaussian_qr: {note}" for note in notes]
+        terms = split(flatten(summand), self.census, self.rules)
         self._add_uniform([term for term in terms if is_uniform(term)])
         rest = [term for term in terms if not is_uniform(term) and not self._add_squares(term, merging)]
         for loop in share_out(rest, self.census, merging):

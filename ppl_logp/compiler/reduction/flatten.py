@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -34,8 +35,8 @@ __all__ = ["flatten"]
 
 _MAX_WRITTEN_OUT = 32
 """A reduction within a row is written out term by term up to this length."""
-_MAX_GROWTH = 4000
-"""The most terms that may be written out in all."""
+_MAX_GROWTH = 256
+"""The most terms that may be written out in all, since each lengthens the code."""
 
 Position: TypeAlias = tuple[Node, ...]
 """For each axis, integer data: one number for all rows, or one for each."""
@@ -88,6 +89,10 @@ class _Flattener:
             return (), lambda: self._data(node, position)
         if not any(at.shape for at in position):
             return (), lambda: subscript(node, *map(number_of, position))
+        # A tensor with fewer elements than there are rows is best computed as it stands, and gathered.
+        is_table = math.prod(n for n, at in zip(node.shape, position, strict=True) if at.shape) < self.count
+        if is_table and not _repeats_elements(node):
+            return (), lambda: self._gather(node, position)
         if isinstance(op, View):
             inner = [constant(p.start) + (position[p.axis] * p.step if p.axis >= 0 else 0) for p in op.index]
             return _same(node.args[0], tuple(map(compact, inner)))
@@ -97,10 +102,7 @@ class _Flattener:
         if isinstance(op, Take) and is_data(node.args[1]):
             table, indices = node.args
             return _same(table, (self._data(indices, position[: indices.ndim]), *position[indices.ndim :]))
-        # A tensor with fewer elements than there are rows is best computed as it stands, and gathered.
-        reached = np.prod([n for n, at in zip(node.shape, position, strict=True) if at.shape])
-        recipe = self._computation(node, position) if reached >= self.count else None
-        return recipe or ((), lambda: self._gather(node, position))
+        return self._computation(node, position) or ((), lambda: self._gather(node, position))
 
     def _computation(self, node: Node, position: Position) -> Recipe | None:
         op = node.op
@@ -151,7 +153,7 @@ class _Flattener:
             if pair := _as_matrix_product(source, upright):
                 return self._block(pair[0], position[0 if upright else 1], pair[1])
         lengths = [source.shape[axis] for axis in op.axes]
-        if not self._may_write_out(int(np.prod(lengths))):
+        if not self._may_write_out(math.prod(lengths)):
             return None
         parts = []
         for chosen in np.ndindex(*lengths):
@@ -174,6 +176,15 @@ class _Flattener:
 
 def _same(node: Node, position: Position) -> Recipe:
     return [(node, position)], lambda x: x
+
+
+def _repeats_elements(node: Node) -> bool:
+    """Whether a tensor is a broadcast or a gather, in any shape, so that it comes from a smaller table."""
+    while isinstance(node.op, View | Reshape):
+        if isinstance(node.op, View) and node.op.repeated_axes:
+            return True
+        node = node.args[0]
+    return isinstance(node.op, Take) and is_data(node.args[1])
 
 
 def _as_matrix_product(source: Node, upright: bool) -> tuple[Node, Node] | None:

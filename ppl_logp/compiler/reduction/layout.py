@@ -92,10 +92,8 @@ class _Planner:
 
     def _within(self, *choices: Keys) -> int:
         """How many gathers read one value throughout each group of one of the choices."""
-        count = self.census.count
-        return sum(
-            n for own, n in self.tables.items() if any(count(keys | own) == count(keys) for keys in choices)
-        )
+        determines = self.census.determines
+        return sum(n for own, n in self.tables.items() if any(determines(keys, own) for keys in choices))
 
     def _place_cost(self, within: int) -> float:
         return self.arithmetic + _IN_GRID * within + cost.GATHER * (self.tables.total() - within)

@@ -28,10 +28,16 @@ class LinearForm:
 
     columns: dict[Node, Node] = field(default_factory=dict)
     """By coefficient."""
-    blocks: list[tuple[Node, Node, Node]] = field(default_factory=list)
+    blocks: dict[tuple[Node, Node], Node] = field(default_factory=dict)
+    """The vectors, by column and matrix."""
+
+    def add_block(self, column: Node, matrix: Node, vector: Node) -> None:
+        if (number := number_of(column)) is not None:
+            column, vector = constant(1.0), number * vector
+        self.blocks[column, matrix] = self.blocks.get((column, matrix), constant(0.0)) + vector
 
     def add(self, coefficient: Node, column: Node, taken: Node) -> None:
-        # A coefficient may be NaN in rows that take another branch, which a zero in the column would not hide.
+        # A coefficient may be NaN in rows that take another branch, and a zero would not hide that.
         coefficient = compact(coefficient)
         coefficient = select(taken, coefficient, 0.0) if coefficient.shape else coefficient
         known = self.columns.get(coefficient, constant(0.0))
@@ -65,7 +71,7 @@ class _Reader:
             if is_data(node):
                 form.add(factor, column * node, taken)
             elif is_block(node) and blocks and not factor.shape:
-                form.blocks.append((compact(select(taken, column, 0.0)), node.args[0], factor * node.args[1]))
+                form.add_block(select(taken, column, 0.0), node.args[0], factor * node.args[1])
             elif self.steps < _MAX_STEPS and (parts := self._opened(part)):
                 stack.extend(reversed(parts))
             else:

@@ -92,7 +92,7 @@ def share_out(terms: Sequence[Term], census: Census, merging: bool) -> list[Loop
 
 
 class Body(NamedTuple):
-    """Row expressions: what each row adds to a sum that `scale` multiplies, and whether it passes its guards."""
+    """What each row adds to a sum that `scale` multiplies, and whether it passes its guards."""
 
     scale: Node
     summand: Node

@@ -22,7 +22,7 @@ from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, number_of
 
-__all__ = ["Reduced", "reduce_squares"]
+__all__ = ["Reduced", "reduce_squares", "with_overflow"]
 
 
 class Reduced(NamedTuple):
@@ -101,7 +101,7 @@ def _value(square: _Square, design: Design, triangles: Triangles, scale: Node) -
     total = total + _sum_of_squares(square, [reshape(tails, (height, pools))], design.pool_rows)
     if shared is None and not local:
         return scale * total
-    return _with_overflow(scale, total, [*local, *design.vectors])
+    return with_overflow(scale, total, [*local, *design.vectors])
 
 
 def _affine(columns: np.ndarray, coefficients: Node | None) -> Node:
@@ -119,7 +119,7 @@ def _sum_of_squares(square: _Square, residuals: Sequence[Node], rows: np.ndarray
     return product([(inside, 1), *(part for part in scales if not part[0].shape)])
 
 
-def _with_overflow(scale: Node, total: Node, coefficients: Sequence[Node]) -> Node:
+def with_overflow(scale: Node, total: Node, coefficients: Sequence[Node]) -> Node:
     """`scale * total`, where infinite coefficients make the total infinite, though R would give NaN."""
     squares: dict[Shape, Node] = {}
     for node in coefficients:

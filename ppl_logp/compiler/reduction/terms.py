@@ -1,4 +1,4 @@
-"""Splits the formula for a row into terms, each a scalar times data times a core that has fewer distinct rows."""
+"""Splits the formula for a row into terms: a scalar times data times a core with fewer distinct rows."""
 
 from __future__ import annotations
 
@@ -102,7 +102,7 @@ class _Splitter:
         self.census, self.with_statistics = census, with_statistics
         uses = Counter(arg for node in walk([summand]) if is_inner(node) for arg in node.args)
         self.shared = {node for node, count in uses.items() if count > 1}
-        """These are computed anyway, as a linear predictor is, so taking them apart would only lose digits."""
+        """Computed anyway, as a linear predictor is, so taking them apart would only lose digits."""
 
     def parts(self, term: Term) -> list[Term] | None:
         name = name_of(term.core)
