@@ -36,7 +36,7 @@ _EXACT = frozenset(
     + ["Subtensor", "AdvancedSubtensor", "ExtractDiag", "Assert", "CheckAndRaise", "DisconnectedGrad"]
 )
 # Terms may cancel inside these, so an entry's error follows the largest entry as well as its own size.
-_COMPOUND = frozenset(["Scan", "LogSoftmax"])
+_COMPOUND = frozenset(["Scan", "OpFromGraph", "LogSoftmax"])
 
 
 class Run:

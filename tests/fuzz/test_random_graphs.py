@@ -5,6 +5,7 @@ By default a small share runs, the same each time. `PPL_LOGP_FUZZ_GRAPHS=20000` 
 
 import os
 import random
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, given, note, settings
@@ -37,7 +38,8 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def test_compiled_code_agrees_with_the_reference(cpu, choices):
     draft, outputs = random_graph(choices, STEPS)
     note(debugprint(outputs, print_type=True, file="str"))
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as cache:
+        patch.setenv("PPL_LOGP_CACHE_DIR", cache)
         patch.setenv("PPL_LOGP_CPU", cpu)
         check_graph(draft, outputs)
 
