@@ -80,7 +80,7 @@ class Executable:
         if is_verifying():
             verify_graph(nodes, "expansion")
             verify_program(self.program, table)
-        announce(routine.notices() for routine, _ in table.callbacks.values())
+        announce(notice for routine, _ in table.callbacks.values() for notice in routine.notices())
         self.table, self.cpu = table, select_cpu()
         self.code = code_for(self.program, self.cpu)
         self.errors: list[Callable[[], Exception]] = [check.error for check in checks]

@@ -202,7 +202,7 @@ class _LastSteps:
         self.notes = (
             [] if all(self._is_native) else [f"Last, fallback to Python: {self._evaluation.describe()}"]
         )
-        announce([self._evaluation.notices()])
+        announce(self._evaluation.notices())
 
     def __call__(self, results: list[np.ndarray]) -> list[np.ndarray]:
         if not self.notes:

@@ -96,9 +96,13 @@ def newton(x):
     return steps[-1]
 
 
-def with_own_gradient(x):
+class Subclass(OpFromGraph):
+    pass
+
+
+def with_own_gradient(x, kind=OpFromGraph):
     y = x.type()
-    return OpFromGraph([y], [pt.exp(y)], pullback=lambda inputs, outputs, cotangents: [7 * cotangents[0]])(x)
+    return kind([y], [pt.exp(y)], pullback=lambda inputs, outputs, cotangents: [7 * cotangents[0]])(x)
 
 
 def in_a_scan(x):
@@ -122,6 +126,7 @@ EXPRESSIONS = {
     "branches of two shapes": lambda x: ifelse(x[0] > 0, x[:2], x[1:] ** 2).sum(),
     "a while loop": lambda x: newton(x * x + 1),
     "an OpFromGraph's own gradient": with_own_gradient,
+    "a subclass's own gradient": lambda x: with_own_gradient(x, Subclass),
     "a changed gradient": lambda x: grad_scale(x, 3.0) * grad_clip(x * x, -0.1, 0.1),
     "a Fourier transform": lambda x: fft.irfft(fft.rfft(x[None, :8]) ** 2),
     "a singular value decomposition": lambda x: pt.linalg.svd(x.reshape((3, 3)), compute_uv=False),
@@ -198,6 +203,15 @@ def test_shapes_are_inferred_as_far_as_they_are_known():
     assert infer_shapes(outputs, {x: (6,), a: (6, 3)}) == [(5,), (None, 3), (None,), (6,), (6, 3), (3,)]
 
 
+def test_the_shape_of_an_op_with_a_narrow_domain():
+    def on_the_simplex(x):
+        assert np.isclose(x.sum(), 1) and (np.diff(x) > 0).all()
+        return x[1:]
+
+    x = pt.dvector("x")
+    assert infer_shapes([BlackBox(on_the_simplex)(x)], {x: (4,)}) == [(3,)]
+
+
 def test_a_shape_that_changes_unannounced_is_an_error_that_says_what_to_do():
     class Announced(BlackBox):
         def infer_shape(self, *args):
@@ -236,7 +250,9 @@ def test_work_on_data_alone_is_done_once_and_in_silence():
 def test_an_op_without_a_gradient_gets_finite_differences_and_says_so():
     x, point = pt.dvector("x"), normal(6)
     with pytest.warns(FallbackWarning, match="BlackBox .* no gradient") as caught:
-        density = ValueGradFunction((x * BlackBox(np.sin)(x)).sum(), [x], [(6,)])
+        cost = (x * BlackBox(np.sin)(x)).sum()
+        density = ValueGradFunction(cost, [x], [(6,)])
+        function([x], cost)(point)
     assert len(caught) == 1
     np.testing.assert_allclose(density(point)[1], np.sin(point) + point * np.cos(point), rtol=1e-8)
 

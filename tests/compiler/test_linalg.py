@@ -290,5 +290,15 @@ def test_wrong_shapes_name_the_variable(build, message):
         function([a], build(a))(normal(6, 7))
 
 
+@pytest.mark.filterwarnings("ignore::ppl_logp.compiler.FallbackWarning")
+@pytest.mark.parametrize("n", [2, 5, 12])
+def test_sylvester_and_lyapunov_equations(n):
+    def build(a, q):
+        return la.solve_sylvester(a + 3 * np.eye(n), q @ q.T, q) + la.solve_discrete_lyapunov(a, q @ q.T)
+
+    text = assert_compiles(build, normal(n, n) / (2 * n), normal(n, n, seed=2)).explain()
+    assert ("fallback" in text) == (n == 12) and "finite differences" not in text
+
+
 def test_block_diagonal():
     assert_compiles(la.block_diag, normal(2, 3), normal(5, 5), normal(1, 2))

@@ -4,7 +4,7 @@ import math
 
 from pytensor.graph.basic import Apply
 
-from ppl_logp.compiler.lowering.scope import Scope
+from ppl_logp.compiler.lowering.scope import Scope, is_from_a_library
 from ppl_logp.compiler.tensor.node import Node, Shape
 from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.shaping import reshape
@@ -19,7 +19,7 @@ def as_one(scope: Scope, node: Apply, batch: Shape, args: tuple[Node, ...]) -> N
     """The result of a Blockwise whose members share one matrix, or None for any other."""
     op, ndim = node.op.core_op, len(batch)
     name = type(op).__name__
-    if name not in ("Dot", *_SOLVES) or not type(op).__module__.startswith("pytensor."):
+    if name not in ("Dot", *_SOLVES) or not is_from_a_library(op):
         return None
     first, second = args
     if name == "Dot" and math.prod(second.shape[:ndim]) == 1:

@@ -14,9 +14,9 @@ from pytensor.graph.op import Op
 from pytensor.graph.utils import MethodNotDefined
 from pytensor.tensor.elemwise import Elemwise
 
-from ppl_logp.compiler.lowering.deferred import Cause, Deferred, merged
-from ppl_logp.compiler.lowering.notices import innermost, name_of
-from ppl_logp.compiler.lowering.scope import is_complex
+from ppl_logp.compiler.lowering.deferred import Deferred, merged
+from ppl_logp.compiler.lowering.notices import Notice, innermost, name_of
+from ppl_logp.compiler.lowering.scope import is_complex, is_from_a_library
 from ppl_logp.compiler.reference import Reference, ordered_nodes
 from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.elementwise import f, select
@@ -35,10 +35,6 @@ _RELATIVE_STEP = float(np.finfo(float).eps) ** (1 / 3)
 def _has_python_form(op: Op) -> bool:
     own = [cls for cls in type(op).__mro__ if cls.__module__ not in (Op.__module__, "pytensor.link.c.op")]
     return any("perform" in vars(cls) or "make_thunk" in vars(cls) for cls in own)
-
-
-def _is_from_a_library(op: Op) -> bool:
-    return type(innermost(op)).__module__.startswith(("pytensor.", "ppl_logp."))
 
 
 def _runner(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
@@ -66,8 +62,8 @@ class Evaluation:
     def describe(self) -> str:
         return "; ".join(dict.fromkeys(map(name_of, self.causes)))
 
-    def notices(self) -> Mapping[Cause, str]:
-        return {cause: f"runs in Python, which may be slow, since {cause.reason}." for cause in self.causes}
+    def notices(self) -> list[Notice]:
+        return [Notice(cause, has_gradient=True) for cause in self.causes]
 
 
 class Fallback(PythonRoutine):
@@ -86,7 +82,7 @@ class Fallback(PythonRoutine):
     def describe(self) -> str:
         return self.evaluation.describe()
 
-    def notices(self) -> Mapping[Cause, str]:
+    def notices(self) -> list[Notice]:
         return self.evaluation.notices()
 
     def evaluate(self, *arrays: np.ndarray) -> list[np.ndarray]:
@@ -114,7 +110,7 @@ class Fallback(PythonRoutine):
 
     def _pullback_routine(self, seeded: Sequence[int], shapes: Mapping[int, Shape]) -> _Pullback:
         nodes = ordered_nodes(self.evaluation.outputs)
-        is_users = any(not _is_from_a_library(node.op) for node in nodes)
+        is_users = any(not is_from_a_library(innermost(node.op)) for node in nodes)
         # PyTensor's gradients do not hold for complex numbers.
         if is_users or not any(is_complex(x) for node in nodes for x in node.outputs):
             try:
@@ -186,12 +182,8 @@ class _Differences(_Pullback):
     def describe(self) -> str:
         return f"finite differences of {self.forward.describe()}"
 
-    def notices(self) -> Mapping[Cause, str]:
-        return dict.fromkeys(
-            self.forward.evaluation.causes,
-            "runs in Python and has no gradient, so it is called twice more for each number that it reads, "
-            "to take finite differences. Give it a gradient to make this quick and exact.",
-        )
+    def notices(self) -> list[Notice]:
+        return [Notice(cause, has_gradient=False) for cause in self.forward.evaluation.causes]
 
     def _shares(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         args, cotangents = arrays[: len(self.forward.evaluation.inputs)], arrays[-len(self.seeded) :]

@@ -8,7 +8,14 @@ from pytensor.graph.basic import Apply
 
 from ppl_logp.compiler.lowering.batches import as_one
 from ppl_logp.compiler.lowering.elementwise import common_shape
-from ppl_logp.compiler.lowering.scope import Check, Handler, Scope, UnsupportedError, static_int
+from ppl_logp.compiler.lowering.scope import (
+    Check,
+    Handler,
+    Scope,
+    UnsupportedError,
+    is_from_a_library,
+    static_int,
+)
 from ppl_logp.compiler.lowering.shapes import on_arrays
 from ppl_logp.compiler.tensor.elementwise import cast, select
 from ppl_logp.compiler.tensor.node import BOOL, Node, placeholder
@@ -148,9 +155,15 @@ def _blockwise(scope: Scope, node: Apply, *args: Any) -> list[Node]:
 
 
 def _op_from_graph(scope: Scope, node: Apply, *args: Any) -> list[Any]:
-    if type(node.op).__name__ == "OpFromGraph" and node.op.pullback_overrides is not None:
+    op, before = node.op, scope.lowering.fallbacks
+    has_own_gradient = op.pullback_overrides is not None
+    # The gradients of PyTensor's own subclasses agree with their bodies. A user's need not.
+    if has_own_gradient and (type(op).__name__ == "OpFromGraph" or not is_from_a_library(op)):
         raise UnsupportedError("it has a gradient of its own")
-    return scope.inner(node.op.inner_inputs, args, node.op.inner_outputs)
+    results = scope.inner(op.inner_inputs, args, op.inner_outputs)
+    if has_own_gradient and scope.lowering.fallbacks > before:
+        raise UnsupportedError("it has no native form")
+    return results
 
 
 def _if_else(scope: Scope, node: Apply, condition: Node, *branches: Node) -> list[Node]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pytensor.graph.basic import Apply
 
-from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError
+from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, is_from_a_library
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.elementwise import apply, broadcast_shapes, cast, f, select
 from ppl_logp.compiler.tensor.node import FLOAT, INT, Node, Shape
@@ -105,7 +105,7 @@ def common_shape(node: Apply, shapes: Sequence[Shape]) -> Shape:
 
 def _scalar(scope: Scope, op: Any, args: Sequence[Any]) -> list[Node]:
     name = type(op).__name__
-    if not type(op).__module__.startswith(("pytensor.", "ppl_logp.")):
+    if not is_from_a_library(op):
         raise UnsupportedError("it has no native form")
     if name in _SCALAR_OPS:
         return [_SCALAR_OPS[name](*args)]

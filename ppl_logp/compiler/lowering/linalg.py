@@ -6,12 +6,12 @@ from ppl_logp.compiler.linalg.cholesky import cholesky, solve_with_factor
 from ppl_logp.compiler.linalg.eigen import symmetric_eigen
 from ppl_logp.compiler.linalg.exponential import exponential
 from ppl_logp.compiler.linalg.general import determinant, inverse, log_determinant, solve
-from ppl_logp.compiler.linalg.matrices import band, symmetric
+from ppl_logp.compiler.linalg.matrices import SMALL, band, identity, order_of, symmetric
 from ppl_logp.compiler.linalg.triangular import solve_triangular
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError
 from ppl_logp.compiler.lowering.shapes import on_arrays
 from ppl_logp.compiler.tensor.node import Node, kind_of
-from ppl_logp.compiler.tensor.shaping import Piece, assemble
+from ppl_logp.compiler.tensor.shaping import Piece, assemble, reshape
 from ppl_logp.compiler.tensor.views import Step, transpose
 
 __all__ = ["HANDLERS"]
@@ -38,6 +38,22 @@ def _eigen(scope: Scope, node: Apply, matrix: Node, *second: Node) -> list[Node]
     return list(symmetric_eigen(matrix, node.op.lower))[: len(node.outputs)]
 
 
+def _sylvester(scope: Scope, node: Apply, a: Node, b: Node, right: Node) -> Node:
+    """`a @ x + x @ b = right`, which the Lyapunov equations become, as one system in all entries of `x`."""
+    rows, columns = order_of(a), order_of(b)
+    if right.shape != (rows, columns):
+        raise ValueError(f"shapes {a.shape}, {b.shape} and {right.shape} do not make a Sylvester equation")
+    if right.size > SMALL:
+        raise UnsupportedError(f"it has more than {SMALL} unknowns")
+    system = _kronecker(a, identity(columns)) + _kronecker(identity(rows), transpose(b))
+    return reshape(solve(system, reshape(right, (right.size,))), right.shape)
+
+
+def _kronecker(a: Node, b: Node) -> Node:
+    blocks = transpose(a, [0, None, 1, None]) * transpose(b, [None, 0, None, 1])
+    return reshape(blocks, (a.shape[0] * b.shape[0], a.shape[1] * b.shape[1]))
+
+
 def _block_diagonal(scope: Scope, node: Apply, *blocks: Node) -> Node:
     pieces, rows, columns = [], 0, 0
     for block in blocks:
@@ -57,6 +73,7 @@ _ON_ARRAYS: dict[str, Handler] = {
     "Eigh": _eigen,
     "Eigvalsh": _eigen,
     "Expm": lambda scope, node, matrix: exponential(matrix),
+    "SolveSylvester": _sylvester,
     "BlockDiagonal": _block_diagonal,
 }
 

@@ -1,19 +1,29 @@
 """Tells the user, once, about each Op that runs in Python."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from ppl_logp.compiler.errors import FallbackWarning
 from ppl_logp.compiler.lowering.deferred import Cause
 from ppl_logp.compiler.source import user_line
 from ppl_logp.messages import warn
 
-__all__ = ["announce", "innermost", "name_of"]
+__all__ = ["Notice", "announce", "innermost", "name_of"]
 
-_MAX_NAME_LENGTH = 60
-_MAX_REMEMBERED = 4096
-_ANNOUNCED: dict[tuple[int, str], object] = {}
-"""A model is compiled several times, from copies of its graph. They share the record of where it was made."""
+_MAX_NAME_LENGTH, _MAX_REMEMBERED = 40, 4096
+_WITHOUT_GRADIENT = (
+    "runs in Python and has no gradient, so it is called twice more for each number that it reads, to take "
+    "finite differences. Give it a gradient to make this quick and exact."
+)
+
+_ANNOUNCED: dict[tuple[int, str, bool], object] = {}
+"""A model is compiled several times, from copies of its graph that share the record of where each Op was
+applied. The keys hold that record's id, and the values keep it alive."""
+
+
+class Notice(NamedTuple):
+    cause: Cause
+    has_gradient: bool
 
 
 def innermost(op: Any) -> Any:
@@ -31,17 +41,17 @@ def name_of(cause: Cause) -> str:
     return f"{name} ({line})" if line else name
 
 
-def announce(notices: Iterable[Mapping[Cause, str]]) -> None:
-    """One warning for each Op and line. Of the notices about one Op, the last says the most."""
-    latest = {cause: text for each in notices for cause, text in each.items()}
-    messages: dict[str, None] = {}
-    for cause, text in latest.items():
-        made_at = (getattr(cause.node.outputs[0].tag, "trace", None) or [cause])[0]
-        message = f"{name_of(cause)} {text}"
-        if (id(made_at), message) not in _ANNOUNCED:
-            messages[message] = None
-            _ANNOUNCED[id(made_at), message] = made_at
+def announce(notices: Iterable[Notice]) -> None:
+    """One warning for each Op and line. That about a missing gradient includes the other."""
+    messages: dict[str, str] = {}
+    for cause, has_gradient in sorted(notices, key=lambda notice: notice.has_gradient):
+        name, made_at = name_of(cause), (getattr(cause.node.outputs[0].tag, "trace", None) or [cause])[0]
+        keys = [(id(made_at), name, flag) for flag in (has_gradient, True)]
+        if keys[0] not in _ANNOUNCED:
+            _ANNOUNCED.update(dict.fromkeys(keys, made_at))
+            slow = f"runs in Python, which may be slow, since {cause.reason}."
+            messages.setdefault(name, slow if has_gradient else _WITHOUT_GRADIENT)
     for oldest in list(_ANNOUNCED)[:-_MAX_REMEMBERED]:
         _ANNOUNCED.pop(oldest, None)
-    for message in messages:
-        warn(message, FallbackWarning)
+    for name, text in messages.items():
+        warn(f"{name} {text}", FallbackWarning)

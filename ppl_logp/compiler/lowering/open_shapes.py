@@ -97,8 +97,8 @@ def _tried(values: Sequence[Deferred]) -> list[OpenShape]:
     evaluation, rng = Evaluation(values), np.random.default_rng(0)
     inputs = [node for node in postorder(evaluation.nodes) if isinstance(node.op, Input)]
     seen = []
-    for low, high in _TRIAL_RANGES:
-        point = {x: _trial_value(x, rng, low, high) for x in inputs}
+    points = [{x: _random_value(x, rng, *span) for x in inputs} for span in _TRIAL_RANGES]
+    for point in [{x: _harmless_value(x) for x in inputs}, *points]:
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
                 results = evaluation(*map(np.array, interpret(evaluation.nodes, point)))
@@ -113,6 +113,16 @@ def _tried(values: Sequence[Deferred]) -> list[OpenShape]:
     ]
 
 
-def _trial_value(node: Node, rng: np.random.Generator, low: float, high: float) -> np.ndarray:
+def _harmless_value(node: Node) -> np.ndarray:
+    """Meets the usual constraints: a square matrix is the identity, and a row is a rising simplex."""
+    if node.kind != FLOAT or not node.shape:
+        return np.full(node.shape, 0.5 if node.kind == FLOAT else 0)
+    if node.shape[-2:] == node.shape[-1:] * 2:
+        return np.broadcast_to(np.eye(node.shape[-1]), node.shape)
+    rising = np.arange(1.0, node.shape[-1] + 1)
+    return np.broadcast_to(rising / rising.sum(), node.shape)
+
+
+def _random_value(node: Node, rng: np.random.Generator, low: float, high: float) -> np.ndarray:
     draws = np.asarray(rng.uniform(low, high, node.shape))
     return draws if node.kind == FLOAT else np.abs(draws).round()

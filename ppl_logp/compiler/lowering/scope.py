@@ -31,10 +31,13 @@ __all__ = [
     "Scope",
     "UnsupportedError",
     "is_complex",
+    "is_from_a_library",
     "is_real",
     "static",
     "static_int",
 ]
+
+_LIBRARIES = ("pytensor.", "ppl_logp.")
 
 Handler: TypeAlias = Callable[..., Any]
 """`handler(scope, node, *args)` gives a value, or a list with one for each output. A value is a `Node`; a
@@ -72,6 +75,11 @@ def static_int(value: Node) -> int:
     return int(static(value).item())
 
 
+def is_from_a_library(op: Any) -> bool:
+    """Whether the Op is PyTensor's or ours, so that its class's name says what it does."""
+    return type(op).__module__.startswith(_LIBRARIES)
+
+
 def is_complex(variable: Variable) -> bool:
     return str(getattr(variable.type, "dtype", "")).startswith("complex")
 
@@ -104,6 +112,7 @@ class Lowering:
     folded: Counter[str] = field(default_factory=Counter)
     """The Ops that were computed now, on arrays of data, rather than in the compiled code."""
     outputs: Sequence[Variable] = ()
+    fallbacks: int = 0
     needs_positive_definite: bool = False
     """Whether there is a factorisation that gives NaN for any other matrix."""
 
@@ -117,7 +126,7 @@ class Lowering:
 
     def handler(self, op: Any) -> Handler | None:
         for cls in type(op).__mro__:
-            if cls.__module__.startswith(("pytensor.", "ppl_logp.")):
+            if cls.__module__.startswith(_LIBRARIES):
                 if cls.__name__ in self.handlers:
                     return self.handlers[cls.__name__]
             elif not {"perform", "make_thunk", "pullback", "L_op", "grad"}.isdisjoint(vars(cls)):
@@ -243,6 +252,7 @@ class Scope:
             with np.errstate(all="ignore"):
                 results = node_kernel(node)(*arrays)
             return [constant(r) if is_real(x) else r for x, r in zip(node.outputs, results, strict=True)]
+        self.lowering.fallbacks += 1
         return self.lowering.fall_back(self, node, args, reason)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -65,9 +65,9 @@ class NativeRoutine(Routine):
 class PythonRoutine(Routine):
     """A routine whose `evaluate` native code calls, with the interpreter lock held."""
 
-    def notices(self) -> Mapping[Any, str]:
-        """What the user should be told if this is compiled, for each Op of theirs that it concerns."""
-        return {}
+    def notices(self) -> Sequence[Any]:
+        """What the user should be told if this is compiled."""
+        return ()
 
 
 @dataclass(frozen=True)
