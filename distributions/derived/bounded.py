@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Component, Parameter
+from ppl_logp.distributions.base import Component, Distribution, Parameter
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import extended_real
 from ppl_logp.distributions.derived.compound import Compound
@@ -23,9 +23,13 @@ class Bounded(Compound):
     upper = Parameter(extended_real)
 
     def _set_bounds(self, base: Any, lower: Any, upper: Any) -> None:
-        self.base = base
-        self._univariate_support(self.base)
-        self.dtype = base.dtype
+        if not isinstance(base, Distribution):
+            raise TypeError(
+                f"dist of {self.label} must be made with .dist(), as in Normal.dist(0, 1), but is {base!r}"
+            )
+        if base.event_ndim:
+            raise ValueError(f"{self.label} takes a univariate distribution, and {base.name} is not one")
+        self.base, self.dtype = base, base.dtype
         for name, bound, absent in (("lower", lower, -np.inf), ("upper", upper, np.inf)):
             if bound is not None:
                 known = constant_value(as_float(bound, f"{name} of {self.label}"))

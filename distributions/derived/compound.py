@@ -6,7 +6,7 @@ import numpy as np
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Distribution
-from ppl_logp.distributions.constraints import Condition, Range, all_of
+from ppl_logp.distributions.constraints import Condition, all_of
 
 __all__ = ["Compound", "is_valid", "part_logp", "rows_of"]
 
@@ -23,11 +23,6 @@ class Compound(Distribution):
     def _part(self, family: type[Family], **parameters: Any) -> Family:
         """A component whose errors name this variable."""
         return family._build(self.label, (), parameters, in_model=False)
-
-    def _univariate_support(self, part: Any) -> Range:
-        if not isinstance(part, Distribution) or part.event_ndim or not isinstance(part.support, Range):
-            raise ValueError(f"{self.label} takes one univariate distribution, but was given {part!r}")
-        return part.support
 
     def _batch_shapes(self) -> dict[str, tuple[Any, ...]]:
         shapes = super()._batch_shapes()

@@ -1,5 +1,6 @@
 """A distribution made from a user's own functions."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from ppl_logp.distributions.context import ModelContext
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.shapes import Shape, broadcast_shapes, shape_of
+from ppl_logp.distributions.transforms.base import Transform
 
 __all__ = ["CustomDist", "DensityDist"]
 
@@ -29,6 +31,7 @@ class CustomDist(Distribution):
     """
 
     follows_parameters = True
+    transform: Transform | None = None
 
     def __init__(
         self,
@@ -53,8 +56,7 @@ class CustomDist(Distribution):
         given |= {"random": random, "support_point": support_point}
         self.functions = {name: function for name, function in given.items() if function is not None}
         for name, function in self.functions.items():
-            if not callable(function):
-                raise TypeError(f"{name} of {self.label} must be a function, but is {function!r}")
+            self._check_function(name, function, len(dist_params))
         self.class_name = class_name
         self.dtype = "int64" if dtype != "floatX" and np.dtype(dtype).kind in "biu" else "float64"
         self._set_core_axes(len(dist_params), signature, ndim_supp, ndims_params)
@@ -66,6 +68,20 @@ class CustomDist(Distribution):
             tensor = self.fields[f"param{position}"] = as_tensor(value, label)
             if tensor.ndim < len(core):
                 raise ValueError(f"{label} needs at least {len(core)} dimension(s), but has {tensor.ndim}")
+
+    def _check_function(self, name: str, function: Any, count: int) -> None:
+        if not callable(function):
+            raise TypeError(f"{name} of {self.label} must be a function, but is {function!r}")
+        leading = {"random": [], "support_point": ["rv", "size"]}.get(name, ["value"])
+        positional = leading + [f"param{position}" for position in range(count)]
+        keywords = {"rng": None, "size": None} if name == "random" else {}
+        try:
+            inspect.signature(function).bind(*positional, **keywords)
+        except ValueError:
+            pass  # Some built-in functions do not tell what they take.
+        except TypeError as error:
+            wanted = ", ".join([*positional, *keywords])
+            raise TypeError(f"{name} of {self.label} must take ({wanted}): {error}") from None
 
     def _set_core_axes(
         self, count: int, signature: str | None, ndim_supp: int | None, ndims_params: Sequence[int] | None
@@ -94,6 +110,7 @@ class CustomDist(Distribution):
     def _declare(self, model: ModelContext, name: str, **options: Any) -> Any:
         # Without predictions to shape, a likelihood's parameters need have nothing to do with its shape.
         self.follows_parameters = options["observed"] is None or "random" in self.functions
+        self.transform = options["transform"]
         return super()._declare(model, name, **options)
 
     @property
@@ -187,7 +204,11 @@ class CustomDist(Distribution):
 
     def _support_point(self) -> Any:
         if "support_point" not in self.functions:
-            return 0.0
+            if self.transform is None:
+                return 0.0
+            return self.transform.backward(
+                pt.zeros(self.transform.unconstrained_shape(self.shape), "float64")
+            )
         size = pt.as_tensor(self.batch_shape, ndim=1, dtype="int64")
         return self.functions["support_point"](pt.zeros(self.shape, self.dtype), size, *self.fields.values())
 

@@ -17,6 +17,7 @@ from ppl_logp.distributions.derived.compound import (
     part_logp,
     rows_of,
 )
+from ppl_logp.distributions.multivariate.base import with_last_lengths
 from ppl_logp.distributions.shapes import static_shape
 from ppl_logp.distributions.tails import ByTails, Tails
 from ppl_logp.distributions.transforms.base import Transform
@@ -52,7 +53,7 @@ class Mixture(Compound, ByTails):
         self._check_events()
         count = static_shape((1, *self.comp_dists.batch_shape))[-1] if self._is_stacked else len(self._parts)
         if weights is None and count is not None:
-            self.w = pt.specify_shape(self.w, (*[None] * (self.w.ndim - 1), count))
+            self.w = with_last_lengths(self.w, (count,), f"w of {self.label}")
         elif count not in (None, weights):
             raise ValueError(
                 f"{self.label} has {weights} weights along the last axis of w, but {count} components"
@@ -95,7 +96,7 @@ class Mixture(Compound, ByTails):
             return self._parts[0].support
         lower = self._outermost([each.lower for each in ranges], pt.minimum, pt.min)
         upper = self._outermost([each.upper for each in ranges], pt.maximum, pt.max)
-        shared = len({each.description for each in ranges}) == 1
+        shared = all(each is ranges[0] for each in ranges)
         description = ranges[0].description if shared else "in the support of some component"
         return Range(description, lower, upper, whole=self.is_discrete)
 

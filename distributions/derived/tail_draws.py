@@ -10,8 +10,9 @@ from ppl_logp.distributions.derived.compound import rows_of
 
 __all__ = ["draw_between"]
 
-# Rejection goes on while a round accepts at least this share. Inversion costs about a hundred rounds.
-_LEAST_YIELD = 0.01
+# Rejection goes on while a round accepts at least this share: the inverse of what inversion costs, in rounds.
+_LEAST_YIELD = {"int64": 0.1, "float64": 0.005}
+_LARGEST_COUNT = 2.0**53
 
 
 def draw_between(
@@ -20,57 +21,60 @@ def draw_between(
     lower: Any,
     upper: Any,
     shape: tuple[int, ...],
-    rounds: int = 10_000,
+    rounds: int,
 ) -> np.ndarray:
     """Draws of `base`, whose inputs are arrays aligned to `shape`, given that they lie within the bounds.
 
     Rejection serves most. The rest, far in a tail, come from inverting the cdf; without one, rejection goes
     on for up to `rounds` rounds.
     """
-    size = int(np.prod(shape))
     lower, upper = (np.broadcast_to(bound, shape).ravel() for bound in (lower, upper))
     draws = base.draw(rng, shape).ravel()
     pending = np.flatnonzero((draws < lower) | (draws > upper))
-    before, invertible = size, True
-    for _ in range(rounds):
-        if not pending.size:
-            break
+    before, invertible = draws.size, True
+    while pending.size:
         members = rows_of(base, shape, np.unravel_index(pending, shape))
-        if invertible and before - pending.size < _LEAST_YIELD * before:
+        if invertible and (rounds <= 0 or before - pending.size < _LEAST_YIELD[base.dtype] * before):
             try:
                 draws[pending] = _invert(rng, members, lower[pending], upper[pending])
-                return draws.reshape(shape)
+                break
             except NotImplementedError:
                 invertible = False
-        before = pending.size
+        if rounds <= 0:
+            raise ValueError(
+                f"{pending.size} draws of {base.label} keep falling outside the bounds: "
+                "raise max_n_steps, or give the distribution a logcdf"
+            )
+        before, rounds = pending.size, rounds - 1
         draws[pending] = fresh = members.draw(rng, (pending.size,))
         pending = pending[(fresh < lower[pending]) | (fresh > upper[pending])]
-    if pending.size:
-        raise ValueError(
-            f"{pending.size} draws of {base.label} fell outside the bounds {rounds} times running: "
-            "raise max_n_steps, or give the distribution a logcdf"
-        )
     return draws.reshape(shape)
 
 
 def _invert(
     rng: np.random.Generator, members: Distribution, lower: np.ndarray, upper: np.ndarray
 ) -> np.ndarray:
-    """Bisect on the log of the nearer tail, over the floats in their order: 64 steps always suffice."""
+    """Search on the log of the nearer tail, among the counts or among the floats in their order."""
     from ppl_logp.compiler.reference import Reference
 
-    symbolic, x = members.with_inputs([pt.constant(v) for v in members.inputs]), pt.dvector("x")
-    tails = Reference([x], [symbolic.logcdf(x), symbolic.logccdf(x)])
-    if members.is_discrete:
-        low, high = np.clip([np.ceil(lower) - 1, np.floor(upper)], -(2.0**53), 2.0**53).astype(np.int64)
-    else:
-        low, high = _ranks(lower) - 1, _ranks(upper)
+    arrays, x = members.inputs, pt.dvector("x")
+    inputs = [pt.tensor(dtype=array.dtype.name, shape=(None, *array.shape[1:])) for array in arrays]
+    symbolic = members.with_inputs(inputs)
+    reference = Reference([x, *inputs], [symbolic.logcdf(x), symbolic.logccdf(x)])
 
     def value_at(rank: np.ndarray) -> np.ndarray:
         return rank.astype(np.float64) if members.is_discrete else _ranks(rank).view(np.float64)
 
-    low = np.maximum(low, _ranks(np.array(-np.inf)))
-    (cdf_low, ccdf_low), (cdf_high, ccdf_high) = tails(value_at(low)), tails(value_at(high))
+    def tails(rank: np.ndarray, rows: Any = ...) -> list[np.ndarray]:
+        return reference(value_at(rank), *(array[rows] for array in arrays))
+
+    # Each draw lies above `low`, and at or below `high`.
+    if members.is_discrete:
+        ends = np.clip([np.ceil(lower) - 1, np.floor(upper)], -_LARGEST_COUNT, _LARGEST_COUNT)
+        low, high = ends.astype(np.int64)
+    else:
+        low, high = _ranks(np.nextafter(lower, -np.inf)), _ranks(upper)
+    (cdf_low, ccdf_low), (cdf_high, ccdf_high) = tails(low), tails(high)
     from_above = ccdf_low < cdf_high
     if not np.all(np.where(from_above, ccdf_low > ccdf_high, cdf_low < cdf_high)):
         raise ValueError(f"cannot draw from {members.label} within the bounds: it has no mass between them")
@@ -79,15 +83,20 @@ def _invert(
         np.log(u) + np.where(from_above, ccdf_high, cdf_low),
         np.log1p(-u) + np.where(from_above, ccdf_low, cdf_high),
     )
-    while np.any(unsettled := low + 1 < high):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        cdf, ccdf = tails(value_at(middle))
-        reached = np.where(from_above, ccdf <= target, cdf >= target)
-        low, high = np.where(unsettled & ~reached, middle, low), np.where(unsettled & reached, middle, high)
+    stride = 1
+    while (rows := np.flatnonzero(low + 1 < high)).size:
+        a, b, above = low[rows], high[rows], from_above[rows]
+        probe = (a >> 1) + (b >> 1) + (a & b & 1)
+        if members.is_discrete:  # Counts in a tail lie near its bound, so strides grow from there.
+            probe = np.where(above, np.minimum(probe, a + stride), np.maximum(probe, b - stride))
+            stride = min(2 * stride, int(_LARGEST_COUNT))
+        cdf, ccdf = tails(probe, rows)
+        reached = np.where(above, ccdf <= target[rows], cdf >= target[rows])
+        low[rows], high[rows] = np.where(reached, a, probe), np.where(reached, probe, b)
     return value_at(high)
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
     """Integers in the order of the floats with these bits. The map is its own inverse."""
-    bits = np.asarray(values).view(np.int64)
+    bits = values.view(np.int64)
     return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)

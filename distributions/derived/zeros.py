@@ -11,11 +11,10 @@ from ppl_logp.distributions.constraints import Condition, Constraint, nonnegativ
 from ppl_logp.distributions.continuous.gamma import Gamma
 from ppl_logp.distributions.continuous.lognormal import LogNormal
 from ppl_logp.distributions.derived.compound import Compound
-from ppl_logp.distributions.derived.tail_draws import draw_between
 from ppl_logp.distributions.discrete.binomial import Binomial
 from ppl_logp.distributions.discrete.negative_binomial import NegativeBinomial
 from ppl_logp.distributions.discrete.poisson import Poisson
-from ppl_logp.distributions.formulas import log_probabilities
+from ppl_logp.distributions.formulas import capped, log_probabilities
 from ppl_logp.distributions.tails import ByTails, Tails
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.ops.special import logaddexp
@@ -101,9 +100,6 @@ class _CountHurdle(_WithZeros):
     def _support_point(self) -> Any:
         return pt.switch(self.psi > 0, pt.maximum(self.base.support_point(), 1), 0)
 
-    def _draw_base(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return draw_between(rng, self.base, 1.0, np.inf, shape)
-
 
 class _ContinuousHurdle(_WithZeros):
     """The base has a density on the positive numbers."""
@@ -148,12 +144,23 @@ class HurdlePoisson(_CountHurdle):
     def __init__(self, psi: Any, mu: Any) -> None:
         self._set_parts(psi, Poisson, mu=mu)
 
+    def _draw_base(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        rest = _time_after_first_event(rng, self.base.mu, shape)
+        return 1 + self.base.replace(mu=self.base.mu * rest)._draw(rng, shape)
+
 
 class HurdleNegativeBinomial(_CountHurdle):
     """A positive NegativeBinomial(mu, alpha) or (p, n) count with probability psi, and otherwise zero."""
 
     def __init__(self, psi: Any, mu: Any = None, alpha: Any = None, p: Any = None, n: Any = None) -> None:
         self._set_parts(psi, NegativeBinomial, mu=mu, alpha=alpha, p=p, n=n)
+
+    def _draw_base(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        # A negative binomial adds up log-series jumps at the events of a Poisson process.
+        mu, alpha = self.base.mu, capped(self.base.alpha)
+        rest = _time_after_first_event(rng, alpha * np.log1p(mu / alpha), shape)
+        first = rng.logseries(np.minimum(mu / (mu + alpha), np.nextafter(1, 0)), shape)
+        return first + self.base.replace(mu=mu * rest, alpha=alpha * rest)._draw(rng, shape)
 
 
 class HurdleGamma(_ContinuousHurdle):
@@ -170,3 +177,9 @@ class HurdleLogNormal(_ContinuousHurdle):
 
     def __init__(self, psi: Any, mu: Any = 0.0, sigma: Any = None, tau: Any = None) -> None:
         self._set_parts(psi, LogNormal, mu=mu, sigma=sigma, tau=tau)
+
+
+def _time_after_first_event(rng: np.random.Generator, rate: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """What is left of a unit of time after a Poisson process's first event, given that one falls in it."""
+    first = -np.log1p(rng.random(shape) * np.expm1(-rate)) / rate
+    return np.maximum(1 - first, np.finfo(float).eps)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Distribution
@@ -46,12 +47,12 @@ class Multivariate(Distribution):
 def with_last_lengths(tensor: TensorVariable, lengths: tuple[int | None, ...], label: str) -> TensorVariable:
     """`tensor`, checked to end in `lengths`: now where its own are fixed, and otherwise once they are known."""
     own = tensor.type.shape[max(tensor.ndim - len(lengths), 0) :]
+    complaint = f"{label} must have a shape that ends in {format_shape(lengths)}"
     pairs = list(zip(own, lengths, strict=False))
     if len(own) < len(lengths) or any(None not in pair and pair[0] != pair[1] for pair in pairs):
-        raise ValueError(
-            f"{label} must have a shape that ends in {format_shape(lengths)}, "
-            f"but has shape {format_shape(tensor.type.shape)}"
-        )
+        raise ValueError(f"{complaint}, but has shape {format_shape(tensor.type.shape)}")
     if all(wanted in (None, length) for length, wanted in pairs):
         return tensor
-    return pt.specify_shape(tensor, (None,) * (tensor.ndim - len(lengths)) + lengths)
+    tests = [pt.eq(tensor.shape[axis], n) for axis, n in enumerate(lengths, -len(lengths)) if n is not None]
+    checked = CheckAndRaise(ValueError, complaint)(tensor, *tests)
+    return pt.specify_shape(checked, (None,) * (tensor.ndim - len(lengths)) + lengths)

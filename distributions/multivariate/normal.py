@@ -63,7 +63,10 @@ class _Elliptical(Multivariate):
 
     def _correlated_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         factor = np.linalg.inv(self.tau_chol).mT if self.chol is None else np.tril(self.chol)
-        return (factor @ rng.standard_normal((*shape, 1)))[..., 0]
+        noise = rng.standard_normal(shape)
+        if factor.shape[-3] == 1:  # Vectors that share a factor take one matrix product.
+            return noise @ factor[..., 0, :, :].mT
+        return (factor @ noise[..., None])[..., 0]
 
 
 class MvNormal(_Elliptical):

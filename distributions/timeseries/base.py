@@ -1,10 +1,10 @@
 """What time series share: their length, and the distribution of their first values."""
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
 from ppl_logp.distributions.multivariate.base import Multivariate
-from ppl_logp.distributions.shapes import as_shape
+from ppl_logp.distributions.shapes import as_shape, fits_into, format_shape
 
 __all__ = ["Series"]
 
@@ -20,6 +20,15 @@ class Series(Multivariate):
         if len(lengths) != 1:
             raise ValueError(f"steps of {self.label} must be one number, but is {steps!r}")
         (self.steps,) = lengths
+
+    def expand(self, shape: Any) -> Self:
+        wanted, batch = as_shape(shape, f"shape of {self.label}"), self._implied_batch_shape()
+        if not fits_into(batch, wanted[: -self.event_ndim]):
+            raise ValueError(
+                f"{self.label} has shape {format_shape(wanted)}, but its parameters have the batch shape "
+                f"{format_shape(batch)}: they may differ between series, and not over time"
+            )
+        return super().expand(wanted)
 
     def _warn_of_default_start(self, default: str) -> None:
         message = f"{self.label} was given no init_dist, so it starts from {default}"

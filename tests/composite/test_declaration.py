@@ -137,6 +137,9 @@ REFUSED = [
     (lambda: ppl.ZeroInflatedBinomial("x", 0.5, 3, 0.5, observed=[0, 4]), "row 1"),
     (lambda: ppl.HurdleGamma("x", 0.5, alpha=1), "alpha and beta"),
     (lambda: ppl.CustomDist("x", 1, dist=laplace_logp), "logp="),
+    (lambda: ppl.CustomDist("x", 1, 2, logp=laplace_logp), r"logp .* \(value, param0, param1\)"),
+    (lambda: ppl.Censored("x", 1.0, 0), r"dist of .* \.dist\(\)"),
+    (lambda: ppl.GaussianRandomWalk("x", 0, np.ones(5), init_dist=START, shape=5), "not over time"),
     (lambda: ppl.CustomDist("x", laplace_logp), "by keyword"),
     (lambda: ppl.CustomDist("x", 1, logp=laplace_logp, signature="(n"), "signature"),
 ]
@@ -189,6 +192,19 @@ def test_multivariate_custom_dist_takes_its_shape_from_the_signature():
     )
     assert dist.shape == (4, 2, 3) and draw(dist, 5)[4, 3].tolist() == [[0, 1, 2], [3, 4, 5]]
     np.testing.assert_allclose(value_of(dist.logp(dist.support_point())), np.full((4, 2), -3 - 3 * np.log(2)))
+
+
+def test_custom_dist_starts_inside_its_transform():
+    with ppl.Model() as model:
+        ppl.CustomDist("x", logp=lambda x: pt.log(x) - x, transform=ppl.distributions.transforms.log, shape=2)
+    assert model.initial_point()["x_log__"].tolist() == [0, 0]
+
+
+def test_a_named_dimension_of_the_wrong_length_is_refused():
+    with ppl.Model(coords=COORDS):
+        mu = ppl.Normal("mu", dims="row")
+        with pytest.raises(ValueError, match=r"mu of MvNormal 'x' must have a shape that ends in \(3,\)"):
+            ppl.MvNormal("x", mu, np.eye(3))
 
 
 def test_custom_dist_says_which_function_it_lacks():

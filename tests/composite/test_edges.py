@@ -253,6 +253,13 @@ def test_truncation_without_a_cdf_draws_by_rejection():
         draw(ppl.Truncated.dist(base, lower=30, max_n_steps=5), 2)
 
 
+def test_discrete_truncation_draws_from_a_far_lower_tail():
+    dist = ppl.Truncated.dist(ppl.Poisson.dist(2000), upper=1500)
+    draws = draw(dist, 2000)
+    steps = np.random.default_rng(0).random(2000) * np.exp(ppl.logp(dist, draws).eval())
+    assert stats.kstest(np.exp(ppl.logcdf(dist, draws).eval()) - steps, "uniform").pvalue > FALSE_ALARM
+
+
 def test_a_mixture_starts_inside_a_component():
     dist = ppl.Mixture.dist([0.4, 0.6], [ppl.Uniform.dist(0, 1), ppl.Uniform.dist(10, 11)])
     assert value_of(dist.support_point()) == 10.5
