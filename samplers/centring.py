@@ -98,8 +98,9 @@ def fit_centring(
     solved, head = np.zeros_like(system), system[:, :n_head]
     if n_head < n_moved:
         precision, regression = _probe_tail(arrangement, curvature)
-        diagonal = precision + _from_later_siblings(arrangement, regression**2 * precision)
-        solved[:, n_head:] = _solve_tail(curvature, system[:, n_head:], diagonal[n_head:])
+        solved = _solve_tail(
+            curvature, n_head, system, lambda rows: _precondition(arrangement, precision, regression, rows)
+        )
         head = head - solved[:, n_head:] @ columns[:, n_head:].T
         solved = precision * _with_earlier_siblings(arrangement, regression, solved)
     if not (np.isfinite(head).all() and np.isfinite(solved).all()):
@@ -115,11 +116,12 @@ def fit_centring(
 
 
 def _sibling_pairs(arrangement: Arrangement) -> Iterator[tuple[int, slice, slice]]:
-    """For each distance between siblings, less one: the rows of the later ones, and of the earlier."""
+    """Each pair's distance less one, the later sibling's rows and the earlier's, in order of the later."""
     for start, size, count in arrangement.families:
-        stop = start + count * size
-        for gap in range(1, count):
-            yield gap - 1, slice(start + gap * size, stop), slice(start, stop - gap * size)
+        rows = [slice(start + k * size, start + (k + 1) * size) for k in range(count)]
+        for later in range(count):
+            for earlier in range(later):
+                yield later - earlier - 1, rows[later], rows[earlier]
 
 
 def _with_earlier_siblings(arrangement: Arrangement, regression: Array, values: Array) -> Array:
@@ -129,10 +131,14 @@ def _with_earlier_siblings(arrangement: Arrangement, regression: Array, values: 
     return result
 
 
-def _from_later_siblings(arrangement: Arrangement, values: Array) -> Array:
-    result = np.zeros(arrangement.n_moved)
-    for gap, later, earlier in _sibling_pairs(arrangement):
-        result[earlier] += values[gap, later]
+def _precondition(arrangement: Arrangement, precision: Array, regression: Array, rows: Array) -> Array:
+    """Solve the part of the Hessian that `_probe_tail` found, for each of these rows."""
+    result, pairs = rows.copy(), list(_sibling_pairs(arrangement))
+    for gap, later, earlier in reversed(pairs):
+        result[:, earlier] -= regression[gap, later] * result[:, later]
+    result /= precision
+    for gap, later, earlier in pairs:
+        result[:, later] -= regression[gap, later] * result[:, earlier]
     return result
 
 
@@ -164,25 +170,26 @@ def _probe_tail(arrangement: Arrangement, curvature: Curvature) -> tuple[Array, 
     return precision, regression
 
 
-def _solve_tail(curvature: Curvature, wanted: Array, diagonal: Array) -> Array:
-    """The solution of the tail's Hessian for each row of `wanted`, by preconditioned conjugate gradients."""
-    n_head = len(curvature.lengths) - len(diagonal)
+def _solve_tail(
+    curvature: Curvature, n_head: int, wanted: Array, precondition: Callable[[Array], Array]
+) -> Array:
+    """The solution of the tail's Hessian for the tail of each row of `wanted`, by conjugate gradients."""
     solution, residual = np.zeros_like(wanted), wanted.copy()
-    whole = np.zeros((len(wanted), len(curvature.lengths)))
-    direction = whole[:, n_head:]
-    direction[:] = residual / diagonal
+    residual[:, :n_head] = 0.0
+    direction = precondition(residual)
     error = (residual * direction).sum(axis=1, keepdims=True)
     for _ in range(_MOST_SOLVER_STEPS):
-        image = curvature.times(whole)[:, n_head:]
+        image = curvature.times(direction)
+        image[:, :n_head] = 0.0
         bend = (direction * image).sum(axis=1, keepdims=True)
         step = np.where(bend > 0, error / bend, 0.0)
         solution += step * direction
         residual -= step * image
-        previous, error = error, (residual**2 / diagonal).sum(axis=1, keepdims=True)
+        correction = precondition(residual)
+        previous, error = error, (residual * correction).sum(axis=1, keepdims=True)
         if not (error > 1e-5).any():
             break
-        direction *= np.where(previous > 0, error / previous, 0.0)
-        direction += residual / diagonal
+        direction = correction + np.where(previous > 0, error / previous, 0.0) * direction
     return solution
 
 

@@ -33,7 +33,7 @@ def aligned_zeros(*shape: int) -> Array:
 
 
 def address_of(array: NDArray[Any]) -> int:
-    return array.__array_interface__["data"][0]
+    return array.ctypes.data
 
 
 def pointer_to(element: type) -> Any:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK, Array
-from ppl_logp.samplers.moments import Moments, step_cost, steps_per_time
+from ppl_logp.samplers.moments import Moments, metric_costs, step_cost, steps_per_time
 
 NAMES = {DIAGONAL: "diag", LOW_RANK: "low_rank", DENSE: "dense"}
 #: Beyond this a dense metric's matrix passes 130 MB, and a leapfrog 30 million operations.
@@ -16,6 +16,7 @@ LARGEST_DENSE = 4096
 # Added to scatter matrices. Where the draws cannot span the space, it weighs as one draw from the diagonal fit.
 _RIDGE, _RIDGE_FOR_FEW = 1e-5, 1.0
 _FEWEST_ROWS = 9
+_PERFECT_FREQUENCY = 1.02
 # With this many draws for each dimension, a fit is good enough to be judged on its own draws.
 _PLENTY = 3
 _LEAST_GAIN = 1.1
@@ -53,13 +54,14 @@ class MetricFit:
     budget: float
     hessian: Callable[[Array], Array]
 
-    def __call__(self, draws: Array, forces: Array, mixed: bool, fallback: Array) -> Metric:
+    def __call__(
+        self, draws: Array, forces: Array, moments: Moments, mixed: bool, fallback: Array | float
+    ) -> Metric:
         """`draws` and `forces` are centred, and get overwritten; `mixed` says that they cover the target.
 
         Coordinates that did not move keep their scale in `fallback`.
         """
         count, ndim = draws.shape
-        moments = Moments.of(draws, forces)
         scale = moments.scale
         if not (usable := (scale > 0) & (scale < np.inf)).all():
             # A constant gradient says nothing of the curvature, but the draws still show the width.
@@ -80,7 +82,12 @@ class MetricFit:
             plentiful = mixed and count >= _PLENTY * ndim
             if not plentiful and (axes := self._hessian_axes(scale, moments.spread)) is not None:
                 best, least = self._choose_rank(diagonal, axes, draws, forces)
-            if (mixed or least == np.inf) and (found := self._fisher_axes(draws, forces)) is not None:
+            is_perfect = best.kind == DENSE and best.frequency < _PERFECT_FREQUENCY
+            if (
+                (mixed or least == np.inf)
+                and not is_perfect
+                and (found := self._fisher_axes(draws, forces)) is not None
+            ):
                 metric, cost = self._choose_rank(diagonal, *found)
                 best = metric if cost < least else best
         return best
@@ -145,7 +152,7 @@ class MetricFit:
         misfits = np.maximum(squares - ndim * squared_frequencies**2, 0.0)
         # A path must cross the widest direction.
         steps = np.sqrt(by_rank(np.maximum, spread, widths)) * steps_per_time(misfits, ndim)
-        costs = steps * (self.gradient_cost + step_cost(ndim, np.arange(len(steps), dtype=np.float64)))
+        costs = steps * (self.gradient_cost + step_cost(ndim) + metric_costs(ndim, len(axes)))
         rank = len(axes) if choice == "dense" else 1 + int(np.argmin(costs[1:]))
         if not np.isfinite(costs).all():
             return diagonal, np.inf

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from ppl_logp.samplers.blas import single_threaded_blas
+from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.chain import Chain
 from ppl_logp.samplers.settings import checked_count
 

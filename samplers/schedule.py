@@ -13,6 +13,9 @@ SHORTEST_FIT = 12
 #: An adaptive warm-up starts no fitting window after this many draws.
 _PATIENCE = 2000
 _ENOUGH_EFFECTIVE_DRAWS = 20
+#: A draw of about three steps is as cheap as NUTS gets.
+FEWEST_STEPS = 4.0
+_NEARLY_EXACT = 0.92
 # Below the first many steps a draw there is little left to gain; above the second, much.
 _CHEAP, _DEAR = 8.0, 24.0
 
@@ -94,14 +97,20 @@ def _has_learnt_enough(window: Window, outcome: Outcome) -> bool:
         return True
     steps = outcome.steps_per_draw
     # A fit to a near-normal target has little noise, however few the draws.
-    if outcome.effective_draws < _ENOUGH_EFFECTIVE_DRAWS * (1 if steps <= 4 else 2) or (
+    if outcome.effective_draws < _ENOUGH_EFFECTIVE_DRAWS * (1 if steps <= FEWEST_STEPS else 2) or (
         outcome.diverged and window.length < 4 * _SHORT
     ):
         return False
     if steps <= _CHEAP:
-        return steps <= 4 or window.length >= 4 * _SHORT
+        return steps <= FEWEST_STEPS or window.length >= 4 * _SHORT
     improving = steps < 0.7 * outcome.earlier_steps_per_draw
     return not improving and window.length >= (4 if steps < _DEAR else 8) * _SHORT
+
+
+def ran_at_best(window: Window, steps_per_draw: float, acceptance_rate: float) -> bool:
+    """Whether the window took the longest steps allowed, and so few of them that no fit could do better."""
+    is_long = window.kind == FITTING and window.length > _SHORT
+    return is_long and steps_per_draw <= FEWEST_STEPS and acceptance_rate > _NEARLY_EXACT
 
 
 def expected_length(window: Window, done: int) -> int:

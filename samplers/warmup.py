@@ -1,5 +1,6 @@
 """Warm-up: runs each window on the engine, and refits the centring and the metric at its end."""
 
+import contextlib
 import math
 from dataclasses import astuple
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl_logp.samplers.blas import single_threaded_blas
+from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.engine import Engine, Interrupted
 from ppl_logp.samplers.layout import DIAGONAL, STATS, Array
-from ppl_logp.samplers.refit import refit
+from ppl_logp.samplers.moments import effective_draws
+from ppl_logp.samplers.refit import Evidence, refit
 from ppl_logp.samplers.schedule import (
     CLOSING,
     FITTING,
@@ -20,12 +22,13 @@ from ppl_logp.samplers.schedule import (
     Window,
     first_window,
     next_window,
+    ran_at_best,
 )
 from ppl_logp.samplers.settings import DEEPEST_TREE, NUTS, Settings
 
 # A window keeps this many numbers of its draws, or the next many draws if that is more.
 _STORED_NUMBERS, _LEAST_STORED_DRAWS = 2_000_000, 48
-_USED_STATS = ("lp", "n_steps", "diverging")
+_USED_STATS = ("lp", "n_steps", "diverging", "acceptance_rate")
 # In radians of the typical oscillation. Three such steps just pass the half turn at which NUTS stops.
 _LARGEST_TURN = 1.25
 
@@ -61,17 +64,15 @@ class Warmup:
                 self._x, self._stats, self.written, self._gradients, self._thinning
             )
         if self.written == self.window.length:
-            with np.errstate(all="ignore"), single_threaded_blas():
+            with contextlib.suppress(Interrupted), np.errstate(all="ignore"):
                 self._close(self.window)
 
     def _open(self, window: Window | None) -> None:
         self._allocate(window)
         tuner = self._engine.native.tuner
-        tuner.tunes_step, tuner.tunes_scale = (
-            window is not None,
-            window is not None and window.kind == OPENING,
-        )
-        tuner.descending &= window is not None and window.kind != CLOSING
+        kind = None if window is None else window.kind
+        tuner.tunes_step, tuner.tunes_scale = window is not None, kind == OPENING
+        tuner.descending &= kind in (OPENING, FITTING)
         if window is None:
             return
         self._engine.moments[:] = tuner.older_count = tuner.younger_count = 0
@@ -91,40 +92,33 @@ class Warmup:
             engine.native.max_depth = min(step.max_treedepth, depth)
         else:
             engine.native.max_steps = min(step.max_steps, 2 ** min(depth, DEEPEST_TREE))
-        most = (
-            max(_STORED_NUMBERS // engine.ndim, _LEAST_STORED_DRAWS)
-            if window and window.kind != CLOSING
-            else 1
-        )
-        self._thinning = max(-(-length // most), 1)
+        is_fitted = window is not None and window.kind != CLOSING
+        rows = max(_STORED_NUMBERS // engine.ndim, _LEAST_STORED_DRAWS) if is_fitted else 1
+        self._thinning = max(-(-length // rows), 1)
         self._x, self._gradients = np.zeros((2, -(-length // self._thinning), engine.ndim))
         self._stats = np.zeros(length, dtype=STATS)
 
     def _close(self, window: Window) -> None:
-        engine = self._engine
-        steps = float(self._stats["n_steps"].sum()) / window.length
+        engine, stats, tune = self._engine, self._stats, self._settings.tune
+        steps = int(stats["n_steps"].sum()) / window.length
         self._most_steps = max(self._most_steps, steps)
-        settled = _has_settled(self._stats["lp"], engine.ndim) and not engine.native.tuner.descending
+        settled = _has_settled(stats["lp"], engine.ndim) and not engine.native.tuner.descending
+        tuned = stats[window.length // 4 :]
+        diverged, acceptance = bool(tuned["diverging"].any()), tuned["acceptance_rate"].sum() / len(tuned)
+        may_end = tune is None and settled and not diverged
+        if may_end and ran_at_best(window, steps, acceptance) and _mixed_well(self._x):
+            return self._open(None)
         effective = 0.0
         if window.kind != CLOSING and window.length >= SHORTEST_FIT:
             # The first draws were taken while the step size, or the chain itself, was still on its way.
-            skip = len(self._x) // (10 if settled and window.kind == FITTING else 2 if not settled else 3)
-            try:
-                effective = refit(
-                    engine,
-                    self._x[skip:],
-                    self._gradients[skip:],
-                    self._settings.metric,
-                    settled,
-                    self._most_steps,
-                )
-            except Interrupted:
-                return
-        diverged = bool(self._stats["diverging"][window.length // 4 :].any())
+            skip = len(self._x) // (2 if not settled else 3 if window.kind == OPENING else 10)
+            evidence = Evidence(self._x[skip:], self._gradients[skip:], settled, steps, self._most_steps)
+            with single_threaded_blas():
+                effective = refit(engine, evidence, self._settings.metric)
         is_diagonal = engine.metric.kind == DIAGONAL and engine.centring is None
         outcome = Outcome(settled, diverged, steps, self._earlier_steps, effective, is_diagonal)
         self._earlier_steps, done = steps, engine.native.counts.transitions
-        self._open(next_window(window, outcome, done, self._settings.tune, self._target_accept))
+        self._open(next_window(window, outcome, done, tune, self._target_accept))
 
     # ---- saving
 
@@ -155,6 +149,10 @@ class Warmup:
         for name in _USED_STATS:
             self._stats[name][: self.written] = state[f"window_{name}"]
         self._engine.moments[:, : self._engine.ndim] = state["moments"]
+
+
+def _mixed_well(x: Array) -> bool:
+    return 2 * effective_draws(x - x.sum(axis=0) / len(x)) > len(x)
 
 
 def _has_settled(logp: Array, ndim: int) -> bool:
