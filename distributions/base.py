@@ -312,7 +312,9 @@ class Distribution:
             return self.logp(unconstrained, check_support=self.in_support(unconstrained) is not True)
         default = self.default_transform()
         inside = default is not None and transform.starts_with(default)
-        density = self.logp(transform.backward(unconstrained), check_support=not inside)
+        value = transform.backward(unconstrained)
+        value.tag.lengths = self.requested_shape  # The lengths of dims are not part of its type.
+        density = self.logp(value, check_support=not inside)
         return add_over_common_axes(density, transform.log_jac_det(unconstrained)) if jacobian else density
 
     def logcdf(self, value: Any) -> TensorVariable:

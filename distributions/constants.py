@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pytensor.scalar as ps
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Apply, Constant
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Alloc, Join, MakeVector
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -22,7 +22,8 @@ _MOST_NODES = 24
 
 def constant_value(tensor: TensorVariable) -> np.ndarray | None:
     """The value of a constant or of a short expression in constants, else None."""
-    pending, nodes = [tensor], []
+    pending = [tensor]
+    nodes: list[Apply] = []
     while pending:
         variable = pending.pop()
         if isinstance(variable, Constant):
@@ -33,7 +34,7 @@ def constant_value(tensor: TensorVariable) -> np.ndarray | None:
         nodes.append(node)
         pending.extend(node.inputs)
 
-    values = {}
+    values: dict[TensorVariable, Any] = {}
     with np.errstate(all="ignore"):
         for node in reversed(nodes):
             storage = [[None] for _ in node.outputs]
@@ -45,11 +46,12 @@ def constant_value(tensor: TensorVariable) -> np.ndarray | None:
 
 
 def known_size(tensor: TensorVariable) -> int:
-    """A lower bound on the number of elements, from fixed lengths or from the data behind the tensor."""
-    while (
-        tensor.owner is not None and isinstance(tensor.owner.op, Elemwise) and len(tensor.owner.inputs) == 1
-    ):
-        tensor = tensor.owner.inputs[0]
+    """A lower bound on the number of elements: from `tag.lengths`, fixed lengths, or the data behind it."""
+    if lengths := getattr(tensor.tag, "lengths", None):
+        current = (int(n.get_value()) if isinstance(n, SharedVariable) else n for n in lengths)
+        return math.prod(n for n in current if isinstance(n, int))
+    while (node := tensor.owner) is not None and isinstance(node.op, Elemwise) and len(node.inputs) == 1:
+        tensor = node.inputs[0]
     if isinstance(tensor, SharedVariable):
         return tensor.get_value(borrow=True).size
     return math.prod(n or 1 for n in tensor.type.shape)

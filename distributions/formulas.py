@@ -18,11 +18,13 @@ __all__ = [
     "capped",
     "complement",
     "either",
+    "inside",
     "log1mexp_exp",
     "log1p_square",
     "log_odds",
     "log_power",
     "log_probabilities",
+    "log_sequence",
     "log_share",
     "logit_behind",
     "magnitude",
@@ -74,10 +76,11 @@ def magnitude(x: TensorVariable) -> TensorVariable:
 
 
 def log1p_square(x: TensorVariable) -> TensorVariable:
-    """log(1 + x^2) from one logarithm, without overflow."""
-    size = pt.abs(x)
-    huge = size > np.array(1e100)  # PyTensor 3.0 would try a bare literal as float32, and warn.
-    return pt.log1p(size * pt.switch(huge, 1.0, size)) * pt.switch(huge, 2.0, 1.0)
+    """log(1 + x^2) from one logarithm. A square that would overflow is scaled down by 2^1024."""
+    # PyTensor 3.0 would try such bare literals as float32, and warn.
+    is_huge = pt.abs(x) > np.array(2.0**511)
+    flag = is_huge.astype("float64")
+    return pt.log1p(pt.square(x * pt.switch(is_huge, np.array(2.0**-512), 1.0)) - flag) + 1024 * LOG_2 * flag
 
 
 def log_share(part: TensorVariable, rest: TensorVariable) -> TensorVariable:
@@ -106,7 +109,22 @@ def log_probabilities(p: TensorVariable) -> tuple[TensorVariable, TensorVariable
     return (pt.log(p), pt.log1p(-p)) if logit is None else (-pt.softplus(-logit), -pt.softplus(logit))
 
 
+def log_sequence(p: TensorVariable, successes: Any, trials: TensorVariable) -> TensorVariable:
+    """The log probability of one order of successes and failures."""
+    failures = trials - successes
+    if (logit := logit_behind(p)) is None:
+        return weighted(successes, pt.log(p)) + weighted(failures, pt.log1p(-p))
+    # Both terms have one sign, and there is one softplus.
+    size = magnitude(logit)
+    return weighted(pt.switch(logit > 0, failures, successes), -size) - trials * pt.softplus(-size)
+
+
 def complement(p: TensorVariable) -> TensorVariable:
     """1 - p, which keeps its digits near p = 1 if p is a sigmoid."""
     logit = logit_behind(p)
     return 1 - p if logit is None else pt.sigmoid(-logit)
+
+
+def inside(draws: np.ndarray, upper: float = np.inf) -> np.ndarray:
+    """Draws held off 0 and `upper`. A vague prior's round to those, which are not valid as parameters."""
+    return np.clip(draws, np.finfo(np.float64).tiny, np.nextafter(upper, 0))

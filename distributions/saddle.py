@@ -17,6 +17,7 @@ __all__ = [
     "binomial_mass",
     "binomial_saddle",
     "by_shape",
+    "favours_speed",
     "log_choose",
     "poisson_saddle",
 ]
@@ -28,17 +29,20 @@ _LARGE_SHAPE = 1e3
 _MANY_VALUES = 50
 
 
+def favours_speed(shape: TensorVariable, value: TensorVariable) -> bool:
+    """Whether to use a textbook formula whatever the size of this shape parameter.
+
+    With a shape that varies, each gradient would pay for both formulas on every value, and data could not
+    be reduced to sufficient statistics.
+    """
+    return known_size(value) >= _MANY_VALUES and constant_value(shape) is None
+
+
 def by_shape(
     shape: TensorVariable, value: TensorVariable, saddle: Branch, textbook: Branch
 ) -> TensorVariable:
-    """`saddle` for a large shape parameter and `textbook` for a small one.
-
-    A shape that varies would make each gradient pay for both, and would keep data from being reduced to
-    sufficient statistics. So with many values it takes the textbook formula alone.
-    """
-    if known_size(value) >= _MANY_VALUES and constant_value(shape) is None:
-        return textbook()
-    return either(shape > _LARGE_SHAPE, saddle, textbook)
+    """`saddle` for a large shape parameter and `textbook` for a small one."""
+    return textbook() if favours_speed(shape, value) else either(shape > _LARGE_SHAPE, saddle, textbook)
 
 
 def poisson_saddle(k: TensorVariable, mean: TensorVariable, log_mean: TensorVariable) -> TensorVariable:

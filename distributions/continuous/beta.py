@@ -8,8 +8,8 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import open_unit_interval, positive, unit_interval
-from ppl_logp.distributions.formulas import complement, log_odds, log_power, log_probabilities
-from ppl_logp.distributions.saddle import beta_saddle, by_shape
+from ppl_logp.distributions.formulas import complement, inside, log_odds, log_power, log_probabilities
+from ppl_logp.distributions.saddle import beta_saddle, by_shape, favours_speed
 from ppl_logp.ops.special import log_beta, log_betainc_logit
 
 __all__ = ["Beta"]
@@ -44,12 +44,13 @@ class Beta(Continuous):
             log_edges = log_x + log_rest
             return pt.switch(log_edges > -np.inf, saddle - log_edges, -np.inf)
 
-        return by_shape(
-            pt.minimum(a, b),
-            value,
-            large,
-            lambda: log_power(log_x, a - 1) + log_power(log_rest, b - 1) - log_beta(a, b),
-        )
+        def plain() -> TensorVariable:
+            powers = log_power(log_x, a - 1) + log_power(log_rest, b - 1)
+            if self.nu is not None and favours_speed(a, value):  # In a regression, all rows share nu.
+                return powers - pt.gammaln(a) - pt.gammaln(b) + pt.gammaln(self.nu)
+            return powers - log_beta(a, b)
+
+        return by_shape(pt.minimum(a, b), value, large, plain)
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
         return log_betainc_logit(self.alpha, self.beta, log_odds(value))
@@ -61,4 +62,4 @@ class Beta(Continuous):
         return pt.minimum(self.alpha / (self.alpha + self.beta), np.nextafter(1.0, 0.0))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return rng.beta(self.alpha, self.beta, shape)
+        return inside(rng.beta(self.alpha, self.beta, shape), 1.0)

@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import nonnegative, positive
-from ppl_logp.distributions.formulas import log_power
+from ppl_logp.distributions.formulas import inside, log_power
 from ppl_logp.distributions.saddle import by_shape, poisson_saddle
 from ppl_logp.ops.special import log_gammainc, log_gammaincc
 
@@ -53,7 +53,7 @@ class Gamma(Continuous):
         return self.alpha / self.beta
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return rng.standard_gamma(self.alpha, shape) / self.beta
+        return inside(rng.standard_gamma(self.alpha, shape) / self.beta)
 
 
 class ChiSquared(Gamma):
@@ -103,4 +103,4 @@ class InverseGamma(Continuous):
         return self.beta / pt.switch(self.alpha > 1, self.alpha - 1, self.alpha + 1)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return self.beta / rng.standard_gamma(self.alpha, shape)
+        return inside(self.beta / rng.standard_gamma(self.alpha, shape))

@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import positive, unit_interval
-from ppl_logp.distributions.formulas import log1mexp_exp, log_power, log_probabilities
+from ppl_logp.distributions.formulas import inside, log1mexp_exp, log_power, log_probabilities
 from ppl_logp.ops.special import log_beta
 
 __all__ = ["Kumaraswamy"]
@@ -46,4 +46,4 @@ class Kumaraswamy(Continuous):
         return pt.exp(pt.clip(log_average, -700.0, -1e-15))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return (-np.expm1(-rng.standard_exponential(shape) / self.b)) ** (1 / self.a)
+        return inside((-np.expm1(-rng.standard_exponential(shape) / self.b)) ** (1 / self.a), 1.0)

@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constraints import open_unit_interval, real
-from ppl_logp.distributions.formulas import HALF_LOG_2PI, log_odds, log_probabilities
+from ppl_logp.distributions.formulas import HALF_LOG_2PI, inside, log_odds, log_probabilities
 from ppl_logp.distributions.scales import Scaled
 from ppl_logp.ops.special import log_ndtr
 
@@ -46,4 +46,4 @@ class LogitNormal(Scaled):
         return pt.sigmoid(pt.clip(self.mu, -700.0, 36.0))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return 1 / (1 + np.exp(-rng.normal(self.mu, self.sigma, shape)))
+        return inside(1 / (1 + np.exp(-rng.normal(self.mu, self.sigma, shape))), 1.0)

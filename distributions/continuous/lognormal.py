@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constraints import positive, real
-from ppl_logp.distributions.formulas import HALF_LOG_2PI
+from ppl_logp.distributions.formulas import HALF_LOG_2PI, inside
 from ppl_logp.distributions.scales import Scaled
 from ppl_logp.ops.special import log_ndtr
 
@@ -40,4 +40,4 @@ class LogNormal(Scaled):
         return pt.exp(self.mu + pt.switch(self.sigma <= 3, 0.5 * self.sigma**2, 0.0))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return rng.lognormal(self.mu, self.sigma, shape)
+        return inside(rng.lognormal(self.mu, self.sigma, shape))

@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import nonnegative, positive
-from ppl_logp.distributions.formulas import log1mexp_exp, log_power
+from ppl_logp.distributions.formulas import inside, log1mexp_exp, log_power
 
 __all__ = ["Weibull"]
 
@@ -42,4 +42,4 @@ class Weibull(Continuous):
         return self.beta * pt.switch(self.alpha >= 0.2, pt.exp(pt.gammaln(1 + 1 / self.alpha)), 1.0)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return self.beta * rng.weibull(self.alpha, shape)
+        return inside(self.beta * rng.weibull(self.alpha, shape))

@@ -19,9 +19,8 @@ from ppl_logp.distributions.formulas import (
     either,
     log_odds,
     log_probabilities,
+    log_sequence,
     logit_behind,
-    magnitude,
-    weighted,
 )
 from ppl_logp.distributions.saddle import LARGE, binomial_saddle, log_choose
 from ppl_logp.ops.special import log_betainc_logit
@@ -98,18 +97,9 @@ class Binomial(_Trials):
             return binomial_saddle(a, b, b * p - a * q, *self._log_probabilities())
 
         def plain() -> TensorVariable:
-            return log_choose(self.n, value) + self._log_sequence(value, failures)
+            return log_choose(self.n, value) + log_sequence(self._probabilities()[0], value, self.n)
 
         return either((value > LARGE) & (failures > LARGE), large, plain)
-
-    def _log_sequence(self, successes: TensorVariable, failures: TensorVariable) -> TensorVariable:
-        """The log probability of one order of these outcomes."""
-        if (logit := self._logit()) is None:
-            log_p, log_q = self._log_probabilities()
-            return weighted(successes, log_p) + weighted(failures, log_q)
-        # Both terms have one sign, and there is one softplus.
-        size = magnitude(logit)
-        return weighted(pt.switch(logit > 0, failures, successes), -size) - self.n * pt.softplus(-size)
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
         return log_betainc_logit(self.n - value, value + 1, -self._log_odds())

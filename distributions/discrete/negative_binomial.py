@@ -22,6 +22,7 @@ from ppl_logp.distributions.formulas import (
     complement,
     either,
     log_probabilities,
+    log_sequence,
     weighted,
 )
 from ppl_logp.distributions.saddle import LARGE, binomial_saddle
@@ -88,8 +89,7 @@ class Geometric(Discrete):
         self.p = p
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        log_p, log_q = log_probabilities(self.p)
-        return log_p + weighted(value - 1, log_q)
+        return log_sequence(self.p, 1.0, value)
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
         return pt.log1mexp(self._logccdf(value))

@@ -143,14 +143,21 @@ def check_outside_support(row: Row) -> None:
 
 
 def check_draws(row: Row) -> None:
-    """The cdf maps draws to uniform numbers; a discrete one after spreading each over its step."""
-    rng, dist = np.random.default_rng(1), row.dist
-    draws = dist.random(rng, [x[None] for x in function([], dist.inputs)()], (4000,))
-    assert draws.shape == (4000,) and draws.dtype == dist.dtype
+    """The cdf maps draws to uniform numbers; a discrete one after spreading each over its step.
+
+    One parameter differs between the two elements drawn, and the others broadcast.
+    """
+    parameters = dict(row.ordinary.parameters)
+    for name in [name for name in row.differentiable if name != "x"][:1]:
+        value = np.array(parameters[name], dtype=float)
+        parameters[name] = np.stack([value, value[::-1] if value.ndim else 0.6 * value])
+    rng, dist, shape = np.random.default_rng(1), row.build(**parameters).expand(2), (4000, 2)
+    draws = dist.random(rng, [x[None] for x in function([], dist.inputs)()], shape)
+    assert draws.shape == shape and draws.dtype == dist.dtype
     uniform = np.exp(density.logcdf(dist, draws).eval())
     if dist.is_discrete:
-        uniform -= rng.random(4000) * np.exp(density.logp(dist, draws).eval())
-    assert stats.kstest(uniform, "uniform").pvalue > FALSE_ALARM
+        uniform -= rng.random(shape) * np.exp(density.logp(dist, draws).eval())
+    assert np.all(stats.kstest(uniform, "uniform").pvalue > FALSE_ALARM)
 
 
 def check_initial_point(row: Row) -> None:

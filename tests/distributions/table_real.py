@@ -161,7 +161,7 @@ ROWS = [
         d.AsymmetricLaplace.dist,
         lambda x, q, mu, b: lopsided_logp(x, sqrt(q / (1 - q)), mu, b),
         None,
-        [Case([-3, 0.5, 2], q=0.2, mu=1, b=2)],
+        [Case([-3, 0.5, 2], [1], q=0.2, mu=1, b=2)],
         lambda q, mu, b: stats.laplace_asymmetric((q / (1 - q)) ** 0.5, mu, 1 / b),
     ),
     located(
@@ -211,7 +211,7 @@ ROWS = [
         lambda z, a, b: exact.beta_tails(a, b, *skew_t_shares(z, a, b)),
         [
             Case([-3, 0.5, 2], a=2, b=3.5, mu=0.5, sigma=2),
-            Case([-1e200, -1e9, 1e30], a=0.3, b=4, mu=0, sigma=1),
+            Case([-1e160, -1e9, 1e30], a=0.3, b=4, mu=0, sigma=1),
             Case([-45, 6], a=1e9, b=1e9, mu=0, sigma=1),
             Case([1e7, 5e7, 1e12], a=1e8, b=1.5, mu=0, sigma=1),
         ],

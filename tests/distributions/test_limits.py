@@ -128,6 +128,35 @@ def test_a_free_shape_with_many_rows_holds_its_stated_range(family, exact, draw)
     assert got == pytest.approx((want, slope), rel=1e-9, abs=1e-12)
 
 
+def test_a_long_variable_with_a_free_shape_pays_for_one_formula():
+    costs = []
+    for size in {"dims": "group"}, {"shape": 500}:
+        with ppl.Model(coords={"group": range(500)}) as model:
+            ppl.Beta("x", ppl.HalfNormal("a"), 2, **size)
+        compiled = model.value_and_grad()
+        assert "log1pmx" not in compiled.explain()
+        costs.append(compiled.cost)
+    assert costs[0] == costs[1]
+
+
+@pytest.mark.parametrize(
+    "dist",
+    [
+        ppl.Gamma.dist(1e-3, 1e-3),
+        ppl.InverseGamma.dist(1e-3, 1e-3),
+        ppl.Weibull.dist(1e-3, 1),
+        ppl.LogNormal.dist(0, 1e3),
+        ppl.Beta.dist(1e-3, 1e-3),
+        ppl.Kumaraswamy.dist(1e-3, 1e-3),
+        ppl.LogitNormal.dist(0, 1e3),
+    ],
+    ids=repr,
+)
+def test_draws_from_a_vague_prior_stay_strictly_inside_the_support(dist):
+    draws = ppl.draw(dist, 500, random_seed=1)
+    assert np.isfinite(ppl.function([], dist.default_transform().forward(draws))()).all()
+
+
 def test_a_truncated_normal_is_drawn_in_its_far_tail():
     for sign in (1, -1):
         draws = sign * ppl.draw(
