@@ -1,0 +1,1 @@
+"""Benchmarks for asv. docs/performance.md says how to run them."""

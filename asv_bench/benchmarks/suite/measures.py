@@ -1,0 +1,112 @@
+"""How fits and gradients are measured, for asv and for the race alike."""
+
+import ctypes
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .data import reference_moments
+
+__all__ = ["FIT", "disagreement", "gradient_seconds", "least_seconds", "point", "quality", "worst_z"]
+
+FIT = {"draws": 1000, "chains": 4, "cores": 2}
+
+Draws = dict[str, np.ndarray]
+
+
+def point(ndim: int) -> np.ndarray:
+    return np.random.default_rng(0).uniform(-0.3, 0.3, ndim)
+
+
+def least_seconds(run: Callable[[int], Any], repeats: int = 15) -> float:
+    """The time for one of the calls that `run(count)` makes: the best of batches of about 10 ms."""
+
+    def batch(count: int) -> float:
+        start = time.perf_counter()
+        run(count)
+        return (time.perf_counter() - start) / count
+
+    run(1)
+    count = 1
+    while batch(count) * count < 0.005:
+        count *= 2
+    return min(batch(count) for _ in range(repeats))
+
+
+@functools.cache
+def _call_loop() -> Any:
+    import numba
+
+    @numba.njit
+    def loop(function: Any, q: int, gradient: int, workspace: int, count: int) -> None:
+        for _ in range(count):
+            function(q, gradient, workspace)
+
+    return loop
+
+
+def gradient_seconds(f: Any, threads: int = 1) -> float:
+    """The time for one value and gradient of ppl_logp's, called from a compiled loop as the sampler does."""
+    q, gradient, workspace = point(f.ndim), np.empty(f.ndim), f.new_workspace(threads)
+    if not np.isfinite(f(q)[0]):
+        raise ValueError("The density is not finite where it is to be timed.")
+    function = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 3)(f.address)
+    addresses = (q.ctypes.data, gradient.ctypes.data, workspace.address)
+    return least_seconds(functools.partial(_call_loop(), function, *addresses))
+
+
+def quality(result: Any) -> dict[str, float]:
+    """A fit's worst diagnostics over all elements of its variables, and its gradients, warm-up included."""
+    import arviz
+
+    def worst(pick: Callable[..., Any], statistics: Any) -> float:
+        return float(pick([pick(x.values) for x in statistics.data_vars.values()]))
+
+    stats = result.sample_stats
+    warmup = stats.attrs.get("warmup_gradients")
+    warmup = result.warmup_sample_stats["n_steps"].sum() if warmup is None else warmup
+    return {
+        "bulk_ess": worst(np.nanmin, arviz.ess(result, method="bulk")),
+        "tail_ess": worst(np.nanmin, arviz.ess(result, method="tail", prob=(0.05, 0.95))),
+        "r_hat": worst(np.nanmax, arviz.rhat(result)),
+        "gradients": int(stats["n_steps"].sum() + warmup),
+        "divergences": int(stats["diverging"].sum()),
+    }
+
+
+def _mean_ess(values: np.ndarray) -> np.ndarray:
+    """For each column of an array shaped (chain, draw, column)."""
+    import arviz
+    import xarray
+
+    ess = arviz.ess(xarray.Dataset({"x": (("chain", "draw", "column"), values)}), method="mean")
+    return ess["x"].values
+
+
+def worst_z(posterior: str, draws: Draws) -> float | None:
+    """The largest |z| of a first or second moment against posteriordb's reference, if it has one."""
+    scores = []
+    for name, element, power, expected, error in reference_moments(posterior):
+        values = draws[name][(slice(None), slice(None), *element)] ** power
+        own_error = values.std() / np.sqrt(_mean_ess(values[..., None])[0])
+        scores.append(abs(values.mean() - expected) / np.hypot(error, own_error))
+    return float(max(scores)) if scores else None
+
+
+def disagreement(draws: Draws, other: Draws) -> float:
+    """The largest |z| between two fits' shares of draws below their pooled 10%, 50% and 90% quantiles."""
+    names = sorted(set(draws) & set(other))
+    fits = [
+        np.concatenate([x[k].reshape(*x[k].shape[:2], -1) for k in names], axis=2) for x in (draws, other)
+    ]
+    pooled = np.concatenate([fit.reshape(-1, fit.shape[2]) for fit in fits])
+    varies, scores = pooled.std(axis=0) > 1e-12, []
+    for share in (0.1, 0.5, 0.9):
+        below = [(fit < np.quantile(pooled, share, axis=0))[..., varies].astype(float) for fit in fits]
+        sizes = [np.fmin(_mean_ess(each), each[..., 0].size) for each in below]
+        error = np.sqrt(share * (1 - share) * (1 / sizes[0] + 1 / sizes[1]))
+        scores.append(np.max(abs(below[0].mean((0, 1)) - below[1].mean((0, 1))) / error))
+    return float(max(scores))

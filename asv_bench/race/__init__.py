@@ -1,0 +1,1 @@
+"""Measures ppl_logp beside PyMC with nutpie. `make race` runs it."""

@@ -1,0 +1,92 @@
+"""Runs one engine in this process, and prints each figure as a line of JSON as soon as it is known."""
+
+import argparse
+import functools
+import importlib
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+STARTED = time.perf_counter()
+
+ENGINES = ("ppl_logp", "nutpie", "nutpie_low_rank")
+
+
+def _say(**figures: Any) -> None:
+    print(json.dumps(figures), flush=True)
+
+
+def _prepare(engine: str, name: str) -> tuple[Callable[..., Any], Callable[[], float]]:
+    """A function that fits the model, and one that times its gradient."""
+    from benchmarks import suite
+    from benchmarks.suite.measures import FIT, gradient_seconds
+
+    pm = importlib.import_module("ppl_logp" if engine == "ppl_logp" else "pymc")
+    model = suite.build(pm, name)
+    if engine == "ppl_logp":
+        quiet = {"progressbar": False, "compute_convergence_checks": False}
+        fit = functools.partial(pm.sample, model=model, **FIT, **quiet)
+        return lambda seed, **more: fit(random_seed=seed, **more), lambda: gradient_seconds(
+            model.value_and_grad()
+        )
+    import nutpie
+
+    compiled = nutpie.compile_pymc_model(model)
+    adaptation = "diag" if engine == "nutpie" else "low_rank"
+    fit = functools.partial(nutpie.sample, compiled, adaptation=adaptation, progress_bar=False, **FIT)
+    return lambda seed, **more: fit(seed=seed, **more), lambda: _nutpie_gradient_seconds(compiled)
+
+
+def _nutpie_gradient_seconds(compiled: Any) -> float:
+    import numba
+    import numpy as np
+    from benchmarks.suite.measures import least_seconds, point
+
+    callback, q = compiled.compiled_logp_func.ctypes, point(compiled.n_dim)
+
+    @numba.njit
+    def loop(q: Any, gradient: Any, logp: Any, data: Any, count: int) -> None:
+        for _ in range(count):
+            if callback(q.size, q.ctypes, gradient.ctypes, logp.ctypes, data.ctypes.data):
+                raise ValueError("The density is not finite where it is to be timed.")
+
+    data = compiled.user_data.reshape(1).view(np.uint8)
+    return least_seconds(functools.partial(loop, q, np.empty_like(q), np.empty(1), data))
+
+
+def race(engine: str, name: str, seeds: int, save: Path) -> None:
+    import numpy as np
+    from benchmarks import suite
+    from benchmarks.suite.measures import quality, worst_z
+
+    fit, time_gradient = _prepare(engine, name)
+    if engine == "nutpie_low_rank":  # Its first fit is not reported, so a short one loads what it needs.
+        fit(0, draws=2, tune=10)
+    else:
+        fit(0)
+        _say(first_fit_s=time.perf_counter() - STARTED)
+    if seeds and engine != "nutpie_low_rank":
+        _say(gradient_s=time_gradient())
+    for seed in range(1, seeds + 1):
+        start = time.perf_counter()
+        result = fit(seed)
+        seconds = time.perf_counter() - start
+        draws = {key: value.values for key, value in result.posterior.data_vars.items()}
+        np.savez(save / f"{name}-{engine}-{seed}.npz", **draws)
+        _say(seed=seed, seconds=seconds, worst_z=worst_z(suite.POSTERIORS[name][1], draws), **quality(result))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engine", choices=ENGINES)
+    parser.add_argument("model")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--save", type=Path, default=Path())
+    parser.add_argument("--gradient-only", action="store_true")
+    args = parser.parse_args()
+    if args.gradient_only:
+        _say(gradient_s=_prepare(args.engine, args.model)[1]())
+    else:
+        race(args.engine, args.model, args.seeds, args.save)
