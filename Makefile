@@ -2,6 +2,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+ASV := PATH="$(BIN):$$PATH" asv
+# PyMC 6 and nutpie need Python 3.12 or later.
+PEER_PYTHON ?= $(PYTHON)
+PEER_VENV ?= .venv-peer
+override POSTERIORDB := $(abspath $(POSTERIORDB))
+export POSTERIORDB
 
 .PHONY: demo test lint fuzz calibrate bench race clean
 
@@ -36,5 +42,19 @@ fuzz: $(VENV)/installed-dev
 calibrate: $(VENV)/installed
 	$(BIN)/python tools/calibrate.py $(ARGS)
 
+# Set POSTERIORDB to a posteriordb folder for real data. ARGS=--quick runs each benchmark once.
+bench: $(VENV)/installed-dev
+	@echo "Benchmarks run on $(if $(POSTERIORDB),posteriordb's data,simulated data: POSTERIORDB is not set)."
+	cd asv_bench && $(ASV) machine --yes >/dev/null
+	cd asv_bench && $(ASV) run --python=same --show-stderr --set-commit-hash $$(git rev-parse HEAD) $(ARGS)
+
+$(PEER_VENV)/installed:
+	$(PEER_PYTHON) -m venv $(PEER_VENV)
+	$(PEER_VENV)/bin/python -m pip install --quiet --disable-pip-version-check 'pymc>=6' nutpie
+	touch $@
+
+race: $(VENV)/installed-dev $(PEER_VENV)/installed
+	cd asv_bench && $(BIN)/python -m race --peer $(abspath $(PEER_VENV))/bin/python $(ARGS)
+
 clean:
-	rm -rf $(VENV) build dist *.egg-info
+	rm -rf $(VENV) $(PEER_VENV) build dist *.egg-info
