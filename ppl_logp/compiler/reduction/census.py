@@ -30,6 +30,8 @@ class Census:
         self._keys: dict[Node, Keys] = {}
         self._columns: dict[Node, Keys] = {}
         self._partitions: dict[Keys, Partition | None] = {}
+        self._distinct: list[Keys] = []
+        """Sets of columns in which hardly any rows repeat."""
 
     def keys(self, *roots: Node) -> Keys:
         for node in walk(roots, self._keys):
@@ -61,11 +63,12 @@ class Census:
         columns = {key: array_of(node) for node, key in self._columns.items() if key & keys}
         if not columns:
             return Partition(np.zeros(self.rows, np.int64), 1)
-        is_hopeless = any(found is None and not known & ~keys for known, found in self._partitions.items())
-        if keys & ~self.indices and not is_hopeless:
-            is_hopeless = not may_repeat(list(columns.values()))
-        if is_hopeless and keys & ~self.indices:
-            return None
+        if keys & ~self.indices:
+            if any(not known & ~keys for known in self._distinct):
+                return None
+            if not may_repeat(list(columns.values())):
+                self._distinct.append(keys)
+                return None
         if len(columns) == 1:
             return partition_by(columns[keys])
         parts = {key: part for key in columns if (part := self.partition(key))}

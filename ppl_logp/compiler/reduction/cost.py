@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 
@@ -64,11 +64,11 @@ def indexed_cost(indices: Node) -> float:
     return GATHER
 
 
-def graph_cost(root: Node) -> float:
-    """For a scalar and all the tensors under it. Routines are left out, since no reduction changes them."""
+def graph_cost(root: Node, known: Container[Node]) -> float:
+    """For a scalar and the tensors under it that are not `known`. Routines, which stay, are left out."""
     cost = 0.0
     shapes = set()
-    for node in postorder([root]):
+    for node in postorder([root], known):
         op = node.op
         if isinstance(op, Map):
             cost += _function_cost(op) * node.size

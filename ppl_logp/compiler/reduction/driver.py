@@ -18,7 +18,7 @@ from ppl_logp.compiler.reduction.rows import restrict
 from ppl_logp.compiler.reduction.squares import reduce_squares
 from ppl_logp.compiler.reduction.terms import Term, split
 from ppl_logp.compiler.tensor.elementwise import select
-from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, rebuild
+from ppl_logp.compiler.tensor.node import Node, Shape, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import Reduce, all_of, sum_of, total
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data
 
@@ -29,7 +29,7 @@ RULES = ("split_sums", "gaussian_qr", "sufficient_statistics", "merge_rows", "jo
 NAMES = frozenset([PHASE, *RULES])
 """What `exclude` may hold."""
 
-_MIN_ROWS = 17
+_MIN_ROWS, _MIN_COST = 17, 100.0
 _MAX_SHARE = 0.9
 """A sum stays as it was written unless its cost falls below this share."""
 
@@ -44,26 +44,26 @@ def reduce_data(density: Node, exclude: Container[str] = ()) -> Reduction:
     """The same function of the same inputs, with less work for each evaluation."""
     rules = frozenset(() if PHASE in exclude else [name for name in RULES if name not in exclude])
     notes: list[str] = []
+    computed: set[Node] = set()
+    """What earlier sums need anyway, and later ones therefore get for nothing."""
 
     def visit(node: Node) -> Node:
-        if not _is_sum(node) or node.size != 1 or (rows := _summed(node)).size < _MIN_ROWS:
+        if not isinstance(op := node.op, Reduce) or node.size != 1 or not rearranges(node):
             return node
-        assert isinstance(node.op, Reduce)
-        reducer = _Sum(rows, rules, node.op.compensated)
-        value = reducer.run()
-        if not reducer.notes or graph_cost(value) >= _MAX_SHARE * graph_cost(node):
-            return node
-        notes.extend([f"  sum over {rows.size:,} rows:", *(f"    {note}" for note in reducer.notes)])
-        return broadcast_to(value, node.shape)
+        rows, before = _summed(node), graph_cost(node, computed)
+        if rows.size >= _MIN_ROWS and before >= _MIN_COST:
+            reducer = _Sum(rows, rules, op.compensated)
+            value = reducer.run()
+            if reducer.notes and graph_cost(value, computed) < _MAX_SHARE * before:
+                notes.extend([f"  sum over {rows.size:,} rows:", *(f"    {note}" for note in reducer.notes)])
+                node = broadcast_to(value, node.shape)
+        computed.update(postorder([node], computed))
+        return node
 
     if rules:
         with np.errstate(all="ignore"):
             [density] = rebuild([density], visit=visit)
     return Reduction(density, ["Data reduction:", *notes] if notes else ["Data reduction: none"])
-
-
-def _is_sum(node: Node) -> bool:
-    return isinstance(node.op, Reduce) and node.op.name == "add" and node.kind == FLOAT
 
 
 def _summed(node: Node) -> Node:

@@ -35,6 +35,7 @@ __all__ = ["flatten"]
 
 _MAX_WRITTEN_OUT = 32
 """A reduction within a row is written out term by term up to this length."""
+_ROWS_PER_TERM = 8
 _MAX_GROWTH = 256
 """The most terms that may be written out in all, since each lengthens the code."""
 
@@ -145,7 +146,8 @@ class _Flattener:
         return (), lambda: self._gather(node, position)
 
     def _may_write_out(self, length: int) -> bool:
-        return length <= _MAX_WRITTEN_OUT and self.written_out + length <= _MAX_GROWTH
+        is_short = length <= min(_MAX_WRITTEN_OUT, self.count // _ROWS_PER_TERM)
+        return is_short and self.written_out + length <= _MAX_GROWTH
 
     def _reduction(self, source: Node, op: Reduce, position: Position) -> Recipe | None:
         if op.name == "add" and source.ndim == 2 and source.kind == FLOAT:

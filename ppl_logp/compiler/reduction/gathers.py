@@ -16,7 +16,8 @@ from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant
 
 __all__ = ["join_gathers"]
 
-_MAX_ADDENDS = 48
+_MAX_ADDENDS, _MAX_NODES = 48, 400
+"""The search takes quadratic time, so it leaves longer sums and larger expressions alone."""
 _MIN_REUSE = 16
 """Rows for each entry of a table. A longer table would spoil the grouping of the rows that follows."""
 
@@ -24,7 +25,8 @@ _MIN_REUSE = 16
 def join_gathers(roots: Sequence[Node], rows: int) -> tuple[list[Node], list[int]]:
     """The same row expressions, and the lengths of the tables that they now gather from."""
     joiner = _Joiner(roots, rows)
-    return joiner.run(roots), joiner.lengths
+    is_worth_trying = rows >= 2 * _MIN_REUSE and len(joiner.order) <= _MAX_NODES
+    return joiner.run(roots) if is_worth_trying else list(roots), joiner.lengths
 
 
 @dataclass(frozen=True)

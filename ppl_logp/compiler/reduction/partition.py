@@ -87,7 +87,9 @@ def _bits(array: np.ndarray) -> np.ndarray:
 def _hashes(array: np.ndarray, salt: int = 0) -> np.ndarray:
     """A number for each row. Equal rows have equal numbers, and others nearly never."""
     mixed = _bits(array).view(np.uint64).reshape(len(array), -1)
-    odd = np.arange(2 * salt + 1, 2 * (salt + mixed.shape[1]), 2, np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    odd = np.arange(2 * salt + 1, 2 * (salt + mixed.shape[1]), 2, dtype=np.uint64) * np.uint64(
+        0x9E3779B97F4A7C15
+    )
     for multiplier in (odd, np.uint64(0xD6E8FEB86659FD93)):
         mixed = (mixed ^ (mixed >> np.uint64(32))) * multiplier
     return mixed.sum(axis=1)

@@ -6,11 +6,12 @@ its own coefficients for them. Groups lie within pools, and each pool has its ow
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from ppl_logp.blas import single_threaded_blas
 
 __all__ = ["Triangles", "triangulate"]
 
@@ -82,13 +83,6 @@ def _eliminate(rows: np.ndarray, labels: np.ndarray, count: int) -> tuple[np.nda
     return result, labels[starts]
 
 
-@functools.cache
-def _blas() -> Any:
-    import threadpoolctl
-
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
-
-
 class _Tails:
     """Rows in the shared columns alone, kept as one triangle for each pool."""
 
@@ -102,7 +96,7 @@ class _Tails:
             return _eliminate(rows[:, order], pools[order], self.width)
         triangle = np.zeros((self.width, self.width, 1))
         # Threads would gain little on a narrow matrix, and their number would change the last digits.
-        with _blas().limit(limits=1):
+        with single_threaded_blas():
             factor = np.linalg.qr(rows.T, mode="r")
         triangle[: len(factor), :, 0] = factor
         return triangle, pools[:1]
