@@ -262,7 +262,7 @@ def _broadcast_shape(node: Apply, inputs: Sequence[np.ndarray], ndim: int) -> tu
 def _elemwise_kernel(node: Apply) -> Kernel:
     scalar_op, ndim = node.op.scalar_op, node.outputs[0].type.ndim
     dtypes = [wide_dtype(x.type.dtype) for x in node.outputs]
-    spec = getattr(node.op, "nfunc_spec", None) or getattr(scalar_op, "nfunc_spec", None)
+    spec: Any = getattr(node.op, "nfunc_spec", None) or getattr(scalar_op, "nfunc_spec", None)
     function = import_func_from_string(spec[0]) if spec else None
     folds = isinstance(scalar_op, ps.Add | ps.Mul | ps.Maximum | ps.Minimum | ps.AND | ps.OR | ps.XOR)
 
@@ -273,7 +273,7 @@ def _elemwise_kernel(node: Apply) -> Kernel:
         if function is not None and (folds or len(inputs) == spec[1]):
             if dtypes[0] == "float64":
                 inputs = tuple(x.astype("float64") if x.dtype.kind in "biu" else x for x in inputs)
-            result = reduce(function, inputs) if folds else function(*inputs)
+            result: Any = reduce(function, inputs) if folds else function(*inputs)
             return [result] if len(dtypes) == 1 else result
         results = [np.empty(shape, dtype) for dtype in dtypes]
         stretched = [np.broadcast_to(x, shape) for x in inputs]

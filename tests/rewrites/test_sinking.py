@@ -72,7 +72,7 @@ def test_a_costly_function_sinks_though_others_read_the_gather():
 )
 def test_an_entry_that_no_row_selects_leaves_the_gradient_alone(build, unused):
     v, s = pt.dvector("v"), pt.dscalar("s")
-    logp, q = build(v[np.tile([0, 2], 20)], s).sum(), np.array([0.5, unused, 2.0, 1.5])
+    logp, q = build(v[np.tile([0, 2], 20)], s).sum(), np.array([0.5, unused, 3.0, 1.5])
     f = ValueGradFunction(logp, [v, s], [(3,), ()])
     assert "sink_elementwise" in f.explain()
     for actual, expected in zip(

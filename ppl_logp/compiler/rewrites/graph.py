@@ -44,6 +44,7 @@ class Graph:
         # The outputs are the inputs of one more node, so that they are uses like any other.
         self._exit = Apply(None, copy_graph(outputs, {}), [])
         self._live: set[Apply] = set()
+        self._order: list[Apply] | None = None
         for node in [*self.nodes(), self._exit]:
             self._attach(node)
 
@@ -56,7 +57,9 @@ class Graph:
 
     def nodes(self) -> list[Apply]:
         """Every node, each after its inputs."""
-        return ordered_nodes(self._exit.inputs)
+        if self._order is None:
+            self._order = ordered_nodes(self._exit.inputs)
+        return list(self._order)
 
     def varies(self, x: Variable) -> bool:
         """Whether `x` depends on an input. Anything else is computed once, while compiling."""
@@ -88,7 +91,7 @@ class Graph:
 
     def replace(self, replacements: Mapping[Variable, Variable]) -> list[Apply]:
         """Make the replacements, and return the new nodes with the ones that read them, readers last."""
-        added, readers, stand_ins = [], [], {}
+        added, readers, stand_ins, self._order = [], [], {}, None
         for old, new in replacements.items():
             # The stand-in has the type, the name and the source line of the old variable.
             is_own = new not in self._uses and new.owner is not None and len(new.owner.outputs) == 1

@@ -1,10 +1,13 @@
 """Recognises expressions, however they are laid out."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.scalar import ScalarOp
+from pytensor.tensor.elemwise import Elemwise
 
 from ppl_logp.compiler.rewrites.build import to_float, typed
 
@@ -44,14 +47,17 @@ def name_of(node: Apply | None) -> str | None:
     """The class name of the node's Op or scalar Op, or our special function's name. None for a user's Op."""
     if node is None:
         return None
-    op = node.op
-    if type(op).__name__ == "Elemwise":
-        op = op.scalar_op
-    if not type(op).__module__.startswith(_DENSE_MODULES):
-        return None
-    if op is node.op and hasattr(op, "nin"):  # A bare scalar Op, whose operands are not tensors.
-        return None
-    return getattr(op, "native_name", type(op).__name__)
+    op = node.op.scalar_op if type(node.op) is Elemwise else node.op
+    kind: type = type(op)
+    name = _class_name(kind, op is node.op)
+    return op.native_name if name == "SpecialOp" else name
+
+
+@functools.lru_cache(maxsize=1024)
+def _class_name(kind: type, is_bare: bool) -> str | None:
+    # The operands of a scalar Op outside an Elemwise are not tensors.
+    is_ours = kind.__module__.startswith(_DENSE_MODULES) and not (is_bare and issubclass(kind, ScalarOp))
+    return kind.__name__ if is_ours else None
 
 
 def is_float(x: Variable) -> bool:

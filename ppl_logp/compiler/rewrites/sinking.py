@@ -12,11 +12,13 @@ from ppl_logp.compiler.rewrites.axes import ALONG_AXES, REDUCTIONS, follows, is_
 from ppl_logp.compiler.rewrites.build import broadcast, call, constant, shuffle, typed
 from ppl_logp.compiler.rewrites.cost import LOOKAHEAD, entry_work, pays_to_sink
 from ppl_logp.compiler.rewrites.graph import Graph
-from ppl_logp.compiler.rewrites.match import is_float, name_of
+from ppl_logp.compiler.rewrites.match import SUMS, is_float, name_of
 from ppl_logp.compiler.rewrites.rule import rule
 from ppl_logp.compiler.rewrites.selection import Indexing, Selection, read_indexing
 
 __all__ = ["sink_elementwise", "sink_reduction"]
+
+_CONSTANT_SLOPES = (*SUMS, "Sub", "Neg", "Identity")
 
 
 class _Gather(NamedTuple):
@@ -152,7 +154,7 @@ def sink_elementwise(graph: Graph, node: Apply) -> Variable | None:
     if not any(map(graph.varies, taken)) or not pays_to_sink(work, _freed(graph, node, taken), *sizes):
         return None
     order = [*range(model.start), *[None] * len(model.lengths), *range(model.stop, result.type.ndim)]
-    is_read = model.rows_read(graph)
+    is_read = None if name_of(node) in _CONSTANT_SLOPES else model.rows_read(graph)
     tables = [_masked(x, is_read) if isinstance(x, _Gather) else shuffle(x, order) for x in operands]
     rows = model.rows_of(broadcast(node.op, tables, result.type.dtype), model.start)
     return broadcast(node.op, [rows, *rest], result.type.dtype) if rest else rows
