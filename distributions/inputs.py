@@ -56,7 +56,7 @@ def _constant(array: np.ndarray, name: str | None = None) -> TensorConstant:
 
 
 def _is_narrow(variable: Variable) -> bool:
-    return isinstance(variable.type, TensorType) and variable.type.dtype in _WIDER
+    return type(variable.type) is TensorType and variable.type.dtype in _WIDER
 
 
 def _widen(variable: Variable) -> Variable:
@@ -74,7 +74,7 @@ def _twin(variable: Variable) -> Variable:
 
 def _take_copy(root: Variable) -> None:
     if isinstance(root, TensorConstant):
-        root.data = np.array(root.data, order="C")
+        root.data = np.array(root.data, order="C") if type(root.type) is TensorType else root.data.copy()
 
 
 def _copy_inner_arrays(node: Apply) -> None:

@@ -9,7 +9,7 @@ if not (_here / "samplers").is_dir():
     __path__.append(str(_here.parent))
 
 from ppl_logp import distributions, math
-from ppl_logp.compiler import CompileError, function
+from ppl_logp.compiler import CompileError, FallbackWarning, function
 from ppl_logp.density import logccdf, logcdf, logp
 from ppl_logp.distributions import *  # noqa: F403
 from ppl_logp.messages import ConvergenceWarning, ImputationWarning
@@ -32,6 +32,7 @@ __all__ = [
     "ConvergenceWarning",
     "Data",
     "Deterministic",
+    "FallbackWarning",
     "HamiltonianMC",
     "ImputationWarning",
     "Model",

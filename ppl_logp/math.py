@@ -11,6 +11,7 @@ from pytensor.tensor import linalg, special
 from pytensor.tensor.variable import TensorVariable
 
 from ppl_logp.distributions import inputs
+from ppl_logp.distributions.arrays import library_of
 from ppl_logp.ops import special as native
 
 # fmt: off
@@ -50,6 +51,26 @@ def _wide(function: _Function, arrays: int | None = None) -> _Function:
     return wrapper
 
 
+def _or_sparse(product: _Function) -> _Function:
+    """Let either operand of a matrix product be a SciPy sparse matrix."""
+
+    @wraps(product)
+    def wrapper(a: Any, b: Any) -> Any:
+        if "scipy" not in (library_of(type(a)), library_of(type(b))):
+            return product(a, b)
+        from pytensor import sparse
+        from scipy.sparse import csr_matrix, issparse
+
+        def operand(x: Any) -> Any:
+            if issparse(x):
+                return sparse.as_sparse_variable(csr_matrix(x, dtype=np.float64, copy=True))
+            return as_tensor(x)
+
+        return sparse.dot(operand(a), operand(b))
+
+    return wrapper
+
+
 # Element by element.
 abs, ceil, floor, sign, sqrt, square = map(_wide, (pt.abs, pt.ceil, pt.floor, pt.sign, pt.sqrt, pt.square))
 exp, expm1, log, log1p, log2, log10 = map(_wide, (pt.exp, pt.expm1, pt.log, pt.log1p, pt.log2, pt.log10))
@@ -85,9 +106,8 @@ repeat, tile, take = _wide(pt.repeat, 1), _wide(pt.tile, 1), _wide(pt.take, 2)
 broadcast_arrays = _wide(pt.broadcast_arrays)
 
 # Matrices.
-dot, matmul, outer, kron, block_diag = map(
-    _wide, (pt.dot, pt.matmul, pt.outer, linalg.kron, linalg.block_diag)
-)
+dot, matmul = _or_sparse(_wide(pt.dot)), _or_sparse(_wide(pt.matmul))
+outer, kron, block_diag = map(_wide, (pt.outer, linalg.kron, linalg.block_diag))
 diag, tril, triu, trace = (_wide(f, 1) for f in (pt.diag, pt.tril, pt.triu, pt.trace))
 det, slogdet, matrix_inverse = map(_wide, (linalg.det, linalg.slogdet, linalg.inv))
 cholesky, eigh, norm = (_wide(f, 1) for f in (linalg.cholesky, linalg.eigh, linalg.norm))

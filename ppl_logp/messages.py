@@ -63,14 +63,14 @@ def suggest(name: Any, known: Iterable[str]) -> str:
 
 
 def refuse_options(
-    caller: Callable[..., Any], options: Mapping[str, Any], reasons: Mapping[str, str]
+    caller: Callable[..., Any], options: Mapping[str, Any], reasons: Mapping[str, str], label: str = ""
 ) -> None:
     """Raise a TypeError for the first of `options`. `reasons` explains those that PyMC has and we lack."""
-    reasons = {**_COMMON_REASONS, **reasons}
+    label, reasons = label or caller.__name__, {**_COMMON_REASONS, **reasons}
     for name, value in options.items():
         if name in _ALWAYS_TRUE and value is True:
             continue
         if name in reasons:
-            raise TypeError(f"{caller.__name__} does not support {name}=: {reasons[name]}")
+            raise TypeError(f"{label} does not support {name}=: {reasons[name]}")
         known = [key for key in inspect.signature(caller).parameters if key != "unsupported"]
-        raise TypeError(f"{caller.__name__} has no argument {name!r}{suggest(name, known)}")
+        raise TypeError(f"{label} has no argument {name!r}{suggest(name, known)}")

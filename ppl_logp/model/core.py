@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -292,11 +293,15 @@ class Model:
     def _point_function(self, outputs: Callable[[], Any]) -> Callable[[Point], Any]:
         """Compile `outputs()` as a function of a point, and again whenever the model has changed."""
 
-        def compiled() -> Any:
-            return self.registry.cached(outputs, lambda: compiler.function(self.value_vars, outputs()))
+        @lru_cache(maxsize=1)
+        def compiled(state: object) -> compiler.Function:
+            return compiler.function(self.value_vars, outputs())
 
-        compiled()
-        return lambda point: compiled()(*start.read_point(self.registry, point).values())
+        def call(point: Point) -> Any:
+            return compiled(self.registry.state)(*start.read_point(self.registry, point).values())
+
+        compiled(self.registry.state)
+        return call
 
     def compile_fn(self, outs: Any) -> Callable[[Point], Any]:
         """A function from a point to the value of an expression, or to those of a list of them."""

@@ -11,7 +11,7 @@ from ppl_logp.distributions.arrays import as_array, describe_rows, library_of
 from ppl_logp.messages import ImputationWarning, suggest, warn
 from ppl_logp.model import checks
 from ppl_logp.model.declaring import declaring
-from ppl_logp.model.dimensions import Dimension, check_dimension_name, read_labels, shared
+from ppl_logp.model.dimensions import Dimension, check_dimension_name, in_order_of, read_labels, shared
 from ppl_logp.model.entries import DataEntry, Entry, Observed, Random
 from ppl_logp.model.graphs import among
 from ppl_logp.model.predictors import warn_of_missing_codes
@@ -57,7 +57,7 @@ def _read(value: Any, label: str) -> np.ndarray:
 def declare_data(registry: Registry, name: str, value: Any, dims: Any, coords: Any) -> DataEntry:
     label = f"Data {name!r}"
     with declaring(registry, name, label, dims) as draft:
-        array = _read(value, label)
+        array = _read(in_order_of(draft.dims, value), label)
         draft.dimensions = dimensions_from(registry, coords)
         draft.fit_dims(array.shape)
         entry = DataEntry(name=name, variable=shared(name, array), dims=draft.dims)
@@ -67,7 +67,7 @@ def declare_data(registry: Registry, name: str, value: Any, dims: Any, coords: A
 
 def _conform(entry: Entry, value: Any) -> np.ndarray:
     """New values in the rank and type that the model's expressions were built for."""
-    array, variable = _read(value, entry.label), entry.variable
+    array, variable = _read(in_order_of(entry.dims, value), entry.label), entry.variable
     if array.ndim != variable.ndim:
         raise ValueError(
             f"{entry.label} has {variable.ndim} dimension(s), but its new values have shape {array.shape}"

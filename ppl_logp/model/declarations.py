@@ -5,6 +5,7 @@ from typing import Any
 
 from pytensor.tensor import TensorVariable
 
+from ppl_logp.messages import refuse_options
 from ppl_logp.model.core import Model, modelcontext
 from ppl_logp.model.data import labels_of, replace_data
 
@@ -19,25 +20,34 @@ def Data(
     coords: Mapping[str, Any] | None = None,
     infer_dims_and_coords: bool = False,
     model: Model | None = None,
+    **unsupported: Any,
 ) -> TensorVariable:
     """An array that `set_data` can replace, with one of another length too.
 
     `coords` adds labels to the model. `infer_dims_and_coords` takes them from a pandas or xarray value.
     """
+    label = f"Data {name!r}"
+    refuse_options(Data, unsupported, dict.fromkeys(("mutable", "shape"), "every Data can be resized"), label)
     if infer_dims_and_coords:
         dims, inferred = labels_of(value, dims)
         coords = {**inferred, **(coords or {})}
-    return modelcontext(model, f"Data {name!r}").add_data(name, value, dims, coords)
+    return modelcontext(model, label).add_data(name, value, dims, coords)
 
 
-def Deterministic(name: str, var: Any, model: Model | None = None, dims: Any = None) -> TensorVariable:
+def Deterministic(
+    name: str, var: Any, model: Model | None = None, dims: Any = None, **unsupported: Any
+) -> TensorVariable:
     """Record the value of an expression in every draw."""
-    return modelcontext(model, f"Deterministic {name!r}").add_deterministic(name, var, dims)
+    refuse_options(Deterministic, unsupported, {}, label := f"Deterministic {name!r}")
+    return modelcontext(model, label).add_deterministic(name, var, dims)
 
 
-def Potential(name: str, var: Any, model: Model | None = None, dims: Any = None) -> TensorVariable:
+def Potential(
+    name: str, var: Any, model: Model | None = None, dims: Any = None, **unsupported: Any
+) -> TensorVariable:
     """Add the sum of an expression to the log density. Prior and predictive draws take no account of it."""
-    return modelcontext(model, f"Potential {name!r}").add_potential(name, var, dims)
+    refuse_options(Potential, unsupported, {}, label := f"Potential {name!r}")
+    return modelcontext(model, label).add_potential(name, var, dims)
 
 
 def model_to_graphviz(

@@ -18,7 +18,7 @@ from ppl_logp.distributions.shapes import Shape, shape_of, static_shape
 from ppl_logp.distributions.transforms import Transform
 from ppl_logp.messages import ImputationWarning, suggest, warn
 from ppl_logp.model import checks
-from ppl_logp.model.dimensions import Dimension, Dims, read_dims
+from ppl_logp.model.dimensions import Dimension, Dims, in_order_of, read_dims
 from ppl_logp.model.entries import Completed, Entry, Free, Imputed, Observed, Random, Seen
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
@@ -115,7 +115,8 @@ def declare_random(
         elif initval is not None:
             raise ValueError(f"{label} is observed, so it cannot take an initval")
         else:
-            _add_observed(draft, name, dist, transform, as_tensor(observed, f"the observed array of {label}"))
+            data = as_tensor(in_order_of(draft.dims, observed), f"the observed array of {label}")
+            _add_observed(draft, name, dist, transform, data)
         check_inputs(registry, draft.entries[0])
     return registry.entries[name].variable
 

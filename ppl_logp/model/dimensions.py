@@ -9,7 +9,18 @@ import numpy as np
 from pytensor.tensor.sharedvar import TensorSharedVariable
 from pytensor.tensor.type import TensorType
 
-__all__ = ["SAMPLE_DIMS", "Dimension", "Dims", "check_dimension_name", "read_dims", "read_labels", "shared"]
+from ppl_logp.distributions.arrays import library_of
+
+__all__ = [
+    "SAMPLE_DIMS",
+    "Dimension",
+    "Dims",
+    "check_dimension_name",
+    "in_order_of",
+    "read_dims",
+    "read_labels",
+    "shared",
+]
 
 Dims = tuple[str | None, ...]
 SAMPLE_DIMS = ("chain", "draw")
@@ -75,6 +86,12 @@ def read_labels(name: str, labels: Any) -> np.ndarray:
     if index.inferred_type in ("date", "datetime", "datetime64"):
         return pd.to_datetime(index, utc=True).tz_convert(None).to_numpy()
     return index.to_numpy() if index.dtype.kind in "biufm" else np.array(list(map(str, items)), dtype=str)
+
+
+def in_order_of(dims: Dims, value: Any) -> Any:
+    """An xarray value whose axes have the names in `dims`, in that order. Any other value as it is."""
+    has_names = library_of(type(value)) == "xarray" and set(value.dims) == set(dims)
+    return value.transpose(*dims) if has_names else value
 
 
 def read_dims(dims: Any, label: str) -> Dims:

@@ -137,6 +137,11 @@ class Registry:
             self._cache[key] = build()
         return self._cache[key]
 
+    @property
+    def state(self) -> object:
+        """A token that is replaced whenever a declaration or new data change the model."""
+        return self.cached("state", object)
+
     def shape(self, entry: Entry) -> tuple[int, ...]:
         return self.survey.shapes([entry.variable], entry.label)[0]
 

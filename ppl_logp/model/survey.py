@@ -161,6 +161,8 @@ class Survey:
         if not all(map(is_shape, random)):
             return None
         shapes = self.shapes([x.owner.inputs[0] for x in random], label)
+        if any(None in shape for shape in shapes):
+            return None
         givens = {
             x: np.array(shape[x.owner.op.i] if x.ndim == 0 else shape, dtype=np.int64)
             for x, shape in zip(random, shapes, strict=True)

@@ -7,6 +7,7 @@ from ppl_logp.model import checks
 from ppl_logp.model.entries import (
     Completed,
     DataEntry,
+    DeterministicEntry,
     Entry,
     Observed,
     PotentialEntry,
@@ -45,6 +46,8 @@ def check_shape(registry: Registry, entry: Entry) -> tuple[int, ...]:
     survey, label = registry.survey, entry.label
     survey.shapes(entry.inputs, label)
     shape = registry.shape(entry)
+    if None in shape and not isinstance(entry, PotentialEntry):
+        raise ValueError(f"{label} cannot be stored, since its length changes with the values of variables")
     if isinstance(entry, Random):
         checks.check_parameter_shapes(survey, entry.dist, label)
     for name, length in zip(entry.dims, shape, strict=False):
@@ -63,7 +66,7 @@ def check_likelihood(registry: Registry) -> None:
     if not registry.has_new_data:
         return
     for entry in registry.entries.values():
-        if isinstance(entry, DataEntry):
+        if isinstance(entry, DataEntry | DeterministicEntry):
             continue
         shape = check_shape(registry, entry)
         if isinstance(entry, Observed | Completed):

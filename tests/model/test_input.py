@@ -61,6 +61,15 @@ def test_later_changes_to_arrays_leave_the_model_alone():
     assert model.coords["k"] == (5, 6, 7)
 
 
+def test_xarray_axes_are_matched_by_name():
+    table = np.arange(4.0).reshape(2, 2)
+    turned = xr.DataArray(table.T, dims=("column", "row"))
+    with ppl.Model(coords={"row": [0, 1], "column": [0, 1]}) as model:
+        mean = ppl.Flat("b") + ppl.Data("x", turned, dims=("row", "column")) + table
+        ppl.Normal("y", mean, observed=2 * turned, dims=("row", "column"))
+    assert logp_at(model, b=0) == pytest.approx(4 * norm(0))
+
+
 def test_literals_are_double_precision():
     with ppl.Model() as model:
         x = ppl.Flat("x")
@@ -112,6 +121,8 @@ MISTAKES = {
     r"'y' uses the symbolic input free": lambda a, b: N("y", pt.scalar("free")),
     r"'y' depend on a random variable": lambda a, b: N("y", observed=b),
     r"'y' has no argument 'sd'": lambda a, b: N("y", sd=1),
+    r"Data 'x' has no argument 'dim'.*'dims'": lambda a, b: ppl.Data("x", Y, dim="k"),
+    r"Deterministic 'd' has no argument 'dim'": lambda a, b: ppl.Deterministic("d", a, dim="k"),
     r"initval of Normal 'y' has shape": lambda a, b: N("y", initval=Y),
 }
 

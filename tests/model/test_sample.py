@@ -197,3 +197,12 @@ def test_the_demo(monkeypatch, capsys):
     assert len(rows) == 4 and "ESS/s" in lines[-1]
     for _, truth, mean, sd, *_ in rows:
         assert abs(float(mean) - float(truth)) < 4 * float(sd)
+
+
+@pytest.mark.filterwarnings("ignore::ppl_logp.FallbackWarning")
+def test_a_deterministic_of_changing_length_is_refused():
+    with ppl.Model() as model:
+        x = ppl.Normal("x", shape=3)
+        ppl.Deterministic("positive", x[x > 0])
+    with pytest.raises(ValueError, match="'positive' cannot be stored"):
+        fit(model)

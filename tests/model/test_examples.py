@@ -1,0 +1,49 @@
+"""The examples run, draw their plots and reach their conclusions."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    def run_example(name, plots):
+        monkeypatch.setattr(sys, "argv", [name, str(tmp_path)])
+        names = runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        plt.close("all")
+        assert len(list(tmp_path.glob("*.png"))) == plots
+        return names
+
+    return run_example
+
+
+def assert_recovers_the_truth(names):
+    for name, value in names["truth"].items():
+        draws = names["fit"].posterior[name].values
+        assert abs(draws.mean() - value) < 4 * draws.std()
+
+
+def test_hierarchical_regression(run):
+    names = run("hierarchical_regression.py", plots=2)
+    assert_recovers_the_truth(names)
+    known, new = names["bands"][2] - names["bands"][0]
+    assert (new > 1.5 * known).all()
+
+
+def test_model_comparison(run):
+    assert run("model_comparison.py", plots=1)["ranking"].index[0] == "zero-inflated Poisson"
+
+
+def test_time_series(run):
+    names = run("time_series.py", plots=1)
+    assert_recovers_the_truth(names)
+    spread = names["forecast"].std(("chain", "draw")).values
+    assert spread[0] < spread[-1]
+    assert (np.abs(names["middle"] - names["sales"].iloc[120:]) < 4 * spread).all()

@@ -1,0 +1,68 @@
+"""`ppl.math` against NumPy and SciPy."""
+
+import numpy as np
+import pytest
+from scipy import linalg, sparse, special, stats
+
+import ppl_logp as ppl
+from ppl_logp import math
+from ppl_logp.compiler.reference import evaluate
+from tests.model.helpers import norm
+
+P = np.array([0.125, 0.5, 0.75], dtype=np.float32)
+A, B = np.array([[2.0, 0.0], [1.0, 3.0]]), np.tril(np.arange(1.0, 10).reshape(3, 3))
+V = np.arange(6.0)
+ELEMENTWISE = {
+    **{
+        name: getattr(np, name)
+        for name in ["exp", "expm1", "log", "log1p", "log2", "sqrt", "tanh", "arcsin", "cumsum"]
+    },
+    **{
+        name: getattr(special, name)
+        for name in ["erf", "erfinv", "gammaln", "digamma", "logit", "logsumexp", "i0"]
+    },
+    "invlogit": special.expit,
+    "probit": stats.norm.ppf,
+    "invprobit": stats.norm.cdf,
+    "log1pexp": lambda x: np.logaddexp(0, x),
+}
+OTHERS = {
+    "logaddexp": ((1000, 1000, 1000), 1000 + np.log(3)),
+    "logdiffexp": (([1000, 1], [999, -np.inf]), [1000 + np.log1p(-np.exp(-1)), 1]),
+    "logdet": ((A,), np.log(6)),
+    "stack": (([1, 2.5],), [1, 2.5]),
+    "flatten_list": (([A, [7]],), [2, 0, 1, 3, 7]),
+    "batched_diag": ((A,), [np.diag(A[0]), np.diag(A[1])]),
+    "expand_packed_triangular": ((2, [2, 1, 3]), A),
+    "kronecker": ((A, B, A), np.kron(np.kron(A, B), A)),
+    "kron_diag": (([1, 2], [3, 4]), [3, 4, 6, 8]),
+    "kron_dot": (([A, B], V), np.kron(A, B) @ V[:, None]),
+    "kron_solve_lower": (([A, B], V), linalg.solve(np.kron(A, B), V[:, None])),
+    "kron_solve_upper": (([A.T, B.T], V), linalg.solve(np.kron(A, B).T, V[:, None])),
+}
+
+
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_narrow_input_is_computed_in_double_precision(name):
+    result = getattr(math, name)(P)
+    assert result.dtype == "float64"
+    np.testing.assert_allclose(evaluate([result])[0], ELEMENTWISE[name](P.astype(float)), 1e-13, 1e-15)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_composed_functions(name):
+    arguments, expected = OTHERS[name]
+    np.testing.assert_allclose(evaluate([getattr(math, name)(*arguments)])[0], expected, 1e-12, 1e-14)
+
+
+def test_cartesian():
+    np.testing.assert_array_equal(math.cartesian([1, 2], [[3, 4]]), [[1, 3, 4], [2, 3, 4]])
+
+
+@pytest.mark.filterwarnings("error::ppl_logp.FallbackWarning")
+def test_a_sparse_matrix_times_a_variable():
+    with ppl.Model() as model:
+        ppl.Normal("y", math.dot(sparse.coo_array(B), ppl.Flat("b", shape=3)), observed=np.ones(3))
+    logp, gradient = model.value_and_grad()(V[:3])
+    assert logp == pytest.approx(norm(1, B @ V[:3]).sum())
+    np.testing.assert_allclose(gradient, (1 - B @ V[:3]) @ B)
