@@ -13,7 +13,7 @@ from ppl_logp.compiler.reduction.census import Census
 from ppl_logp.compiler.reduction.rows import array_of, is_inner, substitute, walk
 from ppl_logp.compiler.tensor.elementwise import apply, f, name_of, select
 from ppl_logp.compiler.tensor.node import BOOL, Node
-from ppl_logp.compiler.tensor.views import compact, constant, is_data, number_of
+from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, number_of
 
 __all__ = ["Term", "split"]
 
@@ -252,15 +252,20 @@ class _Splitter:
         return [term.of(f.log(known)), term.of(f.log(other))]
 
     def _softplus(self, term: Term) -> list[Term] | None:
-        """`softplus(s * x)`, for signs s, as `softplus(-|x|) + max(s * x, 0)`. Nothing in that cancels."""
+        """`softplus(s * x)`, for signs s, with one softplus for each distinct x.
+
+        That one has the commoner sign, and rows with the other use `softplus(-z) = softplus(z) - z`. They are
+        fewer than half, so little cancels.
+        """
         _, data, rest = self._sorted_factors(term, term.core.args[0], scalars=False)
         if not data or not (np.abs(term.active(signs := compact(product(data)))) == 1).all():
             return None
-        if not self._pays(term.core, x := compact(product(rest))):
+        x, weights = compact(product(rest)), term.active(term.weight)
+        cells = self.census.partition(self.census.keys(x))
+        if not cells or not self._pays(term.core, x) or weights.min() < 0 < weights.max():
             return None
-        self.shared.add(x)
-        return [
-            term.of(f.softplus(select(x > 0, -x, x))),
-            term.where(signs > 0).where(x > 0).of(x),
-            term.where(signs < 0).where(~(x > 0)).of(x, -1),
-        ]
+        votes = array_of(broadcast_to(select(term.mask, abs(term.weight) * signs, 0.0), cells.labels.shape))
+        usual = constant(np.where(np.bincount(cells.labels, votes) < 0, -1.0, 1.0)[cells.labels])
+        z = compact(usual * x)
+        # An infinite z makes the softplus infinite, and must not be subtracted from it.
+        return [term.of(f.softplus(z)), term.where(f.ne(signs, usual)).of(select(z < np.inf, z, 0.0), -1)]
