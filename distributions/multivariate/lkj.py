@@ -18,6 +18,7 @@ from ppl_logp.distributions.transforms.cholesky import (
     CholeskyCorrTransform,
     CholeskyCovPacked,
     packed_diagonal,
+    row_squares,
     unpack,
 )
 from ppl_logp.ops.special import log_rising
@@ -97,7 +98,8 @@ class LKJCorr(_LKJ):
         return (self.n, self.n)
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        return self._correlation_density(_log_cosines(value, self.n))
+        rest = pt.square(value * np.tri(self.n, k=-1)).sum(axis=-1)
+        return self._correlation_density(_log_cosines(value.diagonal(axis1=-2, axis2=-1), rest))
 
     def transformed_logp(
         self, unconstrained: TensorVariable, transform: Transform | None, *, jacobian: bool = True
@@ -143,7 +145,7 @@ class LKJCholeskyCov(_LKJ, Compound):
         if not self.compute_corr:
             return packed
         chol = unpack(packed, self.n)
-        stds = _row_lengths(chol)
+        stds = pt.sqrt(pt.square(chol).sum(axis=-1))
         unit = chol / stds[..., None]
         corr = pt.switch(np.eye(self.n, dtype=bool), 1.0, unit @ unit.mT)
         if self.store_in_trace:
@@ -167,8 +169,10 @@ class LKJCholeskyCov(_LKJ, Compound):
         return (self.n * (self.n + 1) // 2,)
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        chol = unpack(value, self.n)
-        stds, log_cosines = _row_lengths(chol), _log_cosines(chol, self.n)
+        rows, columns = np.tril_indices(self.n)
+        diagonal = value[..., packed_diagonal(self.n)]
+        rest = row_squares(value * (rows != columns), rows, self.n)
+        stds, log_cosines = pt.sqrt(rest + pt.square(diagonal)), _log_cosines(diagonal, rest)
         scales = self.sd_dist.logp(stds)
         # Each row's length and direction are polar coordinates for it.
         jacobian = (log_cosines - np.arange(float(self.n)) * pt.log(stds)).sum(axis=-1)
@@ -187,11 +191,6 @@ class LKJCholeskyCov(_LKJ, Compound):
         return (stds[..., None] * self._correlation_factors(rng, shape[:-1]))[..., *np.tril_indices(self.n)]
 
 
-def _row_lengths(factor: TensorVariable) -> TensorVariable:
-    return pt.sqrt(pt.square(factor).sum(axis=-1))
-
-
-def _log_cosines(factor: TensorVariable, n: int) -> TensorVariable:
-    """log(diagonal entry / row length), which keeps its digits when the rest of the row is tiny."""
-    ratios = factor * np.tri(n, k=-1) / factor.diagonal(axis1=-2, axis2=-1)[..., None]
-    return -0.5 * pt.log1p(pt.square(ratios).sum(axis=-1))
+def _log_cosines(diagonal: TensorVariable, rest: TensorVariable) -> TensorVariable:
+    """log(diagonal entry / row length), which keeps its digits when the other squares, `rest`, are tiny."""
+    return -0.5 * pt.log1p(rest / pt.square(diagonal))

@@ -8,9 +8,17 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.shapes import shape_of
 from ppl_logp.distributions.transforms.base import Transform
 
-__all__ = ["CholeskyCorrTransform", "CholeskyCovPacked", "CholeskyCovTransform", "packed_diagonal", "unpack"]
+__all__ = [
+    "CholeskyCorrTransform",
+    "CholeskyCovPacked",
+    "CholeskyCovTransform",
+    "packed_diagonal",
+    "row_squares",
+    "unpack",
+]
 
 
 def packed_diagonal(n: int) -> np.ndarray:
@@ -23,6 +31,12 @@ def unpack(packed: TensorVariable, n: int) -> TensorVariable:
     positions = np.full((n, n), -1)
     positions[np.tril_indices(n)] = np.arange(n * (n + 1) // 2)
     return _arrange(packed, positions)
+
+
+def row_squares(entries: TensorVariable, rows: np.ndarray, n: int) -> TensorVariable:
+    """The sum of squares in each of n rows, given the row of each entry along the last axis."""
+    totals = pt.zeros((*shape_of(entries)[:-1], n), "float64")
+    return totals[..., rows].inc(pt.square(entries))
 
 
 def _arrange(entries: TensorVariable, positions: np.ndarray) -> TensorVariable:
@@ -86,10 +100,8 @@ class CholeskyCorrTransform(Transform):
     ndim_supp = 2
 
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        factor, positions = as_float(value), self._positions()
-        rows, columns = np.nonzero(positions >= 0)
-        order = np.argsort(positions[rows, columns])
-        return factor[..., rows[order], columns[order]] / factor[..., rows[order], rows[order]]
+        factor, (rows, columns) = as_float(value), self._places()
+        return factor[..., rows, columns] / factor[..., rows, rows]
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         rows = _arrange(as_float(value), self._positions()) + np.eye(self.n)
@@ -97,13 +109,20 @@ class CholeskyCorrTransform(Transform):
 
     def log_diagonal(self, value: TensorVariable) -> TensorVariable:
         """The log of the diagonal of `backward`, which keeps its digits when the correlations are tiny."""
-        return -0.5 * pt.log1p(pt.square(_arrange(as_float(value), self._positions())).sum(axis=-1))
+        return -0.5 * pt.log1p(row_squares(as_float(value), self._places()[0], self.n))
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         return (self.log_diagonal(value) * (np.arange(self.n) + 2.0)).sum(axis=-1)
 
     def unconstrained_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return (*shape[:-2], self.n * (self.n - 1) // 2)
+
+    def _places(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the column of each unconstrained element."""
+        positions = self._positions()
+        rows, columns = np.nonzero(positions >= 0)
+        order = np.argsort(positions[rows, columns])
+        return rows[order], columns[order]
 
     def _positions(self) -> np.ndarray:
         """Which unconstrained element each entry reads. The order spirals, so that points are PyMC's."""
