@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,7 @@ __all__ = [
     "data_groups",
     "draws_dataset",
     "group_of",
+    "import_container",
     "layout_for",
     "sample_coords",
 ]
@@ -144,6 +146,11 @@ def _arviz_takes_trees() -> bool:
     from importlib.metadata import version
 
     return not (getattr(sys.modules.get("arviz"), "__version__", None) or version("arviz")).startswith("0.")
+
+
+def import_container() -> None:
+    """Load the result's libraries ahead of a run, so that after Ctrl-C the draws come back at once."""
+    import_module("xarray" if _arviz_takes_trees() else "arviz")
 
 
 def container(groups: Mapping[str, xr.Dataset]) -> Any:

@@ -67,7 +67,8 @@ def read_point(registry: Registry, point: Mapping[str, Any]) -> Values:
         value = as_array(point[key], f"The point's {key!r}")
         if value.shape != shape:
             raise ValueError(f"the point's {key!r} has shape {value.shape}, but must have shape {shape}")
-        values[entry.value] = value
+        # A family's own centre can lie outside a transform's range, as equal values do under `ordered`.
+        values[entry.value] = np.where(finite, value, 0)
     return values
 
 
@@ -130,8 +131,10 @@ def start_values(
         value = point = np.broadcast_to(point, registry.shape(entry)).astype(entry.variable.dtype)
         if entry.transform is not None:
             value = np.broadcast_to(compute(entry.unconstrain(pt.constant(point))), shape).copy()
-        if isinstance(choice, Variable) and not (finite := np.isfinite(value)).all():
+        finite = np.isfinite(value)
+        if isinstance(choice, Variable) and not finite.all():
             where = describe_rows(~finite, point if point.shape == shape else None)
             raise ValueError(f"the initval of {entry.label} is not strictly inside its support at {where}")
-        values[entry.value] = value
+        # A family's own centre can lie outside a transform's range, as equal values do under `ordered`.
+        values[entry.value] = np.where(finite, value, 0)
     return values

@@ -127,7 +127,7 @@ def _few_effective_draws(elements: _Elements, rough: np.ndarray, chains: int) ->
     wanted = _ESS_PER_CHAIN * chains
     figures = {name: bulk_ess(x) for name, x in elements.worst(-rough, -_SCREENED_ESS_MARGIN * wanted)}
     # One constant element may be so by design, as on a correlation matrix's diagonal. All of them are stuck.
-    if np.isnan(rough).all():
+    if np.isnan(rough).all() and not any(np.isnan(x).any() for x in elements.arrays):
         figures = dict.fromkeys(elements.names, 1.0)
     low = {name: x for name, x in sorted(figures.items(), key=lambda item: item[1]) if x < wanted}
     if not low:

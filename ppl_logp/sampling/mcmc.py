@@ -13,6 +13,7 @@ from ppl_logp import samplers
 from ppl_logp.hierarchy import find_groups
 from ppl_logp.messages import ConvergenceWarning, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
+from ppl_logp.results import import_container
 from ppl_logp.samplers.settings import HMC, NUTS, Settings, checked_count
 from ppl_logp.sampling.advice import convergence_warnings
 from ppl_logp.sampling.likelihood import compute_log_likelihood, likelihood_entries
@@ -103,6 +104,7 @@ def sample(
         model.value_and_grad()  # Its errors name the fault better than the search's would.
         settings = replace(settings, hierarchy=find_groups(model))
     started = start_chains(model, settings, chain_seeds(random_seed, chains), initvals)
+    import_container()
     show, began = bool(progressbar) and not quiet, time.perf_counter()
     run = run_in_memory(started, recorder, room, min(cores, chains), show)
     result = posterior_result(registry, run, settings, time.perf_counter() - began)

@@ -119,7 +119,12 @@ def _table(rows: list[_Row]) -> Table:
     from rich.progress_bar import ProgressBar
     from rich.table import Column, Table
 
-    table = Table("", *(Column(heading, justify="right") for heading in _HEADINGS), box=None, pad_edge=False)
+    table = Table(
+        "",
+        *(Column(heading, justify="right", no_wrap=True) for heading in _HEADINGS),
+        box=None,
+        pad_edge=False,
+    )
     for row in rows:
         colour = "red" if row.has_diverged else "blue"
         bar = ProgressBar(1, row.share_done, width=16, complete_style=colour, finished_style=colour)

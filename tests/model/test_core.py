@@ -103,6 +103,12 @@ def test_initial_point_follows_parents_and_initvals():
     assert model.initial_point()["c"] == 2
 
 
+def test_an_ordered_variable_needs_no_initval():
+    with ppl.Model() as model:
+        x = ppl.Normal("x", shape=3, transform=ppl.distributions.transforms.ordered)
+    np.testing.assert_allclose(model.compile_fn(x)(model.initial_point()), [0, 1, 2])
+
+
 def test_a_nested_model_declares_into_its_parent():
     with ppl.Model() as outer:
         x = ppl.Normal("x")
