@@ -56,9 +56,11 @@ class Centring:
             np.eye(n_head),
         )
 
-    def degrees(self, arrangement: Arrangement) -> dict[str, Array]:
-        """For each element, the data's share of its precision: 0 is non-centred and 1 is centred."""
-        share = self.precision / (1 + self.precision)
+    def degrees(self, arrangement: Arrangement, x: Array) -> dict[str, Array]:
+        """The data's share of each element's precision at the scales in `x`: 0 is non-centred, 1 centred."""
+        with np.errstate(all="ignore"):
+            log_scales = self.log_offset + arrangement.log_scales(x[None])[0]
+            share = 1 - 1 / (1 + self.precision * np.exp(2 * log_scales)[arrangement.run_of_row])
         share[: arrangement.n_head] = self.rotation**2 @ share[: arrangement.n_head]
         return {name: share[rows] for name, rows in arrangement.rows.items()}
 

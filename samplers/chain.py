@@ -144,7 +144,7 @@ class Chain:
     def adaptation(self) -> Adaptation:
         engine = self._engine
         metric, centring, arrangement = engine.metric, engine.centring, engine.arrangement
-        degrees = centring.degrees(arrangement) if centring and arrangement else {}
+        degrees = centring.degrees(arrangement, self._warmup.typical) if centring and arrangement else {}
         return Adaptation(NAMES[metric.kind], len(metric.basis), engine.native.tuner.step, degrees)
 
     def state(self) -> State:

@@ -84,11 +84,6 @@ class Engine:
         """A view of the current point's vectors."""
         return self._point_vectors[self.native.current, :, : self.ndim]
 
-    def target_point(self) -> tuple[Array, Array]:
-        """Copies of the current point and of its gradient, in the target's coordinates."""
-        x, gradient = self.vectors[:2] if self.centring is None else self.vectors[3:]
-        return x.copy(), gradient.copy()
-
     def move_to(self, position: Array) -> bool:
         """Make this the current point, and say whether the density and its gradient are finite there."""
         self.vectors[0] = position

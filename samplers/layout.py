@@ -14,6 +14,9 @@ Array = NDArray[np.float64]
 LANES = 8
 #: A tree holds its start, two ends and two candidates while it computes one more point.
 POINTS = 6
+#: On a straight slope, such as a log-transformed variable's lower tail, the Fisher scale is endless. So a scale
+#: is at most this many standard deviations of the draws, or the distance in which the log density climbs this far.
+TRUSTED_WIDTHS, TRUSTED_CLIMB = 10.0, 3.0
 #: Kinds of metric.
 DIAGONAL, LOW_RANK, DENSE = range(3)
 #: What a call of the kernels does.

@@ -64,7 +64,7 @@ class MetricFit:
         count, ndim = draws.shape
         scale = moments.scale
         if not (usable := (scale > 0) & (scale < np.inf)).all():
-            # A constant gradient says nothing of the curvature, but the draws still show the width.
+            # A gradient of zero says nothing, but the draws still show the width.
             widths = draws.std(axis=0)
             scale = np.where(usable, scale, np.where((widths > 0) & (widths < np.inf), widths, fallback))
         diagonal = Metric.diagonal(scale, (float(moments.spread.sum()) / ndim) ** 0.5)
@@ -77,18 +77,19 @@ class MetricFit:
             return diagonal if np.isfinite(diagonal.frequency) else Metric.diagonal(scale)
         draws /= scale
         forces *= scale
+        pull = moments.mean_force * scale
         best, least = diagonal, np.inf
         with contextlib.suppress(np.linalg.LinAlgError):
             plentiful = mixed and count >= _PLENTY * ndim
             if not plentiful and (axes := self._hessian_axes(scale, moments.spread)) is not None:
-                best, least = self._choose_rank(diagonal, axes, draws, forces)
+                best, least = self._choose_rank(diagonal, pull, axes, draws, forces)
             is_perfect = best.kind == DENSE and best.frequency < _PERFECT_FREQUENCY
             if (
                 (mixed or least == np.inf)
                 and not is_perfect
                 and (found := self._fisher_axes(draws, forces)) is not None
             ):
-                metric, cost = self._choose_rank(diagonal, *found)
+                metric, cost = self._choose_rank(diagonal, pull, *found)
                 best = metric if cost < least else best
         return best
 
@@ -129,11 +130,11 @@ class MetricFit:
         return rows
 
     def _choose_rank(
-        self, diagonal: Metric, axes: Array, draws: Array, forces: Array
+        self, diagonal: Metric, mean_force: Array, axes: Array, draws: Array, forces: Array
     ) -> tuple[Metric, float]:
         """The best metric that rescales some of these axes, and its cost per effective draw, up to a factor."""
         ndim, choice = len(diagonal.scale), self.choice
-        moments = Moments.of(draws @ axes.T, forces @ axes.T)
+        moments = Moments.of(draws @ axes.T, forces @ axes.T, axes @ mean_force)
         stretches = np.where((moments.scale > 0) & (moments.scale < np.inf), moments.scale, 1.0)
         by_effect = np.argsort(-np.abs(np.log(stretches)), kind="stable")
         stretches, spread = stretches[by_effect], moments.spread[by_effect]

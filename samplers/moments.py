@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.samplers.layout import Array, padded
+from ppl_logp.samplers.layout import TRUSTED_CLIMB, TRUSTED_WIDTHS, Array, padded
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,16 +19,19 @@ class Moments:
 
     scale: Array
     spread: Array
+    mean_force: Array
 
     @classmethod
-    def of(cls, draws: Array, forces: Array) -> "Moments":
-        """Both arguments have had their means taken off."""
+    def of(cls, draws: Array, forces: Array, mean_force: Array) -> "Moments":
+        """The draws and the forces have had their means taken off."""
         widths, slopes = np.sqrt(_dots(draws, draws)), np.sqrt(_dots(forces, forces))
         # In equilibrium the covariance is -1. Dividing by its estimate cancels most of the noise in the
         # variances, and the bias of a chain that has not gone far yet, until that estimate is itself noise.
         product = widths * slopes
         spread = np.fmin(product / np.abs(_dots(draws, forces)), np.fmax(product * (2 / len(draws)), 2.0))
-        return cls(np.sqrt(widths / slopes), spread)
+        root = math.sqrt(len(draws))
+        trusted = np.maximum(widths * (TRUSTED_WIDTHS / root), TRUSTED_CLIMB / np.abs(mean_force))
+        return cls(np.minimum(np.sqrt(widths / slopes), trusted), spread, mean_force)
 
 
 def _dots(a: Array, b: Array) -> Array:

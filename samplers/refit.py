@@ -48,8 +48,9 @@ class _View:
             engine.arrangement.cost if engine.arrangement and centring else 0
         )
         self.mean = positions.sum(axis=0) / len(positions)
-        self.draws, self.forces = positions - self.mean, slopes - slopes.sum(axis=0) / len(slopes)
-        self.moments = Moments.of(self.draws, self.forces)
+        mean_force = slopes.sum(axis=0) / len(slopes)
+        self.draws, self.forces = positions - self.mean, slopes - mean_force
+        self.moments = Moments.of(self.draws, self.forces, mean_force)
         self.widest = float(self.moments.spread.max())
 
     def promised_cost(self) -> float:

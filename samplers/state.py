@@ -48,7 +48,7 @@ def restore_engine(engine: Engine, state: State) -> None:
         _array(state, "metric_stretch", (rank * (kind == LOW_RANK),)),
     )
     engine.set_metric(Metric(int(kind), _array(state, "metric_scale", (ndim,)), basis, stretch, frequency))
-    if "centring_bias" in state:
+    if any(name.startswith("centring_") for name in state):
         if engine.arrangement is None:
             raise ValueError("it has a learned centring, but the settings have no hierarchy")
         like = vars(Centring.non_centred(engine.arrangement))

@@ -42,6 +42,8 @@ class Warmup:
         self._target_accept = settings.target_accept
         self._earlier_steps, self._most_steps = math.inf, 0.0
         self.window: Window | None = None
+        #: The mean of the draws in the last window that kept them.
+        self.typical = np.zeros(engine.ndim)
         #: The transitions before the window, and in it so far.
         self.opened_at = self.written = 0
 
@@ -105,8 +107,10 @@ class Warmup:
         settled = _has_settled(stats["lp"], engine.ndim) and not engine.native.tuner.descending
         tuned = stats[window.length // 4 :]
         diverged, acceptance = bool(tuned["diverging"].any()), tuned["acceptance_rate"].sum() / len(tuned)
+        if window.kind != CLOSING:
+            self.typical = self._x.sum(axis=0) / len(self._x)
         may_end = tune is None and settled and not diverged
-        if may_end and ran_at_best(window, steps, acceptance) and _mixed_well(self._x):
+        if may_end and ran_at_best(window, steps, acceptance) and _mixed_well(self._x - self.typical):
             return self._open(None)
         effective = 0.0
         if window.kind != CLOSING and window.length >= SHORTEST_FIT:
@@ -124,9 +128,10 @@ class Warmup:
 
     def state(self) -> dict[str, NDArray[Any]]:
         if self.window is None:
-            return {}
+            return {"typical": self.typical.copy()}
         rows = -(-self.written // self._thinning)
         return {
+            "typical": self.typical.copy(),
             "window": np.array(astuple(self.window), dtype=np.int64),
             "window_steps": np.array([self._earlier_steps, self._most_steps]),
             "window_x": self._x[:rows].copy(),
@@ -136,6 +141,7 @@ class Warmup:
         }
 
     def restore(self, state: dict[str, NDArray[Any]]) -> None:
+        self.typical[:] = state["typical"]
         self._allocate(Window(*map(int, state["window"])) if "window" in state else None)
         if self.window is None:
             return
@@ -151,8 +157,8 @@ class Warmup:
         self._engine.moments[:, : self._engine.ndim] = state["moments"]
 
 
-def _mixed_well(x: Array) -> bool:
-    return 2 * effective_draws(x - x.sum(axis=0) / len(x)) > len(x)
+def _mixed_well(draws: Array) -> bool:
+    return 2 * effective_draws(draws) > len(draws)
 
 
 def _has_settled(logp: Array, ndim: int) -> bool:

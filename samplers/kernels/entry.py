@@ -42,24 +42,25 @@ def _load() -> Entry:
     digest = _source_digest()
 
     def run(address: int, command: int) -> int:
-        chain = chain_at(address)
-        chain.knows_gradients = command == PULL_BACK
-        if command == TRANSITIONS:
-            run_transitions(chain)
-        elif command == REFRESH:
-            evaluate(chain, at(chain.points, chain.current))
-        else:
-            compute_slopes(chain)
+        if address:
+            chain = chain_at(address)
+            chain.knows_gradients = command == PULL_BACK
+            if command == TRANSITIONS:
+                run_transitions(chain)
+            elif command == REFRESH:
+                evaluate(chain, at(chain.points, chain.current))
+            else:
+                compute_slopes(chain)
         return digest
 
-    dispatcher = numba.njit(**_OPTIONS)(run)
     # With no writable folder, a full disk or a damaged entry, the cache costs only a compilation.
-    with contextlib.suppress(Exception):
-        dispatcher.enable_caching()
-        try:
+    for repairs in (False, True):
+        dispatcher = numba.njit(**_OPTIONS)(run)
+        with contextlib.suppress(Exception):
+            dispatcher.enable_caching()
+            if repairs:
+                dispatcher.recompile()  # With nothing compiled yet, this only empties the cache's index.
             dispatcher.compile(_SIGNATURE)
-        except Exception:
-            if not dispatcher.signatures:
-                dispatcher.recompile()  # Empties the cache's index, so that the next line can repair it.
-                dispatcher.compile(_SIGNATURE)
-    return dispatcher if dispatcher.signatures else numba.njit(_SIGNATURE, **_OPTIONS)(run)
+        if dispatcher.signatures and dispatcher(0, 0) == digest:
+            return dispatcher
+    return numba.njit(_SIGNATURE, **_OPTIONS)(run)

@@ -6,7 +6,7 @@ from ppl_logp.samplers.kernels.lanes import full, load, store
 from ppl_logp.samplers.kernels.linear import multiply
 from ppl_logp.samplers.kernels.linking import kernel
 from ppl_logp.samplers.kernels.memory import Record, Vector, shift
-from ppl_logp.samplers.layout import LANES
+from ppl_logp.samplers.layout import LANES, TRUSTED_CLIMB, TRUSTED_WIDTHS
 
 _SMALLEST_STEP = 1e-100
 # Transitions that fail outright are the sign of a region where the step is too long, so they count extra.
@@ -51,9 +51,12 @@ def tune_scale(chain: Record, point: Record) -> None:
     if tuner.older_count >= _DRAWS_FOR_A_SCALE:
         scale = chain.metric.scale
         for i in range(chain.ndim):
-            ratio = older[stride + i] / older[3 * stride + i]
-            if 0.0 < ratio < math.inf:
-                scale[i] = math.sqrt(math.sqrt(ratio))
+            squares = older[stride + i]
+            width = TRUSTED_WIDTHS * math.sqrt(squares / tuner.older_count)
+            trusted = max(width, TRUSTED_CLIMB / abs(older[2 * stride + i]))
+            fitted = min(math.sqrt(math.sqrt(squares / older[3 * stride + i])), trusted)
+            if squares > 0.0 and 0.0 < fitted < math.inf:
+                scale[i] = fitted
         multiply(point.slope, scale, point.force, stride)
     if tuner.older_count == _DRAWS_FOR_A_SCALE:
         tuner.step, tuner.searching, tuner.last_error = _STEP_AFTER_FIRST_SCALE, True, 0.0

@@ -79,6 +79,22 @@ def log_gamma(shapes) -> Target:
     return target(_log_gamma, len(shapes), shapes)
 
 
+def _logged_log_gamma(x, gradient, p):
+    n, logp = int(p[0]), 0.0
+    for i in range(n):
+        gradient[i] = p[1 + i] - np.exp(x[i])
+        logp += p[1 + i] * x[i] - np.exp(x[i])
+        p[n + 2 + int(p[n + 1]) * n + i] = x[i]
+    p[n + 1] += 1
+    return logp
+
+
+def logged_log_gamma(shapes, room: int) -> tuple[Target, np.ndarray]:
+    """Also an array that holds the number of calls, then their points. The caller must reset it in time."""
+    logged = target(_logged_log_gamma, len(shapes), shapes, np.zeros(1 + room * len(shapes)))
+    return logged, logged.new_workspace().values[1 + len(shapes) :]
+
+
 def _student_t(x, gradient, p):
     logp, nu = 0.0, p[1]
     for i in range(int(p[0])):
@@ -99,6 +115,25 @@ def _walled(x, gradient, p):
 def half_normal(outside: float) -> Target:
     """A standard normal on the positive side, whose log density is `outside` on the other."""
     return target(_walled, 1, outside)
+
+
+def _funnel(x, gradient, p):
+    logp = -0.5 * (x[0] * x[0] + x[1] * x[1])
+    gradient[0], gradient[1] = -x[0], -x[1]
+    scale = np.exp(p[1] * x[1])
+    for i in range(2, int(p[0])):
+        z = (x[i] - p[1] * x[0]) / scale
+        logp -= 0.5 * z * z + p[1] * x[1]
+        gradient[0] += p[1] * z / scale
+        gradient[1] += p[1] * (z * z - 1)
+        gradient[i] = -z / scale
+    return logp
+
+
+def funnel(size: int, centred: bool) -> tuple[Target, tuple[Group, ...]]:
+    """A standard normal location and log scale, then `size` effects with no data."""
+    effects = group("effects", 2, size, centred, location=0 if centred else None, scale=1)
+    return target(_funnel, size + 2, centred), (effects,)
 
 
 def _schools(x, gradient, p):

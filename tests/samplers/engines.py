@@ -1,0 +1,60 @@
+"""Engines with a geometry that a test chooses, where warm-up would fit one."""
+
+import numpy as np
+
+from ppl_logp.samplers import Settings, Target
+from ppl_logp.samplers.centring import Centring
+from ppl_logp.samplers.engine import Engine
+from ppl_logp.samplers.layout import DENSE, LOW_RANK
+from ppl_logp.samplers.metric import Metric
+
+from .targets import buffers
+
+METRIC_KINDS = ("diag", "low_rank", "dense")
+
+
+def arbitrary_metric(kind: str, ndim: int, frequency: float, rng) -> tuple[Metric, np.ndarray]:
+    """A metric, and the matrix that it stands for."""
+    scale = np.exp(0.3 * rng.normal(size=ndim))
+    if kind == "diag":
+        return Metric.diagonal(scale, frequency), np.diag(scale)
+    rank = ndim if kind == "dense" else (ndim + 1) // 2
+    basis, stretch = np.linalg.qr(rng.normal(size=(ndim, rank)))[0].T, rng.uniform(-0.5, 0.6, rank)
+    mixing = np.eye(ndim) + basis.T @ np.diag(stretch) @ basis
+    parts = (DENSE, scale, mixing, np.zeros(0)) if kind == "dense" else (LOW_RANK, scale, basis, stretch)
+    return Metric(*parts, frequency), scale[:, None] * mixing
+
+
+def arbitrary_centring(engine: Engine, rng) -> Centring:
+    arrangement = engine.arrangement
+    plain = Centring.non_centred(arrangement)
+    for start, stop, parents in arrangement.runs[:, :3]:
+        plain.coupling[:parents, start:stop] = 0.2 * rng.normal(size=(parents, stop - start))
+        if start + 1 < stop <= arrangement.n_head:
+            plain.rotation[start:stop, start:stop] = np.linalg.qr(rng.normal(size=(stop - start,) * 2))[0]
+    return Centring(
+        0.3 * rng.normal(size=plain.log_offset.shape),
+        plain.width * np.exp(0.2 * rng.normal(size=plain.width.shape)),
+        rng.exponential(0.5, plain.precision.shape),
+        0.5 * rng.normal(size=plain.bias.shape),
+        plain.coupling,
+        0.3 * rng.normal(size=plain.sibling_coupling.shape),
+        plain.rotation,
+    )
+
+
+def engine_with_step(target: Target, settings: Settings, step: float, seed: int = 0) -> Engine:
+    engine = Engine(target, settings)
+    random = engine.native.random
+    random.a, random.b, random.c, random.counter = np.random.SFC64(seed).state["state"]["state"].tolist()
+    engine.native.tuner.step, engine.native.gradient_limit = step, 2**62
+    return engine
+
+
+def one_transition_from_each(engine: Engine, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    ends, stats = buffers(*starts.shape)
+    positions, _ = engine.pull_back(engine.centring, starts, np.zeros_like(starts))
+    for row, position in enumerate(positions):
+        assert engine.move_to(position)
+        engine.transitions(ends[row : row + 1], stats[row : row + 1], 0)
+    return ends, stats

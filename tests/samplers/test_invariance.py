@@ -1,0 +1,78 @@
+"""One transition, at a step large enough to matter, leaves exact draws exact."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from ppl_logp.samplers import HMC, NUTS, Settings
+
+from . import targets
+from .checks import LARGEST_Z
+from .engines import (
+    METRIC_KINDS,
+    arbitrary_centring,
+    arbitrary_metric,
+    engine_with_step,
+    one_transition_from_each,
+)
+
+DRAWS = 30_000
+STEPS = pytest.mark.parametrize(
+    "step", [NUTS(), NUTS(max_treedepth=2), HMC()], ids=["nuts", "shallow", "hmc"]
+)
+
+
+def assert_invariant(before: np.ndarray, after: np.ndarray) -> None:
+    """Both hold standard normal scores. Differences are paired, which makes the test far sharper."""
+    assert (before != after).any(axis=1).mean() > 0.4
+    for feature in (lambda z: z, np.square, lambda z: np.square(z).sum(axis=1), lambda z: z[:, 0] * z[:, -1]):
+        change = feature(after) - feature(before)
+        assert np.abs(change.mean(axis=0) / stats.sem(change)).max() < LARGEST_Z
+
+
+@STEPS
+@pytest.mark.parametrize(("kind", "frequency"), [("diag", 0.0), *((kind, 1.3) for kind in METRIC_KINDS)])
+def test_skewed_target(step, kind, frequency):
+    rng, shapes = np.random.default_rng(1), np.array([0.6, 1.0, 3.0])
+    engine = engine_with_step(targets.log_gamma(shapes), Settings(step=step), 0.7)
+    engine.set_metric(arbitrary_metric(kind, 3, frequency, rng)[0])
+    starts = np.log(rng.gamma(shapes, size=(DRAWS, 3)))
+    ends, report = one_transition_from_each(engine, starts)
+    assert report["acceptance_rate"].mean() < 0.92
+    assert_invariant(*(stats.norm.ppf(stats.loggamma(shapes).cdf(x)) for x in (starts, ends)))
+
+
+@STEPS
+@pytest.mark.parametrize("centred", [True, False])
+def test_funnel_under_an_arbitrary_map(step, centred):
+    rng = np.random.default_rng(2)
+    target, hierarchy = targets.funnel(3, centred)
+    engine = engine_with_step(target, Settings(step=step, hierarchy=hierarchy), 0.55)
+    engine.set_centring(arbitrary_centring(engine, rng))
+    scores = rng.normal(size=(DRAWS, 5))
+    starts = scores.copy()
+    if centred:
+        starts[:, 2:] = scores[:, :1] + np.exp(scores[:, 1:2]) * scores[:, 2:]
+    ends, _ = one_transition_from_each(engine, starts)
+    if centred:
+        ends[:, 2:] = (ends[:, 2:] - ends[:, :1]) / np.exp(ends[:, 1:2])
+    assert_invariant(scores, ends)
+
+
+def test_momenta_are_standard_normal_into_the_tails():
+    # With no force, one step moves by the step size times the momentum.
+    flat = targets.independent_normal(np.zeros(1001), np.inf)
+    engine = engine_with_step(flat, Settings(step=HMC(max_steps=1)), 1.0)
+    ends, report = one_transition_from_each(engine, np.zeros((2000, 1001)))
+    momenta = (ends / report["step_size"][:, None]).ravel()
+    edges = np.array([-np.inf, -4.2, -3.9, *np.linspace(-3.6, 3.6, 145), 3.9, 4.2, np.inf])
+    expected = len(momenta) * np.diff(stats.norm.cdf(edges))
+    assert stats.chisquare(np.histogram(momenta, edges)[0], expected).pvalue > 1e-5
+    assert abs(np.mean(momenta[1:] * momenta[:-1])) * len(momenta) ** 0.5 < LARGEST_Z
+
+
+def test_uniform_numbers_are_numpys_stream():
+    engine = engine_with_step(targets.independent_normal([0.0], 1.0), Settings(), 1.0, seed=5)
+    _, report = one_transition_from_each(engine, np.zeros((1, 1)))
+    first = np.random.Generator(np.random.SFC64(5)).random()
+    assert report["step_size"][0] == pytest.approx(0.9 + 0.2 * first, rel=1e-14)
