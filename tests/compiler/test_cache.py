@@ -49,8 +49,12 @@ def compiles(folder, monkeypatch):
     return texts
 
 
+def assembly(number):
+    return f"define i64 @f() {{ ret i64 {number} }}"
+
+
 def fetch(number=0, cpu=None):
-    return cache.object_code(f"define i64 @f() {{ ret i64 {number} }}", cpu or select_cpu())
+    return cache.object_code(assembly(number), cpu or select_cpu())
 
 
 def run_workers(count, setup=""):
@@ -186,6 +190,16 @@ def test_the_entries_used_longest_ago_go_first(folder, compiles, monkeypatch):
         fetch(number)
     assert len(compiles) == 8
     assert sorted(path.suffix for path in folder.iterdir()) == [".bin"] * 3 + [".txt"]
+
+
+def test_a_crowded_folder_is_tidied_now_and_then(folder, monkeypatch):
+    fetch()
+    monkeypatch.setattr(cache, "_MAX_ENTRIES", 110)
+    for number in range(300):
+        (folder / f"{number:064x}.bin").touch()
+    tidying = next(k for k in range(1, 999) if cache._key(assembly(k), select_cpu()).startswith("0"))
+    fetch(tidying)
+    assert len(list(folder.iterdir())) == 110
 
 
 def test_the_size_can_turn_it_off_and_must_be_a_number(folder, monkeypatch):

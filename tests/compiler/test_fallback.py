@@ -29,6 +29,10 @@ from tests.compiler.compare import assert_compiles, assert_same_values, normal
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_logp.compiler.FallbackWarning")
 
 
+class SolverError(Exception):
+    pass
+
+
 class BlackBox(Op):
     """An Op as users write one: it declares no shapes, and has no gradient."""
 
@@ -236,6 +240,17 @@ def test_one_warning_names_the_op_and_the_line():
     assert warning.filename == __file__
 
 
+def test_an_exception_while_sampling_reaches_the_caller():
+    def solver(x):
+        if x[0] > 4:
+            raise SolverError
+        return x
+
+    with ppl.Model(), pytest.raises(SolverError):
+        ppl.Normal("y", BlackBox(solver)(ppl.Normal("theta", 0, 10, shape=1)), observed=[9.0])
+        ppl.sample(20, tune=50, chains=2, progressbar=False, random_seed=1)
+
+
 def test_work_on_data_alone_is_done_once_and_in_silence():
     calls, x = [], pt.dvector("x")
     data = BlackBox(lambda x: calls.append(1) or 2 * x)(pt.dvector().type.filter_variable(np.arange(3.0)))
@@ -255,10 +270,6 @@ def test_an_op_without_a_gradient_gets_finite_differences_and_says_so():
         function([x], cost)(point)
     assert len(caught) == 1
     np.testing.assert_allclose(density(point)[1], np.sin(point) + point * np.cos(point), rtol=1e-8)
-
-
-class SolverError(Exception):
-    pass
 
 
 @pytest.mark.parametrize("kind", [SolverError, ValueError, KeyboardInterrupt])

@@ -92,7 +92,17 @@ def test_a_singular_matrix_has_determinant_zero(n):
 
 @pytest.mark.parametrize(
     "rows, inner, columns",
-    [(3, 3, 3), (7, 5, 9), (11, 11, 11), (200, 6, 3), (3, 200, 5), (21, 40, 19), (50, 600, 70), (300, 40, 9)],
+    [
+        (3, 3, 3),
+        (7, 5, 9),
+        (11, 11, 11),
+        (200, 6, 3),
+        (3, 200, 5),
+        (21, 40, 19),
+        (50, 600, 70),
+        (300, 40, 9),
+        (5, 300, 200),
+    ],
 )
 def test_matrix_products(rows, inner, columns):
     assert_compiles(pt.dot, normal(rows, inner), normal(inner, columns, seed=2))

@@ -15,24 +15,30 @@ from ppl_logp.compiler.native.builder import Builder
 from ppl_logp.compiler.native.values import Operand, Value
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
 from ppl_logp.compiler.tensor.routine import NativeRoutine, call
+from ppl_logp.compiler.tensor.views import transpose
 
 __all__ = ["Product", "matrix_product"]
 
+_NARROW = 8
 _BLOCK_ROWS, _BLOCK_VECTORS = 4, 2
 """The part of the result that is held in registers."""
 
 
-def _is_small(rows: int, inner: int, columns: int) -> bool:
-    """The loops are not blocked for the cache, so they suit only what stays in it."""
+def _is_inline(rows: int, inner: int, columns: int, a_transposed: bool) -> bool:
+    """The loops are not blocked for the cache, so they suit what stays in it or is read in order."""
+    if columns <= _NARROW:
+        return not a_transposed or min(rows, inner) <= SMALL
     return rows * inner * columns <= SMALL**3 and max(rows, columns) * inner <= 4 * SMALL**2
 
 
 def matrix_product(a: Node, b: Node) -> Node:
     """`a @ b`, for code that has already been differentiated."""
     (rows, inner), columns = a.shape, b.shape[1]
+    if rows <= _NARROW < columns and not _is_inline(rows, inner, columns, False):
+        return transpose(matrix_product(transpose(b), transpose(a)))
     a, a_transposed = as_stored(a)
     # The loops read whole rows of the second matrix.
-    b, b_transposed = (b, False) if _is_small(rows, inner, columns) else as_stored(b)
+    b, b_transposed = (b, False) if _is_inline(rows, inner, columns, a_transposed) else as_stored(b)
     return call(Product(rows, inner, columns, a_transposed, b_transposed), a, b)[0]
 
 
@@ -46,7 +52,7 @@ class Product(NativeRoutine):
 
     @property
     def _library(self) -> str | None:
-        return None if _is_small(self.rows, self.inner, self.columns) else "dgemm"
+        return None if _is_inline(self.rows, self.inner, self.columns, self.a_transposed) else "dgemm"
 
     def results(self) -> Sequence[tuple[Shape, str]]:
         return [((self.rows, self.columns), FLOAT)]

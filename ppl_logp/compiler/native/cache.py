@@ -26,8 +26,7 @@ __all__ = ["object_code"]
 
 _HEADER = b"ppl_logp object code, format 1\n"
 _DEFAULT_MEGABYTES = 64
-_MAX_ENTRIES = 2000
-"""Each write lists the folder, which has to stay quick."""
+_FEW_ENTRIES, _MAX_ENTRIES = 100, 2000
 _OUR_FILES = re.compile(r"[0-9a-f]{64}\.(bin|\w+\.tmp)")
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
@@ -120,7 +119,7 @@ def _write(folder: Path, key: str, code: ObjectCode, limit: int) -> None:
     entry = _HEADER + _checksum(key, payload) + payload
     if len(entry) > limit:
         return
-    _make_room(folder, limit - len(entry))
+    _make_room(folder, key, len(entry), limit)
     descriptor, draft = tempfile.mkstemp(".tmp", f"{key}.", folder)
     try:
         with open(descriptor, "wb") as file:
@@ -130,17 +129,19 @@ def _write(folder: Path, key: str, code: ObjectCode, limit: int) -> None:
         Path(draft).unlink(missing_ok=True)
 
 
-def _make_room(folder: Path, room: int) -> None:
+def _make_room(folder: Path, key: str, size: int, limit: int) -> None:
     """Remove the entries that were used longest ago, and with them the drafts of writers that were killed."""
+    names = os.listdir(folder)
+    # Looking at every entry of a full folder costs as much as compiling, so few small writes do it.
+    if len(names) > _FEW_ENTRIES and size * _MAX_ENTRIES < 4 * limit and not key.startswith("0"):
+        return
     entries = []
-    with os.scandir(folder) as listing:
-        for entry in listing:
-            if _OUR_FILES.fullmatch(entry.name):
-                with contextlib.suppress(OSError):  # Another process may be tidying too.
-                    status = entry.stat(follow_symlinks=False)
-                    entries.append((status.st_mtime_ns, status.st_size, entry.path))
-    for count, (_, size, path) in enumerate(sorted(entries, reverse=True), 1):
-        room -= size
-        if room < 0 or count >= _MAX_ENTRIES:
+    for path in (folder / name for name in names if _OUR_FILES.fullmatch(name)):
+        with contextlib.suppress(OSError):  # Another process may be tidying too.
+            status = path.lstat()
+            entries.append((status.st_mtime_ns, status.st_size, path))
+    for count, (_, own, path) in enumerate(sorted(entries, reverse=True), 1):
+        size += own
+        if size > limit or count >= _MAX_ENTRIES:
             with contextlib.suppress(OSError):
-                os.unlink(path)
+                path.unlink()
