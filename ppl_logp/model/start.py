@@ -67,8 +67,7 @@ def read_point(registry: Registry, point: Mapping[str, Any]) -> Values:
         value = as_array(point[key], f"The point's {key!r}")
         if value.shape != shape:
             raise ValueError(f"the point's {key!r} has shape {value.shape}, but must have shape {shape}")
-        # A family's own centre can lie outside a transform's range, as equal values do under `ordered`.
-        values[entry.value] = np.where(finite, value, 0)
+        values[entry.value] = value
     return values
 
 
