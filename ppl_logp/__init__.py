@@ -16,14 +16,18 @@ from ppl_logp.messages import ConvergenceWarning, ImputationWarning
 from ppl_logp.model import Data, Deterministic, Model, Potential, model_to_graphviz, modelcontext, set_data
 from ppl_logp.samplers import HMC, NUTS, HamiltonianMC
 from ppl_logp.sampling import (
+    FitError,
     compute_deterministics,
     compute_log_likelihood,
     draw,
     find_MAP,
+    load,
     sample,
+    sample_many,
     sample_posterior_predictive,
     sample_prior_predictive,
 )
+from ppl_logp.store import StoreError
 
 __all__ = [
     "HMC",
@@ -33,16 +37,19 @@ __all__ = [
     "Data",
     "Deterministic",
     "FallbackWarning",
+    "FitError",
     "HamiltonianMC",
     "ImputationWarning",
     "Model",
     "Potential",
+    "StoreError",
     "compute_deterministics",
     "compute_log_likelihood",
     "distributions",
     "draw",
     "find_MAP",
     "function",
+    "load",
     "logccdf",
     "logcdf",
     "logp",
@@ -50,6 +57,7 @@ __all__ = [
     "model_to_graphviz",
     "modelcontext",
     "sample",
+    "sample_many",
     "sample_posterior_predictive",
     "sample_prior_predictive",
     "set_data",

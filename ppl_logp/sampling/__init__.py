@@ -2,16 +2,21 @@
 
 from ppl_logp.sampling.forward import draw
 from ppl_logp.sampling.likelihood import compute_deterministics, compute_log_likelihood
+from ppl_logp.sampling.many import FitError, sample_many
 from ppl_logp.sampling.mcmc import sample
 from ppl_logp.sampling.mode import find_MAP
 from ppl_logp.sampling.predictive import sample_posterior_predictive, sample_prior_predictive
+from ppl_logp.sampling.stored import load
 
 __all__ = [
+    "FitError",
     "compute_deterministics",
     "compute_log_likelihood",
     "draw",
     "find_MAP",
+    "load",
     "sample",
+    "sample_many",
     "sample_posterior_predictive",
     "sample_prior_predictive",
 ]

@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from ppl_logp import samplers
-from ppl_logp.hierarchy import find_groups
 from ppl_logp.messages import ConvergenceWarning, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
-from ppl_logp.results import import_container
+from ppl_logp.remote import check_executor
+from ppl_logp.results import container, import_container
 from ppl_logp.samplers.settings import HMC, NUTS, Settings, checked_count
 from ppl_logp.sampling.advice import convergence_warnings
+from ppl_logp.sampling.job import Job
 from ppl_logp.sampling.likelihood import compute_log_likelihood, likelihood_entries
-from ppl_logp.sampling.posterior import posterior_result
-from ppl_logp.sampling.recorder import recorder_for
+from ppl_logp.sampling.piecewise import gather_in_memory
+from ppl_logp.sampling.posterior import posterior_groups
 from ppl_logp.sampling.runs import Draws, default_cores, run_in_memory
-from ppl_logp.sampling.seeds import chain_seeds
-from ppl_logp.sampling.starts import find_start, initvals_by_chain
+from ppl_logp.sampling.stored import excerpt, sample_to_store
+from ppl_logp.store import Folder
 
-if TYPE_CHECKING:
-    from ppl_logp.samplers import Chain
-
-__all__ = ["sample", "start_chains"]
+__all__ = ["sample"]
 
 _STEP_OPTIONS = "pass step=ppl.NUTS(max_treedepth=..., target_accept=...)"
 _UNSUPPORTED = {
@@ -41,7 +36,7 @@ _UNSUPPORTED = {
     "nuts_sampler": "ppl_logp has its own NUTS, so leave the argument out",
     "nuts_sampler_kwargs": _STEP_OPTIONS,
     "start": "it is called initvals",
-    "trace": "var_names= chooses what is stored",
+    "trace": "var_names= chooses what is stored, and store= where",
 }
 
 
@@ -59,6 +54,8 @@ def sample(
     reparameterize: bool = True,
     initvals: Any = None,
     var_names: Any = None,
+    store: str | os.PathLike[str] | None = None,
+    executor: Any = None,
     progressbar: bool = True,
     quiet: bool = False,
     compute_convergence_checks: bool = True,
@@ -71,7 +68,8 @@ def sample(
         draws: The draws kept from each chain.
         tune: Warm-up transitions in each chain. With None, warm-up takes as many as it needs.
         chains: The number of chains.
-        cores: How many run at once; by default, one for each core. The draws do not depend on it.
+        cores: Threads; by default, one for each core. Those beyond one a chain share its long loops.
+            The draws do not depend on it.
         random_seed: An integer, a NumPy Generator, or a list with a seed for each chain.
         step: `NUTS(...)`, the default, or `HMC(...)`.
         model: By default, the open one.
@@ -80,6 +78,8 @@ def sample(
         reparameterize: Whether warm-up learns the centring of hierarchies.
         initvals: Starting values by name, or a list of such dicts, one for each chain.
         var_names: The free variables and Deterministics to store; by default, all.
+        store: A folder that the run streams to. The same call resumes it, and more `draws` extend it.
+        executor: A Dask `Client` or a `concurrent.futures` executor to run the chains on.
         progressbar: Whether to show each chain's progress. `quiet=True` hides it too.
         compute_convergence_checks: Whether to warn of divergences, R-hat, ESS, tree depth and E-BFMI.
         idata_kwargs: `{"log_likelihood": True}` adds the pointwise log likelihood.
@@ -88,50 +88,57 @@ def sample(
     """
     refuse_options(sample, unsupported, _UNSUPPORTED)
     model = modelcontext(model, "sample")
-    registry = model.registry
     draws = checked_count("draws", draws, 1)
     chains = 4 if chains is None else checked_count("chains", chains, 1)
-    cores = default_cores() if cores is None else checked_count("cores", cores, 1)
+    if cores is None:
+        cores = default_cores() if executor is None else chains
+    cores = checked_count("cores", cores, 1)
     likelihoods = _read_idata_kwargs(model, idata_kwargs)
     step = NUTS() if step is None else step
     settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
-    if not isinstance(reparameterize, bool | np.bool_):
-        raise TypeError(f"reparameterize must be True or False, not {reparameterize!r}")
+    if executor is not None:
+        check_executor(executor)
+    job = Job.checked(
+        model,
+        settings,
+        chains,
+        reparameterize=reparameterize,
+        var_names=var_names,
+        random_seed=random_seed,
+        initvals=initvals,
+        cores=cores,
+    )
 
-    recorder = recorder_for(registry, var_names)
-    room = Draws.empty(recorder, chains, draws)
-    if reparameterize:
-        model.value_and_grad()  # Its errors name the fault better than the search's would.
-        settings = replace(settings, hierarchy=find_groups(model))
-    started = start_chains(model, settings, chain_seeds(random_seed, chains), initvals)
-    import_container()
-    show, began = bool(progressbar) and not quiet, time.perf_counter()
-    run = run_in_memory(started, recorder, room, min(cores, chains), show)
-    result = posterior_result(registry, run, settings, time.perf_counter() - began)
+    show = bool(progressbar) and not quiet
+    if store is None:
+        result, kept = _sample_in_memory(job, draws, executor, cores, show)
+        shape = kept.stats.shape
+    else:
+        result = sample_to_store(job, Folder(store), draws, random_seed is not None, executor, cores, show)
+        shape = result["sample_stats"]["lp"].shape
 
-    if (kept := run.draws.stats.shape) != (chains, draws):
-        warn(f"Sampling was interrupted: the result holds {kept[1]:,} draws of {kept[0]} chain(s).")
+    if shape != (chains, draws):
+        warn(f"Sampling was interrupted: the result holds {shape[1]:,} draws of {shape[0]} chain(s).")
     if likelihoods:
         compute_log_likelihood(result, var_names=likelihoods, model=model, progressbar=show)
     if compute_convergence_checks:
-        for message in convergence_warnings(run.draws.variables, run.draws.stats, settings):
+        checked = kept if store is None else excerpt(job, result)
+        for message in convergence_warnings(checked.variables, checked.stats, settings):
             warn(message, ConvergenceWarning)
     return result
 
 
-def start_chains(
-    model: Model, settings: Settings, seeds: list[np.random.SeedSequence], initvals: Any
-) -> list[Chain]:
-    """Compile the model, and give each seed a chain at a finite start."""
-    density = model.value_and_grad()
-    if density.ndim == 0:
-        raise ValueError("the model's free variables are all empty, so there is nothing to sample")
-    target = samplers.Target(density.ndim, density.address, density.new_workspace, density.cost)
-    chains = []
-    for seed, given in zip(seeds, initvals_by_chain(initvals, len(seeds)), strict=True):
-        start = find_start(model.registry, density, given, np.random.default_rng(seed))
-        chains.append(samplers.Chain(target, settings, start, seed.spawn(1)[0]))
-    return chains
+def _sample_in_memory(job: Job, draws: int, executor: Any, cores: int, show: bool) -> tuple[Any, Draws]:
+    room = Draws.empty(job.recorder, len(job.seeds), draws)
+    chains = [job.chain(index) for index in range(len(job.seeds))]
+    import_container()
+    began = time.perf_counter()
+    if executor is None:
+        run = run_in_memory(chains, job.recorder, room, cores, show)
+    else:
+        run = gather_in_memory(job, chains, room, executor, show)
+    groups = posterior_groups(job.model.registry, run, job.settings, time.perf_counter() - began)
+    return container(groups), run.draws
 
 
 def _read_idata_kwargs(model: Model, options: Mapping[str, Any] | None) -> list[str]:

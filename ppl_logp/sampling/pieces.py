@@ -12,18 +12,7 @@ from ppl_logp.names import result_name
 from ppl_logp.samplers import STATS, Adaptation, Chain, Progress
 from ppl_logp.sampling.recorder import Recorder
 
-__all__ = ["NOT_BEGUN", "Piece", "next_piece", "piece_rows"]
-
-NOT_BEGUN = Progress(
-    tuning=True,
-    warmup_draws=0,
-    expected_warmup_draws=0,
-    draws=0,
-    divergences=0,
-    step_size=math.nan,
-    gradients=0,
-    warmup_gradients=0,
-)
+__all__ = ["PIECE_SECONDS", "Piece", "next_piece", "piece_rows"]
 
 #: A piece ends with the first transition after this long, which bounds the work that can be lost.
 PIECE_SECONDS = 2.0

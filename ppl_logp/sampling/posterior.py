@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,35 +10,46 @@ import numpy as np
 from ppl_logp import results
 from ppl_logp.model.registry import Registry
 from ppl_logp.names import result_name
-from ppl_logp.sampling.runs import Run
+from ppl_logp.sampling.runs import Draws, Run
 
 if TYPE_CHECKING:
-    from ppl_logp.samplers import Settings
+    import xarray as xr
 
-__all__ = ["posterior_result"]
+    from ppl_logp.samplers import Adaptation, Progress, Settings
+
+__all__ = ["POSTERIOR_ATTRS", "draw_groups", "posterior_groups", "run_attrs"]
+
+#: The attributes of `sample_stats` that `posterior` repeats.
+POSTERIOR_ATTRS = ("sampling_time", "tuning_steps")
 
 
-def _run_attrs(run: Run, settings: Settings, seconds: float) -> dict[str, Any]:
+def run_attrs(
+    progress: Sequence[Progress],
+    adaptations: Sequence[Adaptation],
+    sampler: str,
+    target_accept: float | None,
+    seconds: float,
+) -> dict[str, Any]:
     """Only numbers, text and flat arrays, so that netCDF can hold them."""
-    metrics = [adaptation.metric for adaptation in run.adaptations]
+    metrics = [adaptation.metric for adaptation in adaptations]
     attrs = {
-        "sampler": type(settings.step).__name__,
+        "sampler": sampler,
         "sampling_time": seconds,
-        "tuning_steps": max(progress.warmup_draws for progress in run.progress),
-        "warmup_gradients": sum(progress.warmup_gradients for progress in run.progress),
-        "target_accept": settings.target_accept,
+        "tuning_steps": max(chain.warmup_draws for chain in progress),
+        "warmup_gradients": sum(chain.warmup_gradients for chain in progress),
+        "target_accept": target_accept,
         "metric": metrics[0] if len(set(metrics)) == 1 else ", ".join(metrics),
     }
     if "low_rank" in metrics:
-        attrs["metric_rank"] = max(adaptation.rank for adaptation in run.adaptations)
-    for name in run.adaptations[0].centring:
-        total = sum(np.ravel(adaptation.centring[name]) for adaptation in run.adaptations)
-        attrs[f"centring_{result_name(name)}"] = total / len(run.adaptations)
+        attrs["metric_rank"] = max(adaptation.rank for adaptation in adaptations)
+    for name in dict.fromkeys(name for adaptation in adaptations for name in adaptation.centring):
+        learned = [np.ravel(x.centring[name]) for x in adaptations if name in x.centring]
+        attrs[f"centring_{result_name(name)}"] = sum(learned) / len(learned)
     return attrs
 
 
-def posterior_result(registry: Registry, run: Run, settings: Settings, seconds: float) -> Any:
-    variables, stats = run.draws.variables, run.draws.stats
+def draw_groups(registry: Registry, draws: Draws) -> dict[str, xr.Dataset]:
+    variables, stats = draws.variables, draws.stats
     names = stats.dtype.names or ()
 
     def layouts() -> tuple[results.Layout, results.Layout]:
@@ -49,11 +61,17 @@ def posterior_result(registry: Registry, run: Run, settings: Settings, seconds: 
         )
 
     of_variables, of_stats = registry.cached(("layouts", stats.shape, *variables), layouts)
-    attrs = _run_attrs(run, settings, seconds)
-    groups = {
-        "posterior": of_variables.fill(
-            list(variables.values()), {key: attrs[key] for key in ("sampling_time", "tuning_steps")}
-        ),
-        "sample_stats": of_stats.fill([np.ascontiguousarray(stats[name]) for name in names], attrs),
+    return {
+        "posterior": of_variables.fill(list(variables.values())),
+        "sample_stats": of_stats.fill([np.ascontiguousarray(stats[name]) for name in names]),
     }
-    return results.container(groups | results.data_groups(registry))
+
+
+def posterior_groups(
+    registry: Registry, run: Run, settings: Settings, seconds: float
+) -> dict[str, xr.Dataset]:
+    groups, sampler = draw_groups(registry, run.draws), type(settings.step).__name__
+    attrs = run_attrs(run.progress, run.adaptations, sampler, settings.target_accept, seconds)
+    groups["posterior"].attrs.update({key: attrs[key] for key in POSTERIOR_ATTRS})
+    groups["sample_stats"].attrs.update(attrs)
+    return groups | results.data_groups(registry)

@@ -18,9 +18,11 @@ from ppl_logp.sampling.recorder import Recorder
 if TYPE_CHECKING:
     from ppl_logp.samplers import Adaptation, Chain, Progress
 
-__all__ = ["Draws", "Run", "default_cores", "run_in_memory"]
+__all__ = ["Draws", "Run", "default_cores", "kept_run", "largest_table", "run_in_memory"]
 
-_WAY_OUT = "Pass var_names=[...] to store fewer variables, or ask for fewer draws."
+_WAY_OUT = (
+    "Pass var_names=[...] to store fewer variables, ask for fewer draws, or stream them to disk with store=."
+)
 
 
 @dataclass(frozen=True)
@@ -67,12 +69,24 @@ def run_in_memory(chains: Sequence[Chain], recorder: Recorder, into: Draws, core
     with ProgressBars(lambda: [chain.progress for chain in chains], wanted, show) as bars:
         samplers.run_chains(chains, work, cores=cores, poll=bars.update if show else None)
 
-    if min(recorded) < wanted:
-        if not any(recorded):
-            raise KeyboardInterrupt("stopped during warm-up, before any draw was kept")
-        length = max(recorded, key=lambda n: (n * sum(other >= n for other in recorded), -n))
-        kept = [index for index, count in enumerate(recorded) if count >= length]
-        chains = [chains[index] for index in kept]
-        variables = {entry: into.variables.pop(entry)[kept, :length] for entry in list(into.variables)}
-        into = Draws(variables, into.stats[kept, :length])
-    return Run(into, [chain.progress for chain in chains], [chain.adaptation for chain in chains])
+    run = Run(into, [chain.progress for chain in chains], [chain.adaptation for chain in chains])
+    return kept_run(run, recorded)
+
+
+def largest_table(counts: Sequence[int]) -> tuple[list[int], int]:
+    """The chains, and the draws of each, that hold the most draws when chains have these `counts`."""
+    length = max(counts, key=lambda n: (n * sum(other >= n for other in counts), -n))
+    return [index for index, count in enumerate(counts) if count >= length], length
+
+
+def kept_run(run: Run, recorded: Sequence[int]) -> Run:
+    """A run whose chains may have been stopped early, cut down to its largest full table."""
+    into = run.draws
+    if min(recorded) == into.stats.shape[1]:
+        return run
+    if not any(recorded):
+        raise KeyboardInterrupt("stopped during warm-up, before any draw was kept")
+    kept, length = largest_table(recorded)
+    variables = {entry: into.variables.pop(entry)[kept, :length] for entry in list(into.variables)}
+    draws = Draws(variables, into.stats[kept, :length])
+    return Run(draws, [run.progress[k] for k in kept], [run.adaptations[k] for k in kept])

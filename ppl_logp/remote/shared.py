@@ -1,0 +1,105 @@
+"""Getting one large object to each worker once.
+
+A task carries a `Ticket`, not the object. A worker that lacks the object fetches it, and then keeps it.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pickle
+import tempfile
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+__all__ = ["OutOfReach", "Ticket", "in_a_file", "on_the_scheduler", "run_task"]
+
+_MOST_KEPT = 2
+_kept: dict[str, Any] = {}
+_lock = threading.Lock()
+
+
+class OutOfReach(Exception):
+    """The worker cannot fetch the object, so the task has to bring it."""
+
+
+@dataclass(frozen=True)
+class Ticket:
+    digest: str
+    fetch: Callable[[], bytes]
+
+    @classmethod
+    def carrying(cls, contents: bytes) -> Ticket:
+        return cls(_digest(contents), partial(bytes, contents))
+
+    def redeem(self) -> Any:
+        with _lock:
+            if self.digest not in _kept:
+                if _digest(contents := self.fetch()) != self.digest:
+                    raise OutOfReach
+                _kept[self.digest] = pickle.loads(contents)
+            _kept[self.digest] = found = _kept.pop(self.digest)
+            for digest in list(_kept)[:-_MOST_KEPT]:
+                del _kept[digest]
+            return found
+
+
+def run_task(task: bytes) -> Any:
+    """What a worker is asked to call."""
+    ticket, function, arguments = pickle.loads(task)
+    return function(ticket.redeem(), *arguments)
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()
+
+
+@contextmanager
+def on_the_scheduler(client: Any, contents: bytes) -> Iterator[Ticket]:
+    """Scattered data would be lost with the worker that held it. A published data set is not."""
+    name = f"ppl_logp-{uuid.uuid4().hex}"
+    client.publish_dataset(contents, name=name)
+    try:
+        yield Ticket(_digest(contents), partial(_from_the_scheduler, name))
+    finally:
+        if client.status == "running":
+            with suppress(OSError):
+                client.unpublish_dataset(name)
+
+
+def _from_the_scheduler(name: str) -> bytes:
+    from distributed import get_client
+
+    return get_client().get_dataset(name)
+
+
+@contextmanager
+def in_a_file(contents: bytes) -> Iterator[Ticket]:
+    """An executor cannot address one worker, but workers on this machine can read a private file."""
+    path = None
+    try:
+        try:
+            descriptor, path = tempfile.mkstemp(prefix="ppl_logp-")
+            with open(descriptor, "wb") as file:
+                file.write(contents)
+            ticket = Ticket(_digest(contents), partial(_from_a_file, path))
+        except OSError:
+            ticket = Ticket.carrying(contents)
+        yield ticket
+    finally:
+        if path is not None:
+            with suppress(OSError):
+                os.unlink(path)
+
+
+def _from_a_file(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError:
+        raise OutOfReach from None

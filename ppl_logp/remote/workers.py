@@ -1,0 +1,116 @@
+"""Tasks that share one object, on an executor that may lose workers."""
+
+from __future__ import annotations
+
+import queue
+import sys
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, NamedTuple, Self
+
+from ppl_logp.messages import warn
+from ppl_logp.remote.shared import OutOfReach, Ticket, in_a_file, on_the_scheduler, run_task
+
+__all__ = ["Outcome", "Workers", "check_executor"]
+
+
+class Outcome(NamedTuple):
+    """What the task submitted under `key` returned, or else raised."""
+
+    key: int
+    value: Any
+    error: BaseException | None
+
+
+class _Task(NamedTuple):
+    key: int
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+def _is_dask(executor: Any) -> bool:
+    return (dask := sys.modules.get("distributed")) is not None and isinstance(executor, dask.Client)
+
+
+def check_executor(executor: Any) -> None:
+    if isinstance(executor, type) or not callable(getattr(executor, "submit", None)):
+        hint = "; wrap the cluster, as in Client(cluster)" if hasattr(executor, "get_client") else ""
+        raise TypeError(
+            f"executor must be a distributed.Client or a concurrent.futures executor, not {executor!r}{hint}"
+        )
+    if _is_dask(executor) and executor.asynchronous:
+        raise TypeError("executor must be an ordinary distributed.Client, not an asynchronous one")
+
+
+class Workers:
+    """Calls functions on workers, each with that worker's copy of `shared` as its first argument.
+
+    Dask runs a lost worker's task again by itself. A pool that loses one refuses all further work, so
+    `local_threads` threads of this process take over. Leaving the `with` block cancels what is left.
+    """
+
+    def __init__(self, executor: Any, shared: object, local_threads: int) -> None:
+        import cloudpickle
+
+        self._executor, self._local_threads, self._has_taken_over = executor, local_threads, False
+        self._dumps, self._contents = cloudpickle.dumps, cloudpickle.dumps(shared)
+        self._running: dict[Any, _Task] = {}
+        self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        is_dask, contents = _is_dask(self._executor), self._contents
+        place = on_the_scheduler(self._executor, contents) if is_dask else in_a_file(contents)
+        self._ticket = self._cleanup.enter_context(place)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._cleanup:
+            for future in self._running:
+                future.cancel()
+
+    @property
+    def pending(self) -> int:
+        return len(self._running)
+
+    def submit(self, key: int, function: Callable[..., Any], *arguments: Any) -> None:
+        self._send(_Task(key, function, arguments), self._ticket)
+
+    def _send(self, task: _Task, ticket: Ticket) -> None:
+        # As bytes, so that Dask does not search the arguments, and so that lambdas reach a process pool.
+        message = self._dumps((ticket, task.function, task.arguments))
+        options = {"pure": False} if _is_dask(self._executor) else {}
+        try:
+            future = self._executor.submit(run_task, message, **options)
+        except BrokenExecutor:
+            self._take_over()
+            future = self._executor.submit(run_task, message)
+        self._running[future] = task
+        future.add_done_callback(self._finished.put)
+
+    def _take_over(self) -> None:
+        if not self._has_taken_over:
+            warn("The executor lost a worker and takes no more tasks, so the rest run in this process.")
+            self._executor, self._has_taken_over = ThreadPoolExecutor(self._local_threads), True
+            self._cleanup.callback(self._executor.shutdown, wait=False)
+
+    def wait(self, seconds: float) -> Outcome | None:
+        """The outcome of a task that has ended, or None if there is none within `seconds`."""
+        try:
+            future = self._finished.get(timeout=seconds)
+        except queue.Empty:
+            return None
+        task = self._running.pop(future)
+        try:
+            return Outcome(task.key, future.result(), None)
+        except OutOfReach:
+            self._send(task, Ticket.carrying(self._contents))
+        except BrokenExecutor:
+            self._take_over()
+            self._send(task, self._ticket)
+        except CancelledError as error:
+            return Outcome(task.key, None, RuntimeError(f"the executor cancelled a task: {error!r}"))
+        except Exception as error:
+            return Outcome(task.key, None, error)
+        return None

@@ -1,0 +1,77 @@
+"""One chain's checkpoint: a report that every release reads, and the sampler's private state."""
+
+from __future__ import annotations
+
+import io
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ppl_logp.samplers import Adaptation, Progress
+from ppl_logp.store.folder import Folder
+
+__all__ = ["Checkpoint"]
+
+_STATE, _CENTRING = "state.", "centring."
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The store holds the chain's first `progress.draws` draws. `seconds` is the run's time so far."""
+
+    progress: Progress
+    adaptation: Adaptation
+    seconds: float
+    state: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def write(self, folder: Folder, chain: int) -> None:
+        progress, adaptation = self.progress, self.adaptation
+        report = {
+            "tuning": bool(progress.tuning),
+            "warmup_draws": int(progress.warmup_draws),
+            "draws": int(progress.draws),
+            "divergences": int(progress.divergences),
+            "gradients": int(progress.gradients),
+            "warmup_gradients": int(progress.warmup_gradients),
+            "step_size": float(progress.step_size),
+            "metric": adaptation.metric,
+            "rank": int(adaptation.rank),
+            "centring": list(adaptation.centring),
+            "seconds": self.seconds,
+        }
+        arrays = {"report": np.frombuffer(json.dumps(report).encode(), np.uint8)}
+        arrays |= {f"{_CENTRING}{k}": x for k, x in enumerate(adaptation.centring.values())}
+        arrays |= {_STATE + name: x for name, x in self.state.items()}
+        contents = io.BytesIO()
+        np.savez(contents, **arrays)  # type: ignore[arg-type]
+        with folder.writing():
+            folder.replace(folder.checkpoint_path(chain), contents.getbuffer())
+
+    @classmethod
+    def read(cls, folder: Folder, chain: int, with_state: bool = False) -> Checkpoint | None:
+        """None for a chain that has saved nothing yet."""
+        path = folder.checkpoint_path(chain)
+        try:
+            with open(path, "rb") as file, np.load(file, allow_pickle=False) as arrays:
+                report = json.loads(arrays["report"].tobytes())
+                centring = {name: arrays[f"{_CENTRING}{k}"] for k, name in enumerate(report["centring"])}
+                keys = [key for key in arrays if with_state and key.startswith(_STATE)]
+                state = {key.removeprefix(_STATE): arrays[key] for key in keys}
+            counts = ("warmup_draws", "draws", "divergences", "gradients", "warmup_gradients")
+            progress = Progress(
+                tuning=report["tuning"],
+                expected_warmup_draws=report["warmup_draws"],
+                step_size=report["step_size"],
+                **{name: report[name] for name in counts},
+            )
+            adaptation = Adaptation(report["metric"], report["rank"], report["step_size"], centring)
+            return cls(progress, adaptation, report["seconds"], state)
+        except FileNotFoundError:
+            return None
+        except (zipfile.BadZipFile, EOFError, LookupError, TypeError, ValueError) as error:
+            raise folder.damaged(
+                f"{path.name} is unreadable. Delete that file, and the same call runs chain {chain} again"
+            ) from error

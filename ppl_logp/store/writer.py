@@ -1,0 +1,158 @@
+"""Creating a store, or checking that one holds this run, and writing draws to it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl_logp.store.folder import DRAW_GROUPS, FORMAT, MANIFEST_KEY, Folder, StoreError
+from ppl_logp.store.identity import Identity
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+__all__ = ["Writer"]
+
+# Paths, names that Zarr reserves, and what the file system refuses.
+_UNSAFE = re.compile(
+    r"[\\\x00-\x1f]|^__|^\.+$|^zarr\.json$|^\.z" + (r'|[<>:"|?*]' if os.name == "nt" else "")
+)
+_LONGEST_NAME = 200
+_LABELS_PER_CHUNK = 2**16
+
+
+class Writer:
+    """The one writer of a locked folder. Threads may write different chains at once.
+
+    For a new store, `describe` gives the result with no draws yet, and `rows` is the draws in a chunk.
+    """
+
+    def __init__(
+        self, folder: Folder, identity: Identity, describe: Callable[[], Mapping[str, xr.Dataset]], rows: int
+    ) -> None:
+        import zarr
+
+        from ppl_logp.store.backend import DurableStore
+
+        self._folder, self._store = folder, DurableStore(folder.path)
+        if (manifest := folder.read_manifest()) is None:
+            groups = describe()
+            manifest = {"format": FORMAT, "draws": 0, "rows": rows, "identity": asdict(identity)}
+            manifest["names"] = _safe_names(groups, folder.folds_case())
+            manifest["variables"] = {name: list(dataset.data_vars) for name, dataset in groups.items()}
+            with folder.writing():
+                self._create(groups, manifest)
+        elif reason := identity.difference(Identity(**manifest["identity"])):
+            raise StoreError(
+                f"the store {folder} holds a run of {reason}. It is left as it is; give this run another path"
+            )
+        root, names = zarr.open_group(self._store, mode="r+", use_consolidated=False), manifest["names"]
+        self._arrays = {
+            group: {
+                name: _open_array(root, f"{group}/{names.get(name, name)}")
+                for name in manifest["variables"][group]
+            }
+            for group in DRAW_GROUPS
+        }
+        #: The draws in a chunk. Writing whole chunks saves reading them first.
+        self.rows: int = manifest["rows"]
+        self._root, self._manifest = root, manifest
+
+    def make_room(self, draws: int) -> None:
+        if draws > self._manifest["draws"]:
+            with self._folder.writing():
+                self._lengthen(draws)
+
+    def _create(self, groups: Mapping[str, xr.Dataset], manifest: dict[str, Any]) -> None:
+        import zarr
+
+        self._folder.clear_unfinished()
+        root = zarr.create_group(self._store, zarr_format=3)
+        for group, dataset in groups.items():
+            dataset = _renamed(dataset, manifest["names"])
+            drawn = dict(dataset.data_vars) if group in DRAW_GROUPS else {}
+            fixed = dataset.drop_vars([*drawn, "draw"] if drawn else [])
+            # Zarr specifies text of any length, but not NumPy's of a fixed one.
+            texts = {key: x.astype(object) for key, x in fixed.coords.items() if x.dtype.kind == "U"}
+            fixed.assign_coords(texts).to_zarr(
+                self._store, group=group, mode="a", consolidated=False, zarr_format=3, write_empty_chunks=True
+            )
+            for name, x in drawn.items():
+                chunks = (1, manifest["rows"], *(max(n, 1) for n in x.shape[2:]))
+                _create_array(root[group], str(name), x.dims, x.shape, x.dtype, chunks)
+            if drawn:
+                _create_array(root[group], "draw", ("draw",), (0,), np.dtype(np.int64), (_LABELS_PER_CHUNK,))
+        self._publish(manifest)
+
+    def _lengthen(self, draws: int) -> None:
+        """Readers see the old lengths until the last step, and after a kill every step can be repeated."""
+        for group, arrays in self._arrays.items():
+            for array in arrays.values():
+                array.resize((array.shape[0], draws, *array.shape[2:]))
+            labels = _open_array(self._root, f"{group}/draw")
+            labels.resize((draws,))
+            for start in range(0, draws, _LABELS_PER_CHUNK):
+                stop = min(start + _LABELS_PER_CHUNK, draws)
+                labels[start:stop] = np.arange(start, stop)
+        self._manifest |= {"draws": draws}
+        self._publish(self._manifest)
+
+    def _publish(self, manifest: dict[str, Any]) -> None:
+        import zarr
+
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Consolidated metadata|Object at _ppl_logp")
+            zarr.consolidate_metadata(self._store).update_attributes({MANIFEST_KEY: manifest})
+
+    def write(self, chain: int, start: int, variables: Mapping[str, np.ndarray], stats: np.ndarray) -> None:
+        """Store a chain's draws from number `start` on. They count once a checkpoint says so."""
+        with self._folder.writing():
+            for source, arrays in zip((variables, stats), self._arrays.values(), strict=True):
+                for name, array in arrays.items():
+                    if (values := source[name]).size:
+                        array[chain, start : start + len(values)] = np.ascontiguousarray(values)
+
+
+def _open_array(root: Any, path: str) -> Any:
+    """Zarr would leave out a chunk of zeros, and a reader could not tell that from a lost one."""
+    return root[path].with_config({"write_empty_chunks": True})
+
+
+def _create_array(
+    group: Any, name: str, dims: Any, shape: tuple[int, ...], dtype: np.dtype, chunks: tuple[int, ...]
+) -> None:
+    from zarr.codecs import ZstdCodec
+
+    group.create_array(
+        name,
+        shape=shape,
+        dtype=dtype,
+        chunks=chunks,
+        dimension_names=dims,
+        fill_value=np.nan if dtype.kind == "f" else dtype.type(0),
+        compressors=ZstdCodec(level=1, checksum=True),
+    )
+
+
+def _safe_names(groups: Mapping[str, xr.Dataset], folds_case: bool) -> dict[str, str]:
+    """A stand-in for each name that cannot be a folder's."""
+    names = {str(name): None for dataset in groups.values() for name in (*dataset.coords, *dataset.data_vars)}
+    found, taken = {}, set()
+    for name in names:
+        key, encoded = name.casefold() if folds_case else name, name.encode(errors="replace")
+        if _UNSAFE.search(name) or len(encoded) > _LONGEST_NAME or key in taken:
+            readable = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:40]
+            found[name] = f"{readable}~{hashlib.sha256(encoded).hexdigest()[:8]}"
+        taken.add(key)
+    return found
+
+
+def _renamed(dataset: xr.Dataset, names: Mapping[str, str]) -> xr.Dataset:
+    return dataset.rename({old: new for old, new in names.items() if old in dataset.variables})
