@@ -11,7 +11,7 @@ from ppl_logp.compiler.reduction.census import Census
 from ppl_logp.compiler.reduction.cost import graph_cost
 from ppl_logp.compiler.reduction.flatten import flatten
 from ppl_logp.compiler.reduction.gathers import join_gathers
-from ppl_logp.compiler.reduction.layout import best_layout
+from ppl_logp.compiler.reduction.layout import best_layout, padding
 from ppl_logp.compiler.reduction.merge import Loop, body_of, is_uniform, loop_for, share_out, uniform_value
 from ppl_logp.compiler.reduction.responses import rearranges, reduce_responses
 from ppl_logp.compiler.reduction.rows import restrict
@@ -126,12 +126,13 @@ class _Sum:
         if "joint_gathers" in self.rules:
             roots, lengths = join_gathers(roots, loop.length)
             self.notes += [f"joint_gathers: {loop.length:,} rows read a table of {n:,}" for n in lengths]
-        layout = best_layout(roots, loop.length) if "sort_rows" in self.rules else None
-        if layout is None:
+        parts = [part] if (part := padding(roots, loop.length)) else []
+        if "sort_rows" in self.rules and (layout := best_layout(roots, loop.length)):
+            parts = layout.parts
+            self.notes.append(f"sort_rows: {loop.length:,} rows in {layout.note}")
+        if not parts:
             self._add_rows(scale, roots[0], roots[1], (loop.length,))
-            return
-        self.notes.append(f"sort_rows: {loop.length:,} rows in {layout.note}")
-        for rows, is_used in layout.parts:
+        for rows, is_used in parts:
             summand, guard = restrict(roots, rows, is_used)
             self._add_rows(scale, select(is_used, summand, 0.0), guard | ~is_used, rows.shape)
 

@@ -19,7 +19,7 @@ from ppl_logp.compiler.reduction.partition import Partition
 from ppl_logp.compiler.reduction.rows import is_block, is_gather, walk
 from ppl_logp.compiler.tensor.node import Node
 
-__all__ = ["Layout", "Part", "best_layout"]
+__all__ = ["Layout", "Part", "best_layout", "padding"]
 
 _HEIGHTS = (4, 16, 64)
 """Few choices, so that similar data gives the same program."""
@@ -30,7 +30,9 @@ _IN_GRID = 0.4
 """Cycles in each place of a grid, for each table."""
 _GRID_ROW = 20.0
 _MASK = 3.0
-_MAX_SHARE = 0.93
+_MAX_SHARE, _MIN_SAVING = 0.93, 1500.0
+"""A smaller gain would not repay compiling a longer program, which other data sets could not share."""
+_SHORT = range(5, 16)
 _ALL = np.array(True)
 
 
@@ -59,7 +61,16 @@ def best_layout(roots: Sequence[Node], rows: int) -> Layout | None:
     if not planner.tables or planner.census.keys(*roots) & OPAQUE:
         return None
     best = min(planner.options(), key=lambda option: option.cost)
-    return best.build() if best.cost < _MAX_SHARE * planner.present_cost else None
+    limit = min(_MAX_SHARE * planner.present_cost, planner.present_cost - _MIN_SAVING)
+    return best.build() if best.cost < limit else None
+
+
+def padding(roots: Sequence[Node], rows: int) -> Part | None:
+    """Whole vectors for a short loop over the values of data, since short lengths are written into code."""
+    if rows not in _SHORT or any(map(is_gather, walk(roots))) or Census(rows).keys(*roots) & OPAQUE:
+        return None
+    places = np.arange(cost.padded(rows))
+    return Part(np.minimum(places, rows - 1), places < rows)
 
 
 class _Planner:
