@@ -1,4 +1,4 @@
-"""Races ppl_logp against PyMC with nutpie, checks that the posteriors agree, and writes a table and a chart."""
+"""Races ppl_logp against PyMC with nutpie, checks that they agree, and writes tables and a chart."""
 
 import argparse
 import json

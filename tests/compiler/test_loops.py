@@ -56,6 +56,16 @@ def test_overlapping_slices(cpu, n):
     assert_compiles(lambda x: (pt.exp(x)[1:] - x[:-1]) ** 2 + x[::-1][1:] * x[0], normal(n))
 
 
+def test_overlapping_slices_of_a_grid():
+    assert_compiles(lambda x: pt.sin(x[1:, 1:] - 2 * x[:-1, 1:] + x[1:, :-1] * x[0, 0]), normal(20, 30))
+
+
+def test_lags():
+    assert_compiles(
+        lambda x, r: (x[3:] - r[0] * x[2:-1] - r[1] * x[1:-2] - x[:-3]) ** 2, normal(90), normal(2)
+    )
+
+
 @pytest.mark.parametrize("runs", [1, 3, 40])
 def test_sorted_indices(cpu, runs):
     groups = np.sort(np.random.default_rng(0).integers(0, 12, 12 * runs + 5))

@@ -13,6 +13,7 @@ import numpy as np
 from ppl_logp.compiler.linalg.matrices import TINY
 from ppl_logp.compiler.linalg.product import matrix_product
 from ppl_logp.compiler.loops.body import has_long_runs
+from ppl_logp.compiler.loops.tiling import tiled
 from ppl_logp.compiler.tensor.elementwise import name_of, select
 from ppl_logp.compiler.tensor.formula import Formula
 from ppl_logp.compiler.tensor.indexing import Scatter, scatter
@@ -20,7 +21,7 @@ from ppl_logp.compiler.tensor.node import FLOAT, Node, rebuild
 from ppl_logp.compiler.tensor.products import MatMul, matmul_by_elements
 from ppl_logp.compiler.tensor.reductions import Reduce, Total, sum_of
 from ppl_logp.compiler.tensor.scan import Scan
-from ppl_logp.compiler.tensor.shaping import reshape, stack
+from ppl_logp.compiler.tensor.shaping import Assemble, reshape, stack
 from ppl_logp.compiler.tensor.views import View, constant, data_of, number_of, subscript, transpose
 
 __all__ = ["expand"]
@@ -48,6 +49,8 @@ def _expanded(node: Node) -> Node:
         return dataclasses.replace(op, updates=tuple(body[:count]), outputs=tuple(body[count:])).build(
             *node.args
         )
+    if isinstance(op, Assemble):
+        return tiled(node)
     if isinstance(op, Scatter):
         return _scatter(node)
     if isinstance(op, Reduce) and op.name == "add":

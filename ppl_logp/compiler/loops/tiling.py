@@ -1,0 +1,88 @@
+"""Turns pieces that overlap into ones that do not, so that each element is written once.
+
+The gradient of `x[1:] - x[:-1]` adds one vector at two offsets. Done in place, each load would wait for a
+store that it only partly covers, which processors are slow to forward.
+"""
+
+import functools
+import itertools
+import math
+import operator
+
+from ppl_logp.compiler.tensor.elementwise import apply, name_of
+from ppl_logp.compiler.tensor.node import Node
+from ppl_logp.compiler.tensor.shaping import Assemble, Piece, assemble
+from ppl_logp.compiler.tensor.views import compose, full, index_of, subscript, transpose
+
+__all__ = ["tiled"]
+
+_MIN_SIZE, _MAX_PIECES, _MAX_TILES = 32, 12, 32
+
+_Box = tuple[tuple[int, int], ...]
+
+
+def tiled(node: Node) -> Node:
+    """An `Assemble` node, with the ones inside it opened up and, where that is cheap, no overlaps."""
+    pieces = [inner for piece in _pieces(node) for inner in _opened(piece)]
+    if node.size >= _MIN_SIZE and len(pieces) <= _MAX_PIECES and all(map(_is_block, pieces)):
+        blocks = list(map(_as_block, pieces))
+        boxes = [box for _, box in blocks]
+        edges = [sorted({0, n}.union(*(box[axis] for box in boxes))) for axis, n in enumerate(node.shape)]
+        if _overlap(boxes) and math.prod(len(each) - 1 for each in edges) <= _MAX_TILES:
+            pieces = [
+                _tile(node, tile, blocks) for tile in itertools.product(*map(itertools.pairwise, edges))
+            ]
+    return assemble(node.shape, pieces, node.kind)
+
+
+def _pieces(node: Node) -> list[Piece]:
+    assert isinstance(node.op, Assemble)
+    return list(map(Piece, node.args, node.op.places))
+
+
+def _opened(piece: Piece) -> list[Piece]:
+    """A piece that is itself tiled needs no buffer of its own."""
+    values, shapes = piece.values, [x.shape for x in piece.values.args]
+    if isinstance(values.op, Assemble) and len(shapes) <= _MAX_TILES and values.op.tiles(shapes):
+        return [Piece(inner, compose(piece.index, index)) for inner, index in _pieces(values)]
+    return [piece]
+
+
+def _is_block(piece: Piece) -> bool:
+    moving = [step for step in piece.index if step.axis >= 0]
+    return all(step.step == 1 for step in moving) and all(
+        a.axis < b.axis for a, b in itertools.pairwise(moving)
+    )
+
+
+def _as_block(piece: Piece) -> tuple[Node, _Box]:
+    """The values with the axes of their target, and where they start and stop on each."""
+    values = transpose(piece.values, [step.axis if step.axis >= 0 else None for step in piece.index])
+    return values, tuple(
+        (step.start, step.start + n) for step, n in zip(piece.index, values.shape, strict=True)
+    )
+
+
+def _overlap(boxes: list[_Box]) -> bool:
+    return any(
+        all(a < d and c < b for (a, b), (c, d) in zip(*pair, strict=True))
+        for pair in itertools.combinations(boxes, 2)
+    )
+
+
+def _tile(node: Node, tile: _Box, blocks: list[tuple[Node, _Box]]) -> Piece:
+    shape, index = index_of(node.shape, [slice(*span) for span in tile])
+    terms = [
+        _part(values, [slice(a - c, b - c) for (a, b), (c, _) in zip(tile, box, strict=True)])
+        for values, box in blocks
+        if all(c <= a and b <= d for (a, b), (c, d) in zip(tile, box, strict=True))
+    ]
+    return Piece(functools.reduce(operator.add, terms, full(shape, 0, node.kind)), index)
+
+
+def _part(values: Node, key: list[slice]) -> Node:
+    """A block of the values. A sign or a scale is applied after slicing, so that pieces share one buffer."""
+    name, whole = name_of(values), [x for x in values.args if x.size > 1]
+    if name in ("neg", "mul") and len(whole) == 1 and whole[0].shape == values.shape:
+        return apply(name, *[subscript(x, *key) if x.size > 1 else x for x in values.args])
+    return subscript(values, *key)
