@@ -48,3 +48,27 @@ def test_a_rule_may_give_one_of_several_outputs_of_a_node():
     v = pt.dvector("v")
     second_half = OpFromGraph([v], [pt.split(v, [2, 3], n_splits=2)[1]])
     assert_compiles(second_half, normal(5))
+
+
+def _covariance(x):
+    return np.eye(9) + x * np.ones((9, 9))
+
+
+def test_the_used_rows_of_a_triangular_solve_ignore_a_later_nan():
+    right = normal(9, 2)
+    holed = np.where(np.arange(9)[:, None] == 7, np.nan, right)
+
+    def head(x, right):
+        return pt.linalg.solve_triangular(pt.linalg.cholesky(_covariance(x)), right, lower=True)[:5].sum()
+
+    np.testing.assert_allclose(
+        gradient(lambda x: head(x, holed), 0.5), gradient(lambda x: head(x, right), 0.5)
+    )
+
+
+def test_an_infinite_slope_at_the_zeros_of_a_cholesky_factor_does_not_spread():
+    def roots(x, entries):
+        return pt.sqrt(pt.linalg.cholesky(_covariance(x))[entries]).sum()
+
+    expected = gradient(lambda x: roots(x, np.tril_indices(9)), 0.5)
+    np.testing.assert_allclose(gradient(lambda x: roots(x, slice(None)), 0.5), expected, equal_nan=False)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl_logp.compiler.linalg.fortran import lapack, method
-from ppl_logp.compiler.linalg.matrices import SMALL, TINY, entries, from_entries, order_of, symmetric
+from ppl_logp.compiler.linalg.matrices import SMALL, TINY, band, entries, from_entries, order_of, symmetric
 from ppl_logp.compiler.linalg.panels import Matrix, Panel, each_vector, fill
 from ppl_logp.compiler.linalg.triangular import solve_triangular
 from ppl_logp.compiler.native.builder import Builder, Variable
@@ -87,7 +87,9 @@ class Cholesky(NativeRoutine):
     def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: Chain) -> list[Any]:
         # With M the symmetric matrix that has the upper triangle of `cotangent @ U.T`, it is U⁻¹ M U⁻ᵀ.
         upper = result_of(node, 0)
-        middle = symmetric(matmul(cotangent[0], transpose(upper)), lower=False)
+        # The zeros under the diagonal are constants, so a NaN slope there must not spread.
+        share = cotangent[0] if chain.finiteness.level(cotangent[0]) else band(cotangent[0], lowest=0)
+        middle = symmetric(matmul(share, transpose(upper)), lower=False)
         half = solve_triangular(upper, middle, False)
         return [through_triangle(upper, solve_triangular(upper, transpose(half), False))]
 

@@ -82,9 +82,7 @@ def outer(chain: Chain, cotangent: Node, values: Node) -> Node:
     """`cotangent @ values.T` for vectors or matrices. Values that failed count only where they are used."""
     if values.ndim == 1:
         return chain.times(subscript(cotangent, _ALL, None), values)
-    if not chain.is_bounded(values):
-        values = select(all_of(f.eq(cotangent, 0), [0]), 0.0, values)
-    return matmul(cotangent, transpose(values))
+    return matmul(cotangent, transpose(chain.finite_part(values)))
 
 
 def solved_cotangent(chain: Chain, solution: Node, cotangent: Node, solved: Node) -> Node:

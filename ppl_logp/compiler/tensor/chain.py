@@ -52,6 +52,10 @@ class Chain:
             return cotangent
         return f.max(f.min(cotangent, sys.float_info.max), -sys.float_info.max)
 
+    def finite_part(self, factor: Node) -> Node:
+        """A matrix factor with zeros for its infinite and NaN entries, which meet only zero cotangents."""
+        return factor if self.is_bounded(factor) else select(abs(factor) <= sys.float_info.max, factor, 0.0)
+
     def times(self, cotangent: Node, partial: Node) -> Node:
         """`cotangent * partial`, and zero wherever either is."""
         known = self.finiteness

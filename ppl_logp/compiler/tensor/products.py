@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl_logp.compiler.tensor.elementwise import cast, select
+from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Op
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.views import make, subscript, transpose
@@ -36,8 +36,8 @@ class MatMul(Op):
         if b.ndim == 2:
             safe = chain.clamped(cotangent)
             return [
-                matmul(safe, transpose(_finite_part(b, chain))) if wanted[0] else None,
-                matmul(transpose(_finite_part(a, chain)), safe) if wanted[1] else None,
+                matmul(safe, transpose(chain.finite_part(b))) if wanted[0] else None,
+                matmul(transpose(chain.finite_part(a)), safe) if wanted[1] else None,
             ]
         column = subscript(cotangent, _ALL, None)
         shares: list[Any] = [chain.times(column, b) if wanted[0] else None, None]
@@ -46,11 +46,6 @@ class MatMul(Op):
         elif wanted[1]:
             shares[1] = sum_of(chain.times(column, a), [0])
         return shares
-
-
-def _finite_part(x: Node, chain: Chain) -> Node:
-    """Where the density is finite, an infinite or NaN entry of a factor meets only zero cotangents."""
-    return x if chain.is_bounded(x) else select(abs(x) < np.inf, x, 0.0)
 
 
 def matmul_by_elements(a: Node, b: Node) -> Node:
