@@ -240,6 +240,16 @@ def test_one_warning_names_the_op_and_the_line():
     assert warning.filename == __file__
 
 
+def test_the_line_is_not_one_inside_the_op():
+    class Copy(BlackBox):
+        def make_node(self, x):
+            return Apply(self, [x], [x.type()])
+
+    x = pt.dvector("x")
+    with pytest.warns(FallbackWarning, match=r"Copy \(test_fallback.py:\d+: function"):
+        function([x], Copy(np.copy)(x))(np.ones(2))
+
+
 def test_an_exception_while_sampling_reaches_the_caller():
     def solver(x):
         if x[0] > 4:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from pytensor.graph.basic import Variable
+
 from ppl_logp.compiler.errors import FallbackWarning
 from ppl_logp.compiler.lowering.deferred import Cause
 from ppl_logp.compiler.source import user_line
@@ -32,12 +34,21 @@ def innermost(op: Any) -> Any:
     return getattr(op, "scalar_op", op)
 
 
+def _applied_at(result: Variable) -> str | None:
+    """The user's line that applied the Op, rather than one inside an Op that they wrote too."""
+    outside = result.type.make_variable()
+    outside.tag.trace = [
+        [frame for frame in stack if frame[2] != "make_node"] for stack in getattr(result.tag, "trace", ())
+    ]
+    return user_line(outside) or user_line(result)
+
+
 def name_of(cause: Cause) -> str:
     op = innermost(cause.node.op)
     name, text = type(op).__name__, str(op)
     if text != name and len(text) <= _MAX_NAME_LENGTH:
         name = text if name in text else f"{name}{{{text}}}"
-    line = user_line(cause.node.outputs[0])
+    line = _applied_at(cause.node.outputs[0])
     return f"{name} ({line})" if line else name
 
 
