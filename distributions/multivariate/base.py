@@ -45,7 +45,7 @@ class Multivariate(Distribution):
 
 
 def with_last_lengths(tensor: TensorVariable, lengths: tuple[int | None, ...], label: str) -> TensorVariable:
-    """`tensor`, checked to end in `lengths`: now where its own are fixed, and otherwise once they are known."""
+    """`tensor`, checked to end in `lengths`: now if its own are fixed, else once they are known."""
     own = tensor.type.shape[max(tensor.ndim - len(lengths), 0) :]
     complaint = f"{label} must have a shape that ends in {format_shape(lengths)}"
     pairs = list(zip(own, lengths, strict=False))
