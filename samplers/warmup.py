@@ -29,6 +29,7 @@ from ppl_logp.samplers.settings import DEEPEST_TREE, NUTS, Settings
 # A window keeps this many numbers of its draws, or the next many draws if that is more.
 _STORED_NUMBERS, _LEAST_STORED_DRAWS = 2_000_000, 48
 _USED_STATS = ("lp", "n_steps", "diverging", "acceptance_rate")
+_LONGEST_DESCENT = 90
 # In radians of the typical oscillation. Three such steps just pass the half turn at which NUTS stops.
 _LARGEST_TURN = 1.25
 
@@ -50,7 +51,7 @@ class Warmup:
     def start(self) -> None:
         """Begin at the engine's current point."""
         engine, tuner = self._engine, self._engine.native.tuner
-        tuner.step = 0.25 / engine.ndim**0.25
+        tuner.step = 0.25 / engine.ndim**0.25 if self._settings.tune == 0 else 0.7
         tuner.descending = True
         self._open(None if self._settings.tune == 0 else first_window(self._settings.tune))
         if self.window is not None:
@@ -74,7 +75,7 @@ class Warmup:
         tuner = self._engine.native.tuner
         kind = None if window is None else window.kind
         tuner.tunes_step, tuner.tunes_scale = window is not None, kind == OPENING
-        tuner.descending &= kind in (OPENING, FITTING)
+        tuner.descending &= kind == OPENING and self.opened_at < _LONGEST_DESCENT
         if window is None:
             return
         self._engine.moments[:] = tuner.older_count = tuner.younger_count = 0
@@ -113,7 +114,7 @@ class Warmup:
         if may_end and ran_at_best(window, steps, acceptance) and _mixed_well(self._x - self.typical):
             return self._open(None)
         effective = 0.0
-        if window.kind != CLOSING and window.length >= SHORTEST_FIT:
+        if window.kind != CLOSING and window.length >= SHORTEST_FIT and not engine.native.tuner.descending:
             # The first draws were taken while the step size, or the chain itself, was still on its way.
             skip = len(self._x) // (2 if not settled else 3 if window.kind == OPENING else 10)
             evidence = Evidence(self._x[skip:], self._gradients[skip:], settled, steps, self._most_steps)

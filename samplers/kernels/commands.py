@@ -43,7 +43,7 @@ def run_transitions(chain: Record) -> None:
         stats.lp, stats.energy_error = point.logp, stats.energy - energy
         if tuner.tunes_step and not descending:
             tune_step(tuner, stats.acceptance_rate)
-        if tuner.tunes_scale and moved:
+        if tuner.tunes_scale and moved and not descending:
             tune_scale(chain, point)
         row = output.written // output.thinning * chain.ndim
         copy(point.x, shift(output.positions, row), chain.ndim)

@@ -2,6 +2,8 @@
 
 Where the potential is a billion, a step that errs by a millionth is rejected, so a Markov chain crawls. Until
 the gains shrink to the size of the typical set, warm-up rolls downhill instead and keeps the lowest point.
+Curvature changes too fast up there to be estimated, so each coordinate has a stride that follows the sign of its
+gradient, as in Rprop. The metric's scale holds it: a stride is `scale**2 * max(|slope|, 1 / scale)`.
 """
 
 import math
@@ -21,7 +23,7 @@ _PATIENCE = 3
 def descend(chain: Record, stats: Record, kick: float, drift: float) -> int:
     """Integrate until the potential rises; return the index of the lowest point, or -1 if told to stop."""
     points, tuner, velocity = chain.points, chain.tuner, chain.momentum
-    lowest, descents, steps = chain.current, 0, 0
+    lowest, index, descents, steps = chain.current, 0, 0, 0
     while descents == steps < _MOST_STEPS:
         index = trailing_zeros(~(1 << chain.current | 1 << lowest))
         energy = leapfrog(
@@ -33,13 +35,23 @@ def descend(chain: Record, stats: Record, kick: float, drift: float) -> int:
         if math.isfinite(energy) and at(points, index).potential < at(points, lowest).potential:
             lowest, descents = index, descents + 1
     stats.n_steps = steps
-    tuner.step *= 0.25 if descents == 0 else 0.8 if descents == 1 else 1.0 if descents < 5 else 2.0
-    gain = at(points, chain.current).potential - at(points, lowest).potential
-    rise = at(points, index).potential - at(points, chain.current).potential
+    start, end, last = at(points, chain.current), at(points, lowest), at(points, index)
+    _adapt_strides(chain, start, end, last, 0.5 if descents == 0 else 1.5 if descents < 4 else 4.0)
     noise = 10.0 + chain.ndim
-    if gain > noise:
+    if start.potential - end.potential > noise:
         tuner.small_gains = 0
-    elif 0 < descents < steps or (descents == 0 and rise < noise):
+    elif 0 < descents < steps or (descents == 0 and last.potential - start.potential < noise):
         tuner.small_gains += 1
     tuner.descending = tuner.small_gains < _PATIENCE
     return lowest
+
+
+@kernel
+def _adapt_strides(chain: Record, start: Record, end: Record, last: Record, growth: float) -> None:
+    """Shorten the strides of coordinates that had passed their lowest place by the `last` point."""
+    scale = chain.metric.scale
+    for i in range(chain.ndim):
+        stride = scale[i] * max(abs(start.force[i]), 1.0)
+        stride *= growth if start.slope[i] * last.slope[i] > 0.0 else min(growth, 1.0) * 0.5
+        scale[i] = stride / math.sqrt(max(stride * abs(end.slope[i]), 1.0))
+        end.force[i] = scale[i] * end.slope[i]

@@ -169,6 +169,17 @@ def schools(centred: bool, y=SCHOOL_MEANS, sigma=SCHOOL_ERRORS) -> tuple[Target,
     return target(_schools, size + 2, centred, y, sigma, cost=15.0 * size), (effects,)
 
 
+def schools_log_tau_cdf(y, sigma):
+    """With the effects and their mean integrated out in closed form."""
+    grid = np.linspace(-12, 7, 4000)
+    variances = sigma**2 + np.exp(2 * grid)[:, None]
+    precision, pull = 1 / 25 + (1 / variances).sum(axis=1), (y / variances).sum(axis=1)
+    evidence = pull**2 / precision - (y**2 / variances + np.log(variances)).sum(axis=1) - np.log(precision)
+    logp = evidence / 2 + grid - np.log1p(np.exp(2 * grid) / 25)
+    weights = np.exp(logp - logp.max())
+    return lambda x: np.interp(x, grid, (np.cumsum(weights) - weights / 2) / weights.sum())
+
+
 def reading(size: int, column) -> Linear:
     """Each element is one coordinate, or zero if `column` is None."""
     rows = np.arange(0 if column is None else size)

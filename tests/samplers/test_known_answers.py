@@ -8,7 +8,7 @@ from ppl_logp.samplers import HMC, NUTS, Settings
 
 from . import targets
 from .checks import LARGEST_Z, assert_marginals, z_scores
-from .targets import sample
+from .targets import sample, schools_log_tau_cdf
 
 STEPS = pytest.mark.parametrize("step", [NUTS(), HMC()], ids=["nuts", "hmc"])
 
@@ -74,17 +74,6 @@ def test_funnel(step):
         np.dstack([location, log_scale, (effects - location) / np.exp(log_scale)]), stats.norm.cdf
     )
     assert not run.stats["diverging"].any()
-
-
-def schools_log_tau_cdf(y, sigma):
-    """With the effects and their mean integrated out in closed form."""
-    grid = np.linspace(-12, 7, 4000)
-    variances = sigma**2 + np.exp(2 * grid)[:, None]
-    precision, pull = 1 / 25 + (1 / variances).sum(axis=1), (y / variances).sum(axis=1)
-    evidence = pull**2 / precision - (y**2 / variances + np.log(variances)).sum(axis=1) - np.log(precision)
-    logp = evidence / 2 + grid - np.log1p(np.exp(2 * grid) / 25)
-    weights = np.exp(logp - logp.max())
-    return lambda x: np.interp(x, grid, (np.cumsum(weights) - weights / 2) / weights.sum())
 
 
 @pytest.mark.parametrize("centred", [True, False])

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK
 from ppl_logp.samplers.metric import MetricFit
 from ppl_logp.samplers.moments import Moments, effective_draws
@@ -40,6 +41,7 @@ def test_adaptive_warmup_is_short_when_easy_and_bounded_when_hopeless():
     assert easy < 150 and 1000 < slow < hopeless < 3000
 
 
+@single_threaded_blas()
 def fit(choice, covariance, count, budget=1e12, hessian_is_finite=True, gradient_cost=1000.0):
     rng, precision = np.random.default_rng(0), np.linalg.inv(covariance)
     draws = rng.multivariate_normal(np.zeros(len(covariance)), covariance, count)

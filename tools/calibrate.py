@@ -1,0 +1,140 @@
+"""Simulation-based calibration of `ppl.sample`, with its default settings.
+
+    python tools/calibrate.py [--fits 500] [--seed 0] [MODEL ...]
+
+Each fit draws true values and data from the prior, in NumPy alone. If the posterior is right, the true
+value's rank among independent draws is uniform. The exit status is 1 if any quantity's ranks are not.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from scipy import special, stats
+
+import ppl_logp as ppl
+
+DRAWS, THINNING, BINS = 990, 10, 10
+FALSE_ALARM_RATE = 0.001
+
+Values = Mapping[str, np.ndarray]
+#: Declares a model on simulated data. Returns the true values, and a measure of their fit to the data,
+#: without which a sampler that ignored the data would pass.
+Case = Callable[[np.random.Generator], tuple[Values, Callable[[Values], np.ndarray]]]
+
+
+def regression(rng):
+    """Collinear, badly scaled predictors: needs a dense metric."""
+    t = np.linspace(9, 11, 20)
+    x = np.column_stack([np.ones(20), t, 100 * t + np.cos(5 * t)])
+    beta, sigma = rng.normal(0, 2, 3), rng.exponential(1)
+    y = rng.normal(x @ beta, sigma)
+    ppl.Normal("y", x @ ppl.Normal("beta", 0, 2, shape=3), ppl.Exponential("sigma", 1), observed=y)
+    return {"beta": beta, "sigma": sigma}, lambda v: np.square(y - v["beta"] @ x.T).sum(-1)
+
+
+def centred_schools(rng):
+    errors = np.geomspace(0.3, 5, 8)
+    mu, tau = rng.normal(0, 5), abs(rng.normal(0, 2))
+    theta = rng.normal(mu, tau, 8)
+    y = rng.normal(theta, errors)
+    effects = ppl.Normal("theta", ppl.Normal("mu", 0, 5), ppl.HalfNormal("tau", 2), shape=8)
+    ppl.Normal("y", effects, errors, observed=y)
+    return {"mu": mu, "tau": tau, "theta": theta}, lambda v: np.square((y - v["theta"]) / errors).sum(-1)
+
+
+def crossed_binomial(rng):
+    """Two crossed groups, one written non-centred and one centred with a bounded scale."""
+
+    def logits(v):
+        rows = np.asarray(v["base"])[..., None] + np.asarray(v["row_sd"])[..., None] * v["z"]
+        return rows[..., :, None] + v["column"][..., None, :]
+
+    truth = {"base": rng.normal(), "row_sd": abs(rng.normal()), "z": rng.normal(size=4)}
+    truth["column_sd"] = rng.uniform(0, 2)
+    truth["column"] = rng.normal(0, truth["column_sd"], 5)
+    y = rng.binomial(10, special.expit(logits(truth)))
+    rows = ppl.Normal("base") + ppl.HalfNormal("row_sd") * ppl.Normal("z", shape=4)
+    columns = ppl.Normal("column", 0, ppl.Uniform("column_sd", 0, 2), shape=5)
+    ppl.Binomial("y", 10, logit_p=rows[:, None] + columns, observed=y)
+    return truth, lambda v: stats.binom.logpmf(y, 10, special.expit(logits(v))).sum((-2, -1))
+
+
+def bounded_counts(rng):
+    """Skewed posteriors, with a bound that depends on another variable."""
+    rate = rng.gamma(2, 2)
+    share = rng.uniform(0, ceiling := rng.beta(2, 2))
+    y = rng.poisson([rate, rate * share], (3, 2))
+    mean, part = ppl.Gamma("rate", 2, 0.5), ppl.Uniform("share", 0, ppl.Beta("ceiling", 2, 2))
+    ppl.Poisson("y", ppl.math.stack([mean, mean * part]), observed=y)
+    truth = {"rate": rate, "ceiling": ceiling, "share": share}
+    return truth, lambda v: np.abs(y[:, 1].mean() - v["rate"] * v["share"])
+
+
+CASES: dict[str, Case] = {
+    case.__name__: case for case in (regression, centred_schools, crossed_binomial, bounded_counts)
+}
+
+
+def ranks_of_one_fit(case: Case, rng: np.random.Generator) -> tuple[dict[str, int], int]:
+    """Each quantity's rank among the thinned draws, and the fit's divergences."""
+    with ppl.Model():
+        truth, misfit = case(rng)
+        fit = ppl.sample(DRAWS, chains=1, random_seed=rng, quiet=True, compute_convergence_checks=False)
+    draws = {name: fit.posterior[name].values[0, ::THINNING] for name in truth}
+    below = {name: draws[name] < value for name, value in truth.items()}
+    below["fit to the data"] = misfit(draws) < misfit(truth)
+    ranks = {
+        name + (str(list(index)) if index else ""): int(rank)
+        for name, flags in below.items()
+        for index, rank in np.ndenumerate(flags.sum(axis=0))
+    }
+    return ranks, int(fit.sample_stats["diverging"].sum())
+
+
+def uniformity(ranks: np.ndarray) -> float:
+    """A p-value against a shift, a wrong width, or any other shape."""
+    n_ranks = DRAWS // THINNING + 1
+    scores = stats.norm.ppf((np.arange(n_ranks) + 0.5) / n_ranks)
+    p_values = [stats.chisquare(np.bincount(ranks * BINS // n_ranks, minlength=BINS)).pvalue]
+    for feature in (scores, scores**2):
+        z = (feature[ranks].mean() - feature.mean()) / feature.std() * np.sqrt(len(ranks))
+        p_values.append(2 * stats.norm.sf(abs(z)))
+    return min(1.0, len(p_values) * min(p_values))
+
+
+def calibrate(name: str, fits: int, seed: int, false_alarm_rate: float) -> bool:
+    rng = np.random.default_rng([seed, list(CASES).index(name)])
+    ranks, divergences = zip(*(ranks_of_one_fit(CASES[name], rng) for _ in range(fits)), strict=True)
+    p_values = {key: uniformity(np.array([fit[key] for fit in ranks])) for key in ranks[0]}
+    worst = min(p_values, key=p_values.__getitem__)
+    adjusted = min(1.0, len(p_values) * p_values[worst])
+    passed = adjusted > false_alarm_rate
+    print(
+        f"{name}: {'calibrated' if passed else 'NOT CALIBRATED'}. {fits} fits, {len(p_values)} quantities, "
+        f"smallest adjusted p-value {adjusted:.2g} ({worst}), {sum(divergences) / (fits * DRAWS):.3%} divergent",
+        flush=True,
+    )
+    return passed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument(
+        "models", nargs="*", metavar="MODEL", help=f"any of {', '.join(CASES)}; all by default"
+    )
+    parser.add_argument("--fits", type=int, default=500, help="simulated data sets for each model")
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    if unknown := set(args.models) - set(CASES):
+        parser.error(f"no model is named {', '.join(sorted(unknown))}")
+    if args.fits < 5 * BINS:
+        parser.error(f"--fits must be at least {5 * BINS}, or the bins are too empty to test")
+    names = args.models or list(CASES)
+    results = [calibrate(name, args.fits, args.seed, FALSE_ALARM_RATE / len(names)) for name in names]
+    return int(not all(results))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
