@@ -69,7 +69,8 @@ def check_fixed_parameters(survey: Survey, dist: Distribution, label: str) -> No
 def check_parameter_shapes(survey: Survey, dist: Distribution, label: str) -> None:
     """Refuse parameters whose present shapes disagree with each other, or with the variable's."""
     survey.shapes(dist.inputs, label)
-    shapes = {name: survey.lengths(shape, label) for name, shape in dist._batch_shapes().items()}
+    # The compiled code checks a length that is not known until it runs.
+    shapes = {name: survey.known_lengths(shape, label) or () for name, shape in dist._batch_shapes().items()}
     try:
         implied = broadcast_shapes(shapes, label)
     except ValueError as error:

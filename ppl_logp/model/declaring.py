@@ -145,8 +145,8 @@ def _shape_from_dims(draft: Draft, dist: Distribution) -> Shape:
         if name is None and length is None:
             raise ValueError(f"{draft.label} has an unnamed axis in dims={dims}, so it needs shape=")
         shape.append(length if name is None else known[name].length)
-    if implied:
-        checks.check_fits(draft.label, draft.lengths(implied), draft.lengths(tuple(shape)), f"dims={dims}")
+    if present := draft.registry.survey.known_lengths(implied, draft.label):
+        checks.check_fits(draft.label, present, draft.lengths(tuple(shape)), f"dims={dims}")
     return tuple(shape)
 
 
@@ -188,13 +188,13 @@ def _shape_of_predictions(draft: Draft, dist: Distribution, data: TensorVariable
             )
         return dist.shape
     implied = () if dist.needs_shape else dist.shape
-    present = draft.lengths(implied)
+    present = draft.registry.survey.known_lengths(implied, draft.label) or ()
     checks.check_fits(draft.label, present, lengths, "the observations")
     shape = list(shape_of(data))
     for axis, name in enumerate(draft.dims):
         if name is not None:
             shape[axis] = (draft.registry.dimensions | draft.dimensions)[name].length
-    for axis in range(-len(implied), 0):
+    for axis in range(-len(present), 0):
         if isinstance(implied[axis], Variable) and present[axis] == lengths[axis]:
             is_ambiguous = lengths[axis] == 1
             follows = implied[axis]

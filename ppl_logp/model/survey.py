@@ -138,17 +138,18 @@ class Survey:
         shapes = [f"{x.name!r} has shape {data_of(x).shape}" for x in among(outputs, self._own_data)]
         return f"; {', '.join(shapes[:6])}" if shapes else ""
 
-    def lengths(self, shape: Shape, label: str) -> Lengths:
-        """The present value of a symbolic shape."""
+    def known_lengths(self, shape: Shape, label: str) -> Lengths | None:
+        """The present value of a symbolic shape, or None if only running the model can tell."""
         symbolic = [n for n in shape if isinstance(n, Variable)]
-        if not symbolic:
-            return tuple(map(int, shape))
-        self.visit(symbolic, label)
-        values = iter(self.fixed_values(symbolic, label) or ())
-        try:
-            return tuple([int(next(values) if isinstance(n, Variable) else n) for n in shape])
-        except StopIteration:
-            raise ValueError(f"the shape of {label} depends on the value of a random variable") from None
+        if (values := self.fixed_values(symbolic, label) if symbolic else []) is None:
+            return None
+        found = dict(zip(symbolic, values, strict=True))
+        return tuple(int(found[n] if isinstance(n, Variable) else n) for n in shape)
+
+    def lengths(self, shape: Shape, label: str) -> Lengths:
+        if (lengths := self.known_lengths(shape, label)) is None:
+            raise ValueError(f"the shape of {label} depends on the values of variables; give it a shape=")
+        return lengths
 
     def fixed_values(self, outputs: Sequence[Variable], label: str) -> list[np.ndarray] | None:
         """The values of expressions, or None if they need more of a random variable than its shape."""

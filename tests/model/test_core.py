@@ -182,3 +182,11 @@ def test_importing_leaves_the_heavy_libraries_for_later():
     heavy = {"arviz", "xarray", "pandas", "numba", "rich", "matplotlib"}
     code = f"import sys, ppl_logp; print(sorted({heavy!r} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.filterwarnings("ignore::ppl_logp.FallbackWarning")
+def test_a_parameter_whose_length_is_known_only_when_it_runs():
+    with ppl.Model() as model:
+        x = ppl.Flat("x", shape=3)
+        ppl.Normal("y", x[x > 0], observed=[1.0, 2.0])
+    assert model.compile_logp()({"x": [1, -1, 4]}) == pytest.approx(norm([0, 2]).sum())
