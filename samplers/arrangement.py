@@ -13,10 +13,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl_logp.samplers.groups import Group, check_groups
+from ppl_logp.samplers.groups import Group, Linear, check_groups
 from ppl_logp.samplers.layout import Array
 
 Indices = NDArray[np.int64]
+
+RUN_COLUMNS = ("start", "stop", "parents", "first_term", "last_term", "centred")
 
 _LARGEST_HEAD = 160
 _LARGEST_FREE_BLOCK = 64
@@ -44,7 +46,7 @@ class Arrangement:
     families: tuple[tuple[int, int, int], ...]
     #: For each moved row, which probe of the tail moves it; -1 in the head.
     colours: Indices
-    #: One row per run: start, stop, parents, first term, last term, centred.
+    #: One row per run, of `RUN_COLUMNS`.
     runs: Indices
     #: One row per term: run, column, weight, floor, saturation.
     terms: Array
@@ -96,43 +98,49 @@ def arrange(groups: tuple[Group, ...], ndim: int, gradient_cost: float) -> Arran
     for group in movable:
         is_free[_coordinates(group)] = False
     free, n_small = _choose_head(movable, is_free, gradient_cost)
-    blocks: list[Group | None] = [*movable[:n_small], *([None] if len(free) else []), *movable[n_small:]]
-    n_head = len(free) + sum(group.size for group in movable[:n_small])
-
-    order, offset, width, runs, terms = [], [], [], [], []
-    rows, free_rows, start = {}, slice(0, 0), 0
-    for block in blocks:
-        if block is None:
-            free_rows = slice(start, start + len(free))
-            order.append(free), offset.append(np.zeros(len(free))), width.append(np.ones(len(free)))
-            runs.append((start, free_rows.stop, start, len(terms), len(terms), False))
-            start = free_rows.stop
-            continue
-        rows[block.name] = slice(start, start + block.size)
-        order.append(_coordinates(block)), offset.append(block.location.offset)
-        width.append(np.exp(block.log_scale.offset))
-        for first, last, shared in _split_by_scale(block):
-            span = (start + first, start + last, min(start + first, n_head))
-            runs.append((*span, len(terms), len(terms) + len(shared), block.centred))
-            terms += [(len(runs) - 1, *term) for term in shared]
-        start += block.size
-    unmoved = np.ones(ndim, dtype=bool)
-    unmoved[np.concatenate(order)] = False
-    table, tail_sizes = np.array(runs, dtype=np.int64), [group.size for group in movable[n_small:]]
+    head, tail = movable[:n_small], movable[n_small:]
+    n_grouped = sum(group.size for group in head)
+    n_head, tail_sizes = n_grouped + len(free), [group.size for group in tail]
+    # The free coordinates are one more block, whose scale is constant.
+    blocks = [*head, _constant_group(len(free)), *tail]
+    starts = np.cumsum([0, *(block.size for block in blocks)]).tolist()
+    moved = np.concatenate([*map(_coordinates, head), free, *map(_coordinates, tail)])
+    runs, terms = _runs(blocks, starts, n_head)
+    spans = [slice(*span) for span in itertools.pairwise(starts)]
+    free_rows = spans.pop(n_small)
+    links, link_weights = _links(movable)
     return Arrangement(
-        np.concatenate([*order, np.flatnonzero(unmoved)]),
-        n_head,
-        np.concatenate(offset),
-        np.concatenate(width),
-        np.repeat(np.arange(len(table)), table[:, 1] - table[:, 0]),
-        rows,
-        free_rows,
-        _families(tail_sizes, n_head),
-        np.append(np.full(n_head, -1), np.repeat(np.arange(len(tail_sizes)) % _COLOURS, tail_sizes)),
-        table,
-        np.array(terms, dtype=np.float64),
-        *_links(movable),
+        order=np.append(moved, np.setdiff1d(np.arange(ndim), moved, assume_unique=True)),
+        n_head=n_head,
+        offset=np.concatenate([block.location.offset for block in blocks]),
+        width=np.exp(np.concatenate([block.log_scale.offset for block in blocks])),
+        run_of_row=np.repeat(np.arange(len(runs)), runs[:, 1] - runs[:, 0]),
+        rows={group.name: span for group, span in zip(movable, spans, strict=True)},
+        free=free_rows,
+        families=_families(tail_sizes, n_head),
+        colours=np.append(np.full(n_head, -1), np.repeat(np.arange(len(tail)) % _COLOURS, tail_sizes)),
+        runs=runs,
+        terms=terms,
+        links=links,
+        link_weights=link_weights,
     )
+
+
+def _constant_group(size: int) -> Group:
+    indices, numbers = np.zeros(0, dtype=np.int64), np.zeros(0)
+    zero = Linear(np.zeros(size), indices, indices, numbers)
+    return Group("", 0, False, zero, indices, zero, numbers, numbers)
+
+
+def _runs(blocks: list[Group], starts: list[int], n_head: int) -> tuple[Indices, Array]:
+    runs: list[tuple[int, ...]] = []
+    terms: list[tuple[float, ...]] = []
+    for block, start in zip(blocks, starts, strict=False):
+        for first, last, shared in _split_by_scale(block) if block.size else ():
+            rows = (start + first, start + last, min(start + first, n_head))
+            runs.append((*rows, len(terms), len(terms) + len(shared), block.centred))
+            terms += [(len(runs) - 1, *term) for term in shared]
+    return np.array(runs, dtype=np.int64), np.array(terms, dtype=np.float64)
 
 
 def _coordinates(group: Group) -> Indices:
@@ -199,7 +207,7 @@ def _split_by_scale(group: Group) -> list[tuple[int, int, list[tuple[float, ...]
 
 
 def _links(groups: list[Group]) -> tuple[Indices, Array]:
-    """Locations as stretches of coordinates that read one column, after the column's own location is added."""
+    """Locations as stretches that read one column, ordered so that each reads a finished value."""
     tables, weights, n_weights = [], [], 0
     for group in sorted(groups, key=lambda group: group.start):
         location = group.location

@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppl_logp.samplers.arrangement import Arrangement
+from ppl_logp.samplers.arrangement import RUN_COLUMNS, Arrangement, Indices
 from ppl_logp.samplers.curvature import Curvature
 from ppl_logp.samplers.layout import Array
 
@@ -83,7 +83,9 @@ def fit_centring(
     centre[:n_moved] = (positions[:, :n_moved] * ratios).mean(axis=0)
     # Units in which every scale is one at its typical value, and free coordinates have a curvature near one.
     lengths = 1 / np.sqrt(np.square(slopes[:, :n_moved]).mean(axis=0) + 1e-200)
-    width = arrangement.width * np.exp(typical * arrangement.runs[:, 5])[run_of_row]
+    width = (
+        arrangement.width * np.exp(typical * arrangement.runs[:, RUN_COLUMNS.index("centred")])[run_of_row]
+    )
     free = arrangement.free
     width[free] = lengths[free]
     centre[free] /= lengths[free]
@@ -154,7 +156,7 @@ def _probe_tail(arrangement: Arrangement, curvature: Curvature) -> tuple[Array, 
     probes = moves[:, None] * (colours == np.arange(colours.max() + 1)[:, None])
     images = curvature.times(probes.reshape(-1, n_moved)).reshape(probes.shape)
 
-    def entries(rows: Array, columns: Array) -> Array:
+    def entries(rows: Indices, columns: Indices) -> Array:
         return (images[:, colours[columns], rows] / moves[:, columns]).mean(axis=0)
 
     tail = np.arange(n_head, n_moved)
@@ -196,7 +198,7 @@ def _solve_tail(
 
 
 def _eliminate_head(arrangement: Arrangement, system: Array, precision: Array, solved: Array) -> Array:
-    """Integrate out the head's runs, last first, filling in their precisions and their columns of `solved`."""
+    """Integrate out the head's runs, last first, filling in their parts of `precision` and `solved`."""
     rotation = np.eye(arrangement.n_head)
     system = system.copy()
     for start, stop in arrangement.runs[::-1, :2].tolist():

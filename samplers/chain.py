@@ -39,7 +39,7 @@ class Progress:
 
 @dataclass(frozen=True, eq=False)
 class Adaptation:
-    """What warm-up chose. `centring` gives each reparameterised group's elements, from 0 (non-centred) to 1."""
+    """What warm-up chose. `centring` rates each mapped group's elements from 0 (non-centred) to 1."""
 
     metric: str
     rank: int
@@ -90,7 +90,7 @@ class Chain:
     def advance(self, positions: Array, stats: NDArray[Any], max_gradients: int | None = None) -> int:
         """Finish warm-up, write the next draws to the buffers from their first row on, and return how many.
 
-        The buffers are left short only after `interrupt`, or after the transition that spends `max_gradients`.
+        They are left short only after `interrupt`, or after the transition that spends `max_gradients`.
         """
         native = self._engine.native
         _check_buffer("stats", stats, STATS, (len(stats),))

@@ -13,7 +13,7 @@ _PROBE_LENGTH = 1e-3
 
 @dataclass(frozen=True)
 class Curvature:
-    """Minus the Hessian at `centre`, over the first coordinates, whose conditional widths are about `lengths`."""
+    """Minus the Hessian at `centre`, over the first coordinates, of conditional widths near `lengths`."""
 
     slopes_at: Callable[[Array], Array]
     centre: Array

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl_logp.samplers import layout
-from ppl_logp.samplers.arrangement import Arrangement, arrange
+from ppl_logp.samplers.arrangement import RUN_COLUMNS, Arrangement, arrange
 from ppl_logp.samplers.centring import Centring
 from ppl_logp.samplers.layout import LANES, POINTS, Array, address_of, aligned_zeros, padded
 from ppl_logp.samplers.metric import Metric
@@ -146,7 +146,7 @@ class Engine:
         return output.written
 
     def slopes_at(self, centring: Centring | None, positions: Array) -> Array:
-        """Evaluate the target through a map, which stays set. Where the density is not finite, a slope holds NaN."""
+        """Evaluate the target through a map, which stays set. A density that is not finite gives a NaN."""
         self.set_centring(centring)
         slopes = np.zeros_like(positions, order="C")
         self._batch(layout.EVALUATE, np.ascontiguousarray(positions), slopes)
@@ -202,7 +202,7 @@ class _NativeMap:
         ):
             self._terms[name] = values
         self._runs = np.zeros(len(arrangement.runs), dtype=layout.RUN)
-        for name, values in zip(layout.RUN.names[:6], arrangement.runs.T, strict=True):
+        for name, values in zip(RUN_COLUMNS, arrangement.runs.T, strict=True):
             self._runs[name] = values
         for start, size, count in arrangement.families:
             places = (self._runs["start"] - start) // size

@@ -14,8 +14,8 @@ Array = NDArray[np.float64]
 LANES = 8
 #: A tree holds its start, two ends and two candidates while it computes one more point.
 POINTS = 6
-#: On a straight slope, such as a log-transformed variable's lower tail, the Fisher scale is endless. So a scale
-#: is at most this many standard deviations of the draws, or the distance in which the log density climbs this far.
+#: On a straight slope, such as a log-transformed variable's lower tail, the Fisher scale is endless. So
+#: a scale is at most so many widths of the draws, or the distance in which the log density climbs so far.
 TRUSTED_WIDTHS, TRUSTED_CLIMB = 10.0, 3.0
 #: Kinds of metric.
 DIAGONAL, LOW_RANK, DENSE = range(3)
@@ -134,7 +134,7 @@ class NativeCentring(ctypes.Structure):
 
 
 class Tuner(ctypes.Structure):
-    """Adaptation that happens after every transition: of the step size and, at first, of a diagonal metric."""
+    """Adaptation after every transition: of the step size and, at first, of a diagonal metric."""
 
     _fields_ = _fields(
         (c_bool, "tunes_step tunes_scale searching descending"),
@@ -144,7 +144,7 @@ class Tuner(ctypes.Structure):
 
 
 class Output(ctypes.Structure):
-    """Where transitions go. Each has a row of `stats`; `thinning` of them in turn write one row of the rest."""
+    """Each transition has a row of `stats`; `thinning` of them in turn write one row of the rest."""
 
     _fields_ = _fields(
         (c_int64, "written wanted thinning"),

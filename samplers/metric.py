@@ -13,7 +13,7 @@ NAMES = {DIAGONAL: "diag", LOW_RANK: "low_rank", DENSE: "dense"}
 #: Beyond this a dense metric's matrix passes 130 MB, and a leapfrog 30 million operations.
 LARGEST_DENSE = 4096
 
-# Added to scatter matrices. Where the draws cannot span the space, it weighs as one draw from the diagonal fit.
+# Added to scatter matrices. Where the draws cannot span the space, it weighs as much as one of them.
 _RIDGE, _RIDGE_FOR_FEW = 1e-5, 1.0
 _FEWEST_ROWS = 9
 _PERFECT_FREQUENCY = 1.02
@@ -26,7 +26,7 @@ _LEAST_GAIN = 1.1
 class Metric:
     """The map `diag(scale) @ M` from whitened coordinates.
 
-    M is the identity, `I + basis.T @ diag(stretch) @ basis` with orthonormal rows, or, if dense, `basis` itself.
+    M is the identity, or `I + basis.T @ diag(stretch) @ basis` with orthonormal rows, or a dense `basis`.
     `frequency` is the typical one of the whitened target, or zero if the chain is not yet in equilibrium.
     """
 
@@ -113,7 +113,8 @@ class MetricFit:
             return _solve_for_axes(draws, forces, _RIDGE), draws, forces
         # Axes found in few draws fit their noise, so the last third is held out.
         cut = 2 * rows // 3
-        x, g, *held = (a - a.mean(axis=0) for a in (draws[:cut], forces[:cut], draws[cut:], forces[cut:]))
+        x, g = (a[:cut] - a[:cut].mean(axis=0) for a in (draws, forces))
+        held = draws[cut:] - draws[cut:].mean(axis=0), forces[cut:] - forces[cut:].mean(axis=0)
         ridge = _RIDGE if cut > ndim + 1 else _RIDGE_FOR_FEW
         if 2 * cut >= ndim:
             return _solve_for_axes(x, g, ridge), *held
@@ -132,7 +133,7 @@ class MetricFit:
     def _choose_rank(
         self, diagonal: Metric, mean_force: Array, axes: Array, draws: Array, forces: Array
     ) -> tuple[Metric, float]:
-        """The best metric that rescales some of these axes, and its cost per effective draw, up to a factor."""
+        """The best metric that rescales some of these axes, and its relative cost per effective draw."""
         ndim, choice = len(diagonal.scale), self.choice
         moments = Moments.of(draws @ axes.T, forces @ axes.T, axes @ mean_force)
         stretches = np.where((moments.scale > 0) & (moments.scale < np.inf), moments.scale, 1.0)
@@ -179,7 +180,7 @@ def _row_space(rows: Array) -> Array:
 
 
 def _solve_for_axes(draws: Array, forces: Array, ridge: float) -> Array:
-    """As rows, the eigenvectors of the S that solves S G S = X, where X and G are the two scatter matrices."""
+    """As rows, the eigenvectors of the S that solves S G S = X for the two scatter matrices."""
     scatters = draws.T @ draws, forces.T @ forces
     for scatter in scatters:
         scatter.flat[:: len(scatter) + 1] += ridge + 1e-15 * scatter.trace()

@@ -39,7 +39,7 @@ def _dots(a: Array, b: Array) -> Array:
 
 
 def effective_draws(draws: Array) -> float:
-    """About how many independent draws the slowest column has, taking each as a first-order autoregression."""
+    """About how many independent draws the slowest column has, if each is a first-order autoregression."""
     count, ndim = draws.shape
     lagged = _dots(draws[1:], draws[:-1]) / _dots(draws, draws)
     correlation = float(lagged.max())

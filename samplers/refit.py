@@ -1,6 +1,6 @@
 """The end of a warm-up window: a new centring and a new metric from its draws.
 
-For a small model one fit takes as long as a thousand draws, so each part is skipped when it has little to gain.
+For a small model one fit takes as long as a thousand draws, so parts with little to gain are skipped.
 """
 
 from dataclasses import dataclass, replace
@@ -54,14 +54,14 @@ class _View:
         self.widest = float(self.moments.spread.max())
 
     def promised_cost(self) -> float:
-        """Operations per effective draw, up to a factor. A scale that is tied to its group moves by diffusion."""
+        """Relative operations per effective draw. A scale that is tied to its group moves by diffusion."""
         ndim = len(self.mean)
         steps = self.widest * steps_per_time(np.square(self.moments.spread - 1).sum(), ndim)
         return steps * (self.gradient_cost + step_cost(ndim)) if np.isfinite(self.forces).all() else np.inf
 
 
 def refit(engine: Engine, evidence: Evidence, choice: str) -> float:
-    """Set the engine's map and metric, and return the window's effective draws. An exception changes nothing."""
+    """Set the engine's map and metric, and return the effective draws. An exception changes nothing."""
     old_centring, old_metric, old_position = engine.centring, engine.metric, engine.vectors[0].copy()
     spent = engine.native.counts.gradients
     try:

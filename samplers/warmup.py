@@ -15,7 +15,6 @@ from ppl_logp.samplers.moments import effective_draws
 from ppl_logp.samplers.refit import Evidence, refit
 from ppl_logp.samplers.schedule import (
     CLOSING,
-    FITTING,
     OPENING,
     SHORTEST_FIT,
     Outcome,

@@ -113,7 +113,8 @@ def calibrate(name: str, fits: int, seed: int, false_alarm_rate: float) -> bool:
     passed = adjusted > false_alarm_rate
     print(
         f"{name}: {'calibrated' if passed else 'NOT CALIBRATED'}. {fits} fits, {len(p_values)} quantities, "
-        f"smallest adjusted p-value {adjusted:.2g} ({worst}), {sum(divergences) / (fits * DRAWS):.3%} divergent",
+        f"smallest adjusted p-value {adjusted:.2g} ({worst}), "
+        f"{sum(divergences) / (fits * DRAWS):.3%} divergent",
         flush=True,
     )
     return passed

@@ -33,7 +33,7 @@ class Coordinates:
         if transform is None:
             return Form(linear=Sum.of(own), standard=Sum.of(own))
         if isinstance(transform, transforms.ZeroSumTransform):
-            # Its elements mix the coordinates along these axes, but a scale that is constant there reaches all.
+            # Its elements mix the coordinates along these axes, but a common scale reaches them all.
             axes = entry.dist.event_ndim
             return Form(standard=Sum.of(np.pad(own, [(0, 0)] * (own.ndim - axes) + [(0, 1)] * axes, "edge")))
         if (interval := _interval(transform)) is None:

@@ -25,7 +25,7 @@ __all__ = ["find_groups"]
 
 @dataclass(frozen=True)
 class _Prior:
-    """A variable whose unconstrained elements, or whose steps if it is a walk, have this location and scale."""
+    """The location and the scale of a variable's unconstrained elements, or of a walk's steps."""
 
     entry: Free
     location: TensorVariable
@@ -62,7 +62,7 @@ def _prior_of(entry: Free) -> _Prior | None:
     if isinstance(dist, distributions.ZeroSumNormal) and isinstance(transform, transforms.ZeroSumTransform):
         return _Prior(entry, pt.constant(0.0), dist.sigma[..., *[None] * dist.event_ndim])
     is_walk = isinstance(dist, distributions.RandomWalk) and entry.variable.ndim == 1
-    family = dist.innovation_dist if is_walk else dist
+    family = dist.fields["innovation_dist"] if is_walk else dist
     if transform is not None or family.location_scale is None:
         return None
     location, scale = (family.fields[name] for name in family.location_scale)
@@ -72,7 +72,7 @@ def _prior_of(entry: Free) -> _Prior | None:
 def _read_graph(
     model: Model, priors: list[_Prior], coordinates: Coordinates
 ) -> tuple[dict[Node, Form], list[Node]]:
-    """The forms of the priors' parameters and of every product that could be a scaling, and those parameters."""
+    """The forms of the priors' parameters and of all products, and those parameters' nodes."""
     registry = model.registry
     parameters = [tensor for prior in priors for tensor in (prior.location, prior.scale)]
     # Parameters only: a density divides by its scale too, but that is no part of the model's structure.
@@ -156,7 +156,7 @@ def _group(
 
 
 def _merged(total: Sum, ndim: int) -> Linear:
-    """The same function of the flattened elements, with one term for each coordinate that an element reads."""
+    """The same function, flattened, with one term for each coordinate that an element reads."""
     size = math.prod(total.offset.shape)
     keys = np.arange(size)[:, None] * ndim + total.columns.reshape(size, total.n_terms)
     keys, which = np.unique(keys.ravel(), return_inverse=True)

@@ -2,8 +2,8 @@
 
 Where the potential is a billion, a step that errs by a millionth is rejected, so a Markov chain crawls. Until
 the gains shrink to the size of the typical set, warm-up rolls downhill instead and keeps the lowest point.
-Curvature changes too fast up there to be estimated, so each coordinate has a stride that follows the sign of its
-gradient, as in Rprop. The metric's scale holds it: a stride is `scale**2 * max(|slope|, 1 / scale)`.
+Curvature changes too fast up there to be estimated, so each coordinate's stride follows the sign of its
+gradient, as in Rprop. The metric's scale holds it: a stride is `scale * max(|force|, 1)`.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Vector and matrix arithmetic. Each function reads and writes whole lanes, so up to seven numbers past `size`."""
+"""Vector and matrix arithmetic. Each function reads and writes whole lanes, even past `size`."""
 
 from ppl_logp.samplers.kernels.lanes import full, load, store, total
 from ppl_logp.samplers.kernels.linking import kernel

@@ -1,7 +1,7 @@
 """The multinomial No-U-Turn transition, without recursion or copies of points.
 
 A subtree's leaves are numbered in the order in which they are computed. An even leaf starts spans and an
-odd one ends them, so each velocity has a slot, given by its number's bits, that lasts as long as it is needed.
+odd one ends them, so the bits of its number give each velocity a slot that lasts as long as it is needed.
 """
 
 import math
@@ -21,7 +21,7 @@ _LARGEST_LOG_WEIGHT = 600.0
 
 @kernel
 def nuts(chain: Record, stats: Record, first_energy: float, kick: float, drift: float) -> int:
-    """Grow a trajectory from the current point, and return the index of the chosen one, or -1 if told to stop."""
+    """Grow a trajectory from the current point; return the chosen point's index, or -1 if told to stop."""
     stride, points, random = chain.stride, chain.points, chain.random
     chosen = tip = far = chain.current
     tip_velocity = far_velocity = tree_sum = chain.momentum
@@ -87,7 +87,7 @@ def _slot(chain: Record, leaf: int) -> Vector:
 
 @kernel
 def _completed_spans_turn(chain: Record, leaf: int, previous: Vector, velocity: Vector) -> bool:
-    """Merge each pair of spans that this odd leaf completes. Row k of `sums` keeps the sum over 2^k leaves."""
+    """Merge each pair of spans that this odd leaf completes. Row k of `sums` is a sum over 2^k leaves."""
     stride, levels = chain.stride, trailing_zeros(~leaf)
     merged = shift(chain.sums, levels * stride)
     if _pair_turns(previous, velocity, merged, stride):

@@ -66,7 +66,7 @@ def test_jacobian_gradient_and_inverse(seed):
 
 @pytest.mark.parametrize("sizes", [(3,), (4, 6), (40,), (5, 40), (40, 40), (3, 36, 36, 36)], ids=str)
 def test_the_fit_whitens_a_normal_target(sizes):
-    """At the scale where it is fitted, the map is a Cholesky factor, as long as large groups meet only pairwise."""
+    """At the scale of its fit the map is a Cholesky factor, if large groups meet only element by element."""
     rng = np.random.default_rng(0)
     starts = 3 + np.cumsum([0, *sizes])
     ndim, largest = starts[-1], max(sizes)
