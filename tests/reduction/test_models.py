@@ -61,6 +61,26 @@ def test_cost_and_machine_code_do_not_depend_on_the_rows(name):
     assert many.address == few.address
 
 
+def test_a_few_more_distinct_values_need_no_new_code():
+    def compiled(largest):
+        with ppl.Model() as model:
+            counts = 1 + np.arange(500) ** 2 % 97 % largest
+            ppl.StudentT("y", nu=3, mu=ppl.Normal("mu"), sigma=1.0, observed=counts + 0.25)
+        return model.value_and_grad()
+
+    first, second = compiled(10), compiled(13)
+    assert "merge_rows: 10 distinct rows" in first.explain()
+    assert "merge_rows: 13 distinct rows" in second.explain()
+    assert first.address == second.address
+
+
+def test_each_side_of_a_branch_runs_on_its_own_rows():
+    censored = int((Data(3000).y <= -1).sum())
+    text = build_case("censored").value_and_grad().explain()
+    assert f"gaussian_qr: {3000 - censored:,} rows" in text
+    assert f"a branch on data takes {censored:,} rows" in text
+
+
 @pytest.mark.parametrize("name", ["random_slopes", "bernoulli", "logistic_with_groups"])
 def test_plain_summation(name):
     model = build_case(name)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -14,7 +15,17 @@ from ppl_logp.compiler.tensor.products import MatMul
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.views import is_data
 
-__all__ = ["GATHER", "LOOP", "PRODUCT", "gather_cost", "graph_cost", "indexed_cost", "padded", "row_cost"]
+__all__ = [
+    "GATHER",
+    "LOOP",
+    "PRODUCT",
+    "gather_cost",
+    "graph_cost",
+    "indexed_cost",
+    "join_greedily",
+    "padded",
+    "row_cost",
+]
 
 LOOP = 40.0
 """Starting a loop and adding up its lanes."""
@@ -80,3 +91,23 @@ def graph_cost(root: Node, known: Container[Node]) -> float:
         elif isinstance(op, Reduce):
             cost += _LOAD * node.args[0].size
     return cost + LOOP * len(shapes - {()})
+
+
+class _Costed(Protocol):
+    @property
+    def cost(self) -> float: ...
+
+
+_Item = TypeVar("_Item", bound=_Costed)
+
+
+def join_greedily(items: Iterable[_Item], join: Callable[[_Item, _Item], _Item | None]) -> list[_Item]:
+    """Each item in turn joins the earlier one to which it adds least cost, unless it costs less alone."""
+    found: list[_Item] = []
+    for item in items:
+        options = [(both.cost - x.cost, k, both) for k, x in enumerate(found) if (both := join(x, item))]
+        if options and (best := min(options, key=lambda option: option[0]))[0] <= item.cost:
+            found[best[1]] = best[2]
+        else:
+            found.append(item)
+    return found

@@ -29,6 +29,7 @@ RULES = ("split_sums", "gaussian_qr", "sufficient_statistics", "merge_rows", "jo
 NAMES = frozenset([PHASE, *RULES])
 """What `exclude` may hold."""
 
+_STATISTICS = "sufficient_statistics"
 _MIN_ROWS, _MIN_COST = 17, 100.0
 _MAX_SHARE = 0.9
 """A sum stays as it was written unless its cost falls below this share."""
@@ -103,7 +104,7 @@ class _Sum:
                 self.values.append(uniform_value(term, self.census.rows))
         if count := sum(not term.is_guard for term in terms):
             has_totals = any(term.weight.shape and not is_data(term.scale * term.core) for term in terms)
-            rule = "sufficient_statistics" if has_totals else "split_sums"
+            rule = _STATISTICS if has_totals and _STATISTICS in self.rules else "split_sums"
             self.notes.append(f"{rule}: {count} {'term needs' if count == 1 else 'terms need'} no loop")
 
     def _add_squares(self, term: Term, merging: bool) -> bool:
@@ -119,10 +120,10 @@ class _Sum:
         scale, *roots = body_of(loop)
         if loop.cells:
             has_statistics = any(term.weight.shape or term.mask is not loop.mask for term in loop.terms)
-            rule = "sufficient_statistics" if has_statistics else "merge_rows"
+            rule = _STATISTICS if has_statistics and _STATISTICS in self.rules else "merge_rows"
             self.notes.append(f"{rule}: {loop.length:,} distinct rows")
         elif loop.mask.shape:
-            self.notes.append(f"a branch on data: {loop.length:,} rows")
+            self.notes.append(f"split_sums: a branch on data takes {loop.length:,} rows")
         if "joint_gathers" in self.rules:
             roots, lengths = join_gathers(roots, loop.length)
             self.notes += [f"joint_gathers: {loop.length:,} rows read a table of {n:,}" for n in lengths]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,23 +46,26 @@ class _Joiner:
         self.shared = {node for node, count in uses.items() if count > 1}
         self.lengths: list[int] = []
 
-    def run(self, roots: Sequence[Node]) -> list[Node]:
+    def _plans(self, roots: Sequence[Node]) -> dict[Node, list[_Cluster]]:
+        """The outermost nodes that are best computed from tables, each with its addends in clusters."""
         plans: dict[Node, list[_Cluster]] = {}
         needed = set(roots)
         for node in reversed(self.order):
             if node not in needed or not is_inner(node):
                 continue
-            whole = self._cluster([(node, 1)]) if node.kind == FLOAT else None
             clusters = self._clusters(addends(node, self.shared)) if is_sum(node) else []
-            if whole and whole.is_table and (not clusters or whole.cost <= sum(x.cost for x in clusters)):
-                plans[node] = [whole]
-            elif any(cluster.is_table for cluster in clusters):
+            whole = self._cluster([(node, 1)])
+            in_parts = sum(cluster.cost for cluster in clusters) or math.inf
+            if node.kind == FLOAT and whole.is_table and whole.cost <= in_parts:
+                clusters = [whole]
+            if any(cluster.is_table for cluster in clusters):
                 plans[node] = clusters
-                needed.update(part for x in clusters if not x.is_table for part, _ in x.parts)
-            else:
-                needed.update(part for x in clusters for part, _ in x.parts) if clusters else needed.update(
-                    node.args
-                )
+            in_rows = [part for cluster in clusters if not cluster.is_table for part, _ in cluster.parts]
+            needed.update(in_rows if clusters else node.args)
+        return plans
+
+    def run(self, roots: Sequence[Node]) -> list[Node]:
+        plans = self._plans(roots)
         new: dict[Node, Node] = {}
         for node in self.order:
             if node in plans:
@@ -89,7 +93,7 @@ class _Joiner:
         return _Cluster(tuple(parts), keys, as_table, True) if as_table < in_rows.cost else in_rows
 
     def _clusters(self, parts: Sequence[Signed]) -> list[_Cluster]:
-        """From the most levels down, each addend joins the cluster where it adds least, or starts its own."""
+        """Clusters for all the addends. Gathers are placed first, from the most levels down."""
         census = self.census
         if len(parts) > _MAX_ADDENDS:
             return [_Cluster(tuple(parts), 0, cost.row_cost(node for node, _ in parts) * census.rows, False)]
@@ -97,16 +101,8 @@ class _Joiner:
         def rank(part: Signed) -> tuple[bool, int]:
             return not any(map(is_gather, walk([part[0]]))), -census.count(census.keys(part[0]))
 
-        clusters: list[_Cluster] = []
-        for part in sorted(parts, key=rank):
-            own = self._cluster([part])
-            best, least = None, own.cost
-            for position, cluster in enumerate(clusters):
-                joined = self._cluster([*cluster.parts, part])
-                if joined.is_table and joined.cost - cluster.cost < least:
-                    best, least = (position, joined), joined.cost - cluster.cost
-            if best:
-                clusters[best[0]] = best[1]
-            else:
-                clusters.append(own)
-        return clusters
+        def join(first: _Cluster, second: _Cluster) -> _Cluster | None:
+            both = self._cluster(first.parts + second.parts)
+            return both if both.is_table else None
+
+        return cost.join_greedily((self._cluster([part]) for part in sorted(parts, key=rank)), join)

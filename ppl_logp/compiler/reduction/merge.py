@@ -75,20 +75,16 @@ def loop_for(terms: Sequence[Term], census: Census, merging: bool) -> Loop:
 
 
 def share_out(terms: Sequence[Term], census: Census, merging: bool) -> list[Loop]:
-    """From the dearest term down, each joins the loop where it adds least, or starts its own."""
-    loops: list[Loop] = []
-    for own in sorted((loop_for([term], census, merging) for term in terms), key=lambda loop: -loop.cost):
-        best, least = None, own.cost
-        for position, loop in enumerate(loops):
-            if own.keys | loop.keys in (own.keys, loop.keys) or not (own.cells or loop.cells):
-                joined = loop_for(loop.terms + own.terms, census, merging)
-                if joined.cost - loop.cost <= least:
-                    best, least = (position, joined), joined.cost - loop.cost
-        if best:
-            loops[best[0]] = best[1]
-        else:
-            loops.append(own)
-    return loops
+    """Loops for all the terms, which are placed from the dearest down."""
+
+    def join(first: Loop, second: Loop) -> Loop | None:
+        are_nested = first.keys | second.keys in (first.keys, second.keys)
+        if are_nested or not (first.cells or second.cells):
+            return loop_for(first.terms + second.terms, census, merging)
+        return None
+
+    alone = [loop_for([term], census, merging) for term in terms]
+    return cost.join_greedily(sorted(alone, key=lambda loop: -loop.cost), join)
 
 
 class Body(NamedTuple):

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import Map, apply
 from ppl_logp.compiler.tensor.indexing import Take, take
-from ppl_logp.compiler.tensor.node import Node
+from ppl_logp.compiler.tensor.node import Node, postorder
 from ppl_logp.compiler.tensor.products import MatMul, matmul
 from ppl_logp.compiler.tensor.views import compact, constant, data_of, is_data, subscript
 
@@ -38,21 +39,20 @@ def is_block(node: Node) -> bool:
     return isinstance(node.op, MatMul) and is_data(node.args[0])
 
 
+@dataclass(frozen=True)
+class _LeavesAnd:
+    known: Container[Node]
+
+    def __contains__(self, node: object) -> bool:
+        return node in self.known or not (isinstance(node, Node) and is_inner(node))
+
+
 def walk(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
-    """The inner nodes and the leaves of row expressions, arguments first, without `known` ones."""
-    order: list[Node] = []
-    seen: set[Node] = set()
-    stack = [(node, False) for node in reversed(list(roots))]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen and node not in known:
-            seen.add(node)
-            stack.append((node, True))
-            if is_inner(node):
-                stack.extend([(arg, False) for arg in reversed(node.args)])
-    return order
+    """The leaves and the inner nodes of row expressions, arguments first, without `known` ones."""
+    roots = list(roots)
+    inner = postorder(roots, _LeavesAnd(known))
+    used = dict.fromkeys([*(arg for node in inner for arg in node.args), *roots])
+    return [node for node in used if not is_inner(node) and node not in known] + inner
 
 
 def substitute(

@@ -97,6 +97,16 @@ def _is_column(node: Node) -> bool:
     return bool(node.shape) and is_data(node)
 
 
+def _is_count(term: Term, node: Node) -> bool:
+    return _is_column(node) and bool(term.active((node >= 0) & (node <= _MAX_ADDEND)).all())
+
+
+def _may_cancel(term: Term, addend: Node) -> bool:
+    """Whether data that is added within a term's core may be too large to be summed by itself."""
+    scale, values = number_of(term.scale), term.active(compact(term.weight * addend))
+    return scale is None or abs(scale) * np.abs(values[np.isfinite(values)]).max(initial=0) > _MAX_ADDEND
+
+
 class _Splitter:
     def __init__(self, summand: Node, census: Census, with_statistics: bool):
         self.census, self.with_statistics = census, with_statistics
@@ -114,18 +124,18 @@ class _Splitter:
             return self._factored(term) or self._distributed(term) or self._cases(term)
         if is_sum(term.core):
             return self._addends(term)
-        if not self.with_statistics:
-            return None
-        return (
-            self._logarithm(term) if name == "log" else self._softplus(term) if name == "softplus" else None
-        )
+        if name == "log":
+            return self._logarithm(term)
+        return self._softplus(term) if name == "softplus" else None
 
     def _pays(self, before: Node, *after: Node) -> bool:
+        """Whether the `after` nodes have markedly fewer distinct rows."""
         census = self.census
         fewer = census.count(census.keys(*after))
         return fewer < _FEWER_ROWS * census.rows and fewer < _FEWER_ROWS * census.count(census.keys(before))
 
     def _conditions(self, term: Term) -> list[Term] | None:
+        """A guard as simpler ones."""
         name, args = name_of(term.core), term.core.args
         if name == "and":
             return [term.of(arg) for arg in args]
@@ -137,6 +147,7 @@ class _Splitter:
         return None
 
     def _branches(self, term: Term) -> list[Term] | None:
+        """A choice by data as a term for each side; a rejection as a guard, where it counts as -inf."""
         condition, first, second = term.core.args
         if is_data(condition):
             return [term.where(condition).of(first), term.where(~condition).of(second)]
@@ -173,14 +184,8 @@ class _Splitter:
             parts = [(pair[0], 1), (pair[1], 1)]
         else:
             parts = addends(term.core, self.shared)
-        for node, _ in parts:
-            if _is_column(node):
-                scale, values = number_of(term.scale), term.active(compact(term.weight * node))
-                if (
-                    scale is None
-                    or abs(scale) * np.abs(values[np.isfinite(values)]).max(initial=0) > _MAX_ADDEND
-                ):
-                    return None
+        if any(_is_column(node) and _may_cancel(term, node) for node, _ in parts):
+            return None
         return [term.of(node, sign) for node, sign in parts]
 
     def _without_offset(self, term: Term, node: Node) -> tuple[Node, Node] | None:
@@ -197,11 +202,8 @@ class _Splitter:
 
     def _opened_factors(self, term: Term, root: Node) -> Iterator[Signed]:
         for node, power in factors(root):
-            if (
-                is_inner(node)
-                and name_of(node) == "exp"
-                and (pair := self._without_offset(term, node.args[0]))
-            ):
+            is_exponential = is_inner(node) and name_of(node) == "exp"
+            if is_exponential and (pair := self._without_offset(term, node.args[0])):
                 yield from ((compact(f.exp(part)), power) for part in pair)
             else:
                 yield node, power
@@ -234,10 +236,7 @@ class _Splitter:
         for total, other in (term.core.args, term.core.args[::-1]):
             if is_inner(total) and name_of(total) == "add":
                 for counts, shift in (total.args, total.args[::-1]):
-                    values = term.active(counts) if _is_column(counts) else np.array(-1)
-                    if ((values >= 0) & (values <= _MAX_ADDEND)).all() and self._pays(
-                        term.core, shift, other
-                    ):
+                    if _is_count(term, counts) and self._pays(term.core, shift, other):
                         self.shared.add(other)
                         return [term.of(shift * other), term.where(counts > 0).weighted(counts).of(other)]
         return None
