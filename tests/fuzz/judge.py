@@ -81,6 +81,12 @@ class Run:
                         return True
         return False
 
+    def has_cancellation(self):
+        """Whether terms cancel exactly. Then so may their slopes, which no chain rule can know."""
+        sums = [node for node in self.nodes if name_of(node) in ("Add", "Sub", "VariadicSum")]
+        floats = [(node.outputs[0], node.inputs[0]) for node in sums if node.outputs[0].dtype == "float64"]
+        return any(((self.values[total] == 0) & (self.values[term] != 0)).any() for total, term in floats)
+
     def has_kink(self):
         """Whether a tie, or a zero under `abs`, leaves the choice of a slope to convention."""
         for node in self.nodes:
@@ -138,11 +144,11 @@ def check_graph(draft, outputs):
     optional = [*fired, *(sorted(reduction.NAMES) if draft.chance(0.3) else ())]
     exclude = always_off | ({draft.choice(optional)} if optional and draft.chance(0.25) else set())
     check_values(function(draft.inputs, outputs, exclude=exclude)(*givens.values()), "the compiled value")
-    _check_gradient(draft, outputs, givens, exclude, run.has_kink())
+    _check_gradient(draft, outputs, givens, exclude, run)
     return fired
 
 
-def _check_gradient(draft, outputs, givens, exclude, has_kink):
+def _check_gradient(draft, outputs, givens, exclude, forward):
     variables = [x for x, array in givens.items() if array.dtype.kind == "f" and np.isfinite(array).all()]
     terms = []
     for x in outputs:
@@ -163,9 +169,11 @@ def _check_gradient(draft, outputs, givens, exclude, has_kink):
     if not np.isfinite(run.values[cost] + run.tolerance(cost)):
         return
     expected = run.values[flat]
-    is_judged = np.isfinite(expected) & (not has_kink)
+    is_judged = np.isfinite(expected) & (not forward.has_kink())
     assert_close(gradient[is_judged], expected[is_judged], run.tolerance(flat)[is_judged], "the gradient")
-    if not any(name_of(node) == "DisconnectedGrad" for node in ordered_nodes([cost])):
+    if forward.has_cancellation():
+        is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞ in earnest.
+    if not any(name_of(node) == "DisconnectedGrad" for node in forward.nodes):
         doubtful = sorted(np.flatnonzero(~is_judged), key=lambda k: bool(np.isfinite(gradient[k])))
         _check_differences(
             Reference(variables, [cost]), point, q, gradient, doubtful[:3], run.tolerance(cost)

@@ -7,6 +7,7 @@ from pytensor.compile.builders import OpFromGraph
 
 from ppl_logp.compiler import ValueGradFunction, function
 from tests.compiler.compare import assert_compiles, normal
+from tests.rewrites.compare import rewritten
 
 
 def gradient(build, point):
@@ -72,3 +73,8 @@ def test_an_infinite_slope_at_the_zeros_of_a_cholesky_factor_does_not_spread():
 
     expected = gradient(lambda x: roots(x, np.tril_indices(9)), 0.5)
     np.testing.assert_allclose(gradient(lambda x: roots(x, slice(None)), 0.5), expected, equal_nan=False)
+
+
+def test_a_gather_of_another_rank_sinks_through_an_op_that_holds_a_graph():
+    rows = np.arange(30).reshape(1, 30) % 4
+    assert "sink_elementwise" in rewritten(lambda v: pt.special.xlogy(v[rows], v[rows] ** 2), normal(4)).fired

@@ -13,18 +13,7 @@ Follows: TypeAlias = list[tuple[int | None, ...]]
 
 REDUCTIONS = ("Sum", "Prod", "ProdWithoutZeros", "Max", "Min", "All", "Any", "Argmax", "LogSumExp")
 ALONG_AXES = ("Softmax", "LogSoftmax", "CumOp")
-_ELEMENTWISE = frozenset(
-    [
-        "Elemwise",
-        "VariadicSum",
-        "VariadicProduct",
-        "XLogY",
-        "XLog1PY",
-        "LogAddExp",
-        "ZeroGrad",
-        "DisconnectedGrad",
-    ]
-)
+_ELEMENTWISE = frozenset(["Elemwise", "VariadicSum", "VariadicProduct", "ZeroGrad", "DisconnectedGrad"])
 
 
 def is_elementwise(node: Apply) -> bool:

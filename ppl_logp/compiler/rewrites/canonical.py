@@ -8,7 +8,7 @@ from pytensor.tensor.special import softmax
 from pytensor.tensor.type import TensorType
 
 from ppl_logp.compiler.reference import wide_dtype
-from ppl_logp.compiler.rewrites.build import broadcast, call
+from ppl_logp.compiler.rewrites.build import broadcast, call, shuffle
 from ppl_logp.compiler.rewrites.graph import Graph, copy_graph
 from ppl_logp.compiler.rewrites.match import (
     PRODUCTS,
@@ -23,6 +23,7 @@ from ppl_logp.compiler.rewrites.match import (
     reduced_axes,
 )
 from ppl_logp.compiler.rewrites.rule import rule
+from ppl_logp.ops import special
 from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "flatten_sum",
     "inline_graph",
     "minus",
+    "native_function",
     "spelled_sigmoid",
     "spelled_softmax",
 ]
@@ -40,6 +42,7 @@ BINARY = ("Add", "Mul", "Maximum", "Minimum", "AND", "OR", "XOR")
 """Binary Ops that PyTensor applies to any number of inputs."""
 
 _VARIADIC = {"Add": VariadicSum(), "Mul": VariadicProduct()}
+_NATIVE = {"XLogY": special.xlogy, "XLog1PY": special.xlog1py, "LogAddExp": special.logaddexp}
 
 
 @rule(*BINARY, valid="Always: the inputs are combined in the same order.")
@@ -98,6 +101,14 @@ def inline_graph(graph: Graph, node: Apply) -> dict[Variable, Variable] | None:
         return None
     body = copy_graph(op.inner_outputs, dict(zip(op.inner_inputs, node.inputs, strict=True)))
     return dict(zip(node.outputs, body, strict=True))
+
+
+@rule(*_NATIVE, valid="Always.")
+def native_function(graph: Graph, node: Apply) -> Variable:
+    """PyTensor's `xlogy`, `xlog1py` and `logaddexp`, which hold a graph for one rank, become elementwise."""
+    ndim = node.outputs[0].type.ndim
+    operands = [shuffle(x, [*[None] * (ndim - x.type.ndim), *range(x.type.ndim)]) for x in node.inputs]
+    return functools.reduce(functools.partial(call, _NATIVE[type(node.op).__name__].scalar_op), operands)
 
 
 def minus(x: Variable) -> Variable:

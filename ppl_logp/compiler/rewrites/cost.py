@@ -26,7 +26,7 @@ _COSTS: dict[str | None, float] = {
     **{name: function.cost for name, function in FUNCTIONS.items()},
     **{function.scalar_op: function.cost for function in FUNCTIONS.values() if function.scalar_op},
     **dict.fromkeys(["TrueDiv", "Reciprocal", "Sqrt"], 1.5),
-    **dict.fromkeys(["XLogY", "XLog1PY", "LogAddExp", "LogSumExp", "Softmax", "LogSoftmax"], 5),
+    **dict.fromkeys(["LogSumExp", "Softmax", "LogSoftmax"], 5),
     "Blockwise": 5,
 }
 # Each further copy of a computation has a loop of its own, which costs about this many entries.

@@ -25,6 +25,7 @@ PHASES: dict[str, tuple[Sweep, ...]] = {
         Sweep(
             (
                 canonical.inline_graph,
+                canonical.native_function,
                 canonical.declared_arity,
                 canonical.flatten_sum,
                 canonical.flatten_product,

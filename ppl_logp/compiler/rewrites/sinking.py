@@ -129,7 +129,7 @@ def sink_elementwise(graph: Graph, node: Apply) -> Variable | None:
     result = node.outputs[0]
     if not (any(map(_gather_node, node.inputs)) and is_elementwise(node) and graph.varies(result)):
         return None
-    if name_of(node) == "Second" or any(x.type.ndim != result.type.ndim for x in node.inputs):
+    if name_of(node) == "Second":
         return None
     is_fold = name_of(node) in ("VariadicSum", "VariadicProduct")
     first = next(i for i, x in enumerate(node.inputs) if _gather_node(x))

@@ -8,7 +8,7 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.special import log_softmax
 
-from ppl_logp.compiler.rewrites.build import broadcast, call, logsumexp, shuffle, to_float, typed
+from ppl_logp.compiler.rewrites.build import broadcast, call, logsumexp, to_float, typed
 from ppl_logp.compiler.rewrites.canonical import minus
 from ppl_logp.compiler.rewrites.graph import Graph
 from ppl_logp.compiler.rewrites.match import (
@@ -222,12 +222,11 @@ def log_of_branches(graph: Graph, node: Apply) -> Variable | None:
     return match.moved(typed(op, inputs, "float64", match.node.outputs[0].type.shape))
 
 
-@rule("XLogY", "xlogy", "XLog1PY", "xlog1py", valid="Where the log is stable. `0 * log(0)` stays 0.")
+@rule("xlogy", "xlog1py", valid="Where the log is stable. `0 * log(0)` stays 0.")
 def weighted_log(graph: Graph, node: Apply) -> Variable | None:
     """`xlogy(a, p)` and `xlog1py(a, -p)` give up their log to the other rules."""
-    ndim = node.outputs[0].type.ndim
-    weight, x = (shuffle(v, [*[None] * (ndim - v.type.ndim), *range(v.type.ndim)]) for v in node.inputs)
-    is_log1p = name_of(node) in ("XLog1PY", "xlog1py")
+    weight, x = node.inputs
+    is_log1p = name_of(node) == "xlog1py"
     p = negated(x) if is_log1p else x
     if p is None or not _has_stable_log(p):
         return None
