@@ -1,20 +1,21 @@
 """Compiles LLVM assembly to an object file, and loads object files into this process."""
 
+import contextlib
 import ctypes
 import functools
 import importlib
-import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
+from ppl_logp.compiler.locks import fork_safe_lock
 from ppl_logp.compiler.native.cpu import Cpu
 
 __all__ = ["Library", "ObjectCode", "assembly", "compile_module", "resolve"]
 
 # An execution engine and its target machine are not safe to share between threads.
-_LOCK = threading.RLock()
+_LOCK = fork_safe_lock()
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,15 @@ def _new_machine(cpu: Cpu) -> llvm.TargetMachine:
 _machine = functools.cache(_new_machine)
 
 
-def _optimized(text: str, cpu: Cpu) -> llvm.ModuleRef:
-    machine = _machine(cpu)
-    module = llvm.parse_assembly(text, llvm.create_context())
+@contextlib.contextmanager
+def _optimized(text: str, cpu: Cpu) -> Iterator[llvm.ModuleRef]:
+    # A context frees its modules, so it must close last. The cycle collector would close it first.
+    with _LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        _optimize(module, _machine(cpu))
+        yield module
+
+
+def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     # The text arrives fused, hoisted and vectorised, so LLVM's full pipeline would only cost time.
@@ -57,20 +64,18 @@ def _optimized(text: str, cpu: Cpu) -> llvm.ModuleRef:
     passes.add_loop_rotate_pass()
     passes.add_aggressive_dce_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
-    return module
 
 
 def compile_module(text: str, cpu: Cpu) -> ObjectCode:
-    with _LOCK:
-        module = _optimized(text, cpu)
+    with _optimized(text, cpu) as module:
         imports = tuple(f.name for f in module.functions if f.is_declaration and ":" in f.name)
         return ObjectCode(_machine(cpu).emit_object(module), imports)
 
 
 def assembly(text: str, cpu: Cpu) -> str:
     """The machine code as text, for reading hot loops."""
-    with _LOCK:
-        return _machine(cpu).emit_assembly(_optimized(text, cpu))
+    with _optimized(text, cpu) as module:
+        return _machine(cpu).emit_assembly(module)
 
 
 class Library:
@@ -84,7 +89,8 @@ class Library:
             # The engine takes ownership of its machine. Its own memory manager keeps code and
             # constants adjacent, as the small code model needs.
             machine = _new_machine(cpu)
-            empty = llvm.parse_assembly("", llvm.create_context())
+            # In the global context, since the cycle collector could free another before the engine.
+            empty = llvm.parse_assembly("")
             self._engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code.data))
             self._engine.finalize_object()

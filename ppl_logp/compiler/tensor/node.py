@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from ppl_logp.compiler.locks import fork_safe_lock
 from ppl_logp.compiler.native.values import BOOL, FLOAT, INT
 
 if TYPE_CHECKING:
@@ -147,14 +148,17 @@ def _apply(name: str, *operands: Any) -> Node:
 
 
 _NODES: weakref.WeakValueDictionary[Any, Node] = weakref.WeakValueDictionary()
+_LOCK = fork_safe_lock()
+"""Twins are not just waste: a routine fills one node for each of its results."""
 
 
 def intern(op: Op, args: tuple[Node, ...], shape: Shape, kind: str) -> Node:
     # A live node keeps its arguments alive, so their ids cannot be reused while its entry stands.
     key = (op, *map(id, args))
-    node = _NODES.get(key)
-    if node is None:
-        node = _NODES[key] = Node(op, args, shape, kind)
+    with _LOCK:
+        node = _NODES.get(key)
+        if node is None:
+            node = _NODES[key] = Node(op, args, shape, kind)
     return node
 
 

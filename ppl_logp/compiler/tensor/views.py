@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -93,12 +94,13 @@ def _bits(array: np.ndarray) -> np.ndarray:
 class Const(Op):
     """Data. Equal contents are one node, so that sharing never depends on where an array came from."""
 
-    _SAMPLE = 32
+    _SAMPLE = 2**14
+    """So many entries are hashed. With few, the masks of a loop of assignments would all collide."""
 
     def __init__(self, array: np.ndarray):
         self.array = array
         sample = array if array.size <= self._SAMPLE else array.flat[:: array.size // self._SAMPLE]
-        self._fingerprint = (array.shape, array.dtype.kind, sample.tobytes())
+        self._fingerprint = (array.shape, array.dtype.kind, zlib.crc32(sample.tobytes()))
 
     def __hash__(self) -> int:
         return hash(self._fingerprint)
@@ -106,9 +108,9 @@ class Const(Op):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Const) or self._fingerprint != other._fingerprint:
             return False
-        if self.array.size <= self._SAMPLE or self.array is other.array:
-            return True
-        return bool(np.array_equal(_bits(self.array), _bits(other.array)))
+        if self.array.size <= self._SAMPLE:
+            return self.array.tobytes() == other.array.tobytes()
+        return self.array is other.array or bool(np.array_equal(_bits(self.array), _bits(other.array)))
 
     def __repr__(self) -> str:
         return f"Const({self.array if self.array.ndim == 0 else '...'})"

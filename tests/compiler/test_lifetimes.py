@@ -1,0 +1,74 @@
+"""Code and nodes under the cycle collector, other threads, and forks."""
+
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from ppl_logp.compiler.locks import fork_safe_lock
+from ppl_logp.compiler.tensor import node
+from ppl_logp.compiler.tensor.views import Const
+
+COLLECTED = """
+import gc
+from ppl_logp.compiler.native import jit
+from ppl_logp.compiler.native.cpu import select_cpu
+
+def lose_in_cycles(cpu):
+    code = jit.compile_module("@room = global i8 1 define i64 @f() { ret i64 1 }", cpu)
+    cycle = [jit.Library(code, cpu, ["f"])]
+    cycle.append(cycle)
+    try:
+        jit.compile_module("define i64 @f() { %x = add i64 %x, 1 ret i64 %x }", cpu)
+    except RuntimeError as error:
+        cycle.append(error)
+
+for _ in range(20):
+    lose_in_cycles(select_cpu())
+    gc.collect(0)
+"""
+
+
+def test_the_cycle_collector_may_free_code_and_failed_compiles():
+    assert subprocess.run([sys.executable, "-c", COLLECTED], timeout=300).returncode == 0
+
+
+def test_threads_that_build_the_same_node_get_one(monkeypatch):
+    x, meeting = node.placeholder((3,)), threading.Barrier(2)
+
+    class Waiting(node.Node):
+        def __init__(self, *args):
+            super().__init__(*args)
+            with pytest.raises(threading.BrokenBarrierError):
+                meeting.wait(0.2)
+
+    monkeypatch.setattr(node, "Node", Waiting)
+    op = node.Op()
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: node.intern(op, (x,), (3,), x.kind), range(2))
+    assert first is second
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_process_does_not_inherit_a_held_lock():
+    lock, held = fork_safe_lock(), threading.Event()
+
+    def hold():
+        with lock:
+            held.set()
+            threading.Event().wait(0.2)
+
+    threading.Thread(target=hold).start()
+    held.wait()
+    if not (child := os.fork()):
+        os._exit(0 if lock.acquire(blocking=False) else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_sparse_data_does_not_collide_in_the_table_of_nodes():
+    assert len({hash(Const(row)) for row in np.eye(500, dtype=bool)}) == 500
