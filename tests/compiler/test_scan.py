@@ -3,6 +3,8 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 
+from ppl_logp.compiler import ValueGradFunction, function
+from ppl_logp.compiler.tensor import scan as scans
 from tests.compiler.compare import assert_compiles, normal
 
 
@@ -82,3 +84,22 @@ def test_forward_algorithm():
         return pt.logsumexp(scan(step, sequences=[emissions], outputs_info=[np.zeros(3)])[-1])
 
     assert_compiles(build, normal(25, 3), normal(3, 3))
+
+
+def test_a_scan_of_data_runs_once():
+    def build(x):
+        return x * recursion(pt.constant(normal(30)), pt.constant(0.3, dtype="float64"))
+
+    assert "scan over" not in assert_compiles(build, normal(30)).explain()
+
+
+@pytest.mark.parametrize("limit", [0, 1000], ids=["long", "short"])
+def test_a_scan_may_decide_a_shape(limit, monkeypatch):
+    monkeypatch.setattr(scans, "_MAX_INTERPRETED", limit)
+    x, start = pt.dvector("x"), pt.lscalar("start")
+
+    def head(first):
+        return x[: scan(lambda k: k + 1, outputs_info=[first], n_steps=3)[-1]]
+
+    assert function([x, start], head(start))(np.arange(9.0), 2).tolist() == [0, 1, 2, 3, 4]
+    assert ValueGradFunction(head(pt.constant(1, dtype="int64")).sum(), [x], [(9,)])(np.ones(9))[0] == 4

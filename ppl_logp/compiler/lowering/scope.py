@@ -18,6 +18,7 @@ from ppl_logp.compiler.lowering.deferred import Deferred
 from ppl_logp.compiler.lowering.place import describe_place
 from ppl_logp.compiler.reference import node_kernel
 from ppl_logp.compiler.tensor.elementwise import cast
+from ppl_logp.compiler.tensor.interpret import interpret
 from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, kind_of, postorder
 from ppl_logp.compiler.tensor.reductions import all_of
 from ppl_logp.compiler.tensor.views import constant, data_of, is_data, number_of
@@ -66,9 +67,11 @@ class NeedsValuesError(Exception):
 def static(value: Node) -> np.ndarray:
     """The array behind a value that has to be known while compiling."""
     array = data_of(value)
-    if array is None:
+    if array is not None:
+        return array
+    if any(isinstance(node.op, Input) for node in postorder([value])):
         raise NotStaticError(value)
-    return array
+    return interpret([value], {})[0]  # A long scan of data.
 
 
 def static_int(value: Node) -> int:

@@ -21,8 +21,6 @@ def accumulate(name: str, node: Node, axis: int) -> Node:
     """The running "add" or "mul" along an axis. Its gradient never divides, so zeros do no harm."""
     if not node.size:
         return node
-    if not node.size:
-        return node
     if (array := data_of(node)) is not None:
         with np.errstate(all="ignore"):
             return constant({"add": np.cumsum, "mul": np.cumprod}[name](array, axis))

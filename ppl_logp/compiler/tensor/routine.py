@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ppl_logp.compiler.tensor.views import constant, data_of, is_data, make
 if TYPE_CHECKING:
     from ppl_logp.compiler.tensor.chain import Chain
 
-__all__ = ["NativeRoutine", "PythonRoutine", "Result", "Routine", "call", "result_of"]
+__all__ = ["SEVERAL", "NativeRoutine", "PythonRoutine", "Result", "Routine", "call", "result_of"]
 
 SEVERAL = "results"
 """The kind of a routine's own node. Its values are the `Result` nodes."""
@@ -29,9 +29,6 @@ class Routine(Op):
     `evaluate` returns a sequence with one array for each. `pullback` gets a list with one cotangent for
     each, None where it is zero.
     """
-
-    foldable: ClassVar[bool] = True
-    """Whether a call on data alone is evaluated while compiling."""
 
     def results(self) -> Sequence[tuple[Shape, str]]:
         """Each result's shape and kind."""
@@ -90,8 +87,8 @@ def result_of(routine: Node, position: int) -> Node:
 
 
 def call(routine: Routine, *args: Node) -> list[Node]:
-    """The results of a routine."""
-    if routine.foldable and all(map(is_data, args)):
+    """The results of a routine. A call on data alone is made now."""
+    if all(map(is_data, args)):
         with np.errstate(all="ignore"):
             arrays = routine.evaluate(*map(data_of, args))
         return [constant(array, kind) for array, (_, kind) in zip(arrays, routine.results(), strict=True)]

@@ -14,13 +14,15 @@ from ppl_logp.compiler.tensor.gradient import differentiable, pullback
 from ppl_logp.compiler.tensor.indexing import Take
 from ppl_logp.compiler.tensor.interpret import interpret
 from ppl_logp.compiler.tensor.node import DTYPES, Node, Shape, dependents, placeholder, postorder, rebuild
-from ppl_logp.compiler.tensor.routine import Routine, result_of
+from ppl_logp.compiler.tensor.routine import Routine, call, result_of
 from ppl_logp.compiler.tensor.views import View, broadcast_to, full, is_data
 
 __all__ = ["Carry", "Rows", "Scan", "scan"]
 
 _SMALL_ROW, _SMALL_BATCH = 16, 2**15
 """Work leaves the loop if one step's values, or those of all steps together, are at most this many."""
+_MAX_INTERPRETED = 50_000
+"""A scan of data alone runs while compiling, in NumPy, unless it has more operations than this."""
 
 
 class Carry(NamedTuple):
@@ -158,10 +160,17 @@ def scan(
         tuple(body[: len(carries)]),
         tuple(body[len(carries) :]),
     )
-    loop = op.build(*(carry.initial for carry in carries), *(stacked[node] for node in rows), *fixed)
-    stacked |= {x: result_of(loop, 2 * len(carries) + k) for k, x in enumerate(inside)}
-    finals = [result_of(loop, k) for k in range(len(carries))]
+    results = _results(op, [*(carry.initial for carry in carries), *(stacked[node] for node in rows), *fixed])
+    stacked |= zip(inside, results[2 * len(carries) :], strict=True)
+    finals = results[: len(carries)]
     return finals, [stacked.get(x) or broadcast_to(x, (steps, *x.shape)) for x in outputs]
+
+
+def _results(op: Scan, args: Sequence[Node]) -> list[Node]:
+    if 0 < op.steps * len(postorder([*op.updates, *op.outputs])) <= _MAX_INTERPRETED:
+        return call(op, *args)
+    loop = op.build(*args)
+    return [result_of(loop, k) for k in range(len(op.results()))]
 
 
 def _hoist(
