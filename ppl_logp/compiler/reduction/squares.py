@@ -101,7 +101,8 @@ def _value(square: _Square, design: Design, triangles: Triangles, scale: Node) -
     total = total + _sum_of_squares(square, [reshape(tails, (height, pools))], design.pool_rows)
     if shared is None and not local:
         return scale * total
-    return with_overflow(scale, total, [*local, *design.vectors])
+    # Checking each group's coefficients for NaN would crowd the registers of the hottest loop.
+    return with_overflow(scale, total, design.vectors)
 
 
 def _affine(columns: np.ndarray, coefficients: Node | None) -> Node:
@@ -120,7 +121,10 @@ def _sum_of_squares(square: _Square, residuals: Sequence[Node], rows: np.ndarray
 
 
 def with_overflow(scale: Node, total: Node, coefficients: Sequence[Node]) -> Node:
-    """`scale * total`, where infinite coefficients make the total infinite, though R would give NaN."""
+    """`scale * total`, where a NaN total counts as infinite unless one of `coefficients` is NaN.
+
+    An infinite coefficient makes each row's square infinite, but meets zeros and both signs in R.
+    """
     squares: dict[Shape, Node] = {}
     for node in coefficients:
         squares[node.shape] = squares.get(node.shape, constant(0.0)) + f.square(node)
