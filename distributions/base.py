@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,14 +15,14 @@ from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, all_of
 from ppl_logp.distributions.context import ModelContext, current_model
 from ppl_logp.distributions.declaration import UNSET, check_arguments, choose_parameters, combine_transforms
-from ppl_logp.distributions.parameters import Component, Parameter, as_float, describe_failures
+from ppl_logp.distributions.parameters import Component, Fields, Parameter, as_float, describe_failures
 from ppl_logp.distributions.shapes import Shape, as_shape, broadcast_shapes, fits_into, format_shape, shape_of
 from ppl_logp.distributions.transforms.base import Transform, add_over_common_axes
 
 __all__ = ["Component", "Continuous", "Discrete", "Distribution", "Parameter"]
 
 
-class Distribution:
+class Distribution(Fields):
     """A family of distributions. `Family("x", ...)` declares a variable; `Family.dist(...)` an instance.
 
     A subclass declares its `Parameter`s, `Component`s and `support`, assigns them in an `__init__` with
@@ -37,11 +37,8 @@ class Distribution:
 
     #: Names the variable in messages: "Normal 'x'".
     label: str
-    #: The assigned parameters and components, by name, in order of assignment.
-    fields: dict[str, Any]
     #: The whole shape, if `shape=`, `size=` or `expand` gave one.
     requested_shape: Shape | None
-    _derived: frozenset[str]
 
     # ---- declaration
 
@@ -99,6 +96,14 @@ class Distribution:
             variable.tag.distribution = self
         return variable
 
+    def _check_records(self, model: ModelContext, *names: str) -> None:
+        """Refuse, before the model changes, a declaration that could not record these deterministics."""
+        for name in names:
+            try:
+                model.check_new_name(name)
+            except ValueError as error:
+                raise ValueError(f"{self.label} records {name!r}, but {error}") from None
+
     def _choose(self, *alternatives: str, **given: Any) -> str:
         """Assign the arguments that are not None, and return the alternative that they form: "mu sigma"."""
         chosen = choose_parameters(self.label, alternatives, given)
@@ -115,8 +120,6 @@ class Distribution:
     def __reduce__(self) -> tuple[Any, ...]:
         return _blank, (type(self),), self.__dict__
 
-    # ---- parameters
-
     @property
     def name(self) -> str:
         return type(self).__name__
@@ -124,54 +127,6 @@ class Distribution:
     @property
     def is_discrete(self) -> bool:
         return self.dtype == "int64"
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        """What to print: the user's parameterisation, as tensors, distributions or tuples of those."""
-        return {name: value for name, value in self.fields.items() if name not in self._derived}
-
-    @property
-    def inputs(self) -> list[TensorVariable]:
-        """Every parameter's tensor, those of nested distributions included, in a fixed order."""
-        found = [value for _, value in self._parameters()]
-        return found + [tensor for _, part in self._components() for tensor in part.inputs]
-
-    def with_inputs(self, values: Sequence[Any]) -> Self:
-        """A copy with `values`, tensors or arrays, in place of `inputs`. The requested shape stays."""
-        return self._take_inputs(iter(values))
-
-    def replace(self, **fields: Any) -> Self:
-        """A copy with some fields replaced, unchecked. Nothing derived from them is computed again."""
-        twin = copy.copy(self)
-        twin.fields = {**self.fields, **fields}
-        return twin
-
-    @property
-    def location_scale(self) -> tuple[str, str] | None:
-        """The names of the two fields, if any, for which (x - location) / scale is free of both."""
-        roles = {parameter.role: parameter.name for parameter, _ in self._parameters()}
-        return (roles["location"], roles["scale"]) if "location" in roles and "scale" in roles else None
-
-    def _take_inputs(self, values: Iterator[Any]) -> Self:
-        fields = {parameter.name: next(values) for parameter, _ in self._parameters()}
-        for name, value in self.fields.items():
-            if isinstance(value, Distribution):
-                fields[name] = value._take_inputs(values)
-            elif isinstance(value, tuple):
-                fields[name] = tuple(part._take_inputs(values) for part in value)
-        return self.replace(**fields)
-
-    def _parameters(self) -> list[tuple[Parameter, Any]]:
-        declared = ((getattr(type(self), name), value) for name, value in self.fields.items())
-        return [(field, value) for field, value in declared if isinstance(field, Parameter)]
-
-    def _components(self) -> list[tuple[str, Distribution]]:
-        return [
-            (name, part)
-            for name, value in self.fields.items()
-            if isinstance(getattr(type(self), name), Component)
-            for part in (value if isinstance(value, tuple) else [value])
-        ]
 
     def __repr__(self) -> str:
         def show(value: Any) -> str:

@@ -17,6 +17,7 @@ from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval, circular, log, logodds
 
 __all__ = [
+    "Condition",
     "Constraint",
     "Range",
     "all_of",

@@ -29,8 +29,8 @@ class ModelContext(Protocol):
     ) -> TensorVariable:
         """Add a random variable. `transform` is final: the default and the user's are already combined."""
 
-    def __contains__(self, name: str) -> bool:
-        """Whether the name is taken."""
+    def check_new_name(self, name: str) -> None:
+        """Raise a ValueError if a variable or a dimension has the name."""
 
     def add_deterministic(self, name: str, value: TensorVariable, dims: Any = None) -> TensorVariable:
         """Record `value` under `name` in every draw."""

@@ -15,6 +15,7 @@ __all__ = [
     "HALF_LOG_2PI",
     "LOG_2",
     "LOG_PI",
+    "Branch",
     "capped",
     "complement",
     "either",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+import copy
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from ppl_logp.distributions.base import Distribution
     from ppl_logp.distributions.constraints import Constraint
 
-__all__ = ["Component", "Parameter", "as_float", "describe_failures"]
+__all__ = ["Component", "Fields", "Parameter", "as_float", "describe_failures"]
 
 
 def as_float(value: Any, label: str = "value") -> TensorVariable:
@@ -82,6 +84,62 @@ class Component(_Field):
                     f"but is {part!r}"
                 )
         dist.fields[self.name] = tuple(value) if several else value
+
+
+class Fields:
+    """The values of an object's `Parameter`s and `Component`s."""
+
+    #: By name, in order of assignment.
+    fields: dict[str, Any]
+    _derived: frozenset[str]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What to print: the user's parameterisation, as tensors, distributions or tuples of those."""
+        return {name: value for name, value in self.fields.items() if name not in self._derived}
+
+    @property
+    def inputs(self) -> list[TensorVariable]:
+        """Every parameter's tensor, those of nested distributions included, in a fixed order."""
+        found = [value for _, value in self._parameters()]
+        return found + [tensor for _, part in self._components() for tensor in part.inputs]
+
+    def with_inputs(self, values: Sequence[Any]) -> Self:
+        """A copy with `values`, tensors or arrays, in place of `inputs`. The requested shape stays."""
+        return self._take_inputs(iter(values))
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy with some fields replaced, unchecked. Nothing derived from them is computed again."""
+        twin = copy.copy(self)
+        twin.fields = {**self.fields, **fields}
+        return twin
+
+    @property
+    def location_scale(self) -> tuple[str, str] | None:
+        """The names of the two fields, if any, for which (x - location) / scale is free of both."""
+        roles = {parameter.role: parameter.name for parameter, _ in self._parameters()}
+        return (roles["location"], roles["scale"]) if "location" in roles and "scale" in roles else None
+
+    def _take_inputs(self, values: Iterator[Any]) -> Self:
+        fields = {parameter.name: next(values) for parameter, _ in self._parameters()}
+        for name, value in self.fields.items():
+            if isinstance(value, Fields):
+                fields[name] = value._take_inputs(values)
+            elif isinstance(value, tuple):
+                fields[name] = tuple(part._take_inputs(values) for part in value)
+        return self.replace(**fields)
+
+    def _parameters(self) -> list[tuple[Parameter, Any]]:
+        declared = ((getattr(type(self), name), value) for name, value in self.fields.items())
+        return [(field, value) for field, value in declared if isinstance(field, Parameter)]
+
+    def _components(self) -> list[tuple[str, Distribution]]:
+        return [
+            (name, part)
+            for name, value in self.fields.items()
+            if isinstance(getattr(type(self), name), Component)
+            for part in (value if isinstance(value, tuple) else [value])
+        ]
 
 
 def describe_failures(ok: np.ndarray, value: np.ndarray | None = None, most: int = 3) -> str:

@@ -36,8 +36,7 @@ class _Ordinal(Categories):
     def _declare(self, model: ModelContext, name: str, **options: Any) -> Any:
         if not self.compute_p:
             return super()._declare(model, name, **options)
-        if f"{name}_probs" in model:
-            raise ValueError(f"{self.label} records {name + '_probs'!r}, but the model already has that name")
+        self._check_records(model, f"{name}_probs")
         variable = super()._declare(model, name, **options)
         model.add_deterministic(f"{name}_probs", pt.exp(self._log_table()))
         return variable

@@ -141,6 +141,8 @@ class LKJCholeskyCov(_LKJ, Compound):
             )
 
     def _declare(self, model: ModelContext, name: str, **options: Any) -> Any:
+        if self.compute_corr and self.store_in_trace:
+            self._check_records(model, f"{name}_corr", f"{name}_stds")
         packed = super()._declare(model, name, **options)
         if not self.compute_corr:
             return packed

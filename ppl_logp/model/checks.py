@@ -18,6 +18,7 @@ __all__ = [
     "check_fixed_parameters",
     "check_observations",
     "check_parameter_shapes",
+    "is_imputable",
     "left_out_message",
     "missing_events",
     "nested",
@@ -91,8 +92,14 @@ def missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.nda
     return missing
 
 
-def left_out_message(label: str, missing: np.ndarray) -> str:
-    return f"{label} is missing at {describe_rows(missing)}: those are left out of the likelihood"
+def is_imputable(dist: Distribution) -> bool:
+    """Whether a gap could be sampled, which takes a gradient."""
+    return not (dist.is_discrete or dist.has_mass_at_lower)
+
+
+def left_out_message(dist: Distribution, label: str, missing: np.ndarray) -> str:
+    hint = ". Gaps are imputed in an array, but not in a Data or an expression" if is_imputable(dist) else ""
+    return f"{label} is missing at {describe_rows(missing)}: those are left out of the likelihood{hint}"
 
 
 def check_observations(survey: Survey, dist: Distribution, values: np.ndarray, label: str) -> None:

@@ -91,6 +91,9 @@ class Model:
         prefix = f"{self.name}::" if self.name else ""
         return str(name) if name.startswith(prefix) else prefix + name
 
+    def check_new_name(self, name: str) -> None:
+        self.registry.check_new_names([self.full_name(name)])
+
     def register(
         self,
         name: str,

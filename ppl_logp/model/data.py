@@ -168,4 +168,4 @@ def _check_new_observations(registry: Registry, entry: Observed) -> None:
         return
     checks.check_observations(registry.survey, entry.dist, values, entry.label)
     if (missing := checks.missing_events(entry.dist, values, entry.label)).any():
-        warn(checks.left_out_message(entry.label, missing), ImputationWarning)
+        warn(checks.left_out_message(entry.dist, entry.label, missing), ImputationWarning)

@@ -220,11 +220,11 @@ def _add_observed(
     common: dict[str, Any] = {"name": name, "dims": draft.dims, "dist": dist, "shape": shape, "data": data}
     variable = new_random_variable(name, dist, shape)
     gaps = np.isnan(values)
-    if gaps.any() and isinstance(data, Constant) and not (dist.is_discrete or dist.has_mass_at_lower):
+    if gaps.any() and isinstance(data, Constant) and checks.is_imputable(dist):
         _add_parts(draft, Completed(variable=variable, gaps=np.flatnonzero(gaps), **common), transform)
         return
     if gaps.any():
-        message = checks.left_out_message(label, checks.missing_events(dist, values, label))
+        message = checks.left_out_message(dist, label, checks.missing_events(dist, values, label))
         draft.warnings.append((message, ImputationWarning))
     draft.entries.append(Observed(variable=variable, **common))
 

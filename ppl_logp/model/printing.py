@@ -18,7 +18,7 @@ __all__ = ["as_html", "as_latex", "as_text"]
 
 _INFIX = {"Add": ("+", 1), "Sub": ("-", 1), "Mul": ("*", 2), "TrueDiv": ("/", 2), "Pow": ("**", 4)}
 _NEGATION, _ATOM = 3, 5
-_TRANSPARENT = ("Cast", "Identity", "SpecifyShape", "Squeeze")
+_TRANSPARENT = ("Assert", "Cast", "CheckAndRaise", "Identity", "SpecifyShape", "Squeeze")
 _LONGEST = 72
 _MOST_NODES = 40
 

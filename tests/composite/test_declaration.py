@@ -255,3 +255,15 @@ def test_sampling_reproduces_known_posteriors():
         assert np.all(
             abs(fit.posterior[name].mean(("chain", "draw")).values - mean) < 4.5 * errors[name].values
         ), name
+
+
+@pytest.mark.parametrize("prefix", ["", "inner"])
+@pytest.mark.parametrize("taken", ["x_corr", "x_stds"])
+@pytest.mark.parametrize("take", [ppl.Normal, lambda name: ppl.Data(f"{name}!", [1.0], dims=name)])
+def test_a_covariance_whose_records_have_no_name_leaves_no_trace(prefix, taken, take):
+    with ppl.Model(prefix) as model:
+        take(model.full_name(taken))
+        before = model.named_vars
+        with pytest.raises(ValueError, match=f"LKJCholeskyCov 'x' records '{taken}'"):
+            ppl.LKJCholeskyCov("x", 2, 3, ppl.Exponential.dist(1))
+    assert model.named_vars == before

@@ -147,6 +147,11 @@ class TestGaps:
         assert list(result.log_likelihood["y_dim_0"].values) == ["a", "c"]
         assert_mean(pooled(predicted)[::8, 1], 1100 / 3, 113)
 
+    def test_gaps_in_a_data_response_are_left_out_and_the_warning_says_why(self):
+        with ppl.Model() as model, pytest.warns(ppl.ImputationWarning, match="left out.*not in a Data"):
+            ppl.Normal("y", ppl.Flat("mu"), observed=ppl.Data("response", [1.0, np.nan, 3.0]))
+        assert model.compile_logp()({"mu": 0.0}) == pytest.approx(stats.norm.logpdf([1, 3]).sum())
+
     def test_a_discrete_gap_cannot_feed_another_variable(self):
         with ppl.Model(), pytest.raises(ValueError, match="'y' depends on Poisson 'count'.*missing"):
             count = ppl.Poisson("count", ppl.HalfNormal("rate"), observed=[1, None])

@@ -102,3 +102,9 @@ def test_debug_counts_rows_as_the_user_does(capsys):
     with ppl.Model() as model, pytest.warns(ppl.ImputationWarning):
         ppl.Poisson("y", ppl.Normal("b") + [1, 1, -1], observed=[None, 1, 1])
     assert "at row 2\n" in report(model, capsys)
+
+
+def test_a_check_of_a_length_is_not_printed():
+    with ppl.Model(coords={"axis": list("ab")}) as model:
+        ppl.MvNormal("x", ppl.Normal("mu", dims="axis"), cov=[[1.0, 0.0], [0.0, 1.0]])
+    assert "MvNormal(mu=mu, " in repr(model)

@@ -28,7 +28,7 @@ from ppl_logp.compiler.tensor.routine import NativeRoutine, call, result_of
 from ppl_logp.compiler.tensor.shaping import stack
 from ppl_logp.compiler.tensor.views import subscript, transpose
 
-__all__ = ["solve_triangular"]
+__all__ = ["TriangularSolve", "solve_triangular"]
 
 _MAX_INLINE_FOR_VECTOR = 32
 
