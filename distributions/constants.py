@@ -1,6 +1,9 @@
 """What can be read from an expression at declaration: its value, its size, or the function that made it."""
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -13,11 +16,12 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.special import Softmax
 from pytensor.tensor.subtensor import Subtensor
 
-__all__ = ["argument_of", "constant_value", "known_size", "softmax_behind"]
+__all__ = ["argument_of", "constant_value", "has_at_least", "noting_sizes", "softmax_behind"]
 
 _CHEAP_OPS = (Alloc, CAReduce, DimShuffle, Elemwise, Join, MakeVector, Subtensor)
 # Enough for any change of parameterisation, while a declaration's cost stays independent of the model's size.
 _MOST_NODES = 24
+_noted: ContextVar[list[Callable[[], bool]] | None] = ContextVar("noted sizes", default=None)
 
 
 def constant_value(tensor: TensorVariable) -> np.ndarray | None:
@@ -45,7 +49,25 @@ def constant_value(tensor: TensorVariable) -> np.ndarray | None:
     return np.asarray(values[tensor] if nodes else tensor.data)
 
 
-def known_size(tensor: TensorVariable) -> int:
+@contextmanager
+def noting_sizes() -> Iterator[list[Callable[[], bool]]]:
+    """Collects a test for each answer that `has_at_least` gives, which tells whether it still holds."""
+    token = _noted.set(tests := [])
+    try:
+        yield tests
+    finally:
+        _noted.reset(token)
+
+
+def has_at_least(tensor: TensorVariable, count: int) -> bool:
+    """Whether the tensor is known to have `count` elements or more, under the present data."""
+    answer = _known_size(tensor) >= count
+    if (tests := _noted.get()) is not None:
+        tests.append(lambda: (_known_size(tensor) >= count) == answer)
+    return answer
+
+
+def _known_size(tensor: TensorVariable) -> int:
     """A lower bound on the number of elements: from `tag.lengths`, fixed lengths, or the data behind it."""
     if lengths := getattr(tensor.tag, "lengths", None):
         current = (int(n.get_value()) if isinstance(n, SharedVariable) else n for n in lengths)

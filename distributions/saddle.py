@@ -7,7 +7,7 @@ cancellation, but cost several times as much, so families use them only for larg
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.constants import constant_value, known_size
+from ppl_logp.distributions.constants import constant_value, has_at_least
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, Branch, either, weighted
 from ppl_logp.ops.special import log1pmx, log_rising, stirling_error
 
@@ -35,7 +35,7 @@ def favours_speed(shape: TensorVariable, value: TensorVariable) -> bool:
     With a shape that varies, each gradient would pay for both formulas on every value, and data could not
     be reduced to sufficient statistics.
     """
-    return known_size(value) >= _MANY_VALUES and constant_value(shape) is None
+    return has_at_least(value, _MANY_VALUES) and constant_value(shape) is None
 
 
 def by_shape(

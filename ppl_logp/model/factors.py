@@ -6,9 +6,11 @@ import numpy as np
 from pytensor.tensor import TensorVariable
 
 from ppl_logp import compiler
+from ppl_logp.distributions import CustomDist
+from ppl_logp.distributions.constants import noting_sizes
 from ppl_logp.distributions.parameters import as_float
-from ppl_logp.model.checks import missing_events
-from ppl_logp.model.entries import Entry, Free, Observed, PotentialEntry
+from ppl_logp.model.checks import missing_events, nested
+from ppl_logp.model.entries import Entry, Free, Observed, PotentialEntry, Random
 from ppl_logp.model.graphs import among
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import value_shapes
@@ -47,13 +49,31 @@ def factors_of(registry: Registry, jacobian: bool = True) -> dict[Entry, TensorV
     def build() -> dict[Entry, TensorVariable]:
         check_likelihood(registry)
         entries = [x for x in registry.entries.values() if isinstance(x, Free | Observed | PotentialEntry)]
-        factors = registry.in_values([factor_of(registry, entry, jacobian) for entry in entries])
+        may_last = not any(_reads_data(registry, entry) for entry in entries)
+        # Building the graphs takes longer than a small fit, and most hold for any data.
+        if may_last and key in registry.lasting:
+            earlier, size_tests = registry.lasting[key]
+            if all(holds() for holds in size_tests):
+                return earlier
+        with noting_sizes() as size_tests:
+            factors = registry.in_values([factor_of(registry, entry, jacobian) for entry in entries])
         for entry, factor in zip(entries, factors, strict=True):
             if factor.owner is not None and factor.name is None:
                 factor.name = entry.name
-        return dict(zip(entries, factors, strict=True))
+        built: dict[Entry, TensorVariable] = dict(zip(entries, factors, strict=True))
+        if may_last:
+            registry.lasting[key] = built, size_tests
+        return built
 
-    return registry.cached(("factors", jacobian), build)
+    key = ("factors", jacobian)
+    return registry.cached(key, build)
+
+
+def _reads_data(registry: Registry, entry: Entry) -> bool:
+    """Whether the present data may shape the entry's graph: some are missing, or a user's code builds it."""
+    if isinstance(entry, Observed) and rows_in_likelihood(registry, entry) is not None:
+        return True
+    return isinstance(entry, Random) and any(isinstance(part, CustomDist) for part in nested(entry.dist))
 
 
 def _refuse_what_has_no_gradient(registry: Registry) -> None:

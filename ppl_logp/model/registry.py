@@ -33,6 +33,8 @@ class Registry:
         self.by_value_name: dict[str, Free] = {}
         #: Whether any data have changed since the declarations checked them.
         self.has_new_data = False
+        #: What outlasts new data, though not a new declaration.
+        self.lasting: dict[Hashable, Any] = {}
         self._survey = Survey()
         self._cache: dict[Hashable, Any] = {}
 
@@ -84,6 +86,7 @@ class Registry:
                 entry.variable.tag.entry = entry
             _introduce(survey, entry)
         self._cache.clear()
+        self.lasting.clear()
 
     @classmethod
     def around(cls, wanted: Sequence[Entry]) -> Registry:

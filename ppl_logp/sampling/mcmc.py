@@ -122,7 +122,7 @@ def sample(
     if likelihoods:
         compute_log_likelihood(result, var_names=likelihoods, model=model, progressbar=show)
     if compute_convergence_checks:
-        checked = kept if store is None else excerpt(job, result)
+        checked = kept if store is None else excerpt(result, job.recorder.shapes)
         for message in convergence_warnings(checked.variables, checked.stats, settings):
             warn(message, ConvergenceWarning)
     return result

@@ -58,7 +58,7 @@ def next_piece(chain: Chain, recorder: Recorder, draws: int, rows: int, seconds:
 
 
 def _record(recorder: Recorder, positions: np.ndarray, start: int) -> dict[str, np.ndarray]:
-    """Each draw takes the row of its block that it would in an unbroken run, since rounding can depend on it."""
+    """Each draw takes the row of a block that it would in an unbroken run: rounding can depend on that."""
     skip = start % recorder.rows if len(positions) else 0
     if skip:
         positions = np.concatenate([np.repeat(positions[:1], skip, axis=0), positions])

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import os
 import time
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl_logp import results
-from ppl_logp.model.entries import Free
+from ppl_logp.model.entries import Entry, Free
 from ppl_logp.names import result_name
 from ppl_logp.samplers import STATS, Chain
 from ppl_logp.sampling.job import Job
@@ -147,7 +148,7 @@ class _InStore:
         Checkpoint(piece.progress, piece.adaptation, seconds, piece.state).write(self._folder, index)
 
 
-def excerpt(job: Job, result: Any) -> Draws:
+def excerpt(result: Any, entries: Collection[Entry]) -> Draws:
     """Variables and statistics to check convergence on, in bounded memory.
 
     They are all of a small run's. Of a large one they are the latest draws, of evenly spaced elements.
@@ -158,8 +159,8 @@ def excerpt(job: Job, result: Any) -> Draws:
     stats = np.empty(sample_stats["lp"].shape, STATS)
     for name in STATS.names or ():
         stats[name] = sample_stats[name].values
-    sizes = {entry: math.prod(shape) for entry, shape in job.recorder.shapes.items()}
-    sizes = {entry: size for entry, size in sizes.items() if isinstance(entry, Free)} or sizes
+    entries = [entry for entry in entries if isinstance(entry, Free)] or entries
+    sizes = {entry: math.prod(posterior[result_name(entry.name)].shape[2:]) for entry in entries}
     stride = max(1, math.ceil(8 * stats.size * sum(sizes.values()) / _EXCERPT_BYTES))
     variables = {}
     for entry, size in sizes.items():

@@ -117,7 +117,18 @@ class Writer:
             for source, arrays in zip((variables, stats), self._arrays.values(), strict=True):
                 for name, array in arrays.items():
                     if (values := source[name]).size:
-                        array[chain, start : start + len(values)] = np.ascontiguousarray(values)
+                        self._write_rows(array, chain, start, np.ascontiguousarray(values))
+
+    def _write_rows(self, array: Any, chain: int, start: int, values: np.ndarray) -> None:
+        """Going on within a chunk reads what it holds, and a lost one would silently be filled in."""
+        if start % self.rows:
+            place = (chain, start // self.rows, *[0] * (array.ndim - 2))
+            if not (self._folder.path / array.path / "c").joinpath(*map(str, place)).exists():
+                raise self._folder.damaged(f"a chunk of {array.path} is missing")
+        try:
+            array[chain, start : start + len(values)] = values
+        except RuntimeError as error:
+            raise self._folder.damaged(f"a chunk of {array.path} cannot be read ({error})") from error
 
 
 def _open_array(root: Any, path: str) -> Any:
