@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Variable
-from pytensor.tensor import TensorVariable
+from pytensor.tensor import TensorVariable, as_tensor_variable
 from pytensor.tensor.type import TensorType
 
 from ppl_logp.distributions import Distribution
@@ -40,7 +40,8 @@ class ModelVariable(TensorVariable):
                 rows = describe_rows(unusable, codes)
                 raise IndexError(f"{label} must hold integers, but does not at {rows}")
             codes = codes.astype(np.int64)
-        return codes
+        # PyTensor would look through an array's elements in Python, one by one, for booleans.
+        return codes if codes.dtype.kind == "b" else as_tensor_variable(codes)
 
     @property
     def shape(self) -> TensorVariable:
