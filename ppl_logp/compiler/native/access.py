@@ -37,6 +37,12 @@ class Segment:
         return value
 
 
+def _pieces(count: int) -> list[tuple[int, int]]:
+    """The starts and lengths of powers of two that add up to `count`. LLVM 20 aborts on some odd vectors."""
+    widths = [1 << bit for bit in reversed(range(count.bit_length())) if count >> bit & 1]
+    return [(sum(widths[:k]), width) for k, width in enumerate(widths)]
+
+
 class Access:
     """One address in one segment. `index` gives a lane's index, where that differs between lanes."""
 
@@ -79,12 +85,18 @@ class Access:
         if not self.is_contiguous:
             scalars = [self.frame.load(self.lane(lane), self.kind) for lane in range(count)]
             return self.builder.pack(scalars + scalars[-1:] * (lanes - count))
-        value = self.frame.load(self.first, self.kind, count)
-        return (
-            value
-            if count == lanes
-            else self.builder.shuffle(value, [min(k, count - 1) for k in range(lanes)])
-        )
+        if count == lanes:
+            return self.frame.load(self.first, self.kind, count)
+        value = None
+        for start, width in _pieces(count):
+            piece = self.frame.load(self.lane(start), self.kind, width)
+            if width > 1:
+                piece = self.builder.shuffle(piece, [min(max(k - start, 0), width - 1) for k in range(lanes)])
+            piece = self.builder.coerce(piece, self.kind, lanes)
+            order = [k if k < start else lanes + k for k in range(lanes)]
+            value = piece if value is None else self.builder.shuffle(value, order, piece)
+        assert value is not None
+        return value
 
     def load(self) -> Value:
         if (is_one_run := self._is_one_run()) is None:
@@ -99,10 +111,11 @@ class Access:
 
     def store(self, value: Value) -> None:
         count = self.segment.count
-        if self.is_contiguous:
-            self.frame.store(
-                self.first, value if count == value.lanes else self.builder.shuffle(value, range(count))
-            )
+        if self.is_contiguous and count == value.lanes:
+            self.frame.store(self.first, value)
+        elif self.is_contiguous:
+            for start, width in _pieces(count):
+                self.frame.store(self.lane(start), self.builder.shuffle(value, range(start, start + width)))
         else:
             for lane in range(count):
                 self.frame.store(self.lane(lane), self.builder.lane(value, lane))
