@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.tensor.random.type import RandomType
 
 from ppl_logp import compiler
 from ppl_logp.compiler.reference import evaluate, ordered_nodes
@@ -88,6 +89,11 @@ class Survey:
         if hasattr(root.tag, "entry") and root not in self._own_data:
             raise ValueError(
                 f"{label} uses {root.name!r}, which belongs to another model; declare it again in this one"
+            )
+        if isinstance(root.type, RandomType):
+            raise ValueError(
+                f"{label} draws random numbers with PyTensor, which would be the same at every evaluation; "
+                "declare a named variable instead, as in ppl.Normal('noise')"
             )
         if not isinstance(root, Constant | SharedVariable):
             raise ValueError(f"{label} uses the symbolic input {root}, which has no value; make it a Data")
