@@ -12,7 +12,7 @@ from ppl_logp.distributions.continuous.kumaraswamy import Kumaraswamy
 from ppl_logp.distributions.continuous.laplace import AsymmetricLaplace, Laplace
 from ppl_logp.distributions.continuous.logistic import Logistic
 from ppl_logp.distributions.continuous.logit_normal import LogitNormal
-from ppl_logp.distributions.continuous.lognormal import LogNormal
+from ppl_logp.distributions.continuous.lognormal import LogNormal, Lognormal
 from ppl_logp.distributions.continuous.normal import HalfNormal, Normal
 from ppl_logp.distributions.continuous.pareto import Pareto
 from ppl_logp.distributions.continuous.rice import Rice
@@ -104,6 +104,7 @@ __all__ = [
     "LogNormal",
     "Logistic",
     "LogitNormal",
+    "Lognormal",
     "MatrixNormal",
     "Mixture",
     "Moyal",

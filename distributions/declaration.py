@@ -55,7 +55,9 @@ def check_arguments(
     try:
         signature.bind(None, *args, **kwargs)
     except TypeError as error:
-        raise TypeError(f"{label}: {error}; its parameters are ({', '.join(names)})") from None
+        by_name = " and ".join(f"{p.name}=" for p in accepted if p.kind is p.KEYWORD_ONLY)
+        note = f", with {by_name} by name only" if by_name and "positional" in str(error) else ""
+        raise TypeError(f"{label}: {error}; its parameters are ({', '.join(names)}){note}") from None
 
 
 def choose_parameters(label: str, alternatives: Sequence[str], given: Mapping[str, Any]) -> str:

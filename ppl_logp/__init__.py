@@ -1,7 +1,9 @@
 """A compiler and sampler for probabilistic models, with PyMC's modelling API."""
 # ruff: noqa: E402
 
+from functools import partial as _partial
 from pathlib import Path as _Path
+from typing import TYPE_CHECKING
 
 # In a checkout, `distributions` and `samplers` lie beside this package rather than inside it.
 _here = _Path(__file__).resolve().parent
@@ -12,7 +14,9 @@ from ppl_logp import distributions, math
 from ppl_logp.compiler import CompileError, FallbackWarning, function
 from ppl_logp.density import logccdf, logcdf, logp
 from ppl_logp.distributions import *  # noqa: F403
+from ppl_logp.math import expand_packed_triangular, invlogit, invprobit, logaddexp, logit, logsumexp, probit
 from ppl_logp.messages import ConvergenceWarning, ImputationWarning
+from ppl_logp.migration import refuse_name as _refuse_name
 from ppl_logp.model import Data, Deterministic, Model, Potential, model_to_graphviz, modelcontext, set_data
 from ppl_logp.samplers import HMC, NUTS, HamiltonianMC
 from ppl_logp.sampling import (
@@ -47,15 +51,22 @@ __all__ = [
     "compute_log_likelihood",
     "distributions",
     "draw",
+    "expand_packed_triangular",
     "find_MAP",
     "function",
+    "invlogit",
+    "invprobit",
     "load",
+    "logaddexp",
     "logccdf",
     "logcdf",
+    "logit",
     "logp",
+    "logsumexp",
     "math",
     "model_to_graphviz",
     "modelcontext",
+    "probit",
     "sample",
     "sample_many",
     "sample_posterior_predictive",
@@ -63,3 +74,6 @@ __all__ = [
     "set_data",
 ]
 __all__ += distributions.__all__
+
+if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
+    __getattr__ = _partial(_refuse_name, namespace=globals())

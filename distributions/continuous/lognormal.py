@@ -12,7 +12,7 @@ from ppl_logp.distributions.formulas import HALF_LOG_2PI, inside
 from ppl_logp.distributions.scales import Scaled
 from ppl_logp.ops.special import log_ndtr
 
-__all__ = ["LogNormal"]
+__all__ = ["LogNormal", "Lognormal"]
 
 
 class LogNormal(Scaled):
@@ -41,3 +41,6 @@ class LogNormal(Scaled):
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return inside(rng.lognormal(self.mu, self.sigma, shape))
+
+
+Lognormal = LogNormal

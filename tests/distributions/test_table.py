@@ -18,9 +18,8 @@ def test_family(row, check):
 
 
 def test_every_family_has_a_row():
-    modules = {
-        name: getattr(getattr(distributions, name), "__module__", "") for name in distributions.__all__
-    }
+    exported = [getattr(distributions, name) for name in distributions.__all__]
+    modules = {item.__name__: getattr(item, "__module__", "") for item in exported}
     families = {
         name for name, module in modules.items() if ".continuous." in module or ".discrete." in module
     }
