@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=["ten"], help=f"names, or the groups {list(GROUPS)}")
     parser.add_argument("--peer", required=True, help="a Python that has PyMC and nutpie")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--limit", type=float, default=120, help="seconds after which a fit is given up")
+    parser.add_argument("--limit", type=float, default=95, help="seconds after which a fit is given up")
     parser.add_argument("--output", type=Path, default=Path("race-results"))
     args = parser.parse_args()
     names = [name for given in args.models for name in GROUPS.get(given, [given])]

@@ -12,6 +12,8 @@ from typing import Any
 STARTED = time.perf_counter()
 
 ENGINES = ("ppl_logp", "nutpie", "nutpie_low_rank")
+_LONG_FIT = 20.0
+"""A first fit of more seconds than this is not repeated, since loading is a small part of it."""
 
 
 def _say(**figures: Any) -> None:
@@ -39,21 +41,26 @@ def _prepare(engine: str, name: str) -> tuple[Callable[..., Any], Callable[[], f
     return lambda seed, **more: fit(seed=seed, **more), lambda: _nutpie_gradient_seconds(compiled)
 
 
-def _nutpie_gradient_seconds(compiled: Any) -> float:
+@functools.cache
+def _nutpie_loop() -> Any:
     import numba
-    import numpy as np
-    from benchmarks.suite.measures import least_seconds, point
-
-    callback, q = compiled.compiled_logp_func.ctypes, point(compiled.n_dim)
 
     @numba.njit
-    def loop(q: Any, gradient: Any, logp: Any, data: Any, count: int) -> None:
+    def loop(callback: Any, q: Any, gradient: Any, logp: Any, data: Any, count: int) -> None:
         for _ in range(count):
             if callback(q.size, q.ctypes, gradient.ctypes, logp.ctypes, data.ctypes.data):
                 raise ValueError("The density is not finite where it is to be timed.")
 
+    return loop
+
+
+def _nutpie_gradient_seconds(compiled: Any) -> float:
+    import numpy as np
+    from benchmarks.suite.measures import least_seconds, point
+
+    callback, q = compiled.compiled_logp_func.ctypes, point(compiled.n_dim)
     data = compiled.user_data.reshape(1).view(np.uint8)
-    return least_seconds(functools.partial(loop, q, np.empty_like(q), np.empty(1), data))
+    return least_seconds(functools.partial(_nutpie_loop(), callback, q, np.empty_like(q), np.empty(1), data))
 
 
 def race(engine: str, name: str, seeds: int, save: Path) -> None:
@@ -62,17 +69,20 @@ def race(engine: str, name: str, seeds: int, save: Path) -> None:
     from benchmarks.suite.measures import quality, worst_z
 
     fit, time_gradient = _prepare(engine, name)
+
+    def timed(seed: int) -> tuple[Any, float]:
+        start = time.perf_counter()
+        return fit(seed), time.perf_counter() - start
+
+    first, first_seconds = None, 0.0
     if engine == "nutpie_low_rank":  # Its first fit is not reported, so a short one loads what it needs.
         fit(0, draws=2, tune=10)
     else:
-        fit(0)
+        first, first_seconds = timed(1)
         _say(first_fit_s=time.perf_counter() - STARTED)
-    if seeds and engine != "nutpie_low_rank":
         _say(gradient_s=time_gradient())
     for seed in range(1, seeds + 1):
-        start = time.perf_counter()
-        result = fit(seed)
-        seconds = time.perf_counter() - start
+        result, seconds = (first, first_seconds) if seed == 1 and first_seconds > _LONG_FIT else timed(seed)
         draws = {key: value.values for key, value in result.posterior.data_vars.items()}
         np.savez(save / f"{name}-{engine}-{seed}.npz", **draws)
         _say(seed=seed, seconds=seconds, worst_z=worst_z(suite.POSTERIORS[name][1], draws), **quality(result))
