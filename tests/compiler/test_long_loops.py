@@ -108,3 +108,8 @@ def test_helpers_end_with_their_workspace():
     for helper in helpers:
         helper.join(30)
         assert not helper.is_alive()
+
+
+@pytest.mark.parametrize("last", [3, 7, 8, 16, 17])
+def test_sums_of_logarithms_over_a_batch_of_matrices(cpu, last):
+    assert_compiles(lambda x: pt.log1p(x**2).sum(), normal(70, 5, last))

@@ -108,3 +108,19 @@ def test_value_and_gradient_share_one_pass():
     x, y = normal(1000, 3), normal(1000) > 0
     compiled = assert_compiles(lambda a, b: -pt.softplus((1 - 2 * y) * (a + x @ b)).sum(), 0.1, normal(3))
     assert compiled.explain().count("loop over") == 1
+
+
+@pytest.mark.parametrize("order", [7, 8, 13])
+def test_a_batch_of_products_is_read_in_order(cpu, order):
+    compiled = assert_compiles(pt.matvec, normal(70, order, order), normal(70, order))
+    assert (f"loop over 70 x {order} x {order}" in compiled.explain()) == (order >= 8)
+
+
+def test_filling_an_array_entry_by_entry_costs_no_loop_for_each():
+    def build(x):
+        path = pt.zeros(100)[0].set(x[0])
+        for t in range(1, 100):
+            path = path[t].set(0.5 * path[t - 1] + x[t])
+        return path
+
+    assert assert_compiles(build, normal(100)).explain().count("loop over") < 5

@@ -45,7 +45,7 @@ def overwrites(task: Task) -> bool:
     """Whether the tasks of a node that is not in registers write each element once, needing no zeros."""
     op = task.node.op
     if isinstance(op, Assemble):
-        return op.tiles([arg.shape for arg in task.node.args])
+        return op.tiles()
     if isinstance(op, Reduce):
         is_reduced = [axis in op.axes for axis in task.plan.looped]
         return is_reduced == sorted(is_reduced) and not (op.logarithm and len(task.plan.positions) > 1)

@@ -14,7 +14,9 @@ __all__ = ["Plan", "plan_for"]
 
 _SCALAR_LENGTH, _SCALAR_SIZE = 3, 16
 _ALWAYS_UNROLLED, _UNROLLED_BESIDE_LONG = 4, 12
-_SHORT_FOR_VECTORS = 32
+_SHORT_FOR_VECTORS, _SHORT_IN_A_BATCH = 32, 8
+"""A last axis under this length gives the innermost loop to a long one. A batch of matrices would be read
+once for each entry that way, with a long stride, so it keeps shorter rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,8 @@ def _looped_axes(shape: Shape) -> tuple[int, ...]:
     width = size // length
     if width <= _ALWAYS_UNROLLED or (width <= _UNROLLED_BESIDE_LONG and length >= 8 * width):
         return (longest,)
-    if shape[axes[-1]] < _SHORT_FOR_VECTORS and length >= 4 * shape[axes[-1]]:
+    short = _SHORT_FOR_VECTORS if len(axes) == 2 else _SHORT_IN_A_BATCH
+    if shape[axes[-1]] < short and length >= 4 * shape[axes[-1]]:
         return (*(axis for axis in axes if axis != longest), longest)
     return tuple(axes)
 

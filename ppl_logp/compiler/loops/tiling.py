@@ -42,8 +42,8 @@ def _pieces(node: Node) -> list[Piece]:
 
 def _opened(piece: Piece) -> list[Piece]:
     """A piece that is itself tiled needs no buffer of its own."""
-    values, shapes = piece.values, [x.shape for x in piece.values.args]
-    if isinstance(values.op, Assemble) and len(shapes) <= _MAX_TILES and values.op.tiles(shapes):
+    values = piece.values
+    if isinstance(values.op, Assemble) and len(values.args) <= _MAX_TILES and values.op.tiles():
         return [Piece(inner, compose(piece.index, index)) for inner, index in _pieces(values)]
     return [piece]
 

@@ -96,7 +96,7 @@ def _write(scope: Scope, node: Apply, x: Node, values: Node, *indices: Node) -> 
         return x + assemble(x.shape, [piece], x.kind)
     if key.rows is None and number_of(x) == 0:
         return assemble(x.shape, [piece], x.kind)
-    if key.rows is None and isinstance(x.op, Assemble) and x.op.touching(x, key.shape, key.index) == []:
+    if key.rows is None and isinstance(x.op, Assemble) and not x.op.touching(x, key.shape, key.index):
         return assemble(x.shape, [*map(Piece, x.args, x.op.places), piece], x.kind)
     mask = assemble(x.shape, [Piece(is_set, key.index)], BOOL)
     return select(mask, assemble(x.shape, [piece], x.kind), x)

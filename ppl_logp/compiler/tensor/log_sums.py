@@ -67,7 +67,10 @@ def _needed_by_rows(order: Sequence[Node], outputs: Sequence[Node]) -> set[Node]
 def _is_long(rows: Node) -> bool:
     """Whether the rows are many, and the innermost loop over them is long whichever axis it takes."""
     lengths = [n for n in rows.shape if n > 1]
-    return rows.size >= _MIN_ROWS and (lengths[-1] > _SHORT or max(lengths) >= 4 * _SHORT)
+    if rows.size < _MIN_ROWS:
+        return False
+    loops_over_longest = max(lengths) >= 4 * _SHORT and (len(lengths) <= 2 or lengths[-1] < _SHORT // 2)
+    return lengths[-1] > _SHORT or loops_over_longest
 
 
 def _linear_arguments(node: Node) -> tuple[int, ...]:

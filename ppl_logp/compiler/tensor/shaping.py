@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
     from ppl_logp.compiler.tensor.chain import Chain
 
 __all__ = ["Assemble", "Piece", "Reshape", "assemble", "concatenate", "contiguous", "reshape", "stack"]
-
-_MAX_SEARCHED = 64
 
 
 def contiguous(node: Node) -> Node:
@@ -96,6 +95,8 @@ class Assemble(Op):
 
     shape: Shape
     places: tuple[Index, ...]
+    shapes: tuple[Shape, ...]
+    """Those of the arguments."""
 
     def __repr__(self) -> str:
         return f"Assemble({len(self.places)} pieces)"
@@ -115,20 +116,20 @@ class Assemble(Op):
             for arg, index, want in zip(node.args, self.places, wanted, strict=True)
         ]
 
-    def touching(self, node: Node, shape: Shape, index: Index) -> list[Piece] | None:
-        """The pieces that may share a place with a view, or None if there are too many to search."""
-        if len(self.places) > _MAX_SEARCHED:
-            return None
-        spans = _spans(shape, index)
-        return [
-            Piece(arg, place)
-            for arg, place in zip(node.args, self.places, strict=True)
-            if all(a <= d and c <= b for (a, b), (c, d) in zip(spans, _spans(arg.shape, place), strict=True))
-        ]
+    def touching(self, node: Node, shape: Shape, index: Index) -> list[Piece]:
+        """The pieces that may share a place with a view."""
+        own, wanted = self._boxes, np.reshape(_spans(shape, index), (-1, 2))
+        meets = ((own[..., 0] <= wanted[:, 1]) & (wanted[:, 0] <= own[..., 1])).all(axis=1)
+        return [Piece(node.args[k], self.places[k]) for k in np.flatnonzero(meets)]
+
+    @functools.cached_property
+    def _boxes(self) -> np.ndarray:
+        spans = list(map(_spans, self.shapes, self.places))
+        return np.reshape(spans, (len(self.places), len(self.shape), 2))
 
     def viewed(self, node: Node, shape: Shape, index: Index) -> Node | None:
         pieces = self.touching(node, shape, index)
-        if pieces is None or len(pieces) > 1:
+        if len(pieces) > 1:
             return None
         if not pieces:
             return full(shape, 0, node.kind)
@@ -144,12 +145,12 @@ class Assemble(Op):
                 inner[own.axis] = Step(wanted.start - own.start, wanted.axis, wanted.step)
         return view(values, shape, inner)
 
-    def tiles(self, shapes: Sequence[Shape]) -> bool:
-        """Whether pieces of these shapes fill every place exactly once."""
-        if sum(map(math.prod, shapes)) != math.prod(self.shape):
+    def tiles(self) -> bool:
+        """Whether the pieces fill every place exactly once."""
+        if sum(map(math.prod, self.shapes)) != math.prod(self.shape):
             return False
         filled = np.zeros(self.shape, DTYPES[BOOL])
-        for shape, index in zip(shapes, self.places, strict=True):
+        for shape, index in zip(self.shapes, self.places, strict=True):
             strided(filled, shape, index)[...] = True
         return bool(filled.all())
 
@@ -173,7 +174,8 @@ def assemble(shape: Shape, pieces: Sequence[Piece], kind: str = FLOAT) -> Node:
                 if position.axis >= 0:
                     inverse[position.axis] = Step(position.start, axis, position.step)
             return view(values, shape, inverse)
-    return make(Assemble(shape, tuple(index for _, index in merged)), list(merged.values()), shape, kind)
+    shapes, places = zip(*merged, strict=True)
+    return make(Assemble(shape, places, shapes), list(merged.values()), shape, kind)
 
 
 def concatenate(nodes: Sequence[Node], axis: int = 0) -> Node:
