@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from ppl_logp.compiler.assembler.cpu import select_cpu
 from ppl_logp.compiler.loops.block import build_block
 from ppl_logp.compiler.loops.expand import expand
 from ppl_logp.compiler.loops.ir import ARGUMENT, Buffer, Program
@@ -13,7 +14,6 @@ from ppl_logp.compiler.loops.table import Place, Table
 from ppl_logp.compiler.loops.verify import verify_program
 from ppl_logp.compiler.lowering import Check, announce
 from ppl_logp.compiler.native.code import code_for
-from ppl_logp.compiler.native.cpu import select_cpu
 from ppl_logp.compiler.native.team import Team
 from ppl_logp.compiler.native.workspace import Workspace
 from ppl_logp.compiler.tensor.elementwise import select

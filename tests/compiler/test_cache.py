@@ -12,8 +12,8 @@ import pytest
 
 import ppl_logp
 from ppl_logp.compiler import function
+from ppl_logp.compiler.assembler.cpu import select_cpu
 from ppl_logp.compiler.native import cache, code, jit
-from ppl_logp.compiler.native.cpu import select_cpu
 from tests.compiler.compare import normal
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and limits")
@@ -21,7 +21,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissi
 WORKER = """
 import sys
 from ppl_logp.compiler.native import cache, jit
-from ppl_logp.compiler.native.cpu import select_cpu
+from ppl_logp.compiler.assembler.cpu import select_cpu
 import ctypes
 
 {setup}

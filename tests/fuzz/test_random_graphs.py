@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 from pytensor.printing import debugprint
 
-from ppl_logp.compiler.native.cpu import available_cpus
+from ppl_logp.compiler.assembler.cpu import available_cpus
 from ppl_logp.compiler.rewrites import RULES, rewrite
 from tests.fuzz.graphs import Draft, random_graph
 from tests.fuzz.judge import check_graph

@@ -7,10 +7,10 @@ from collections.abc import Callable
 import mpmath as mp
 import numpy as np
 
-from ppl_logp.compiler.native.builder import Builder, Module
-from ppl_logp.compiler.native.cpu import Cpu
+from ppl_logp.compiler.assembler.builder import Builder, Module
+from ppl_logp.compiler.assembler.cpu import Cpu
+from ppl_logp.compiler.assembler.values import FLOAT, INT, POINTER, Value
 from ppl_logp.compiler.native.jit import Library, compile_module
-from ppl_logp.compiler.native.values import FLOAT, INT, POINTER, Value
 from ppl_logp.compiler.special import FUNCTIONS
 
 

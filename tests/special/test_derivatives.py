@@ -9,8 +9,8 @@ from pytensor.compile.mode import Mode
 from pytensor.tensor.elemwise import Elemwise
 
 from ppl_logp.compiler import ValueGradFunction
-from ppl_logp.compiler.native.cpu import select_cpu
-from ppl_logp.compiler.native.values import FLOAT, literal
+from ppl_logp.compiler.assembler.cpu import select_cpu
+from ppl_logp.compiler.assembler.values import FLOAT, literal
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.ops import special
 from ppl_logp.ops.special.arrays import on_arrays

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ppl_logp.compiler.assembler.builder import Builder, Variable
+from ppl_logp.compiler.assembler.values import BOOL, Value
 from ppl_logp.compiler.linalg.fortran import lapack, method
 from ppl_logp.compiler.linalg.matrices import SMALL, TINY, band, entries, from_entries, order_of, symmetric
 from ppl_logp.compiler.linalg.panels import Matrix, Panel, each_vector, fill
 from ppl_logp.compiler.linalg.triangular import solve_triangular
-from ppl_logp.compiler.native.builder import Builder, Variable
-from ppl_logp.compiler.native.values import BOOL, Value
 from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl_logp.compiler.assembler.builder import Builder
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.linalg.panels import Matrix, each_panel
-from ppl_logp.compiler.native.builder import Builder
-from ppl_logp.compiler.native.values import Value
 from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ppl_logp.compiler.assembler.builder import Builder, Variable
+from ppl_logp.compiler.assembler.values import BOOL, Value
 from ppl_logp.compiler.linalg.fortran import lapack
 from ppl_logp.compiler.linalg.matrices import band, order_of
 from ppl_logp.compiler.linalg.panels import fill
-from ppl_logp.compiler.native.builder import Builder, Variable
-from ppl_logp.compiler.native.values import BOOL, Value
 from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape

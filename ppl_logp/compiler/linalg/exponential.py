@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ppl_logp.compiler.assembler.builder import Builder, Variable
+from ppl_logp.compiler.assembler.values import INT, Value
 from ppl_logp.compiler.linalg.matrices import order_of
 from ppl_logp.compiler.linalg.panels import Matrix, each_vector, fill
 from ppl_logp.compiler.linalg.product import Product
-from ppl_logp.compiler.native.builder import Builder, Variable
-from ppl_logp.compiler.native.values import INT, Value
 from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.elementwise import cast, select
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape

@@ -2,8 +2,8 @@
 
 from typing import TypeAlias
 
-from ppl_logp.compiler.native.builder import Builder
-from ppl_logp.compiler.native.values import FLOAT, Value
+from ppl_logp.compiler.assembler.builder import Builder
+from ppl_logp.compiler.assembler.values import FLOAT, Value
 
 __all__ = ["INTEGER", "blas", "lapack", "method"]
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppl_logp.compiler.assembler.builder import Builder
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.linalg.cholesky import Cholesky, cholesky, through_triangle
 from ppl_logp.compiler.linalg.fortran import lapack, method
 from ppl_logp.compiler.linalg.matrices import SMALL, outer
 from ppl_logp.compiler.linalg.panels import Matrix, each_panel, fill
 from ppl_logp.compiler.linalg.triangular import TriangularSolve, solve_triangular
-from ppl_logp.compiler.native.builder import Builder
-from ppl_logp.compiler.native.values import Value
 from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.elementwise import f, name_of
 from ppl_logp.compiler.tensor.formula import Formula

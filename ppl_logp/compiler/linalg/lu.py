@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl_logp.compiler.assembler.builder import Builder, Variable
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.linalg.fortran import INTEGER, lapack, method
 from ppl_logp.compiler.linalg.matrices import entries, from_entries
 from ppl_logp.compiler.linalg.panels import Matrix, each_vector, fill
-from ppl_logp.compiler.native.builder import Builder, Variable
-from ppl_logp.compiler.native.values import Value
 from ppl_logp.compiler.tensor.elementwise import f, select
 from ppl_logp.compiler.tensor.node import FLOAT, INT, Node, Shape
 from ppl_logp.compiler.tensor.routine import NativeRoutine, call

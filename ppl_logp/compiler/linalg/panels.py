@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ppl_logp.compiler.native.builder import Builder, Variable
-from ppl_logp.compiler.native.values import FLOAT, INT, Operand, Value
+from ppl_logp.compiler.assembler.builder import Builder, Variable
+from ppl_logp.compiler.assembler.values import FLOAT, INT, Operand, Value
 
 __all__ = ["Matrix", "Panel", "each_panel", "each_vector", "fill"]
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppl_logp.compiler.assembler.builder import Builder
+from ppl_logp.compiler.assembler.values import Operand, Value
 from ppl_logp.compiler.linalg.fortran import blas, method
 from ppl_logp.compiler.linalg.matrices import SMALL, as_stored
 from ppl_logp.compiler.linalg.panels import Matrix, Panel, each_panel
-from ppl_logp.compiler.native.builder import Builder
-from ppl_logp.compiler.native.values import Operand, Value
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
 from ppl_logp.compiler.tensor.routine import NativeRoutine, call
 from ppl_logp.compiler.tensor.views import transpose

@@ -1,7 +1,7 @@
 """Sums, products and extremes that stay in vector registers while a loop runs."""
 
-from ppl_logp.compiler.native.builder import Builder, Variable
-from ppl_logp.compiler.native.values import FLOAT, Value
+from ppl_logp.compiler.assembler.builder import Builder, Variable
+from ppl_logp.compiler.assembler.values import FLOAT, Value
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
 from ppl_logp.compiler.tensor.log_sums import NEUTRAL

@@ -18,8 +18,8 @@ import llvmlite
 import llvmlite.binding as llvm
 import platformdirs
 
+from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.native import jit
-from ppl_logp.compiler.native.cpu import Cpu
 from ppl_logp.compiler.native.jit import ObjectCode
 
 __all__ = ["object_code"]

@@ -5,9 +5,9 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.loops.ir import Program
 from ppl_logp.compiler.native.cache import object_code
-from ppl_logp.compiler.native.cpu import Cpu
 from ppl_logp.compiler.native.jit import Library
 from ppl_logp.compiler.native.program import ENTRY, write_program
 

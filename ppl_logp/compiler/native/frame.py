@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ppl_logp.compiler.assembler.builder import Builder, Module
+from ppl_logp.compiler.assembler.values import BOOL, FLOAT, INT, POINTER, Value
 from ppl_logp.compiler.loops.ir import ARGUMENT, TABLE, Address, Buffer, Constant, Size
-from ppl_logp.compiler.native.builder import Builder, Module
-from ppl_logp.compiler.native.values import BOOL, FLOAT, INT, POINTER, Value
 
 __all__ = ["Frame", "stored_as"]
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
+from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.locks import fork_safe_lock
-from ppl_logp.compiler.native.cpu import Cpu
 
 __all__ = ["Library", "ObjectCode", "assembly", "compile_module", "resolve"]
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from collections import Counter
 
+from ppl_logp.compiler.assembler.builder import Variable
+from ppl_logp.compiler.assembler.values import FLOAT, INT, Value
 from ppl_logp.compiler.loops.ir import Accumulate, Address, Compute, Constant, Kernel, Load, Store, operands
 from ppl_logp.compiler.loops.report import iteration_cost
 from ppl_logp.compiler.native.access import Access, Segment
 from ppl_logp.compiler.native.accumulators import BLOCK_STEPS, Accumulator, LogAccumulator, combine
-from ppl_logp.compiler.native.builder import Variable
 from ppl_logp.compiler.native.frame import Frame
-from ppl_logp.compiler.native.values import FLOAT, INT, Value
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
 from ppl_logp.compiler.tensor.elementwise import definition
 

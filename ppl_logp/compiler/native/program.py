@@ -7,6 +7,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ppl_logp.compiler.assembler.builder import Builder, Module, Variable
+from ppl_logp.compiler.assembler.cpu import Cpu
+from ppl_logp.compiler.assembler.values import BOOL, FLOAT, INT, POINTER, Value
 from ppl_logp.compiler.loops.ir import (
     LOCAL,
     STATUS_SLOT,
@@ -21,11 +24,8 @@ from ppl_logp.compiler.loops.ir import (
     addresses,
     walk,
 )
-from ppl_logp.compiler.native.builder import Builder, Module, Variable
-from ppl_logp.compiler.native.cpu import Cpu
 from ppl_logp.compiler.native.frame import Frame
 from ppl_logp.compiler.native.kernel import KernelWriter
-from ppl_logp.compiler.native.values import BOOL, FLOAT, INT, POINTER, Value
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
 from ppl_logp.compiler.tensor.routine import NativeRoutine
 

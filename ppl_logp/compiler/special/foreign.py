@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ppl_logp.compiler.native.values import FLOAT, Value
+from ppl_logp.compiler.assembler.values import FLOAT, Value
 
 __all__ = ["SCIPY_FUNCTIONS", "from_libm", "from_scipy"]
 

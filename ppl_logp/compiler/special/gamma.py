@@ -7,7 +7,7 @@ Stirling's series applies. Negative arguments are reflected, out of line.
 import math
 from collections.abc import Callable
 
-from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.special.arithmetic import fma, polynomial, ratio, select
 from ppl_logp.compiler.special.logarithm import log
 from ppl_logp.compiler.special.trigonometric import sin_cos_pi

@@ -2,7 +2,7 @@
 
 import math
 
-from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.special.arithmetic import copysign, fma, select, sqrt
 from ppl_logp.compiler.special.exponential import exp, expm1
 from ppl_logp.compiler.special.logarithm import log1p

@@ -4,8 +4,8 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-from ppl_logp.compiler.native.builder import Builder, Variable
-from ppl_logp.compiler.native.values import FLOAT, INT, Operand, Value
+from ppl_logp.compiler.assembler.builder import Builder, Variable
+from ppl_logp.compiler.assembler.values import FLOAT, INT, Operand, Value
 from ppl_logp.compiler.special import (
     arithmetic,
     error,

@@ -7,7 +7,7 @@ import math
 import sys
 from collections.abc import Sequence
 
-from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.special.arithmetic import (
     at_least,
     bits_of,

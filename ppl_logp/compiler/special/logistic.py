@@ -2,7 +2,7 @@
 
 import math
 
-from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.special.arithmetic import at_least, copysign, fma, polynomial, select
 from ppl_logp.compiler.special.exponential import decay, decay_gap, exp, expm1
 from ppl_logp.compiler.special.logarithm import log_of_sum

@@ -2,7 +2,7 @@
 
 import math
 
-from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.special.arithmetic import (
     at_least,
     at_most,

@@ -2,7 +2,7 @@
 
 import functools
 
-from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.special.spec import Function
 from ppl_logp.ops.special.arrays import on_arrays
 from ppl_logp.ops.special.derivatives import PARTIALS

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.special.arithmetic import (
     ROUNDER,
     at_least,

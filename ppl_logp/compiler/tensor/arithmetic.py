@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.native.values import BOOL, FLOAT, INT, Value
+from ppl_logp.compiler.assembler.values import BOOL, FLOAT, INT, Value
 from ppl_logp.compiler.special.exponential import decay
 from ppl_logp.compiler.special.spec import Function
 

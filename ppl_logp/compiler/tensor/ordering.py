@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.native.builder import Builder, Variable
-from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.assembler.builder import Builder, Variable
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.indexing import take
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Node, Shape

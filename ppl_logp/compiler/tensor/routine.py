@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl_logp.compiler.native.builder import Builder
-from ppl_logp.compiler.native.values import Value
+from ppl_logp.compiler.assembler.builder import Builder
+from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.tensor.node import Node, Op, Shape, intern
 from ppl_logp.compiler.tensor.shaping import contiguous
 from ppl_logp.compiler.tensor.views import constant, data_of, is_data, make

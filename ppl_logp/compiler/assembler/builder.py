@@ -6,8 +6,8 @@ import contextlib
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 
-from ppl_logp.compiler.native.cpu import Cpu
-from ppl_logp.compiler.native.values import BOOL, FLOAT, INT, POINTER, Operand, Value, literal, type_of
+from ppl_logp.compiler.assembler.cpu import Cpu
+from ppl_logp.compiler.assembler.values import BOOL, FLOAT, INT, POINTER, Operand, Value, literal, type_of
 
 __all__ = ["Builder", "Module", "Variable"]
 

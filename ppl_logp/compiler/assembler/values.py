@@ -6,7 +6,7 @@ import struct
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
-    from ppl_logp.compiler.native.builder import Builder
+    from ppl_logp.compiler.assembler.builder import Builder
 
 __all__ = ["BOOL", "FLOAT", "INT", "POINTER", "Operand", "Value", "literal", "type_of"]
 
