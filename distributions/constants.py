@@ -52,7 +52,8 @@ def constant_value(tensor: TensorVariable) -> np.ndarray | None:
 @contextmanager
 def noting_sizes() -> Iterator[list[Callable[[], bool]]]:
     """Collects a test for each answer that `has_at_least` gives, which tells whether it still holds."""
-    token = _noted.set(tests := [])
+    tests: list[Callable[[], bool]] = []
+    token = _noted.set(tests)
     try:
         yield tests
     finally:

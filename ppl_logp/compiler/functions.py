@@ -117,7 +117,9 @@ class Function:
             except NeedsValuesError as needed:
                 self._decisive |= {k for k, node in enumerate(nodes) if node in needed.inputs}
             else:
-                self._versions = dict(list(self._versions.items())[1 - _MAX_VERSIONS :]) | {key: version}
+                # A version that was made for earlier data would only keep that data alive.
+                current = [each for each in self._versions.items() if each[1].provenance.is_current()]
+                self._versions = dict(current[1 - _MAX_VERSIONS :]) | {key: version}
 
     def _check_shapes(self, arrays: Sequence[np.ndarray]) -> None:
         for x, array in zip(self.inputs, arrays, strict=True):

@@ -1,6 +1,8 @@
 """The callables: their arguments, their reuse of code, and their limits."""
 
+import gc
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 from pytensor.raise_op import Assert
 
 from ppl_logp.compiler import CompileError, ValueGradFunction, batched_function, function, infer_shapes
+from ppl_logp.compiler.tensor.views import constant, data_of
 from tests.compiler.compare import normal
 
 x, m, n = pt.dvector("x"), pt.dmatrix("m"), pt.lscalar("n")
@@ -148,3 +151,20 @@ def test_no_depth_meets_the_recursion_limit():
     for _ in range(depth):
         expected, slope = np.sin(expected), slope * np.cos(expected)
     assert (logp, gradient[0]) == pytest.approx((expected, slope), 1e-10)
+
+
+def test_replaced_data_is_let_go():
+    data = pytensor.shared(normal(3))
+    f, first = function([x], x * data), weakref.ref(data.get_value(borrow=True))
+    f(np.ones(3))
+    data.set_value(normal(4))
+    f(np.ones(4))
+    gc.collect()
+    assert first() is None
+
+
+def test_an_array_that_was_changed_does_not_stand_in_for_its_old_contents():
+    array = np.array([1.5, 2.5])
+    earlier = constant(array)
+    array[0] = 7.0
+    assert data_of(constant([1.5, 2.5])).tolist() == [1.5, 2.5] != data_of(earlier).tolist()

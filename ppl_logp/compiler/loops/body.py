@@ -36,9 +36,8 @@ _MIN_MEAN_RUN = 16
 def has_long_runs(indices: np.ndarray) -> bool:
     """Whether a vector of indices is sorted, and repeats so much that most vectors of it hold one value."""
     before, after = indices[:-1], indices[1:]
-    return (np.count_nonzero(before != after) + 1) * _MIN_MEAN_RUN < indices.size and bool(
-        (before <= after).all()
-    )
+    runs = np.count_nonzero(before != after) + 1
+    return bool(runs * _MIN_MEAN_RUN < indices.size and (before <= after).all())
 
 
 def overwrites(task: Task) -> bool:
