@@ -12,6 +12,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from ppl_logp.distributions import inputs
 from ppl_logp.distributions.arrays import library_of
+from ppl_logp.expression import Expression
 from ppl_logp.ops import special as native
 
 # fmt: off
@@ -36,6 +37,11 @@ __all__ = [
 _Function = Callable[..., Any]
 
 
+def _like(arguments: Sequence[Any], result: TensorVariable) -> TensorVariable:
+    """Let `result` be evaluated as its arguments are."""
+    return next((x.adopt(result) for x in arguments if isinstance(x, Expression)), result)
+
+
 def _wide(function: _Function, arrays: int | None = None) -> _Function:
     """Wrap a function whose first `arrays` arguments (by default, all) are arrays; the rest pass as given."""
     label = "An argument to ppl.math"
@@ -45,7 +51,7 @@ def _wide(function: _Function, arrays: int | None = None) -> _Function:
         converted = [inputs.as_tensor(x, label) for x in arguments[:arrays]]
         result = function(*converted, *arguments[len(converted) :], **options)
         if isinstance(result, Variable):
-            return inputs.as_tensor(result, label)
+            return _like(arguments, inputs.as_tensor(result, label))
         return type(result)(inputs.as_tensor(part, label) for part in result)
 
     return wrapper
@@ -117,12 +123,14 @@ cho_solve = _wide(linalg.cho_solve, 0)
 
 def stack(tensors: Sequence[Any], axis: int = 0) -> TensorVariable:
     """Join arrays along a new axis."""
-    return pt.stack([as_tensor(x) for x in tensors], axis=axis)
+    parts = [as_tensor(x) for x in tensors]
+    return _like(parts, pt.stack(parts, axis=axis))
 
 
 def concatenate(tensor_list: Sequence[Any], axis: int = 0) -> TensorVariable:
     """Join arrays along an existing axis."""
-    return pt.concatenate([as_tensor(x) for x in tensor_list], axis=axis)
+    parts = [as_tensor(x) for x in tensor_list]
+    return _like(parts, pt.concatenate(parts, axis=axis))
 
 
 def flatten_list(tensors: Sequence[Any]) -> TensorVariable:

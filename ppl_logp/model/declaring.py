@@ -24,7 +24,7 @@ from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import read_initval
 from ppl_logp.model.validation import check_inputs
-from ppl_logp.model.variable import as_model_variable, new_random_variable
+from ppl_logp.model.variable import ModelVariable, new_random_variable
 from ppl_logp.names import result_name
 
 __all__ = ["Draft", "declare_expression", "declare_random", "declaring"]
@@ -89,7 +89,7 @@ def declare_expression(registry: Registry, kind: type[Entry], name: str, value: 
     tensor = as_tensor(value, label)
     with declaring(registry, name, label, dims, [tensor]) as draft:
         # A node of its own, so that the name never lands on a tensor that has another.
-        entry = kind(name=name, variable=as_model_variable(pt.identity(tensor)), dims=draft.dims)
+        entry = kind(name=name, variable=ModelVariable.adopt(pt.identity(tensor)), dims=draft.dims)
         entry.variable.name = name
         if draft.dims:
             draft.fit_dims(registry.shape(entry))

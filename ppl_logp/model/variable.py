@@ -10,14 +10,15 @@ from pytensor.tensor.type import TensorType
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import as_array, describe_rows
 from ppl_logp.distributions.shapes import Shape, static_shape
+from ppl_logp.expression import Expression
 from ppl_logp.model.entries import DeterministicEntry, Imputed, Random, Seen
-from ppl_logp.model.graphs import evaluate_at
+from ppl_logp.model.graphs import evaluate_at, substitute
 from ppl_logp.model.registry import Registry
 
-__all__ = ["ModelVariable", "as_model_variable", "new_random_variable"]
+__all__ = ["ModelVariable", "new_random_variable"]
 
 
-class ModelVariable(TensorVariable):
+class ModelVariable(Expression):
     """An ordinary tensor, except that a bad index names it and that `eval` works on it and on its shape."""
 
     def __getitem__(self, key: Any) -> TensorVariable:
@@ -25,7 +26,7 @@ class ModelVariable(TensorVariable):
         return super().__getitem__(tuple(self._as_index(part) for part in parts))
 
     def _as_index(self, part: Any) -> Any:
-        label = f"the index into {self.name!r}"
+        label = f"the index into {self.name!r}" if self.name else "the index into an expression"
         if isinstance(part, Variable):
             if getattr(part.type, "dtype", "").startswith("float"):
                 which = f", {part.name!r}," if part.name else ""
@@ -45,13 +46,24 @@ class ModelVariable(TensorVariable):
 
     @property
     def shape(self) -> TensorVariable:
-        return as_model_variable(super().shape)
+        return self.adopt(super().shape)
 
-    def eval(self, inputs_to_values: Any = None) -> np.ndarray:
-        """One draw from the prior, with the variables in `inputs_to_values` held at those values."""
-        values = dict(inputs_to_values or {})
-        registry = Registry.around([DeterministicEntry(name="eval()", variable=self.copy())])
-        if (fixed := registry.survey.fixed_values([self], "eval()")) is not None and not values:
+    def eval(self, inputs_to_values: Any = None, **options: Any) -> np.ndarray:
+        """One draw from the prior, with the variables in `inputs_to_values` held at those values.
+
+        `options`, such as `mode`, are PyTensor's, and hand the work to it.
+        """
+        if options:
+            return super().eval(inputs_to_values, **options)
+        values = self._givens(inputs_to_values)
+        undeclared = {
+            x: x.type.filter_variable(x.type.filter(value, allow_downcast=True))
+            for x, value in values.items()
+            if x.owner is None and not hasattr(x.tag, "entry")
+        }
+        (closed,) = substitute([self.copy()], undeclared)
+        registry = Registry.around([DeterministicEntry(name="eval()", variable=closed)])
+        if not values and (fixed := registry.survey.fixed_values([self], "eval()")) is not None:
             return fixed[0]
         rng = np.random.default_rng()
         for entry in registry.of_kind(Random):
@@ -63,13 +75,6 @@ class ModelVariable(TensorVariable):
                 parameters = [x[None] for x in evaluate_at(entry.inputs, values)]
                 values[entry.variable] = entry.dist.random(rng, parameters, (1, *registry.shape(entry)))[0]
         return evaluate_at([self], values)[0]
-
-
-def as_model_variable(fresh: TensorVariable) -> TensorVariable:
-    """Give the output of a node that nothing else holds yet the behaviour of a `ModelVariable`."""
-    if fresh.owner is not None:
-        fresh.__class__ = ModelVariable
-    return fresh
 
 
 def new_random_variable(name: str, dist: Distribution, shape: Shape) -> ModelVariable:
