@@ -7,6 +7,7 @@ import json
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -42,11 +43,11 @@ class Checkpoint:
             "centring": list(adaptation.centring),
             "seconds": self.seconds,
         }
-        arrays = {"report": np.frombuffer(json.dumps(report).encode(), np.uint8)}
+        arrays: dict[str, Any] = {"report": np.frombuffer(json.dumps(report).encode(), np.uint8)}
         arrays |= {f"{_CENTRING}{k}": x for k, x in enumerate(adaptation.centring.values())}
         arrays |= {_STATE + name: x for name, x in self.state.items()}
         contents = io.BytesIO()
-        np.savez(contents, **arrays)  # type: ignore[arg-type]
+        np.savez(contents, **arrays)
         with folder.writing():
             folder.replace(folder.checkpoint_path(chain), contents.getbuffer())
 

@@ -114,7 +114,8 @@ class Writer:
     def write(self, chain: int, start: int, variables: Mapping[str, np.ndarray], stats: np.ndarray) -> None:
         """Store a chain's draws from number `start` on. They count once a checkpoint says so."""
         with self._folder.writing():
-            for source, arrays in zip((variables, stats), self._arrays.values(), strict=True):
+            sources: tuple[Any, Any] = (variables, stats)
+            for source, arrays in zip(sources, self._arrays.values(), strict=True):
                 for name, array in arrays.items():
                     if (values := source[name]).size:
                         self._write_rows(array, chain, start, np.ascontiguousarray(values))
