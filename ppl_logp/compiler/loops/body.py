@@ -31,6 +31,8 @@ from ppl_logp.compiler.tensor.views import Const, Index, Step, aligned, compose,
 __all__ = ["build_kernel", "has_long_runs", "overwrites"]
 
 _MIN_MEAN_RUN = 16
+_ONE_BLOCK = 512
+"""A sum of this many terms is a single block, with nothing to compensate."""
 
 
 def has_long_runs(indices: np.ndarray) -> bool:
@@ -153,8 +155,9 @@ class _Body:
                 values = [(values[0][0], self.read(task.reads[0], each)) for each in task.plan.positions]
             for target, value in values:
                 address = self.address(place, target)
+                compensated = op.compensated and node.args[0].size > _ONE_BLOCK * node.size
                 self.effects.append(
-                    Accumulate(address, value, op.name, not is_filled, op.compensated, op.logarithm)
+                    Accumulate(address, value, op.name, not is_filled, compensated, op.logarithm)
                 )
         elif isinstance(op, Assemble):
             for target, value in self.combined(task, [op.places[task.piece]], "add").items():
