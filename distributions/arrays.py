@@ -39,7 +39,10 @@ def describe_rows(offending: np.ndarray, values: np.ndarray | None = None) -> st
 
 def _show(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return f"{value:.8g}"
+        # Rounding must not make an offending 3.0000000001 look like an innocent 3.
+        short = f"{value:.8g}"
+        looks_round = float(short) == float(f"{value:.5g}")
+        return repr(float(value)) if looks_round and float(short) != value else short
     text = repr(value.item() if isinstance(value, np.generic) else value)
     return text if len(text) <= 30 else f"{text[:27]}..."
 

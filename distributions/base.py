@@ -34,6 +34,8 @@ class Distribution(Fields):
     event_ndim = 0
     #: Whether a non-integer distribution has a point mass at its lower bound, as a censored one does.
     has_mass_at_lower = False
+    #: Each end of the support, with its field k, near which the density goes as distance ** (k - 1).
+    edge_powers: tuple[tuple[float, str], ...] = ()
 
     #: Names the variable in messages: "Normal 'x'".
     label: str

@@ -118,3 +118,11 @@ def check_observations(survey: Survey, dist: Distribution, values: np.ndarray, l
     for test in conjuncts(dist.in_support(as_float(values, label))):
         if (result := survey.fixed_values([test], label)) is not None:
             refuse(~result[0] & complete, dist.support.description)
+    for edge, name in dist.edge_powers:
+        if (at_edge := values == edge).any():
+            # A parameter that is sampled would pin the chains to the one value that gives a finite density.
+            fixed = survey.fixed_values([dist.fields[name]], label)
+            refuse(
+                at_edge if fixed is None else at_edge & (fixed[0] != 1),
+                f"other than {edge:g}, where the density is zero or infinite unless {name} is fixed at 1",
+            )

@@ -185,3 +185,29 @@ def test_models_without_a_gradient_are_refused_when_sampled():
         with pytest.raises(ValueError, match="'switch' is discrete.*Mixture"):
             ppl.sample()
         assert model.compile_logp()({"switch": 1}) == pytest.approx(norm(1.0) + np.log(0.25))
+
+
+@pytest.mark.parametrize(
+    ("declare", "edge"),
+    [
+        (lambda k, y: ppl.Gamma("y", k, 2, observed=y), 0),
+        (lambda k, y: ppl.ChiSquared("y", 2 * k, observed=y), 0),
+        (lambda k, y: ppl.Weibull("y", k, 2, observed=y), 0),
+        (lambda k, y: ppl.Beta("y", k, 2, observed=y), 0),
+        (lambda k, y: ppl.Beta("y", 2, k, observed=y), 1),
+        (lambda k, y: ppl.Kumaraswamy("y", k, 2, observed=y), 0),
+        (lambda k, y: ppl.Kumaraswamy("y", 2, k, observed=y), 1),
+    ],
+)
+def test_an_observation_at_an_edge_needs_a_finite_density_there(declare, edge):
+    with ppl.Model() as model:
+        for shape in (ppl.LogNormal("k"), 0.5, 2):
+            with pytest.raises(ValueError, match=rf"'y' must be other than {edge}.* row 1 "):
+                declare(shape, [0.5, edge])
+        declare(np.array([2, 1]), [0.5, edge])
+    assert np.isfinite(logp_at(model, k_log__=0.3))
+
+
+def test_an_offending_value_is_not_rounded_to_a_valid_one():
+    with ppl.Model(), pytest.raises(ValueError, match=r"value 3\.0000000001"):
+        ppl.Poisson("y", 1, observed=[2, 3.0000000001])
