@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -47,6 +48,7 @@ class Forks(ProcessPoolExecutor):
 
 
 def _begin(stop: Connection) -> None:
+    gc.freeze()  # Collections would walk, and so copy, all that the parent had loaded.
     signal.signal(signal.SIGINT, _interrupt)
     threading.Thread(target=_watch, args=(stop,), daemon=True).start()
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ppl_logp.store.checkpoint import Checkpoint
 from ppl_logp.store.folder import DRAW_GROUPS, Folder, StoreError
 from ppl_logp.store.identity import Identity
@@ -41,7 +43,10 @@ class Reader:
         true_names = {safe: name for name, safe in self._manifest["names"].items()}
         for group, variables in self._manifest["variables"].items():
             try:
-                dataset = xr.open_zarr(store, group=group, chunks=None, consolidated=True).drop_encoding()
+                # xarray would read a label for every draw that was asked for, made or not.
+                dataset = xr.open_zarr(
+                    store, group=group, chunks=None, consolidated=True, drop_variables="draw"
+                ).drop_encoding()
                 dataset = dataset.rename(
                     {k: name for k, name in true_names.items() if k in dataset.variables}
                 )
@@ -49,6 +54,7 @@ class Reader:
                 dataset = dataset.assign_coords(texts)[variables]
                 if group in DRAW_GROUPS:
                     dataset = dataset.isel(chain=list(chains), draw=slice(draws))
+                    dataset = dataset.assign_coords(draw=np.arange(draws))
                 groups[group] = dataset.load() if dataset.nbytes <= _LOADED_BYTES else dataset
             except StoreError:
                 raise

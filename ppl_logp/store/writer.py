@@ -25,7 +25,7 @@ _UNSAFE = re.compile(
     r"[\\\x00-\x1f]|^__|^\.+$|^zarr\.json$|^\.z" + (r'|[<>:"|?*]' if os.name == "nt" else "")
 )
 _LONGEST_NAME = 200
-_LABELS_PER_CHUNK = 2**16
+_LABELS_PER_CHUNK = 2**18
 
 
 class Writer:
