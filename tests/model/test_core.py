@@ -190,3 +190,18 @@ def test_a_parameter_whose_length_is_known_only_when_it_runs():
         x = ppl.Flat("x", shape=3)
         ppl.Normal("y", x[x > 0], observed=[1.0, 2.0])
     assert model.compile_logp()({"x": [1, -1, 4]}) == pytest.approx(norm([0, 2]).sum())
+
+
+def test_the_lists_of_variables_that_pymc_has():
+    with ppl.Model(coords={"day": [1, 2]}) as model:
+        scale = ppl.HalfNormal("scale")
+        double = ppl.Deterministic("double", 2 * scale)
+        y = ppl.Normal("y", 0, double, observed=[0.5, 1.5], dims="day")
+        penalty = ppl.Potential("penalty", -scale)
+    assert (model.basic_RVs, model.unobserved_RVs) == ([scale, y], [scale, double])
+    assert model.potentials == [penalty]
+    assert model.named_vars_to_dims == {"y": ("day",)}
+    assert model.dim_lengths["day"].get_value() == 2
+    assert model.rvs_to_values[scale].name == "scale_log__"
+    assert model.rvs_to_values[y].data.tolist() == [0.5, 1.5]
+    assert (model.rvs_to_transforms[scale].name, model.rvs_to_transforms[y]) == ("log", None)

@@ -21,7 +21,7 @@ __all__ = ["Carry", "Rows", "Scan", "scan"]
 
 _SMALL_ROW, _SMALL_BATCH = 16, 2**15
 """Work leaves the loop if one step's values, or those of all steps together, are at most this many."""
-_MAX_INTERPRETED = 50_000
+_MAX_INTERPRETED = 10_000
 """A scan of data alone runs while compiling, in NumPy, unless it has more operations than this."""
 
 
