@@ -78,3 +78,7 @@ def test_an_infinite_slope_at_the_zeros_of_a_cholesky_factor_does_not_spread():
 def test_a_gather_of_another_rank_sinks_through_an_op_that_holds_a_graph():
     rows = np.arange(30).reshape(1, 30) % 4
     assert "sink_elementwise" in rewritten(lambda v: pt.special.xlogy(v[rows], v[rows] ** 2), normal(4)).fired
+
+
+def test_an_angle_to_a_point_at_infinity_has_no_slope():
+    assert gradient(lambda x: pt.arctan2(np.float64(np.inf), x) + x, 2.0) == [1]

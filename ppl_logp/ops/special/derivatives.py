@@ -47,7 +47,7 @@ def _pow(f: Any, result: Any, x: Any, y: Any) -> Sequence[Any]:
 
 def _arctan2(f: Any, _: Any, y: Any, x: Any) -> Sequence[Any]:
     radius = f.hypot(x, y)
-    return [x / radius / radius, -y / radius / radius]
+    return [f.select(f.isinf(radius), 0.0, side / radius / radius) for side in (x, -y)]
 
 
 def _owens_t(f: Any, _: Any, h: Any, a: Any) -> Sequence[Any]:
