@@ -48,6 +48,8 @@ FORMULAS = [
     ("log_one_minus_sigmoid", WIDE, lambda m, x: m.log(1 - m.sigmoid(x))),
     ("log_one_minus_sigmoid", WIDE, lambda m, x: m.log1p(-1 * m.sigmoid(x))),
     ("log_exp", WIDE, lambda m, x: m.log(m.exp(x))),
+    ("log_of_complement", [-40.0, 1e-20, 0.3, 800.0], lambda m, x: m.log1p(m.expm1(x))),
+    ("log_of_complement", [1e-9, 0.5], lambda m, x: m.log(1 - (1 - x**3))),
     ("log_scaled_exp", WIDE, lambda m, x: m.log(3 * m.exp(x) * 5)),
     ("log_scaled_exp", WIDE, lambda m, x: m.log(7 / m.exp(x))),
     ("log_add_exp", WIDE, lambda m, x: m.log(m.exp(x) + m.exp(2 * x) + m.exp(x / 2))),
@@ -195,3 +197,16 @@ def test_poisson_of_an_exponential_takes_no_log():
     np.testing.assert_allclose(gradient, y - mean, rtol=1e-13)
     by_hand = _likelihood(lambda eta: ppl.Potential("y", y * eta - exposure * pt.exp(eta)))
     assert f.cost < by_hand.cost + 40 * 2  # A log costs 4 a row.
+
+
+@pytest.mark.parametrize("trials", [None, 3])
+def test_a_complementary_log_log_link_keeps_its_failures_finite(trials):
+    with ppl.Model() as model:
+        p = 1 - pt.exp(-pt.exp(ppl.Flat("eta")))
+        if trials is None:
+            ppl.Bernoulli("y", p, observed=[0, 1, 0])
+        else:
+            ppl.Binomial("y", trials, p, observed=[1])
+    logp, gradient = model.value_and_grad()(np.array([5.0]))
+    assert logp == pytest.approx(np.log(trials or 1) - 2 * np.exp(5), rel=1e-13)
+    assert gradient == pytest.approx([-2 * np.exp(5)], rel=1e-13)

@@ -106,6 +106,17 @@ def log_exp(graph: Graph, node: Apply) -> Variable | None:
     return argument_of(node.inputs[0], "Exp")
 
 
+@rule("Log1p", valid=_LIMIT)
+def log_of_complement(graph: Graph, node: Apply) -> Variable | None:
+    """`log1p(-(1 - q))` becomes `log(q)`, and `log1p(expm1(x))` becomes `x`."""
+    excess = node.inputs[0]
+    if (p := negated(excess)) is not None:
+        if (q := _from_one(p)) is not None:
+            return call(ps.log, to_float(q))
+        excess = negated(p)
+    return None if excess is None else argument_of(excess, "Expm1")
+
+
 @rule("Log", valid="As `log_exp`; a negative `c` gives NaN even where the product would round to zero.")
 def log_scaled_exp(graph: Graph, node: Apply) -> Variable | None:
     """`log(c * exp(x))` becomes `log(c) + x`, and likewise for `exp(x) / c` and `c / exp(x)`."""
@@ -269,6 +280,7 @@ RULES = (
     log1p_exp,
     log_one_minus_exp,
     log_one_minus_sigmoid,
+    log_of_complement,
     log_of_branches,
     weighted_log,
     exp_minus_one,
