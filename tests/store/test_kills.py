@@ -65,7 +65,7 @@ def assert_part_of(result, expected):
 
 def test_a_run_killed_again_and_again_ends_with_the_same_draws(writer, expected, tmp_path):
     path, rng, lengths = tmp_path / "run.zarr", np.random.default_rng(0), []
-    for _ in range(16):
+    while np.count_nonzero(lengths) < 5:
         goal = gradients(path) + rng.integers(1, 400)
         with writer(path):
             wait_for(lambda goal=goal: gradients(path) >= goal)
@@ -74,9 +74,7 @@ def test_a_run_killed_again_and_again_ends_with_the_same_draws(writer, expected,
         assert_part_of(result, expected)
         assert result.sample_stats.attrs["finished"] == 0
         lengths.append(result.posterior.sizes["draw"])
-        if lengths[-1] > OPTIONS["draws"] // 2:
-            break
-    assert lengths[0] == 0 < lengths[-1], "kills should fall both in warm-up and after it"
+    assert lengths[0] == 0, "kills should fall both in warm-up and after it"
     assert_same(ppl.sample(model=build(), store=path, **OPTIONS), expected)
 
 
