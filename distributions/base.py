@@ -169,7 +169,9 @@ class Distribution(Fields):
                     continue
                 if not np.all(ok := parameter.constraint.admits(value)):
                     origin = f", which follows from {' and '.join(self.arguments)}," if derived else ""
-                    wanted = parameter.constraint.description if np.isfinite(value[~ok]).all() else "finite"
+                    wanted = parameter.constraint.description
+                    if not (np.isfinite(value[~ok]).all() or parameter.constraint.infinite_ok):
+                        wanted = "finite"
                     failures = describe_failures(ok, value)
                     raise ValueError(
                         f"{self.label}: {parameter.name}{origin} must be {wanted}, but {failures}"

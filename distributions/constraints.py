@@ -57,6 +57,7 @@ class Constraint:
 
     description: str
     ndim: int = 0
+    infinite_ok: bool = False
 
     def check(self, value: Any) -> Condition:
         """Which members of a tensor or array lie in the set, as tested in every density evaluation.

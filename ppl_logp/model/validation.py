@@ -23,7 +23,7 @@ __all__ = ["check_inputs", "check_likelihood", "check_shape"]
 def _unbounded_parameters(dist: Distribution) -> set[Variable]:
     """The parameters that may be infinite, such as a bound or a logit."""
     declared = (pair for part in checks.nested(dist) for pair in part._parameters())
-    return {x for parameter, x in declared if getattr(parameter.constraint, "infinite_ok", False)}
+    return {x for parameter, x in declared if parameter.constraint.infinite_ok}
 
 
 def check_inputs(registry: Registry, entry: Entry) -> None:

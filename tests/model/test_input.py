@@ -211,3 +211,8 @@ def test_an_observation_at_an_edge_needs_a_finite_density_there(declare, edge):
 def test_an_offending_value_is_not_rounded_to_a_valid_one():
     with ppl.Model(), pytest.raises(ValueError, match=r"value 3\.0000000001"):
         ppl.Poisson("y", 1, observed=[2, 3.0000000001])
+
+
+def test_a_missing_bound_is_not_told_to_be_finite():
+    with ppl.Model(), pytest.raises(ValueError, match="upper must be a number or an infinity, but is nan"):
+        ppl.Censored("y", ppl.Normal.dist(), None, [1, np.nan], observed=[0, 0])
