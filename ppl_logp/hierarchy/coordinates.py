@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from ppl_logp.distributions import transforms
-from ppl_logp.distributions.constants import constant_value
 from ppl_logp.hierarchy.forms import Form, Sum
 from ppl_logp.model.core import Model
 from ppl_logp.model.entries import Free, Imputed
+from ppl_logp.model.survey import Survey
 
 __all__ = ["Coordinates"]
 
@@ -19,6 +19,7 @@ class Coordinates:
     def __init__(self, model: Model) -> None:
         self.of: dict[Free, np.ndarray] = {}
         self.ndim = 0
+        self._survey = model.registry.survey
         for entry, shape in zip(model.free, model.value_shapes(), strict=True):
             self.of[entry] = self.ndim + np.arange(math.prod(shape)).reshape(shape)
             self.ndim += math.prod(shape)
@@ -36,7 +37,7 @@ class Coordinates:
             # Its elements mix the coordinates along these axes, but a common scale reaches them all.
             axes = entry.dist.event_ndim
             return Form(standard=Sum.of(np.pad(own, [(0, 0)] * (own.ndim - axes) + [(0, 1)] * axes, "edge")))
-        if (interval := _interval(transform)) is None:
+        if (interval := _interval(transform, self._survey, entry.label)) is None:
             return Form()
         lower, upper = interval
         if np.isfinite(lower).all() and np.isfinite(upper).all():
@@ -51,12 +52,15 @@ class Coordinates:
         return Form(linear, Sum.of(own, 1.0, np.log(unit)))
 
 
-def _interval(transform: transforms.Transform) -> tuple[np.ndarray, np.ndarray] | None:
-    """The transform's bounds, if it is a logarithm or a logit and they are constant."""
+def _interval(
+    transform: transforms.Transform, survey: Survey, label: str
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The transform's bounds, if it is a logarithm or a logit and they depend only on data."""
     if transform in (transforms.log, transforms.logodds):
         return np.zeros(()), np.array(np.inf if transform == transforms.log else 1.0)
     if not isinstance(transform, transforms.Interval) or transform.lower is None:
         return None
-    lower = constant_value(transform.lower)
-    upper = np.array(np.inf) if transform.upper is None else constant_value(transform.upper)
-    return None if lower is None or upper is None else (lower, upper)
+    bounds = [transform.lower] if transform.upper is None else [transform.lower, transform.upper]
+    if (values := survey.fixed_values(bounds, label)) is None:
+        return None
+    return values[0], np.array(np.inf) if transform.upper is None else values[1]

@@ -33,6 +33,7 @@ SCALES = {
     "positive": lambda: ppl.HalfCauchy("s", 1),
     "uniform": lambda: ppl.Uniform("s", 0, 100),
     "uniform from above zero": lambda: ppl.Uniform("s", 0.5, 3),
+    "bounded by data": lambda: ppl.Uniform("s", 0, 10 * ppl.Data("y0", [1.0, 4.0]).std()),
     "bounded below": lambda: ppl.Pareto("s", 2, 0.7),
     "unit interval": lambda: 3 * ppl.Beta("s", 2, 2),
     "variance": lambda: pt.sqrt(ppl.InverseGamma("s", 2, 2)),
