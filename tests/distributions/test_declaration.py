@@ -77,7 +77,7 @@ def test_a_declaration_needs_a_model():
         (ppl.Rice.dist(2), stats.rice(2)),
         (ppl.StudentT.dist(np.inf), stats.norm()),
     ],
-    ids=repr,
+    ids=lambda x: getattr(x, "label", "truth"),
 )
 def test_defaults(dist, peer):
     results = [method(dist, 0.3).eval() for method in (ppl.logp, ppl.logcdf, ppl.logccdf)]

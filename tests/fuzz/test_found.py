@@ -82,3 +82,10 @@ def test_a_gather_of_another_rank_sinks_through_an_op_that_holds_a_graph():
 
 def test_an_angle_to_a_point_at_infinity_has_no_slope():
     assert gradient(lambda x: pt.arctan2(np.float64(np.inf), x) + x, 2.0) == [1]
+
+
+def test_a_term_less_itself_is_exactly_zero_after_data_reduction():
+    x = pt.dscalar("x")
+    shifted = normal(500) + x
+    f = ValueGradFunction(((shifted - shifted) * (1 + normal(500, seed=2) / 9)).sum(), [x], [()])
+    assert [f([point])[0] for point in (0.3, 1.7, -4.1)] == [0, 0, 0]

@@ -25,23 +25,33 @@ CPUS = list(available_cpus())
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
+def check_on(cpu, draft, outputs):
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as cache:
+        patch.setenv("PPL_LOGP_CACHE_DIR", cache)
+        patch.setenv("PPL_LOGP_CPU", cpu)
+        check_graph(draft, outputs)
+
+
+# Hypothesis mixes constants from whichever modules are loaded into its draws, so it cannot repeat a run.
+@pytest.mark.parametrize("seed", range(160))
+def test_a_seeded_graph_agrees_with_the_reference(seed):
+    check_on(CPUS[seed % len(CPUS)], *random_graph(random.Random(seed), STEPS))
+
+
+@pytest.mark.skipif(not LONG_RUN, reason="`make fuzz` runs the search")
 @pytest.mark.parametrize("cpu", CPUS)
 @settings(
-    max_examples=-(-(LONG_RUN or 160) // len(CPUS)),
-    derandomize=not LONG_RUN,
+    max_examples=max(LONG_RUN // len(CPUS), 1),
     database=None,
     deadline=None,
     print_blob=True,
     suppress_health_check=list(HealthCheck),
 )
 @given(choices=st.randoms(use_true_random=False, note_method_calls=False))
-def test_compiled_code_agrees_with_the_reference(cpu, choices):
+def test_new_graphs_agree_with_the_reference(cpu, choices):
     draft, outputs = random_graph(choices, STEPS)
     note(debugprint(outputs, print_type=True, file="str"))
-    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as cache:
-        patch.setenv("PPL_LOGP_CACHE_DIR", cache)
-        patch.setenv("PPL_LOGP_CPU", cpu)
-        check_graph(draft, outputs)
+    check_on(cpu, draft, outputs)
 
 
 @pytest.mark.parametrize("step", dict.fromkeys(STEPS))

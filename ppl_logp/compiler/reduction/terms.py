@@ -186,6 +186,8 @@ class _Splitter:
             parts = addends(term.core, self.shared)
         if any(_is_column(node) and _may_cancel(term, node) for node, _ in parts):
             return None
+        if len(set(parts)) > len(dict(parts)):  # One addend with both signs cancels exactly only in place.
+            return None
         return [term.of(node, sign) for node, sign in parts]
 
     def _without_offset(self, term: Term, node: Node) -> tuple[Node, Node] | None:
