@@ -1,11 +1,14 @@
 """Every test runs with the verifiers on, and with a compile cache of its own."""
 
 import os
+import signal
 
 import pytest
 
 os.environ["PPL_LOGP_VERIFY"] = "1"
 os.environ.setdefault("MPLBACKEND", "Agg")
+# A shell starts background jobs with SIGINT ignored, and the tests of Ctrl-C need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
