@@ -127,6 +127,7 @@ def plain_formula(d):
             lambda: pt.log(p),
             lambda: pt.log(1 - p),
             lambda: 1 - p,
+            lambda: pt.log1p(-(1 - p)),
             lambda: pt.switch((p >= 0) & (p <= 1), pt.log1p(-p), -np.inf),
             lambda: special.xlogy(pt.floor(p * 3), p),
             lambda: pt.special.xlog1py(1 + p, -p),
