@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import arviz
 import numpy as np
 import scipy.stats
 from benchmarks import suite
-from benchmarks.suite.measures import FIT, gradient_seconds, quality
+from benchmarks.suite.measures import FIT, gradient_seconds
 
 import ppl_logp as ppl
 
@@ -55,12 +56,14 @@ def _measure(model: Any, seed: int) -> dict[str, float]:
     result = ppl.sample(
         model=model, random_seed=seed, progressbar=False, compute_convergence_checks=False, **FIT
     )
-    seconds, figures = time.perf_counter() - start, quality(result)
+    seconds, stats = time.perf_counter() - start, result.sample_stats
+    ess = min(float(x.min()) for x in arviz.ess(result).data_vars.values())
+    gradients = int(stats["n_steps"].sum()) + stats.attrs["warmup_gradients"]
     return {
         "gradient, ns": gradient_seconds(model.value_and_grad()) * 1e9,
         "error of the logp": _error(model, seed),
-        "ESS per 1,000 gradients": 1000 * figures["bulk_ess"] / figures["gradients"],
-        "ESS/s": figures["bulk_ess"] / seconds,
+        "ESS per 1,000 gradients": 1000 * ess / gradients,
+        "ESS/s": ess / seconds,
     }
 
 
@@ -87,4 +90,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m race.summation", description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     seeds = parser.parse_args().seeds
-    print(f"On {suite.source()}.", *(compare(name, seeds) for name in MODELS), sep="\n\n")
+    print(f"On {suite.source()}.")
+    for name in MODELS:
+        print("\n" + compare(name, seeds), flush=True)
