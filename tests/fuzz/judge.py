@@ -48,9 +48,17 @@ class Run:
         roots = [x for x in {*outputs, *(x for node in self.nodes for x in node.inputs)} if not x.owner]
         self._roots = dict(zip(roots, evaluate(roots, givens), strict=True))
         self.values = self._evaluate(None, 0)
-        self.noisy = [
-            self._evaluate(np.random.default_rng(seed), sign) for seed in (1, 2) for sign in (1, -1)
-        ]
+        self.noisy = self._with_noise(range(1, 3))
+        # Behind a saturating function, a few runs of a chaotic recurrence may agree by chance.
+        if self._is_chaotic():
+            self.noisy += self._with_noise(range(3, 17))
+
+    def _with_noise(self, seeds):
+        return [self._evaluate(np.random.default_rng(seed), sign) for seed in seeds for sign in (1, -1)]
+
+    def _is_chaotic(self):
+        states = [x for node in self.nodes if name_of(node) == "Scan" for x in node.outputs]
+        return not all(np.allclose(self.noisy[0][x], self.values[x], 1e-3, equal_nan=True) for x in states)
 
     def _evaluate(self, numbers, sign):
         values = dict(self._roots)
@@ -80,6 +88,15 @@ class Run:
                     if not np.isfinite(value).all() or (may_underflow and (value < 1e-150).any()):
                         return True
         return False
+
+    def overflows(self):
+        """Whether a product of finite numbers is infinite, as the square in a quotient's slope can be."""
+        products = [node for node in self.nodes if name_of(node) in ("Mul", "Sqr")]
+        return any(
+            np.isinf(self.values[node.outputs[0]]).any()
+            and all(np.isfinite(self.values[x]).all() for x in node.inputs)
+            for node in products
+        )
 
     def has_cancellation(self):
         """Whether terms cancel exactly. Then so may their slopes, which no chain rule can know."""
@@ -170,6 +187,8 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
         return
     expected = run.values[flat]
     is_judged = np.isfinite(expected) & (not forward.has_kink())
+    if run.overflows():
+        is_judged &= abs(expected) > 1e-150
     assert_close(gradient[is_judged], expected[is_judged], run.tolerance(flat)[is_judged], "the gradient")
     if forward.has_cancellation():
         is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞ in earnest.
