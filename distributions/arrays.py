@@ -10,6 +10,7 @@ import numpy as np
 __all__ = ["as_array", "describe_rows", "library_of"]
 
 _ROWS_SHOWN = 5
+_MISSING = ("NoneType", "MaskedConstant", "NAType", "NaTType")
 _INT64 = np.iinfo(np.int64)
 
 
@@ -89,28 +90,26 @@ def _unwrap(value: Any, label: str) -> np.ndarray:
         raise ValueError(f"{label} has rows of unequal length.") from None
 
 
-def _is_missing(item: Any) -> bool:
-    return item is None or item is np.ma.masked or type(item).__name__ in ("NAType", "NaTType")
-
-
 def _from_objects(array: np.ndarray, label: str) -> np.ndarray:
     items = array.ravel().tolist()
     real = (numbers.Real, np.bool_, Decimal)
     if array.ndim == 0 and not isinstance(items[0], (*real, str)):
         raise TypeError(f"{label} must be a number, an array or a tensor, not {type(items[0]).__name__}.")
-    missing = [_is_missing(item) for item in items]
-    foreign = [not (gap or isinstance(item, real)) for item, gap in zip(items, missing, strict=True)]
-    if any(foreign):
-        where = describe_rows(np.reshape(foreign, array.shape), array)
-        if isinstance(items[foreign.index(True)], str | bytes):
+    kinds = set(map(type, items))  # Judging each class once is much quicker than judging each item.
+    missing = {kind for kind in kinds if kind.__name__ in _MISSING}
+    if foreign := {kind for kind in kinds - missing if not issubclass(kind, real)}:
+        offending = [type(item) in foreign for item in items]
+        where = describe_rows(np.reshape(offending, array.shape), array)
+        if isinstance(items[offending.index(True)], str | bytes):
             raise TypeError(
                 f"{label} holds text where numbers belong, at {where}. "
                 "Turn labels into integer codes first, with pandas.factorize or .cat.codes."
             )
         raise TypeError(f"{label} must hold numbers, but does not at {where}.")
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
+    if items and kinds <= {bool, np.bool_}:
         return np.array(array, dtype=bool, order="C")
-    if items and all(isinstance(i, numbers.Integral) and _INT64.min <= int(i) <= _INT64.max for i in items):
+    is_whole = items and all(issubclass(kind, numbers.Integral) for kind in kinds)
+    if is_whole and _INT64.min <= min(items) and max(items) <= _INT64.max:
         return np.array(array, dtype=np.int64, order="C")
-    floats = [np.nan if gap else float(item) for item, gap in zip(items, missing, strict=True)]
+    floats = [np.nan if type(item) in missing else float(item) for item in items]
     return np.array(floats, dtype=np.float64).reshape(array.shape)

@@ -15,6 +15,7 @@ from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorConstant, TensorVariable
 
 from ppl_logp.distributions.arrays import as_array, library_of
+from ppl_logp.distributions.placeholders import holds_placeholders, tensor_behind
 
 __all__ = ["as_tensor"]
 
@@ -34,6 +35,8 @@ def as_tensor(value: Any, label: str) -> TensorVariable:
     The result shares no memory with the user's arrays, and none of the arithmetic behind it is
     narrower than 64 bits. Missing values become NaN.
     """
+    if holds_placeholders(value):
+        value = tensor_behind(value)
     if isinstance(value, Variable):
         return _widen(_adopt(pt.as_tensor_variable(value)))
     if _holds_variables(value):
@@ -42,6 +45,8 @@ def as_tensor(value: Any, label: str) -> TensorVariable:
 
 
 def _holds_variables(value: Any) -> bool:
+    if holds_placeholders(value):
+        return True
     if isinstance(value, np.ndarray):
         return value.dtype == object and any(isinstance(item, Variable) for item in value.flat)
     return isinstance(value, list | tuple) and any(
@@ -163,6 +168,8 @@ def _convert_operand(value: Any, name: str | None, ndim: int | None, **options: 
     if name is None and isinstance(column, str) and column:
         name = column
     try:
+        if _holds_variables(value):
+            return as_tensor(value, "An operand")
         array = as_array(value, f"The column {name!r}" if name else "An operand")
     except TypeError as error:
         # Operators answer a TypeError by trying the other operand, which would bury the message.
@@ -179,8 +186,6 @@ def _convert_array(value: np.ndarray, name: str | None, ndim: int | None, **opti
     kind = value.dtype
     if kind.kind == "c" or (kind.kind in "biuf" and kind.isnative and kind.itemsize <= 8):
         return _convert_plain_array(value, name, ndim, **options)
-    if _holds_variables(value):
-        return as_tensor(value, "An operand")
     return _convert_operand(value, name, ndim, **options)
 
 

@@ -8,9 +8,19 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.traversal import walk
 from pytensor.tensor import TensorVariable
 
-__all__ = ["Shape", "as_shape", "broadcast_shapes", "fits_into", "format_shape", "shape_of", "static_shape"]
+__all__ = [
+    "Shape",
+    "as_shape",
+    "broadcast_shapes",
+    "describe_tensor",
+    "fits_into",
+    "format_shape",
+    "shape_of",
+    "static_shape",
+]
 
 Shape = tuple[Any, ...]
 
@@ -27,6 +37,15 @@ def static_shape(shape: Shape) -> tuple[int | None, ...]:
 
 def format_shape(shape: Shape) -> str:
     return str(static_shape(shape)).replace("None", "?")
+
+
+def describe_tensor(tensor: TensorVariable) -> str:
+    """Its name, or the nearest names behind it: "an expression of 'a', 'b'"."""
+    if tensor.name:
+        return repr(tensor.name)
+    behind = walk([tensor], lambda x: x.owner.inputs if x.owner and not x.name else None)
+    names = list(dict.fromkeys(repr(x.name) for x in behind if x.name))
+    return f"an expression of {', '.join(names[:4])}" if names else "an array"
 
 
 def as_shape(shape: Any, label: str) -> Shape:

@@ -12,7 +12,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from ppl_logp.distributions import inputs
 from ppl_logp.distributions.arrays import library_of
-from ppl_logp.expression import Expression
+from ppl_logp.expression import Expression, describe_operand
 from ppl_logp.ops import special as native
 
 # fmt: off
@@ -42,6 +42,12 @@ def _like(arguments: Sequence[Any], result: TensorVariable) -> TensorVariable:
     return next((x.adopt(result) for x in arguments if isinstance(x, Expression)), result)
 
 
+def _refusal(operands: Sequence[TensorVariable], error: ValueError) -> ValueError:
+    if not operands:
+        return error
+    return ValueError(f"ppl.math cannot take {' and '.join(map(describe_operand, operands[:4]))}: {error}")
+
+
 def _wide(function: _Function, arrays: int | None = None) -> _Function:
     """Wrap a function whose first `arrays` arguments (by default, all) are arrays; the rest pass as given."""
     label = "An argument to ppl.math"
@@ -49,9 +55,12 @@ def _wide(function: _Function, arrays: int | None = None) -> _Function:
     @wraps(function, assigned=("__name__", "__doc__"), updated=())
     def wrapper(*arguments: Any, **options: Any) -> Any:
         converted = [inputs.as_tensor(x, label) for x in arguments[:arrays]]
-        result = function(*converted, *arguments[len(converted) :], **options)
+        try:
+            result = function(*converted, *arguments[len(converted) :], **options)
+        except ValueError as error:
+            raise _refusal(converted, error) from None
         if isinstance(result, Variable):
-            return _like(arguments, inputs.as_tensor(result, label))
+            return _like([*converted, *arguments], inputs.as_tensor(result, label))
         return type(result)(inputs.as_tensor(part, label) for part in result)
 
     return wrapper

@@ -11,12 +11,13 @@ from ppl_logp.distributions.arrays import as_array, describe_rows, library_of
 from ppl_logp.messages import ImputationWarning, suggest, warn
 from ppl_logp.model import checks
 from ppl_logp.model.declaring import declaring
-from ppl_logp.model.dimensions import Dimension, check_dimension_name, in_order_of, read_labels, shared
+from ppl_logp.model.dimensions import Dimension, check_dimension_name, in_order_of, read_labels
 from ppl_logp.model.entries import DataEntry, Entry, Observed, Random
 from ppl_logp.model.graphs import among
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_inputs
+from ppl_logp.model.variable import new_data_variable
 
 __all__ = ["declare_data", "dimensions_from", "labels_of", "replace_data"]
 
@@ -60,7 +61,7 @@ def declare_data(registry: Registry, name: str, value: Any, dims: Any, coords: A
         array = _read(in_order_of(draft.dims, value), label)
         draft.dimensions = dimensions_from(registry, coords)
         draft.fit_dims(array.shape)
-        entry = DataEntry(name=name, variable=shared(name, array), dims=draft.dims)
+        entry = DataEntry(name=name, variable=new_data_variable(name, array), dims=draft.dims)
         draft.entries.append(entry)
     return entry
 

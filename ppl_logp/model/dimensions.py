@@ -19,17 +19,10 @@ __all__ = [
     "in_order_of",
     "read_dims",
     "read_labels",
-    "shared",
 ]
 
 Dims = tuple[str | None, ...]
 SAMPLE_DIMS = ("chain", "draw")
-
-
-def shared(name: str, array: np.ndarray) -> TensorSharedVariable:
-    """A shared variable that takes over `array`, and later any array of the same rank."""
-    kind = TensorType(array.dtype.name, (None,) * array.ndim)
-    return TensorSharedVariable(type=kind, value=array, strict=False, name=name)
 
 
 @dataclass(eq=False)
@@ -43,7 +36,8 @@ class Dimension:
     def of(cls, name: str, length: Any, labels: Any = None) -> "Dimension":
         if isinstance(length, bool) or not isinstance(length, Integral) or int(length) < 0:
             raise ValueError(f"the length of dimension {name!r} must be a whole number, not {length!r}")
-        return cls(shared(name, np.asarray(length, dtype=np.int64)), labels)
+        kind, value = TensorType("int64", ()), np.asarray(length, dtype=np.int64)
+        return cls(TensorSharedVariable(type=kind, value=value, strict=False, name=name), labels)
 
     @property
     def size(self) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable, as_tensor_variable
+from pytensor.tensor.sharedvar import TensorSharedVariable
 from pytensor.tensor.type import TensorType
 
 from ppl_logp.distributions import Distribution
@@ -15,7 +16,7 @@ from ppl_logp.model.entries import DeterministicEntry, Imputed, Random, Seen
 from ppl_logp.model.graphs import evaluate_at, substitute
 from ppl_logp.model.registry import Registry
 
-__all__ = ["ModelVariable", "new_random_variable"]
+__all__ = ["ModelVariable", "new_data_variable", "new_random_variable"]
 
 
 class ModelVariable(Expression):
@@ -75,6 +76,20 @@ class ModelVariable(Expression):
                 parameters = [x[None] for x in evaluate_at(entry.inputs, values)]
                 values[entry.variable] = entry.dist.random(rng, parameters, (1, *registry.shape(entry)))[0]
         return evaluate_at([self], values)[0]
+
+
+class DataVariable(ModelVariable, TensorSharedVariable):
+    """A shared variable whose arithmetic is a `ModelVariable`."""
+
+    @classmethod
+    def adopt(cls, result: Any) -> Any:
+        return ModelVariable.adopt(result)
+
+
+def new_data_variable(name: str, array: np.ndarray) -> DataVariable:
+    """It takes over `array`, and later any array of the same rank."""
+    kind = TensorType(array.dtype.name, (None,) * array.ndim)
+    return DataVariable(type=kind, value=array, strict=False, name=name)
 
 
 def new_random_variable(name: str, dist: Distribution, shape: Shape) -> ModelVariable:

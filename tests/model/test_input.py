@@ -39,7 +39,7 @@ def test_containers_agree(container, through_data):
         if through_data:
             x, codes, counts = ppl.Data("x", x), ppl.Data("codes", codes), ppl.Data("counts", counts)
         b = ppl.Normal("b", shape=3)
-        product = b[codes] * x if container in ("polars", "xarray") else x * b[codes]
+        product = b[codes] * x if container == "polars" else x * b[codes]
         ppl.Poisson("y", ppl.math.exp(product / 3), observed=counts)
     b = np.array([0.1, -0.2, 0.3])
     expected = norm(b).sum() + stats.poisson.logpmf(COUNTS, np.exp(X * b[CODES] / 3)).sum()
@@ -105,6 +105,10 @@ MISTAKES = {
     r"'y'.*\(3,\).*\(2,\)": lambda a, b: N("y", a, observed=[1, 2]),
     r"'y'.*\(3, 1\).*column": lambda a, b: N("y", a[:, None], observed=Y),
     r"'y'.*\(3, 3\).*column": lambda a, b: N("y", a[:, None] + a, observed=Y),
+    r"x \+ y.*'b' with shape \(2,\).*an array with shape \(3,\)": lambda a, b: b * [1, 2] + np.ones(3),
+    r"x @ y.*\(4, 2\).*'v' with shape \(3,\)": lambda a, b: np.ones((4, 2)) @ N("v", shape=3),
+    r"ppl.math.*\(4, 2\).*'v' with shape": lambda a, b: ppl.math.dot(np.ones((4, 2)), N("v", shape=3)),
+    r"index into 'x'.*row 1": lambda a, b: ppl.Data("x", Y)[BAD],
     r"'y'.*'x' has shape \(2,\)": lambda a, b: N("y", a + ppl.Data("x", [1, 2])),
     r"'y'.*mu \(3,\), sigma \(2,\)": lambda a, b: N("y", a, ppl.Data("s", [1, 2])),
     r"'y' has shape \(2,\).*'k' has length 3": lambda a, b: N("y", b, dims="k", observed=[1, 2]),
