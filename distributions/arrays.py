@@ -61,6 +61,8 @@ def as_array(value: Any, label: str) -> np.ndarray:
         filled = np.full(value.shape, np.nan)
         filled[~missing] = known
         return filled
+    if isinstance(value, list | tuple) and _has_masks(value):  # NumPy would drop them.
+        value = [None if item is None else as_array(item, label).tolist() for item in value]
     array = _unwrap(value, label)
     match array.dtype.kind:
         case "b":
@@ -81,6 +83,13 @@ def as_array(value: Any, label: str) -> np.ndarray:
     raise TypeError(f"{label} must hold real numbers, not {array.dtype}.")
 
 
+def _has_masks(items: Sequence[Any]) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        return True
+    return bool(kinds & {list, tuple}) and any(_has_masks(x) for x in items if type(x) in (list, tuple))
+
+
 def _unwrap(value: Any, label: str) -> np.ndarray:
     if library_of(type(value)) == "polars" and hasattr(value, "to_numpy"):
         value = value.to_numpy()
@@ -88,6 +97,8 @@ def _unwrap(value: Any, label: str) -> np.ndarray:
         return np.asarray(value)
     except ValueError:
         raise ValueError(f"{label} has rows of unequal length.") from None
+    except TypeError as error:
+        raise TypeError(f"{label} must be an array: {error}") from None
 
 
 def _from_objects(array: np.ndarray, label: str) -> np.ndarray:

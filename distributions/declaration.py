@@ -1,13 +1,13 @@
 """Reading the arguments of a declaration: their names, alternative parameterisations and transforms."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
 from ppl_logp.distributions.transforms.base import Chain, Transform
+from ppl_logp.messages import warn
 
 __all__ = ["UNSET", "check_arguments", "choose_parameters", "combine_transforms"]
 
@@ -76,11 +76,7 @@ def combine_transforms(label: str, built_in: Transform | None, default: Any, ext
         if not (value is UNSET or value is None or isinstance(value, Transform)):
             raise TypeError(f"{key} of {label} must come from ppl.distributions.transforms, but is {value!r}")
     if extra is None and default is UNSET:
-        warnings.warn(
-            f"{label}: transform=None is the old spelling of default_transform=None, and is read as that",
-            UserWarning,
-            stacklevel=3,
-        )
+        warn(f"{label}: transform=None is the old spelling of default_transform=None, and is read as that")
         return None
     steps = [t for t in (built_in if default is UNSET else default, extra) if isinstance(t, Transform)]
     return Chain(steps) if len(steps) == 2 else steps[0] if steps else None

@@ -11,11 +11,14 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar.basic import Cast
 from pytensor.tensor.basic import MakeVector
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorConstant, TensorVariable
 
 from ppl_logp.distributions.arrays import as_array, library_of
 from ppl_logp.distributions.placeholders import holds_placeholders, tensor_behind
+from ppl_logp.distributions.shapes import describe_tensor
+from ppl_logp.messages import warn
 
 __all__ = ["as_tensor"]
 
@@ -40,8 +43,25 @@ def as_tensor(value: Any, label: str) -> TensorVariable:
     if isinstance(value, Variable):
         return _widen(_adopt(pt.as_tensor_variable(value)))
     if _holds_variables(value):
-        return pt.stack([as_tensor(item, label) for item in value])
+        if not isinstance(value, np.ndarray):
+            return pt.stack([as_tensor(item, label) for item in value])
+        if _looks_looped(value):
+            warn(
+                f"{label} is a NumPy array that has {describe_tensor(value.flat[0])}, whole, in each "
+                "element. np.dot, np.multiply and the like take a variable for one number: "
+                "use operators or ppl.math instead."
+            )
+        return as_tensor(value.tolist(), label)
     return _constant(as_array(value, label))
+
+
+def _looks_looped(array: np.ndarray) -> bool:
+    """Whether every element is one operation on one variable that has axes, as NumPy's own loops give."""
+    if array.size < 2 or not all(isinstance(x, TensorVariable) and x.ndim and x.owner for x in array.flat):
+        return False
+    first, last = array.flat[0], array.flat[-1]
+    is_alike = first.owner.op == last.owner.op and describe_tensor(first) == describe_tensor(last)
+    return is_alike and isinstance(first.owner.op, Elemwise) and not first.name
 
 
 def _holds_variables(value: Any) -> bool:

@@ -8,7 +8,7 @@ done on them, and `tensor_behind` replays it on the whole tensor.
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn
@@ -20,7 +20,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.arrays import as_array
 from ppl_logp.distributions.shapes import describe_tensor
 
-__all__ = ["array_for", "holds_placeholders", "tensor_behind"]
+__all__ = ["array_for", "holds_placeholders", "refuse_in_place", "tensor_behind"]
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
 _SELECTED = "its rows are selected, reordered or replaced"
@@ -36,6 +36,13 @@ class _Source(NamedTuple):
 
 def _library(frame: FrameType) -> str:
     return frame.f_globals.get("__name__", "").partition(".")[0]
+
+
+def _callers(frame: FrameType | None) -> Iterator[FrameType]:
+    """The frames of the array libraries, from `frame` out to the code that called them."""
+    while frame is not None and _library(frame) in ("pandas", "xarray", "numpy"):
+        yield frame
+        frame = frame.f_back
 
 
 def _recorded(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
@@ -91,18 +98,19 @@ class _Placeholder:
         return f"<element {self.position} of {describe_tensor(self.source.tensor)}>"
 
 
-def _is_matching_labels(frame: FrameType | None) -> bool:
+def _labels(container: Any, library: str) -> Mapping[Any, Any]:
+    """The index of each axis, under the key by which the library pairs axes."""
+    if library == "xarray":
+        return getattr(container, "indexes", {})
+    return dict(enumerate(reversed(getattr(container, "axes", []))))
+
+
+def _is_matching_labels(caller: FrameType) -> bool:
     """Whether the operator under way was given containers whose labels differ, and so has moved rows."""
-    while frame is not None and (library := _library(frame)) in ("pandas", "xarray", "numpy"):
-        left, right = (
-            getattr(x, "indexes", {})
-            if library == "xarray"
-            else dict(enumerate(getattr(x, "axes", [])[::-1]))
-            for x in map(frame.f_locals.get, ("self", "other"))
-        )
+    for frame in _callers(caller):
+        left, right = (_labels(frame.f_locals.get(name), _library(frame)) for name in ("self", "other"))
         if any(not left[axis].equals(right[axis]) for axis in left if axis in right):
             return True
-        frame = frame.f_back
     return False
 
 
@@ -151,13 +159,17 @@ def array_for(tensor: TensorVariable, caller: FrameType) -> Callable[..., np.nda
     if _library(caller) == "pandas" and caller.f_code.co_name == "dot":
         table = caller.f_locals["self"]
         return lambda *_, **__: _coefficients(table, tensor)
-    if _library(caller) == "xarray":
-        frame: FrameType | None = caller
-        while frame is not None and _library(frame) == "xarray":
-            if frame.f_code.co_name == "_binary_op":
-                return lambda *_, **__: _placeholders(tensor, _present_shape(tensor))
-            frame = frame.f_back
+    if _library(caller) == "xarray" and any(x.f_code.co_name == "_binary_op" for x in _callers(caller)):
+        return lambda *_, **__: _placeholders(tensor, _present_shape(tensor))
     return None
+
+
+def refuse_in_place(tensor: TensorVariable, caller: FrameType) -> None:
+    """Raise if pandas asks for the tensor's priority during `series += tensor`, which it would bungle."""
+    if any(frame.f_code.co_name == "_inplace_method" for frame in _callers(caller)):
+        raise TypeError(
+            f"a pandas value cannot take {describe_tensor(tensor)} in place: write x = x + y, not x += y"
+        )
 
 
 def holds_placeholders(value: Any) -> bool:

@@ -11,6 +11,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.compiler import function
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.inputs import as_tensor
+from ppl_logp.distributions.shapes import broadcast_shapes, shape_of
 from ppl_logp.expression import Expression
 
 __all__ = ["logccdf", "logcdf", "logp"]
@@ -18,17 +19,17 @@ __all__ = ["logccdf", "logcdf", "logp"]
 
 def logp(rv: Any, value: Any) -> TensorVariable:
     """The log density of `rv` at `value`: one number for each event, and -inf outside the support."""
-    return _as_density(_distribution_of(rv, "logp").logp(as_tensor(value, "the value for logp")))
+    return _density("logp", rv, value)
 
 
 def logcdf(rv: Any, value: Any) -> TensorVariable:
     """log P(rv <= value), for a univariate distribution."""
-    return _as_density(_distribution_of(rv, "logcdf").logcdf(as_tensor(value, "the value for logcdf")))
+    return _density("logcdf", rv, value)
 
 
 def logccdf(rv: Any, value: Any) -> TensorVariable:
     """log P(rv > value), for a univariate distribution."""
-    return _as_density(_distribution_of(rv, "logccdf").logccdf(as_tensor(value, "the value for logccdf")))
+    return _density("logccdf", rv, value)
 
 
 class Density(Expression):
@@ -45,7 +46,15 @@ class Density(Expression):
         return function(list(givens), self)(*givens.values())
 
 
-def _as_density(expression: TensorVariable) -> Density:
+def _density(method: str, rv: Any, value: Any) -> Density:
+    dist, tensor = _distribution_of(rv, method), as_tensor(value, f"the value for {method}")
+    try:
+        expression = getattr(dist, method)(tensor)
+    except ValueError:
+        # If the shapes are at fault, this says so in the user's terms.
+        batch = shape_of(tensor)[: max(tensor.ndim - dist.event_ndim, 0)]
+        broadcast_shapes({dist.label: dist.batch_shape, "the value": batch}, method)
+        raise
     # A node of its own, since the expression may be one that the user holds.
     return Density.adopt(pt.identity(expression))
 

@@ -9,14 +9,31 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable, as_tensor_variable
 
-from ppl_logp.distributions.placeholders import array_for, holds_placeholders, tensor_behind
+from ppl_logp.distributions.arrays import library_of
+from ppl_logp.distributions.inputs import as_tensor
+from ppl_logp.distributions.placeholders import array_for, holds_placeholders, refuse_in_place
 from ppl_logp.distributions.shapes import describe_tensor, format_shape, shape_of
 
-__all__ = ["Expression", "describe_operand"]
+__all__ = ["Expression", "describe_operand", "sparse_product"]
 
 
 def describe_operand(tensor: TensorVariable) -> str:
     return f"{describe_tensor(tensor)} with shape {format_shape(shape_of(tensor))}"
+
+
+def sparse_product(a: Any, b: Any) -> TensorVariable | None:
+    """a @ b if either is a SciPy sparse matrix, and otherwise None."""
+    if "scipy" not in (library_of(type(a)), library_of(type(b))):
+        return None
+    from pytensor import sparse
+    from scipy.sparse import csr_matrix, issparse
+
+    def operand(x: Any) -> Any:
+        if issparse(x):
+            return sparse.as_sparse_variable(csr_matrix(x, dtype=np.float64, copy=True))
+        return as_tensor(x, "What a sparse matrix multiplies")
+
+    return sparse.dot(operand(a), operand(b))
 
 
 def _inherited(name: str) -> Callable[..., Any]:
@@ -32,15 +49,19 @@ def _operator(name: str, symbol: str, reflected: bool = False) -> Callable[..., 
     plain = getattr(TensorVariable, name)
 
     def method(self: "Expression", other: Any) -> Any:
-        if holds_placeholders(other):
-            other = tensor_behind(other)
+        def in_order(x: Any) -> tuple[Any, Any]:
+            return (x, self) if reflected else (self, x)
+
+        if symbol == "@" and (product := sparse_product(*in_order(other))) is not None:
+            return self.adopt(product)
+        if isinstance(other, list | str) or holds_placeholders(other):  # PyTensor would bury their errors.
+            other = as_tensor(other, f"What is combined with {describe_tensor(self)}")
         try:
             return self.adopt(plain(self, other))
         except ValueError:
             pass
         # If the fault lies in the operand itself, converting it raises that again.
-        operands = (self, as_tensor_variable(other))
-        x, y = map(describe_operand, operands[::-1] if reflected else operands)
+        x, y = map(describe_operand, in_order(as_tensor_variable(other)))
         raise ValueError(f"the shapes in x {symbol} y do not fit together: x is {x}, and y is {y}")
 
     return method
@@ -66,7 +87,9 @@ class Expression(TensorVariable):
     dot = _operator("dot", "@")
     __getitem__, __neg__, __abs__ = map(_inherited, ("__getitem__", "__neg__", "__abs__"))
     sum, mean, cumsum, exp, log, sqrt = map(_inherited, ("sum", "mean", "cumsum", "exp", "log", "sqrt"))
+    prod, cumprod, max, min, std, var = map(_inherited, ("prod", "cumprod", "max", "min", "std", "var"))
     reshape, flatten, transpose = map(_inherited, ("reshape", "flatten", "transpose"))
+    squeeze, dimshuffle, astype, clip = map(_inherited, ("squeeze", "dimshuffle", "astype", "clip"))
 
     @property
     def __array__(self) -> Callable[..., np.ndarray]:
@@ -74,6 +97,11 @@ class Expression(TensorVariable):
         if (method := array_for(self, sys._getframe(1))) is None:
             raise AttributeError("a tensor has no __array__")
         return method
+
+    @property
+    def __pandas_priority__(self) -> int:
+        refuse_in_place(self, sys._getframe(1))
+        return TensorVariable.__pandas_priority__
 
     @property
     def T(self) -> TensorVariable:

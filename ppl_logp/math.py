@@ -11,8 +11,7 @@ from pytensor.tensor import linalg, special
 from pytensor.tensor.variable import TensorVariable
 
 from ppl_logp.distributions import inputs
-from ppl_logp.distributions.arrays import library_of
-from ppl_logp.expression import Expression, describe_operand
+from ppl_logp.expression import Expression, describe_operand, sparse_product
 from ppl_logp.ops import special as native
 
 # fmt: off
@@ -71,17 +70,8 @@ def _or_sparse(product: _Function) -> _Function:
 
     @wraps(product)
     def wrapper(a: Any, b: Any) -> Any:
-        if "scipy" not in (library_of(type(a)), library_of(type(b))):
-            return product(a, b)
-        from pytensor import sparse
-        from scipy.sparse import csr_matrix, issparse
-
-        def operand(x: Any) -> Any:
-            if issparse(x):
-                return sparse.as_sparse_variable(csr_matrix(x, dtype=np.float64, copy=True))
-            return as_tensor(x)
-
-        return sparse.dot(operand(a), operand(b))
+        result = sparse_product(a, b)
+        return product(a, b) if result is None else _like((a, b), result)
 
     return wrapper
 
@@ -187,10 +177,10 @@ def batched_diag(C: Any) -> TensorVariable:
     """Turn a stack of vectors into diagonal matrices, or a stack of matrices into their diagonals."""
     C = as_tensor(C)
     if C.ndim == 3:
-        return pt.diagonal(C, axis1=1, axis2=2)
+        return _like([C], pt.diagonal(C, axis1=1, axis2=2))
     if C.ndim != 2:
         raise ValueError(f"batched_diag takes an array of 2 or 3 dimensions, not {C.ndim}.")
-    return pt.switch(pt.eye(C.shape[1], dtype="bool"), C[:, :, None], np.float64(0))
+    return switch(pt.eye(C.shape[1], dtype="bool"), C[:, :, None], 0.0)
 
 
 def expand_packed_triangular(
@@ -203,7 +193,7 @@ def expand_packed_triangular(
         raise ValueError(f"A packed {n} by {n} triangle is a vector of {len(rows)}, not {packed.type.shape}.")
     if diagonal_only:
         return packed[np.flatnonzero(rows == columns)]
-    return pt.zeros((n, n), dtype=packed.dtype)[rows, columns].set(packed)
+    return _like([packed], pt.zeros((n, n), dtype=packed.dtype)[rows, columns].set(packed))
 
 
 def cartesian(*arrays: Any) -> np.ndarray:
@@ -236,7 +226,7 @@ def _through_factors(factors: Sequence[Any], m: Any, apply: _Function) -> Tensor
     columns = 1 if m.ndim == 1 else m.shape[1]
     for factor in map(as_tensor, factors):
         # The finished axis moves to the back, which brings the next factor's to the front.
-        m = apply(factor, m.reshape((factor.shape[1], -1))).T
+        m = _like([factor, m], apply(factor, m.reshape((factor.shape[1], -1)))).T
     return m.reshape((columns, -1)).T
 
 

@@ -18,7 +18,7 @@ __all__ = [
 ]
 
 
-_OURS = ("ppl_logp", "contextlib")
+_OURS = ("ppl_logp", "contextlib", "pytensor", "functools")
 _ALWAYS_TRUE = ("return_inferencedata", "discard_tuned_samples")
 _COMMON_REASONS = {
     "backend": "everything runs on ppl_logp's own compiler",

@@ -153,7 +153,7 @@ class LKJCholeskyCov(_LKJ, Compound):
         if self.store_in_trace:
             corr = model.add_deterministic(f"{name}_corr", corr)
             stds = model.add_deterministic(f"{name}_stds", stds)
-        return chol, corr, stds
+        return tuple(map(packed.adopt, (chol, corr, stds)))
 
     def _spare_axes(self, part: Distribution) -> int:
         return 1 - part.event_ndim

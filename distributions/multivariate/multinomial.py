@@ -1,6 +1,5 @@
 """Counts over several categories: the multinomial and the Dirichlet-multinomial."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.multivariate.dirichlet import draw_dirichlet
 from ppl_logp.distributions.saddle import LARGE, poisson_saddle
 from ppl_logp.distributions.shapes import shape_of
+from ppl_logp.messages import warn
 from ppl_logp.ops.special import log_beta, log_rising
 
 __all__ = ["DirichletMultinomial", "Multinomial"]
@@ -72,9 +72,7 @@ class Multinomial(_Allocation):
             return
         sums = known.sum(axis=-1, keepdims=True)
         if np.all(sums > 0) and not np.all(probabilities.check(known)):
-            warnings.warn(
-                f"p of {self.label} does not sum to 1, so it is rescaled", UserWarning, stacklevel=4
-            )
+            warn(f"p of {self.label} does not sum to 1, so it is rescaled")
             self.p = known / sums
 
     @property

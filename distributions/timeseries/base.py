@@ -1,10 +1,10 @@
 """What time series share: their length, and the distribution of their first values."""
 
-import warnings
 from typing import Any, Self
 
 from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.shapes import as_shape, fits_into, format_shape
+from ppl_logp.messages import warn
 
 __all__ = ["Series"]
 
@@ -31,8 +31,7 @@ class Series(Multivariate):
         return super().expand(wanted)
 
     def _warn_of_default_start(self, default: str) -> None:
-        message = f"{self.label} was given no init_dist, so it starts from {default}"
-        warnings.warn(message, UserWarning, stacklevel=5)
+        warn(f"{self.label} was given no init_dist, so it starts from {default}")
 
     @property
     def _state_shape(self) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler.reference import ordered_nodes
 from ppl_logp.distributions.arrays import as_array, describe_rows, library_of
-from ppl_logp.messages import ImputationWarning, suggest, warn
+from ppl_logp.messages import suggest
 from ppl_logp.model import checks
 from ppl_logp.model.declaring import declaring
 from ppl_logp.model.dimensions import Dimension, check_dimension_name, in_order_of, read_labels
@@ -16,7 +16,7 @@ from ppl_logp.model.entries import DataEntry, Entry, Observed, Random
 from ppl_logp.model.graphs import among
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.validation import check_inputs
+from ppl_logp.model.validation import check_inputs, warn_of_gaps
 from ppl_logp.model.variable import new_data_variable
 
 __all__ = ["declare_data", "dimensions_from", "labels_of", "replace_data"]
@@ -164,9 +164,8 @@ def _check_new_observations(registry: Registry, entry: Observed) -> None:
         values, shape = registry.observations(entry), registry.shape(entry)
     except ValueError:
         return
-    # For predictions, people fill the response with zeros or NaN. Fitting to such a filler is refused later.
+    # For predictions, people fill the response with zeros or NaN. A fit checks such a filler later.
     if values.shape != shape or len(np.unique(values)) <= 1:
         return
     checks.check_observations(registry.survey, entry.dist, values, entry.label)
-    if (missing := checks.missing_events(entry.dist, values, entry.label)).any():
-        warn(checks.left_out_message(entry.dist, entry.label, missing), ImputationWarning)
+    warn_of_gaps(registry, entry)

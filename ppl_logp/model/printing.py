@@ -17,8 +17,8 @@ from ppl_logp.model.registry import Registry
 __all__ = ["as_html", "as_latex", "as_text"]
 
 _INFIX = {"Add": ("+", 1), "Sub": ("-", 1), "Mul": ("*", 2), "TrueDiv": ("/", 2), "Pow": ("**", 4)}
-_NEGATION, _ATOM = 3, 5
-_TRANSPARENT = ("Assert", "Cast", "CheckAndRaise", "Identity", "SpecifyShape", "Squeeze")
+_PRODUCT, _NEGATION, _ATOM = 2, 3, 5
+_TRANSPARENT = ("Assert", "Cast", "CheckAndRaise", "Identity", "ScalarFromTensor", "SpecifyShape", "Squeeze")
 _LONGEST = 72
 _MOST_NODES = 40
 
@@ -49,17 +49,22 @@ class _Writer:
             return x.name or "<shared>", _ATOM
         if self.budget < 0:
             raise _TooComplexError
+        if factors := _factors_of_product(x):
+            return (
+                f"{self.operand(factors[0], _PRODUCT)} @ {self.operand(factors[1], _PRODUCT + 1)}",
+                _PRODUCT,
+            )
         op, inputs = x.owner.op, x.owner.inputs
         kind = type(getattr(op, "scalar_op", op) if type(op).__name__ == "Elemwise" else op).__name__
         if kind in _TRANSPARENT or getattr(op, "is_left_expand_dims", False):
             return self.write(inputs[0])
         if kind in _INFIX:
             symbol, level = _INFIX[kind]
-            left, right = (
-                (level + 1, level) if kind == "Pow" else (level, level + (kind in ("Sub", "TrueDiv")))
-            )
+            left, right = (level + 1, level) if kind == "Pow" else (level, level + (kind != "Add"))
             parts = [self.operand(inputs[0], left), *(self.operand(y, right) for y in inputs[1:])]
             return f" {symbol} ".join(parts), level
+        if getattr(op, "is_matrix_transpose", False) and x.ndim == 2:
+            return f"{self.operand(inputs[0], _ATOM)}.T", _ATOM
         if kind == "Neg":
             return f"-{self.operand(inputs[0], _NEGATION)}", _NEGATION
         if (
@@ -68,11 +73,23 @@ class _Writer:
             and getattr(op, "idx_list", (0,)) == (0,)
         ):
             return f"{self.operand(inputs[0], _ATOM)}[{self.operand(inputs[1], 0)}]", _ATOM
-        if kind == "ScalarFromTensor":
-            return self.write(inputs[0])
-        if kind == "Dot" or type(op).__name__ == "Elemwise":
+        if type(op).__name__ == "Elemwise":
             return f"{kind.lower()}({', '.join(self.operand(y, 0) for y in inputs)})", _ATOM
         raise _TooComplexError
+
+
+def _factors_of_product(x: Variable) -> list[Variable]:
+    """The operands of a matrix product, less the axes of length 1 that PyTensor gives a vector in one."""
+
+    def without(kind: str, y: Variable) -> Variable:
+        while y.owner is not None and getattr(y.owner.op, kind, False):
+            y = y.owner.inputs[0]
+        return y
+
+    node = without("is_squeeze", x).owner
+    if node is None or type(getattr(node.op, "core_op", node.op)).__name__ != "Dot":
+        return []
+    return [without("is_expand_dims", y) for y in node.inputs]
 
 
 def _constant(value: Any) -> str:

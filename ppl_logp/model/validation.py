@@ -1,8 +1,9 @@
 """Which checks apply to an entry, at its declaration and again when the data have changed."""
 
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Constant, Variable
 
 from ppl_logp.distributions import Distribution
+from ppl_logp.messages import ImputationWarning, warn
 from ppl_logp.model import checks
 from ppl_logp.model.entries import (
     Completed,
@@ -17,7 +18,7 @@ from ppl_logp.model.entries import (
 from ppl_logp.model.predictors import check_finite_data
 from ppl_logp.model.registry import Registry
 
-__all__ = ["check_inputs", "check_likelihood", "check_shape"]
+__all__ = ["check_inputs", "check_likelihood", "check_shape", "warn_of_gaps"]
 
 
 def _unbounded_parameters(dist: Distribution) -> set[Variable]:
@@ -60,6 +61,16 @@ def check_shape(registry: Registry, entry: Entry) -> tuple[int, ...]:
     return shape
 
 
+def warn_of_gaps(registry: Registry, entry: Observed) -> None:
+    """Say which observations are left out, once for the present data."""
+
+    def announce() -> None:
+        if (missing := checks.missing_events(entry.dist, registry.observations(entry), entry.label)).any():
+            warn(checks.left_out_message(entry.dist, entry.label, missing), ImputationWarning)
+
+    registry.cached(("gaps announced", entry), announce)
+
+
 def check_likelihood(registry: Registry) -> None:
     """Refuse data under which the joint density makes no sense."""
     survey = registry.survey
@@ -78,4 +89,6 @@ def check_likelihood(registry: Registry) -> None:
                 )
             if not isinstance(entry, Seen):
                 checks.check_observations(survey, entry.dist, values, entry.label)
+            if isinstance(entry, Observed) and not isinstance(entry.data, Constant):
+                warn_of_gaps(registry, entry)
         check_inputs(registry, entry)

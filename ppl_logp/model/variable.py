@@ -24,10 +24,19 @@ class ModelVariable(Expression):
 
     def __getitem__(self, key: Any) -> TensorVariable:
         parts = key if isinstance(key, tuple) else (key,)
-        return super().__getitem__(tuple(self._as_index(part) for part in parts))
+        index = tuple(map(self._as_index, parts))
+        try:
+            return super().__getitem__(index)
+        except (IndexError, TypeError) as error:
+            kind = IndexError if isinstance(error, IndexError) else TypeError
+            raise kind(f"{self._index_label}: {error}") from None
+
+    @property
+    def _index_label(self) -> str:
+        return f"the index into {self.name!r}" if self.name else "the index into an expression"
 
     def _as_index(self, part: Any) -> Any:
-        label = f"the index into {self.name!r}" if self.name else "the index into an expression"
+        label = self._index_label
         if isinstance(part, Variable):
             if getattr(part.type, "dtype", "").startswith("float"):
                 which = f", {part.name!r}," if part.name else ""
@@ -43,7 +52,10 @@ class ModelVariable(Expression):
                 raise IndexError(f"{label} must hold integers, but does not at {rows}")
             codes = codes.astype(np.int64)
         # PyTensor would look through an array's elements in Python, one by one, for booleans.
-        return codes if codes.dtype.kind == "b" else as_tensor_variable(codes)
+        if codes.dtype.kind == "b":
+            return codes
+        column = getattr(part, "name", None)
+        return as_tensor_variable(codes, name=column if isinstance(column, str) and column else None)
 
     @property
     def shape(self) -> TensorVariable:

@@ -33,7 +33,8 @@ def likelihood_entries(registry: Registry, var_names: Any) -> list[Observed]:
         return observed
     parts: dict[Entry, Observed] = {x.whole if isinstance(x, Seen) else x: x for x in observed}
     parts |= {x: x for x in observed}
-    chosen = registry.select(var_names, "var_names")
+    if not (chosen := registry.select(var_names, "var_names")):
+        raise ValueError("var_names is empty, so there is no likelihood to compute")
     for entry in chosen:
         if entry not in parts:
             raise ValueError(f"var_names holds {entry.label}, which is not observed")

@@ -152,6 +152,16 @@ class TestGaps:
             ppl.Normal("y", ppl.Flat("mu"), observed=ppl.Data("response", [1.0, np.nan, 3.0]))
         assert model.compile_logp()({"mu": 0.0}) == pytest.approx(stats.norm.logpdf([1, 3]).sum())
 
+    @pytest.mark.parametrize("response", [[np.nan] * 3, [np.nan, 1.0]])
+    def test_gaps_that_set_data_lets_pass_are_announced_by_the_fit(self, response):
+        with ppl.Model() as model:
+            mean = ppl.Normal("b") * ppl.Data("x", [1.0, 2.0, 3.0])
+            ppl.Normal("y", mean, observed=ppl.Data("response", [1.0, 2.0, 3.0]))
+            ppl.set_data({"response": response})
+            ppl.set_data({"x": np.ones(len(response))})
+        with pytest.warns(ppl.ImputationWarning, match="'y' is missing at rows? 0"):
+            model.logp()
+
     def test_a_discrete_gap_cannot_feed_another_variable(self):
         with ppl.Model(), pytest.raises(ValueError, match="'y' depends on Poisson 'count'.*missing"):
             count = ppl.Poisson("count", ppl.HalfNormal("rate"), observed=[1, None])

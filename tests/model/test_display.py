@@ -42,6 +42,13 @@ def test_expressions_keep_their_brackets(text):
     assert str(model).endswith(f"Potential({text})")
 
 
+@pytest.mark.parametrize("text", ["X @ b", "b + X @ b", "b * (X @ b)", "X @ (b * b)", "b @ b", "X.T @ X"])
+def test_matrix_products_are_written_out(text):
+    with ppl.Model() as model:
+        ppl.Potential("p", eval(text, {"X": ppl.Data("X", np.eye(2)), "b": ppl.Normal("b", shape=2)}))
+    assert str(model).endswith(f"Potential({text})")
+
+
 def test_names_stay_text_in_a_notebook():
     model = awkward_model()
     page = ElementTree.fromstring(model._repr_html_())

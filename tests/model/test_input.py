@@ -1,5 +1,6 @@
 """Every container gives the same model, and every mistake is named."""
 
+import operator
 import warnings
 
 import numpy as np
@@ -70,6 +71,26 @@ def test_xarray_axes_are_matched_by_name():
     assert logp_at(model, b=0) == pytest.approx(4 * norm(0))
 
 
+def test_masks_inside_lists_are_kept():
+    row = np.ma.array([1, 99], mask=[0, 1])
+    with ppl.Model():
+        held = ppl.Data("x", [[row, (np.ma.masked, 2)], [[None, 3], row]]).get_value()
+    np.testing.assert_array_equal(held, [[[1, np.nan], [np.nan, 2]], [[np.nan, 3], [1, np.nan]]])
+
+
+@pytest.mark.filterwarnings("error")
+def test_numpy_looping_over_a_vector_variable_gets_a_warning():
+    with ppl.Model():
+        a, b = ppl.Normal("a", shape=4), ppl.Normal("b", shape=4)
+        for looped in (np.dot(np.eye(4), a), np.exp(np.multiply(X, a))):
+            with pytest.warns(UserWarning, match="Potential.*'a'.*np.dot") as caught:
+                ppl.Potential(f"p{looped.ndim}", looped)
+            assert [w.filename for w in caught] == [__file__]
+        for i, stacked in enumerate([[a, b], [a, 1 - a], [2 * a, 2 * b], [a[:2], a[2:]], X * a[0]]):
+            ppl.Potential(f"q{i}", np.array(stacked))
+        ppl.Potential("scalar", np.multiply(X, a[0]))
+
+
 def test_literals_are_double_precision():
     with ppl.Model() as model:
         x = ppl.Flat("x")
@@ -108,6 +129,13 @@ MISTAKES = {
     r"x \+ y.*'b' with shape \(2,\).*an array with shape \(3,\)": lambda a, b: b * [1, 2] + np.ones(3),
     r"x @ y.*\(4, 2\).*'v' with shape \(3,\)": lambda a, b: np.ones((4, 2)) @ N("v", shape=3),
     r"ppl.math.*\(4, 2\).*'v' with shape": lambda a, b: ppl.math.dot(np.ones((4, 2)), N("v", shape=3)),
+    r"combined with 'b' holds text.*row 1": lambda a, b: b * [1, "n/a"],
+    r"'y'.*NaN or infinite at row 2": lambda a, b: N("y", [1, 2, None] * b),
+    r"index into 'a': too many": lambda a, b: a[0, 1],
+    r"out of range.*'shop'": lambda a, b: N("y", a[pd.Series([0, 3], name="shop")]),
+    r"'y' must be an array": lambda a, b: N("y", observed=xr.Dataset({"v": ("k", Y)})),
+    r"logp.*Normal.dist\(\) \(3,\), the value \(2,\)": lambda a, b: ppl.logp(N.dist(Y), [1, 2]),
+    r"'b' in place: write x = x \+ y": lambda a, b: operator.iadd(pd.Series(Y), b),
     r"index into 'x'.*row 1": lambda a, b: ppl.Data("x", Y)[BAD],
     r"'y'.*'x' has shape \(2,\)": lambda a, b: N("y", a + ppl.Data("x", [1, 2])),
     r"'y'.*mu \(3,\), sigma \(2,\)": lambda a, b: N("y", a, ppl.Data("s", [1, 2])),

@@ -55,14 +55,37 @@ def test_composed_functions(name):
     np.testing.assert_allclose(evaluate([getattr(math, name)(*arguments)])[0], expected, 1e-12, 1e-14)
 
 
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (lambda x: math.expand_packed_triangular(2, x), A),
+        (lambda x: math.batched_diag(x[None]), [np.diag([2, 1, 3])]),
+        (lambda x: math.kron_dot([B], x), B @ [[2], [1], [3]]),
+        (lambda x: math.dot(sparse.csr_array(B), x), B @ [2, 1, 3]),
+        (lambda x: ppl.Data("d", [1, 0, 2]) * x + x.max(), [5, 3, 9]),
+    ],
+)
+def test_results_can_be_evaluated_like_their_arguments(build, expected):
+    with ppl.Model():
+        x = ppl.Normal("x", [2, 1, 3], 1e-12)
+        np.testing.assert_allclose(build(x).eval(), expected, atol=1e-9)
+
+
+def test_a_cholesky_factor_can_be_evaluated():
+    with ppl.Model():
+        chol, _, _ = ppl.LKJCholeskyCov("L", 2, 3, ppl.Uniform.dist(2, 2 + 1e-9))
+    np.testing.assert_allclose(np.linalg.norm(chol.eval(), axis=1), 2)
+
+
 def test_cartesian():
     np.testing.assert_array_equal(math.cartesian([1, 2], [[3, 4]]), [[1, 3, 4], [2, 3, 4]])
 
 
 @pytest.mark.filterwarnings("error::ppl_logp.FallbackWarning")
-def test_a_sparse_matrix_times_a_variable():
+@pytest.mark.parametrize("product", [math.dot, lambda S, b: S @ b, lambda S, b: b @ S.T])
+def test_a_sparse_matrix_times_a_variable(product):
     with ppl.Model() as model:
-        ppl.Normal("y", math.dot(sparse.coo_array(B), ppl.Flat("b", shape=3)), observed=np.ones(3))
+        ppl.Normal("y", product(sparse.coo_array(B), ppl.Flat("b", shape=3)), observed=np.ones(3))
     logp, gradient = model.value_and_grad()(V[:3])
     assert logp == pytest.approx(norm(1, B @ V[:3]).sum())
     np.testing.assert_allclose(gradient, (1 - B @ V[:3]) @ B)

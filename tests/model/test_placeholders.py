@@ -121,15 +121,11 @@ def test_the_product_is_one_node_that_follows_new_data():
     with new_model() as twin:
         scale = ppl.Data("scale", [1.0, 2.0, 3.0])
         ppl.Normal("y", ARRAYS["X"] @ (scale * ppl.Flat("b", dims="k")), observed=ARRAYS["x"])
-    assert pytensor_text(model) == pytensor_text(twin)
+    assert model.logp().dprint(file="str") == twin.logp().dprint(file="str")
     model = pickle.loads(pickle.dumps(model))
     model.set_data("scale", [0.0, 1.0, -1.0])
     expected = norm(ARRAYS["x"], ARRAYS["X"] @ (POINT["b"] * [0, 1, -1])).sum()
     assert model.compile_logp()(POINT) == pytest.approx(expected)
-
-
-def pytensor_text(model):
-    return model.logp().dprint(file="str")
 
 
 @pytest.mark.parametrize(

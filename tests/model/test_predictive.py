@@ -161,3 +161,8 @@ def test_the_search_for_the_mode_survives_a_step_outside_the_support():
         assert mode["x"] == pytest.approx(0.3, rel=1e-6)
         with pytest.warns(ppl.ConvergenceWarning, match="stopped"):
             ppl.find_MAP(maxiter=1)
+
+
+def test_an_empty_choice_of_likelihoods_is_refused():
+    with grouped_model(), pytest.raises(ValueError, match="var_names is empty"):
+        ppl.compute_log_likelihood([{}], var_names=[])
