@@ -69,7 +69,9 @@ class _Placeholder:
 
     __slots__ = ("function", "operands", "position", "source")
 
-    def __init__(self, source: _Source, position: int | str, function: Any = None, operands: tuple = ()):
+    def __init__(
+        self, source: _Source, position: int | str, function: Any = None, operands: tuple = ()
+    ) -> None:
         self.source, self.position, self.function, self.operands = source, position, function, operands
 
     __add__, __sub__, __mul__, __truediv__, __pow__ = map(_recorded, _ARITHMETIC)
@@ -95,7 +97,8 @@ class _Placeholder:
     __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __floor__ = __ceil__ = __round__ = _refuse_value
 
     def __repr__(self) -> str:
-        return f"<element {self.position} of {describe_tensor(self.source.tensor)}>"
+        # Some of pandas's own errors, such as that of mean(), show only this.
+        return f"<element of {describe_tensor(self.source.tensor)}; for a tensor, write ppl.math.dot(X, b)>"
 
 
 def _labels(container: Any, library: str) -> Mapping[Any, Any]:
@@ -141,9 +144,8 @@ def _coefficients(table: Any, tensor: TensorVariable) -> np.ndarray:
     name = describe_tensor(tensor)
     if tensor.ndim > 2:
         raise TypeError(f"pandas cannot multiply by {name}, which has {tensor.ndim} axes. {_WAY_OUT}")
-    product = (
-        tensor_behind(table) if holds_placeholders(table) else as_array(table, f"X in X @ {name}")
-    ) @ tensor
+    weights = tensor_behind(table) if holds_placeholders(table) else as_array(table, f"X in X @ {name}")
+    product = weights @ tensor
     columns = _present_shape(tensor)[1:] if tensor.ndim == 2 else ()
     if product.ndim == 0:
         results: Any = [[product]]  # pandas returns a lone item as it is.

@@ -16,6 +16,10 @@ _ADVICE = {
     "fit ADVI FullRankADVI Minibatch sample_smc Simulator": "models are fitted with sample or find_MAP",
     "do observe": "write the second model; draws match its variables by name",
     "Wishart WishartBartlett": "use LKJCholeskyCov",
+    "MvStudentTRandomWalk": "use RandomWalk with MvStudentT steps",
+    "icdf": "take quantiles from SciPy",
+    "CAR DiracDelta EulerMaruyama Interpolated KroneckerNormal OrderedMultinomial PolyaGamma "
+    "StickBreakingWeights": "write the density with CustomDist or Potential",
     "floatX intX": "leave it out, since every input becomes float64 or int64",
     "summary loo compare hdi ess rhat plot_trace plot_posterior plot_forest plots": "take it from ArviZ",
     "stats": "compute_log_likelihood is at the top level, and the rest is in ArviZ",

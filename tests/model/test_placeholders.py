@@ -135,6 +135,7 @@ def test_the_product_is_one_node_that_follows_new_data():
             (formula, FRAMES)
             for formula in [
                 "(X @ b).sum()",
+                "(X @ b).mean()",
                 "(X @ b).cumsum()",
                 "(X @ b).head(3)",
                 "(X @ b).iloc[0]",
