@@ -32,7 +32,7 @@ def with_gaussian_formulas(density: Node) -> Node:
     """Finds `sum(log(diagonal(L)))` and `sum(square(solve(L, r)))`, where `L` is a Cholesky factor."""
     if not any(isinstance(node.op, Cholesky) for node in postorder([density])):
         return density
-    return rebuild([density], visit=_recognised)[0]
+    return rebuild([density], visit=lambda node, args: _recognised(node.with_args(args)))[0]
 
 
 def _routine_behind(node: Node, kind: type) -> Node | None:

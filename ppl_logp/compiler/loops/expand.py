@@ -33,7 +33,7 @@ _MAX_COLUMNS = 32
 
 
 def expand(outputs: Sequence[Node]) -> list[Node]:
-    return rebuild(outputs, visit=_expanded)
+    return rebuild(outputs, visit=lambda node, args: _expanded(node.with_args(args)))
 
 
 def _expanded(node: Node) -> Node:

@@ -48,7 +48,8 @@ def reduce_data(density: Node, exclude: Container[str] = ()) -> Reduction:
     computed: set[Node] = set()
     """What earlier sums need anyway, and later ones therefore get for nothing."""
 
-    def visit(node: Node) -> Node:
+    def visit(old: Node, args: tuple[Node, ...]) -> Node:
+        node = old.with_args(args)
         if not isinstance(op := node.op, Reduce) or node.size != 1 or not rearranges(node):
             return node
         rows, before = _summed(node), graph_cost(node, computed)

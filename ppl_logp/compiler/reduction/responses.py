@@ -56,7 +56,7 @@ def reduce_responses(summand: Node) -> tuple[Node, list[str]]:
             return _as_mean(node, notes)
         positions = _linear_arguments(node) if steps < _MAX_STEPS else ()
         args = tuple([visit(arg) if k in positions else arg for k, arg in enumerate(node.args)])
-        return node if args == node.args else node.op.build(*args)
+        return node.with_args(args)
 
     return visit(summand), notes
 

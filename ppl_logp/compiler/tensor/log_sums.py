@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from ppl_logp.compiler.tensor.elementwise import f, name_of, select
-from ppl_logp.compiler.tensor.node import FLOAT, Node, postorder
+from ppl_logp.compiler.tensor.node import FLOAT, Node, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, full, make
 
@@ -31,26 +31,25 @@ def multiply_out_logs(outputs: Sequence[Node]) -> list[Node]:
     needed = _needed_by_rows(order, outputs)
     if all(node in needed or name_of(node) not in _LOGARITHMS for node in order):
         return list(outputs)
-    new: dict[Node, Node] = {}
-    """Each node, less the logarithms that it holds."""
     logs: dict[Node, _Logs] = {}
-    for node in order:
-        args = tuple([new[arg] for arg in node.args])
+
+    def without_logs(node: Node, args: tuple[Node, ...]) -> Node:
+        """The node less the logarithms that it holds. Those wait in `logs` until a sum takes them up."""
         if node not in needed and name_of(node) in _LOGARITHMS:
             rest, (name, argument) = _parts(name_of(node), args)
-            new[node] = broadcast_to(rest, node.shape)
             logs[node] = {(name, broadcast_to(argument, node.shape)): constant(1.0)}
-            continue
-        new[node] = node if args == node.args else node.op.build(*args)
-        held = [logs.get(arg, {}) for arg in node.args]
+            return broadcast_to(rest, node.shape)
+        rest, held = node.with_args(args), [logs.get(arg, {}) for arg in node.args]
         if isinstance(node.op, Reduce):
             for (name, rows), coefficient in held[0].items():
                 total = make(Reduce("add", node.op.axes, True, name), [rows], node.shape, FLOAT)
                 # The coefficient of rows that were all rejected may be NaN.
-                new[node] += select(f.eq(total, 0), 0.0, coefficient * total)
+                rest += select(f.eq(total, 0), 0.0, coefficient * total)
         elif any(held):
             logs[node] = _through(name_of(node), args, held)
-    return [new[node] for node in outputs]
+        return rest
+
+    return rebuild(outputs, visit=without_logs)
 
 
 def _needed_by_rows(order: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:

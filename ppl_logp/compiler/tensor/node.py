@@ -82,6 +82,9 @@ class Node:
     def ndim(self) -> int:
         return len(self.shape)
 
+    def with_args(self, args: tuple[Node, ...]) -> Node:
+        return self if args == self.args else self.op.build(*args)
+
     def __repr__(self) -> str:
         return f"<{self.op} {self.kind}{list(self.shape)}>"
 
@@ -203,12 +206,10 @@ def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
 def rebuild(
     outputs: Sequence[Node],
     replacements: Mapping[Node, Node] | None = None,
-    visit: Callable[[Node], Node] | None = None,
+    visit: Callable[[Node, tuple[Node, ...]], Node] = Node.with_args,
 ) -> list[Node]:
-    """`outputs` with some nodes replaced, and with `visit` applied to each node after its arguments."""
+    """`outputs` with some nodes replaced. `visit` gets each other node and its new arguments."""
     new = dict(replacements or {})
     for node in postorder(outputs, new):
-        args = tuple([new[arg] for arg in node.args])
-        result = node if args == node.args else node.op.build(*args)
-        new[node] = visit(result) if visit else result
+        new[node] = visit(node, tuple([new[arg] for arg in node.args]))
     return [new[node] for node in outputs]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import name_of
-from ppl_logp.compiler.tensor.node import Node, postorder
+from ppl_logp.compiler.tensor.node import Node, postorder, rebuild
 from ppl_logp.compiler.tensor.views import data_of
 
 __all__ = ["share_reciprocals"]
@@ -17,24 +17,23 @@ _STEPS = frozenset({"floor", "ceil", "trunc", "rint", "mod", "floordiv", "to_int
 
 
 def share_reciprocals(outputs: Sequence[Node]) -> list[Node]:
-    order = postorder(outputs)
     divisions: Counter[Node] = Counter()
-    for node in order:
+    for node in postorder(outputs):
         if name_of(node) in _STEPS:
             return list(outputs)
-        if name_of(node) == "div" and node.size >= _LONG:
+        if _is_long_division(node):
             divisions[node.args[1]] += node.size
     shared = {divisor for divisor, count in divisions.items() if _pays(divisor, count)}
-    if not shared:
-        return list(outputs)
-    new: dict[Node, Node] = {}
-    for node in order:
-        args = tuple([new[arg] for arg in node.args])
-        if name_of(node) == "div" and node.size >= _LONG and node.args[1] in shared:
-            new[node] = args[0] * (1.0 / args[1])
-        else:
-            new[node] = node if args == node.args else node.op.build(*args)
-    return [new[node] for node in outputs]
+
+    def visit(node: Node, args: tuple[Node, ...]) -> Node:
+        is_shared = _is_long_division(node) and node.args[1] in shared
+        return args[0] * (1.0 / args[1]) if is_shared else node.with_args(args)
+
+    return rebuild(outputs, visit=visit) if shared else list(outputs)
+
+
+def _is_long_division(node: Node) -> bool:
+    return name_of(node) == "div" and node.size >= _LONG
 
 
 def _pays(divisor: Node, divisions: int) -> bool:
