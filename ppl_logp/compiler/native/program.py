@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 from ppl_logp.compiler.assembler.builder import Builder, Module, Variable
 from ppl_logp.compiler.assembler.cpu import Cpu
@@ -67,23 +68,43 @@ def _parts(statements: Sequence[Statement]) -> Iterator[Sequence[Statement]]:
     yield statements[start:]
 
 
-def _function_bodies(statements: Sequence[Statement]) -> Iterator[list[Statement]]:
-    """The statements of each function that `_ProgramWriter` makes, without the scans around them."""
-    own: list[Statement] = []
-    pending = [statements]
-    while pending:
-        parts = list(_parts(pending.pop()))
-        if len(parts) > 1:
-            for part in parts:
-                yield from _function_bodies(part)
-            continue
-        for statement in parts[0]:
-            if isinstance(statement, Repeat) and statement.team >= 0:
-                yield from _function_bodies(statement.body)
-            elif isinstance(statement, Repeat):
-                pending.append(statement.body)
-            else:
-                own.append(statement)
+@dataclass(frozen=True)
+class _Function:
+    """Statements that are written as a function of their own."""
+
+    body: Sequence[_Step]
+
+
+@dataclass(frozen=True)
+class _Loop:
+    repeat: Repeat
+    body: Sequence[_Step]
+    """For a loop that threads share, one function."""
+
+
+_Step: TypeAlias = Kernel | Call | Callback | _Loop | _Function
+
+
+def _in_functions(statements: Sequence[Statement]) -> list[_Step]:
+    parts = [[_loop(x) if isinstance(x, Repeat) else x for x in part] for part in _parts(statements)]
+    return [*map(_Function, parts)] if len(parts) > 1 else [*parts[0]]
+
+
+def _loop(repeat: Repeat) -> _Loop:
+    body = _in_functions(repeat.body)
+    return _Loop(repeat, [_Function(body)] if repeat.team >= 0 else body)
+
+
+def _buffers_by_function(body: Sequence[_Step], also: Sequence[Buffer] = ()) -> Iterator[dict[Buffer, None]]:
+    """The buffers that a function uses itself, and those of each function under it."""
+    own, steps = dict.fromkeys(also), list(body)
+    for step in steps:
+        if isinstance(step, _Function):
+            yield from _buffers_by_function(step.body)
+        elif isinstance(step, _Loop):
+            steps.extend(step.body)
+        else:
+            own.update((address.buffer, None) for address, _ in addresses([step]))
     yield own
 
 
@@ -104,14 +125,12 @@ class _ProgramWriter:
             True: specials[True] <= _MAX_INLINED_IN_LOOPS,
         }
 
-        bodies = [
-            dict.fromkeys(x.buffer for x, _ in addresses(body)) for body in _function_bodies(program.body)
-        ]
-        bodies[-1] |= dict.fromkeys(filter(None, (program.result, program.status)))
-        bodies[-1] |= {program.second_try[0]: None} if program.second_try else {}
+        self.body = _in_functions(program.body)
+        results = [program.result, program.status, program.second_try[0] if program.second_try else None]
+        used = _buffers_by_function(self.body, list(filter(None, results)))
         self.shared: dict[Buffer, int] = {}
         self.table_length = program.table_length
-        for buffer, users in Counter(buffer for body in bodies for buffer in body).items():
+        for buffer, users in Counter(buffer for buffers in used for buffer in buffers).items():
             if buffer.home == LOCAL and users > 1:
                 self.shared[buffer] = self.table_length
                 self.table_length += buffer.length
@@ -119,7 +138,7 @@ class _ProgramWriter:
     def write(self) -> Source:
         program, frame = self.program, Frame(self.module, ENTRY, self.shared)
         builder = frame.builder
-        self._block(frame, program.body)
+        self._block(frame, self.body)
         result = frame.load(frame.start(program.result), FLOAT) if program.result else builder.constant(0.0)
         if (
             program.status
@@ -145,46 +164,43 @@ class _ProgramWriter:
             final.set(builder.effect(f"call double {function.text}({arguments})", FLOAT))
         return final.get()
 
-    def _block(self, frame: Frame, statements: Sequence[Statement]) -> None:
-        parts = list(_parts(statements))
-        if len(parts) == 1:
-            for statement in statements:
-                self._statement(frame, statement)
-            return
-        for part in parts:
-            name = self._function(part, len(frame.counters))
-            frame.builder.call(name, [*frame.arguments, *frame.counters], "void")
+    def _block(self, frame: Frame, steps: Sequence[_Step]) -> None:
+        builder = frame.builder
+        for step in steps:
+            if isinstance(step, Kernel):
+                KernelWriter(frame, step, self.inline[bool(step.extents or frame.counters)]).write()
+            elif isinstance(step, _Function):
+                name = self._function(step, len(frame.counters))
+                builder.call(name, [*frame.arguments, *frame.counters], "void")
+            elif isinstance(step, _Loop):
+                self._loop(frame, step)
+            elif isinstance(step, Call):
+                operands = (*step.args, *step.results, step.scratch)
+                builder.call(self._routine(step), [frame.pointer(x) for x in operands], "void")
+            else:
+                _write_callback(frame, step)
 
-    def _function(self, statements: Sequence[Statement], depth: int) -> str:
+    def _function(self, function: _Function, depth: int) -> str:
         self.functions += 1
         frame = Frame(self.module, f"part{self.functions}", self.shared, depth)
-        self._block(frame, statements)
+        self._block(frame, function.body)
         frame.builder.finish()
         return frame.builder.name
 
-    def _statement(self, frame: Frame, statement: Statement) -> None:
-        builder = frame.builder
-        if isinstance(statement, Kernel):
-            KernelWriter(frame, statement, self.inline[bool(statement.extents or frame.counters)]).write()
-        elif isinstance(statement, Repeat) and statement.team >= 0:
-            team, piece = frame.word(statement.team, POINTER), self._function(statement.body, 1)
-            arguments = [team, f"ptr @{piece}", *frame.arguments, frame.size(statement.steps)]
+    def _loop(self, frame: Frame, loop: _Loop) -> None:
+        builder, repeat = frame.builder, loop.repeat
+        if repeat.team >= 0:
+            [piece] = loop.body
+            assert isinstance(piece, _Function)
+            team = frame.word(repeat.team, POINTER)
+            arguments = [team, f"ptr @{self._function(piece, 1)}", *frame.arguments, frame.size(repeat.steps)]
             builder.write(f"call void {builder.load(team, POINTER).text}({', '.join(map(str, arguments))})")
-        elif isinstance(statement, Repeat):
-            steps = frame.size(statement.steps)
-            with builder.count(steps - 1, -1, -1) if statement.backwards else builder.count(0, steps) as step:
-                frame.counters.append(step)
-                self._block(frame, statement.body)
-                frame.counters.pop()
-        elif isinstance(statement, Call):
-            operands = (*statement.args, *statement.results, statement.scratch)
-            builder.call(self._routine(statement), [frame.pointer(x) for x in operands], "void")
-        else:
-            operands = (*statement.args, *statement.results)
-            pointers = builder.allocate(f"[{len(operands)} x ptr]")
-            for position, address in enumerate(operands):
-                builder.store(builder.offset(pointers, position, POINTER), frame.pointer(address))
-            builder.write(f"call void {frame.word(statement.slot, POINTER).text}({pointers})")
+            return
+        steps = frame.size(repeat.steps)
+        with builder.count(steps - 1, -1, -1) if repeat.backwards else builder.count(0, steps) as counter:
+            frame.counters.append(counter)
+            self._block(frame, loop.body)
+            frame.counters.pop()
 
     def _routine(self, call: Call) -> str:
         if call.routine not in self.routines:
@@ -195,3 +211,11 @@ class _ProgramWriter:
             call.routine.emit(builder, operands[:count], operands[count:], scratch)
             builder.finish()
         return self.routines[call.routine]
+
+
+def _write_callback(frame: Frame, callback: Callback) -> None:
+    builder, operands = frame.builder, (*callback.args, *callback.results)
+    pointers = builder.allocate(f"[{len(operands)} x ptr]")
+    for position, address in enumerate(operands):
+        builder.store(builder.offset(pointers, position, POINTER), frame.pointer(address))
+    builder.write(f"call void {frame.word(callback.slot, POINTER).text}({pointers})")
