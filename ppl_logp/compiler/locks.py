@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 
-__all__ = ["fork_safe_lock"]
+__all__ = ["Turns", "fork_safe_lock"]
 
 
 def fork_safe_lock() -> threading.RLock:
@@ -14,3 +14,18 @@ def fork_safe_lock() -> threading.RLock:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return lock
+
+
+class Turns:
+    """A lock around the user's code, for the life of the process. A forked child gets a new one.
+
+    A fork must not wait for such code, which may itself be waiting for that fork, or for another lock.
+    """
+
+    def __init__(self) -> None:
+        self._renew()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew)
+
+    def _renew(self) -> None:
+        self.lock = threading.RLock()

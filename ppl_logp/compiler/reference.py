@@ -4,7 +4,6 @@ Like the compiler, it computes float32 as float64 and narrow integers as int64.
 """
 
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -27,6 +26,7 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.utils import import_func_from_string
 
+from ppl_logp.compiler.locks import Turns
 from ppl_logp.compiler.source import user_line
 
 __all__ = ["Reference", "evaluate", "node_kernel", "ordered_nodes", "reference_gradient", "wide_dtype"]
@@ -34,7 +34,7 @@ __all__ = ["Reference", "evaluate", "node_kernel", "ordered_nodes", "reference_g
 Kernel = Callable[..., Sequence[Any]]
 
 _WIDE = {"f": "float64", "i": "int64", "u": "int64", "b": "bool", "c": "complex128"}
-_RECURSION_LOCK = threading.Lock()
+_RECURSION_LIMIT = Turns()
 
 
 def wide_dtype(dtype: Any) -> str:
@@ -124,7 +124,7 @@ def reference_gradient(cost: Variable, variables: Sequence[Variable]) -> list[Va
     """PyTensor's own gradient of `cost`, with zeros for the variables that it does not depend on."""
     # PyTensor 3.0 recurses along the graph, a few Python frames to a node.
     frames = 6 * sum(1 for _ in ancestors([cost]))
-    with _RECURSION_LOCK:
+    with _RECURSION_LIMIT.lock:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + frames)
         try:

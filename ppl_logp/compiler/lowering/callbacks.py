@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from pytensor.graph.op import Op
 from pytensor.graph.utils import MethodNotDefined
 from pytensor.tensor.elemwise import Elemwise
 
+from ppl_logp.compiler.locks import Turns
 from ppl_logp.compiler.lowering.deferred import Deferred, merged
 from ppl_logp.compiler.lowering.notices import Notice, innermost, name_of
 from ppl_logp.compiler.lowering.scope import is_complex, is_from_a_library
@@ -26,7 +26,7 @@ from ppl_logp.compiler.tensor.routine import PythonRoutine, call, result_of
 __all__ = ["Evaluation", "Fallback"]
 
 # Chains are threads here, but Ops are written for PyTensor's callers, who give each chain a process.
-_LOCK = threading.RLock()
+_TURNS = Turns()
 
 _CYCLES_PER_CALL = 50_000
 _RELATIVE_STEP = float(np.finfo(float).eps) ** (1 / 3)
@@ -55,7 +55,7 @@ class Evaluation:
         self._run: Any = None
 
     def __call__(self, *arrays: np.ndarray) -> list[Any]:
-        with _LOCK:
+        with _TURNS.lock:
             self._run = self._run or _runner([*self.inputs, *self.data], self.outputs)
             return self._run(*arrays, *self.data.values())
 
@@ -165,7 +165,7 @@ class _OwnGradient(_Pullback):
         return f"the gradient of {self.forward.describe()}"
 
     def _shares(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        with _LOCK:
+        with _TURNS.lock:
             shares = self._run(*arrays, *self.forward.evaluation.data.values())
         for share, shape in zip(shares, self.shapes.values(), strict=True):
             if np.shape(share) != shape:
