@@ -1,5 +1,7 @@
 """Reductions along axes, and the functions that are made of them."""
 
+import math
+
 from pytensor.graph.basic import Apply
 
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError
@@ -32,6 +34,10 @@ def _reduce(scope: Scope, node: Apply, x: Node) -> Node:
     raise UnsupportedError("it has no native form")
 
 
+def _peak(scope: Scope, node: Apply, x: Node) -> Node:
+    return reduce("max", x, node.op.axis) if x.size else sum_of(x, node.op.axis) - math.inf
+
+
 def _shifted(x: Node, axes: tuple[int, ...]) -> Node:
     return x - f.stop_gradient(reduce("max", x, axes, keepdims=True)) if x.size else x
 
@@ -62,5 +68,6 @@ HANDLERS: dict[str, Handler] = {
     "Softmax": _softmax,
     "LogSoftmax": _log_softmax,
     "LogSumExp": lambda scope, node, x: logsumexp(x, _axes(node, x)),
+    "Peak": _peak,
     "StableSum": _stable_sum,
 }

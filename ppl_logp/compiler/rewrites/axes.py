@@ -11,7 +11,7 @@ __all__ = ["ALONG_AXES", "REDUCTIONS", "Follows", "follows", "is_elementwise", "
 Follows: TypeAlias = list[tuple[int | None, ...]]
 """For each leading input and each of its axes: the result's axis, or None if the Op reads all along it."""
 
-REDUCTIONS = ("Sum", "Prod", "ProdWithoutZeros", "Max", "Min", "All", "Any", "Argmax", "LogSumExp")
+REDUCTIONS = ("Sum", "Prod", "ProdWithoutZeros", "Max", "Min", "All", "Any", "Argmax", "LogSumExp", "Peak")
 ALONG_AXES = ("Softmax", "LogSoftmax", "CumOp")
 _ELEMENTWISE = frozenset(["Elemwise", "VariadicSum", "VariadicProduct", "ZeroGrad", "DisconnectedGrad"])
 

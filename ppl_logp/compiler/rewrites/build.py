@@ -8,20 +8,21 @@ import numpy as np
 import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
-from pytensor.tensor.basic import expand_dims
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorConstant
 
+from ppl_logp.ops.reductions import LogSumExp, Peak
+
 __all__ = [
-    "LogSumExp",
     "broadcast",
     "call",
     "constant",
     "declared",
     "identity",
     "logsumexp",
+    "peak",
     "reshaped",
     "shuffle",
     "to_float",
@@ -29,27 +30,6 @@ __all__ = [
 ]
 
 _PREDICATES = (ps.eq, ps.neq, ps.lt, ps.gt, ps.isinf, ps.and_)
-
-
-class LogSumExp(Op):
-    """`log(sum(exp(x), axis))` without overflow. PyTensor 3.0 has no such Op."""
-
-    __props__ = ("axis",)
-
-    def __init__(self, axis: Sequence[int]):
-        self.axis = tuple(axis)
-
-    def make_node(self, x: Variable) -> Apply:
-        shape = [n for axis, n in enumerate(x.type.shape) if axis not in self.axis]
-        return typed(self, [x], "float64", shape).owner
-
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
-        output_storage[0][0] = np.logaddexp.reduce(np.asarray(inputs[0], "float64"), self.axis)
-
-    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
-        """For a graph that PyTensor has to evaluate, such as one with a mask that depends on variables."""
-        total, cotangent = (expand_dims(x, self.axis) for x in (*outputs, *cotangents))
-        return [cotangent * (inputs[0] - total).exp()]
 
 
 def typed(op: Op, inputs: Sequence[Variable], dtype: str, shape: Sequence[int | None]) -> Variable:
@@ -97,6 +77,15 @@ def identity(x: Variable) -> Variable:
 
 def logsumexp(x: Variable, axes: Sequence[int]) -> Variable:
     return LogSumExp(axes).make_node(to_float(x)).outputs[0]
+
+
+def peak(x: Variable, axes: Sequence[int]) -> Variable:
+    """The maximum along `axes`, which stay with length 1."""
+    if not axes:
+        return x
+    kept = [axis for axis in range(x.type.ndim) if axis not in axes]
+    order = [kept.index(axis) if axis in kept else None for axis in range(x.type.ndim)]
+    return shuffle(Peak(axes).make_node(x).outputs[0], order)
 
 
 @functools.lru_cache(maxsize=256)

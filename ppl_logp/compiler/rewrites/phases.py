@@ -2,7 +2,15 @@
 
 from dataclasses import dataclass
 
-from ppl_logp.compiler.rewrites import canonical, checks, determinants, lifting, sinking, stability
+from ppl_logp.compiler.rewrites import (
+    canonical,
+    checks,
+    determinants,
+    exponentials,
+    lifting,
+    sinking,
+    stability,
+)
 from ppl_logp.compiler.rewrites.rule import Rule
 
 __all__ = ["NAMES", "PHASES", "RULES", "Sweep"]
@@ -34,7 +42,11 @@ PHASES: dict[str, tuple[Sweep, ...]] = {
             )
         ),
     ),
-    "stabilize": (Sweep((*stability.RULES, determinants.log_determinant)),),
+    "stabilize": (
+        Sweep((*stability.RULES, determinants.log_determinant)),
+        # Last, since it would also take sums such as `exp(x) - 1`, which keep more digits by other rules.
+        Sweep((exponentials.log_sum_exp,), revisits=False),
+    ),
     "specialize": (
         Sweep((checks.range_check,)),
         # A walk carries each index as far as it goes; the next takes up those that had to wait for another.

@@ -8,7 +8,7 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.special import log_softmax
 
-from ppl_logp.compiler.rewrites.build import broadcast, call, logsumexp, to_float, typed
+from ppl_logp.compiler.rewrites.build import broadcast, call, to_float, typed
 from ppl_logp.compiler.rewrites.canonical import minus
 from ppl_logp.compiler.rewrites.graph import Graph
 from ppl_logp.compiler.rewrites.match import (
@@ -144,15 +144,6 @@ def log_of_softmax(graph: Graph, node: Apply) -> Variable | None:
 
 
 @rule("Log", valid=_LIMIT)
-def log_sum_exp(graph: Graph, node: Apply) -> Variable | None:
-    """`log(sum(exp(x)))` becomes `logsumexp(x)`."""
-    match = find(node.inputs[0], "Sum")
-    if match is None or (x := argument_of(match.node.inputs[0], "Exp")) is None:
-        return None
-    return match.moved(logsumexp(x, reduced_axes(match.node)))
-
-
-@rule("Log", valid=_LIMIT)
 def log_add_exp(graph: Graph, node: Apply) -> Variable | None:
     """`log(exp(a) + exp(b))` becomes `logaddexp(a, b)`."""
     return _log_of_exps(node.inputs[0]) if find(node.inputs[0], *SUMS) else None
@@ -271,7 +262,6 @@ RULES = (
     log_exp,
     log_sigmoid,
     log_of_softmax,
-    log_sum_exp,
     log_add_exp,
     log_diff_exp,
     log_normal_cdf,
