@@ -104,6 +104,11 @@ def test_integers_and_flags(cpu, n):
     )
 
 
+def test_floor_division_and_remainder_at_special_values(cpu):
+    values = np.array([-np.inf, -1e300, -3.5, -1, -1e-310, 0, 0.1, 1, 3.5, 1e300, np.inf, np.nan])
+    assert_same_values(lambda a, b: [a // b, a % b], values[:, None], values[None])
+
+
 def test_value_and_gradient_share_one_pass():
     x, y = normal(1000, 3), normal(1000) > 0
     compiled = assert_compiles(lambda a, b: -pt.softplus((1 - 2 * y) * (a + x @ b)).sum(), 0.1, normal(3))

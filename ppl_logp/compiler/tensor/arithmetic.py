@@ -30,6 +30,10 @@ def _sign(x: Value) -> Value:
     return x.builder.select(x > 0, one, x.builder.select(x < 0, -one, x))
 
 
+def _signs_differ(rest: Value, divisor: Value) -> Value:
+    return rest.ne(0) & ((rest < 0) ^ (divisor < 0))
+
+
 def _remainder(a: Value, b: Value) -> Value:
     """Python's remainder, which has the sign of `b`."""
     builder = a.builder
@@ -37,18 +41,20 @@ def _remainder(a: Value, b: Value) -> Value:
         rest = builder.binary("frem", a, b)
     else:
         rest = builder.binary("srem", a, builder.select(b.eq(0) | b.eq(-1), 1, b))
-    return builder.select(rest.ne(0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+    return builder.select(_signs_differ(rest, b), rest + b, rest)
 
 
 def _floor_divide(a: Value, b: Value) -> Value:
     builder = a.builder
     if a.kind == FLOAT:
-        whole = builder.intrinsic("rint", (a - _remainder(a, b)) / b)
-        return builder.select(b.eq(0), a / b, whole)
+        # Not Python's remainder, which may be infinite where `b` is.
+        rest = builder.binary("frem", a, b)
+        whole = builder.intrinsic("rint", (a - rest) / b)
+        return builder.select(b.eq(0), a / b, builder.select(_signs_differ(rest, b), whole - 1.0, whole))
     # The processor traps on a divisor of 0, and of -1 under the least integer.
     safe = builder.select(b.eq(0) | b.eq(-1), 1, b)
     quotient = builder.binary("sdiv", a, safe)
-    rounded_up = (quotient * safe).ne(a) & ((a < 0) ^ (safe < 0))
+    rounded_up = _signs_differ(a - quotient * safe, safe)
     return builder.select(safe.ne(b), a * b, builder.select(rounded_up, quotient - 1, quotient))
 
 
