@@ -22,24 +22,16 @@ from ppl_logp.compiler.loops.schedule import Group, Read, Task
 from ppl_logp.compiler.loops.storage import Storage
 from ppl_logp.compiler.loops.table import Place
 from ppl_logp.compiler.tensor.elementwise import Map
-from ppl_logp.compiler.tensor.indexing import Scatter, Take
+from ppl_logp.compiler.tensor.indexing import Scatter, Take, has_long_runs
 from ppl_logp.compiler.tensor.node import INT, Node
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.shaping import Assemble
 from ppl_logp.compiler.tensor.views import Const, Index, Step, aligned, compose, row_major, strided
 
-__all__ = ["build_kernel", "has_long_runs", "overwrites"]
+__all__ = ["build_kernel", "overwrites"]
 
-_MIN_MEAN_RUN = 16
 _ONE_BLOCK = 512
 """A sum of this many terms is a single block, with nothing to compensate."""
-
-
-def has_long_runs(indices: np.ndarray) -> bool:
-    """Whether a vector of indices is sorted, and repeats so much that most vectors of it hold one value."""
-    before, after = indices[:-1], indices[1:]
-    runs = np.count_nonzero(before != after) + 1
-    return bool(runs * _MIN_MEAN_RUN < indices.size and (before <= after).all())
 
 
 def overwrites(task: Task) -> bool:

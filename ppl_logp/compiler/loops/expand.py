@@ -12,11 +12,11 @@ import numpy as np
 
 from ppl_logp.compiler.linalg.matrices import TINY
 from ppl_logp.compiler.linalg.product import matrix_product
-from ppl_logp.compiler.loops.body import has_long_runs
 from ppl_logp.compiler.loops.tiling import tiled
+from ppl_logp.compiler.tensor.arithmetic import rounding_error
 from ppl_logp.compiler.tensor.elementwise import name_of, select
 from ppl_logp.compiler.tensor.formula import Formula
-from ppl_logp.compiler.tensor.indexing import Scatter, scatter
+from ppl_logp.compiler.tensor.indexing import Scatter, has_long_runs, scatter
 from ppl_logp.compiler.tensor.node import FLOAT, Node, rebuild
 from ppl_logp.compiler.tensor.products import MatMul, matmul_by_elements
 from ppl_logp.compiler.tensor.reductions import Reduce, Total, sum_of
@@ -59,7 +59,7 @@ def _expanded(node: Node) -> Node:
 
 
 def _compensated(terms: Sequence[Node]) -> Node:
-    """Knuth's error-free addition of each term in turn. The errors are added at the end."""
+    """Adds the terms in turn, and their rounding errors at the end."""
     known = [number for term in terms if (number := number_of(term)) is not None]
     head = float(Total().evaluate(*known))
     error = constant(math.fsum([*known, -head]) if math.isfinite(head) else 0.0)
@@ -69,8 +69,7 @@ def _compensated(terms: Sequence[Node]) -> Node:
             running = term
         elif number_of(term) is None:
             before, running = running, running + term
-            absorbed = running - before
-            error = error + ((before - (running - absorbed)) + (term - absorbed))
+            error = error + rounding_error(before, term, running)
     return select(abs(error) < np.inf, running + error, running)
 
 

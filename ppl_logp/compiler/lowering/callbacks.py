@@ -15,7 +15,7 @@ from pytensor.tensor.elemwise import Elemwise
 
 from ppl_logp.compiler.locks import Turns
 from ppl_logp.compiler.lowering.deferred import Deferred, merged
-from ppl_logp.compiler.lowering.notices import Notice, innermost, name_of
+from ppl_logp.compiler.lowering.notices import Notice, innermost, op_and_line
 from ppl_logp.compiler.lowering.scope import is_complex, is_from_a_library
 from ppl_logp.compiler.reference import Reference, ordered_nodes
 from ppl_logp.compiler.tensor.chain import Chain
@@ -60,7 +60,7 @@ class Evaluation:
             return self._run(*arrays, *self.data.values())
 
     def describe(self) -> str:
-        return "; ".join(dict.fromkeys(map(name_of, self.causes)))
+        return "; ".join(dict.fromkeys(map(op_and_line, self.causes)))
 
     def notices(self) -> list[Notice]:
         return [Notice(cause, has_gradient=True) for cause in self.causes]

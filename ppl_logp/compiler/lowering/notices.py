@@ -10,7 +10,7 @@ from ppl_logp.compiler.lowering.deferred import Cause
 from ppl_logp.compiler.source import user_line
 from ppl_logp.messages import warn
 
-__all__ = ["Notice", "announce", "innermost", "name_of"]
+__all__ = ["Notice", "announce", "innermost", "op_and_line"]
 
 _MAX_NAME_LENGTH, _MAX_REMEMBERED = 40, 4096
 _WITHOUT_GRADIENT = (
@@ -43,7 +43,7 @@ def _applied_at(result: Variable) -> str | None:
     return user_line(outside) or user_line(result)
 
 
-def name_of(cause: Cause) -> str:
+def op_and_line(cause: Cause) -> str:
     op = innermost(cause.node.op)
     name, text = type(op).__name__, str(op)
     if text != name and len(text) <= _MAX_NAME_LENGTH:
@@ -56,7 +56,7 @@ def announce(notices: Iterable[Notice]) -> None:
     """One warning for each Op and line. That about a missing gradient includes the other."""
     messages: dict[str, str] = {}
     for cause, has_gradient in sorted(notices, key=lambda notice: notice.has_gradient):
-        name, made_at = name_of(cause), (getattr(cause.node.outputs[0].tag, "trace", None) or [cause])[0]
+        name, made_at = op_and_line(cause), (getattr(cause.node.outputs[0].tag, "trace", None) or [cause])[0]
         keys = [(id(made_at), name, flag) for flag in (has_gradient, True)]
         if keys[0] not in _ANNOUNCED:
             _ANNOUNCED.update(dict.fromkeys(keys, made_at))

@@ -36,9 +36,7 @@ def output_shapes(
         found = _inferred(scope, node, args, given)
     except ShapeError:
         return shapes
-    except (
-        Exception
-    ):  # As for PyTensor, infer_shape is optional, and one that fails is no fault of the model.
+    except Exception:  # As in PyTensor, infer_shape is optional, so its failure is no fault of the model.
         if any(shape and None in shape for shape in given) or scope.lowering.handler(node.op):
             return shapes
         found = _tried(values)

@@ -3,7 +3,7 @@
 from ppl_logp.compiler.assembler.builder import Builder, Variable
 from ppl_logp.compiler.assembler.values import FLOAT, Value
 from ppl_logp.compiler.special import FUNCTIONS
-from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
+from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, rounding_error
 from ppl_logp.compiler.tensor.log_sums import NEUTRAL
 from ppl_logp.compiler.tensor.reductions import IDENTITIES
 
@@ -56,8 +56,7 @@ class Accumulator:
         total, error = self._blocks
         before, block = total.get(), self.running.get()
         after = before + block
-        absorbed = after - before
-        error.set(error.get() + ((before - (after - absorbed)) + (block - absorbed)))
+        error.set(error.get() + rounding_error(before, block, after))
         total.set(after)
         self.running.set(self._empty)
 

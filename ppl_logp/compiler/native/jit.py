@@ -1,10 +1,9 @@
 """Compiles LLVM assembly to an object file, and loads object files into this process."""
 
-import contextlib
 import ctypes
 import functools
 import importlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
@@ -12,7 +11,7 @@ import llvmlite.binding as llvm
 from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.locks import fork_safe_lock
 
-__all__ = ["Library", "ObjectCode", "assembly", "compile_module", "resolve"]
+__all__ = ["Library", "ObjectCode", "compile_module", "resolve"]
 
 # An execution engine and its target machine are not safe to share between threads.
 _LOCK = fork_safe_lock()
@@ -46,14 +45,6 @@ def _new_machine(cpu: Cpu) -> llvm.TargetMachine:
 _machine = functools.cache(_new_machine)
 
 
-@contextlib.contextmanager
-def _optimized(text: str, cpu: Cpu) -> Iterator[llvm.ModuleRef]:
-    # A context frees its modules, so it must close last. The cycle collector would close it first.
-    with _LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        _optimize(module, _machine(cpu))
-        yield module
-
-
 def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
@@ -67,15 +58,11 @@ def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
 
 
 def compile_module(text: str, cpu: Cpu) -> ObjectCode:
-    with _optimized(text, cpu) as module:
+    # A context frees its modules, so it must close last. The cycle collector would close it first.
+    with _LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        _optimize(module, _machine(cpu))
         imports = tuple(f.name for f in module.functions if f.is_declaration and ":" in f.name)
         return ObjectCode(_machine(cpu).emit_object(module), imports)
-
-
-def assembly(text: str, cpu: Cpu) -> str:
-    """The machine code as text, for reading hot loops."""
-    with _optimized(text, cpu) as module:
-        return _machine(cpu).emit_assembly(module)
 
 
 class Library:

@@ -14,6 +14,7 @@ from ppl_logp.compiler.reduction.algebra import signed_sum
 from ppl_logp.compiler.reduction.census import Census
 from ppl_logp.compiler.reduction.linear import LinearForm
 from ppl_logp.compiler.reduction.rows import array_of
+from ppl_logp.compiler.tensor.arithmetic import rounding_error
 from ppl_logp.compiler.tensor.elementwise import f, select
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import compact, constant, number_of, subscript
@@ -83,8 +84,7 @@ def _accurate_dot(pairs: Sequence[tuple[float, Node]]) -> Node:
         high, low = (node, constant(0.0)) if abs(number) == 1 else _halves(node)
         before, term = running, leading * high
         running = before + term
-        absorbed = running - before
-        error = error + ((before - (running - absorbed)) + (term - absorbed)) + leading * low
+        error = error + rounding_error(before, term, running) + leading * low
         error = error + trailing * node if number_of(trailing) else error
     plain = signed_sum((number * node, 1) for number, node in pairs)
     correction = (running - plain) + error

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl_logp.compiler.reduction.rows import array_of, is_block, is_gather, walk
 from ppl_logp.compiler.tensor.elementwise import Map, definition
-from ppl_logp.compiler.tensor.indexing import Scatter, Take
+from ppl_logp.compiler.tensor.indexing import MIN_MEAN_RUN, Scatter, Take
 from ppl_logp.compiler.tensor.node import Node, postorder
 from ppl_logp.compiler.tensor.products import MatMul
 from ppl_logp.compiler.tensor.reductions import Reduce
@@ -33,8 +33,6 @@ GATHER = 3.5
 """One gathered element, and the scatter-add of its gradient."""
 PRODUCT = 0.25
 """One element of a data matrix in a product."""
-_MIN_RUN = 16
-"""Loops make segment sums of sorted indices whose runs are longer than this, on average."""
 _IN_RUN, _BETWEEN_RUNS = 1.4, 24.0
 _LOAD = 0.1
 _LANES = 8
@@ -42,7 +40,7 @@ _LANES = 8
 
 def gather_cost(rows: int, runs: int) -> float:
     """For each row of a gather whose indices are sorted into this many runs."""
-    return _IN_RUN + _BETWEEN_RUNS * runs / rows if runs * _MIN_RUN < rows else GATHER
+    return _IN_RUN + _BETWEEN_RUNS * runs / rows if runs * MIN_MEAN_RUN < rows else GATHER
 
 
 def padded(length: int) -> int:

@@ -14,6 +14,7 @@ from ppl_logp.compiler.reduction.partition import Partition, accurate_sum
 from ppl_logp.compiler.reduction.rows import array_of, restrict
 from ppl_logp.compiler.reduction.terms import Term
 from ppl_logp.compiler.tensor.elementwise import name_of, select
+from ppl_logp.compiler.tensor.log_sums import LOGARITHMS
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import compact, constant, is_data
 
@@ -21,7 +22,7 @@ __all__ = ["Body", "Loop", "body_of", "is_uniform", "loop_for", "share_out", "un
 
 _WEIGHT = 0.4
 """Cycles for loading a row's weight and multiplying by it."""
-_LOGARITHM, _LOGARITHMS = 4.0, ("log", "log1p", "softplus", "logaddexp")
+_LOGARITHM = 4.0
 """Cycles for a logarithm in each row, where rows without weights share the logarithm of their product."""
 
 
@@ -67,7 +68,7 @@ def loop_for(terms: Sequence[Term], census: Census, merging: bool) -> Loop:
         fewer = int(np.count_nonzero(cells.any(array_of(mask)))) if mask.shape else cells.count
         heavier = each + _WEIGHT * sum(not term.weight.shape for term in terms)
         heavier += _LOGARITHM * sum(
-            name_of(term.core) in _LOGARITHMS for term in terms if not term.weight.shape
+            name_of(term.core) in LOGARITHMS for term in terms if not term.weight.shape
         )
         if fewer * heavier < length * each:
             return Loop(tuple(terms), keys, mask, cells, fewer, cost.LOOP + fewer * heavier)

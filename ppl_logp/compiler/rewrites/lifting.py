@@ -25,7 +25,7 @@ from ppl_logp.compiler.rewrites.axes import (
 from ppl_logp.compiler.rewrites.build import call, constant, declared, identity, reshaped, shuffle, typed
 from ppl_logp.compiler.rewrites.cost import pays_to_lift
 from ppl_logp.compiler.rewrites.graph import Graph
-from ppl_logp.compiler.rewrites.match import INDEXING, is_float, name_of
+from ppl_logp.compiler.rewrites.match import INDEXING, first_piece, is_float, name_of
 from ppl_logp.compiler.rewrites.measure import Measure
 from ppl_logp.compiler.rewrites.rule import Rule, rule
 from ppl_logp.compiler.rewrites.selection import Indexing, Selection, as_range, read_indexing
@@ -237,8 +237,7 @@ def lift_join(measure: Measure, node: Apply, selection: Selection) -> _Plan | No
         if (chosen := selection.positions(measure, 0)) is None:
             return None
         return _whole(selection, lambda: _same_op(node, [node.inputs[i] for i in chosen], selection), False)
-    # PyTensor 3.0 passes the axis as the first input.
-    first = 0 if hasattr(node.op, "axis") else 1
+    first = first_piece(node)
     pieces, ndim = node.inputs[first:], len(selection.source)
     axis = int(measure.data(node.inputs[0]) if first else node.op.axis) % ndim  # type: ignore[arg-type]
     own = tuple(None if k == axis else k for k in range(ndim))

@@ -19,6 +19,7 @@ __all__ = [
     "argument_of",
     "beside",
     "find",
+    "first_piece",
     "is_float",
     "name_of",
     "negated",
@@ -69,6 +70,11 @@ def reduced_axes(node: Apply) -> tuple[int, ...]:
     return (
         tuple(range(ndim)) if axis is None else tuple(sorted(a % ndim for a in np.atleast_1d(axis).tolist()))
     )
+
+
+def first_piece(node: Apply) -> int:
+    """Where the pieces of a join begin among its inputs. PyTensor 3.0 passes the axis before them."""
+    return int(name_of(node) == "Join" and not hasattr(node.op, "axis"))
 
 
 def number_of(x: Variable) -> float | None:

@@ -14,9 +14,11 @@ from ppl_logp.compiler.rewrites.graph import Graph
 from ppl_logp.compiler.rewrites.match import (
     PRODUCTS,
     SUMS,
+    Match,
     argument_of,
     beside,
     find,
+    first_piece,
     name_of,
     negated,
     number_of,
@@ -194,18 +196,14 @@ def _has_stable_log(x: Variable, depth: int = 3) -> bool:
     return depth > 0 and _branches(x, depth - 1) is not None
 
 
-def _branches(x: Variable, depth: int = 3) -> tuple[int, ...] | None:
-    """Which inputs of the switch or join behind `x` it chooses from, if their logs are stable or constant."""
+def _branches(x: Variable, depth: int = 3) -> tuple[Match, int] | None:
+    """The switch or join behind `x` and where its branches begin, if their logs are stable or constant."""
     match = find(x, "Switch", "MakeVector", "Join")
     if match is None:
         return None
-    name, inputs = name_of(match.node), match.node.inputs
-    # PyTensor 3.0 passes the axis of a join as its first input.
-    first = name == "Switch" or (name == "Join" and not hasattr(match.node.op, "axis"))
-    varying = [value for value in inputs[first:] if number_of(value) is None]
-    if not varying or not all(_has_stable_log(value, depth) for value in varying):
-        return None
-    return tuple(range(first, len(inputs)))
+    first = 1 if name_of(match.node) == "Switch" else first_piece(match.node)
+    varying = [value for value in match.node.inputs[first:] if number_of(value) is None]
+    return (match, first) if varying and all(_has_stable_log(value, depth) for value in varying) else None
 
 
 @rule("Log", "Log1p", valid="Where each branch is a number or has a stable log, so that no log is added.")
@@ -213,13 +211,13 @@ def log_of_branches(graph: Graph, node: Apply) -> Variable | None:
     """`log(switch(c, a, b))` becomes `switch(c, log(a), log(b))`; likewise for stacks, joins and `1 - p`."""
     is_complement = name_of(node) == "Log1p"
     x = negated(node.inputs[0]) if is_complement else node.inputs[0]
-    positions = None if x is None else _branches(x)
-    match = None if positions is None else find(x, "Switch", "MakeVector", "Join")
-    if match is None or positions is None:
+    if x is None or (found := _branches(x)) is None:
         return None
-    inputs = list(match.node.inputs)
-    for i in positions:
-        inputs[i] = call(ps.log1p, minus(inputs[i])) if is_complement else call(ps.log, inputs[i])
+    match, first = found
+    inputs = match.node.inputs[:first] + [
+        call(ps.log1p, minus(branch)) if is_complement else call(ps.log, branch)
+        for branch in match.node.inputs[first:]
+    ]
     op = type(match.node.op)("float64") if name_of(match.node) == "MakeVector" else match.node.op
     return match.moved(typed(op, inputs, "float64", match.node.outputs[0].type.shape))
 

@@ -1,15 +1,24 @@
 """The elementwise operations that are a few machine instructions each."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ppl_logp.compiler.assembler.values import BOOL, FLOAT, INT, Value
 from ppl_logp.compiler.special.exponential import decay
 from ppl_logp.compiler.special.spec import Function
+from ppl_logp.compiler.tensor.node import Node
 
-__all__ = ["ARITHMETIC", "KEEPS_KIND", "RESULT_KINDS"]
+__all__ = ["ARITHMETIC", "KEEPS_KIND", "RESULT_KINDS", "rounding_error"]
+
+_Real = TypeVar("_Real", Value, Node)
+
+
+def rounding_error(a: _Real, b: _Real, total: _Real) -> _Real:
+    """What `total = a + b` lost, exactly, by Knuth's two-sum. It is NaN if the total is infinite."""
+    absorbed = total - a
+    return (a - (total - absorbed)) + (b - absorbed)
 
 
 def _extreme(larger: bool) -> Callable[[Value, Value], Value]:

@@ -112,9 +112,8 @@ class Finiteness:
             return all(passed)
         if name == "select":
             condition = node.args[0]
-            if (
-                name_of(condition) == "ne" and number_of(condition.args[1]) == 0
-            ):  # As the chain rule's guards.
+            is_guard = name_of(condition) == "ne" and number_of(condition.args[1]) == 0  # The chain rule's.
+            if is_guard:
                 return passed[1] or (passed[2] and condition.args[0] in self._with_zeros)
             return any(passed[1:])
         if name in ("mul", "neg") or isinstance(op, View | Reshape | Reduce | MatMul):

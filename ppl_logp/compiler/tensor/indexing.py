@@ -25,7 +25,17 @@ from ppl_logp.compiler.tensor.views import (
 if TYPE_CHECKING:
     from ppl_logp.compiler.tensor.chain import Chain
 
-__all__ = ["Scatter", "Take", "scatter", "take"]
+__all__ = ["MIN_MEAN_RUN", "Scatter", "Take", "has_long_runs", "scatter", "take"]
+
+MIN_MEAN_RUN = 16
+"""Loops make segment sums of sorted indices whose runs are longer than this, on average."""
+
+
+def has_long_runs(indices: np.ndarray) -> bool:
+    """Whether a vector of indices is sorted, and repeats so much that most vectors of it hold one value."""
+    before, after = indices[:-1], indices[1:]
+    runs = np.count_nonzero(before != after) + 1
+    return bool(runs * MIN_MEAN_RUN < indices.size and (before <= after).all())
 
 
 def _as_slice(indices: Node, length: int) -> slice | None:

@@ -14,13 +14,13 @@ from ppl_logp.compiler.tensor.node import FLOAT, Node, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, full, make
 
-__all__ = ["NEUTRAL", "multiply_out_logs"]
+__all__ = ["LOGARITHMS", "NEUTRAL", "multiply_out_logs"]
 
+LOGARITHMS = ("log", "log1p", "softplus", "logaddexp")
 NEUTRAL = {"log": 1.0, "log1p": 0.0, "log1p_of_fraction": 0.0}
 """The argument at which each logarithm is zero. A fraction is known to lie in [0, 1]."""
 
 _MIN_ROWS, _SHORT = 48, 16
-_LOGARITHMS = ("log", "log1p", "softplus", "logaddexp")
 
 _Logs: TypeAlias = dict[tuple[str, Node], Node]
 """A scalar coefficient for each logarithm and its argument."""
@@ -29,13 +29,13 @@ _Logs: TypeAlias = dict[tuple[str, Node], Node]
 def multiply_out_logs(outputs: Sequence[Node]) -> list[Node]:
     order = postorder(outputs)
     needed = _needed_by_rows(order, outputs)
-    if all(node in needed or name_of(node) not in _LOGARITHMS for node in order):
+    if all(node in needed or name_of(node) not in LOGARITHMS for node in order):
         return list(outputs)
     logs: dict[Node, _Logs] = {}
 
     def without_logs(node: Node, args: tuple[Node, ...]) -> Node:
         """The node less the logarithms that it holds. Those wait in `logs` until a sum takes them up."""
-        if node not in needed and name_of(node) in _LOGARITHMS:
+        if node not in needed and name_of(node) in LOGARITHMS:
             rest, (name, argument) = _parts(name_of(node), args)
             logs[node] = {(name, broadcast_to(argument, node.shape)): constant(1.0)}
             return broadcast_to(rest, node.shape)
