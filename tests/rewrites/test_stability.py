@@ -36,7 +36,9 @@ TAILS = [-30.0, -9.0, 0.25, 9.0, 30.0]
 FORMULAS = [
     ("log_one_plus", TINY, lambda m, x: m.log(1 + x)),
     ("log_one_plus", TINY, lambda m, x: m.log(1 - x)),
-    ("log_one_plus", TINY, lambda m, x: m.log(x + 1.0 + x * x)),
+    ("log_one_plus", TINY, lambda m, x: m.log(x + x * x + 1.0)),
+    ("log_one_plus_terms", TINY, lambda m, x: m.log(x + 1.0 + x * x)),
+    ("log_one_plus_terms", [-1.0, -1 + 1e-12, -0.5, *TINY], lambda m, x: m.log(1 + x + 1e-20)),
     ("log1p_exp", WIDE, lambda m, x: m.log(1 + m.exp(x))),
     ("log1p_exp", WIDE, lambda m, x: m.log(1 + m.exp(x) + m.exp(2 * x))),
     ("log_one_minus_exp", NEGATIVE, lambda m, x: m.log(1 - m.exp(x))),

@@ -44,8 +44,8 @@ PHASES: dict[str, tuple[Sweep, ...]] = {
     ),
     "stabilize": (
         Sweep((*stability.RULES, determinants.log_determinant)),
-        # Last, since it would also take sums such as `exp(x) - 1`, which keep more digits by other rules.
-        Sweep((exponentials.log_sum_exp,), revisits=False),
+        # These come last, since they leave a logarithm, and fit sums that the rules above do better.
+        Sweep((exponentials.log_sum_exp, stability.log_one_plus_terms), revisits=False),
     ),
     "specialize": (
         Sweep((checks.range_check,)),

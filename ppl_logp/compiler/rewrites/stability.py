@@ -28,7 +28,7 @@ from ppl_logp.compiler.rewrites.rule import rule
 from ppl_logp.ops import special
 from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 
-__all__ = ["RULES"]
+__all__ = ["RULES", "log_one_plus_terms"]
 
 _LIMIT = "Always. Where the plain formula overflows, underflows or cancels, the result is the true one."
 _HAVE_STABLE_LOGS = ("Exp", "Sigmoid", "Softmax")
@@ -47,18 +47,38 @@ def _from_one(x: Variable) -> Variable | None:
     return None if term is None else negated(term)
 
 
+def _beside_one(x: Variable) -> tuple[Match, list[Variable]] | None:
+    """The sum behind `x` and its other terms, if just one of its terms is the number 1."""
+    match = find(x, *SUMS)
+    terms = match.node.inputs if match else []
+    rest = [term for term in terms if number_of(term) != 1]
+    return (match, rest) if match and rest and len(rest) == len(terms) - 1 else None
+
+
+def _log1p_of_terms(match: Match, terms: list[Variable]) -> Variable:
+    floats = [to_float(term) for term in terms]
+    return call(ps.log1p, match.moved(broadcast(VariadicSum(), floats, "float64") if terms[1:] else terms[0]))
+
+
 @rule("Log", valid=_LIMIT)
 def log_one_plus(graph: Graph, node: Apply) -> Variable | None:
     """`log(1 + x)` becomes `log1p(x)`, and `log(1 - x)` becomes `log1p(-x)`."""
     if (x := _from_one(node.inputs[0])) is not None:
         return call(ps.log1p, minus(x))
-    match = find(node.inputs[0], *SUMS)
-    terms = match.node.inputs if match else []
-    rest = [term for term in terms if number_of(term) != 1]
-    if match is None or not rest or len(rest) != len(terms) - 1:
+    if (found := _beside_one(node.inputs[0])) is None:
         return None
-    floats = [to_float(term) for term in rest]
-    return call(ps.log1p, match.moved(broadcast(VariadicSum(), floats, "float64") if rest[1:] else rest[0]))
+    match, rest = found
+    is_added_last = len(rest) == 1 or number_of(match.node.inputs[-1]) == 1
+    return _log1p_of_terms(match, rest) if is_added_last or all(find(x, "Exp") for x in rest) else None
+
+
+@rule("Log", valid=_LIMIT)
+def log_one_plus_terms(graph: Graph, node: Apply) -> Variable | None:
+    """`log(1 + a + b)` becomes `log1p(a + b)`, except near zero, where `a` may cancel the 1 and leave `b`."""
+    (total,) = node.inputs
+    if (found := _beside_one(total)) is None or len(found[1]) == 1:
+        return None
+    return call(ps.switch, call(ps.lt, total, 0.5), call(ps.log, total), _log1p_of_terms(*found))
 
 
 def _log_of_exps(x: Variable) -> Variable | None:
