@@ -242,7 +242,11 @@ def log_of_branches(graph: Graph, node: Apply) -> Variable | None:
     return match.moved(typed(op, inputs, "float64", match.node.outputs[0].type.shape))
 
 
-@rule("xlogy", "xlog1py", valid="Where the log is stable. `0 * log(0)` stays 0.")
+@rule(
+    "xlogy",
+    "xlog1py",
+    valid="Where the log is stable. `0 * log(0)` stays 0, but a negative argument gives NaN at weight 0 too.",
+)
 def weighted_log(graph: Graph, node: Apply) -> Variable | None:
     """`xlogy(a, p)` and `xlog1py(a, -p)` give up their log to the other rules."""
     weight, x = node.inputs
