@@ -89,3 +89,11 @@ def test_a_term_less_itself_is_exactly_zero_after_data_reduction():
     shifted = normal(500) + x
     f = ValueGradFunction(((shifted - shifted) * (1 + normal(500, seed=2) / 9)).sum(), [x], [()])
     assert [f([point])[0] for point in (0.3, 1.7, -4.1)] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("length", range(2, 18))
+def test_a_choice_between_short_vectors_keeps_every_lane(length):
+    flags, a, b = pt.lvector(), pt.dvector(), pt.dvector()
+    values = np.arange(length) % 3, normal(length), np.arange(float(length))
+    chosen = function([flags, a, b], pt.switch(flags > 0, a, b))(*values)
+    np.testing.assert_array_equal(chosen, np.where(*values))

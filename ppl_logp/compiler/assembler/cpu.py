@@ -36,7 +36,9 @@ def available_cpus() -> dict[str, Cpu]:
     if triple.startswith("x86_64"):
         cpus = [Cpu("scalar", "x86-64", "", 1, False), Cpu("sse2", "x86-64", "", 2, False)]
         if host.get("avx512f") and host.get("avx512dq"):
-            cpus += [Cpu("avx2", "x86-64-v3", "", 4, True), Cpu("avx512", model, features, 8, True)]
+            # With AVX-512's short vectors, LLVM 22 can narrow a shuffle to two lanes and misread its indices.
+            wide = Cpu("avx512", model, f"{features},-avx512vl", 8, True)
+            cpus += [Cpu("avx2", "x86-64-v3", "", 4, True), wide]
         elif host.get("avx2") and host.get("fma"):
             cpus.append(Cpu("avx2", model, features, 4, True))
     elif triple.startswith(("aarch64", "arm64")):
