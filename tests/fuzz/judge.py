@@ -78,7 +78,16 @@ class Run:
         with np.errstate(all="ignore"):
             moves = [np.where(_same(run[x], exact), 0, abs(run[x] - exact)) for run in self.noisy]
             spread = np.nan_to_num(np.max(moves, axis=0), nan=np.inf, posinf=np.inf)
+            if np.isnan(exact).any() and self._rounding_makes_infinities():
+                spread = np.where(np.isnan(exact), np.inf, spread)
             return SPREADS * spread + RTOL * np.nan_to_num(abs(exact), posinf=0) + 1e-290
+
+    def _rounding_makes_infinities(self):
+        """Then a NaN may stand for anything, though noise leaves it a NaN."""
+        floats = [x for node in self.nodes for x in node.outputs if getattr(x, "dtype", "") == "float64"]
+        return any(
+            (np.isinf(self.values[x]) & np.isfinite(run[x])).any() for run in self.noisy for x in floats
+        )
 
     def leaves_range(self):
         for node in self.nodes:
@@ -123,10 +132,13 @@ class Run:
 
 def _disturbed(node, value, noise):
     name, is_finite = name_of(node), np.isfinite(value)
-    scale = np.where(is_finite & (name not in _EXACT), abs(value), 0)
+    is_exact = name in _EXACT or getattr(node.op, "set_instead_of_inc", False)
+    scale = np.where(is_finite & (not is_exact), abs(value), 0)
     if name in _COMPOUND:
         scale = scale + 0.01 * scale.max(initial=0)
     value = value + NOISE * noise * scale
+    if name == "GammaLn":  # It has no limit at -inf, where SciPy gives -inf, and C and we give inf.
+        value = np.where(value == -np.inf, np.inf, value)
     return np.where(value == 0, np.copysign(0.0, noise), value)  # The sign of a zero is not kept.
 
 

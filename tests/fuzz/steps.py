@@ -346,8 +346,30 @@ def arrangement(d):
             lambda: pt.searchsorted(np.linspace(-2, 2, 7), x) * x,
             lambda: pt.repeat(x, d.numbers.integers(0, 3, d.shape(x)[0]), axis=0),
             lambda: pt.fill_diagonal(pt.outer(flat[:5], flat[:5]), d.leaf(())),
-            lambda: signal.convolve1d(flat, d.leaf((d.choice([1, 2, 5]),)), mode=d.choice(["full", "valid"])),
+            lambda: _convolution(d, flat, d.leaf((d.choice([1, 2, 5]),))),
             lambda: pt.exp(x[x > 0]).sum(),
+        ]
+    )()
+
+
+def _convolution(d, *operands):
+    # The full one pads with zeros, which an infinite operand turns into NaN.
+    may_pad = all(np.isfinite(d.value(x)).all() for x in operands)
+    return signal.convolve1d(*operands, mode="full" if d.chance(0.5) and may_pad else "valid")
+
+
+def mixture(d):
+    x = d.operand()
+    y, w, axes = d.like(x), d.like(x), d.axes(x)
+    w = d.choice([w, abs(w), pt.sigmoid(w), pt.maximum(w, 0)])
+    return d.choice(
+        [
+            lambda: pt.log(pt.exp(x).mean(axes)),
+            lambda: pt.log((w * pt.exp(x)).sum(axes, keepdims=d.chance(0.5))),
+            lambda: pt.log(w * pt.exp(x) + (1 - w) * pt.exp(y)),
+            lambda: pt.log((total := w * pt.exp(x) + 2)[_key(d, total)]),
+            lambda: pt.log(pt.exp(x) @ abs(d.leaf(d.shape(x)[-1:] + d.choice([(), (1,), (3,)])))),
+            lambda: pt.log(abs(w) + pt.exp(x)),
         ]
     )()
 
@@ -416,5 +438,5 @@ STEPS = [
     *[rare_function, branch, plain_formula, rearrange] * 4,
     *[gathers, update, join, product, along_axis] * 3,
     *[likelihood, linear_algebra] * 2,
-    *[total, arrangement, matrix_part, recurrence, sparse_product],
+    *[total, arrangement, matrix_part, recurrence, sparse_product, mixture],
 ]
