@@ -3,29 +3,33 @@
 Its rows are the *head* (small groups, then coordinates of no group), the *tail* (large groups) and the
 coordinates that it leaves alone, scales among them. Every row may lean on the head's earlier runs.
 Groups of one size in the tail, such as intercepts and slopes, are *siblings*: their matching elements lean
-on each other too.
+on each other too. Correlated groups and series are always in the tail.
 """
 
 import itertools
+from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl_logp.samplers.groups import Group, Linear, check_groups
-from ppl_logp.samplers.layout import Array
+from ppl_logp.samplers.blocks import Block, blocks_of
+from ppl_logp.samplers.groups import MOST_STRANDS, Correlation, Group, check_groups
+from ppl_logp.samplers.layout import INDEPENDENT, LANES, SERIES, Array, Indices
 
-Indices = NDArray[np.int64]
+__all__ = ["RUN_COLUMNS", "Arrangement", "arrange"]
 
-RUN_COLUMNS = ("start", "stop", "parents", "first_term", "last_term", "centred")
+RUN_COLUMNS = ["start", "stop", "parents", "first_term", "last_term", "centred"]
+RUN_COLUMNS += ["kind", "formula", "strand", "n_strands"]
 
 _LARGEST_HEAD = 160
 _LARGEST_FREE_BLOCK = 64
 _SMALL_GROUP = 32
-_LARGEST_FAMILY, _COLOURS = 6, 8
+_COLOURS = 8
 # Operations, in the unit of `Target.cost`, for both passes of the map.
 _COST_OF_COUPLING, _COST_OF_ROW, _COST_OF_RUN, _COST_OF_LINK = 0.5, 9.0, 150.0, 25.0
+_COST_OF_LEVEL = 50.0
 # Any target may spend this much on the head; a dearer one may spend as much as on its gradient.
 _LEAST_BUDGET = 2000.0
 
@@ -40,7 +44,7 @@ class Arrangement:
     width: Array
     run_of_row: Indices
     #: The rows of each group that the map moves, and of the coordinates that belong to no group.
-    rows: dict[str, slice]
+    rows: dict[str, Indices]
     free: slice
     #: The start, the size and the count of each set of siblings.
     families: tuple[tuple[int, int, int], ...]
@@ -53,6 +57,14 @@ class Arrangement:
     #: One row per link: start, size, column, bounds, first weight.
     links: Indices
     link_weights: Array
+    #: The groups whose formulas the runs number.
+    with_formulas: tuple[Group, ...]
+    #: The rows and the group of each series.
+    series: tuple[tuple[slice, Group], ...]
+
+    @property
+    def correlations(self) -> list[Correlation]:
+        return [x.dependence for x in self.with_formulas if isinstance(x.dependence, Correlation)]
 
     @property
     def n_moved(self) -> int:
@@ -70,6 +82,8 @@ class Arrangement:
             + self.n_moved * _COST_OF_ROW
             + len(self.runs) * _COST_OF_RUN
             + len(self.links) * _COST_OF_LINK
+            + sum(group.size for _, group in self.series) * _COST_OF_LEVEL
+            + sum(2 * group.formula.weighted.cost for group in self.with_formulas if group.formula)
         )
 
     def log_scales(self, x: Array) -> Array:
@@ -87,71 +101,84 @@ class Arrangement:
 def arrange(groups: tuple[Group, ...], ndim: int, gradient_cost: float) -> Arrangement | None:
     """The arrangement for these groups, or None if the map would move none of them."""
     check_groups(groups, ndim)
-    is_scale = np.zeros(ndim, dtype=bool)
+    is_control = np.zeros(ndim, dtype=bool)
     for group in groups:
-        is_scale[group.log_scale.columns] = True
-    movable = [g for g in groups if len(g.log_scale.rows) and not is_scale[_coordinates(g)].any()]
+        is_control[group.controls] = True
+    movable = [
+        group
+        for group in groups
+        if (len(group.log_scale.rows) or group.dependence)
+        and group.size
+        and not is_control[group.start : group.start + group.size].any()
+    ]
     if not movable:
         return None
-    movable.sort(key=lambda group: group.size)
-    is_free = ~is_scale
-    for group in movable:
-        is_free[_coordinates(group)] = False
-    free, n_small = _choose_head(movable, is_free, gradient_cost)
-    head, tail = movable[:n_small], movable[n_small:]
-    n_grouped = sum(group.size for group in head)
-    n_head, tail_sizes = n_grouped + len(free), [group.size for group in tail]
+    grouped = [block for group in movable for block in blocks_of(group)]
+    grouped.sort(key=lambda block: (block.kind == SERIES, block.size))
+    is_free = ~is_control
+    for block in grouped:
+        is_free[block.coordinates] = False
+    free, head = _choose_head(grouped, is_free, gradient_cost)
+    tail = [block for block in grouped if block not in head]
+    n_head = sum(block.size for block in head) + len(free)
     # The free coordinates are one more block, whose scale is constant.
-    blocks = [*head, _constant_group(len(free)), *tail]
+    blocks = [*head, Block.ungrouped(free), *tail]
     starts = np.cumsum([0, *(block.size for block in blocks)]).tolist()
-    moved = np.concatenate([*map(_coordinates, head), free, *map(_coordinates, tail)])
-    runs, terms = _runs(blocks, starts, n_head)
-    spans = [slice(*span) for span in itertools.pairwise(starts)]
-    free_rows = spans.pop(n_small)
+    moved = np.concatenate([block.coordinates for block in blocks])
+    with_formulas = list(dict.fromkeys(block.group for block in tail if block.group.formula))
+    runs, terms = _runs(blocks, starts, n_head, with_formulas)
+    order = np.append(moved, np.setdiff1d(np.arange(ndim), moved, assume_unique=True))
+    row_of, rows = np.argsort(order), dict[str, list[Indices]]()
+    for group in movable:
+        rows.setdefault(group.name, []).append(row_of[group.start : group.start + group.size])
+    colours = np.repeat(np.arange(len(tail)) % _COLOURS, [block.size for block in tail])
     links, link_weights = _links(movable)
     return Arrangement(
-        order=np.append(moved, np.setdiff1d(np.arange(ndim), moved, assume_unique=True)),
+        order=order,
         n_head=n_head,
-        offset=np.concatenate([block.location.offset for block in blocks]),
-        width=np.exp(np.concatenate([block.log_scale.offset for block in blocks])),
+        offset=np.concatenate([block.group.location.offset[block.elements] for block in blocks]),
+        width=np.exp(np.concatenate([block.group.log_scale.offset[block.elements] for block in blocks])),
         run_of_row=np.repeat(np.arange(len(runs)), runs[:, 1] - runs[:, 0]),
-        rows={group.name: span for group, span in zip(movable, spans, strict=True)},
-        free=free_rows,
-        families=_families(tail_sizes, n_head),
-        colours=np.append(np.full(n_head, -1), np.repeat(np.arange(len(tail)) % _COLOURS, tail_sizes)),
+        rows={name: np.concatenate(parts) for name, parts in rows.items()},
+        free=slice(n_head - len(free), n_head),
+        families=_families([block for block in tail if block.kind != SERIES], n_head),
+        colours=np.append(np.full(n_head, -1), colours),
         runs=runs,
         terms=terms,
         links=links,
         link_weights=link_weights,
+        with_formulas=tuple(with_formulas),
+        series=tuple(
+            (slice(start, start + block.size), block.group)
+            for block, start in zip(blocks, starts, strict=False)
+            if block.kind == SERIES
+        ),
     )
 
 
-def _constant_group(size: int) -> Group:
-    indices, numbers = np.zeros(0, dtype=np.int64), np.zeros(0)
-    zero = Linear(np.zeros(size), indices, indices, numbers)
-    return Group("", 0, False, zero, indices, zero, numbers, numbers)
-
-
-def _runs(blocks: list[Group], starts: list[int], n_head: int) -> tuple[Indices, Array]:
+def _runs(
+    blocks: list[Block], starts: list[int], n_head: int, with_formulas: list[Group]
+) -> tuple[Indices, Array]:
     runs: list[tuple[int, ...]] = []
     terms: list[tuple[float, ...]] = []
     for block, start in zip(blocks, starts, strict=False):
-        for first, last, shared in _split_by_scale(block) if block.size else ():
-            rows = (start + first, start + last, min(start + first, n_head))
-            runs.append((*rows, len(terms), len(terms) + len(shared), block.centred))
+        group = block.group
+        formula = with_formulas.index(group) if group.formula else -1
+        traits = (group.centred, block.kind, formula, block.strand, block.n_strands)
+        for size, shared in block.runs:
+            runs.append(
+                (start, start + size, min(start, n_head), len(terms), len(terms) + len(shared), *traits)
+            )
             terms += [(len(runs) - 1, *term) for term in shared]
-    return np.array(runs, dtype=np.int64), np.array(terms, dtype=np.float64)
-
-
-def _coordinates(group: Group) -> Indices:
-    return np.arange(group.start, group.start + group.size)
+            start += size
+    return np.array(runs, dtype=np.int64), np.array(terms, dtype=np.float64).reshape(-1, 5)
 
 
 def _choose_head(
-    groups: list[Group], is_free: NDArray[np.bool_], gradient_cost: float
-) -> tuple[Indices, int]:
-    """The free coordinates in the head, and how many of the groups, which are sorted by size, join them."""
-    n_grouped = sum(group.size for group in groups)
+    blocks: list[Block], is_free: NDArray[np.bool_], gradient_cost: float
+) -> tuple[Indices, list[Block]]:
+    """The free coordinates in the head, and which of the blocks, which are sorted by size, join them."""
+    n_grouped, largest = sum(block.size for block in blocks), max(block.size for block in blocks)
     budget = max(gradient_cost, _LEAST_BUDGET, 8 * _COST_OF_ROW * n_grouped)
 
     def affordable(n_head: int, budget: float = budget) -> bool:
@@ -159,51 +186,35 @@ def _choose_head(
 
     free = np.flatnonzero(is_free)
     if len(free) > _LARGEST_FREE_BLOCK or not affordable(len(free)):
-        free = np.intersect1d(free, np.concatenate([group.location.columns for group in groups]))
+        free = np.intersect1d(free, np.concatenate([block.group.location.columns for block in blocks]))
         free = free if affordable(len(free)) else free[:0]
-    n_head, n_small = len(free), 0
-    for group in groups:
-        if np.any(group.location.columns >= group.start):
+    n_head, head = len(free), []
+    for block in (block for block in blocks if block.kind == INDEPENDENT):
+        if np.any(block.group.location.columns >= block.group.start):
             # A walk's steps share their data, which only the head can express.
-            joins = affordable(n_head + group.size, np.inf)
-        elif group.size == groups[-1].size > _SMALL_GROUP:
+            joins = affordable(n_head + block.size, np.inf)
+        elif block.size == largest > _SMALL_GROUP:
             # The largest group's elements seldom share data, and then the tail serves nearly as well.
-            joins = affordable(n_head + group.size, gradient_cost / 4)
+            joins = affordable(n_head + block.size, gradient_cost / 4)
         else:
-            joins = affordable(n_head + group.size)
+            joins = affordable(n_head + block.size)
         if not joins:
             break
-        n_head, n_small = n_head + group.size, n_small + 1
-    return free, n_small
+        head.append(block)
+        n_head += block.size
+    return free, head
 
 
-def _families(sizes: list[int], start: int) -> tuple[tuple[int, int, int], ...]:
+def _families(blocks: list[Block], start: int) -> tuple[tuple[int, int, int], ...]:
     families = []
-    for size, alike in itertools.groupby(sizes):
-        count = len(list(alike))
-        if 1 < count <= _LARGEST_FAMILY:
-            families.append((start, size, count))
-        start += count * size
+    for size, same_size in itertools.groupby(blocks, lambda block: block.size):
+        groups = [block.group for block in same_size]
+        # Where there are too many for one family, each group's own strands still make one.
+        for count in [len(groups)] if len(groups) <= MOST_STRANDS else Counter(groups).values():
+            if count > 1:
+                families.append((start, size, count))
+            start += count * size
     return tuple(families)
-
-
-def _split_by_scale(group: Group) -> list[tuple[int, int, list[tuple[float, ...]]]]:
-    """Stretches of the group's elements that have the same terms in their log scale, with those terms."""
-    scale = group.log_scale
-    by_row = np.lexsort((scale.columns, scale.rows))
-    table = np.column_stack([scale.columns, scale.weights, group.floor, group.saturation])[by_row]
-    bounds = np.searchsorted(scale.rows[by_row], np.arange(group.size + 1))
-    counts = np.diff(bounds)
-    rows = scale.rows[by_row]
-    differs = np.append(True, counts[1:] != counts[:-1])
-    # Where the counts agree, a term's twin in the element before lies that many places earlier.
-    twins = np.maximum(np.arange(len(table)) - counts[rows], 0)
-    differs[rows[(table != table[twins]).any(axis=1)]] = True
-    starts = [*np.flatnonzero(differs).tolist(), group.size]
-    return [
-        (first, last, list(map(tuple, table[bounds[first] : bounds[first + 1]])))
-        for first, last in itertools.pairwise(starts)
-    ]
 
 
 def _links(groups: list[Group]) -> tuple[Indices, Array]:
@@ -213,9 +224,13 @@ def _links(groups: list[Group]) -> tuple[Indices, Array]:
         location = group.location
         by_column = np.lexsort((location.rows, location.columns))
         table = np.column_stack([location.rows, location.columns, group.bounds])[by_column]
-        firsts = np.flatnonzero((np.diff(table, axis=0, prepend=-2) != (1, 0, 0)).any(axis=1))
-        starts, sizes = group.start + table[firsts, 0], np.diff(firsts, append=len(table))
-        tables.append(np.column_stack([starts, sizes, table[firsts, 1:], n_weights + firsts]))
-        weights.append(location.weights[by_column])
-        n_weights += len(table)
+        steps = np.diff(table, axis=0, prepend=-2)
+        # Weights of zero bridge short gaps, such as those between the elements of a matrix's column.
+        is_first = (steps[:, 0] < 1) | (steps[:, 0] > LANES) | steps[:, 1:].any(axis=1)
+        places = np.cumsum(np.where(is_first, 1, steps[:, 0])) - 1
+        weights.append(np.bincount(places, location.weights[by_column]))
+        firsts = places[is_first]
+        starts, sizes = group.start + table[is_first, 0], np.diff(firsts, append=len(weights[-1]))
+        tables.append(np.column_stack([starts, sizes, table[is_first, 1:], n_weights + firsts]))
+        n_weights += len(weights[-1])
     return np.concatenate(tables).astype(np.int64, order="C"), np.concatenate(weights).astype(np.float64)

@@ -10,18 +10,22 @@ is the deviation's posterior when `position` is standard normal, at any scale. W
 the non-centred form, and with a large one the centred form. The pull is `bias` plus `coupling` times the
 deviations of earlier rows, and a run in the head is rotated to the axes of its precision. Together they
 make a block Cholesky factor of the Hessian, whose diagonal follows the scales.
+
+Where the prior ties elements together, its mean `m` for one of them follows from the earlier ones. Then the
+formula gives `deviation - m`, with `pull - precision * m` for the pull: see `kernels.correlated` and
+`kernels.series`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppl_logp.samplers.arrangement import RUN_COLUMNS, Arrangement, Indices
+from ppl_logp.samplers.arrangement import RUN_COLUMNS, Arrangement
 from ppl_logp.samplers.curvature import Curvature
 from ppl_logp.samplers.layout import Array
+from ppl_logp.samplers.tail import Tail
 
-_PROBES = 2
 _MOST_SOLVER_STEPS = 12
 
 
@@ -42,6 +46,8 @@ class Centring:
     sibling_coupling: Array
     #: Block diagonal, over the head. Its columns are the axes.
     rotation: Array
+    #: Each correlated group's typical factor, row by row. Its deviations are in units of that.
+    factors: Array
 
     @classmethod
     def non_centred(cls, arrangement: Arrangement) -> "Centring":
@@ -54,6 +60,7 @@ class Centring:
             np.zeros((n_head, n_moved)),
             np.zeros((arrangement.most_siblings, n_moved)),
             np.eye(n_head),
+            _joined([np.eye(each.length) for each in arrangement.correlations]),
         )
 
     def degrees(self, arrangement: Arrangement, x: Array) -> dict[str, Array]:
@@ -63,6 +70,10 @@ class Centring:
             share = 1 - 1 / (1 + self.precision * np.exp(2 * log_scales)[arrangement.run_of_row])
         share[: arrangement.n_head] = self.rotation**2 @ share[: arrangement.n_head]
         return {name: share[rows] for name, rows in arrangement.rows.items()}
+
+
+def _joined(matrices: list[Array]) -> Array:
+    return np.concatenate([np.zeros(0), *map(np.ravel, matrices)])
 
 
 Slopes = Callable[[Centring, Array], Array]
@@ -90,7 +101,12 @@ def fit_centring(
     width[free] = lengths[free]
     centre[free] /= lengths[free]
     lengths[free] = 1.0
-    reference = replace(Centring.non_centred(arrangement), log_offset=-typical, width=width)
+    mean = x.mean(axis=0)
+    factors = [np.tril(each.factor(mean).reshape(each.length, -1)) for each in arrangement.correlations]
+    if not all(np.isfinite(factor).all() and factor.diagonal().all() for factor in factors):
+        return None
+    plain = Centring.non_centred(arrangement)
+    reference = replace(plain, log_offset=-typical, width=width, factors=_joined(factors))
     curvature = Curvature(lambda points: slopes_at(reference, points), centre, np.minimum(lengths, 1.0))
 
     columns = curvature.times(np.eye(n_head, n_moved))
@@ -98,15 +114,12 @@ def fit_centring(
     system = np.vstack([columns, curvature.gradient()])
     if not np.isfinite(system).all():
         return None
-    precision, regression = np.ones(n_moved), np.zeros((0, n_moved))
-    solved, head = np.zeros_like(system), system[:, :n_head]
+    tail = Tail(arrangement, curvature, width, mean)
+    precision, solved, head = tail.precision, np.zeros_like(system), system[:, :n_head]
     if n_head < n_moved:
-        precision, regression = _probe_tail(arrangement, curvature)
-        solved = _solve_tail(
-            curvature, n_head, system, lambda rows: _precondition(arrangement, precision, regression, rows)
-        )
+        solved = _solve_tail(curvature, n_head, system, tail.solve)
         head = head - solved[:, n_head:] @ columns[:, n_head:].T
-        solved = precision * _with_earlier_siblings(arrangement, regression, solved)
+        solved = tail.pulls(solved)
     if not (np.isfinite(head).all() and np.isfinite(solved).all()):
         return None
     rotation = _eliminate_head(arrangement, head, precision, solved)
@@ -114,64 +127,9 @@ def fit_centring(
     centre = centre[:n_moved]
     centre[:n_head] = centre[:n_head] @ rotation
     coupling = -rotation.T @ solved[:-1]
-    bias = precision * _with_earlier_siblings(arrangement, regression, centre)
-    bias += solved[-1] - centre[:n_head] @ coupling
-    return Centring(-typical, width, precision - 1, bias, coupling, -precision * regression, rotation)
-
-
-def _sibling_pairs(arrangement: Arrangement) -> Iterator[tuple[int, slice, slice]]:
-    """Each pair's distance less one, the later sibling's rows and the earlier's, in order of the later."""
-    for start, size, count in arrangement.families:
-        rows = [slice(start + k * size, start + (k + 1) * size) for k in range(count)]
-        for later in range(count):
-            for earlier in range(later):
-                yield later - earlier - 1, rows[later], rows[earlier]
-
-
-def _with_earlier_siblings(arrangement: Arrangement, regression: Array, values: Array) -> Array:
-    result = values.copy()
-    for gap, later, earlier in _sibling_pairs(arrangement):
-        result[..., later] += regression[gap, later] * values[..., earlier]
-    return result
-
-
-def _precondition(arrangement: Arrangement, precision: Array, regression: Array, rows: Array) -> Array:
-    """Solve the part of the Hessian that `_probe_tail` found, for each of these rows."""
-    result, pairs = rows.copy(), list(_sibling_pairs(arrangement))
-    for gap, later, earlier in reversed(pairs):
-        result[:, earlier] -= regression[gap, later] * result[:, later]
-    result /= precision
-    for gap, later, earlier in pairs:
-        result[:, later] -= regression[gap, later] * result[:, earlier]
-    return result
-
-
-def _probe_tail(arrangement: Arrangement, curvature: Curvature) -> tuple[Array, Array]:
-    """Eliminate siblings, last first: each row's precision, and its regression on the siblings before it.
-
-    A probe moves whole groups at once. That reads the Hessian exactly if a group's elements share no data.
-    """
-    n_head, n_moved, colours = arrangement.n_head, arrangement.n_moved, arrangement.colours
-    moves = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, n_moved)) * curvature.lengths
-    probes = moves[:, None] * (colours == np.arange(colours.max() + 1)[:, None])
-    images = curvature.times(probes.reshape(-1, n_moved)).reshape(probes.shape)
-
-    def entries(rows: Indices, columns: Indices) -> Array:
-        return (images[:, colours[columns], rows] / moves[:, columns]).mean(axis=0)
-
-    tail = np.arange(n_head, n_moved)
-    precision, regression = np.ones(n_moved), np.zeros((arrangement.most_siblings, n_moved))
-    precision[tail] = np.maximum(entries(tail, tail), 1.0)
-    for start, size, count in arrangement.families:
-        rows = start + np.arange(count * size).reshape(count, size)
-        blocks = entries(rows[:, None], rows[None])
-        blocks = (blocks + blocks.swapaxes(0, 1)) / 2
-        for k in reversed(range(count)):
-            precision[rows[k]] = np.maximum(blocks[k, k], 1.0)
-            factors = blocks[k, :k] / precision[rows[k]]
-            regression[:k, rows[k]] = factors[::-1]
-            blocks[:k, :k] -= factors[:, None] * blocks[k, :k]
-    return precision, regression
+    bias = tail.pulls(centre) + tail.resting_pulls + solved[-1] - centre[:n_head] @ coupling
+    siblings = -precision * tail.regression
+    return Centring(-typical, width, precision - 1, bias, coupling, siblings, rotation, reference.factors)
 
 
 def _solve_tail(

@@ -1,4 +1,4 @@
-"""One chain's native memory, and the calls into the kernels. All addresses are handed out here."""
+"""One chain's native memory, and the calls into the kernels."""
 
 import ctypes
 from typing import Any
@@ -7,26 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl_logp.samplers import layout
-from ppl_logp.samplers.arrangement import RUN_COLUMNS, Arrangement, arrange
+from ppl_logp.samplers.arrangement import arrange
 from ppl_logp.samplers.centring import Centring
 from ppl_logp.samplers.layout import LANES, POINTS, Array, address_of, aligned_zeros, padded
 from ppl_logp.samplers.metric import Metric
+from ppl_logp.samplers.native_map import NativeMap
 from ppl_logp.samplers.settings import NUTS, Settings
 from ppl_logp.samplers.target import Target
 
 # The vectors of a point, in the order of their rows in memory.
 _POINT_VECTORS = ("position", "slope", "force", "x", "gradient")
-_MAP_SCRATCH = (
-    "pull",
-    "shrinkage",
-    "standard",
-    "deviation",
-    "pull_adjoint",
-    "adjoint",
-    "rotated",
-    "gathered",
-)
-_MAP_NUMBERS = ("offset", "width", "precision", "bias")
 
 
 class Interrupted(Exception):
@@ -70,7 +60,7 @@ class Engine:
         self._points = (layout.Point * POINTS)()
         native.points = ctypes.addressof(self._points)
         self._aim_points(mapped=False)
-        self._map = None if self.arrangement is None else _NativeMap(self.arrangement, native.centring)
+        self._map = None if self.arrangement is None else NativeMap(self.arrangement, native.centring)
         self.set_metric(Metric.diagonal(np.ones(self.ndim)))
 
     # ---- the current point
@@ -173,70 +163,3 @@ class Engine:
         self._run(ctypes.addressof(self.native), command)
         if self.native.met_nan:
             self._workspace.raise_if_failed()
-
-
-class _NativeMap:
-    """The memory behind a `NativeCentring`."""
-
-    def __init__(self, arrangement: Arrangement, native: layout.NativeCentring) -> None:
-        self._arrangement, self._native = arrangement, native
-        native.n_links, native.n_head, native.n_moved = (
-            len(arrangement.links),
-            arrangement.n_head,
-            arrangement.n_moved,
-        )
-        native.stride = padded(arrangement.n_moved) + LANES
-        self._scratch = aligned_zeros(len(_MAP_SCRATCH), padded(len(arrangement.order)) + LANES)
-        self._numbers = aligned_zeros(4, native.stride)
-        self._numbers[0, : arrangement.n_moved] = arrangement.offset
-        for block, names in ((self._scratch, _MAP_SCRATCH), (self._numbers, _MAP_NUMBERS)):
-            for index, name in enumerate(names):
-                setattr(native, name, address_of(block) + index * block.strides[0])
-        self._coupling = aligned_zeros(arrangement.n_head, native.stride)
-        self._sibling_coupling = aligned_zeros(arrangement.most_siblings, native.stride)
-        native.coupling, native.sibling_coupling = map(address_of, (self._coupling, self._sibling_coupling))
-
-        self._terms = np.zeros(len(arrangement.terms), dtype=layout.TERM)
-        for name, values in zip(
-            ("column", "weight", "floor", "saturation"), arrangement.terms.T[1:], strict=True
-        ):
-            self._terms[name] = values
-        self._runs = np.zeros(len(arrangement.runs), dtype=layout.RUN)
-        for name, values in zip(RUN_COLUMNS, arrangement.runs.T, strict=True):
-            self._runs[name] = values
-        for start, size, count in arrangement.families:
-            places = (self._runs["start"] - start) // size
-            inside = (places >= 0) & (places < count)
-            self._runs["earlier_siblings"][inside] = places[inside]
-            self._runs["later_siblings"][inside] = count - 1 - places[inside]
-            self._runs["sibling_distance"][inside] = size
-        self._rotations = [
-            (start, stop, index, np.zeros((2, (stop - start) ** 2 + LANES)))
-            for index, (start, stop) in enumerate(arrangement.runs[:, :2].tolist())
-            if start + 1 < stop <= arrangement.n_head
-        ]
-        for *_, index, both in self._rotations:
-            run = self._runs[index]
-            run["rotated"], run["rotation"], run["inverse_rotation"] = (
-                True,
-                address_of(both),
-                address_of(both[1]),
-            )
-        self._link_weights = np.append(arrangement.link_weights, np.zeros(LANES))
-        native.runs, native.terms, native.links = map(
-            address_of, (self._runs, self._terms, arrangement.links)
-        )
-        native.order, native.link_weights = address_of(arrangement.order), address_of(self._link_weights)
-
-    def load(self, centring: Centring | None) -> None:
-        self._native.n_runs = 0 if centring is None else len(self._runs)
-        if centring is None:
-            return
-        moved = self._arrangement.n_moved
-        self._numbers[1:, :moved] = centring.width, centring.precision, centring.bias
-        self._coupling[:, :moved] = centring.coupling
-        self._sibling_coupling[:, :moved] = centring.sibling_coupling
-        self._runs["log_offset"] = centring.log_offset
-        for start, stop, _, both in self._rotations:
-            block = centring.rotation[start:stop, start:stop]
-            both[0, : block.size], both[1, : block.size] = block.T.ravel(), block.ravel()

@@ -1,12 +1,20 @@
 """Location-scale structure in a target, as plain arrays."""
 
+import ctypes
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Group", "Linear"]
+from ppl_logp.samplers.target import Target
+
+__all__ = ["MOST_STRANDS", "Correlation", "Formula", "Group", "Linear", "Series", "check_groups"]
+
+#: The longest vector whose elements a map treats together.
+MOST_STRANDS = 6
+
+_NATIVE = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +25,52 @@ class Linear:
     rows: NDArray[np.int64]
     columns: NDArray[np.int64]
     weights: NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A few numbers that are any smooth function of the coordinates in `columns`.
+
+    `weighted` is their weighted sum. Its point holds those coordinates and then the weights, so its gradient
+    holds the weights' product with the Jacobian and then the numbers themselves.
+    """
+
+    columns: NDArray[np.int64]
+    weighted: Target
+
+    @property
+    def size(self) -> int:
+        return self.weighted.ndim - len(self.columns)
+
+    def __call__(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
+        point, gradient = np.zeros((2, self.weighted.ndim))
+        point[: len(self.columns)] = x[self.columns]
+        workspace = self.weighted.new_workspace()
+        _NATIVE(self.weighted.address)(point.ctypes.data, gradient.ctypes.data, workspace.address)
+        return gradient[len(self.columns) :]
+
+
+@dataclass(frozen=True, eq=False)
+class Correlation:
+    """A group is vectors of `length` elements, and its scale is this lower triangular `factor`, row by row.
+
+    The vectors lie one after another if `interleaved`. Otherwise all their first elements come first.
+    """
+
+    factor: Formula
+    length: int
+    interleaved: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A group is the steps of `level[t] = constant + persistence * level[t - 1] + step[t]`.
+
+    `coefficients` gives the constant and the persistence; with None they are 0 and 1. A centred group holds
+    the levels, and starts from the coordinate before it. All steps have the first one's `log_scale` terms.
+    """
+
+    coefficients: Formula | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +86,8 @@ class Group:
     `log((floor + exp(x)) / (1 + saturation * exp(x)))`. Zeros give `x` itself, which suits a scale that was
     log-transformed; other values give scales that are bounded below or on both sides.
 
+    The elements are independent under the prior, unless they have a `dependence`.
+
     The description only steers a change of variables. A wrong one makes sampling slow, not inexact.
     """
 
@@ -43,10 +99,24 @@ class Group:
     log_scale: Linear
     floor: NDArray[np.float64]
     saturation: NDArray[np.float64]
+    dependence: Correlation | Series | None = None
 
     @property
     def size(self) -> int:
         return len(self.location.offset)
+
+    @property
+    def formula(self) -> Formula | None:
+        if isinstance(self.dependence, Correlation):
+            return self.dependence.factor
+        return self.dependence.coefficients if self.dependence else None
+
+    @property
+    def controls(self) -> NDArray[np.int64]:
+        """The coordinates that its scale and its dependence read."""
+        first_level = [self.start - 1] * (self.centred and isinstance(self.dependence, Series))
+        read = self.formula.columns if self.formula else np.zeros(0)
+        return np.concatenate([self.log_scale.columns, first_level, read]).astype(np.int64)
 
 
 def check_groups(groups: tuple[Group, ...], ndim: int) -> None:
@@ -65,6 +135,15 @@ def check_groups(groups: tuple[Group, ...], ndim: int) -> None:
             )
         if not _is_valid(group.log_scale, group.size, ndim, group.floor, group.saturation):
             raise ValueError(f"the log_scale of group {group.name!r} must be finite and read coordinates")
+        if not (_dependence_fits(group) and np.all((group.controls >= 0) & (group.controls < ndim))):
+            raise ValueError(f"the dependence of group {group.name!r} must fit it and read coordinates")
+
+
+def _dependence_fits(group: Group) -> bool:
+    if isinstance(dependence := group.dependence, Correlation):
+        length = dependence.length
+        return length > 1 and group.size % length == 0 and dependence.factor.size == length**2
+    return group.formula is None or group.formula.size == 2
 
 
 def _is_valid(function: Linear, size: int, ndim: int, *per_term: NDArray[Any]) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.int64]
 
 #: Kernels work on this many numbers at once on every processor, so sums have one order everywhere.
 LANES = 8
@@ -19,6 +20,8 @@ POINTS = 6
 TRUSTED_WIDTHS, TRUSTED_CLIMB = 10.0, 3.0
 #: Kinds of metric.
 DIAGONAL, LOW_RANK, DENSE = range(3)
+#: Kinds of run in a centring map.
+INDEPENDENT, CORRELATED, SERIES = range(3)
 #: What a call of the kernels does.
 TRANSITIONS, REFRESH, EVALUATE, PULL_BACK = range(4)
 
@@ -93,10 +96,13 @@ class NativeMetric(ctypes.Structure):
 
 
 class Run(ctypes.Structure):
-    """Rows `start` to `stop` of a centring map, which share a scale and lean on the first `parents` rows."""
+    """Rows `start` to `stop` of a centring map, which share a scale and lean on the first `parents` rows.
+
+    A correlated run is element `strand` of vectors of `n_strands`. `formula` is an index, or -1 for none.
+    """
 
     _fields_ = _fields(
-        (c_int64, "start stop parents first_term last_term"),
+        (c_int64, "start stop parents first_term last_term kind formula strand n_strands"),
         (c_bool, "centred rotated"),
         (c_int64, "earlier_siblings later_siblings sibling_distance"),
         (c_double, "log_offset scale"),
@@ -110,7 +116,17 @@ class Term(ctypes.Structure):
     _fields_ = _fields((c_int64, "column"), (c_double, "weight floor saturation derivative"))
 
 
-RUN, TERM = np.dtype(Run), np.dtype(Term)
+class NativeFormula(ctypes.Structure):
+    """See `groups.Formula`. `relative` is a factor's product with the `inverse` of the `typical` one."""
+
+    _fields_ = _fields(
+        (c_int64, "function workspace n_columns size"),
+        (Integers, "columns"),
+        (Doubles, "point gradient typical inverse relative relative_adjoint"),
+    )
+
+
+RUN, TERM, FORMULA = np.dtype(Run), np.dtype(Term), np.dtype(NativeFormula)
 
 
 class Link(ctypes.Structure):
@@ -127,9 +143,10 @@ class NativeCentring(ctypes.Structure):
         (pointer_to(Run), "runs"),
         (pointer_to(Term), "terms"),
         (pointer_to(Link), "links"),
+        (pointer_to(NativeFormula), "formulas"),
         (Integers, "order"),
         (Doubles, "offset width link_weights precision bias sibling_coupling coupling"),
-        (Doubles, "pull shrinkage standard deviation pull_adjoint adjoint rotated gathered"),
+        (Doubles, "pull shrinkage standard deviation pull_adjoint adjoint rotated gathered carried"),
     )
 
 

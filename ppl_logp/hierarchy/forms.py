@@ -44,6 +44,9 @@ class Sum:
     def n_terms(self) -> int:
         return self.columns.shape[-1]
 
+    def __getitem__(self, key: Any) -> Sum:
+        return Sum(np.asarray(self.offset[key]), self.columns[key], self.weights[key])
+
     def broadcast(self, shape: Shape) -> Sum:
         terms = (np.broadcast_to(x, (*shape, self.n_terms)) for x in (self.columns, self.weights))
         return Sum(np.broadcast_to(self.offset, shape), *terms)
@@ -122,17 +125,13 @@ def _linear(operation: Callable[[Sum], Sum | None], form: Form) -> Form:
 
 
 def _matrix_product(varying: Sum, left: Form, right: Form) -> Sum | None:
-    def at(x: Sum, *key: Any) -> Sum:
-        return Sum(x.offset[key], x.columns[key], x.weights[key])
-
-    whole = slice(None)
     if left.value is not None:
         terms = varying.times(left.value if varying.offset.ndim == 1 else left.value[:, :, None])
     elif right.value is not None:
-        terms = (varying if right.value.ndim == 1 else at(varying, whole, whole, None)).times(right.value)
+        terms = (varying if right.value.ndim == 1 else varying[:, :, None]).times(right.value)
     else:
         return None
-    return at(terms.summed([1]), whole, 0)
+    return terms.summed([1])[:, 0]
 
 
 def _moved(node: Node, args: Sequence[Form]) -> Form:
@@ -158,7 +157,7 @@ def _moved(node: Node, args: Sequence[Form]) -> Form:
             pool.offset[start:stop] = part.offset.ravel()
             pool.columns[start:stop, : part.n_terms] = part.columns.reshape(stop - start, part.n_terms)
             pool.weights[start:stop, : part.n_terms] = part.weights.reshape(stop - start, part.n_terms)
-        return Sum(np.asarray(pool.offset[picks]), pool.columns[picks], pool.weights[picks])
+        return pool[picks]
 
     by_kind = zip(*(arg.parts for arg in args[: len(sources)]), strict=True)
     linear, log, standard, log_scale = map(move, by_kind, (0.0, -np.inf, 0.0, 0.0))

@@ -8,29 +8,41 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp import distributions
-from ppl_logp.compiler.lowering import new_lowering
-from ppl_logp.compiler.tensor.elementwise import name_of
-from ppl_logp.compiler.tensor.node import Node, placeholder, postorder
-from ppl_logp.compiler.tensor.views import data_of
+from ppl_logp.compiler.tensor.elementwise import cast
+from ppl_logp.compiler.tensor.node import FLOAT, Node
+from ppl_logp.compiler.tensor.shaping import reshape, stack
+from ppl_logp.compiler.tensor.views import broadcast_to, constant, is_data, subscript
 from ppl_logp.distributions import transforms
-from ppl_logp.hierarchy.coordinates import Coordinates
-from ppl_logp.hierarchy.forms import Form, Sum, form_of
+from ppl_logp.hierarchy.forms import Sum
+from ppl_logp.hierarchy.reading import Reading
 from ppl_logp.model.core import Model
-from ppl_logp.model.entries import Free, Imputed, PotentialEntry, Random
-from ppl_logp.model.graphs import substitute
-from ppl_logp.samplers import Group, Linear
+from ppl_logp.model.entries import Free, Imputed
+from ppl_logp.samplers import Correlation, Group, Linear, Series
+from ppl_logp.samplers.groups import MOST_STRANDS
 
 __all__ = ["find_groups"]
+
+# A shorter walk gets a dense map, which also suits data that read several levels at once, as a spline's do.
+_LONG_CENTRED_WALK, _LONG_RUNNING_SUM = 128, 32
+_ZERO, _ONE = pt.constant(np.zeros(())), pt.constant(np.ones(()))
 
 
 @dataclass(frozen=True)
 class _Prior:
-    """The location and the scale of a variable's unconstrained elements, or of a walk's steps."""
+    """The location and the scale of a variable's unconstrained elements, or of its steps along the last axis.
+
+    A step is taken from `persistence` times the element before. A `factor` correlates the last axis.
+    """
 
     entry: Free
     location: TensorVariable
     scale: TensorVariable
-    is_walk: bool = False
+    persistence: TensorVariable | None = None
+    factor: TensorVariable | None = None
+
+    @property
+    def parameters(self) -> list[TensorVariable]:
+        return [x for x in (self.location, self.scale, self.persistence, self.factor) if x is not None]
 
 
 def find_groups(model: Model) -> tuple[Group, ...]:
@@ -40,17 +52,11 @@ def find_groups(model: Model) -> tuple[Group, ...]:
 
 def _search(model: Model) -> tuple[Group, ...]:
     priors = [prior for entry in model.free if (prior := _prior_of(entry)) is not None]
-    if not priors or len(model.free) == 1:
+    if not priors:
         return ()
-    coordinates = Coordinates(model)
     with np.errstate(all="ignore"):
-        forms, parameters = _read_graph(model, priors, coordinates)
-        scalings = _Scalings(coordinates.ndim, list(forms.values()))
-        groups = (
-            _group(prior, forms[location].linear, forms[scale].log, coordinates, scalings)
-            for prior, location, scale in zip(priors, parameters[::2], parameters[1::2], strict=True)
-        )
-        return tuple(group for group in groups if group is not None)
+        reading = Reading(model, [x for prior in priors for x in prior.parameters])
+        return tuple(group for prior in priors for group in _groups(prior, reading) if group is not None)
 
 
 def _prior_of(entry: Free) -> _Prior | None:
@@ -60,99 +66,112 @@ def _prior_of(entry: Free) -> _Prior | None:
     if isinstance(dist, distributions.LogNormal) and transform == transforms.log:
         return _Prior(entry, dist.mu, dist.sigma)
     if isinstance(dist, distributions.ZeroSumNormal) and isinstance(transform, transforms.ZeroSumTransform):
-        return _Prior(entry, pt.constant(0.0), dist.sigma[..., *[None] * dist.event_ndim])
-    is_walk = isinstance(dist, distributions.RandomWalk) and entry.variable.ndim == 1
+        return _Prior(entry, _ZERO, dist.sigma[..., *[None] * dist.event_ndim])
+    if transform is not None:
+        return None
+    if isinstance(dist, distributions.MvNormal | distributions.MvStudentT):
+        return None if dist.chol is None else _Prior(entry, dist.mu, _ONE, factor=dist.chol)
+    if isinstance(dist, distributions.AR) and dist.initial == 1:
+        return _Prior(entry, dist.rho[..., 0] if dist.constant else _ZERO, dist.sigma, dist.rho[..., -1])
+    is_walk = isinstance(dist, distributions.RandomWalk)
     family = dist.fields["innovation_dist"] if is_walk else dist
-    if transform is not None or family.location_scale is None:
+    if family.location_scale is None:
         return None
     location, scale = (family.fields[name] for name in family.location_scale)
-    return _Prior(entry, location, scale, is_walk)
+    return _Prior(entry, location, scale, _ONE if is_walk else None)
 
 
-def _read_graph(
-    model: Model, priors: list[_Prior], coordinates: Coordinates
-) -> tuple[dict[Node, Form], list[Node]]:
-    """The forms of the priors' parameters and of all products, and those parameters' nodes."""
-    registry = model.registry
-    parameters = [tensor for prior in priors for tensor in (prior.location, prior.scale)]
-    # Parameters only: a density divides by its scale too, but that is no part of the model's structure.
-    others = [x for entry in registry.of_kind(Random) for x in entry.inputs]
-    others += [entry.variable for entry in registry.of_kind(PotentialEntry)]
-    inputs = {entry: placeholder(registry.shape(entry)) for entry in model.free}
-    nodes = new_lowering().run(
-        substitute(parameters + others, registry.bindings(constrained=True)),
-        {entry.variable: node for entry, node in inputs.items()},
-    )
-    nodes = [node for node in nodes if isinstance(node, Node)]
-    products = [
-        node
-        for node in postorder(nodes)
-        if name_of(node) in ("mul", "div") and all(data_of(arg) is None for arg in node.args)
-    ]
-    forms = {node: coordinates.forms[entry] for entry, node in inputs.items()}
-    for node in postorder(nodes[: len(parameters)] + products, forms):
-        forms[node] = form_of(node, [forms[arg] for arg in node.args], coordinates.bounds > 0)
-    return forms, nodes[: len(parameters)]
+def _groups(prior: _Prior, reading: Reading) -> list[Group | None]:
+    own = reading.coordinates.of[prior.entry]
+    if not own.size or not all(x in reading.nodes for x in prior.parameters):
+        return []
+    location = reading.forms[reading.nodes[prior.location]].linear
+    log_scale = reading.forms[reading.nodes[prior.scale]].log
+    if log_scale is None:
+        return []
+    if prior.persistence is not None:
+        return _centred_series(prior, location, log_scale, reading)
+    if location is None:
+        return []
+    location, log_scale = location.broadcast(own.shape), log_scale.broadcast(own.shape)
+    if prior.factor is not None:
+        correlation = _correlation(reading.nodes[prior.factor], own, True, reading)
+        return [_group(prior, own, True, location, log_scale, reading, correlation)] if correlation else []
+    if log_scale.n_terms:
+        return [_group(prior, own, True, location, log_scale, reading)]
+    return [] if location.n_terms else _non_centred(prior, location, log_scale, reading)
 
 
-class _Scalings:
-    """For each coordinate, the fullest scale by which the model multiplies it."""
+def _non_centred(prior: _Prior, location: Sum, fixed_scale: Sum, reading: Reading) -> list[Group | None]:
+    own = reading.coordinates.of[prior.entry]
+    for factor, mixed in reading.mixings:
+        if not np.isin(mixed, own).all() or own.size % len(mixed):
+            continue
+        for interleaved, distance in ((True, 1), (False, own.size // len(mixed))):
+            is_laid_out = np.all(np.diff(mixed, axis=0) == distance)
+            if is_laid_out and (correlation := _correlation(factor, own, interleaved, reading)):
+                return [_group(prior, own, False, location, fixed_scale, reading, correlation)]
+    log_scale = reading.scalings.log_scale(own, fixed_scale.offset)
+    if own.ndim and own.shape[-1] > _LONG_RUNNING_SUM and reading.follows[own[..., 2:]].all():
+        scale = log_scale or fixed_scale
+        if all(np.all(x == x[..., :1, :]) for x in (scale.columns, scale.weights)):
+            return [
+                _group(prior, own[k], False, location[k], scale[k], reading, Series())
+                for k in np.ndindex(own.shape[:-1])
+            ]
+    return [_group(prior, own, False, location, log_scale, reading)] if log_scale else []
 
-    def __init__(self, ndim: int, forms: list[Form]) -> None:
-        scaled = [(form.standard, form.log_scale) for form in forms if form.standard and form.log_scale]
-        width = max((log_scale.n_terms for _, log_scale in scaled), default=0)
-        self._n_terms = np.zeros(ndim, dtype=np.int64)
-        self._columns, self._weights = np.zeros((ndim, width), np.int64), np.zeros((ndim, width))
-        for standard, log_scale in scaled:
-            self._note(standard, log_scale)
 
-    def _note(self, standard: Sum, log_scale: Sum) -> None:
-        count = log_scale.n_terms
-        elements, terms = np.nonzero(standard.weights.reshape(-1, standard.n_terms))
-        read = standard.columns.reshape(-1, standard.n_terms)[elements, terms]
-        columns, weights = (x.reshape(-1, count)[elements] for x in (log_scale.columns, log_scale.weights))
-        scaled, firsts, which = np.unique(read, return_index=True, return_inverse=True)
-        # A coordinate that meets different factors in different rows is not standardised by any of them.
-        if np.array_equal(columns, columns[firsts][which]) and np.array_equal(
-            weights, weights[firsts][which]
-        ):
-            fuller = self._n_terms[scaled] < count
-            scaled, firsts = scaled[fuller], firsts[fuller]
-            self._n_terms[scaled] = count
-            self._columns[scaled, :count], self._weights[scaled, :count] = columns[firsts], weights[firsts]
+def _correlation(factor: Node, own: np.ndarray, interleaved: bool, reading: Reading) -> Correlation | None:
+    length = factor.shape[-1]
+    if factor.ndim != 2 or is_data(factor) or not 1 < length <= MOST_STRANDS or own.size == length:
+        return None
+    if (formula := reading.formulas.of(factor)) is None:
+        return None
+    # At a point where no entry vanishes by chance.
+    entries = formula(0.1 * np.cos(np.arange(reading.coordinates.ndim))).reshape(factor.shape)
+    is_lower = not np.triu(np.nan_to_num(entries), 1).any()
+    return Correlation(formula, length, interleaved) if is_lower else None
 
-    def log_scale(self, coordinates: np.ndarray, offset: np.ndarray) -> Sum | None:
-        is_scaled = self._n_terms[coordinates] > 0
-        if not is_scaled.any():
-            return None
-        # A level without data may take any scale, and a neighbour's keeps the sampler's loops whole.
-        like = np.where(is_scaled, coordinates, coordinates[is_scaled][0])
-        return Sum(offset, self._columns[like], self._weights[like])
+
+def _centred_series(prior: _Prior, drift: Sum | None, log_scale: Sum, reading: Reading) -> list[Group | None]:
+    own = reading.coordinates.of[prior.entry][..., 1:]
+    if not own.size:
+        return []
+    if prior.persistence is _ONE and own.ndim == 1 and own.size <= _LONG_CENTRED_WALK and drift:
+        location = drift.broadcast(own.shape).plus(Sum.of(own - 1))
+        return [_group(prior, own, True, location, log_scale.broadcast(own.shape), reading)]
+    assert prior.persistence is not None
+    batch, zero = own.shape[:-1], Sum.constant(np.zeros(own.shape[-1]))
+    nodes = [broadcast_to(cast(reading.nodes[x], FLOAT), batch) for x in (prior.location, prior.persistence)]
+    groups = []
+    for k in np.ndindex(batch):
+        pair = [reshape(subscript(node, *k), ()) for node in nodes]
+        is_plain = pair == [constant(0.0), constant(1.0)]
+        coefficients = None if is_plain else reading.formulas.of(stack(pair))
+        if is_plain or coefficients:
+            scale = log_scale.broadcast(batch)[k].broadcast(own.shape[-1:])
+            groups.append(_group(prior, own[k], True, zero, scale, reading, Series(coefficients)))
+    return groups
 
 
 def _group(
-    prior: _Prior, location: Sum | None, log_scale: Sum | None, coordinates: Coordinates, scalings: _Scalings
+    prior: _Prior,
+    own: np.ndarray,
+    centred: bool,
+    location: Sum,
+    log_scale: Sum,
+    reading: Reading,
+    dependence: Correlation | Series | None = None,
 ) -> Group | None:
-    own = coordinates.of[prior.entry][1:] if prior.is_walk else coordinates.of[prior.entry]
-    if location is None or log_scale is None or not own.size:
-        return None
-    location, log_scale = location.broadcast(own.shape), log_scale.broadcast(own.shape)
-    if prior.is_walk:
-        location = location.plus(Sum.of(own - 1))
-    centred = bool(log_scale.n_terms)
-    if not centred:
-        log_scale = None if location.n_terms else scalings.log_scale(own, log_scale.offset)
-    if log_scale is None:
-        return None
+    coordinates = reading.coordinates
     mean, scale = _merged(location, coordinates.ndim), _merged(log_scale, coordinates.ndim)
-    if not (
-        len(scale.rows) and all(np.isfinite(x).all() for f in (mean, scale) for x in (f.offset, f.weights))
-    ):
+    is_finite = all(np.isfinite(x).all() for f in (mean, scale) for x in (f.offset, f.weights))
+    if not (is_finite and (dependence or len(scale.rows))):
         return None
     bends = coordinates.floor[scale.columns], coordinates.saturation[scale.columns]
-    return Group(
-        prior.entry.name, int(own.flat[0]), centred, mean, coordinates.bounds[mean.columns], scale, *bends
-    )
+    bounds = coordinates.bounds[mean.columns]
+    return Group(prior.entry.name, int(own.flat[0]), centred, mean, bounds, scale, *bends, dependence)
 
 
 def _merged(total: Sum, ndim: int) -> Linear:

@@ -2,11 +2,12 @@
 
 import math
 
+from ppl_logp.samplers.kernels import correlated, series
 from ppl_logp.samplers.kernels.lanes import blend, exponent, full, load, mantissa, product, sqrt, store, total
 from ppl_logp.samplers.kernels.linear import combine_rows, dot_rows
 from ppl_logp.samplers.kernels.linking import kernel
 from ppl_logp.samplers.kernels.memory import Record, Vector, at, copy, shift
-from ppl_logp.samplers.layout import LANES
+from ppl_logp.samplers.layout import CORRELATED, LANES, SERIES
 
 _LOG_2 = math.log(2.0)
 
@@ -27,6 +28,11 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
         size, log_scale = stop - start, _log_scale(centring, run, x)
         run.scale = scale = math.exp(log_scale)
         _set_pulls(centring, run)
+        if run.kind == SERIES:
+            log_det += series.to_levels(centring, run, position, x) + run.centred * size * log_scale
+            continue
+        if run.strand:
+            correlated.shift_pulls(centring, run)
         # What spills past `stop` is overwritten by the next run.
         for i in range(start, stop, LANES):
             pull = load(pulls, i)
@@ -38,9 +44,11 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
             mantissas *= blend(stop - i, shrinkage, 1.0)
             powers += exponent(mantissas)
             mantissas = mantissa(mantissas)
+        if run.strand:
+            correlated.shift_deviations(centring, run)
         values = shift(standards, start)
         if run.centred:
-            values = shift(deviations, start)
+            values = correlated.mixed(centring, run) if run.kind == CORRELATED else shift(deviations, start)
             log_det += size * log_scale
         if run.rotated:
             combine_rows(run.rotation, size, size, values, centring.rotated, size)
@@ -74,17 +82,27 @@ def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> Non
     for index in range(centring.n_runs):
         run = at(centring.runs, index)
         start, size, scale = run.start, run.stop - run.start, math.exp(_log_scale(centring, run, x))
+        run.scale = scale
+        _set_pulls(centring, run)
+        if run.kind == SERIES:
+            series.from_levels(centring, run, relative, position)
+            continue
         for row in range(start, run.stop):
             values[row - start] = (relative[order[row]] - centring.offset[row]) / centring.width[row]
         if run.rotated:
             combine_rows(run.inverse_rotation, size, size, values, centring.rotated, size)
             copy(centring.rotated, values, size)
-        _set_pulls(centring, run)
+        if run.strand:
+            correlated.shift_pulls(centring, run)
+        if run.centred and run.kind == CORRELATED:
+            correlated.unmix(centring, run, values)
         for row in range(start, run.stop):
             standard = values[row - start] / (scale if run.centred else 1.0)
             spread = math.sqrt(1.0 + centring.precision[row] * scale * scale)
             position[row] = standard * spread - centring.pull[row] * scale / spread
-            centring.deviation[row] = standard * scale
+            centring.standard[row], centring.deviation[row] = standard, standard * scale
+        if run.strand:
+            correlated.shift_deviations(centring, run)
     for row in range(centring.n_moved, ndim):
         position[row] = x[order[row]]
 
@@ -119,6 +137,8 @@ def _location(link: Record, x: Vector) -> tuple[float, float]:
 
 @kernel
 def _log_scale(centring: Record, run: Record, x: Vector) -> float:
+    if run.kind == CORRELATED:
+        return correlated.log_scale(centring, run, x)
     result = run.log_offset
     for index in range(run.first_term, run.last_term):
         term = at(centring.terms, index)
@@ -148,9 +168,16 @@ def pull_back(centring: Record, x: Vector, gradient: Vector, slope: Vector, ndim
     for index in range(centring.n_runs - 1, -1, -1):
         run = at(centring.runs, index)
         start, size = run.start, run.stop - run.start
-        for i in range(size):
-            gathered[i] = adjoint[order[start + i]] * width[start + i]
-        by_log_scale = _pull_back_run(centring, run, slope)
+        if run.kind == SERIES:
+            by_log_scale = series.pull_back(centring, run, x, slope)
+        else:
+            for i in range(size):
+                gathered[i] = adjoint[order[start + i]] * width[start + i]
+            if run.centred and run.kind == CORRELATED:
+                correlated.pull_back_mixing(centring, run)
+            by_log_scale = _pull_back_run(centring, run, slope)
+        if run.kind == CORRELATED:
+            correlated.pull_back_factor(centring, run, by_log_scale)
         for k in range(run.first_term, run.last_term):
             term = at(centring.terms, k)
             adjoint[term.column] += by_log_scale * term.derivative
@@ -185,13 +212,15 @@ def _pull_back_run(centring: Record, run: Record, slope: Vector) -> float:
             )
         has_children = True
     pulls, shrinkages, standards = centring.pull, centring.shrinkage, centring.standard
-    centred, sums = run.centred, full(0.0)
+    centred, sums, is_correlated = run.centred, full(0.0), run.kind == CORRELATED
     for i in range(start, stop, LANES):
         own, count = load(direct, i - start), stop - i
         by_deviation = load(later, i - start) if has_children else full(0.0)
         if centred:
             by_deviation += own
             own = full(0.0)
+        if is_correlated:
+            own += correlated.adjoint_from_later_strands(centring, run, i)
         by_standard = by_deviation * scale + own
         shrinkage = load(shrinkages, i)
         leverage = shrinkage * shrinkage * scale
@@ -201,4 +230,7 @@ def _pull_back_run(centring: Record, run: Record, slope: Vector) -> float:
         sums += blend(count, change - informed, 0.0)
         store(slope, i, blend(count, by_standard * shrinkage, load(slope, i)))
         store(pull_adjoint, i, blend(count, by_standard * leverage, load(pull_adjoint, i)))
+        if is_correlated:
+            by_shift = by_deviation - by_standard * leverage * load(centring.precision, i)
+            store(centring.carried, i, blend(count, by_shift, load(centring.carried, i)))
     return total(sums) + (size if centred else 0)

@@ -6,7 +6,7 @@ more than the work at ten dimensions. Scalars broadcast, except that the left op
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -15,7 +15,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from ppl_logp.samplers.layout import LANES
 
-Lanes: TypeAlias = Any
+Lanes: TypeAlias = Annotated[Any, "lanes"]
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(64), LANES)
@@ -27,7 +27,7 @@ class _LanesType(types.Type):
         super().__init__(name="Lanes")
 
 
-_lanes = _LanesType()
+LANES_TYPE = _LanesType()
 
 
 @register_model(_LanesType)
@@ -50,7 +50,9 @@ def _define_operator(symbols: tuple[Any, ...], instruction: str) -> None:
         return getattr(builder, instruction)(args[0], _broadcast(builder, args[1]), flags=["contract"])
 
     def typer(context: Any) -> Any:
-        return lambda left, right: _lanes if left == _lanes and right in (_lanes, types.float64) else None
+        return lambda left, right: (
+            LANES_TYPE if left == LANES_TYPE and right in (LANES_TYPE, types.float64) else None
+        )
 
     for symbol in symbols:
         type_callable(symbol)(typer)
@@ -73,7 +75,7 @@ def _address(builder: Any, pointer: Any, index: Any) -> Any:
 
 @intrinsic
 def load(_: Any, pointer: Any, index: Any) -> Any:
-    return _lanes(pointer, types.int64), _emitter(lambda b, p, i: b.load(_address(b, p, i), align=8))
+    return LANES_TYPE(pointer, types.int64), _emitter(lambda b, p, i: b.load(_address(b, p, i), align=8))
 
 
 @intrinsic
@@ -82,12 +84,12 @@ def store(_: Any, pointer: Any, index: Any, value: Any) -> Any:
         builder.store(args[2], _address(builder, args[0], args[1]), align=8)
         return context.get_dummy_value()
 
-    return types.none(pointer, types.int64, _lanes), emit
+    return types.none(pointer, types.int64, LANES_TYPE), emit
 
 
 @intrinsic
 def full(_: Any, value: Any) -> Any:
-    return _lanes(types.float64), _emitter(_broadcast)
+    return LANES_TYPE(types.float64), _emitter(_broadcast)
 
 
 @intrinsic
@@ -98,7 +100,7 @@ def blend(_: Any, count: Any, first: Any, rest: Any) -> Any:
         inside = builder.icmp_signed("<", _BITS(list(range(LANES))), _broadcast(builder, count))
         return builder.select(inside, first, _broadcast(builder, rest))
 
-    return _lanes(types.int64, _lanes, rest), _emitter(emit)
+    return LANES_TYPE(types.int64, LANES_TYPE, rest), _emitter(emit)
 
 
 def _reduce(instruction: str) -> Callable[..., Any]:
@@ -115,12 +117,12 @@ def _reduce(instruction: str) -> Callable[..., Any]:
 
 @intrinsic
 def total(_: Any, value: Any) -> Any:
-    return types.float64(_lanes), _reduce("fadd")
+    return types.float64(LANES_TYPE), _reduce("fadd")
 
 
 @intrinsic
 def product(_: Any, value: Any) -> Any:
-    return types.float64(_lanes), _reduce("fmul")
+    return types.float64(LANES_TYPE), _reduce("fmul")
 
 
 @intrinsic
@@ -131,7 +133,7 @@ def sqrt(_: Any, value: Any) -> Any:
             cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64"), [value]
         )
 
-    return _lanes(_lanes), _emitter(emit)
+    return LANES_TYPE(LANES_TYPE), _emitter(emit)
 
 
 @intrinsic
@@ -142,7 +144,7 @@ def mantissa(_: Any, value: Any) -> Any:
         fraction = builder.and_(builder.bitcast(value, _BITS), _BITS([2**52 - 1] * LANES))
         return builder.bitcast(builder.or_(fraction, _BITS([1023 << 52] * LANES)), _DOUBLES)
 
-    return _lanes(_lanes), _emitter(emit)
+    return LANES_TYPE(LANES_TYPE), _emitter(emit)
 
 
 @intrinsic
@@ -155,4 +157,4 @@ def exponent(_: Any, value: Any) -> Any:
         planted = builder.bitcast(builder.or_(field, _BITS([(1023 + 52) << 52] * LANES)), _DOUBLES)
         return builder.fsub(planted, _DOUBLES([2.0**52 + 1023] * LANES))
 
-    return _lanes(_lanes), _emitter(emit)
+    return LANES_TYPE(LANES_TYPE), _emitter(emit)

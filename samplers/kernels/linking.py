@@ -13,6 +13,7 @@ from numba.core import compiler
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
+from ppl_logp.samplers.kernels.lanes import LANES_TYPE, Lanes
 from ppl_logp.samplers.kernels.memory import Vector
 
 _RESULTS = {
@@ -21,6 +22,7 @@ _RESULTS = {
     int: types.int64,
     float: types.float64,
     tuple[float, float]: types.UniTuple(types.float64, 2),
+    Lanes: LANES_TYPE,
     Vector: types.CPointer(types.float64),
 }
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -32,6 +32,10 @@ def arbitrary_centring(engine: Engine, rng) -> Centring:
         plain.coupling[:parents, start:stop] = 0.2 * rng.normal(size=(parents, stop - start))
         if start + 1 < stop <= arrangement.n_head:
             plain.rotation[start:stop, start:stop] = np.linalg.qr(rng.normal(size=(stop - start,) * 2))[0]
+    lengths = [each.length for each in arrangement.correlations]
+    factors = [
+        np.tril(0.3 * rng.normal(size=(n, n)), -1) + np.diag(rng.uniform(0.7, 1.4, n)) for n in lengths
+    ]
     return Centring(
         0.3 * rng.normal(size=plain.log_offset.shape),
         plain.width * np.exp(0.2 * rng.normal(size=plain.width.shape)),
@@ -40,6 +44,7 @@ def arbitrary_centring(engine: Engine, rng) -> Centring:
         plain.coupling,
         0.3 * rng.normal(size=plain.sibling_coupling.shape),
         plain.rotation,
+        np.concatenate([[], *(factor.ravel() for factor in factors)]),
     )
 
 

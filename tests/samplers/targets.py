@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numba import types
 
-from ppl_logp.samplers import STATS, Chain, Group, Linear, Settings, Target
+from ppl_logp.samplers import STATS, Chain, Formula, Group, Linear, Settings, Target
 
 _DOUBLES = types.CPointer(types.float64)
 
@@ -190,6 +190,26 @@ def reading(size: int, column) -> Linear:
 def group(name: str, start: int, size: int, centred: bool, *, location, scale) -> Group:
     mean = reading(size, location)
     return Group(name, start, centred, mean, 0 * mean.rows, reading(size, scale), *np.zeros((2, size)))
+
+
+def _exponentials(x, gradient, p):
+    logp, size = 0.0, int(p[0]) - 2
+    gradient[0] = gradient[1] = 0.0
+    for i in range(size):
+        value = p[1 + i] * np.exp(p[1 + size + i] * x[0] + p[1 + 2 * size + i] * x[1])
+        gradient[0] += x[2 + i] * value * p[1 + size + i]
+        gradient[1] += x[2 + i] * value * p[1 + 2 * size + i]
+        gradient[2 + i] = value
+        logp += x[2 + i] * value
+    return logp
+
+
+def formula(values, columns, rng) -> Formula:
+    """These values where both `columns` are zero, each times the exponential of some mix of the two."""
+    size = np.size(values)
+    return Formula(
+        np.array(columns), target(_exponentials, 2 + size, values, 0.2 * rng.normal(size=2 * size))
+    )
 
 
 def buffers(draws: int, ndim: int) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ppl_logp.samplers import Chain, Group, Linear, Settings
+from ppl_logp.samplers import Chain, Correlation, Group, Linear, Series, Settings
 from ppl_logp.samplers.centring import Centring, fit_centring
 from ppl_logp.samplers.engine import Engine
 
@@ -39,10 +39,23 @@ def random_hierarchy(rng) -> tuple[int, tuple[Group, ...]]:
     return int(start), tuple(groups)
 
 
+def random_dependence(group: Group, rng) -> Group:
+    lengths = [length for length in (2, 3, 5, 7) if group.size % length == 0]
+    if lengths and rng.random() < 0.6:
+        n = int(rng.choice(lengths))
+        factor = targets.formula(np.eye(n) + 0.2 * rng.normal(size=(n, n)), [1, 2], rng)
+        return replace(group, dependence=Correlation(factor, n, rng.random() < 0.5))
+    coefficients = targets.formula([0.2, 0.6], [2, 0], rng) if rng.random() < 0.7 else None
+    return replace(group, dependence=Series(coefficients)) if rng.random() < 0.7 else group
+
+
+@pytest.mark.parametrize("are_dependent", [False, True])
 @pytest.mark.parametrize("seed", range(40))
-def test_jacobian_gradient_and_inverse(seed):
+def test_jacobian_gradient_and_inverse(seed, are_dependent):
     rng = np.random.default_rng(seed)
     ndim, hierarchy = random_hierarchy(rng)
+    if are_dependent:
+        hierarchy = tuple(random_dependence(group, rng) for group in hierarchy)
     engine = Engine(targets.student_t(ndim, 5.0), Settings(hierarchy=hierarchy))
     engine.set_centring(arbitrary_centring(engine, rng))
 
