@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -86,7 +87,7 @@ class Executable:
         self.errors: list[Callable[[], Exception]] = [check.error for check in checks]
         self.can_fail = bool(checks or table.callbacks)
 
-    @property
+    @functools.cached_property
     def cost(self) -> float:
         return cost_of(self.program.body, self.table)
 

@@ -49,6 +49,7 @@ class Forks(ProcessPoolExecutor):
 
 def _begin(stop: Connection) -> None:
     gc.freeze()  # Collections would walk, and so copy, all that the parent had loaded.
+    gc.set_threshold(20_000)  # Most of what a small fit allocates is gone by its end.
     signal.signal(signal.SIGINT, _interrupt)
     threading.Thread(target=_watch, args=(stop,), daemon=True).start()
 

@@ -114,6 +114,19 @@ def lynx_hare(pm: Any, d: dict[str, Any]) -> None:
     pm.LogNormal("y", pt.log(path[steps_a_year - 1 :: steps_a_year]), sigma, observed=d["y"])
 
 
+def volatility(pm: Any, d: dict[str, Any]) -> None:
+    """Stochastic volatility: the log variance is a latent, centred autoregression."""
+    persistence, pace = pm.Beta("persistence", 10, 2), pm.HalfNormal("pace", 0.5)
+    h = pm.AR("h", persistence, pace, init_dist=pm.Normal.dist(0, 1), ar_order=1, shape=d["T"])
+    pm.Normal("y", pm.Normal("mu", 0, 10), pt.exp((pm.Normal("level", 0, 3) + h) / 2), observed=d["y"])
+
+
+def local_level(pm: Any, d: dict[str, Any]) -> None:
+    """A latent walk, as the running sum of standard steps, seen with heavy-tailed noise."""
+    level = pm.Normal("start", 0, 2) + pt.cumsum(pm.HalfNormal("pace", 1) * pm.Normal("z", shape=d["T"]))
+    pm.StudentT("y", nu=5, mu=level, sigma=pm.Gamma("sigma", 4, 20), observed=d["y"])
+
+
 MODELS = {
     "radon_correlated": (radon_correlated, "radon_mn-correlated"),
     "kidiq": (kidiq, "kidiq-kidscore_interaction"),
@@ -125,4 +138,6 @@ MODELS = {
     "pilots": (pilots, "pilots-zero_sum"),
     "hidden_markov": (hidden_markov, "hmm_example-hmm_example"),
     "lynx_hare": (lynx_hare, "hudson_lynx_hare-lotka_volterra"),
+    "volatility": (volatility, "garch-stochastic_volatility"),
+    "local_level": (local_level, "arK-local_level"),
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -62,6 +63,7 @@ def compose(index: Index, outer: Index) -> Index:
     return tuple(result)
 
 
+@functools.lru_cache(maxsize=1024)
 def aligned(shape: Shape, ndim: int | None = None) -> Index:
     """The index that broadcasts `shape` to `ndim` axes: by default, the identity."""
     shift = 0 if ndim is None else ndim - len(shape)
