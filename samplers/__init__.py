@@ -1,7 +1,7 @@
 """Self-tuning NUTS and HMC on a C function pointer. Numba is imported when the first chain is made."""
 
 from ppl_logp.samplers.chain import Adaptation, Chain, Progress
-from ppl_logp.samplers.groups import Correlation, Formula, Group, Linear, Series
+from ppl_logp.samplers.groups import Correlation, Formula, Group, Linear, Noise, Series
 from ppl_logp.samplers.layout import STATS
 from ppl_logp.samplers.runner import run_chains
 from ppl_logp.samplers.settings import HMC, NUTS, HamiltonianMC, Settings
@@ -18,6 +18,7 @@ __all__ = [
     "Group",
     "HamiltonianMC",
     "Linear",
+    "Noise",
     "Progress",
     "Series",
     "Settings",

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl_logp.samplers.blocks import Block, blocks_of
-from ppl_logp.samplers.groups import MOST_STRANDS, Correlation, Group, check_groups
+from ppl_logp.samplers.groups import MOST_STRANDS, Correlation, Group, Noise, check_groups
 from ppl_logp.samplers.layout import INDEPENDENT, LANES, SERIES, Array, Indices
 
 __all__ = ["RUN_COLUMNS", "Arrangement", "arrange"]
@@ -61,6 +61,8 @@ class Arrangement:
     with_formulas: tuple[Group, ...]
     #: The rows and the group of each series.
     series: tuple[tuple[slice, Group], ...]
+    #: The noise of each run that has one.
+    noises: dict[int, Noise]
 
     @property
     def correlations(self) -> list[Correlation]:
@@ -132,6 +134,7 @@ def arrange(groups: tuple[Group, ...], ndim: int, gradient_cost: float) -> Arran
     for group in movable:
         rows.setdefault(group.name, []).append(row_of[group.start : group.start + group.size])
     colours = np.repeat(np.arange(len(tail)) % _COLOURS, [block.size for block in tail])
+    noises = [block.group.noise for block in blocks for _ in block.runs]
     links, link_weights = _links(movable)
     return Arrangement(
         order=order,
@@ -148,6 +151,7 @@ def arrange(groups: tuple[Group, ...], ndim: int, gradient_cost: float) -> Arran
         links=links,
         link_weights=link_weights,
         with_formulas=tuple(with_formulas),
+        noises={index: noise for index, noise in enumerate(noises) if noise},
         series=tuple(
             (slice(start, start + block.size), block.group)
             for block, start in zip(blocks, starts, strict=False)

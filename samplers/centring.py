@@ -10,6 +10,7 @@ is the deviation's posterior when `position` is standard normal, at any scale. W
 the non-centred form, and with a large one the centred form. The pull is `bias` plus `coupling` times the
 deviations of earlier rows, and a run in the head is rotated to the axes of its precision. Together they
 make a block Cholesky factor of the Hessian, whose diagonal follows the scales.
+Where the data's own scale is unknown, the precision and the pull follow its inverse square.
 
 Where the prior ties elements together, its mean `m` for one of them follows from the earlier ones. Then the
 formula gives `deviation - m`, with `pull - precision * m` for the pull: see `kernels.correlated` and
@@ -48,6 +49,8 @@ class Centring:
     rotation: Array
     #: Each correlated group's typical factor, row by row. Its deviations are in units of that.
     factors: Array
+    #: For each run with a noise, the value of that coordinate at which its precisions and pulls hold.
+    typical_noise: Array
 
     @classmethod
     def non_centred(cls, arrangement: Arrangement) -> "Centring":
@@ -61,6 +64,7 @@ class Centring:
             np.zeros((arrangement.most_siblings, n_moved)),
             np.eye(n_head),
             _joined([np.eye(each.length) for each in arrangement.correlations]),
+            np.zeros(len(arrangement.noises)),
         )
 
     def degrees(self, arrangement: Arrangement, x: Array) -> dict[str, Array]:
@@ -106,7 +110,10 @@ def fit_centring(
     if not all(np.isfinite(factor).all() and factor.diagonal().all() for factor in factors):
         return None
     plain = Centring.non_centred(arrangement)
-    reference = replace(plain, log_offset=-typical, width=width, factors=_joined(factors))
+    noise = mean[[each.column for each in arrangement.noises.values()]]
+    reference = replace(
+        plain, log_offset=-typical, width=width, factors=_joined(factors), typical_noise=noise
+    )
     curvature = Curvature(lambda points: slopes_at(reference, points), centre, np.minimum(lengths, 1.0))
 
     columns = curvature.times(np.eye(n_head, n_moved))
@@ -129,7 +136,9 @@ def fit_centring(
     coupling = -rotation.T @ solved[:-1]
     bias = tail.pulls(centre) + tail.resting_pulls + solved[-1] - centre[:n_head] @ coupling
     siblings = -precision * tail.regression
-    return Centring(-typical, width, precision - 1, bias, coupling, siblings, rotation, reference.factors)
+    return Centring(
+        -typical, width, precision - 1, bias, coupling, siblings, rotation, reference.factors, noise
+    )
 
 
 def _solve_tail(

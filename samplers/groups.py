@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ppl_logp.samplers.target import Target
 
-__all__ = ["MOST_STRANDS", "Correlation", "Formula", "Group", "Linear", "Series", "check_groups"]
+__all__ = ["MOST_STRANDS", "Correlation", "Formula", "Group", "Linear", "Noise", "Series", "check_groups"]
 
 #: The longest vector whose elements a map treats together.
 MOST_STRANDS = 6
@@ -73,6 +73,14 @@ class Series:
     coefficients: Formula | None = None
 
 
+@dataclass(frozen=True)
+class Noise:
+    """The data that inform a group have a scale proportional to `exp(weight * x[column])`."""
+
+    column: int
+    weight: float
+
+
 @dataclass(frozen=True, eq=False)
 class Group:
     """Consecutive coordinates, from `start`, whose spread other coordinates control.
@@ -100,6 +108,7 @@ class Group:
     floor: NDArray[np.float64]
     saturation: NDArray[np.float64]
     dependence: Correlation | Series | None = None
+    noise: Noise | None = None
 
     @property
     def size(self) -> int:
@@ -113,10 +122,11 @@ class Group:
 
     @property
     def controls(self) -> NDArray[np.int64]:
-        """The coordinates that its scale and its dependence read."""
+        """The coordinates that its scale, its dependence and its noise read."""
         first_level = [self.start - 1] * (self.centred and isinstance(self.dependence, Series))
         read = self.formula.columns if self.formula else np.zeros(0)
-        return np.concatenate([self.log_scale.columns, first_level, read]).astype(np.int64)
+        noise = [self.noise.column] if self.noise else np.zeros(0)
+        return np.concatenate([self.log_scale.columns, first_level, read, noise]).astype(np.int64)
 
 
 def check_groups(groups: tuple[Group, ...], ndim: int) -> None:
@@ -136,7 +146,9 @@ def check_groups(groups: tuple[Group, ...], ndim: int) -> None:
         if not _is_valid(group.log_scale, group.size, ndim, group.floor, group.saturation):
             raise ValueError(f"the log_scale of group {group.name!r} must be finite and read coordinates")
         if not (_dependence_fits(group) and np.all((group.controls >= 0) & (group.controls < ndim))):
-            raise ValueError(f"the dependence of group {group.name!r} must fit it and read coordinates")
+            raise ValueError(
+                f"the dependence and noise of group {group.name!r} must fit it and read coordinates"
+            )
 
 
 def _dependence_fits(group: Group) -> bool:

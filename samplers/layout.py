@@ -99,13 +99,14 @@ class Run(ctypes.Structure):
     """Rows `start` to `stop` of a centring map, which share a scale and lean on the first `parents` rows.
 
     A correlated run is element `strand` of vectors of `n_strands`. `formula` is an index, or -1 for none.
+    Its precisions and pulls are multiplied by `trust`, which is `exp(noise_rate * (x[noise] - typical_noise))`.
     """
 
     _fields_ = _fields(
-        (c_int64, "start stop parents first_term last_term kind formula strand n_strands"),
+        (c_int64, "start stop parents first_term last_term kind formula strand n_strands noise"),
         (c_bool, "centred rotated"),
         (c_int64, "earlier_siblings later_siblings sibling_distance"),
-        (c_double, "log_offset scale"),
+        (c_double, "log_offset scale noise_rate typical_noise trust"),
         (Doubles, "rotation inverse_rotation"),
     )
 
@@ -146,7 +147,7 @@ class NativeCentring(ctypes.Structure):
         (pointer_to(NativeFormula), "formulas"),
         (Integers, "order"),
         (Doubles, "offset width link_weights precision bias sibling_coupling coupling"),
-        (Doubles, "pull shrinkage standard deviation pull_adjoint adjoint rotated gathered carried"),
+        (Doubles, "pull shrinkage standard deviation pull_adjoint adjoint rotated gathered carried filtered"),
     )
 
 

@@ -10,7 +10,7 @@ from ppl_logp.samplers.layout import LANES, Array, address_of, aligned_zeros, pa
 
 __all__ = ["NativeMap"]
 
-_SCRATCH = ["pull", "shrinkage", "standard", "deviation", "carried"]
+_SCRATCH = ["pull", "shrinkage", "standard", "deviation", "carried", "filtered"]
 _SCRATCH += ["pull_adjoint", "adjoint", "rotated", "gathered"]
 _NUMBERS = ("offset", "width", "precision", "bias")
 _OF_FORMULA = ("typical", "inverse", "relative", "relative_adjoint", "point", "gradient")
@@ -59,6 +59,8 @@ class NativeMap:
         self._runs = runs = np.zeros(len(arrangement.runs), dtype=layout.RUN)
         for name, values in zip(RUN_COLUMNS, arrangement.runs.T, strict=True):
             runs[name] = values
+        for index, noise in arrangement.noises.items():
+            runs[index]["noise"], runs[index]["noise_rate"] = noise.column, -2.0 * noise.weight
         for start, size, count in arrangement.families:
             places = (runs["start"] - start) // size
             inside = (places >= 0) & (places < count)
@@ -96,6 +98,7 @@ class NativeMap:
         self._coupling[:, :moved] = centring.coupling
         self._sibling_coupling[:, :moved] = centring.sibling_coupling
         self._runs["log_offset"] = centring.log_offset
+        self._runs["typical_noise"][list(self._arrangement.noises)] = centring.typical_noise
         for start, stop, both in self._rotations:
             block = centring.rotation[start:stop, start:stop]
             both[0, : block.size], both[1, : block.size] = block.T.ravel(), block.ravel()

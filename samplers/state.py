@@ -15,6 +15,7 @@ from ppl_logp.samplers.metric import Metric
 State = dict[str, NDArray[Any]]
 
 VERSION = 1
+_OPTIONAL = ("centring_factors", "centring_typical_noise")
 _STRUCTURES = {"random": np.uint64, "tuner": np.float64, "counts": np.int64}
 
 
@@ -33,9 +34,8 @@ def engine_state(engine: Engine) -> State:
         structure = getattr(engine.native, name)
         state[name] = np.array([getattr(structure, field) for field, _ in structure._fields_], dtype=dtype)
     if engine.centring is not None:
-        state |= {f"centring_{f.name}": getattr(engine.centring, f.name).copy() for f in fields(Centring)}
-        if not engine.centring.factors.size:
-            del state["centring_factors"]
+        parts = {f"centring_{f.name}": getattr(engine.centring, f.name) for f in fields(Centring)}
+        state |= {name: part.copy() for name, part in parts.items() if part.size or name not in _OPTIONAL}
     return state
 
 
@@ -54,7 +54,7 @@ def restore_engine(engine: Engine, state: State) -> None:
         if engine.arrangement is None:
             raise ValueError("it has a learned centring, but the settings have no hierarchy")
         like = vars(Centring.non_centred(engine.arrangement))
-        state = {"centring_factors": np.zeros(0)} | state
+        state = dict.fromkeys(_OPTIONAL, np.zeros(0)) | state
         engine.set_centring(Centring(**{k: _array(state, f"centring_{k}", v.shape) for k, v in like.items()}))
     engine.vectors[:] = _array(state, "point", engine.vectors.shape)
     engine.point.logp, engine.point.potential = state["density"].tolist()

@@ -1,7 +1,7 @@
 """From a model's graph to the sampler's `Group`s."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytensor.tensor as pt
@@ -16,8 +16,8 @@ from ppl_logp.distributions import transforms
 from ppl_logp.hierarchy.forms import Sum
 from ppl_logp.hierarchy.reading import Reading
 from ppl_logp.model.core import Model
-from ppl_logp.model.entries import Free, Imputed
-from ppl_logp.samplers import Correlation, Group, Linear, Series
+from ppl_logp.model.entries import Free, Imputed, Observed, PotentialEntry
+from ppl_logp.samplers import Correlation, Group, Linear, Noise, Series
 from ppl_logp.samplers.groups import MOST_STRANDS
 
 __all__ = ["find_groups"]
@@ -54,9 +54,38 @@ def _search(model: Model) -> tuple[Group, ...]:
     priors = [prior for entry in model.free if (prior := _prior_of(entry)) is not None]
     if not priors:
         return ()
+    data_scale = _scale_of_data(model)
     with np.errstate(all="ignore"):
-        reading = Reading(model, [x for prior in priors for x in prior.parameters])
-        return tuple(group for prior in priors for group in _groups(prior, reading) if group is not None)
+        reading = Reading(model, [data_scale, *(x for prior in priors for x in prior.parameters)])
+        groups = [group for prior in priors for group in _groups(prior, reading) if group is not None]
+    if not groups or (noise := _noise(data_scale, reading)) is None:
+        return tuple(groups)
+    # A group that is the location of others learns from them, not from the data.
+    is_location = np.zeros(reading.coordinates.ndim, dtype=bool)
+    for group in groups:
+        is_location[group.location.columns[group.location.columns < group.start]] = True
+    return tuple(
+        group if is_location[group.start : group.start + group.size].any() else replace(group, noise=noise)
+        for group in groups
+    )
+
+
+def _scale_of_data(model: Model) -> TensorVariable:
+    """The scale of the likelihood if that is one location-scale distribution, and otherwise a constant."""
+    observed = model.registry.of_kind(Observed)
+    if len(observed) != 1 or model.registry.of_kind(PotentialEntry):
+        return _ONE
+    dist = observed[0].dist
+    if isinstance(dist, distributions.LogNormal):
+        return dist.sigma
+    return _ONE if dist.location_scale is None else dist.fields[dist.location_scale[1]]
+
+
+def _noise(scale: TensorVariable, reading: Reading) -> Noise | None:
+    log = reading.forms[reading.nodes[scale]].log if scale in reading.nodes else None
+    if log is None or log.n_terms != 1 or np.ptp(log.columns) or np.ptp(log.weights):
+        return None
+    return Noise(int(log.columns.flat[0]), float(log.weights.flat[0]))
 
 
 def _prior_of(entry: Free) -> _Prior | None:

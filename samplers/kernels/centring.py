@@ -27,6 +27,7 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
         start, stop = run.start, run.stop
         size, log_scale = stop - start, _log_scale(centring, run, x)
         run.scale = scale = math.exp(log_scale)
+        run.trust = trust = _trust(run, x)
         _set_pulls(centring, run)
         if run.kind == SERIES:
             log_det += series.to_levels(centring, run, position, x) + run.centred * size * log_scale
@@ -35,8 +36,8 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
             correlated.shift_pulls(centring, run)
         # What spills past `stop` is overwritten by the next run.
         for i in range(start, stop, LANES):
-            pull = load(pulls, i)
-            shrinkage = full(1.0) / sqrt(load(precision, i) * (scale * scale) + 1.0)
+            pull = load(pulls, i) * trust
+            shrinkage = full(1.0) / sqrt(load(precision, i) * (trust * scale * scale) + 1.0)
             standard = (pull * shrinkage * scale + load(position, i)) * shrinkage
             store(shrinkages, i, shrinkage)
             store(standards, i, standard)
@@ -82,7 +83,7 @@ def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> Non
     for index in range(centring.n_runs):
         run = at(centring.runs, index)
         start, size, scale = run.start, run.stop - run.start, math.exp(_log_scale(centring, run, x))
-        run.scale = scale
+        run.scale, run.trust = scale, _trust(run, x)
         _set_pulls(centring, run)
         if run.kind == SERIES:
             series.from_levels(centring, run, relative, position)
@@ -98,8 +99,8 @@ def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> Non
             correlated.unmix(centring, run, values)
         for row in range(start, run.stop):
             standard = values[row - start] / (scale if run.centred else 1.0)
-            spread = math.sqrt(1.0 + centring.precision[row] * scale * scale)
-            position[row] = standard * spread - centring.pull[row] * scale / spread
+            spread = math.sqrt(1.0 + centring.precision[row] * run.trust * scale * scale)
+            position[row] = standard * spread - centring.pull[row] * run.trust * scale / spread
             centring.standard[row], centring.deviation[row] = standard, standard * scale
         if run.strand:
             correlated.shift_deviations(centring, run)
@@ -121,6 +122,11 @@ def _set_pulls(centring: Record, run: Record) -> None:
         )
         for i in range(start, stop, LANES):
             store(pulls, i, load(coupling, i) * load(deviations, i - distance) + load(pulls, i))
+
+
+@kernel
+def _trust(run: Record, x: Vector) -> float:
+    return math.exp(run.noise_rate * (x[run.noise] - run.typical_noise)) if run.noise_rate else 1.0
 
 
 @kernel
@@ -169,13 +175,15 @@ def pull_back(centring: Record, x: Vector, gradient: Vector, slope: Vector, ndim
         run = at(centring.runs, index)
         start, size = run.start, run.stop - run.start
         if run.kind == SERIES:
-            by_log_scale = series.pull_back(centring, run, x, slope)
+            by_log_scale, by_log_trust = series.pull_back(centring, run, x, slope)
         else:
             for i in range(size):
                 gathered[i] = adjoint[order[start + i]] * width[start + i]
             if run.centred and run.kind == CORRELATED:
                 correlated.pull_back_mixing(centring, run)
-            by_log_scale = _pull_back_run(centring, run, slope)
+            by_log_scale, by_log_trust = _pull_back_run(centring, run, slope)
+        if run.noise_rate:
+            adjoint[run.noise] += by_log_trust * run.noise_rate
         if run.kind == CORRELATED:
             correlated.pull_back_factor(centring, run, by_log_scale)
         for k in range(run.first_term, run.last_term):
@@ -186,8 +194,8 @@ def pull_back(centring: Record, x: Vector, gradient: Vector, slope: Vector, ndim
 
 
 @kernel
-def _pull_back_run(centring: Record, run: Record, slope: Vector) -> float:
-    """Turn the gathered gradient into the run's slope, and return the derivative by its log scale."""
+def _pull_back_run(centring: Record, run: Record, slope: Vector) -> tuple[float, float]:
+    """Turn the gathered gradient into the run's slope. Return the derivatives by its log scale and trust."""
     start, stop, scale, stride = run.start, run.stop, run.scale, centring.stride
     size, direct, later = stop - start, centring.gathered, centring.rotated
     pull_adjoint = centring.pull_adjoint
@@ -212,7 +220,8 @@ def _pull_back_run(centring: Record, run: Record, slope: Vector) -> float:
             )
         has_children = True
     pulls, shrinkages, standards = centring.pull, centring.shrinkage, centring.standard
-    centred, sums, is_correlated = run.centred, full(0.0), run.kind == CORRELATED
+    centred, is_correlated, trusted_scale = run.centred, run.kind == CORRELATED, run.trust * scale
+    sums = trust_sums = full(0.0)
     for i in range(start, stop, LANES):
         own, count = load(direct, i - start), stop - i
         by_deviation = load(later, i - start) if has_children else full(0.0)
@@ -223,14 +232,15 @@ def _pull_back_run(centring: Record, run: Record, slope: Vector) -> float:
             own += correlated.adjoint_from_later_strands(centring, run, i)
         by_standard = by_deviation * scale + own
         shrinkage = load(shrinkages, i)
-        leverage = shrinkage * shrinkage * scale
+        leverage = shrinkage * shrinkage * trusted_scale
         informed = full(1.0) - shrinkage * shrinkage
         standard, mean = load(standards, i), leverage * load(pulls, i)
-        change = by_deviation * standard * scale + by_standard * (mean - informed * (mean + standard))
-        sums += blend(count, change - informed, 0.0)
+        through_shrinkage = informed * (by_standard * (mean + standard) + 1.0)
+        sums += blend(count, by_deviation * standard * scale + by_standard * mean - through_shrinkage, 0.0)
+        trust_sums += blend(count, by_standard * mean - through_shrinkage * 0.5, 0.0)
         store(slope, i, blend(count, by_standard * shrinkage, load(slope, i)))
         store(pull_adjoint, i, blend(count, by_standard * leverage, load(pull_adjoint, i)))
         if is_correlated:
             by_shift = by_deviation - by_standard * leverage * load(centring.precision, i)
             store(centring.carried, i, blend(count, by_shift, load(centring.carried, i)))
-    return total(sums) + (size if centred else 0)
+    return total(sums) + (size if centred else 0), total(trust_sums)

@@ -1,8 +1,8 @@
 """The centring map of a series: a filter from the last level back, then a draw of each level in turn.
 
 The filter adds to each level's own precision and pull what the later data say of it. Given the level before,
-a level then follows the formula of `samplers.centring`. `carried` holds the filtered precisions, and
-`shrinkage` the squares of the shrinkages.
+a level then follows the formula of `samplers.centring`. `carried` holds the filtered precisions,
+`filtered` the filtered pulls, and `shrinkage` the squares of the shrinkages.
 """
 
 import math
@@ -33,11 +33,11 @@ def _filter(centring: Record, run: Record, x: Vector) -> float:
     if run.formula >= 0:
         values_at(at(centring.formulas, run.formula), x)
     (constant, persistence), scale = _coefficients(centring, run), run.scale
-    own_precisions, widths, pulls = centring.precision, centring.width, centring.pull
-    precisions, squares = centring.carried, centring.shrinkage
+    own_precisions, own_pulls, widths, trust = centring.precision, centring.pull, centring.width, run.trust
+    precisions, pulls, squares = centring.carried, centring.filtered, centring.shrinkage
     passed_precision, passed_pull, running, logs = 0.0, 0.0, 1.0, 0.0
     for row in range(run.stop - 1, run.start - 1, -1):
-        precision, pull = own_precisions[row] + passed_precision, pulls[row] + passed_pull
+        precision, pull = trust * own_precisions[row] + passed_precision, trust * own_pulls[row] + passed_pull
         square = 1.0 / (1.0 + precision * (scale * widths[row]) ** 2)
         precisions[row], pulls[row], squares[row] = precision, pull, square
         passed_precision = persistence * persistence * precision * square
@@ -53,7 +53,12 @@ def to_levels(centring: Record, run: Record, position: Vector, x: Vector) -> flo
     """Fill the series' part of `x`. Return the log determinant, but for the scale's own share."""
     log_det = _filter(centring, run, x)
     (constant, persistence), scale, centred = _coefficients(centring, run), run.scale, run.centred
-    precisions, squares, pulls, widths = centring.carried, centring.shrinkage, centring.pull, centring.width
+    precisions, squares, pulls, widths = (
+        centring.carried,
+        centring.shrinkage,
+        centring.filtered,
+        centring.width,
+    )
     standards, levels, offsets = centring.standard, centring.deviation, centring.offset
     own, level = shift(x, centring.order[run.start] - run.start), _first_level(centring, run, x)
     for row in range(run.start, run.stop):
@@ -77,16 +82,21 @@ def from_levels(centring: Record, run: Record, x: Vector, position: Vector) -> N
         standard = (value - mean) / step if run.centred else value / centring.width[row]
         shrinkage, pull = (
             math.sqrt(centring.shrinkage[row]),
-            centring.pull[row] - centring.carried[row] * mean,
+            centring.filtered[row] - centring.carried[row] * mean,
         )
         position[row], level = standard / shrinkage - shrinkage * step * pull, mean + step * standard
 
 
 @kernel
-def pull_back(centring: Record, run: Record, x: Vector, slope: Vector) -> float:
-    """Reverse both passes, and return the derivative by the log scale."""
+def pull_back(centring: Record, run: Record, x: Vector, slope: Vector) -> tuple[float, float]:
+    """Reverse both passes, and return the derivatives by the log scale and the log trust."""
     (constant, persistence), scale, centred = _coefficients(centring, run), run.scale, run.centred
-    precisions, squares, pulls, widths = centring.carried, centring.shrinkage, centring.pull, centring.width
+    precisions, squares, pulls, widths = (
+        centring.carried,
+        centring.shrinkage,
+        centring.filtered,
+        centring.width,
+    )
     standards, levels, by_pulls = centring.standard, centring.deviation, centring.pull_adjoint
     by_precisions, by_log_squares = centring.rotated, centring.gathered
     given, first = (
@@ -115,7 +125,8 @@ def pull_back(centring: Record, run: Record, x: Vector, slope: Vector) -> float:
     if centred:
         given[run.start - 1] += by_level
 
-    by_precision = by_pull = 0.0
+    own_precisions, own_pulls, trust = centring.precision, centring.pull, run.trust
+    by_precision = by_pull = by_trust = 0.0
     for row in range(run.start, run.stop):
         precision, square = precisions[row], squares[row]
         kept, remainder = persistence * square, pulls[row] - precision * constant
@@ -131,10 +142,12 @@ def pull_back(centring: Record, run: Record, x: Vector, slope: Vector) -> float:
         by_precision = by_precision * (kept * kept) + (
             by_precisions[row] - by_pull * kept * constant - through_square
         )
-        by_pulls[row] = by_pull = by_pulls[row] + by_pull * kept
+        by_pull = by_pulls[row] + by_pull * kept
+        by_pulls[row] = trust * by_pull
+        by_trust += by_precision * own_precisions[row] + by_pull * own_pulls[row]
     if run.formula >= 0:
         formula = at(centring.formulas, run.formula)
         weights = weights_of(formula)
         weights[0], weights[1] = by_constant, by_persistence
         add_adjoint(formula, centring.adjoint)
-    return by_log_scale
+    return by_log_scale, by_trust * trust

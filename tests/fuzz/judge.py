@@ -84,7 +84,9 @@ class Run:
 
     def _rounding_makes_infinities(self):
         """Then a NaN may stand for anything, though noise leaves it a NaN."""
-        floats = [x for node in self.nodes for x in node.outputs if getattr(x, "dtype", "") == "float64"]
+        floats = [
+            x for x, value in self.values.items() if type(value) is np.ndarray and value.dtype.kind == "f"
+        ]
         return any(
             (np.isinf(self.values[x]) & np.isfinite(run[x])).any() for run in self.noisy for x in floats
         )

@@ -45,6 +45,7 @@ def arbitrary_centring(engine: Engine, rng) -> Centring:
         0.3 * rng.normal(size=plain.sibling_coupling.shape),
         plain.rotation,
         np.concatenate([[], *(factor.ravel() for factor in factors)]),
+        0.3 * rng.normal(size=plain.typical_noise.shape),
     )
 
 

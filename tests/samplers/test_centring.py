@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ppl_logp.samplers import Chain, Correlation, Group, Linear, Series, Settings
+from ppl_logp.samplers import Chain, Correlation, Group, Linear, Noise, Series, Settings
 from ppl_logp.samplers.centring import Centring, fit_centring
 from ppl_logp.samplers.engine import Engine
 
@@ -40,6 +40,7 @@ def random_hierarchy(rng) -> tuple[int, tuple[Group, ...]]:
 
 
 def random_dependence(group: Group, rng) -> Group:
+    group = replace(group, noise=Noise(int(rng.integers(3)), 0.5) if rng.random() < 0.5 else None)
     lengths = [length for length in (2, 3, 5, 7) if group.size % length == 0]
     if lengths and rng.random() < 0.6:
         n = int(rng.choice(lengths))

@@ -10,7 +10,7 @@ from scipy.integrate import cumulative_trapezoid
 import ppl_logp as ppl
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.hierarchy import find_groups
-from ppl_logp.samplers import Chain, Correlation, Series, Settings
+from ppl_logp.samplers import Chain, Correlation, Noise, Series, Settings
 from ppl_logp.samplers.centring import Centring, fit_centring
 from ppl_logp.samplers.engine import Engine
 from ppl_logp.sampling.job import Job
@@ -223,8 +223,9 @@ def test_a_dependence_that_would_leave_the_vector_is_refused():
         replace(group, dependence=Correlation(targets.formula(np.eye(2), [0, 6], rng), 2, True)),
         replace(group, dependence=Series(targets.formula([1.0], [0, 1], rng))),
         replace(group, start=0, dependence=Series()),
+        replace(group, noise=Noise(6, 1.0)),
     ):
-        with pytest.raises(ValueError, match="dependence of group 'g'"):
+        with pytest.raises(ValueError, match="noise of group 'g'"):
             Chain(targets.student_t(6, 5.0), Settings(hierarchy=(wrong,)), np.zeros(6), 0)
 
 
