@@ -21,6 +21,8 @@ _BUDGET_IN_DRAWS, _LEAST_BUDGET = 60, 1e6
 _MIXED = 8
 # A map under which no coordinate spreads further than this is left as it is.
 _GOOD_SPREAD = 1.4
+# A map whose own rows spread no further than this has all but integrated its groups out.
+_EXACT_SPREAD = 1.1
 # Draws may have missed the neck of a funnel, where a map earns its keep, so it gets the benefit of the doubt.
 # That doubles once it has served for many draws, since a promise leaves out what a low-rank metric adds.
 _HANDICAP_WITHOUT_MAP, _MANY_DRAWS = 2.0, 100
@@ -52,6 +54,8 @@ class _View:
         self.draws, self.forces = positions - self.mean, slopes - mean_force
         self.moments = Moments.of(self.draws, self.forces, mean_force)
         self.widest = float(self.moments.spread.max())
+        moved = engine.arrangement.n_moved if engine.arrangement and centring else 0
+        self.is_exact = moved > 0 and self.moments.spread[:moved].max() < _EXACT_SPREAD
 
     def promised_cost(self) -> float:
         """Relative operations per effective draw. A scale that is tied to its group moves by diffusion."""
@@ -93,13 +97,18 @@ def _best_view(engine: Engine, evidence: Evidence) -> _View:
     unmapped = _View(engine, None, evidence) if present.centring else present
     has_served = present.centring is not None and len(evidence.x) > _MANY_DRAWS
     best, least = unmapped, unmapped.promised_cost() * _HANDICAP_WITHOUT_MAP ** (1 + has_served)
-    if present.centring and (cost := present.promised_cost()) < least:
+
+    def cost_of(view: _View) -> float:
+        # An exact map leaves only what a metric can mend, while a scale without one drags its group along.
+        return view.promised_cost() / (unmapped.widest**2 if view.is_exact else 1.0)
+
+    if present.centring and (cost := cost_of(present)) < least:
         best, least = present, cost
     plain = engine.pull_back(Centring.non_centred(arrangement), evidence.x, evidence.gradients)
     if (fitted := fit_centring(arrangement, evidence.x, *plain, engine.slopes_at)) is None:
         return best
     view = _View(engine, fitted, evidence)
-    return view if view.promised_cost() < least else best
+    return view if cost_of(view) < least else best
 
 
 def _fit_metric(
