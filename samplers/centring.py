@@ -27,6 +27,8 @@ from ppl_logp.samplers.curvature import Curvature
 from ppl_logp.samplers.layout import Array
 from ppl_logp.samplers.tail import Tail
 
+__all__ = ["Centring", "fit_centring"]
+
 _MOST_SOLVER_STEPS = 12
 
 

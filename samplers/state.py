@@ -12,10 +12,11 @@ from ppl_logp.samplers.engine import Engine
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK
 from ppl_logp.samplers.metric import Metric
 
+__all__ = ["State", "engine_state", "restore_engine"]
+
 State = dict[str, NDArray[Any]]
 
-VERSION = 1
-_OPTIONAL = ("centring_factors", "centring_typical_noise")
+VERSION = 2
 _STRUCTURES = {"random": np.uint64, "tuner": np.float64, "counts": np.int64}
 
 
@@ -34,8 +35,7 @@ def engine_state(engine: Engine) -> State:
         structure = getattr(engine.native, name)
         state[name] = np.array([getattr(structure, field) for field, _ in structure._fields_], dtype=dtype)
     if engine.centring is not None:
-        parts = {f"centring_{f.name}": getattr(engine.centring, f.name) for f in fields(Centring)}
-        state |= {name: part.copy() for name, part in parts.items() if part.size or name not in _OPTIONAL}
+        state |= {f"centring_{f.name}": getattr(engine.centring, f.name).copy() for f in fields(Centring)}
     return state
 
 
@@ -54,7 +54,6 @@ def restore_engine(engine: Engine, state: State) -> None:
         if engine.arrangement is None:
             raise ValueError("it has a learned centring, but the settings have no hierarchy")
         like = vars(Centring.non_centred(engine.arrangement))
-        state = dict.fromkeys(_OPTIONAL, np.zeros(0)) | state
         engine.set_centring(Centring(**{k: _array(state, f"centring_{k}", v.shape) for k, v in like.items()}))
     engine.vectors[:] = _array(state, "point", engine.vectors.shape)
     engine.point.logp, engine.point.potential = state["density"].tolist()
