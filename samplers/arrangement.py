@@ -165,10 +165,10 @@ def _runs(
 ) -> tuple[Indices, Array]:
     runs: list[tuple[int, ...]] = []
     terms: list[tuple[float, ...]] = []
+    formulas = {group: index for index, group in enumerate(with_formulas)}
     for block, start in zip(blocks, starts, strict=False):
         group = block.group
-        formula = with_formulas.index(group) if group.formula else -1
-        traits = (group.centred, block.kind, formula, block.strand, block.n_strands)
+        traits = (group.centred, block.kind, formulas.get(group, -1), block.strand, block.n_strands)
         for size, shared in block.runs:
             runs.append(
                 (start, start + size, min(start, n_head), len(terms), len(terms) + len(shared), *traits)

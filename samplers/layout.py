@@ -131,7 +131,7 @@ class Run(ctypes.Structure):
     """Rows `start` to `stop` of a centring map, which share a scale and lean on the first `parents` rows.
 
     A correlated run is element `strand` of vectors of `n_strands`. `formula` is an index, or -1 for none.
-    Its precisions and pulls are multiplied by `trust`, which is `exp(noise_rate * (x[noise] - typical_noise))`.
+    `trust`, which is `exp(noise_rate * (x[noise] - typical_noise))`, multiplies its precisions and pulls.
     """
 
     _fields_ = _fields(
