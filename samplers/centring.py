@@ -96,6 +96,8 @@ def fit_centring(
     log_scales = arrangement.log_scales(x)
     typical = log_scales.mean(axis=0)
     ratios = np.exp(log_scales - typical)[:, run_of_row]
+    unscaled = [rows.start for rows, group in arrangement.series if group.centred]
+    ratios[:, unscaled] = 1.0
     centre = positions.mean(axis=0)
     centre[:n_moved] = (positions[:, :n_moved] * ratios).mean(axis=0)
     # Units in which every scale is one at its typical value, and free coordinates have a curvature near one.
@@ -103,6 +105,7 @@ def fit_centring(
     width = (
         arrangement.width * np.exp(typical * arrangement.runs[:, RUN_COLUMNS.index("centred")])[run_of_row]
     )
+    width[unscaled] = arrangement.width[unscaled]
     free = arrangement.free
     width[free] = lengths[free]
     centre[free] /= lengths[free]

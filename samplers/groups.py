@@ -66,11 +66,13 @@ class Correlation:
 class Series:
     """A group is the steps of `level[t] = constant + persistence * level[t - 1] + step[t]`.
 
-    `coefficients` gives the constant and the persistence; with None they are 0 and 1. A centred group holds
-    the levels, and starts from the coordinate before it. All steps have the first one's `log_scale` terms.
+    `coefficients` gives the constant and the persistence; with None they are 0 and 1. All steps have the
+    first element's `log_scale` terms. A centred group holds the levels, and its first is no step: that has
+    the mean `first_mean`, and the scale of its `log_scale.offset` alone.
     """
 
     coefficients: Formula | None = None
+    first_mean: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -123,10 +125,9 @@ class Group:
     @property
     def controls(self) -> NDArray[np.int64]:
         """The coordinates that its scale, its dependence and its noise read."""
-        first_level = [self.start - 1] * (self.centred and isinstance(self.dependence, Series))
         read = self.formula.columns if self.formula else np.zeros(0)
         noise = [self.noise.column] if self.noise else np.zeros(0)
-        return np.concatenate([self.log_scale.columns, first_level, read, noise]).astype(np.int64)
+        return np.concatenate([self.log_scale.columns, read, noise]).astype(np.int64)
 
 
 def check_groups(groups: tuple[Group, ...], ndim: int) -> None:

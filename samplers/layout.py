@@ -138,7 +138,7 @@ class Run(ctypes.Structure):
         (c_int64, "start stop parents first_term last_term kind formula strand n_strands noise"),
         (c_bool, "centred rotated"),
         (c_int64, "earlier_siblings later_siblings sibling_distance"),
-        (c_double, "log_offset scale noise_rate typical_noise trust"),
+        (c_double, "log_offset scale noise_rate typical_noise trust first_mean"),
         (Doubles, "rotation inverse_rotation"),
     )
 

@@ -5,7 +5,7 @@ import numpy as np
 from ppl_logp.samplers import layout
 from ppl_logp.samplers.arrangement import RUN_COLUMNS, Arrangement
 from ppl_logp.samplers.centring import Centring
-from ppl_logp.samplers.groups import Correlation, Formula
+from ppl_logp.samplers.groups import Correlation, Formula, Series
 from ppl_logp.samplers.layout import LANES, Array, address_of, aligned_zeros, padded
 
 __all__ = ["NativeMap"]
@@ -61,6 +61,9 @@ class NativeMap:
             runs[name] = values
         for index, noise in arrangement.noises.items():
             runs[index]["noise"], runs[index]["noise_rate"] = noise.column, -2.0 * noise.weight
+        for rows, group in arrangement.series:
+            assert isinstance(group.dependence, Series)
+            runs[arrangement.run_of_row[rows.start]]["first_mean"] = group.dependence.first_mean
         for start, size, count in arrangement.families:
             places = (runs["start"] - start) // size
             inside = (places >= 0) & (places < count)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl_logp.samplers.arrangement import Arrangement
 from ppl_logp.samplers.curvature import Curvature
-from ppl_logp.samplers.groups import Group
+from ppl_logp.samplers.groups import Group, Series
 from ppl_logp.samplers.layout import Array, Indices
 
 __all__ = ["Tail"]
@@ -111,18 +111,19 @@ class _Levels:
     width: Array
     constant: float
     persistence: float
-    start: float
+    first_mean: float
 
     @classmethod
     def of(cls, rows: slice, group: Group, width: Array, x: Array) -> "_Levels":
         constant, persistence = group.formula(x) if group.formula else (0.0, 1.0)
-        return cls(rows, width[rows], constant, persistence, x[group.start - 1] if group.centred else 0.0)
+        assert isinstance(group.dependence, Series)
+        return cls(rows, width[rows], constant, persistence, group.dependence.first_mean)
 
     @property
     def rest(self) -> Array:
         """The levels when every step is zero."""
         pushes = np.full(len(self.width), self.constant)
-        pushes[0] += self.persistence * self.start
+        pushes[0] = self.first_mean
         return self.summed(pushes / self.width)
 
     def steps(self, levels: Array) -> Array:

@@ -11,7 +11,7 @@ from ppl_logp import distributions
 from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.node import FLOAT, Node
 from ppl_logp.compiler.tensor.shaping import reshape, stack
-from ppl_logp.compiler.tensor.views import broadcast_to, constant, is_data, subscript
+from ppl_logp.compiler.tensor.views import broadcast_to, constant, is_data, number_of, subscript
 from ppl_logp.distributions import transforms
 from ppl_logp.hierarchy.forms import Sum
 from ppl_logp.hierarchy.reading import Reading
@@ -24,6 +24,7 @@ __all__ = ["find_groups"]
 
 # A shorter walk gets a dense map, which also suits data that read several levels at once, as a spline's do.
 _LONG_CENTRED_WALK, _LONG_RUNNING_SUM = 128, 32
+_VAGUE = 1e6
 _ZERO, _ONE = pt.constant(np.zeros(())), pt.constant(np.ones(()))
 
 
@@ -39,10 +40,16 @@ class _Prior:
     scale: TensorVariable
     persistence: TensorVariable | None = None
     factor: TensorVariable | None = None
+    #: The location and the scale of a series' first element, if it has them.
+    first: tuple[TensorVariable, ...] = ()
 
     @property
     def parameters(self) -> list[TensorVariable]:
-        return [x for x in (self.location, self.scale, self.persistence, self.factor) if x is not None]
+        return [
+            x
+            for x in (self.location, self.scale, self.persistence, self.factor, *self.first)
+            if x is not None
+        ]
 
 
 def find_groups(model: Model) -> tuple[Group, ...]:
@@ -78,7 +85,7 @@ def _scale_of_data(model: Model) -> TensorVariable:
     dist = observed[0].dist
     if isinstance(dist, distributions.LogNormal):
         return dist.sigma
-    return _ONE if dist.location_scale is None else dist.fields[dist.location_scale[1]]
+    return both[1] if (both := _location_and_scale(dist)) else _ONE
 
 
 def _noise(scale: TensorVariable, reading: Reading) -> Noise | None:
@@ -101,13 +108,15 @@ def _prior_of(entry: Free) -> _Prior | None:
     if isinstance(dist, distributions.MvNormal | distributions.MvStudentT):
         return None if dist.chol is None else _Prior(entry, dist.mu, _ONE, factor=dist.chol)
     if isinstance(dist, distributions.AR) and dist.initial == 1:
-        return _Prior(entry, dist.rho[..., 0] if dist.constant else _ZERO, dist.sigma, dist.rho[..., -1])
-    is_walk = isinstance(dist, distributions.RandomWalk)
-    family = dist.fields["innovation_dist"] if is_walk else dist
-    if family.location_scale is None:
-        return None
-    location, scale = (family.fields[name] for name in family.location_scale)
-    return _Prior(entry, location, scale, _ONE if is_walk else None)
+        drift = dist.rho[..., 0] if dist.constant else _ZERO
+        return _Prior(entry, drift, dist.sigma, dist.rho[..., -1], first=_location_and_scale(dist.init_dist))
+    if isinstance(dist, distributions.RandomWalk) and (step := _location_and_scale(dist.innovation_dist)):
+        return _Prior(entry, step[0], step[1], _ONE, first=_location_and_scale(dist.init_dist))
+    return _Prior(entry, own[0], own[1]) if (own := _location_and_scale(dist)) else None
+
+
+def _location_and_scale(dist: distributions.Distribution) -> tuple[TensorVariable, ...]:
+    return tuple(dist.fields[name] for name in dist.location_scale or ())
 
 
 def _groups(prior: _Prior, reading: Reading) -> list[Group | None]:
@@ -164,24 +173,32 @@ def _correlation(factor: Node, own: np.ndarray, interleaved: bool, reading: Read
 
 
 def _centred_series(prior: _Prior, drift: Sum | None, log_scale: Sum, reading: Reading) -> list[Group | None]:
-    own = reading.coordinates.of[prior.entry][..., 1:]
-    if not own.size:
+    own = reading.coordinates.of[prior.entry]
+    batch, length = own.shape[:-1], own.shape[-1]
+    if length == 1:
         return []
-    if prior.persistence is _ONE and own.ndim == 1 and own.size <= _LONG_CENTRED_WALK and drift:
-        location = drift.broadcast(own.shape).plus(Sum.of(own - 1))
-        return [_group(prior, own, True, location, log_scale.broadcast(own.shape), reading)]
+    if prior.persistence is _ONE and not batch and length <= _LONG_CENTRED_WALK and drift:
+        location = drift.broadcast((length - 1,)).plus(Sum.of(own[:-1]))
+        return [_group(prior, own[1:], True, location, log_scale.broadcast((length - 1,)), reading)]
     assert prior.persistence is not None
-    batch, zero = own.shape[:-1], Sum.constant(np.zeros(own.shape[-1]))
     nodes = [broadcast_to(cast(reading.nodes[x], FLOAT), batch) for x in (prior.location, prior.persistence)]
-    groups = []
+    first_mean, first_scale = _first_level(prior, reading)
+    zero, groups = Sum.constant(np.zeros(length)), []
     for k in np.ndindex(batch):
         pair = [reshape(subscript(node, *k), ()) for node in nodes]
         is_plain = pair == [constant(0.0), constant(1.0)]
         coefficients = None if is_plain else reading.formulas.of(stack(pair))
         if is_plain or coefficients:
-            scale = log_scale.broadcast(batch)[k].broadcast(own.shape[-1:])
-            groups.append(_group(prior, own[k], True, zero, scale, reading, Series(coefficients)))
+            scale = log_scale.broadcast(batch)[k].broadcast((length,))
+            scale = replace(scale, offset=np.append(np.log(first_scale), scale.offset[1:]))
+            groups.append(_group(prior, own[k], True, zero, scale, reading, Series(coefficients, first_mean)))
     return groups
+
+
+def _first_level(prior: _Prior, reading: Reading) -> tuple[float, float]:
+    """Its location and scale if each is one number. Any other prior is learned as if it were data."""
+    numbers = [number_of(reading.nodes[x]) for x in prior.first if x in reading.nodes]
+    return (numbers[0], numbers[1]) if len(numbers) == 2 and None not in numbers else (0.0, _VAGUE)
 
 
 def _group(

@@ -30,7 +30,7 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
         run.trust = trust = _trust(run, x)
         _set_pulls(centring, run)
         if run.kind == SERIES:
-            log_det += series.to_levels(centring, run, position, x) + run.centred * size * log_scale
+            log_det += series.to_levels(centring, run, position, x)
             continue
         if run.strand:
             correlated.shift_pulls(centring, run)
@@ -175,7 +175,7 @@ def pull_back(centring: Record, x: Vector, gradient: Vector, slope: Vector, ndim
         run = at(centring.runs, index)
         start, size = run.start, run.stop - run.start
         if run.kind == SERIES:
-            by_log_scale, by_log_trust = series.pull_back(centring, run, x, slope)
+            by_log_scale, by_log_trust = series.pull_back(centring, run, slope)
         else:
             for i in range(size):
                 gathered[i] = adjoint[order[start + i]] * width[start + i]

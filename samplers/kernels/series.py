@@ -3,6 +3,8 @@
 The filter adds to each level's own precision and pull what the later data say of it. Given the level before,
 a level then follows the formula of `samplers.centring`. `carried` holds the filtered precisions,
 `filtered` the filtered pulls, and `shrinkage` the squares of the shrinkages.
+
+A centred series opens with a level that has a prior of its own. So steps count from `_first_step`.
 """
 
 import math
@@ -23,50 +25,51 @@ def _coefficients(centring: Record, run: Record) -> tuple[float, float]:
 
 
 @kernel
-def _first_level(centring: Record, run: Record, x: Vector) -> float:
-    return x[centring.order[run.start] - 1] if run.centred else 0.0
+def _first_step(run: Record) -> int:
+    return run.start + run.centred
 
 
 @kernel
 def _filter(centring: Record, run: Record, x: Vector) -> float:
-    """Return the sum of the logs of the shrinkages."""
+    """Return the log determinant."""
     if run.formula >= 0:
         values_at(at(centring.formulas, run.formula), x)
-    (constant, persistence), scale = _coefficients(centring, run), run.scale
+    (constant, persistence), scale, first = _coefficients(centring, run), run.scale, _first_step(run)
     own_precisions, own_pulls, widths, trust = centring.precision, centring.pull, centring.width, run.trust
     precisions, pulls, squares = centring.carried, centring.filtered, centring.shrinkage
     passed_precision, passed_pull, running, logs = 0.0, 0.0, 1.0, 0.0
     for row in range(run.stop - 1, run.start - 1, -1):
         precision, pull = trust * own_precisions[row] + passed_precision, trust * own_pulls[row] + passed_pull
-        square = 1.0 / (1.0 + precision * (scale * widths[row]) ** 2)
+        step = widths[row] * (scale if row >= first else 1.0)
+        square = 1.0 / (1.0 + precision * step**2)
         precisions[row], pulls[row], squares[row] = precision, pull, square
         passed_precision = persistence * persistence * precision * square
         passed_pull = persistence * (pull - precision * constant) * square
         running *= square
         if running < _TINY:
             running, logs = 1.0, logs + math.log(running)
-    return 0.5 * (logs + math.log(running))
+    return 0.5 * (logs + math.log(running)) + ((run.stop - first) * math.log(scale) if run.centred else 0.0)
 
 
 @kernel
 def to_levels(centring: Record, run: Record, position: Vector, x: Vector) -> float:
-    """Fill the series' part of `x`. Return the log determinant, but for the scale's own share."""
+    """Fill the series' part of `x`, and return the log determinant."""
     log_det = _filter(centring, run, x)
-    (constant, persistence), scale, centred = _coefficients(centring, run), run.scale, run.centred
-    precisions, squares, pulls, widths = (
-        centring.carried,
-        centring.shrinkage,
-        centring.filtered,
+    (constant, persistence), scale, first = _coefficients(centring, run), run.scale, _first_step(run)
+    precisions, squares, pulls = centring.carried, centring.shrinkage, centring.filtered
+    standards, levels, offsets, widths = (
+        centring.standard,
+        centring.deviation,
+        centring.offset,
         centring.width,
     )
-    standards, levels, offsets = centring.standard, centring.deviation, centring.offset
-    own, level = shift(x, centring.order[run.start] - run.start), _first_level(centring, run, x)
+    own, centred, mean = shift(x, centring.order[run.start] - run.start), run.centred, run.first_mean
     for row in range(run.start, run.stop):
-        step, mean, square = scale * widths[row], constant + persistence * level, squares[row]
+        step, square = widths[row] * (scale if row >= first else 1.0), squares[row]
         # The terms are grouped so that only two operations wait for the level before.
         alone = square * step * pulls[row] + math.sqrt(square) * position[row]
         standard, level = alone - square * step * precisions[row] * mean, square * mean + step * alone
-        standards[row], levels[row] = standard, level
+        standards[row], levels[row], mean = standard, level, constant + persistence * level
         own[row] = offsets[row] + (level if centred else widths[row] * standard)
     return log_det
 
@@ -74,75 +77,62 @@ def to_levels(centring: Record, run: Record, position: Vector, x: Vector) -> flo
 @kernel
 def from_levels(centring: Record, run: Record, x: Vector, position: Vector) -> None:
     _filter(centring, run, x)
-    constant, persistence = _coefficients(centring, run)
-    level = _first_level(centring, run, x)
+    (constant, persistence), mean = _coefficients(centring, run), run.first_mean
     for row in range(run.start, run.stop):
-        step, mean = run.scale * centring.width[row], constant + persistence * level
+        step = centring.width[row] * (run.scale if row >= _first_step(run) else 1.0)
         value = x[centring.order[row]] - centring.offset[row]
         standard = (value - mean) / step if run.centred else value / centring.width[row]
         shrinkage, pull = (
             math.sqrt(centring.shrinkage[row]),
             centring.filtered[row] - centring.carried[row] * mean,
         )
-        position[row], level = standard / shrinkage - shrinkage * step * pull, mean + step * standard
+        position[row] = standard / shrinkage - shrinkage * step * pull
+        mean = constant + persistence * (mean + step * standard)
 
 
 @kernel
-def pull_back(centring: Record, run: Record, x: Vector, slope: Vector) -> tuple[float, float]:
+def pull_back(centring: Record, run: Record, slope: Vector) -> tuple[float, float]:
     """Reverse both passes, and return the derivatives by the log scale and the log trust."""
-    (constant, persistence), scale, centred = _coefficients(centring, run), run.scale, run.centred
-    precisions, squares, pulls, widths = (
-        centring.carried,
-        centring.shrinkage,
-        centring.filtered,
-        centring.width,
-    )
-    standards, levels, by_pulls = centring.standard, centring.deviation, centring.pull_adjoint
-    by_precisions, by_log_squares = centring.rotated, centring.gathered
-    given, first = (
-        shift(centring.adjoint, centring.order[run.start] - run.start),
-        _first_level(centring, run, x),
-    )
-    by_level, by_constant, by_persistence = 0.0, 0.0, 0.0
-    by_log_scale = float(run.stop - run.start) if centred else 0.0
+    (constant, persistence), scale, first = _coefficients(centring, run), run.scale, _first_step(run)
+    by_precisions, by_log_squares, by_pulls = centring.rotated, centring.gathered, centring.pull_adjoint
+    precisions, squares, pulls = centring.carried, centring.shrinkage, centring.filtered
+    standards, levels, widths, centred = centring.standard, centring.deviation, centring.width, run.centred
+    given = shift(centring.adjoint, centring.order[run.start] - run.start)
+    by_mean, by_constant, by_persistence = 0.0, 0.0, 0.0
+    by_log_scale = float(run.stop - first) if centred else 0.0
     for row in range(run.stop - 1, run.start - 1, -1):
-        before = levels[row - 1] if row > run.start else first
-        step, mean, square = scale * widths[row], constant + persistence * before, squares[row]
+        by_constant, by_persistence = by_constant + by_mean, by_persistence + by_mean * levels[row]
+        mean = constant + persistence * levels[row - 1] if row > run.start else run.first_mean
+        step, square = widths[row] * (scale if row >= first else 1.0), squares[row]
         direct = 0.0 if centred else given[row] * widths[row]
-        by_level += given[row] if centred else 0.0
+        by_level = persistence * by_mean + (given[row] if centred else 0.0)
         by_standard, leverage = by_level * step + direct, square * step
         pulled, by_pull = leverage * (pulls[row] - precisions[row] * mean), by_standard * leverage
         by_mean = by_level * square - direct * leverage * precisions[row]
-        slope[row], by_pulls[row], by_precisions[row] = (
-            by_standard * math.sqrt(square),
-            by_pull,
-            -mean * by_pull,
-        )
+        slope[row] = by_standard * math.sqrt(square)
+        by_pulls[row], by_precisions[row] = by_pull, -mean * by_pull
         by_log_squares[row] = 0.5 * (by_standard * (pulled + standards[row]) + 1.0)
-        by_log_scale += by_level * step * standards[row] + by_standard * pulled
-        by_constant, by_persistence = by_constant + by_mean, by_persistence + by_mean * before
-        by_level = persistence * by_mean
-    if centred:
-        given[run.start - 1] += by_level
+        if row >= first:
+            by_log_scale += by_level * step * standards[row] + by_standard * pulled
 
     own_precisions, own_pulls, trust = centring.precision, centring.pull, run.trust
     by_precision = by_pull = by_trust = 0.0
     for row in range(run.start, run.stop):
-        precision, square = precisions[row], squares[row]
-        kept, remainder = persistence * square, pulls[row] - precision * constant
-        by_log_square = by_log_squares[row] + kept * (
-            by_precision * persistence * precision + by_pull * remainder
+        precision, square, step = (
+            precisions[row],
+            squares[row],
+            widths[row] * (scale if row >= first else 1.0),
         )
+        kept, remainder = persistence * square, pulls[row] - precision * constant
+        by_log_square = by_log_squares[row] + kept * by_pull * remainder
         by_persistence += square * (2.0 * by_precision * persistence * precision + by_pull * remainder)
         by_constant -= by_pull * kept * precision
-        by_log_scale -= 2.0 * by_log_square * (1.0 - square)
-        through_square = (
-            (by_log_squares[row] + kept * by_pull * remainder) * square * (scale * widths[row]) ** 2
-        )
-        by_precision = by_precision * (kept * kept) + (
-            by_precisions[row] - by_pull * kept * constant - through_square
-        )
-        by_pull = by_pulls[row] + by_pull * kept
+        if row >= first:
+            by_log_scale -= (
+                2.0 * (by_log_square + kept * by_precision * persistence * precision) * (1.0 - square)
+            )
+        direct = by_precisions[row] - by_pull * kept * constant - by_log_square * square * step**2
+        by_precision, by_pull = by_precision * (kept * kept) + direct, by_pulls[row] + by_pull * kept
         by_pulls[row] = trust * by_pull
         by_trust += by_precision * own_precisions[row] + by_pull * own_pulls[row]
     if run.formula >= 0:

@@ -47,7 +47,7 @@ def random_dependence(group: Group, rng) -> Group:
         factor = targets.formula(np.eye(n) + 0.2 * rng.normal(size=(n, n)), [1, 2], rng)
         return replace(group, dependence=Correlation(factor, n, rng.random() < 0.5))
     coefficients = targets.formula([0.2, 0.6], [2, 0], rng) if rng.random() < 0.7 else None
-    return replace(group, dependence=Series(coefficients)) if rng.random() < 0.7 else group
+    return replace(group, dependence=Series(coefficients, 0.4)) if rng.random() < 0.7 else group
 
 
 @pytest.mark.parametrize("are_dependent", [False, True])

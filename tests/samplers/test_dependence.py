@@ -119,7 +119,7 @@ def test_the_recursion_of_a_series(spelling):
         assert isinstance(group.dependence, Series) and group.centred == ("sum" not in spelling)
         expected = constant if "c" in used else 0, persistence if "p" in used else 1
         np.testing.assert_allclose(group.formula(x) if group.formula else (0, 1), expected)
-        np.testing.assert_allclose(describe(group, x)[1], scale)
+        np.testing.assert_allclose(describe(group, x)[1][1:], scale)
 
 
 # ---- Models that are normal given one number, `t`, which is uniform on (0, 1)
@@ -154,6 +154,10 @@ NORMAL_GIVEN_T = {
     "standard vectors": correlated(False),
     "walk": (
         lambda t: ppl.GaussianRandomWalk("u", 0, t, init_dist=START, shape=LENGTH),
+        lambda t: series_loadings(t, 1.0, 1.0),
+    ),
+    "walk from a start that is no number": (
+        lambda t: ppl.GaussianRandomWalk("u", 0, t, init_dist=ppl.Normal.dist(0, 1 + 0 * t), shape=LENGTH),
         lambda t: series_loadings(t, 1.0, 1.0),
     ),
     "sum of steps": (lambda t: pt.cumsum(t * standard(LENGTH)), lambda t: series_loadings(t, 1.0, t)),
@@ -222,7 +226,6 @@ def test_a_dependence_that_would_leave_the_vector_is_refused():
         replace(group, dependence=Correlation(targets.formula(np.eye(3), [0, 1], rng), 2, True)),
         replace(group, dependence=Correlation(targets.formula(np.eye(2), [0, 6], rng), 2, True)),
         replace(group, dependence=Series(targets.formula([1.0], [0, 1], rng))),
-        replace(group, start=0, dependence=Series()),
         replace(group, noise=Noise(6, 1.0)),
     ):
         with pytest.raises(ValueError, match="noise of group 'g'"):
