@@ -259,7 +259,8 @@ def rearrange(d):
             lambda: pt.tile(x, 2) if d.chance(0.5) else pt.repeat(x, 2, axis=d.axis(x) if x.ndim else None),
             lambda: Assert()(x, pt.eq(x.size, size)),
             lambda: x * pt.arange(x.shape[-1]) if x.ndim else x,
-            lambda: OpFromGraph([y := x.type()], [pt.log(1 + y * y)])(x),
+            # The judge cannot see rounding inside a body, so the term beside 1 is never tiny.
+            lambda: OpFromGraph([y := x.type()], [pt.log(1 + pt.exp(pt.sin(y)))])(x),
         ]
     )()
 
