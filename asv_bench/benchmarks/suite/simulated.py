@@ -41,7 +41,7 @@ def _autoregression(rng: Generator) -> Data:
     y = rng.normal(0, 0.15, 200)
     for t in range(5, 200):
         y[t] += y[t - 5 : t] @ [-0.3, 0, 0.1, 0.4, 0.7]
-    return {"K": 5, "y": y}
+    return {"K": 5, "T": 200, "y": y}
 
 
 def _wells(rng: Generator) -> Data:
@@ -77,7 +77,7 @@ def _garch(rng: Generator) -> Data:
     for t in range(200):
         shocks[t] *= np.sqrt(variance)
         variance = 1.5 + 0.5 * shocks[t] ** 2 + 0.3 * variance
-    return {"y": 5 + shocks, "sigma1": 0.5}
+    return {"T": 200, "y": 5 + shocks, "sigma1": 0.5}
 
 
 def _smooth(rng: Generator) -> Data:
