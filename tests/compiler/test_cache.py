@@ -4,6 +4,7 @@ import dataclasses
 import os
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,18 @@ def test_the_key_holds_the_text_the_processor_and_the_versions(compiles, monkeyp
     monkeypatch.setattr(cache, "_toolchain", cache._toolchain.__wrapped__)
     fetch()
     assert len(compiles) == 4
+
+
+def test_reading_a_small_entry_takes_little_memory(compiles):
+    fetch()
+    tracemalloc.start()
+    try:
+        fetch()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(compiles) == 1
+    assert peak < 2**20
 
 
 @pytest.mark.parametrize(

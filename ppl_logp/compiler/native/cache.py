@@ -103,7 +103,8 @@ def _read(folder: Path, key: str, limit: int) -> ObjectCode | None:
             status = os.fstat(file.fileno())
             if not (stat.S_ISREG(status.st_mode) and _is_private(status)):
                 return None
-            header, checksum, payload = file.read(len(_HEADER)), file.read(_DIGEST_SIZE), file.read(limit)
+            header, checksum = file.read(len(_HEADER)), file.read(_DIGEST_SIZE)
+            payload = file.read(min(status.st_size, limit))  # `read` reserves all that it is asked for.
     except OSError:
         return None
     if header != _HEADER or checksum != _checksum(key, payload):
