@@ -55,12 +55,12 @@ def _invert(
     rng: np.random.Generator, members: Distribution, lower: np.ndarray, upper: np.ndarray
 ) -> np.ndarray:
     """Search on the log of the nearer tail, among the counts or among the floats in their order."""
-    from ppl_logp.compiler.reference import Reference
+    from ppl_logp.graph.evaluation import Evaluator
 
     arrays, x = members.inputs, pt.dvector("x")
     inputs = [pt.tensor(dtype=array.dtype.name, shape=(None, *array.shape[1:])) for array in arrays]
     symbolic = members.with_inputs(inputs)
-    reference = Reference([x, *inputs], [symbolic.logcdf(x), symbolic.logccdf(x)])
+    reference = Evaluator([x, *inputs], [symbolic.logcdf(x), symbolic.logccdf(x)])
 
     def value_at(rank: np.ndarray) -> np.ndarray:
         return rank.astype(np.float64) if members.is_discrete else _ranks(rank).view(np.float64)

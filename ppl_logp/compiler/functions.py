@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from ppl_logp.compiler.tensor.node import DTYPES, Node, kind_of, placeholder
 from ppl_logp.compiler.tensor.scan import Rows
 from ppl_logp.compiler.tensor.views import constant
 
-__all__ = ["Function", "batched_function", "function"]
+__all__ = ["Function", "batched_function", "call_padded", "function"]
 
 _MAX_VERSIONS = 16
 _NEXT_CALL = "Not compiled yet: the code depends on the shapes of {}, which the first call gives."
@@ -221,3 +221,14 @@ class _LastSteps:
         if len({tuple(map(np.shape, row)) for row in rows}) > 1:
             raise ValueError(f"The shape that {self._evaluation.describe()} gives differs from draw to draw.")
         return [np.stack(each) for each in zip(*rows, strict=True)]
+
+
+def call_padded(
+    function: Callable[..., list[np.ndarray]], arrays: Sequence[np.ndarray], rows: int
+) -> list[np.ndarray]:
+    """Call a batched function on exactly `rows` rows, since it would compile again for any other number."""
+    count = len(arrays[0])
+    if count < rows:
+        repeated = np.minimum(np.arange(rows), count - 1)
+        arrays = [x[repeated] for x in arrays]
+    return [x[:count] for x in function(*arrays)]

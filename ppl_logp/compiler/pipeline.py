@@ -13,10 +13,10 @@ from pytensor.graph.basic import Variable
 from ppl_logp.compiler import reduction, rewrites
 from ppl_logp.compiler.lowering import Deferred, Lowering, new_lowering
 from ppl_logp.compiler.lowering.scope import is_real
-from ppl_logp.compiler.reference import ordered_nodes
 from ppl_logp.compiler.tensor.interpret import verify_graph
 from ppl_logp.compiler.tensor.node import Node, Shape, kind_of, placeholder
 from ppl_logp.compiler.verifying import is_verifying
+from ppl_logp.graph.walk import ordered_nodes
 
 __all__ = ["BACKENDS", "Provenance", "checked_options", "infer_shapes", "lower", "with_root_inputs"]
 

@@ -8,10 +8,10 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.extra_ops import CumOp
 
 from ppl_logp.compiler.lowering import new_lowering
-from ppl_logp.compiler.reference import ordered_nodes
 from ppl_logp.compiler.tensor.elementwise import name_of
 from ppl_logp.compiler.tensor.node import Node, placeholder, postorder
 from ppl_logp.compiler.tensor.views import is_data
+from ppl_logp.graph.walk import ordered_nodes, substitute
 from ppl_logp.hierarchy.coordinates import Coordinates
 from ppl_logp.hierarchy.correlations import is_small_mixing, mixings
 from ppl_logp.hierarchy.forms import form_of
@@ -19,7 +19,6 @@ from ppl_logp.hierarchy.formulas import Formulas
 from ppl_logp.hierarchy.scalings import Scalings
 from ppl_logp.model.core import Model
 from ppl_logp.model.entries import PotentialEntry, Random
-from ppl_logp.model.graphs import substitute
 
 __all__ = ["Reading"]
 

@@ -8,8 +8,8 @@ from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.shapes import broadcast_shapes, fits_into
+from ppl_logp.graph.walk import conjuncts
 from ppl_logp.model.dimensions import Dimension, Dims
-from ppl_logp.model.graphs import conjuncts
 from ppl_logp.model.survey import Survey
 
 __all__ = [

@@ -30,7 +30,8 @@ from ppl_logp.model.entries import (
     Observed,
     PotentialEntry,
 )
-from ppl_logp.model.factors import compile_value_and_grad, factors_of
+from ppl_logp.model.factors import factors_of
+from ppl_logp.model.front_end import compile_value_and_grad
 from ppl_logp.model.registry import Registry
 from ppl_logp.ops.variadic import SUMMATIONS, sum_factors
 

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from ppl_logp.compiler.reference import ordered_nodes
 from ppl_logp.distributions.arrays import as_array, describe_rows, library_of
+from ppl_logp.graph.walk import among, ordered_nodes
 from ppl_logp.messages import suggest
 from ppl_logp.model import checks
 from ppl_logp.model.declaring import declaring
 from ppl_logp.model.dimensions import Dimension, check_dimension_name, in_order_of, read_labels
 from ppl_logp.model.entries import DataEntry, Entry, Observed, Random
-from ppl_logp.model.graphs import among
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_inputs, warn_of_gaps

@@ -11,11 +11,12 @@ from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.shapes import fits_into
+from ppl_logp.graph.evaluation import evaluate_at
+from ppl_logp.graph.walk import frontier
 from ppl_logp.messages import list_names
 from ppl_logp.model.checks import nested
 from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Random, Seen
 from ppl_logp.model.factors import factors_of, rows_in_likelihood
-from ppl_logp.model.graphs import evaluate_at, frontier
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import flatten, unflatten
 from ppl_logp.ops.variadic import sum_factors

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ppl_logp.graph.walk import among
 from ppl_logp.model.entries import (
     Completed,
     DataEntry,
@@ -13,7 +14,6 @@ from ppl_logp.model.entries import (
     Random,
     Seen,
 )
-from ppl_logp.model.graphs import among
 from ppl_logp.model.registry import Registry
 
 __all__ = ["diagram"]

@@ -1,26 +1,18 @@
-"""A model's log-density factors, and their compiled sum."""
-
-from typing import TYPE_CHECKING
+"""A model's log-density factors."""
 
 import numpy as np
 from pytensor.tensor import TensorVariable
 
-from ppl_logp import compiler
 from ppl_logp.distributions import CustomDist
 from ppl_logp.distributions.constants import noting_sizes
 from ppl_logp.distributions.parameters import as_float
+from ppl_logp.graph.walk import among
 from ppl_logp.model.checks import missing_events, nested
 from ppl_logp.model.entries import Entry, Free, Observed, PotentialEntry, Random
-from ppl_logp.model.graphs import among
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.start import value_shapes
 from ppl_logp.model.validation import check_likelihood
-from ppl_logp.ops.variadic import sum_factors
 
-if TYPE_CHECKING:
-    from ppl_logp.compiler import ValueGradFunction
-
-__all__ = ["compile_value_and_grad", "factor_of", "factors_of", "rows_in_likelihood"]
+__all__ = ["factor_of", "factors_of", "rows_in_likelihood"]
 
 
 def rows_in_likelihood(registry: Registry, entry: Observed) -> np.ndarray | None:
@@ -74,35 +66,3 @@ def _reads_data(registry: Registry, entry: Entry) -> bool:
     if isinstance(entry, Observed) and rows_in_likelihood(registry, entry) is not None:
         return True
     return isinstance(entry, Random) and any(isinstance(part, CustomDist) for part in nested(entry.dist))
-
-
-def _refuse_what_has_no_gradient(registry: Registry) -> None:
-    if not (free := registry.of_kind(Free)):
-        raise ValueError(
-            "the model has no free variables: declare at least one distribution without observed="
-        )
-    for entry in free:
-        if entry.dist.is_discrete:
-            raise ValueError(
-                f"{entry.label} is discrete and not observed, so it has no gradient. "
-                "Sum it out with a Mixture: in place of z ~ Categorical(w) and y ~ Normal(mu[z], sigma), "
-                "write ppl.Mixture('y', w, ppl.Normal.dist(mu, sigma), observed=y)"
-            )
-
-
-def compile_value_and_grad(
-    registry: Registry, summation: str, backend: str, exclude: tuple[str, ...], jacobian: bool
-) -> "ValueGradFunction":
-    def build() -> "ValueGradFunction":
-        _refuse_what_has_no_gradient(registry)
-        logp = sum_factors(list(factors_of(registry, jacobian).values()), summation)
-        shapes = value_shapes(registry)
-        variables = [entry.value for entry in shapes]
-        return compiler.ValueGradFunction(
-            logp, variables, list(shapes.values()), exclude=exclude, backend=backend
-        )
-
-    key = ("value and gradient", summation, backend, exclude, jacobian)
-    if not registry.cached(key, build).is_current():  # A CustomDist may read a shared variable of its own.
-        registry.forget()
-    return registry.cached(key, build)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from pytensor.graph.basic import Apply, Variable
 
-from ppl_logp.compiler.reference import evaluate
 from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.graph.evaluation import evaluate, evaluate_at
+from ppl_logp.graph.walk import data_of, frontier
 from ppl_logp.messages import list_names, warn
-from ppl_logp.model.graphs import data_of, evaluate_at, frontier
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import start_values
 from ppl_logp.model.survey import Survey

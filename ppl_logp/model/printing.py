@@ -10,8 +10,8 @@ import numpy as np
 from pytensor.graph.basic import Constant, Variable
 
 from ppl_logp.distributions import Distribution
+from ppl_logp.graph.walk import among
 from ppl_logp.model.entries import DataEntry, Entry, Imputed, Random, Seen
-from ppl_logp.model.graphs import among
 from ppl_logp.model.registry import Registry
 
 __all__ = ["as_html", "as_latex", "as_text"]

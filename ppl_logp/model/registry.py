@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from ppl_logp.compiler.reference import evaluate, ordered_nodes
+from ppl_logp.graph.evaluation import evaluate
+from ppl_logp.graph.walk import among, frontier, ordered_nodes, substitute
 from ppl_logp.messages import suggest
 from ppl_logp.model.dimensions import SAMPLE_DIMS, Dimension
 from ppl_logp.model.entries import Completed, DataEntry, Entry, Free, Imputed, Observed, Random, Seen
-from ppl_logp.model.graphs import among, frontier, substitute
 from ppl_logp.model.survey import Survey
 
 __all__ = ["Registry"]

@@ -11,9 +11,9 @@ from pytensor.graph.basic import Constant, Variable
 from ppl_logp.distributions.arrays import as_array, describe_rows
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import fits_into
+from ppl_logp.graph.evaluation import evaluate_at
 from ppl_logp.messages import suggest
 from ppl_logp.model.entries import Free, Imputed
-from ppl_logp.model.graphs import evaluate_at
 from ppl_logp.model.registry import Registry
 
 __all__ = [

@@ -9,9 +9,9 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.random.type import RandomType
 
 from ppl_logp import compiler
-from ppl_logp.compiler.reference import evaluate, ordered_nodes
 from ppl_logp.distributions.shapes import Shape
-from ppl_logp.model.graphs import among, data_of, frontier
+from ppl_logp.graph.evaluation import evaluate
+from ppl_logp.graph.walk import among, data_of, frontier, ordered_nodes
 
 __all__ = ["Survey"]
 

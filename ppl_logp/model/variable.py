@@ -12,8 +12,9 @@ from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import as_array, describe_rows
 from ppl_logp.distributions.shapes import Shape, static_shape
 from ppl_logp.expression import Expression
+from ppl_logp.graph.evaluation import evaluate_at
+from ppl_logp.graph.walk import substitute
 from ppl_logp.model.entries import DeterministicEntry, Imputed, Random, Seen
-from ppl_logp.model.graphs import evaluate_at, substitute
 from ppl_logp.model.registry import Registry
 
 __all__ = ["ModelVariable", "new_data_variable", "new_random_variable"]

@@ -1,12 +1,12 @@
 """Everything that runs a model: posterior and predictive draws, likelihoods and the mode."""
 
-from ppl_logp.sampling.forward import draw
-from ppl_logp.sampling.likelihood import compute_deterministics, compute_log_likelihood
+from ppl_logp.inference.mcmc.stored import load
+from ppl_logp.predictive.forward import draw
+from ppl_logp.predictive.likelihood import compute_deterministics, compute_log_likelihood
+from ppl_logp.predictive.simulation import sample_posterior_predictive, sample_prior_predictive
 from ppl_logp.sampling.many import FitError, sample_many
 from ppl_logp.sampling.mcmc import sample
 from ppl_logp.sampling.mode import find_MAP
-from ppl_logp.sampling.predictive import sample_posterior_predictive, sample_prior_predictive
-from ppl_logp.sampling.stored import load
 
 __all__ = [
     "FitError",

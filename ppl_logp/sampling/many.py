@@ -15,19 +15,19 @@ from pytensor.graph.basic import Variable
 
 from ppl_logp import results
 from ppl_logp.distributions.arrays import library_of
+from ppl_logp.inference.mcmc.job import Job
+from ppl_logp.inference.mcmc.piecewise import PREPARING
+from ppl_logp.inference.mcmc.posterior import posterior_groups
+from ppl_logp.inference.mcmc.runs import Draws, default_cores, run_in_memory
 from ppl_logp.messages import ConvergenceWarning, list_names, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.model.data import replace_data
 from ppl_logp.model.entries import DataEntry
+from ppl_logp.progress.ticker import Ticker
 from ppl_logp.remote import Forks, Outcome, Workers, can_fork, check_executor
+from ppl_logp.results.advice import convergence_warnings
 from ppl_logp.samplers.settings import HMC, NUTS, Settings, checked_count
-from ppl_logp.sampling.advice import convergence_warnings
-from ppl_logp.sampling.job import Job
-from ppl_logp.sampling.piecewise import PREPARING
-from ppl_logp.sampling.posterior import posterior_groups
-from ppl_logp.sampling.runs import Draws, default_cores, run_in_memory
-from ppl_logp.sampling.seeds import chain_seeds
-from ppl_logp.sampling.ticker import Ticker
+from ppl_logp.seeds import chain_seeds
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,18 +7,18 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from ppl_logp.inference.mcmc.job import Job
+from ppl_logp.inference.mcmc.piecewise import gather_in_memory
+from ppl_logp.inference.mcmc.posterior import posterior_groups
+from ppl_logp.inference.mcmc.runs import Draws, default_cores, run_in_memory
+from ppl_logp.inference.mcmc.stored import excerpt, sample_to_store
 from ppl_logp.messages import ConvergenceWarning, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
+from ppl_logp.predictive.likelihood import compute_log_likelihood, likelihood_entries
 from ppl_logp.remote import check_executor
 from ppl_logp.results import container, import_container
+from ppl_logp.results.advice import convergence_warnings
 from ppl_logp.samplers.settings import HMC, NUTS, Settings, checked_count
-from ppl_logp.sampling.advice import convergence_warnings
-from ppl_logp.sampling.job import Job
-from ppl_logp.sampling.likelihood import compute_log_likelihood, likelihood_entries
-from ppl_logp.sampling.piecewise import gather_in_memory
-from ppl_logp.sampling.posterior import posterior_groups
-from ppl_logp.sampling.runs import Draws, default_cores, run_in_memory
-from ppl_logp.sampling.stored import excerpt, sample_to_store
 from ppl_logp.store import Folder
 
 __all__ = ["sample"]

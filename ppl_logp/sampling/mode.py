@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from ppl_logp.inference.recorder import recorder_for
+from ppl_logp.inference.starts import Density, find_start
 from ppl_logp.messages import ConvergenceWarning, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.model.start import unflatten
-from ppl_logp.sampling.memory import allocate
-from ppl_logp.sampling.recorder import recorder_for
-from ppl_logp.sampling.seeds import generator
-from ppl_logp.sampling.starts import Density, find_start
-from ppl_logp.sampling.ticker import Ticker
+from ppl_logp.progress.ticker import Ticker
+from ppl_logp.results.memory import allocate
+from ppl_logp.seeds import generator
 
 __all__ = ["find_MAP"]
 

@@ -14,10 +14,9 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.op import HasInnerGraph
 
-from ppl_logp.compiler.reference import ordered_nodes
+from ppl_logp.graph.walk import data_of, ordered_nodes
 from ppl_logp.model.entries import DataEntry, DeterministicEntry, Observed
 from ppl_logp.model.factors import factors_of
-from ppl_logp.model.graphs import data_of
 from ppl_logp.model.registry import Registry
 
 __all__ = ["Identity", "model_digests"]

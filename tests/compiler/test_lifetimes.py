@@ -13,9 +13,9 @@ import pytest
 from pytensor.graph.op import Op
 
 from ppl_logp.compiler import ValueGradFunction, function
-from ppl_logp.compiler.locks import fork_safe_lock
 from ppl_logp.compiler.tensor import node
 from ppl_logp.compiler.tensor.views import Const
+from ppl_logp.locks import fork_safe_lock
 
 COLLECTED = """
 import gc

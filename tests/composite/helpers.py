@@ -4,7 +4,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from ppl_logp.compiler import ValueGradFunction
-from ppl_logp.compiler.reference import evaluate
+from ppl_logp.graph.evaluation import evaluate
 
 
 def value_of(expression):

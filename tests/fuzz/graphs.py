@@ -6,7 +6,8 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 
-from ppl_logp.compiler.reference import evaluate, ordered_nodes
+from ppl_logp.graph.evaluation import evaluate
+from ppl_logp.graph.walk import ordered_nodes
 
 # Lengths 0 and 1, small ones, and those around each target's step of 4, 8 or 16 rows.
 LENGTHS = [3, 2, 4, 1, 5, 3, 2, 7, 8, 9, 15, 16, 17, 31, 32, 33, 67, 0, 1, 130]

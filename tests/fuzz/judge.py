@@ -8,17 +8,12 @@ import numpy as np
 import pytensor.tensor as pt
 
 from ppl_logp.compiler import ValueGradFunction, function, reduction
-from ppl_logp.compiler.reference import (
-    Reference,
-    evaluate,
-    node_kernel,
-    ordered_nodes,
-    reference_gradient,
-    wide_dtype,
-)
+from ppl_logp.compiler.reference import Reference, reference_gradient
 from ppl_logp.compiler.rewrites import rewrite
 from ppl_logp.compiler.rewrites.graph import copy_graph
 from ppl_logp.compiler.rewrites.match import name_of
+from ppl_logp.graph.evaluation import evaluate, node_kernel, wide_dtype
+from ppl_logp.graph.walk import ordered_nodes
 
 NOISE = 1e-13
 RTOL = 1e-9

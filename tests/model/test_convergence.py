@@ -6,9 +6,9 @@ import pytest
 from scipy.signal import lfilter
 
 import ppl_logp as ppl
+from ppl_logp.results.advice import convergence_warnings
+from ppl_logp.results.convergence import bulk_ess, rank_r_hat
 from ppl_logp.samplers import STATS, Settings
-from ppl_logp.sampling.advice import convergence_warnings
-from ppl_logp.sampling.convergence import bulk_ess, rank_r_hat
 from tests.model.helpers import fit, grouped_model
 
 

@@ -6,7 +6,7 @@ from scipy import linalg, sparse, special, stats
 
 import ppl_logp as ppl
 from ppl_logp import math
-from ppl_logp.compiler.reference import evaluate
+from ppl_logp.graph.evaluation import evaluate
 from tests.model.helpers import norm
 
 P = np.array([0.125, 0.5, 0.75], dtype=np.float32)

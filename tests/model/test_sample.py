@@ -11,8 +11,8 @@ import pytest
 import ppl_logp as ppl
 from ppl_logp.__main__ import main
 from ppl_logp.compiler import functions
+from ppl_logp.progress.bars import ProgressBars
 from ppl_logp.samplers import Chain, Progress
-from ppl_logp.sampling.progress import ProgressBars
 from tests.model.helpers import QUIET, fit, grouped_model
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import ppl_logp as ppl
 from ppl_logp.compiler.native import team
-from ppl_logp.sampling import pieces, piecewise
+from ppl_logp.inference.mcmc import pieces, piecewise
 from tests.store.helpers import assert_same, fit
 from tests.store.program import build
 

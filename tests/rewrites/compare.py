@@ -3,11 +3,11 @@
 import numpy as np
 
 from ppl_logp.compiler.lowering import new_lowering
-from ppl_logp.compiler.reference import evaluate
 from ppl_logp.compiler.rewrites import rewrite
 from ppl_logp.compiler.tensor.node import Input, kind_of, placeholder, postorder
 from ppl_logp.compiler.tensor.shaping import Reshape
 from ppl_logp.compiler.tensor.views import View, is_data
+from ppl_logp.graph.evaluation import evaluate
 from tests.compiler.compare import symbols
 
 

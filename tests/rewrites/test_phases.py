@@ -10,13 +10,14 @@ import pytest
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from ppl_logp.compiler import ValueGradFunction, function
-from ppl_logp.compiler.reference import evaluate, ordered_nodes
 from ppl_logp.compiler.rewrites import NAMES, PHASES, RULES, rewrite
 from ppl_logp.compiler.rewrites.build import typed
 from ppl_logp.compiler.rewrites.phases import Sweep
 from ppl_logp.compiler.rewrites.rule import rule
 from ppl_logp.compiler.rewrites.verify import InvalidGraphError
-from ppl_logp.compiler.source import user_line
+from ppl_logp.graph.evaluation import evaluate
+from ppl_logp.graph.source import user_line
+from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 from tests.compiler.compare import assert_compiles, normal
 from tests.rewrites.compare import rewritten

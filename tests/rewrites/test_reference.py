@@ -9,8 +9,9 @@ from pytensor.graph.op import Op
 from pytensor.scan.utils import until
 from scipy import special
 
-from ppl_logp.compiler.reference import Reference, evaluate, reference_gradient
-from ppl_logp.compiler.source import user_line
+from ppl_logp.compiler.reference import Reference, reference_gradient
+from ppl_logp.graph.evaluation import evaluate
+from ppl_logp.graph.source import user_line
 
 close = np.testing.assert_allclose
 

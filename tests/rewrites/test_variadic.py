@@ -5,7 +5,8 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 
-from ppl_logp.compiler.reference import evaluate, reference_gradient
+from ppl_logp.compiler.reference import reference_gradient
+from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.ops.variadic import StableSum, VariadicProduct, VariadicSum, sum_factors
 
 

@@ -10,10 +10,10 @@ from scipy.integrate import cumulative_trapezoid
 import ppl_logp as ppl
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.hierarchy import find_groups
+from ppl_logp.inference.mcmc.job import Job
 from ppl_logp.samplers import Chain, Correlation, Noise, Series, Settings
 from ppl_logp.samplers.centring import Centring, fit_centring
 from ppl_logp.samplers.engine import Engine
-from ppl_logp.sampling.job import Job
 
 from . import targets
 from .checks import assert_marginals

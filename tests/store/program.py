@@ -8,7 +8,7 @@ import numpy as np
 import xarray
 
 import ppl_logp as ppl
-from ppl_logp.sampling import pieces
+from ppl_logp.inference.mcmc import pieces
 
 OPTIONS = {
     "draws": 1500,

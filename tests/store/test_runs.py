@@ -14,8 +14,8 @@ import pytest
 import xarray as xr
 
 import ppl_logp as ppl
+from ppl_logp.inference.mcmc import pieces, stored
 from ppl_logp.results import group_of
-from ppl_logp.sampling import pieces, stored
 from ppl_logp.store import Checkpoint, reader
 from tests.store.helpers import GROUPS, assert_same, contents, fit
 from tests.store.program import build

@@ -13,15 +13,16 @@ from pytensor.graph.op import Op
 from pytensor.graph.utils import MethodNotDefined
 from pytensor.tensor.elemwise import Elemwise
 
-from ppl_logp.compiler.locks import Turns
 from ppl_logp.compiler.lowering.deferred import Deferred, merged
 from ppl_logp.compiler.lowering.notices import Notice, innermost, op_and_line
 from ppl_logp.compiler.lowering.scope import is_complex, is_from_a_library
-from ppl_logp.compiler.reference import Reference, ordered_nodes
 from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.elementwise import f, select
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, kind_of
 from ppl_logp.compiler.tensor.routine import PythonRoutine, call, result_of
+from ppl_logp.graph.evaluation import Evaluator
+from ppl_logp.graph.walk import ordered_nodes
+from ppl_logp.locks import Turns
 
 __all__ = ["Evaluation", "Fallback"]
 
@@ -39,7 +40,7 @@ def _has_python_form(op: Op) -> bool:
 
 def _runner(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
     if all(_has_python_form(node.op) for node in ordered_nodes(outputs, set(inputs))):
-        return Reference(inputs, outputs)
+        return Evaluator(inputs, outputs)
     return pytensor.function(inputs, outputs, on_unused_input="ignore", allow_input_downcast=True)
 
 

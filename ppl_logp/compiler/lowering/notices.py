@@ -7,7 +7,7 @@ from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler.errors import FallbackWarning
 from ppl_logp.compiler.lowering.deferred import Cause
-from ppl_logp.compiler.source import user_line
+from ppl_logp.graph.source import user_line
 from ppl_logp.messages import warn
 
 __all__ = ["Notice", "announce", "innermost", "op_and_line"]

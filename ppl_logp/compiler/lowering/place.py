@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pytensor.graph.basic import Variable
 
-from ppl_logp.compiler.reference import ordered_nodes
-from ppl_logp.compiler.source import user_line
+from ppl_logp.graph.source import user_line
+from ppl_logp.graph.walk import ordered_nodes
 
 __all__ = ["describe_place"]
 

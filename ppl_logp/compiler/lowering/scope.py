@@ -16,12 +16,12 @@ from pytensor.tensor.type import TensorType
 from ppl_logp.compiler.errors import CompileError
 from ppl_logp.compiler.lowering.deferred import Deferred
 from ppl_logp.compiler.lowering.place import describe_place
-from ppl_logp.compiler.reference import node_kernel
 from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.interpret import interpret
 from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, kind_of, postorder
 from ppl_logp.compiler.tensor.reductions import all_of
 from ppl_logp.compiler.tensor.views import constant, data_of, is_data, number_of
+from ppl_logp.graph.evaluation import node_kernel
 
 __all__ = [
     "Check",

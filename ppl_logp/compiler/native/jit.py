@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import llvmlite.binding as llvm
 
 from ppl_logp.compiler.assembler.cpu import Cpu
-from ppl_logp.compiler.locks import fork_safe_lock
+from ppl_logp.locks import fork_safe_lock
 
 __all__ = ["Library", "ObjectCode", "compile_module", "resolve"]
 

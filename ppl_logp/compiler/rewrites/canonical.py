@@ -7,7 +7,6 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.special import softmax
 from pytensor.tensor.type import TensorType
 
-from ppl_logp.compiler.reference import wide_dtype
 from ppl_logp.compiler.rewrites.build import broadcast, call, shuffle
 from ppl_logp.compiler.rewrites.graph import Graph, copy_graph
 from ppl_logp.compiler.rewrites.match import (
@@ -23,6 +22,7 @@ from ppl_logp.compiler.rewrites.match import (
     reduced_axes,
 )
 from ppl_logp.compiler.rewrites.rule import rule
+from ppl_logp.graph.evaluation import wide_dtype
 from ppl_logp.ops import special
 from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 

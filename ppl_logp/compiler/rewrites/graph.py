@@ -5,10 +5,10 @@ from typing import Any
 
 from pytensor.graph.basic import Apply, Variable
 
-from ppl_logp.compiler.reference import ordered_nodes
 from ppl_logp.compiler.rewrites.build import identity
 from ppl_logp.compiler.rewrites.match import name_of
 from ppl_logp.compiler.rewrites.measure import Measure
+from ppl_logp.graph.walk import ordered_nodes
 
 __all__ = ["Graph", "copy_graph"]
 

@@ -13,7 +13,6 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.raise_op import CheckAndRaise
 
-from ppl_logp.compiler.reference import wide_dtype
 from ppl_logp.compiler.rewrites.axes import (
     ALONG_AXES,
     REDUCTIONS,
@@ -29,6 +28,7 @@ from ppl_logp.compiler.rewrites.match import INDEXING, first_piece, is_float, na
 from ppl_logp.compiler.rewrites.measure import Measure
 from ppl_logp.compiler.rewrites.rule import Rule, rule
 from ppl_logp.compiler.rewrites.selection import Indexing, Selection, as_range, read_indexing
+from ppl_logp.graph.evaluation import wide_dtype
 
 __all__ = ["RULES"]
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.type import TensorType
 
-from ppl_logp.compiler.reference import wide_dtype
 from ppl_logp.compiler.rewrites.canonical import BINARY
 from ppl_logp.compiler.rewrites.graph import Graph
 from ppl_logp.compiler.rewrites.match import name_of
 from ppl_logp.compiler.rewrites.measure import UnknownError
+from ppl_logp.graph.evaluation import wide_dtype
 
 __all__ = ["InvalidGraphError", "verify_nodes", "verify_replacements"]
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ppl_logp.compiler.assembler.values import BOOL, FLOAT, INT
-from ppl_logp.compiler.locks import fork_safe_lock
+from ppl_logp.locks import fork_safe_lock
 
 if TYPE_CHECKING:
     from ppl_logp.compiler.tensor.chain import Chain

@@ -12,12 +12,12 @@ from ppl_logp.model.entries import DeterministicEntry, Entry, Imputed, Random, S
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_shape
 from ppl_logp.model.variable import new_random_variable
+from ppl_logp.predictive.batches import Batch
+from ppl_logp.predictive.ordering import draw_ordered, ordering_of
+from ppl_logp.progress.ticker import tracked
+from ppl_logp.results.memory import allocate, blocks
 from ppl_logp.samplers.settings import checked_count
-from ppl_logp.sampling.batches import Batch
-from ppl_logp.sampling.memory import allocate, blocks
-from ppl_logp.sampling.ordering import draw_ordered, ordering_of
-from ppl_logp.sampling.seeds import generator
-from ppl_logp.sampling.ticker import tracked
+from ppl_logp.seeds import generator
 
 __all__ = ["ancestry", "draw", "draw_forward"]
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl_logp import results
+from ppl_logp.inference.mcmc.runs import Draws, Run
+from ppl_logp.model.groups import data_groups
 from ppl_logp.model.registry import Registry
 from ppl_logp.names import result_name
-from ppl_logp.sampling.runs import Draws, Run
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -74,4 +75,4 @@ def posterior_groups(
     attrs = run_attrs(run.progress, run.adaptations, sampler, settings.target_accept, seconds)
     groups["posterior"].attrs.update({key: attrs[key] for key in POSTERIOR_ATTRS})
     groups["sample_stats"].attrs.update(attrs)
-    return groups | results.data_groups(registry)
+    return groups | data_groups(registry)

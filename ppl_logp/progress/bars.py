@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from ppl_logp.sampling.ticker import screen_kind
+from ppl_logp.progress.ticker import screen_kind
 
 if TYPE_CHECKING:
     from rich.table import Table

@@ -6,22 +6,12 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp import compiler
-from ppl_logp.compiler.reference import evaluate
-from ppl_logp.model.graphs import among
+from ppl_logp.compiler.functions import call_padded
+from ppl_logp.graph.evaluation import evaluate
+from ppl_logp.graph.walk import among
 from ppl_logp.model.registry import Registry
 
-__all__ = ["Batch", "call_padded"]
-
-
-def call_padded(
-    function: Callable[..., list[np.ndarray]], arrays: Sequence[np.ndarray], rows: int
-) -> list[np.ndarray]:
-    """Call a batched function on exactly `rows` rows, since it would compile again for any other number."""
-    count = len(arrays[0])
-    if count < rows:
-        repeated = np.minimum(np.arange(rows), count - 1)
-        arrays = [x[repeated] for x in arrays]
-    return [x[:count] for x in function(*arrays)]
+__all__ = ["Batch"]
 
 
 class Batch:

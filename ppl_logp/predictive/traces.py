@@ -11,6 +11,7 @@ import numpy as np
 from ppl_logp import results
 from ppl_logp.model.dimensions import SAMPLE_DIMS
 from ppl_logp.model.entries import DataEntry, Entry
+from ppl_logp.model.groups import draws_dataset
 from ppl_logp.model.registry import Registry
 from ppl_logp.names import result_name
 
@@ -126,4 +127,4 @@ class Trace:
     def as_group(self, arrays: Mapping[Entry, np.ndarray]) -> xr.Dataset:
         """Arrays with one row for each draw, labelled as these draws are."""
         shaped = {entry: x.reshape(self.shape + x.shape[1:]) for entry, x in arrays.items()}
-        return results.draws_dataset(self._registry, shaped, self.leading)
+        return draws_dataset(self._registry, shaped, self.leading)

@@ -1,16 +1,30 @@
 """Walking and rebuilding PyTensor graphs, without recursion."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.scalar.basic import AND
 from pytensor.tensor.elemwise import Elemwise
 
-from ppl_logp.compiler.reference import evaluate, ordered_nodes
+__all__ = ["among", "conjuncts", "data_of", "frontier", "ordered_nodes", "substitute"]
 
-__all__ = ["among", "conjuncts", "data_of", "evaluate_at", "frontier", "substitute"]
+
+def ordered_nodes(outputs: Sequence[Variable], known: Any = ()) -> list[Apply]:
+    """The nodes that compute `outputs` from the variables in `known`, each after its inputs."""
+    order: list[Apply] = []
+    seen: set[Apply] = set()
+    stack: list[tuple[Variable, bool]] = [(x, False) for x in reversed(outputs)]
+    while stack:
+        variable, inputs_done = stack.pop()
+        node = variable.owner
+        if inputs_done:
+            order.append(node)
+        elif node is not None and node not in seen and variable not in known:
+            seen.add(node)
+            stack.append((variable, True))
+            stack.extend((x, False) for x in reversed(node.inputs) if x.owner is not None)
+    return order
 
 
 def frontier(outputs: Iterable[Variable], stop: Callable[[Variable], bool]) -> Iterator[Variable]:
@@ -28,17 +42,17 @@ def frontier(outputs: Iterable[Variable], stop: Callable[[Variable], bool]) -> I
                 pending.append(x)
 
 
-def substitute(outputs: Sequence[Variable], twins: dict[Variable, Variable]) -> list[Variable]:
-    """`outputs` with each key of `twins` replaced by its value. `twins` keeps the work for later calls."""
-    for node in ordered_nodes(outputs, twins):
-        inputs = [twins.get(x, x) for x in node.inputs]
+def substitute(outputs: Sequence[Variable], replacements: dict[Variable, Variable]) -> list[Variable]:
+    """`outputs` with each key of `replacements` replaced by its value. The dict keeps the work for reuse."""
+    for node in ordered_nodes(outputs, replacements):
+        inputs = [replacements.get(x, x) for x in node.inputs]
         changed = any(new is not old for new, old in zip(inputs, node.inputs, strict=True))
         results = node.clone_with_new_inputs(inputs).outputs if changed else node.outputs
         for old, new in zip(node.outputs, results, strict=True):
             if new is not old:
                 new.name, new.tag.trace = old.name, getattr(old.tag, "trace", [])
-            twins.setdefault(old, new)
-    return [twins.get(x, x) for x in outputs]
+            replacements.setdefault(old, new)
+    return [replacements.get(x, x) for x in outputs]
 
 
 def among(outputs: Iterable[Variable], known: Container[Variable]) -> list[Variable]:
@@ -49,11 +63,6 @@ def among(outputs: Iterable[Variable], known: Container[Variable]) -> list[Varia
 def data_of(root: Variable) -> Any:
     """The array in a constant or a shared variable, not copied."""
     return root.data if isinstance(root, Constant) else root.container.storage[0]
-
-
-def evaluate_at(outputs: Sequence[Variable], values: Mapping[Variable, Any]) -> list[np.ndarray]:
-    """Evaluate once, uncompiled. `values` may hold variables that `outputs` do not need."""
-    return evaluate(outputs, {x: values[x] for x in among(outputs, values)})
 
 
 def conjuncts(condition: Any) -> list[Variable]:

@@ -20,11 +20,12 @@ from ppl_logp.model.entries import (
     Random,
     Seen,
 )
+from ppl_logp.model.groups import data_groups, draws_dataset
 from ppl_logp.model.registry import Registry
+from ppl_logp.predictive.forward import ancestry, draw_forward
+from ppl_logp.predictive.traces import Trace
 from ppl_logp.samplers.settings import checked_count
-from ppl_logp.sampling.forward import ancestry, draw_forward
-from ppl_logp.sampling.seeds import generator
-from ppl_logp.sampling.traces import Trace
+from ppl_logp.seeds import generator
 
 __all__ = ["sample_posterior_predictive", "sample_prior_predictive"]
 
@@ -85,8 +86,8 @@ def sample_prior_predictive(
     groups = {}
     for name, is_response in (("prior", False), ("prior_predictive", True)):
         if arrays := {x: array[None] for x, array in drawn.items() if (x in responses) == is_response}:
-            groups[name] = results.draws_dataset(registry, arrays, results.sample_coords(1, draws))
-    return results.container(groups | results.data_groups(registry))
+            groups[name] = draws_dataset(registry, arrays, results.sample_coords(1, draws))
+    return results.container(groups | data_groups(registry))
 
 
 def sample_posterior_predictive(
@@ -135,7 +136,7 @@ def sample_posterior_predictive(
         registry, wanted, draws.count, generator(random_seed), given, partly_given, progressbar
     )
 
-    data = results.data_groups(registry)
+    data = data_groups(registry)
     if predictions:
         groups = {"predictions": draws.as_group(drawn)}
         groups |= {"predictions_constant_data": data["constant_data"]} if "constant_data" in data else {}

@@ -10,15 +10,15 @@ from typing import Any, Protocol
 import numpy as np
 
 from ppl_logp.blas import single_threaded_blas
+from ppl_logp.inference.mcmc import pieces
+from ppl_logp.inference.mcmc.job import Job
+from ppl_logp.inference.mcmc.pieces import Piece, next_piece, piece_rows
+from ppl_logp.inference.mcmc.runs import Draws, Run, default_cores, kept_run
 from ppl_logp.model import Model
 from ppl_logp.names import result_name
+from ppl_logp.progress.bars import ProgressBars
 from ppl_logp.remote import Workers
 from ppl_logp.samplers import Chain, run_chains
-from ppl_logp.sampling import pieces
-from ppl_logp.sampling.job import Job
-from ppl_logp.sampling.pieces import Piece, next_piece, piece_rows
-from ppl_logp.sampling.progress import ProgressBars
-from ppl_logp.sampling.runs import Draws, Run, default_cores, kept_run
 
 __all__ = ["PREPARING", "Keeper", "gather_in_memory", "run_on_executor", "run_on_threads"]
 

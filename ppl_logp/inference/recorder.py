@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ppl_logp import compiler
+from ppl_logp.compiler.functions import call_padded
+from ppl_logp.graph.walk import among, data_of, frontier
 from ppl_logp.model.entries import Completed, DeterministicEntry, Entry, Free
-from ppl_logp.model.graphs import among, data_of, frontier
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import value_shapes
 from ppl_logp.model.validation import check_shape
-from ppl_logp.sampling.batches import call_padded
-from ppl_logp.sampling.memory import block_rows
+from ppl_logp.results.memory import block_rows
 
 __all__ = ["Recorder", "recorder_for"]
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ppl_logp.hierarchy import find_groups
+from ppl_logp.inference.recorder import Recorder, recorder_for
+from ppl_logp.inference.starts import find_start, initvals_by_chain
 from ppl_logp.model import Model
 from ppl_logp.samplers import Chain, Settings, Target
-from ppl_logp.sampling.recorder import Recorder, recorder_for
-from ppl_logp.sampling.seeds import chain_seeds
-from ppl_logp.sampling.starts import find_start, initvals_by_chain
+from ppl_logp.seeds import chain_seeds
 
 __all__ = ["Job"]
 

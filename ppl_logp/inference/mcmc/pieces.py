@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppl_logp.inference.recorder import Recorder
 from ppl_logp.names import result_name
 from ppl_logp.samplers import STATS, Adaptation, Chain, Progress
-from ppl_logp.sampling.recorder import Recorder
 
 __all__ = ["PIECE_SECONDS", "Piece", "next_piece", "piece_rows"]
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl_logp import samplers
+from ppl_logp.inference.recorder import Recorder
 from ppl_logp.model.entries import Entry
-from ppl_logp.sampling.memory import allocate
-from ppl_logp.sampling.progress import ProgressBars
-from ppl_logp.sampling.recorder import Recorder
+from ppl_logp.progress.bars import ProgressBars
+from ppl_logp.results.memory import allocate
 
 if TYPE_CHECKING:
     from ppl_logp.samplers import Adaptation, Chain, Progress

@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl_logp import results
+from ppl_logp.inference.mcmc.job import Job
+from ppl_logp.inference.mcmc.pieces import Piece, piece_rows
+from ppl_logp.inference.mcmc.piecewise import run_on_executor, run_on_threads
+from ppl_logp.inference.mcmc.posterior import POSTERIOR_ATTRS, draw_groups, run_attrs
+from ppl_logp.inference.mcmc.runs import Draws, largest_table
 from ppl_logp.model.entries import Entry, Free
+from ppl_logp.model.groups import data_groups
 from ppl_logp.names import result_name
 from ppl_logp.samplers import STATS, Chain
-from ppl_logp.sampling.job import Job
-from ppl_logp.sampling.pieces import Piece, piece_rows
-from ppl_logp.sampling.piecewise import run_on_executor, run_on_threads
-from ppl_logp.sampling.posterior import POSTERIOR_ATTRS, draw_groups, run_attrs
-from ppl_logp.sampling.runs import Draws, largest_table
 from ppl_logp.store import Checkpoint, Folder, Identity, Reader, StoreError, Writer, model_digests
 
 if TYPE_CHECKING:
@@ -121,7 +122,7 @@ def _entropy(seed: np.random.SeedSequence) -> str:
 
 def _empty_groups(job: Job) -> dict[str, xr.Dataset]:
     registry = job.model.registry
-    return draw_groups(registry, Draws.empty(job.recorder, len(job.seeds), 0)) | results.data_groups(registry)
+    return draw_groups(registry, Draws.empty(job.recorder, len(job.seeds), 0)) | data_groups(registry)
 
 
 def _resumed(job: Job, folder: Folder, index: int) -> Chain:

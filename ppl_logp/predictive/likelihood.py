@@ -9,18 +9,18 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp import results
+from ppl_logp.graph.walk import frontier, substitute
 from ppl_logp.messages import refuse_options
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.model.entries import Completed, DeterministicEntry, Entry, Free, Observed, Seen
 from ppl_logp.model.factors import factor_of, rows_in_likelihood
-from ppl_logp.model.graphs import frontier, substitute
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_likelihood, check_shape
 from ppl_logp.names import result_name
-from ppl_logp.sampling.batches import Batch
-from ppl_logp.sampling.memory import allocate, blocks
-from ppl_logp.sampling.ticker import tracked
-from ppl_logp.sampling.traces import Trace
+from ppl_logp.predictive.batches import Batch
+from ppl_logp.predictive.traces import Trace
+from ppl_logp.progress.ticker import tracked
+from ppl_logp.results.memory import allocate, blocks
 
 __all__ = ["compute_deterministics", "compute_log_likelihood", "likelihood_entries"]
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl_logp.model.entries import Entry, Free
-from ppl_logp.sampling.convergence import bulk_ess, rank_r_hat, screen
-from ppl_logp.sampling.memory import block_rows
+from ppl_logp.results.convergence import bulk_ess, rank_r_hat, screen
+from ppl_logp.results.memory import block_rows
 
 if TYPE_CHECKING:
     from ppl_logp.samplers import Settings

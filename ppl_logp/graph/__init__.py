@@ -1,0 +1,1 @@
+"""Utilities for PyTensor graphs, which every layer may use."""

@@ -1,0 +1,1 @@
+"""Methods of inference. Each reads a Problem, and never a model."""

@@ -1,0 +1,1 @@
+"""What a native model computes from draws: simulations, log likelihoods and Deterministics."""

@@ -1,0 +1,1 @@
+"""Showing how far a long call has got."""
