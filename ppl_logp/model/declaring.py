@@ -14,14 +14,15 @@ from pytensor.tensor.type import TensorType
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.inputs import as_tensor
-from ppl_logp.distributions.shapes import Shape, shape_of, static_shape
+from ppl_logp.distributions.shapes import Shape, static_shape
 from ppl_logp.distributions.transforms import Transform
-from ppl_logp.messages import ImputationWarning, suggest, warn
+from ppl_logp.messages import ImputationWarning, warn
 from ppl_logp.model import checks
 from ppl_logp.model.dimensions import Dimension, Dims, in_order_of, read_dims
 from ppl_logp.model.entries import Completed, Entry, Free, Imputed, Observed, Random, Seen
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
+from ppl_logp.model.shaping import shape_from_dims, shape_of_predictions
 from ppl_logp.model.start import read_initval
 from ppl_logp.model.validation import check_inputs
 from ppl_logp.model.variable import ModelVariable, new_random_variable
@@ -42,9 +43,6 @@ class Draft:
     entries: list[Entry] = field(default_factory=list)
     dimensions: dict[str, Dimension] = field(default_factory=dict)
     warnings: list[tuple[str, type[Warning]]] = field(default_factory=list)
-
-    def lengths(self, shape: Shape) -> Lengths:
-        return self.registry.survey.lengths(shape, self.label)
 
     def fit_dims(self, shape: Lengths) -> None:
         """Check `shape` against the dims, and take from it the length of each that the model lacks."""
@@ -127,36 +125,13 @@ def _value_for(variable: TensorVariable, transform: Transform | None, shape: Sha
     return TensorType("float64", static_shape(shape))(f"{variable.name}_{transform.name}__")
 
 
-def _shape_from_dims(draft: Draft, dist: Distribution) -> Shape:
-    dims, known = draft.dims, draft.registry.dimensions
-    implied = () if dist.needs_shape else dist.shape
-    if len(implied) > len(dims):
-        raise ValueError(
-            f"{draft.label} has parameters of shape {draft.lengths(implied)}, "
-            f"but dims={dims} names only {len(dims)} axes"
-        )
-    shape = []
-    for name, length in zip(dims, (None,) * (len(dims) - len(implied)) + implied, strict=True):
-        if name is not None and name not in known:
-            raise ValueError(
-                f"{draft.label} has the dimension {name!r}, which is not in the model's coords"
-                f"{suggest(name, known)}"
-            )
-        if name is None and length is None:
-            raise ValueError(f"{draft.label} has an unnamed axis in dims={dims}, so it needs shape=")
-        shape.append(length if name is None else known[name].length)
-    if present := draft.registry.survey.known_lengths(implied, draft.label):
-        checks.check_fits(draft.label, present, draft.lengths(tuple(shape)), f"dims={dims}")
-    return tuple(shape)
-
-
 def _add_free(draft: Draft, name: str, dist: Distribution, transform: Transform | None, initval: Any) -> None:
     if draft.dims and dist.requested_shape is None:
-        dist = dist.expand(_shape_from_dims(draft, dist))
+        dist = dist.expand(shape_from_dims(draft.registry, draft.label, draft.dims, dist))
     elif dist.needs_shape:
         raise ValueError(f"{draft.label} needs a length: pass shape= or dims=")
     shape = dist.shape
-    lengths = draft.lengths(shape)
+    lengths = draft.registry.survey.lengths(shape, draft.label)
     draft.fit_dims(lengths)
     if transform is not None and transform.ndim_supp > len(shape):
         raise ValueError(
@@ -179,29 +154,6 @@ def _add_free(draft: Draft, name: str, dist: Distribution, transform: Transform 
     )
 
 
-def _shape_of_predictions(draft: Draft, dist: Distribution, data: TensorVariable, lengths: Lengths) -> Shape:
-    """Each axis follows the parameters where they span it, else its dimension, else the observations."""
-    if dist.requested_shape is not None:
-        if (requested := draft.lengths(dist.shape)) != lengths:
-            raise ValueError(
-                f"{draft.label} has shape {requested}, but its observations have shape {lengths}"
-            )
-        return dist.shape
-    implied = () if dist.needs_shape else dist.shape
-    present = draft.registry.survey.known_lengths(implied, draft.label) or ()
-    checks.check_fits(draft.label, present, lengths, "the observations")
-    shape = list(shape_of(data))
-    for axis, name in enumerate(draft.dims):
-        if name is not None:
-            shape[axis] = (draft.registry.dimensions | draft.dimensions)[name].length
-    for axis in range(-len(present), 0):
-        if isinstance(implied[axis], Variable) and present[axis] == lengths[axis]:
-            is_ambiguous = lengths[axis] == 1
-            follows = implied[axis]
-            shape[axis] = pt.switch(pt.eq(follows, 1), shape[axis], follows) if is_ambiguous else follows
-    return tuple(shape)
-
-
 def _add_observed(
     draft: Draft, name: str, dist: Distribution, transform: Transform | None, data: TensorVariable
 ) -> None:
@@ -214,7 +166,9 @@ def _add_observed(
         )
     (values,) = fixed
     draft.fit_dims(values.shape)
-    shape = _shape_of_predictions(draft, dist, data, values.shape)
+    dimensions = draft.registry.dimensions | draft.dimensions
+    along = [None if name is None else dimensions[name] for name in draft.dims]
+    shape = shape_of_predictions(draft.registry, label, along, dist, data, values.shape)
     dist = dist.expand(shape)
     checks.check_observations(survey, dist, values, label)
     common: dict[str, Any] = {"name": name, "dims": draft.dims, "dist": dist, "shape": shape, "data": data}

@@ -43,22 +43,28 @@ class Registry:
     def of_kind(self, kind: type[E]) -> list[E]:
         return [entry for entry in self.entries.values() if isinstance(entry, kind)]
 
-    def find(self, key: Any, argument: str) -> Entry:
-        """The entry for a name or a variable that the user gave in `argument`."""
+    def named(self, name: str, scope: str = "") -> Entry | None:
+        return self.entries.get(f"{scope}::{name}") or self.entries.get(name)
+
+    def find(self, key: Any, argument: str, scope: str = "") -> Entry:
+        """The entry for a name or a variable that the user gave in `argument`.
+
+        `scope` is the name of the model that was asked: in "a", "x" means "a::x" if there is one.
+        """
         if isinstance(key, Variable):
             if key not in self.by_variable:
                 raise ValueError(f"{argument} holds {key}, which is not a variable of this model")
             return self.by_variable[key]
-        if not isinstance(key, str) or key not in self.entries:
+        if not isinstance(key, str) or (entry := self.named(key, scope)) is None:
             raise ValueError(
                 f"{argument} names {key!r}, which is not in the model{suggest(key, self.entries)}"
             )
-        return self.entries[key]
+        return entry
 
-    def select(self, keys: Any, argument: str) -> list[Entry]:
+    def select(self, keys: Any, argument: str, scope: str = "") -> list[Entry]:
         """The entries for one key or several, without repeats."""
         keys = keys if np.iterable(keys) and not isinstance(keys, str | Variable) else [keys]
-        return list(dict.fromkeys(self.find(key, argument) for key in keys))
+        return list(dict.fromkeys(self.find(key, argument, scope) for key in keys))
 
     def parents(self, entry: Entry) -> list[Entry]:
         """The entries that `entry` reads directly."""
