@@ -1,91 +1,47 @@
-"""The back half of the pipeline: from a graph of the tensor IR to code that can be called."""
+"""What the pipeline makes: machine code with its data bound, and the ways to call it."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from ppl_logp.compiler.assembler.cpu import select_cpu
-from ppl_logp.compiler.loops.block import build_block
-from ppl_logp.compiler.loops.expand import expand
-from ppl_logp.compiler.loops.ir import ARGUMENT, Buffer, Program
+import numpy as np
+
+from ppl_logp.compiler.assembler.cpu import Cpu
+from ppl_logp.compiler.loops.ir import Program
 from ppl_logp.compiler.loops.report import cost_of, describe
 from ppl_logp.compiler.loops.table import Place, Table
-from ppl_logp.compiler.loops.verify import verify_program
-from ppl_logp.compiler.lowering import Check, announce
-from ppl_logp.compiler.native.code import code_for
+from ppl_logp.compiler.lowering import Deferred, Evaluation, announce
+from ppl_logp.compiler.native.code import Code
 from ppl_logp.compiler.native.team import Team
 from ppl_logp.compiler.native.workspace import Workspace
-from ppl_logp.compiler.tensor.elementwise import select
-from ppl_logp.compiler.tensor.interpret import verify_graph
-from ppl_logp.compiler.tensor.log_sums import multiply_out_logs
-from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Node
-from ppl_logp.compiler.tensor.reciprocals import share_reciprocals
-from ppl_logp.compiler.tensor.views import constant, row_major
-from ppl_logp.compiler.verifying import is_verifying
+from ppl_logp.compiler.tensor.node import DTYPES, Node
 
-__all__ = ["Executable", "SecondTry", "native_argument", "pointed_to"]
+__all__ = ["ArrayFunction", "Deoptimization", "Executable", "LastSteps"]
 
 
-def pointed_to(table: Table, node: Node) -> Place:
-    """A place for an array whose address the caller writes into the workspace."""
-    return Place(table.pointer(node.size, node.kind), row_major(node.shape))
-
-
-def native_argument(table: Table, node: Node, position: int) -> Place:
-    """A place for an array that is passed to the native function."""
-    buffer = Buffer(ARGUMENT, position, node.kind)
-    table.lengths[buffer] = node.size
-    return Place(buffer, row_major(node.shape))
-
-
-class SecondTry(NamedTuple):
-    """Other code, which takes over the calls that set a flag. It is compiled when the first one does."""
+class Deoptimization(NamedTuple):
+    """Guarded code, which takes over the calls that set a flag. It is compiled when the first one does."""
 
     when: Node
     code: Callable[[], Executable]
 
 
+@dataclass(eq=False, repr=False)
 class Executable:
-    """Code that fills the outputs' places and returns `result`, with its data bound."""
+    code: Code
+    program: Program
+    table: Table
+    cpu: Cpu
+    errors: Sequence[Callable[[], Exception]]
+    """What each run-time check raises."""
+    guarded: Callable[[], Executable] | None
 
-    def __init__(
-        self,
-        table: Table,
-        inputs: Mapping[Node, Place],
-        outputs: Sequence[tuple[Node, Place]],
-        checks: Sequence[Check],
-        result: Node | None = None,
-        second_try: SecondTry | None = None,
-    ):
-        status = constant(0)
-        for number, check in reversed(list(enumerate(checks, 1))):
-            status = select(check.passed, status, number)
-        result_buffer = table.temporary(1, FLOAT) if result else None
-        status_buffer = table.temporary(1, INT) if checks else None
-        scalars = [(result, result_buffer), (status, status_buffer)]
-        self._second_try, retry = second_try.code if second_try else None, None
-        if second_try:
-            retry = table.temporary(1, BOOL), table.new_second_try()
-            scalars.append((second_try.when, retry[0]))
-        targets = [*((node, Place(buffer, ())) for node, buffer in scalars if node and buffer), *outputs]
-
-        nodes = expand([node for node, _ in targets])
-        nodes = multiply_out_logs(share_reciprocals(nodes)) if result else nodes
-        body = build_block(
-            table, inputs, [(node, place) for node, (_, place) in zip(nodes, targets, strict=True)]
-        )
-        self._arena_bytes = table.finish(body)
-        self.program = Program(tuple(body), result_buffer, status_buffer, len(table.words), retry)
-        if is_verifying():
-            verify_graph(nodes, "expansion")
-            verify_program(self.program, table)
-        announce(notice for routine, _ in table.callbacks.values() for notice in routine.notices())
-        self.table, self.cpu = table, select_cpu()
-        self.code = code_for(self.program, self.cpu)
-        self.errors: list[Callable[[], Exception]] = [check.error for check in checks]
-        self.can_fail = bool(checks or table.callbacks)
+    @property
+    def can_fail(self) -> bool:
+        return bool(self.errors or self.table.callbacks)
 
     @functools.cached_property
     def cost(self) -> float:
@@ -93,11 +49,73 @@ class Executable:
 
     def new_workspace(self, threads: int = 1) -> Workspace:
         team = None if self.table.team is None else Team(self.cpu, threads)
-        workspace = Workspace(self.code, self.table, self._arena_bytes, self.errors, team)
-        if other := self._second_try:
-            workspace.prepare_second_try(lambda: other().new_workspace(threads))
+        workspace = Workspace(self.code, self.table, self.table.arena_bytes, self.errors, team)
+        if guarded := self.guarded:
+            workspace.prepare_second_try(lambda: guarded().new_workspace(threads))
         return workspace
 
     def describe(self) -> list[str]:
         head = f"Native code for {self.cpu.name}, about {self.cost:,.0f} cycles a call:"
         return [head, *describe(self.program.body, self.table, self.cpu.lanes)]
+
+
+class ArrayFunction:
+    """Calls code on row-major arrays of its inputs' shapes and dtypes. Threads may share it."""
+
+    def __init__(
+        self,
+        executable: Executable,
+        inputs: Sequence[tuple[Node, Place]],
+        outputs: Sequence[tuple[Node, Place]],
+    ):
+        self.executable = executable
+        self._inputs = [place.buffer.number for _, place in inputs]
+        self._outputs = [(node.shape, DTYPES[node.kind], place.buffer.number) for node, place in outputs]
+        self._idle: list[Workspace] = []
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = self.executable.new_workspace()
+        words, results = workspace.words, []
+        for slot, array in zip(self._inputs, arrays, strict=True):
+            words[slot] = array.ctypes.data
+        for shape, dtype, slot in self._outputs:
+            results.append(np.empty(shape, dtype))
+            words[slot] = results[-1].ctypes.data
+        self.executable.code.call(None, None, workspace.address)
+        if self.executable.can_fail:
+            workspace.raise_if_failed()
+        self._idle.append(workspace)
+        return results
+
+
+class LastSteps:
+    """Finishes in Python the outputs that native code cannot hold, such as a selection by a varying mask."""
+
+    def __init__(self, outputs: Sequence[Node | Deferred], batched: bool):
+        self._is_native, self._batched = [isinstance(x, Node) for x in outputs], batched
+        self._evaluation = Evaluation([x for x in outputs if isinstance(x, Deferred)])
+        self.nodes = [*(x for x in outputs if isinstance(x, Node)), *self._evaluation.nodes]
+        """What native code has to compute."""
+        self.notes = (
+            [] if all(self._is_native) else [f"Last, fallback to Python: {self._evaluation.describe()}"]
+        )
+        announce(self._evaluation.notices())
+
+    def __call__(self, results: list[np.ndarray]) -> list[np.ndarray]:
+        if not self.notes:
+            return results
+        count = sum(self._is_native)
+        native, args = iter(results[:count]), results[count:]
+        finished = iter(self._for_each_row(args) if self._batched else self._evaluation(*args))
+        return [next(native if is_native else finished) for is_native in self._is_native]
+
+    def _for_each_row(self, args: Sequence[np.ndarray]) -> list[np.ndarray]:
+        rows = [self._evaluation(*row) for row in zip(*args, strict=True)]
+        if not rows:
+            return [np.empty((0,) * (x.type.ndim + 1), x.type.dtype) for x in self._evaluation.outputs]
+        if len({tuple(map(np.shape, row)) for row in rows}) > 1:
+            raise ValueError(f"The shape that {self._evaluation.describe()} gives differs from draw to draw.")
+        return [np.stack(each) for each in zip(*rows, strict=True)]

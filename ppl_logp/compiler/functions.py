@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 
-from ppl_logp.compiler.executable import Executable, pointed_to
-from ppl_logp.compiler.loops.table import Table
-from ppl_logp.compiler.lowering import Check, Deferred, Evaluation, NeedsValuesError, announce
-from ppl_logp.compiler.lowering.control import repeat_with_checks
+from ppl_logp.compiler.arguments import checked_options, with_root_inputs
+from ppl_logp.compiler.executable import ArrayFunction, LastSteps
+from ppl_logp.compiler.lowering import NeedsValuesError
 from ppl_logp.compiler.lowering.scope import is_real
-from ppl_logp.compiler.native.workspace import Workspace
-from ppl_logp.compiler.pipeline import checked_options, lower, with_root_inputs
+from ppl_logp.compiler.pipeline import Provenance, compile_graph
 from ppl_logp.compiler.reference import Reference
-from ppl_logp.compiler.tensor.node import DTYPES, Node, kind_of, placeholder
-from ppl_logp.compiler.tensor.scan import Rows
+from ppl_logp.compiler.tensor.node import DTYPES, kind_of, placeholder
 from ppl_logp.compiler.tensor.views import constant
 
 __all__ = ["Function", "batched_function", "call_padded", "function"]
 
 _MAX_VERSIONS = 16
+"""Each version holds its own prepared data, so calls with ever new shapes must not keep them all."""
 _NEXT_CALL = "Not compiled yet: the code depends on the shapes of {}, which the first call gives."
 
 
@@ -41,6 +39,18 @@ def function(
 def batched_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Function:
     """As `function`, applied to each row of arguments that have one more axis, at the front."""
     return Function(inputs, list(outputs), frozenset(), "llvm", batched=True)
+
+
+class _Version(NamedTuple):
+    """A function's code for one set of shapes, and of the values of the inputs that it is not passed."""
+
+    native: ArrayFunction
+    last_steps: LastSteps
+    provenance: Provenance
+    passed: list[int]
+
+    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return self.last_steps(self.native([arrays[k] for k in self.passed]))
 
 
 class Function:
@@ -97,7 +107,7 @@ class Function:
                     for shape, t in zip(shapes, self._dtypes, strict=True)
                 ]
             )
-        return "\n".join([*version.provenance.notes, *version.executable.describe()])
+        return "\n".join([*version.provenance.notes, *version.native.executable.describe()])
 
     def _version(self, arrays: Sequence[np.ndarray]) -> _Version:
         while True:
@@ -112,8 +122,12 @@ class Function:
                 constant(x.copy()) if k in decisive else placeholder(x.shape, kind_of(x.dtype))
                 for k, x in enumerate(arrays)
             ]
+            arguments = dict(zip(self.inputs, nodes, strict=True))
+            passed = [k for k in range(len(nodes)) if k not in decisive]
             try:
-                version = _Version(self, nodes, decisive)
+                version = _Version(
+                    *compile_graph(self.outputs, arguments, self.exclude, self.batched), passed
+                )
             except NeedsValuesError as needed:
                 self._decisive |= {k for k, node in enumerate(nodes) if node in needed.inputs}
             else:
@@ -151,76 +165,6 @@ def _as_argument(value: Any, dtype: np.dtype, variable: Variable) -> np.ndarray:
     raise TypeError(
         f"The input {variable} holds {variable.type.dtype}, which cannot hold its {given.dtype} value."
     )
-
-
-class _Version:
-    """A function's code for one set of shapes."""
-
-    def __init__(self, owner: Function, nodes: Sequence[Node], decisive: frozenset[int]):
-        passed = {k: node for k, node in enumerate(nodes) if k not in decisive}
-        members = [placeholder(x.shape[1:], x.kind) for x in nodes] if owner.batched else nodes
-        bindings = dict(zip(owner.inputs, members, strict=True))
-        outputs, lowering, self.provenance = lower(owner.outputs, bindings, owner.exclude, passed.values())
-        self._last_steps = _LastSteps(outputs, owner.batched)
-        self.provenance.notes += self._last_steps.notes
-        outputs, checks = self._last_steps.nodes, lowering.checks
-        if owner.batched:
-            checks, rows = list[Check](), list(map(Rows, members, nodes))
-            _, outputs = repeat_with_checks(checks, lowering.checks, nodes[0].shape[0], [], rows, outputs)
-        table = Table()
-        inputs = {node: pointed_to(table, node) for node in passed.values()}
-        targets = [(node, pointed_to(table, node)) for node in outputs]
-        self.executable = Executable(table, inputs, targets, checks)
-        self._inputs = [(k, inputs[node].buffer.number) for k, node in passed.items()]
-        self._outputs = [(node.shape, DTYPES[node.kind], place.buffer.number) for node, place in targets]
-        self._idle: list[Workspace] = []
-
-    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        try:
-            workspace = self._idle.pop()
-        except IndexError:
-            workspace = self.executable.new_workspace()
-        words, results = workspace.words, []
-        for position, slot in self._inputs:
-            words[slot] = arrays[position].ctypes.data
-        for shape, dtype, slot in self._outputs:
-            results.append(np.empty(shape, dtype))
-            words[slot] = results[-1].ctypes.data
-        self.executable.code.call(None, None, workspace.address)
-        if self.executable.can_fail:
-            workspace.raise_if_failed()
-        self._idle.append(workspace)
-        return self._last_steps(results)
-
-
-class _LastSteps:
-    """Finishes in Python the outputs that native code cannot hold, such as a selection by a varying mask."""
-
-    def __init__(self, outputs: Sequence[Node | Deferred], batched: bool):
-        self._is_native, self._batched = [isinstance(x, Node) for x in outputs], batched
-        self._evaluation = Evaluation([x for x in outputs if isinstance(x, Deferred)])
-        self.nodes = [*(x for x in outputs if isinstance(x, Node)), *self._evaluation.nodes]
-        """What native code has to compute."""
-        self.notes = (
-            [] if all(self._is_native) else [f"Last, fallback to Python: {self._evaluation.describe()}"]
-        )
-        announce(self._evaluation.notices())
-
-    def __call__(self, results: list[np.ndarray]) -> list[np.ndarray]:
-        if not self.notes:
-            return results
-        count = sum(self._is_native)
-        native, args = iter(results[:count]), results[count:]
-        finished = iter(self._for_each_row(args) if self._batched else self._evaluation(*args))
-        return [next(native if is_native else finished) for is_native in self._is_native]
-
-    def _for_each_row(self, args: Sequence[np.ndarray]) -> list[np.ndarray]:
-        rows = [self._evaluation(*row) for row in zip(*args, strict=True)]
-        if not rows:
-            return [np.empty((0,) * (x.type.ndim + 1), x.type.dtype) for x in self._evaluation.outputs]
-        if len({tuple(map(np.shape, row)) for row in rows}) > 1:
-            raise ValueError(f"The shape that {self._evaluation.describe()} gives differs from draw to draw.")
-        return [np.stack(each) for each in zip(*rows, strict=True)]
 
 
 def call_padded(

@@ -1,64 +1,132 @@
-"""The front half of the pipeline: from a PyTensor graph to the tensor IR."""
+"""The stages of the compiler, in order: from a PyTensor graph, through the tensor IR, to machine code.
+
+The first part lists the stages of each product. The second holds those that know no back end, and the third
+those of the LLVM back end.
+"""
 
 from __future__ import annotations
 
-import difflib
+import functools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
-from ppl_logp.compiler import reduction, rewrites
-from ppl_logp.compiler.lowering import Deferred, Lowering, new_lowering
+from ppl_logp.compiler import rewrites
+from ppl_logp.compiler.assembler.cpu import select_cpu
+from ppl_logp.compiler.errors import CompileError
+from ppl_logp.compiler.executable import ArrayFunction, Deoptimization, Executable, LastSteps
+from ppl_logp.compiler.linalg.gaussian import with_gaussian_formulas
+from ppl_logp.compiler.loops.block import build_block
+from ppl_logp.compiler.loops.expand import expand
+from ppl_logp.compiler.loops.ir import Program
+from ppl_logp.compiler.loops.table import Place, Table
+from ppl_logp.compiler.loops.verify import verify_program
+from ppl_logp.compiler.lowering import Check, Deferred, Lowering, announce, new_lowering
+from ppl_logp.compiler.lowering.control import repeat_with_checks
 from ppl_logp.compiler.lowering.scope import is_real
+from ppl_logp.compiler.native.code import code_for
+from ppl_logp.compiler.reduction import reduce_data
+from ppl_logp.compiler.tensor.chain import NoDerivativeError
+from ppl_logp.compiler.tensor.elementwise import cast, f, select
+from ppl_logp.compiler.tensor.gradient import gradient
 from ppl_logp.compiler.tensor.interpret import verify_graph
-from ppl_logp.compiler.tensor.node import Node, Shape, kind_of, placeholder
+from ppl_logp.compiler.tensor.log_sums import multiply_out_logs
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Input, Node, Shape, kind_of, placeholder
+from ppl_logp.compiler.tensor.reciprocals import share_reciprocals
+from ppl_logp.compiler.tensor.reductions import sum_of
+from ppl_logp.compiler.tensor.scan import Rows
+from ppl_logp.compiler.tensor.shaping import concatenate, reshape
+from ppl_logp.compiler.tensor.views import constant, full, row_major
 from ppl_logp.compiler.verifying import is_verifying
 from ppl_logp.graph.walk import ordered_nodes
 
-__all__ = ["BACKENDS", "Provenance", "checked_options", "infer_shapes", "lower", "with_root_inputs"]
-
-BACKENDS = ("llvm", "pytensor")
-
-
-def checked_options(backend: str, exclude: str | Iterable[str]) -> frozenset[str]:
-    """The names to exclude, once they and the back end are known to exist."""
-    if backend not in BACKENDS:
-        raise ValueError(f"backend must be one of {BACKENDS}, not {backend!r}.")
-    names = frozenset([exclude] if isinstance(exclude, str) else exclude)
-    known = sorted(rewrites.NAMES | reduction.NAMES)
-    for name in sorted(names.difference(known), key=str):
-        close = difflib.get_close_matches(str(name), known, 1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"The names are: {', '.join(known)}."
-        raise ValueError(f"exclude: no rule or phase is named {name!r}. {hint}")
-    return names
+__all__ = [
+    "LoweredDensity",
+    "Provenance",
+    "compile_arrays",
+    "compile_density",
+    "compile_graph",
+    "compile_logp",
+    "differentiate",
+    "infer_shapes",
+    "lower",
+    "transform",
+]
 
 
-@dataclass
-class Provenance:
+class LoweredDensity(NamedTuple):
+    """A log density on the tensor IR. Its point holds the `parts`, flattened, one after another."""
+
+    logp: Node
+    parts: Sequence[Node]
+    checks: Sequence[Check] = ()
+    nan_rejects: bool = False
+
+
+class Provenance(NamedTuple):
     """What compiled code was made from, and what was done on the way."""
 
     shared: Mapping[SharedVariable, Any]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
     def is_current(self) -> bool:
         return all(variable.container.storage[0] is value for variable, value in self.shared.items())
 
 
-def with_root_inputs(
-    inputs: Sequence[Variable], outputs: Sequence[Variable]
-) -> tuple[list[Variable], list[Variable]]:
-    """The same function, of inputs that have no history or value for a rewrite to look at."""
-    new = {x: x.type.make_variable(x.name) for x in inputs if x.owner or isinstance(x, SharedVariable)}
-    if new:
-        for node in ordered_nodes(outputs, set(inputs)):
-            if any(x in new for x in node.inputs):
-                clone = node.clone_with_new_inputs([new.get(x, x) for x in node.inputs])
-                for old, fresh in zip(node.outputs, clone.outputs, strict=True):
-                    new.setdefault(old, fresh)
-    return [new.get(x, x) for x in inputs], [new.get(x, x) for x in outputs]
+# The products
+
+
+def compile_logp(
+    logp: Variable, variables: Sequence[Variable], shapes: Sequence[Shape], exclude: frozenset[str]
+) -> tuple[Executable, Provenance]:
+    """Code for a log density and its gradient, in variables of these shapes."""
+    parts = [placeholder(shape) for shape in shapes]
+    [node], lowering, provenance = lower([logp], dict(zip(variables, parts, strict=True)), exclude)
+    node = transform(cast(node, FLOAT), exclude, provenance.notes)
+    density = LoweredDensity(node, parts, lowering.checks, lowering.needs_positive_definite)
+    try:
+        return compile_density(density), provenance
+    except NoDerivativeError as error:
+        origin = lowering.origins.get(error.node)
+        raise CompileError(f"{error}{'' if origin is None else lowering.place(origin)}") from None
+
+
+def compile_graph(
+    outputs: Sequence[Variable], arguments: Mapping[Variable, Node], exclude: frozenset[str], batched: bool
+) -> tuple[ArrayFunction, LastSteps, Provenance]:
+    """Code for any graph. It takes those of the arguments that are placeholders, and not constants."""
+    passed = [node for node in arguments.values() if isinstance(node.op, Input)]
+    members = {
+        x: placeholder(node.shape[1:], node.kind) if batched else node for x, node in arguments.items()
+    }
+    results, lowering, provenance = lower(outputs, members, exclude, passed)
+    last_steps = LastSteps(results, batched)
+    provenance.notes.extend(last_steps.notes)
+    nodes, checks = last_steps.nodes, lowering.checks
+    if batched:
+        checks, rows = list[Check](), list(map(Rows, members.values(), arguments.values()))
+        _, nodes = repeat_with_checks(checks, lowering.checks, rows[0].sequence.shape[0], [], rows, nodes)
+    return compile_arrays(passed, nodes, checks), last_steps, provenance
+
+
+def infer_shapes(outputs: Sequence[Variable], shapes: Mapping[Variable, Shape]) -> list[Shape]:
+    """The outputs' shapes, given those of the inputs. Mismatched shapes and bad indices raise.
+
+    A length that depends on the inputs' values is None.
+    """
+    bindings = {
+        x: placeholder(tuple(map(int, shape)), kind_of(x.type.dtype))
+        if is_real(x) and None not in shape
+        else Deferred(x.type.make_variable(), shape)
+        for x, shape in shapes.items()
+    }
+    return [tuple(value.shape) for value in new_lowering().run(outputs, bindings)]
+
+
+# The stages that know no back end
 
 
 def lower(
@@ -78,8 +146,7 @@ def lower(
     for variable, node in zip(outputs, nodes, strict=True):
         if not isinstance(node, Node | Deferred):
             raise TypeError(f"{variable} is not a dense array of real numbers, so it cannot be an output.")
-    if is_verifying():
-        verify_graph([node for node in nodes if isinstance(node, Node)], "lowering")
+    _verified([node for node in nodes if isinstance(node, Node)], "lowering")
     notes = [_listed("Rewrites", rewritten.fired), _listed("Done once, on data alone", lowering.folded)]
     return nodes, lowering, Provenance(shared | lowering.shared, notes)
 
@@ -89,15 +156,86 @@ def _listed(title: str, counts: Mapping[str, int]) -> str:
     return f"{title}: {', '.join(items) or 'none'}"
 
 
-def infer_shapes(outputs: Sequence[Variable], shapes: Mapping[Variable, Shape]) -> list[Shape]:
-    """The outputs' shapes, given those of the inputs. Mismatched shapes and bad indices raise.
+def transform(logp: Node, exclude: frozenset[str], notes: list[str]) -> Node:
+    """From density to density. What is done is added to the notes."""
+    logp, reductions = reduce_data(logp, exclude)
+    notes.extend(reductions)
+    return with_gaussian_formulas(logp)
 
-    A length that depends on the inputs' values is None.
+
+def differentiate(density: LoweredDensity, speculative: bool) -> tuple[Node, Node, Node | None]:
+    """The value, the flat gradient and, if that lacks guards, a flag for the calls that needed one.
+
+    A speculative gradient leaves out of its long loops the guards against 0 x inf that are seldom needed.
     """
-    bindings = {
-        x: placeholder(tuple(map(int, shape)), kind_of(x.type.dtype))
-        if is_real(x) and None not in shape
-        else Deferred(x.type.make_variable(), shape)
-        for x, shape in shapes.items()
-    }
-    return [tuple(value.shape) for value in new_lowering().run(outputs, bindings)]
+    logp = density.logp
+    shares, is_guarded = gradient(logp, density.parts, speculative)
+    value = select(f.isnan(logp), -np.inf, logp) if density.nan_rejects else logp
+    flat = concatenate([reshape(x, (x.size,)) for x in shares]) if shares else full((0,), 0.0)
+    _verified([value, flat], "differentiation")
+    return value, flat, None if is_guarded else f.isnan(sum(map(sum_of, shares))) & (abs(value) < np.inf)
+
+
+def _verified(nodes: list[Node], stage: str) -> list[Node]:
+    if is_verifying():
+        verify_graph(nodes, stage)
+    return nodes
+
+
+# The LLVM back end
+
+
+def compile_density(density: LoweredDensity, speculative: bool = True) -> Executable:
+    """Code for `double f(q, gradient, workspace)`."""
+    value, flat, needs_guards = differentiate(density, speculative)
+    guarded = functools.cache(functools.partial(compile_density, density, speculative=False))
+    table, inputs = Table(), {}
+    place = table.argument(0, flat)
+    for part in density.parts:
+        inputs[part] = place._replace(strides=row_major(part.shape))
+        place = place._replace(offset=place.offset + part.size)
+    deoptimization = Deoptimization(needs_guards, guarded) if needs_guards else None
+    return _generate(table, inputs, [(flat, table.argument(1, flat))], density.checks, value, deoptimization)
+
+
+def compile_arrays(inputs: Sequence[Node], outputs: Sequence[Node], checks: Sequence[Check]) -> ArrayFunction:
+    """Code that takes an array for each of the placeholders `inputs`, and gives one for each output."""
+    table = Table()
+    sources, targets = ([(node, table.pointed_to(node)) for node in nodes] for nodes in (inputs, outputs))
+    return ArrayFunction(_generate(table, dict(sources), targets, checks), sources, targets)
+
+
+def _generate(
+    table: Table,
+    inputs: Mapping[Node, Place],
+    outputs: Sequence[tuple[Node, Place]],
+    checks: Sequence[Check],
+    result: Node | None = None,
+    deoptimization: Deoptimization | None = None,
+) -> Executable:
+    """Code that fills the outputs' places and returns `result`, which only a log density has."""
+    status = constant(0)
+    for number, check in reversed(list(enumerate(checks, 1))):
+        status = select(check.passed, status, number)
+    result_buffer = table.temporary(1, FLOAT) if result else None
+    status_buffer = table.temporary(1, INT) if checks else None
+    scalars, retry = [(result, result_buffer), (status, status_buffer)], None
+    if deoptimization:
+        retry = table.temporary(1, BOOL), table.new_second_try()
+        scalars.append((deoptimization.when, retry[0]))
+    targets = [*((node, Place(buffer, ())) for node, buffer in scalars if node and buffer), *outputs]
+
+    nodes = expand([node for node, _ in targets])
+    if result:
+        nodes = multiply_out_logs(share_reciprocals(nodes))
+    nodes = _verified(nodes, "expansion")
+    body = build_block(table, inputs, [(x, place) for x, (_, place) in zip(nodes, targets, strict=True)])
+    table.allocate(body)
+    program = Program(tuple(body), result_buffer, status_buffer, len(table.words), retry)
+    if is_verifying():
+        verify_program(program, table)
+    announce(notice for routine, _ in table.callbacks.values() for notice in routine.notices())
+    cpu, errors = select_cpu(), [check.error for check in checks]
+    return Executable(
+        code_for(program, cpu), program, table, cpu, errors, deoptimization and deoptimization.code
+    )

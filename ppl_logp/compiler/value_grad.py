@@ -11,17 +11,12 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from ppl_logp.compiler.densities import compile_density
-from ppl_logp.compiler.errors import CompileError
+from ppl_logp.compiler.arguments import checked_options, with_root_inputs
 from ppl_logp.compiler.executable import Executable
-from ppl_logp.compiler.linalg.gaussian import with_gaussian_formulas
 from ppl_logp.compiler.native.workspace import Workspace
-from ppl_logp.compiler.pipeline import Provenance, checked_options, lower, with_root_inputs
-from ppl_logp.compiler.reduction import reduce_data
+from ppl_logp.compiler.pipeline import Provenance, compile_logp
 from ppl_logp.compiler.reference import Reference, reference_gradient
-from ppl_logp.compiler.tensor.chain import NoDerivativeError
-from ppl_logp.compiler.tensor.elementwise import cast
-from ppl_logp.compiler.tensor.node import FLOAT, Shape, placeholder
+from ppl_logp.compiler.tensor.node import Shape
 
 __all__ = ["ValueGradFunction"]
 
@@ -56,22 +51,7 @@ class ValueGradFunction:
             self._reference = Reference(variables, [logp, *reference_gradient(logp, variables)])
             self._provenance = Provenance({}, ["PyTensor's own Ops and gradient, one at a time, in NumPy."])
         else:
-            self._compile(logp, variables, excluded)
-
-    def _compile(self, logp: Variable, variables: Sequence[Variable], exclude: frozenset[str]) -> None:
-        parts = [placeholder(shape) for shape in self._shapes]
-        [density], lowering, self._provenance = lower(
-            [logp], dict(zip(variables, parts, strict=True)), exclude
-        )
-        density, notes = reduce_data(cast(density, FLOAT), exclude)
-        self._provenance.notes.extend(notes)
-        try:
-            self._executable = compile_density(
-                with_gaussian_formulas(density), parts, lowering.checks, lowering.needs_positive_definite
-            )
-        except NoDerivativeError as error:
-            origin = lowering.origins.get(error.node)
-            raise CompileError(f"{error}{'' if origin is None else lowering.place(origin)}") from None
+            self._executable, self._provenance = compile_logp(logp, variables, self._shapes, excluded)
 
     def __call__(self, q: Any) -> tuple[float, np.ndarray]:
         if type(q) is not np.ndarray or q.shape != (self.ndim,) or q.dtype.char != "d":

@@ -59,7 +59,7 @@ def test_draws_depend_on_the_seed_alone(model):
 def test_a_later_call_compiles_nothing_and_shares_no_result(model, monkeypatch):
     first, density = fit(model, 10), model.value_and_grad()
     kept = first.posterior["mu"].values.copy()
-    monkeypatch.setattr(functions, "Executable", None)
+    monkeypatch.setattr(functions, "compile_graph", None)
     fit(model, 1234, random_seed=2)
     fit(model, 10, random_seed=2)
     assert model.value_and_grad() is density

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_logp.compiler.loops.ir import (
+    ARGUMENT,
     LOCAL,
     MAX_LITERAL,
     TABLE,
@@ -21,10 +22,10 @@ from ppl_logp.compiler.loops.ir import (
     Store,
     addresses,
 )
-from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, INT, kind_of
+from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, INT, Node, kind_of
 from ppl_logp.compiler.tensor.reductions import IDENTITIES
 from ppl_logp.compiler.tensor.routine import PythonRoutine
-from ppl_logp.compiler.tensor.views import Index
+from ppl_logp.compiler.tensor.views import Index, row_major
 
 __all__ = ["Place", "Table", "aligned_empty"]
 
@@ -74,6 +75,7 @@ class Table:
         self.arrays: list[np.ndarray] = []
         self.team: int | None = None
         self.second_try = -1
+        self.arena_bytes = 0
         self._data: dict[Hashable, Buffer] = {}
         self._slots: dict[tuple[str, int], int] = {}
         self._offsets: dict[int, Size] = {}
@@ -146,6 +148,16 @@ class Table:
         self.lengths[buffer] = length
         return buffer
 
+    def pointed_to(self, node: Node) -> Place:
+        """A place for an array whose address the caller writes into the workspace."""
+        return Place(self.pointer(node.size, node.kind), row_major(node.shape))
+
+    def argument(self, position: int, node: Node) -> Place:
+        """A place for an array that is passed to the native function."""
+        buffer = Buffer(ARGUMENT, position, node.kind)
+        self.lengths[buffer] = node.size
+        return Place(buffer, row_major(node.shape))
+
     def temporary(self, length: int, kind: str) -> Buffer:
         if length > MAX_LITERAL:
             buffer = self.pointer(length, kind)
@@ -168,8 +180,8 @@ class Table:
             self._data[key] = self.pointer(array.size, kind_of(array.dtype), array.ctypes.data)
         return self._data[key]
 
-    def finish(self, body: Sequence[Statement]) -> int:
-        """Give each temporary its offset in an arena, reusing the space of dead ones. Returns the bytes."""
+    def allocate(self, body: Sequence[Statement]) -> None:
+        """Give each temporary its offset in an arena, reusing the space of dead ones."""
         self._data.clear()
         used = [
             list(dict.fromkeys(a.buffer for a, _ in addresses([statement]) if a.buffer in self.temporaries))
@@ -191,4 +203,4 @@ class Table:
             for buffer in buffers:
                 if last_use[buffer] == position:
                     free.setdefault(sizes[buffer], []).append(self.words[buffer.number])
-        return end
+        self.arena_bytes = end
