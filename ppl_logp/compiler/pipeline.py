@@ -29,12 +29,21 @@ from ppl_logp.compiler.lowering.control import repeat_with_checks
 from ppl_logp.compiler.lowering.scope import is_real
 from ppl_logp.compiler.native.code import code_for
 from ppl_logp.compiler.reduction import reduce_data
-from ppl_logp.compiler.tensor.chain import NoDerivativeError
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.gradient import gradient
 from ppl_logp.compiler.tensor.interpret import verify_graph
 from ppl_logp.compiler.tensor.log_sums import multiply_out_logs
-from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Input, Node, Shape, kind_of, placeholder
+from ppl_logp.compiler.tensor.node import (
+    BOOL,
+    FLOAT,
+    INT,
+    Input,
+    Node,
+    NoDerivativeError,
+    Shape,
+    kind_of,
+    placeholder,
+)
 from ppl_logp.compiler.tensor.reciprocals import share_reciprocals
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.scan import Rows

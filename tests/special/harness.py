@@ -7,11 +7,12 @@ from collections.abc import Callable
 import mpmath as mp
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import Builder, Module
+from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value
 from ppl_logp.compiler.assembler.cpu import Cpu
-from ppl_logp.compiler.assembler.values import FLOAT, INT, POINTER, Value
+from ppl_logp.compiler.emitters.functions import function_emitter
 from ppl_logp.compiler.native.jit import Library, compile_module
 from ppl_logp.compiler.special import FUNCTIONS
+from ppl_logp.compiler.tensor.node import FLOAT, INT
 
 
 def loop_module(body: Callable[..., Value], arity: int, cpu: Cpu, lanes: int) -> str:
@@ -45,7 +46,7 @@ class Kernel:
 
 @functools.cache
 def kernel(name: str, cpu: Cpu, lanes: int | None = None) -> Kernel:
-    return Kernel(FUNCTIONS[name].native, FUNCTIONS[name].arity, cpu, lanes or cpu.lanes)
+    return Kernel(function_emitter(name), FUNCTIONS[name].arity, cpu, lanes or cpu.lanes)
 
 
 class Truth:

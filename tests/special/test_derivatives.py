@@ -9,9 +9,11 @@ from pytensor.compile.mode import Mode
 from pytensor.tensor.elemwise import Elemwise
 
 from ppl_logp.compiler import ValueGradFunction
+from ppl_logp.compiler.assembler.builder import literal
 from ppl_logp.compiler.assembler.cpu import select_cpu
-from ppl_logp.compiler.assembler.values import FLOAT, literal
+from ppl_logp.compiler.emitters.functions import function_emitter
 from ppl_logp.compiler.special import FUNCTIONS
+from ppl_logp.compiler.tensor.node import FLOAT
 from ppl_logp.ops import special
 from ppl_logp.ops.special.arrays import on_arrays
 from ppl_logp.ops.special.coefficients import COTH, EXPM1
@@ -104,7 +106,7 @@ def test_op_takes_integers_and_refuses_complex_numbers():
 
 
 def call(name, *arguments):
-    return FUNCTIONS[name].native(*arguments)
+    return function_emitter(name)(*arguments)
 
 
 @pytest.mark.parametrize(

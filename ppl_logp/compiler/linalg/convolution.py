@@ -11,17 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import Builder
-from ppl_logp.compiler.assembler.values import Value
-from ppl_logp.compiler.linalg.panels import Matrix, each_panel
-from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.elementwise import cast
-from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
-from ppl_logp.compiler.tensor.routine import NativeRoutine, call
-from ppl_logp.compiler.tensor.shaping import Piece, assemble
-from ppl_logp.compiler.tensor.views import Step, subscript
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
+from ppl_logp.compiler.tensor.routine import Routine, call
+from ppl_logp.compiler.tensor.shaping import assemble
+from ppl_logp.compiler.tensor.views import Placement, Step, subscript
 
-__all__ = ["convolve"]
+__all__ = ["CrossCorrelation", "convolve"]
 
 _MAX_WRITTEN_OUT = 8
 """A kernel with this many entries becomes a sum of shifted slices, which fuses with the loop around it."""
@@ -46,11 +42,11 @@ def _flipped(node: Node) -> Node:
 def _padded(node: Node, kernel: Shape) -> Node:
     shape = tuple(n + 2 * (k - 1) for n, k in zip(node.shape, kernel, strict=True))
     place = tuple(Step(k - 1, axis, 1) for axis, k in enumerate(kernel))
-    return assemble(shape, [Piece(node, place)], node.kind)
+    return assemble(shape, [Placement(node, place)], node.kind)
 
 
 def _correlate(signal: Node, kernel: Node) -> Node:
-    routine = Correlation(signal.shape, kernel.shape)
+    routine = CrossCorrelation(signal.shape, kernel.shape)
     if kernel.size > _MAX_WRITTEN_OUT:
         return call(routine, cast(signal, FLOAT), cast(kernel, FLOAT))[0]
     terms = [
@@ -61,7 +57,7 @@ def _correlate(signal: Node, kernel: Node) -> Node:
 
 
 @dataclass(frozen=True)
-class Correlation(NativeRoutine):
+class CrossCorrelation(Routine):
     """`result[i] = sum(signal[i + k] * kernel[k])`, along one axis or two."""
 
     signal: Shape
@@ -84,22 +80,9 @@ class Correlation(NativeRoutine):
         windows = np.lib.stride_tricks.sliding_window_view(signal, kernel.shape)
         return [np.einsum("...k,k" if kernel.ndim == 1 else "...jk,jk", windows, kernel)]
 
-    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         (signal, kernel), share = node.args, chain.clamped(cotangent[0])
         return [
             convolve(share, kernel, full=True) if wanted[0] else None,
             _correlate(signal, share) if wanted[1] else None,
         ]
-
-    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
-        (rows, columns), (height, width) = ((1, *shape)[-2:] for shape in (self.shape, self.kernel))
-        signal, kernel = Matrix(args[0], self.signal[-1]), Matrix(args[1], width)
-        result = Matrix(results[0], columns)
-        with builder.count(0, rows) as i:
-            for panel in each_panel(builder, columns):
-                panel.store(result, i, panel.zeros())
-                with builder.count(0, height) as j:
-                    shifts = Matrix(signal.address(i + j, 0), 1)
-                    so_far = [panel.load(result, i)]
-                    [row] = panel.add_rows(so_far, shifts, (0, width, 1), lambda k: [kernel.load(j, k)])
-                    panel.store(result, i, row)

@@ -10,22 +10,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import Builder
-from ppl_logp.compiler.assembler.values import Value
 from ppl_logp.compiler.linalg.cholesky import Cholesky, cholesky, through_triangle
-from ppl_logp.compiler.linalg.fortran import lapack, method
 from ppl_logp.compiler.linalg.matrices import SMALL, outer
-from ppl_logp.compiler.linalg.panels import Matrix, each_panel, fill
 from ppl_logp.compiler.linalg.triangular import TriangularSolve, solve_triangular
-from ppl_logp.compiler.tensor.chain import Chain
+from ppl_logp.compiler.tensor.custom import CustomDerivative
 from ppl_logp.compiler.tensor.elementwise import f, name_of
-from ppl_logp.compiler.tensor.formula import Formula
-from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, postorder, rebuild
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import Reduce, sum_of
-from ppl_logp.compiler.tensor.routine import NativeRoutine, Result, call
+from ppl_logp.compiler.tensor.routine import Result, Routine, call
 from ppl_logp.compiler.tensor.views import Step, View, aligned, diagonal, transpose, view
 
-__all__ = ["with_gaussian_formulas"]
+__all__ = ["InverseFromFactor", "with_gaussian_formulas"]
 
 
 def with_gaussian_formulas(density: Node) -> Node:
@@ -70,21 +65,21 @@ def _recognised(node: Node) -> Node:
 
 
 @dataclass(frozen=True)
-class HalfLogDeterminant(Formula):
+class HalfLogDeterminant(CustomDerivative):
     """Of the matrix that its argument's upper triangle describes."""
 
-    def shares(self, node: Node, cotangent: Node, chain: Chain) -> Sequence[Node]:
+    def shares(self, node: Node, cotangent: Node, chain: ChainRule) -> Sequence[Node]:
         upper = cholesky(node.args[1], lower=False)
-        routine = InverseFromFactor(upper.shape[0])
+        routine = InverseFromFactor(upper.shape[0], lower=upper.shape[0] <= SMALL)
         [inverse] = call(routine, upper)
-        return [through_triangle(upper, cotangent * (inverse if routine.library else transpose(inverse)))]
+        return [through_triangle(upper, cotangent * (transpose(inverse) if routine.lower else inverse))]
 
 
 @dataclass(frozen=True)
-class SquaredDistances(Formula):
+class SquaredDistances(CustomDerivative):
     """`r @ inverse(matrix) @ r`, for each column `r` of the last argument."""
 
-    def shares(self, node: Node, cotangent: Node, chain: Chain) -> Sequence[Node]:
+    def shares(self, node: Node, cotangent: Node, chain: ChainRule) -> Sequence[Node]:
         _, matrix, right = node.args
         upper = cholesky(matrix, lower=False)
         solved = solve_triangular(upper, solve_triangular(transpose(upper), right, True), False)
@@ -93,14 +88,11 @@ class SquaredDistances(Formula):
 
 
 @dataclass(frozen=True)
-class InverseFromFactor(NativeRoutine):
-    """`inverse(U.T @ U)`. Only one triangle is to be read: the upper from LAPACK, and else the lower."""
+class InverseFromFactor(Routine):
+    """`inverse(U.T @ U)`. Only one triangle of it is to be read."""
 
     n: int
-
-    @property
-    def library(self) -> str | None:
-        return "dpotri" if self.n > SMALL else None
+    lower: bool
 
     def results(self) -> Sequence[tuple[Shape, str]]:
         return [((self.n, self.n), FLOAT)]
@@ -109,27 +101,10 @@ class InverseFromFactor(NativeRoutine):
         return 30 * self.n + self.n**3 / 12
 
     def describe(self) -> str:
-        return f"inverse from a Cholesky factor of order {self.n}, {method(self.library)}"
+        return f"inverse from a Cholesky factor of order {self.n}"
 
     def evaluate(self, upper: np.ndarray) -> list[np.ndarray]:
         from scipy.linalg.lapack import dpotri
 
         inverse = np.triu(dpotri(upper)[0])
-        return [inverse if self.library else inverse.T]
-
-    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
-        n, upper, inverse = self.n, Matrix(args[0], self.n), Matrix(results[0], self.n)
-        fill(inverse.pointer, n * n, upper.pointer if self.library else 0.0)
-        if self.library:
-            lapack(builder, "dpotri", "L", n, inverse.pointer, n)
-            return
-        # Two solves. The rows above a panel's first column are zero in one and unwanted in the other.
-        for panel in each_panel(builder, n):
-            with builder.count(panel.start, n) as i:
-                unit = [builder.select(j.eq(i), 1.0, 0.0) for j in panel.columns()]
-                [row] = panel.add_rows([unit], inverse, (panel.start, i, 1), lambda k: [-upper.load(k, i)])
-                panel.store(inverse, i, [value * (1.0 / upper.load(i, i)) for value in row])
-            with builder.count(n - 1, panel.start - 1, -1) as i:
-                halfway = [panel.load(inverse, i)]
-                [row] = panel.add_rows(halfway, inverse, (n - 1, i, -1), lambda k: [-upper.load(i, k)])
-                panel.store(inverse, i, [value * (1.0 / upper.load(i, i)) for value in row])
+        return [inverse.T if self.lower else inverse]

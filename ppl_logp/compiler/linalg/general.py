@@ -9,11 +9,10 @@ from ppl_logp.compiler.linalg.cholesky import cholesky, solve_with_factor
 from ppl_logp.compiler.linalg.lu import eliminate, factorise
 from ppl_logp.compiler.linalg.matrices import TINY, identity, order_of, outer, solved_cotangent
 from ppl_logp.compiler.linalg.triangular import solve_triangular
-from ppl_logp.compiler.tensor.chain import Chain
+from ppl_logp.compiler.tensor.custom import CustomDerivative
 from ppl_logp.compiler.tensor.elementwise import cast, f
-from ppl_logp.compiler.tensor.formula import Formula
 from ppl_logp.compiler.tensor.indexing import scatter, take
-from ppl_logp.compiler.tensor.node import FLOAT, Node
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node
 from ppl_logp.compiler.tensor.reductions import reduce, sum_of
 from ppl_logp.compiler.tensor.views import constant, diagonal, full, transpose
 
@@ -47,10 +46,10 @@ def _solve_transposed(matrix: Node, right: Node) -> Node:
 
 
 @dataclass(frozen=True)
-class Solution(Formula):
+class Solution(CustomDerivative):
     positive: bool
 
-    def shares(self, node: Node, cotangent: Node, chain: Chain) -> Sequence[Node]:
+    def shares(self, node: Node, cotangent: Node, chain: ChainRule) -> Sequence[Node]:
         matrix = node.args[1]
         solved = solve(matrix, cotangent, True) if self.positive else _solve_transposed(matrix, cotangent)
         right = solved_cotangent(chain, node, cotangent, solved)
@@ -83,9 +82,9 @@ def log_determinant(matrix: Node) -> tuple[Node, Node]:
 
 
 @dataclass(frozen=True)
-class Determinant(Formula):
+class Determinant(CustomDerivative):
     logarithm: bool
 
-    def shares(self, node: Node, cotangent: Node, chain: Chain) -> Sequence[Node]:
+    def shares(self, node: Node, cotangent: Node, chain: ChainRule) -> Sequence[Node]:
         scale = cotangent if self.logarithm else chain.times(cotangent, node)
         return [chain.times(scale, transpose(inverse(node.args[1])))]

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.elementwise import f, select
-from ppl_logp.compiler.tensor.node import Node
+from ppl_logp.compiler.tensor.node import ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import all_of
-from ppl_logp.compiler.tensor.shaping import Piece, assemble, contiguous
-from ppl_logp.compiler.tensor.views import Step, constant, is_data, subscript, transpose
+from ppl_logp.compiler.tensor.shaping import assemble, contiguous
+from ppl_logp.compiler.tensor.views import Placement, Step, constant, is_data, subscript, transpose
 
 __all__ = [
     "SMALL",
@@ -57,7 +56,7 @@ def entries(matrix: Node) -> list[list[Node]]:
 
 
 def from_entries(rows: Sequence[Sequence[Node]]) -> Node:
-    pieces = [Piece(x, (Step(i), Step(j))) for i, row in enumerate(rows) for j, x in enumerate(row)]
+    pieces = [Placement(x, (Step(i), Step(j))) for i, row in enumerate(rows) for j, x in enumerate(row)]
     return assemble((len(rows), len(rows)), pieces)
 
 
@@ -78,13 +77,13 @@ def symmetric(matrix: Node, lower: bool) -> Node:
     return select(constant(below if lower else below.T), matrix, transpose(matrix))
 
 
-def outer(chain: Chain, cotangent: Node, values: Node) -> Node:
+def outer(chain: ChainRule, cotangent: Node, values: Node) -> Node:
     """`cotangent @ values.T` for vectors or matrices. Values that failed count only where they are used."""
     if values.ndim == 1:
         return chain.times(subscript(cotangent, _ALL, None), values)
     return matmul(cotangent, transpose(chain.finite_part(values)))
 
 
-def solved_cotangent(chain: Chain, solution: Node, cotangent: Node, solved: Node) -> Node:
+def solved_cotangent(chain: ChainRule, solution: Node, cotangent: Node, solved: Node) -> Node:
     """`solved`, with zeros for each column whose cotangent is zero, even if the matrix is singular or NaN."""
-    return solved if chain.is_bounded(solution) else select(all_of(f.eq(cotangent, 0), [0]), 0.0, solved)
+    return solved if chain.is_finite(solution) else select(all_of(f.eq(cotangent, 0), [0]), 0.0, solved)

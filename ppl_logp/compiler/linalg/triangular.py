@@ -8,11 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import Builder
-from ppl_logp.compiler.assembler.values import Value
-from ppl_logp.compiler.linalg.fortran import blas, method
 from ppl_logp.compiler.linalg.matrices import (
-    SMALL,
     TINY,
     as_stored,
     band,
@@ -20,17 +16,13 @@ from ppl_logp.compiler.linalg.matrices import (
     outer,
     solved_cotangent,
 )
-from ppl_logp.compiler.linalg.panels import Matrix, each_panel, fill
-from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.elementwise import cast
-from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
-from ppl_logp.compiler.tensor.routine import NativeRoutine, call, result_of
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
+from ppl_logp.compiler.tensor.routine import Routine, call, result_of
 from ppl_logp.compiler.tensor.shaping import stack
 from ppl_logp.compiler.tensor.views import subscript, transpose
 
 __all__ = ["TriangularSolve", "solve_triangular"]
-
-_MAX_INLINE_FOR_VECTOR = 32
 
 
 def solve_triangular(matrix: Node, right: Node, lower: bool, unit: bool = False) -> Node:
@@ -58,7 +50,7 @@ def _substitute(matrix: Node, right: Node, lower: bool, unit: bool) -> Node:
 
 
 @dataclass(frozen=True)
-class TriangularSolve(NativeRoutine):
+class TriangularSolve(Routine):
     shape: Shape
     """That of the right-hand side."""
     lower: bool
@@ -67,23 +59,17 @@ class TriangularSolve(NativeRoutine):
     """The argument is the transpose of the matrix that `lower` describes."""
 
     @property
-    def _columns(self) -> int:
+    def columns(self) -> int:
         return self.shape[1] if len(self.shape) == 2 else 1
-
-    @property
-    def _library(self) -> str | None:
-        if self._columns == 1:
-            return "dtrsv" if self.shape[0] > _MAX_INLINE_FOR_VECTOR else None
-        return "dtrsm" if self.shape[0] > SMALL else None
 
     def results(self) -> Sequence[tuple[Shape, str]]:
         return [(self.shape, FLOAT)]
 
     def cost(self) -> float:
-        return self.shape[0] * (15 + self.shape[0] * (0.3 + self._columns / 10))
+        return self.shape[0] * (15 + self.shape[0] * (0.3 + self.columns / 10))
 
     def describe(self) -> str:
-        return f"triangular solve for shape {self.shape}, {method(self._library)}"
+        return f"triangular solve for shape {self.shape}"
 
     def evaluate(self, stored: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
         from scipy.linalg.blas import dtrsm
@@ -91,7 +77,7 @@ class TriangularSolve(NativeRoutine):
         matrix, columns = stored.T if self.transposed else stored, right.reshape(len(right), -1)
         return [dtrsm(1.0, matrix, columns, lower=self.lower, diag=self.unit).reshape(self.shape)]
 
-    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         solution, stored = result_of(node, 0), node.args[0]
         flipped = stored if self.transposed else transpose(stored)
         solved = solve_triangular(flipped, cotangent[0], not self.lower, self.unit)
@@ -101,32 +87,3 @@ class TriangularSolve(NativeRoutine):
         share = -outer(chain, right, solution)
         share = band(share, highest=-self.unit) if self.lower else band(share, lowest=self.unit)
         return [transpose(share) if self.transposed else share, right]
-
-    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
-        (stored, right), (solution,), n, columns = args, results, self.shape[0], self._columns
-        if not self._library:
-            return self._emit_loops(builder, stored, Matrix(right, columns), Matrix(solution, columns))
-        fill(solution, n * columns, right)
-        triangle, diagonal = "L" if self.lower == self.transposed else "U", "U" if self.unit else "N"
-        if columns == 1:
-            flip = "N" if self.transposed else "T"
-            blas(builder, "dtrsv", triangle, flip, diagonal, n, stored, n, solution, 1)
-        else:
-            flip = "T" if self.transposed else "N"
-            blas(
-                builder, "dtrsm", "R", triangle, flip, diagonal, columns, n, 1.0, stored, n, solution, columns
-            )
-
-    def _emit_loops(self, builder: Builder, stored: Value, right: Matrix, solution: Matrix) -> None:
-        n = self.shape[0]
-        matrix = Matrix.stored(stored, n, n, self.transposed)
-        first, stop, step = (0, n, 1) if self.lower else (n - 1, -1, -1)
-        for panel in each_panel(builder, self._columns):
-            with builder.count(first, stop, step) as i:
-                [row] = panel.add_rows(
-                    [panel.load(right, i)], solution, (first, i, step), lambda k: [-matrix.load(i, k)]
-                )
-                if not self.unit:
-                    scale = 1.0 / matrix.load(i, i)
-                    row = [value * scale for value in row]
-                panel.store(solution, i, row)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+from ppl_logp.compiler.emitters.routines import EMITTERS
 from ppl_logp.compiler.loops.body import build_kernel, overwrites
 from ppl_logp.compiler.loops.ir import Address, Call, Callback, Repeat, Statement
 from ppl_logp.compiler.loops.parallel import in_pieces
@@ -14,7 +15,7 @@ from ppl_logp.compiler.loops.table import Place, Table
 from ppl_logp.compiler.tensor.elementwise import Map
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, postorder
 from ppl_logp.compiler.tensor.reductions import Reduce
-from ppl_logp.compiler.tensor.routine import NativeRoutine, PythonRoutine, Result
+from ppl_logp.compiler.tensor.routine import PythonRoutine, Result, Routine
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import Reshape
 from ppl_logp.compiler.tensor.views import View, is_data, row_major
@@ -54,7 +55,7 @@ class _Block:
         node = group.tasks[0].node
         if isinstance(node.op, Scan):
             return self._scan(node, node.op)
-        if isinstance(node.op, NativeRoutine | PythonRoutine):
+        if isinstance(node.op, Routine):
             return self._call(node, node.op)
         for task in group.tasks:
             if not task.in_registers and task.node not in self.started:
@@ -80,18 +81,19 @@ class _Block:
     def _start(self, place: Place) -> Address:
         return self.table.address(place._replace(strides=()))
 
-    def _call(self, node: Node, routine: NativeRoutine | PythonRoutine) -> None:
+    def _call(self, node: Node, routine: Routine) -> None:
         args = tuple(self._start(self.storage.place(arg)) for arg in node.args)
         results = tuple(
             self._start(self._result_place(node, k, *each)) for k, each in enumerate(routine.results())
         )
-        if isinstance(routine, NativeRoutine):
-            scratch = self._start(self._new_place((routine.scratch(),), FLOAT))
-            self.statements.append(Call(routine, args, results, scratch))
-        else:
+        if isinstance(routine, PythonRoutine):
             slot = self.table.new_slot()
             self.table.callbacks[slot] = routine, [(arg.shape, arg.kind) for arg in node.args]
             self.statements.append(Callback(slot, args, results))
+        else:
+            emitter = EMITTERS[type(routine)](routine)
+            scratch = self._start(self._new_place((emitter.scratch(),), FLOAT))
+            self.statements.append(Call(emitter, args, results, scratch))
 
     def _scan(self, node: Node, op: Scan) -> None:
         count, used, place = len(op.states), self.results[node], self.storage.place

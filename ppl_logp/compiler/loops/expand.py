@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ppl_logp.compiler.emitters.linalg.product import matrix_product
 from ppl_logp.compiler.linalg.matrices import TINY
-from ppl_logp.compiler.linalg.product import matrix_product
 from ppl_logp.compiler.loops.tiling import tiled
 from ppl_logp.compiler.tensor.arithmetic import rounding_error
+from ppl_logp.compiler.tensor.custom import CustomDerivative
 from ppl_logp.compiler.tensor.elementwise import name_of, select
-from ppl_logp.compiler.tensor.formula import Formula
 from ppl_logp.compiler.tensor.indexing import Scatter, has_long_runs, scatter
 from ppl_logp.compiler.tensor.node import FLOAT, Node, rebuild
 from ppl_logp.compiler.tensor.products import MatMul, matmul_by_elements
@@ -40,7 +40,7 @@ def _expanded(node: Node) -> Node:
     op = node.op
     if isinstance(op, Total):
         return _compensated(node.args)
-    if isinstance(op, Formula):
+    if isinstance(op, CustomDerivative):
         return node.args[0]
     if isinstance(op, MatMul):
         return _product(*node.args) if node.ndim == 1 else _matrix_product(*node.args)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from ppl_logp.compiler.tensor.routine import NativeRoutine
+from ppl_logp.compiler.emitters.emitter import Emitter
 
 __all__ = [
     "ARGUMENT",
@@ -145,7 +145,7 @@ class Repeat:
 
 @dataclass(frozen=True)
 class Call:
-    routine: NativeRoutine
+    routine: Emitter
     args: tuple[Address, ...]
     results: tuple[Address, ...]
     scratch: Address

@@ -11,8 +11,8 @@ import operator
 
 from ppl_logp.compiler.tensor.elementwise import apply, name_of
 from ppl_logp.compiler.tensor.node import Node
-from ppl_logp.compiler.tensor.shaping import Assemble, Piece, assemble
-from ppl_logp.compiler.tensor.views import compose, full, index_of, subscript, transpose
+from ppl_logp.compiler.tensor.shaping import Assemble, assemble
+from ppl_logp.compiler.tensor.views import Placement, compose, full, index_of, subscript, transpose
 
 __all__ = ["tiled"]
 
@@ -35,27 +35,27 @@ def tiled(node: Node) -> Node:
     return assemble(node.shape, pieces, node.kind)
 
 
-def _pieces(node: Node) -> list[Piece]:
+def _pieces(node: Node) -> list[Placement]:
     assert isinstance(node.op, Assemble)
-    return list(map(Piece, node.args, node.op.places))
+    return list(map(Placement, node.args, node.op.places))
 
 
-def _opened(piece: Piece) -> list[Piece]:
+def _opened(piece: Placement) -> list[Placement]:
     """A piece that is itself tiled needs no buffer of its own."""
     values = piece.values
     if isinstance(values.op, Assemble) and len(values.args) <= _MAX_TILES and values.op.tiles():
-        return [Piece(inner, compose(piece.index, index)) for inner, index in _pieces(values)]
+        return [Placement(inner, compose(piece.index, index)) for inner, index in _pieces(values)]
     return [piece]
 
 
-def _is_block(piece: Piece) -> bool:
+def _is_block(piece: Placement) -> bool:
     moving = [step for step in piece.index if step.axis >= 0]
     return all(step.step == 1 for step in moving) and all(
         a.axis < b.axis for a, b in itertools.pairwise(moving)
     )
 
 
-def _as_block(piece: Piece) -> tuple[Node, _Box]:
+def _as_block(piece: Placement) -> tuple[Node, _Box]:
     """The values with the axes of their target, and where they start and stop on each."""
     values = transpose(piece.values, [step.axis if step.axis >= 0 else None for step in piece.index])
     return values, tuple(
@@ -70,14 +70,14 @@ def _overlap(boxes: list[_Box]) -> bool:
     )
 
 
-def _tile(node: Node, tile: _Box, blocks: list[tuple[Node, _Box]]) -> Piece:
+def _tile(node: Node, tile: _Box, blocks: list[tuple[Node, _Box]]) -> Placement:
     shape, index = index_of(node.shape, [slice(*span) for span in tile])
     terms = [
         _part(values, [slice(a - c, b - c) for (a, b), (c, _) in zip(tile, box, strict=True)])
         for values, box in blocks
         if all(c <= a and b <= d for (a, b), (c, d) in zip(tile, box, strict=True))
     ]
-    return Piece(functools.reduce(operator.add, terms, full(shape, 0, node.kind)), index)
+    return Placement(functools.reduce(operator.add, terms, full(shape, 0, node.kind)), index)
 
 
 def _part(values: Node, key: list[slice]) -> Node:

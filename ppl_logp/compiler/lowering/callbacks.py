@@ -16,9 +16,8 @@ from pytensor.tensor.elemwise import Elemwise
 from ppl_logp.compiler.lowering.deferred import Deferred, merged
 from ppl_logp.compiler.lowering.notices import Notice, innermost, op_and_line
 from ppl_logp.compiler.lowering.scope import is_complex, is_from_a_library
-from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.elementwise import f, select
-from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, kind_of
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape, kind_of
 from ppl_logp.compiler.tensor.routine import PythonRoutine, call, result_of
 from ppl_logp.graph.evaluation import Evaluator
 from ppl_logp.graph.walk import ordered_nodes
@@ -96,7 +95,7 @@ class Fallback(PythonRoutine):
                 )
         return results
 
-    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         seeded = [k for k, share in enumerate(cotangent) if share is not None]
         shapes = {k: arg.shape for k, arg in enumerate(node.args) if wanted[k]}
         routine = self._pullback_routine(seeded, shapes)

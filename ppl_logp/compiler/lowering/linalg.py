@@ -11,8 +11,8 @@ from ppl_logp.compiler.linalg.triangular import solve_triangular
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError
 from ppl_logp.compiler.lowering.shapes import on_arrays
 from ppl_logp.compiler.tensor.node import Node, kind_of
-from ppl_logp.compiler.tensor.shaping import Piece, assemble, reshape
-from ppl_logp.compiler.tensor.views import Step, transpose
+from ppl_logp.compiler.tensor.shaping import assemble, reshape
+from ppl_logp.compiler.tensor.views import Placement, Step, transpose
 
 __all__ = ["HANDLERS"]
 
@@ -57,7 +57,7 @@ def _kronecker(a: Node, b: Node) -> Node:
 def _block_diagonal(scope: Scope, node: Apply, *blocks: Node) -> Node:
     pieces, rows, columns = [], 0, 0
     for block in blocks:
-        pieces.append(Piece(block, (Step(rows, 0, 1), Step(columns, 1, 1))))
+        pieces.append(Placement(block, (Step(rows, 0, 1), Step(columns, 1, 1))))
         rows, columns = rows + block.shape[0], columns + block.shape[1]
     return assemble((rows, columns), pieces, kind_of(node.outputs[0].type.dtype))
 

@@ -1,10 +1,10 @@
 """Sums, products and extremes that stay in vector registers while a loop runs."""
 
-from ppl_logp.compiler.assembler.builder import Builder, Variable
-from ppl_logp.compiler.assembler.values import FLOAT, Value
-from ppl_logp.compiler.special import FUNCTIONS
-from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, rounding_error
+from ppl_logp.compiler.assembler.builder import Builder, Value, Variable
+from ppl_logp.compiler.emitters.functions import function_emitter
+from ppl_logp.compiler.tensor.arithmetic import rounding_error
 from ppl_logp.compiler.tensor.log_sums import NEUTRAL
+from ppl_logp.compiler.tensor.node import FLOAT
 from ppl_logp.compiler.tensor.reductions import IDENTITIES
 
 __all__ = ["BLOCK_STEPS", "Accumulator", "LogAccumulator", "across_lanes", "combine", "identity"]
@@ -20,7 +20,7 @@ def identity(builder: Builder, name: str, kind: str, lanes: int = 1) -> Value:
 
 
 def combine(name: str, a: Value, b: Value) -> Value:
-    return ARITHMETIC[name].native(a, b)
+    return function_emitter(name)(a, b)
 
 
 def across_lanes(name: str, value: Value) -> Value:
@@ -75,24 +75,24 @@ class LogAccumulator(Accumulator):
     def __init__(self, builder: Builder, logarithm: str, lanes: int):
         super().__init__(builder, "add", FLOAT, lanes, True)
         self._is_bounded = logarithm == "log1p_of_fraction"
-        self._function = FUNCTIONS["log" if logarithm == "log" else "log1p"]
-        self._neutral = builder.constant(NEUTRAL[self._function.name], FLOAT, lanes)
+        self._function = "log" if logarithm == "log" else "log1p"
+        self._neutral = builder.constant(NEUTRAL[self._function], FLOAT, lanes)
         self._product = Variable(builder, self._neutral)
 
     def add_logarithm(self, argument: Value, counts: Value | None) -> None:
         """`counts` flags the lanes to add, if not all."""
-        builder, is_plain = self.builder, self._function.name == "log"
+        builder, is_plain = self.builder, self._function == "log"
         x = argument if counts is None else builder.select(counts, argument, self._neutral)
         if not self._is_bounded:
             fits = (x >= (1 / _MAX_FACTOR if is_plain else 0.0)) & (x <= _MAX_FACTOR)
             with builder.when(builder.any(~fits), rare=True):
-                self.add(self._function.native(builder.select(fits, self._neutral, x)))
+                self.add(function_emitter(self._function)(builder.select(fits, self._neutral, x)))
             x = builder.select(fits, x, self._neutral)
         product = self._product.get()
         self._product.set(product * x if is_plain else builder.fma(product, x + 1.0, x))
 
     def _add_product(self) -> None:
-        self.add(self.builder.outline(self._function.name, self._function.native, self._product.get()))
+        self.add(self.builder.outline(self._function, function_emitter(self._function), self._product.get()))
         self._product.set(self._neutral)
 
     def end_block(self) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ppl_logp.compiler.assembler.builder import Builder, Module
-from ppl_logp.compiler.assembler.values import BOOL, FLOAT, INT, POINTER, Value
+from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value
 from ppl_logp.compiler.loops.ir import ARGUMENT, TABLE, Address, Buffer, Constant, Size
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
 
 __all__ = ["Frame", "stored_as"]
 

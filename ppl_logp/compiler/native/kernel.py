@@ -5,15 +5,14 @@ from __future__ import annotations
 import functools
 from collections import Counter
 
-from ppl_logp.compiler.assembler.builder import Variable
-from ppl_logp.compiler.assembler.values import FLOAT, INT, Value
+from ppl_logp.compiler.assembler.builder import Value, Variable
+from ppl_logp.compiler.emitters.functions import INLINE, function_emitter
 from ppl_logp.compiler.loops.ir import Accumulate, Address, Compute, Constant, Kernel, Load, Store, operands
 from ppl_logp.compiler.loops.report import iteration_cost
 from ppl_logp.compiler.native.access import Access, Segment
 from ppl_logp.compiler.native.accumulators import BLOCK_STEPS, Accumulator, LogAccumulator, combine
 from ppl_logp.compiler.native.frame import Frame
-from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
-from ppl_logp.compiler.tensor.elementwise import definition
+from ppl_logp.compiler.tensor.node import FLOAT, INT
 
 __all__ = ["KernelWriter"]
 
@@ -238,10 +237,9 @@ class KernelWriter:
                 return builder.fma(-right[0], right[1], args[0])
             if left and not right:
                 return builder.fma(*left, args[1] if name == "add" else -args[1])
-        function = definition(name)
-        if self.inline or name in ARITHMETIC or not function.inline:
-            return builder.coerce(function.native(*args), instruction.kind, lanes)
-        return builder.outline(name, function.native, *args)
+        if self.inline or name not in INLINE:
+            return builder.coerce(function_emitter(name)(*args), instruction.kind, lanes)
+        return builder.outline(name, function_emitter(name), *args)
 
 
 def _lanes_for(count: int) -> int:

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from ppl_logp.compiler.assembler.builder import Builder, Module, Variable
+from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value, Variable
 from ppl_logp.compiler.assembler.cpu import Cpu
-from ppl_logp.compiler.assembler.values import BOOL, FLOAT, INT, POINTER, Value
+from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.loops.ir import (
     LOCAL,
     STATUS_SLOT,
@@ -28,7 +28,7 @@ from ppl_logp.compiler.loops.ir import (
 from ppl_logp.compiler.native.frame import Frame
 from ppl_logp.compiler.native.kernel import KernelWriter
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
-from ppl_logp.compiler.tensor.routine import NativeRoutine
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
 
 __all__ = ["ENTRY", "Source", "write_program"]
 
@@ -111,7 +111,7 @@ def _buffers_by_function(body: Sequence[_Step], also: Sequence[Buffer] = ()) -> 
 class _ProgramWriter:
     def __init__(self, program: Program, cpu: Cpu):
         self.program, self.module = program, Module(cpu)
-        self.routines: dict[NativeRoutine, str] = {}
+        self.routines: dict[Emitter, str] = {}
         self.functions = 0
         specials = Counter(
             bool(kernel.extents)

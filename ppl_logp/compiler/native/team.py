@@ -9,11 +9,11 @@ import weakref
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import Builder, Module, Variable
+from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value, Variable
 from ppl_logp.compiler.assembler.cpu import Cpu
-from ppl_logp.compiler.assembler.values import BOOL, INT, POINTER, Value
 from ppl_logp.compiler.loops.table import aligned_empty
 from ppl_logp.compiler.native.jit import Library, compile_module
+from ppl_logp.compiler.tensor.node import BOOL, INT
 
 __all__ = ["Team"]
 

@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ppl_logp.compiler.assembler.values import Value
-
-__all__ = ["Function"]
+__all__ = ["ScalarFunction"]
 
 
 @dataclass(frozen=True)
-class Function:
+class ScalarFunction:
     """A float64 function of float64 arguments, applied elementwise.
 
     `partials(f, result, *arguments)` gives one derivative for each argument, or None where there is
@@ -21,17 +19,13 @@ class Function:
     name: str
     arity: int
     reference: Callable[..., Any]
-    """The function on NumPy arrays. It folds constants, so it must agree with `native`."""
-    native: Callable[..., Value]
-    """Writes the function for values of one width. Lanes past the end of an array hold any bits."""
+    """The function on NumPy arrays. It folds constants, so every back end must agree with it."""
     partials: Callable[..., Sequence[Any]]
     cost: float
-    """Processor cycles for one element in a loop with four doubles to the vector."""
+    """Processor cycles for one element of a vectorised loop, roughly."""
     scalar_op: str | None = None
     """The class name of PyTensor's scalar Op, if it has one."""
     total: bool = False
     """Finite wherever its arguments are, overflow aside."""
     positive: bool = False
     """Greater than zero wherever its arguments are finite, underflow aside."""
-    inline: bool = False
-    """Written into each loop that uses it. Others are compiled once and called."""

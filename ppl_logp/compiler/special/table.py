@@ -2,27 +2,20 @@
 
 import functools
 
-from ppl_logp.compiler.assembler.values import Value
-from ppl_logp.compiler.special.spec import Function
+from ppl_logp.compiler.special.spec import ScalarFunction
 from ppl_logp.ops.special.arrays import on_arrays
 from ppl_logp.ops.special.derivatives import PARTIALS
 
 __all__ = ["FUNCTIONS"]
 
 
-def _native(name: str, inline: bool, *arguments: Value) -> Value:
-    # Code that comes from the cache never needs the kernels.
-    from ppl_logp.compiler.special.kernels import write
-
-    return write(name, arguments, inline=inline)
-
-
-def _row(name: str, arity: int, cost: float, scalar_op: str | None = None, traits: str = "") -> Function:
-    return Function(
+def _row(
+    name: str, arity: int, cost: float, scalar_op: str | None = None, traits: str = ""
+) -> ScalarFunction:
+    return ScalarFunction(
         name,
         arity,
         functools.partial(on_arrays.apply, name),
-        functools.partial(_native, name, "inline" in traits),
         PARTIALS.get(name, lambda *_: [None] * arity),
         cost,
         scalar_op,
@@ -31,29 +24,29 @@ def _row(name: str, arity: int, cost: float, scalar_op: str | None = None, trait
 
 
 _ROWS = [
-    _row("exp", 1, 5, "Exp", "total positive inline"),
+    _row("exp", 1, 5, "Exp", "total positive"),
     _row("exp2", 1, 5, "Exp2", "total positive"),
-    _row("expm1", 1, 5, "Expm1", "total inline"),
-    _row("log", 1, 6, "Log", "inline"),
+    _row("expm1", 1, 5, "Expm1", "total"),
+    _row("log", 1, 6, "Log"),
     _row("log2", 1, 12, "Log2"),
     _row("log10", 1, 12, "Log10"),
-    _row("log1p", 1, 6, "Log1p", "inline"),
-    _row("log1pmx", 1, 11, None, "inline"),
+    _row("log1p", 1, 6, "Log1p"),
+    _row("log1pmx", 1, 11),
     _row("pow", 2, 16, "Pow"),
-    _row("softplus", 1, 7, "Softplus", "total positive inline"),
-    _row("sigmoid", 1, 5, "Sigmoid", "total positive inline"),
-    _row("log1mexp", 1, 12, "Log1mexp", "inline"),
-    _row("logaddexp", 2, 8, None, "total inline"),
-    _row("xlogy", 2, 7, None, "inline"),
-    _row("xlog1py", 2, 8, None, "inline"),
+    _row("softplus", 1, 7, "Softplus", "total positive"),
+    _row("sigmoid", 1, 5, "Sigmoid", "total positive"),
+    _row("log1mexp", 1, 12, "Log1mexp"),
+    _row("logaddexp", 2, 8, None, "total"),
+    _row("xlogy", 2, 7),
+    _row("xlog1py", 2, 8),
     _row("sinh", 1, 9, "Sinh", "total"),
     _row("cosh", 1, 6, "Cosh", "total positive"),
-    _row("tanh", 1, 5, "Tanh", "total inline"),
+    _row("tanh", 1, 5, "Tanh", "total"),
     _row("arcsinh", 1, 11, "ArcSinh", "total"),
     _row("arccosh", 1, 10, "ArcCosh"),
     _row("arctanh", 1, 9, "ArcTanh"),
-    _row("sin", 1, 6, "Sin", "total inline"),
-    _row("cos", 1, 6, "Cos", "total inline"),
+    _row("sin", 1, 6, "Sin", "total"),
+    _row("cos", 1, 6, "Cos", "total"),
     _row("tan", 1, 6, "Tan", "total"),
     _row("arcsin", 1, 8, "ArcSin"),
     _row("arccos", 1, 9, "ArcCos"),
@@ -61,8 +54,8 @@ _ROWS = [
     _row("arctan2", 2, 9, "ArcTan2"),
     _row("hypot", 2, 5, None, "total"),
     _row("gamma", 1, 29, "Gamma"),
-    _row("lgamma", 1, 13, "GammaLn", "inline"),
-    _row("digamma", 1, 13, "Psi", "inline"),
+    _row("lgamma", 1, 13, "GammaLn"),
+    _row("digamma", 1, 13, "Psi"),
     _row("trigamma", 1, 7, "TriGamma"),
     _row("polygamma", 2, 410, "PolyGamma"),
     _row("stirling_error", 1, 13),
@@ -79,8 +72,8 @@ _ROWS = [
     _row("erfcx_dx", 1, 8),
     _row("erfinv", 1, 18, "Erfinv"),
     _row("erfcinv", 1, 22, "Erfcinv"),
-    _row("log_ndtr", 1, 20, None, "total inline"),
-    _row("log_ndtr_dx", 1, 12, None, "total positive inline"),
+    _row("log_ndtr", 1, 20, None, "total"),
+    _row("log_ndtr_dx", 1, 12, None, "total positive"),
     _row("ndtri_exp", 1, 82, "NdtriExp"),
     _row("owens_t", 2, 460, "Owens_t", "total"),
     _row("i0", 1, 7, "I0", "total positive"),

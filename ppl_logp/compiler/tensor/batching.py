@@ -7,9 +7,10 @@ from ppl_logp.compiler.tensor.indexing import Scatter, Take, scatter, take
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.products import MatMul, matmul
 from ppl_logp.compiler.tensor.reductions import Reduce, reduce, sum_of
-from ppl_logp.compiler.tensor.shaping import Assemble, Piece, Reshape, assemble, reshape
+from ppl_logp.compiler.tensor.shaping import Assemble, Reshape, assemble, reshape
 from ppl_logp.compiler.tensor.views import (
     Index,
+    Placement,
     Step,
     View,
     broadcast_to,
@@ -50,7 +51,7 @@ def batch(node: Node, batched: Sequence[Node | None], steps: int) -> Node | None
         axes = [axis + 1 for axis in op.axes]
         return reduce(op.name, every[0], axes, keepdims=True, compensated=op.compensated)
     if isinstance(op, Assemble):
-        return assemble(shape, list(map(Piece, every, map(_shifted, op.places))), node.kind)
+        return assemble(shape, list(map(Placement, every, map(_shifted, op.places))), node.kind)
     if isinstance(op, Take):
         return _take(node, batched, every, steps)
     if isinstance(op, Scatter) and batched[1] is None:

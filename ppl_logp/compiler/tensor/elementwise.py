@@ -6,25 +6,20 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ppl_logp.compiler.special import FUNCTIONS
-from ppl_logp.compiler.special.spec import Function
+from ppl_logp.compiler.special.spec import ScalarFunction
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, KEEPS_KIND, RESULT_KINDS
-from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Node, Op, Shape
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, ChainRule, Node, NoDerivativeError, Op, Shape
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, make, number_of
-
-if TYPE_CHECKING:
-    from ppl_logp.compiler.tensor.chain import Chain
 
 __all__ = ["Map", "apply", "broadcast_shapes", "cast", "definition", "f", "name_of", "select"]
 
-_MANY = 16
 
-
-def definition(name: str) -> Function:
+def definition(name: str) -> ScalarFunction:
     return ARITHMETIC.get(name) or FUNCTIONS[name]
 
 
@@ -40,8 +35,26 @@ class Map(Op):
     def evaluate(self, *arrays: np.ndarray) -> np.ndarray:
         return definition(self.name).reference(*arrays)
 
-    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> Sequence[Any]:
-        return chain.through_map(node, cotangent, wanted)
+    def pullback(
+        self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule
+    ) -> Sequence[Any]:
+        shares: list[Node | None]
+        if self.name == "select":
+            if accepted := chain.accepted_branch(node):  # The gradient of a rejected point is never used.
+                return [cotangent if position == accepted else None for position in range(3)]
+            shares = [None, select(node.args[0], cotangent, 0.0), select(node.args[0], 0.0, cotangent)]
+        elif self.name == "div":
+            # Dividing last keeps the quotient's square, which may overflow, out of it.
+            scaled = chain.times(cotangent, 1 / node.args[1])
+            shares = [scaled, -chain.times(scaled, node) if wanted[1] else None]
+        else:
+            shares = [None] * len(wanted)
+            for k, partial in enumerate(definition(self.name).partials(f, node, *node.args)):
+                if wanted[k] and partial is None:
+                    raise NoDerivativeError(f"{self.name} has no derivative in its argument {k + 1}", node)
+                if wanted[k] and number_of(partial := _as_node(partial)) != 0:
+                    shares[k] = chain.times(cotangent, cast(partial, FLOAT))
+        return [share and broadcast_to(share, node.shape) for share in shares]
 
 
 def name_of(node: Node) -> str | None:
@@ -82,6 +95,10 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
         raise ValueError(f"shapes {listed} cannot be broadcast together") from None
 
 
+def _as_node(operand: Any) -> Node:
+    return operand if isinstance(operand, Node) else constant(operand)
+
+
 def _common_kind(args: Sequence[Node]) -> str:
     kinds = [arg.kind for arg in args]
     return FLOAT if FLOAT in kinds else INT if INT in kinds else BOOL
@@ -102,7 +119,7 @@ def _promote(name: str, args: list[Node]) -> list[Node]:
 
 def apply(name: str, *operands: Any) -> Node:
     """The function `name` of nodes, numbers or arrays, computed once for each distinct element."""
-    given = [x if isinstance(x, Node) else constant(x) for x in operands]
+    given = list(map(_as_node, operands))
     shape = broadcast_shapes([arg.shape for arg in given])
     args = _promote(name, [compact(arg) for arg in given])
     simplify = _SIMPLIFIERS.get(name)
@@ -131,6 +148,10 @@ def _sub(a: Node, b: Node) -> Node | None:
 
 def _is_power_of_two(number: Any) -> bool:
     return number is not None and 2.0**-64 <= abs(number) <= 2.0**64 and abs(math.frexp(number)[0]) == 0.5
+
+
+_MANY = 16
+"""A power of two moves onto a factor that is so many times smaller, where it costs next to nothing."""
 
 
 def _mul(a: Node, b: Node) -> Node | None:

@@ -7,23 +7,24 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from ppl_logp.compiler.tensor.chain import Chain
+from ppl_logp.compiler.tensor.chain import GuardedChainRule
 from ppl_logp.compiler.tensor.elementwise import name_of
 from ppl_logp.compiler.tensor.finiteness import Finiteness, Level
-from ppl_logp.compiler.tensor.node import FLOAT, Node, postorder
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, postorder
+from ppl_logp.compiler.tensor.reductions import sum_of, sum_to
 from ppl_logp.compiler.tensor.routine import SEVERAL, Routine
-from ppl_logp.compiler.tensor.shaping import Piece, assemble
-from ppl_logp.compiler.tensor.views import compact, constant, full, number_of
+from ppl_logp.compiler.tensor.shaping import assemble
+from ppl_logp.compiler.tensor.views import Index, Placement, View, compact, constant, full, number_of
 
 __all__ = ["differentiable", "gradient", "pullback"]
 
 
-def gradient(density: Node, inputs: Sequence[Node], hopeful: bool = False) -> tuple[list[Node], bool]:
-    """The gradient of a log density in finite inputs, and whether it has every guard that `Chain` knows.
+def gradient(density: Node, inputs: Sequence[Node], speculative: bool = False) -> tuple[list[Node], bool]:
+    """The gradient of a log density in finite inputs, and whether it has all its guards against 0 × ∞.
 
     It holds wherever the density is finite and, if guards are missing, it has no NaN.
     """
-    chain = Chain(Finiteness(density, dict.fromkeys(inputs, Level.BOUNDED)), hopeful)
+    chain = GuardedChainRule(Finiteness(density, dict.fromkeys(inputs, Level.BOUNDED)), speculative)
     shares = pullback([(density, constant(1.0))], inputs, chain)
     return [share or full(x.shape, 0.0) for x, share in zip(inputs, shares, strict=True)], not chain.unguarded
 
@@ -41,7 +42,9 @@ def differentiable(order: Sequence[Node], inputs: Sequence[Node]) -> set[Node]:
     return active
 
 
-def pullback(seeds: Sequence[tuple[Node, Node]], inputs: Sequence[Node], chain: Chain) -> list[Node | None]:
+def pullback(
+    seeds: Sequence[tuple[Node, Node]], inputs: Sequence[Node], chain: ChainRule
+) -> list[Node | None]:
     """The cotangents of `inputs`, None where zero, given pairs of an output and its cotangent."""
     order = postorder([output for output, _ in seeds], set(inputs))
     active = differentiable(order, inputs)
@@ -61,14 +64,18 @@ def pullback(seeds: Sequence[tuple[Node, Node]], inputs: Sequence[Node], chain: 
     return [_collect(node, shares.get(node, [])) for node in inputs]
 
 
+def _without_repeats(values: Node, index: Index) -> Placement:
+    return Placement(sum_of(values, View(values.shape, index).repeated_axes, keepdims=True), index)
+
+
 def _collect(node: Node, shares: list[Any]) -> Any:
     if not shares:
         return None
     if isinstance(node.op, Routine):
         by_position = dict(shares)
         return [by_position.get(position) for position in range(len(node.op.results()))]
-    terms = [share for share in shares if isinstance(share, Node)]
-    if pieces := [share for share in shares if isinstance(share, Piece)]:
+    terms = [sum_to(share, node.shape) for share in shares if isinstance(share, Node)]
+    if pieces := [_without_repeats(*share) for share in shares if isinstance(share, Placement)]:
         terms.append(assemble(node.shape, pieces))
     # Broadcast terms go first, so that they are added to each other before they meet the long ones.
     terms.sort(key=lambda term: compact(term).size)

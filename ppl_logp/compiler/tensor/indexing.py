@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.tensor.node import Node, Op
-from ppl_logp.compiler.tensor.shaping import Piece, assemble
+from ppl_logp.compiler.tensor.node import ChainRule, Node, Op
+from ppl_logp.compiler.tensor.shaping import assemble
 from ppl_logp.compiler.tensor.views import (
+    Placement,
     View,
     broadcast_to,
     compact,
@@ -21,9 +22,6 @@ from ppl_logp.compiler.tensor.views import (
     number_of,
     subscript,
 )
-
-if TYPE_CHECKING:
-    from ppl_logp.compiler.tensor.chain import Chain
 
 __all__ = ["MIN_MEAN_RUN", "Scatter", "Take", "has_long_runs", "scatter", "take"]
 
@@ -60,7 +58,7 @@ class Take(Op):
     def evaluate(self, table: np.ndarray, indices: np.ndarray) -> np.ndarray:
         return np.take(table, indices, axis=0)
 
-    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         table, indices = node.args
         return [scatter(cotangent, indices, table.shape[0]), None]
 
@@ -96,7 +94,7 @@ class Scatter(Op):
         np.add.at(result, indices, values)
         return result
 
-    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         return [take(cotangent, node.args[1]), None]
 
 
@@ -105,5 +103,5 @@ def scatter(values: Node, indices: Node, length: int) -> Node:
     if not values.size or number_of(values) == 0:
         return full(shape, 0, values.kind)
     if span := _as_slice(indices, length):
-        return assemble(shape, [Piece(values, index_of(shape, [span])[1])], values.kind)
+        return assemble(shape, [Placement(values, index_of(shape, [span])[1])], values.kind)
     return make(Scatter(length), [values, indices], shape, values.kind)

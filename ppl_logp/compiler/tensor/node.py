@@ -7,22 +7,20 @@ import math
 import weakref
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.values import BOOL, FLOAT, INT
 from ppl_logp.locks import fork_safe_lock
-
-if TYPE_CHECKING:
-    from ppl_logp.compiler.tensor.chain import Chain
 
 __all__ = [
     "BOOL",
     "DTYPES",
     "FLOAT",
     "INT",
+    "ChainRule",
     "Input",
+    "NoDerivativeError",
     "Node",
     "Op",
     "Shape",
@@ -36,6 +34,8 @@ __all__ = [
 
 Shape: TypeAlias = tuple[int, ...]
 
+FLOAT, INT, BOOL = "double", "i64", "i1"
+"""The kinds of element."""
 DTYPES = {FLOAT: np.dtype("float64"), INT: np.dtype("int64"), BOOL: np.dtype("bool")}
 _KINDS = {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}
 
@@ -46,6 +46,36 @@ def kind_of(dtype: Any) -> str:
         return _KINDS[np.dtype(dtype).kind]
     except KeyError:
         raise TypeError(f"Only real numbers and booleans can be compiled, not {dtype}.") from None
+
+
+class NoDerivativeError(ValueError):
+    """A derivative was needed through something that has none."""
+
+    def __init__(self, message: str, node: Node):
+        super().__init__(message)
+        self.node = node
+
+
+class ChainRule(Protocol):
+    """What a pullback may use, so that an exactly zero factor cancels an infinite or NaN one."""
+
+    def times(self, cotangent: Node, partial: Node) -> Node:
+        """`cotangent * partial`, and zero wherever either is."""
+
+    def is_finite(self, node: Node, *, may_overflow: bool = False) -> bool:
+        """Whether the node is known to be finite wherever the log density is."""
+
+    def clamped(self, cotangent: Node) -> Node:
+        """The cotangent with infinities made finite, for sums of products that cannot guard each term."""
+
+    def finite_part(self, factor: Node) -> Node:
+        """A matrix factor with zeros for its infinite and NaN entries, which meet only zero cotangents."""
+
+    def accepted_branch(self, node: Node) -> int | None:
+        """For a select whose other branch would reject the point, the argument that it gives."""
+
+    def within_loop(self, arguments: Sequence[tuple[Node, Node]]) -> ChainRule:
+        """The rule for a scan's body, given pairs of a placeholder and the node that it stands for."""
 
 
 class Op:
@@ -59,9 +89,13 @@ class Op:
         """The op on NumPy arrays: its definition, which also folds constants."""
         raise NotImplementedError
 
-    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: Chain) -> Sequence[Any]:
-        """Each wanted argument's share of `cotangent`: a node of its shape, a `Piece`, or None for zero."""
-        raise NotImplementedError
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> Sequence[Any]:
+        """Each wanted argument's share of `cotangent`: a node, a `Placement`, or None for zero.
+
+        The caller sums it along any axis that repeats the argument. A share may be differentiated in turn,
+        so it must hold near the point too: where a case is right only at the point, use `f.surrogate`.
+        """
+        raise NoDerivativeError(f"{self} has no derivative", node)
 
     def viewed(self, node: Node, shape: Shape, index: Any) -> Node | None:
         """A simpler node for this view of `node`, if the op knows one."""
@@ -73,6 +107,8 @@ class Node:
 
     __slots__ = ("__weakref__", "args", "kind", "op", "shape", "size")
     __array_ufunc__ = None
+    apply: ClassVar[Callable[..., Node]]
+    """`elementwise.apply`, which the package binds here."""
 
     def __init__(self, op: Op, args: tuple[Node, ...], shape: Shape, kind: str):
         self.op, self.args, self.shape, self.kind = op, args, shape, kind
@@ -89,70 +125,63 @@ class Node:
         return f"<{self.op} {self.kind}{list(self.shape)}>"
 
     def __add__(self, other: Any) -> Node:
-        return _apply("add", self, other)
+        return Node.apply("add", self, other)
 
     def __radd__(self, other: Any) -> Node:
-        return _apply("add", other, self)
+        return Node.apply("add", other, self)
 
     def __sub__(self, other: Any) -> Node:
-        return _apply("sub", self, other)
+        return Node.apply("sub", self, other)
 
     def __rsub__(self, other: Any) -> Node:
-        return _apply("sub", other, self)
+        return Node.apply("sub", other, self)
 
     def __mul__(self, other: Any) -> Node:
-        return _apply("mul", self, other)
+        return Node.apply("mul", self, other)
 
     def __rmul__(self, other: Any) -> Node:
-        return _apply("mul", other, self)
+        return Node.apply("mul", other, self)
 
     def __truediv__(self, other: Any) -> Node:
-        return _apply("div", self, other)
+        return Node.apply("div", self, other)
 
     def __rtruediv__(self, other: Any) -> Node:
-        return _apply("div", other, self)
+        return Node.apply("div", other, self)
 
     def __pow__(self, other: Any) -> Node:
-        return _apply("pow", self, other)
+        return Node.apply("pow", self, other)
 
     def __neg__(self) -> Node:
-        return _apply("neg", self)
+        return Node.apply("neg", self)
 
     def __abs__(self) -> Node:
-        return _apply("abs", self)
+        return Node.apply("abs", self)
 
     def __lt__(self, other: Any) -> Node:
-        return _apply("lt", self, other)
+        return Node.apply("lt", self, other)
 
     def __le__(self, other: Any) -> Node:
-        return _apply("le", self, other)
+        return Node.apply("le", self, other)
 
     def __gt__(self, other: Any) -> Node:
-        return _apply("lt", other, self)
+        return Node.apply("lt", other, self)
 
     def __ge__(self, other: Any) -> Node:
-        return _apply("le", other, self)
+        return Node.apply("le", other, self)
 
     def __and__(self, other: Any) -> Node:
-        return _apply("and", self, other)
+        return Node.apply("and", self, other)
 
     def __or__(self, other: Any) -> Node:
-        return _apply("or", self, other)
+        return Node.apply("or", self, other)
 
     def __invert__(self) -> Node:
-        return _apply("not", self)
-
-
-def _apply(name: str, *operands: Any) -> Node:
-    # The operators are the one place where this module needs one that is built on it.
-    from ppl_logp.compiler.tensor.elementwise import apply
-
-    return apply(name, *operands)
+        return Node.apply("not", self)
 
 
 _NODES: weakref.WeakValueDictionary[Any, Node] = weakref.WeakValueDictionary()
 _LOCK = fork_safe_lock()
-"""Twins are not just waste: a routine fills one node for each of its results."""
+"""Duplicates are not just waste: a routine fills one node for each of its results."""
 
 
 def intern(op: Op, args: tuple[Node, ...], shape: Shape, kind: str) -> Node:

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import cast
-from ppl_logp.compiler.tensor.node import FLOAT, Node, Op
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Op
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.views import make, subscript, transpose
-
-if TYPE_CHECKING:
-    from ppl_logp.compiler.tensor.chain import Chain
 
 __all__ = ["MatMul", "matmul", "matmul_by_elements"]
 
@@ -31,7 +28,7 @@ class MatMul(Op):
     def evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return a @ b
 
-    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         a, b = node.args
         if b.ndim == 2:
             safe = chain.clamped(cotangent)
@@ -41,7 +38,7 @@ class MatMul(Op):
             ]
         column = subscript(cotangent, _ALL, None)
         shares: list[Any] = [chain.times(column, b) if wanted[0] else None, None]
-        if wanted[1] and chain.is_bounded(a):
+        if wanted[1] and chain.is_finite(a):
             shares[1] = matmul(transpose(a), chain.clamped(cotangent))
         elif wanted[1]:
             shares[1] = sum_of(chain.times(column, a), [0])

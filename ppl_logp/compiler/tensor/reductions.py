@@ -5,16 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import cast, f, name_of, select
-from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Node, Op, Shape
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, ChainRule, Node, Op, Shape
 from ppl_logp.compiler.tensor.views import View, broadcast_to, constant, full, make, subscript, transpose
-
-if TYPE_CHECKING:
-    from ppl_logp.compiler.tensor.chain import Chain
 
 __all__ = ["IDENTITIES", "Reduce", "Total", "all_of", "logsumexp", "reduce", "sum_of", "sum_to", "total"]
 
@@ -45,7 +42,7 @@ class Reduce(Op):
             array = np.log(array) if self.logarithm == "log" else np.log1p(array)
         return _UFUNCS[self.name].reduce(array, self.axes, keepdims=True)
 
-    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Node]:
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Node]:
         (x,) = node.args
         if self.name == "add":
             return [broadcast_to(cotangent, x.shape)]
@@ -149,7 +146,7 @@ class Total(Op):
         except OverflowError:
             return plain
 
-    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Node]:
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Node]:
         return [cotangent] * len(node.args)
 
 

@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import Builder
-from ppl_logp.compiler.assembler.values import Value
-from ppl_logp.compiler.tensor.node import Node, Op, Shape, intern
+from ppl_logp.compiler.tensor.node import ChainRule, Node, Op, Shape, intern
 from ppl_logp.compiler.tensor.shaping import contiguous
 from ppl_logp.compiler.tensor.views import constant, data_of, is_data, make
 
-if TYPE_CHECKING:
-    from ppl_logp.compiler.tensor.chain import Chain
-
-__all__ = ["SEVERAL", "NativeRoutine", "PythonRoutine", "Result", "Routine", "call", "result_of"]
+__all__ = ["SEVERAL", "PythonRoutine", "Result", "Routine", "call", "result_of"]
 
 SEVERAL = "results"
 """The kind of a routine's own node. Its values are the `Result` nodes."""
@@ -46,19 +41,6 @@ class Routine(Op):
         return intern(self, tuple(map(contiguous, args)), (), SEVERAL)
 
 
-class NativeRoutine(Routine):
-    """A routine that writes its own machine code. Its `repr` is that code's cache key, so it must be a
-    frozen dataclass whose fields are everything that `emit` reads."""
-
-    def scratch(self) -> int:
-        """How many doubles of working memory `emit` needs."""
-        return 0
-
-    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
-        """Fill the results. All are pointers to row-major arrays; booleans take a byte each."""
-        raise NotImplementedError
-
-
 class PythonRoutine(Routine):
     """A routine whose `evaluate` native code calls, with the interpreter lock held."""
 
@@ -77,7 +59,7 @@ class Result(Op):
     def evaluate(self, results: Sequence[np.ndarray]) -> np.ndarray:
         return results[self.position]
 
-    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         return [(self.position, cotangent)]
 
 

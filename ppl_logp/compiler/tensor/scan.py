@@ -9,11 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_logp.compiler.tensor.batching import batch
-from ppl_logp.compiler.tensor.chain import Chain
 from ppl_logp.compiler.tensor.gradient import differentiable, pullback
 from ppl_logp.compiler.tensor.indexing import Take
 from ppl_logp.compiler.tensor.interpret import interpret
-from ppl_logp.compiler.tensor.node import DTYPES, Node, Shape, dependents, placeholder, postorder, rebuild
+from ppl_logp.compiler.tensor.node import (
+    DTYPES,
+    ChainRule,
+    Node,
+    Shape,
+    dependents,
+    placeholder,
+    postorder,
+    rebuild,
+)
 from ppl_logp.compiler.tensor.routine import Routine, call, result_of
 from ppl_logp.compiler.tensor.views import View, broadcast_to, full, is_data
 
@@ -79,7 +87,7 @@ class Scan(Routine):
                 array[step] = row
         return [*states, *stacked]
 
-    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         """A scan the other way, which recomputes each step from the stored states."""
         count, inputs = len(self.states), (*self.states, *self.rows, *self.fixed)
         _, sequences, values = self.split(node.args)

@@ -6,14 +6,15 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import Map, cast
-from ppl_logp.compiler.tensor.node import BOOL, DTYPES, FLOAT, INT, Node, Op, Shape, intern
+from ppl_logp.compiler.tensor.node import BOOL, DTYPES, FLOAT, INT, ChainRule, Node, Op, Shape, intern
 from ppl_logp.compiler.tensor.views import (
     Index,
+    Placement,
     Step,
     View,
     aligned,
@@ -31,10 +32,10 @@ from ppl_logp.compiler.tensor.views import (
     view,
 )
 
-if TYPE_CHECKING:
-    from ppl_logp.compiler.tensor.chain import Chain
-
 __all__ = ["Assemble", "Piece", "Reshape", "assemble", "concatenate", "contiguous", "reshape", "stack"]
+
+
+Piece = Placement
 
 
 def contiguous(node: Node) -> Node:
@@ -60,7 +61,7 @@ class Reshape(Op):
     def evaluate(self, array: np.ndarray) -> np.ndarray:
         return np.reshape(array, self.shape)
 
-    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Node]:
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Node]:
         return [reshape(cotangent, node.args[0].shape)]
 
 
@@ -75,13 +76,6 @@ def reshape(node: Node, shape: Shape) -> Node:
     if compact(node).size == 1:
         return broadcast_to(compact(node), shape)
     return make(Reshape(shape), [contiguous(node)], shape, node.kind)
-
-
-class Piece(NamedTuple):
-    """Values, and the place in a larger tensor where they go. No two of them share a place."""
-
-    values: Node
-    index: Index  # type: ignore[assignment]
 
 
 def _spans(shape: Shape, index: Index) -> list[list[int]]:
@@ -102,7 +96,7 @@ class Assemble(Op):
         return f"Assemble({len(self.places)} pieces)"
 
     def build(self, *args: Node) -> Node:
-        return assemble(self.shape, list(map(Piece, args, self.places)), args[0].kind)
+        return assemble(self.shape, list(map(Placement, args, self.places)), args[0].kind)
 
     def evaluate(self, *arrays: np.ndarray) -> np.ndarray:
         result = np.zeros(self.shape, arrays[0].dtype)
@@ -110,17 +104,17 @@ class Assemble(Op):
             strided(result, array.shape, index)[...] += array
         return result
 
-    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         return [
             view(cotangent, arg.shape, index) if want else None
             for arg, index, want in zip(node.args, self.places, wanted, strict=True)
         ]
 
-    def touching(self, node: Node, shape: Shape, index: Index) -> list[Piece]:
+    def touching(self, node: Node, shape: Shape, index: Index) -> list[Placement]:
         """The pieces that may share a place with a view."""
         own, wanted = self._boxes, np.reshape(_spans(shape, index), (-1, 2))
         meets = ((own[..., 0] <= wanted[:, 1]) & (wanted[:, 0] <= own[..., 1])).all(axis=1)
-        return [Piece(node.args[k], self.places[k]) for k in np.flatnonzero(meets)]
+        return [Placement(node.args[k], self.places[k]) for k in np.flatnonzero(meets)]
 
     @functools.cached_property
     def _boxes(self) -> np.ndarray:
@@ -155,7 +149,8 @@ class Assemble(Op):
         return bool(filled.all())
 
 
-def assemble(shape: Shape, pieces: Sequence[Piece], kind: str = FLOAT) -> Node:
+def assemble(shape: Shape, pieces: Sequence[Placement], kind: str = FLOAT) -> Node:
+    """The sum of the pieces, each in its place. No two values of one piece may share a place."""
     if kind == BOOL:
         return cast(assemble(shape, pieces, INT), BOOL)
     # Pieces for one place are added first, so that each place is written as few times as possible.
@@ -186,7 +181,7 @@ def concatenate(nodes: Sequence[Node], axis: int = 0) -> Node:
     pieces, start = [], 0
     for node in nodes:
         span = slice(start, start + node.shape[axis])
-        pieces.append(Piece(node, index_of(shape, [*[slice(None)] * axis, span])[1]))
+        pieces.append(Placement(node, index_of(shape, [*[slice(None)] * axis, span])[1]))
         start = span.stop
     kinds = {node.kind for node in nodes}
     return assemble(shape, pieces, next(kind for kind in (FLOAT, INT, BOOL) if kind in kinds))

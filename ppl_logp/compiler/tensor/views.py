@@ -6,18 +6,16 @@ import functools
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, Node, Op, Shape, intern, kind_of
-
-if TYPE_CHECKING:
-    from ppl_logp.compiler.tensor.chain import Chain
+from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, ChainRule, Node, Op, Shape, intern, kind_of
 
 __all__ = [
     "Const",
     "Index",
+    "Placement",
     "Step",
     "View",
     "aligned",
@@ -50,6 +48,13 @@ class Step(NamedTuple):
 
 
 Index: TypeAlias = tuple[Step, ...]
+
+
+class Placement(NamedTuple):
+    """Values, and the place in a larger tensor where they go."""
+
+    values: Node
+    index: Index  # type: ignore[assignment]
 
 
 def compose(index: Index, outer: Index) -> Index:
@@ -195,8 +200,8 @@ class View(Op):
     def evaluate(self, array: np.ndarray) -> np.ndarray:
         return strided(np.asarray(array), self.shape, self.index)
 
-    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
-        return [chain.through_view(cotangent, self)]
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
+        return [Placement(cotangent, self.index)]
 
 
 def view(base: Node, shape: Shape, index: Sequence[Step]) -> Node:

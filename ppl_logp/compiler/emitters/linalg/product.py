@@ -8,18 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import Builder
-from ppl_logp.compiler.assembler.values import Operand, Value
-from ppl_logp.compiler.linalg.fortran import blas, method
+from ppl_logp.compiler.assembler.builder import Builder, Operand, Value
+from ppl_logp.compiler.emitters.emitter import Emitter
+from ppl_logp.compiler.emitters.linalg.fortran import blas
+from ppl_logp.compiler.emitters.linalg.panels import Matrix, Panel, each_panel
 from ppl_logp.compiler.linalg.matrices import SMALL, as_stored
-from ppl_logp.compiler.linalg.panels import Matrix, Panel, each_panel
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
-from ppl_logp.compiler.tensor.routine import NativeRoutine, call
+from ppl_logp.compiler.tensor.routine import Routine, call
 from ppl_logp.compiler.tensor.views import transpose
 
-__all__ = ["Product", "matrix_product"]
+__all__ = ["Product", "ProductEmitter", "matrix_product"]
 
 _NARROW = 8
+"""A result with so few columns is one panel, so the first matrix is read only once."""
 _BLOCK_ROWS, _BLOCK_VECTORS = 4, 2
 """The part of the result that is held in registers."""
 
@@ -43,16 +44,14 @@ def matrix_product(a: Node, b: Node) -> Node:
 
 
 @dataclass(frozen=True)
-class Product(NativeRoutine):
+class Product(Routine):
+    """A `MatMul` whose operands are laid out as its code reads them."""
+
     rows: int
     inner: int
     columns: int
     a_transposed: bool
     b_transposed: bool
-
-    @property
-    def _library(self) -> str | None:
-        return None if _is_inline(self.rows, self.inner, self.columns, self.a_transposed) else "dgemm"
 
     def results(self) -> Sequence[tuple[Shape, str]]:
         return [((self.rows, self.columns), FLOAT)]
@@ -62,21 +61,31 @@ class Product(NativeRoutine):
 
     def describe(self) -> str:
         shapes = f"({self.rows}, {self.inner}) and ({self.inner}, {self.columns})"
-        return f"matrix product of shapes {shapes}, {method(self._library)}"
+        return f"matrix product of shapes {shapes}"
 
     def evaluate(self, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
         return [(a.T if self.a_transposed else a) @ (b.T if self.b_transposed else b)]
 
+
+class ProductEmitter(Emitter[Product]):
+    @property
+    def library(self) -> str | None:
+        return (
+            None
+            if _is_inline(self.op.rows, self.op.inner, self.op.columns, self.op.a_transposed)
+            else "dgemm"
+        )
+
     def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
-        rows, inner, columns = self.rows, self.inner, self.columns
-        if self._library:
-            flip_a, a_stride = ("T", rows) if self.a_transposed else ("N", inner)
-            flip_b, b_stride = ("T", inner) if self.b_transposed else ("N", columns)
+        rows, inner, columns = self.op.rows, self.op.inner, self.op.columns
+        if self.library:
+            flip_a, a_stride = ("T", rows) if self.op.a_transposed else ("N", inner)
+            flip_b, b_stride = ("T", inner) if self.op.b_transposed else ("N", columns)
             operands = (args[1], b_stride, args[0], a_stride)
             return blas(
                 builder, "dgemm", flip_b, flip_a, columns, rows, inner, 1.0, *operands, 0.0, *results, columns
             )
-        a = Matrix.stored(args[0], rows, inner, self.a_transposed)
+        a = Matrix.stored(args[0], rows, inner, self.op.a_transposed)
         block = functools.partial(self._emit_block, a, Matrix(args[1], columns), Matrix(results[0], columns))
         whole = rows - rows % _BLOCK_ROWS
         for panel in each_panel(builder, columns, _BLOCK_VECTORS):
@@ -89,6 +98,6 @@ class Product(NativeRoutine):
         self, a: Matrix, b: Matrix, result: Matrix, panel: Panel, rows: Sequence[Operand]
     ) -> None:
         zeros = [panel.zeros()] * len(rows)
-        sums = panel.add_rows(zeros, b, (0, self.inner, 1), lambda k: [a.load(i, k) for i in rows])
+        sums = panel.add_rows(zeros, b, (0, self.op.inner, 1), lambda k: [a.load(i, k) for i in rows])
         for i, row in zip(rows, sums, strict=True):
             panel.store(result, i, row)

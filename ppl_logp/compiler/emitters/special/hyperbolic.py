@@ -2,10 +2,10 @@
 
 import math
 
-from ppl_logp.compiler.assembler.values import Value
-from ppl_logp.compiler.special.arithmetic import copysign, fma, select, sqrt
-from ppl_logp.compiler.special.exponential import exp, expm1
-from ppl_logp.compiler.special.logarithm import log1p
+from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.compiler.emitters.special.arithmetic import copysign, fma, select, sqrt
+from ppl_logp.compiler.emitters.special.exponential import exp, expm1
+from ppl_logp.compiler.emitters.special.logarithm import log1p
 
 __all__ = ["arccosh", "arcsinh", "arctanh", "cosh", "sinh"]
 

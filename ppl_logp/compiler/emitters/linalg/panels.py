@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ppl_logp.compiler.assembler.builder import Builder, Variable
-from ppl_logp.compiler.assembler.values import FLOAT, INT, Operand, Value
+from ppl_logp.compiler.assembler.builder import Builder, Operand, Value, Variable
+from ppl_logp.compiler.tensor.node import FLOAT, INT
 
 __all__ = ["Matrix", "Panel", "each_panel", "each_vector", "fill"]
 

@@ -4,9 +4,8 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-from ppl_logp.compiler.assembler.builder import Builder, Variable
-from ppl_logp.compiler.assembler.values import FLOAT, INT, Operand, Value
-from ppl_logp.compiler.special import (
+from ppl_logp.compiler.assembler.builder import Builder, Operand, Value, Variable
+from ppl_logp.compiler.emitters.special import (
     arithmetic,
     error,
     exponential,
@@ -17,7 +16,8 @@ from ppl_logp.compiler.special import (
     power,
     trigonometric,
 )
-from ppl_logp.compiler.special.foreign import SCIPY_FUNCTIONS, from_scipy
+from ppl_logp.compiler.emitters.special.foreign import SCIPY_FUNCTIONS, from_scipy
+from ppl_logp.compiler.tensor.node import FLOAT, INT
 from ppl_logp.ops.special.formulas import FORMULAS
 from ppl_logp.ops.special.namespace import Namespace, Step
 
@@ -39,7 +39,7 @@ _PRIMITIVES: dict[str, Callable[..., Value]] = {
 }
 
 
-def write(name: str, arguments: Sequence[Value], *, inline: bool) -> Value:
+def write(name: str, inline: bool, *arguments: Value) -> Value:
     """The function `name`, with all that it uses written in place or all of it called."""
     builder = arguments[0].builder
     values = builder.unify(*arguments)
@@ -67,7 +67,7 @@ class _Generated(Namespace):
         values = [self._wide(argument) for argument in arguments]
         if name in _PRIMITIVES:
             return _PRIMITIVES[name](*values)
-        return write(name, values, inline=self.inline)
+        return write(name, self.inline, *values)
 
     def select(self, condition: Value, if_true: Operand, if_false: Operand) -> Value:
         return self.builder.select(condition, if_true, if_false)

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 
-from ppl_logp.compiler.assembler.values import Operand, Value
+from ppl_logp.compiler.assembler.builder import Operand, Value
 
 __all__ = [
     "ROUNDER",

@@ -2,8 +2,8 @@
 
 import math
 
-from ppl_logp.compiler.assembler.values import Value
-from ppl_logp.compiler.special.arithmetic import (
+from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.compiler.emitters.special.arithmetic import (
     ROUNDER,
     at_least,
     at_most,

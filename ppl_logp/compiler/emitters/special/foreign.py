@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from ppl_logp.compiler.assembler.values import FLOAT, Value
+from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.compiler.tensor.node import FLOAT
 
 __all__ = ["SCIPY_FUNCTIONS", "from_libm", "from_scipy"]
 

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ppl_logp.compiler.tensor.chain import Chain
-from ppl_logp.compiler.tensor.node import Node, Op
+from ppl_logp.compiler.tensor.node import ChainRule, Node, Op
 from ppl_logp.compiler.tensor.views import make
 
-__all__ = ["Formula"]
+__all__ = ["CustomDerivative"]
 
 
-class Formula(Op):
+class CustomDerivative(Op):
     """Its first argument, as a function of the others. `expand` leaves only that first argument."""
 
-    def shares(self, node: Node, cotangent: Node, chain: Chain) -> Sequence[Node | None]:
+    def shares(self, node: Node, cotangent: Node, chain: ChainRule) -> Sequence[Node | None]:
         """The cotangents of the arguments after the first."""
         raise NotImplementedError
 
@@ -23,5 +22,5 @@ class Formula(Op):
     def evaluate(self, *arrays: Any) -> Any:
         return arrays[0]
 
-    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: Chain) -> list[Any]:
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         return [None, *self.shares(node, cotangent, chain)]

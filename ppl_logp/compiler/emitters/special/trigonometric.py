@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from ppl_logp.compiler.assembler.values import Value
-from ppl_logp.compiler.special.arithmetic import (
+from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.compiler.emitters.special.arithmetic import (
     ROUNDER,
     at_least,
     at_most,
@@ -15,7 +15,7 @@ from ppl_logp.compiler.special.arithmetic import (
     select,
     sqrt,
 )
-from ppl_logp.compiler.special.foreign import from_libm
+from ppl_logp.compiler.emitters.special.foreign import from_libm
 from ppl_logp.ops.special.coefficients import ATAN, COS, HALF_PI, SIN
 
 __all__ = ["arccos", "arcsin", "arctan", "arctan2", "cos", "sin", "sin_cos_pi", "tan"]

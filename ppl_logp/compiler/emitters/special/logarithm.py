@@ -7,8 +7,8 @@ import math
 import sys
 from collections.abc import Sequence
 
-from ppl_logp.compiler.assembler.values import Value
-from ppl_logp.compiler.special.arithmetic import (
+from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.compiler.emitters.special.arithmetic import (
     at_least,
     bits_of,
     copysign,

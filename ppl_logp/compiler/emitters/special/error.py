@@ -2,8 +2,8 @@
 
 import math
 
-from ppl_logp.compiler.assembler.values import Value
-from ppl_logp.compiler.special.arithmetic import (
+from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.compiler.emitters.special.arithmetic import (
     at_most,
     copysign,
     fma,
@@ -13,8 +13,8 @@ from ppl_logp.compiler.special.arithmetic import (
     sqrt,
     two_product,
 )
-from ppl_logp.compiler.special.exponential import exp_of_sum
-from ppl_logp.compiler.special.logarithm import log, log_of_sum
+from ppl_logp.compiler.emitters.special.exponential import exp_of_sum
+from ppl_logp.compiler.emitters.special.logarithm import log, log_of_sum
 from ppl_logp.ops.special.coefficients import ERF, ERFCINV, ERFCX, ERFINV
 
 __all__ = ["erf", "erfc", "erfcinv", "erfcx", "erfinv", "log_ndtr", "log_ndtr_dx"]

@@ -2,19 +2,14 @@
 
 from typing import TypeAlias
 
-from ppl_logp.compiler.assembler.builder import Builder
-from ppl_logp.compiler.assembler.values import FLOAT, Value
+from ppl_logp.compiler.assembler.builder import Builder, Value
+from ppl_logp.compiler.tensor.node import FLOAT
 
-__all__ = ["INTEGER", "blas", "lapack", "method"]
+__all__ = ["INTEGER", "blas", "lapack"]
 
 INTEGER = "i32"
 
 Argument: TypeAlias = Value | str | int | float
-
-
-def method(library_routine: str | None) -> str:
-    """The end of a routine's line in `explain()`."""
-    return f"by SciPy's {library_routine}" if library_routine else "inline"
 
 
 def _by_reference(builder: Builder, argument: Argument) -> Value:

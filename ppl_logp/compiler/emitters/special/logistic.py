@@ -2,10 +2,10 @@
 
 import math
 
-from ppl_logp.compiler.assembler.values import Value
-from ppl_logp.compiler.special.arithmetic import at_least, copysign, fma, polynomial, select
-from ppl_logp.compiler.special.exponential import decay, decay_gap, exp, expm1
-from ppl_logp.compiler.special.logarithm import log_of_sum
+from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.compiler.emitters.special.arithmetic import at_least, copysign, fma, polynomial, select
+from ppl_logp.compiler.emitters.special.exponential import decay, decay_gap, exp, expm1
+from ppl_logp.compiler.emitters.special.logarithm import log_of_sum
 from ppl_logp.ops.special.coefficients import ATANH_HALF
 
 __all__ = ["log1mexp", "logaddexp", "sigmoid", "softplus", "tanh"]

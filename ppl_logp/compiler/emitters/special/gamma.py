@@ -7,10 +7,10 @@ Stirling's series applies. Negative arguments are reflected, out of line.
 import math
 from collections.abc import Callable
 
-from ppl_logp.compiler.assembler.values import Value
-from ppl_logp.compiler.special.arithmetic import fma, polynomial, ratio, select
-from ppl_logp.compiler.special.logarithm import log
-from ppl_logp.compiler.special.trigonometric import sin_cos_pi
+from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.compiler.emitters.special.arithmetic import fma, polynomial, ratio, select
+from ppl_logp.compiler.emitters.special.logarithm import log
+from ppl_logp.compiler.emitters.special.trigonometric import sin_cos_pi
 from ppl_logp.ops.special.coefficients import (
     DIGAMMA,
     DIGAMMA_ROOT,

@@ -1,0 +1,147 @@
+"""Cholesky, LU and eigendecompositions."""
+
+import math
+from collections.abc import Sequence
+
+from ppl_logp.compiler.assembler.builder import Builder, Value, Variable
+from ppl_logp.compiler.emitters.emitter import Emitter
+from ppl_logp.compiler.emitters.linalg.fortran import INTEGER, lapack
+from ppl_logp.compiler.emitters.linalg.panels import Matrix, Panel, each_vector, fill
+from ppl_logp.compiler.linalg.cholesky import Cholesky
+from ppl_logp.compiler.linalg.eigen import SymmetricEigen
+from ppl_logp.compiler.linalg.lu import LU
+from ppl_logp.compiler.linalg.matrices import SMALL
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
+
+__all__ = ["CholeskyEmitter", "LUEmitter", "SymmetricEigenEmitter"]
+
+_PANEL_VECTORS = 6
+"""With a row's weight and its loads, so many sums still fit in sixteen registers."""
+_MAX_INLINE_LU = 64
+"""Our elimination is not blocked, so LAPACK takes over once the matrix outgrows a first-level cache."""
+_REALS_PER_ROW, _INTEGERS_PER_ROW = 40, 10
+"""LAPACK's working memory. The least is 26 and 10; more lets it work in blocks."""
+
+
+class CholeskyEmitter(Emitter[Cholesky]):
+    """Each row of the factor is a sum of the rows above it."""
+
+    @property
+    def library(self) -> str | None:
+        return "dpotrf" if self.op.n > SMALL else None
+
+    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
+        n, matrix, upper = self.op.n, Matrix(args[0], self.op.n), Matrix(results[0], self.op.n)
+        fill(upper.pointer, n * n, 0.0)
+        if self.library:
+            with builder.count(0, n) as i:
+                for j, lanes in each_vector(builder, i, n):
+                    upper.store(i, j, matrix.load(i, j, lanes))
+            succeeded = lapack(builder, "dpotrf", "L", n, upper.pointer, n)
+        else:
+            succeeded = builder.constant(True, BOOL)
+            self._emit_loops(builder, matrix, upper)
+        # Not every LAPACK reports a NaN pivot. The last entry shows any failure on the way to it.
+        with builder.when(~(succeeded & (upper.load(n - 1, n - 1) > 0.0)), rare=True):
+            fill(upper.pointer, n * n, math.nan)
+
+    def _emit_loops(self, builder: Builder, matrix: Matrix, upper: Matrix) -> None:
+        """Panels from left to right: first their rows above the diagonal, then those that cross it."""
+        length = _PANEL_VECTORS * builder.cpu.width
+        for start in range(0, self.op.n, length):
+            stop = min(start + length, self.op.n)
+            panel = Panel(builder, start, stop - start)
+            with builder.count(0, stop) as i:
+                [row] = panel.add_rows(
+                    [panel.load(matrix, i)], upper, (0, i, 1), lambda k: [-upper.load(k, i)]
+                )
+                root = Variable(builder, upper.load(i, i))
+                with builder.when(i >= start):
+                    panel.store(upper, i, row)
+                    root.set(builder.intrinsic("sqrt", upper.load(i, i)))
+                pivot = root.get()
+                scale = 1.0 / pivot
+                row = [
+                    builder.select(j > i, value * scale, builder.select(j.eq(i), pivot, 0.0))
+                    for j, value in zip(panel.columns(), row, strict=True)
+                ]
+                panel.store(upper, i, row)
+
+
+class LUEmitter(Emitter[LU]):
+    @property
+    def library(self) -> str | None:
+        return "dgetrf" if self.op.n > _MAX_INLINE_LU else None
+
+    def scratch(self) -> int:
+        return self.op.n
+
+    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
+        n, (packed, rows, sign) = self.op.n, results
+        fill(packed, n * n, args[0])
+        if self.library:
+            lapack(builder, "dgetrf", n, n, packed, n, scratch)
+        with builder.count(0, n) as k:
+            builder.store(builder.offset(rows, k, INT), k)
+        builder.store(sign, builder.constant(1.0))
+        with builder.count(0, n) as k:
+            if self.library:
+                reported = builder.load(builder.offset(scratch, k, INTEGER), INTEGER)
+                # The rows become indices, so they are kept in range whatever the library makes of NaNs.
+                pivot = builder.intrinsic("umin", builder.convert("sext", reported, INT) - 1, n - 1)
+            else:
+                pivot = self._emit_step(builder, Matrix(packed, 1, n), k)
+            _swap(builder.offset(rows, k, INT), builder.offset(rows, pivot, INT), INT)
+            builder.store(sign, builder.load(sign) * builder.select(pivot.eq(k), 1.0, -1.0))
+
+    def _emit_step(self, builder: Builder, matrix: Matrix, k: Value) -> Value:
+        """Clear column `k` below the diagonal. Returns the row that was swapped with row `k`."""
+        n, best, largest = self.op.n, Variable(builder, k), Variable(builder, abs(matrix.load(k, k)))
+        with builder.count(k + 1, n) as i:
+            size = abs(matrix.load(i, k))
+            is_larger = size > largest.get()
+            best.set(builder.select(is_larger, i, best.get()))
+            largest.set(builder.select(is_larger, size, largest.get()))
+        with builder.count(0, n) as j:
+            _swap(matrix.address(k, j), matrix.address(best.get(), j), FLOAT)
+        pivot = matrix.load(k, k)
+        pivot = builder.select(pivot.eq(0.0), 1.0, pivot)
+        for i, lanes in each_vector(builder, k + 1, n):
+            ratio = matrix.load(i, k, lanes) / pivot
+            matrix.store(i, k, ratio)
+            with builder.count(k + 1, n) as j:
+                matrix.store(i, j, builder.fma(-ratio, matrix.load(k, j), matrix.load(i, j, lanes)))
+        return best.get()
+
+
+def _swap(first: Value, second: Value, kind: str) -> None:
+    builder = first.builder
+    a, b = builder.load(first, kind), builder.load(second, kind)
+    builder.store(first, b)
+    builder.store(second, a)
+
+
+class SymmetricEigenEmitter(Emitter[SymmetricEigen]):
+    library = "dsyevr"
+
+    def scratch(self) -> int:
+        return self.op.n * (self.op.n + _REALS_PER_ROW + _INTEGERS_PER_ROW + 2)
+
+    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
+        n, (values, vectors) = self.op.n, results
+        reals, integers = n * _REALS_PER_ROW, n * _INTEGERS_PER_ROW
+        work, counts, support = (
+            builder.offset(scratch, n * n + skip) for skip in (0, reals, reals + integers)
+        )
+        # LAPACK's iterations need not end on a NaN.
+        is_sound = Variable(builder, builder.constant(True, BOOL))
+        with builder.count(0, n * n) as k:
+            is_sound.set(is_sound.get() & (abs(builder.load(builder.offset(args[0], k))) < math.inf))
+        with builder.when(is_sound.get()):
+            fill(scratch, n * n, args[0])
+            problem = ("V", "A", "L" if self.op.lower else "U", n, scratch, n, 0.0, 0.0, 1, n, 0.0)
+            answer = (0, values, vectors, n, support)
+            is_sound.set(lapack(builder, "dsyevr", *problem, *answer, work, reals, counts, integers))
+        with builder.when(~is_sound.get(), rare=True):
+            fill(values, n, math.nan)
+            fill(vectors, n * n, math.nan)

@@ -1,0 +1,51 @@
+"""Every node of the tensor IR has code in the LLVM back end."""
+
+import pytest
+
+from ppl_logp.compiler.assembler.builder import Builder, Module
+from ppl_logp.compiler.assembler.cpu import select_cpu
+from ppl_logp.compiler.emitters.functions import function_emitter
+from ppl_logp.compiler.emitters.routines import EMITTERS
+from ppl_logp.compiler.special import FUNCTIONS
+from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, RESULT_KINDS
+from ppl_logp.compiler.tensor.custom import CustomDerivative
+from ppl_logp.compiler.tensor.elementwise import definition
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Op
+from ppl_logp.compiler.tensor.routine import PythonRoutine
+
+IN_LOOPS = {
+    "Assemble",
+    "Const",
+    "Input",
+    "Map",
+    "Reduce",
+    "Reshape",
+    "Result",
+    "Scan",
+    "Scatter",
+    "Take",
+    "View",
+}
+EXPANDED = {"MatMul", "Total"}
+ARGUMENT_KINDS = {"select": [BOOL, FLOAT, FLOAT], "to_float": [INT], "not": [BOOL]} | {
+    name: [BOOL, BOOL] for name in ("and", "or", "xor")
+}
+
+
+def kinds_of_node(base=Op):
+    """The product's Ops that nothing derives from."""
+    subclasses = [cls for cls in base.__subclasses__() if cls.__module__.startswith("ppl_logp.")]
+    return {leaf for cls in subclasses for leaf in kinds_of_node(cls)} or {base}
+
+
+def test_every_kind_of_node_has_an_emitter_or_becomes_a_loop():
+    others = kinds_of_node() - set(EMITTERS)
+    names = {cls.__name__ for cls in others if not issubclass(cls, PythonRoutine | CustomDerivative)}
+    assert names == IN_LOOPS | EXPANDED
+
+
+@pytest.mark.parametrize("name", [*ARITHMETIC, *FUNCTIONS])
+def test_every_function_has_an_emitter(name):
+    kinds = ARGUMENT_KINDS.get(name, [FLOAT] * definition(name).arity)
+    builder = Builder(Module(select_cpu()), "f", [(kind, 1) for kind in kinds])
+    assert function_emitter(name)(*builder.arguments).kind == RESULT_KINDS.get(name, kinds[-1])
