@@ -226,23 +226,23 @@ class Distribution(Fields):
 
     def expand(self, shape: Any) -> Self:
         """A copy whose whole shape, event axes included, is `shape`; the parameters must broadcast to it."""
-        twin = copy.copy(self)
-        twin.requested_shape = wanted = as_shape(shape, f"shape of {self.label}")
+        expanded = copy.copy(self)
+        expanded.requested_shape = wanted = as_shape(shape, f"shape of {self.label}")
         if len(wanted) < self.event_ndim:
             raise ValueError(f"{self.label} needs a shape of at least {self.event_ndim} dimension(s)")
         for name, batch in self._batch_shapes().items():
-            if not fits_into(batch, twin.batch_shape):
+            if not fits_into(batch, expanded.batch_shape):
                 raise ValueError(
                     f"{self.label} has shape {format_shape(wanted)}, "
                     f"which does not fit the shape {format_shape(batch)} that {name} implies"
                 )
         last = wanted[len(wanted) - self.event_ndim :]
-        if not (fits_into(twin.event_shape, last) and fits_into(last, twin.event_shape)):
+        if not (fits_into(expanded.event_shape, last) and fits_into(last, expanded.event_shape)):
             raise ValueError(
                 f"{self.label} has shape {format_shape(wanted)}, "
-                f"which must end in {format_shape(twin.event_shape)}, the shape of one draw"
+                f"which must end in {format_shape(expanded.event_shape)}, the shape of one draw"
             )
-        return twin
+        return expanded
 
     # ---- densities
 

@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 
 from ppl_logp.distributions.base import Distribution
 from ppl_logp.distributions.derived.compound import rows_of
+from ppl_logp.graph.evaluation import Evaluator
 
 __all__ = ["draw_between"]
 
@@ -55,8 +56,6 @@ def _invert(
     rng: np.random.Generator, members: Distribution, lower: np.ndarray, upper: np.ndarray
 ) -> np.ndarray:
     """Search on the log of the nearer tail, among the counts or among the floats in their order."""
-    from ppl_logp.graph.evaluation import Evaluator
-
     arrays, x = members.inputs, pt.dvector("x")
     inputs = [pt.tensor(dtype=array.dtype.name, shape=(None, *array.shape[1:])) for array in arrays]
     symbolic = members.with_inputs(inputs)

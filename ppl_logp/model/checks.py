@@ -9,8 +9,8 @@ from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.shapes import broadcast_shapes, fits_into
 from ppl_logp.graph.walk import conjuncts
+from ppl_logp.model.analysis import StaticAnalysis
 from ppl_logp.model.dimensions import Dimension, Dims
-from ppl_logp.model.survey import Survey
 
 __all__ = [
     "check_against_dims",
@@ -56,30 +56,32 @@ def check_fits(label: str, implied: Lengths, shape: Lengths, owner: str, note: s
     )
 
 
-def check_fixed_parameters(survey: Survey, dist: Distribution, label: str) -> None:
+def check_fixed_parameters(analysis: StaticAnalysis, dist: Distribution, label: str) -> None:
     """Refuse invalid parameters that depend only on data."""
-    if all(x.owner is None and not x.name or survey.is_random(x, label) for x in dist.inputs):
+    if all(x.owner is None and not x.name or analysis.is_random(x, label) for x in dist.inputs):
         return  # A distribution checks plain constants by itself.
     for phrase, condition in (pair for part in nested(dist) for pair in part.conditions().items()):
         for test in conjuncts(condition):
-            values = survey.fixed_values([test], label)
+            values = analysis.fixed_values([test], label)
             if values is not None and not values[0].all():
                 raise ValueError(f"{label}: {phrase}, but is not at {describe_rows(~values[0])}")
 
 
-def check_parameter_shapes(survey: Survey, dist: Distribution, label: str) -> None:
+def check_parameter_shapes(analysis: StaticAnalysis, dist: Distribution, label: str) -> None:
     """Refuse parameters whose present shapes disagree with each other, or with the variable's."""
-    survey.shapes(dist.inputs, label)
+    analysis.shapes(dist.inputs, label)
     # The compiled code checks a length that is not known until it runs.
-    shapes = {name: survey.known_lengths(shape, label) or () for name, shape in dist._batch_shapes().items()}
+    shapes = {
+        name: analysis.known_lengths(shape, label) or () for name, shape in dist._batch_shapes().items()
+    }
     try:
         implied = broadcast_shapes(shapes, label)
     except ValueError as error:
-        raise ValueError(f"{error}{survey.describe_data(dist.inputs)}") from None
+        raise ValueError(f"{error}{analysis.describe_data(dist.inputs)}") from None
     if dist.requested_shape is not None:
-        batch = survey.lengths(dist.batch_shape, label)
+        batch = analysis.lengths(dist.batch_shape, label)
         if not fits_into(implied, batch):
-            check_fits(label, implied, batch, "the variable", survey.describe_data(dist.inputs))
+            check_fits(label, implied, batch, "the variable", analysis.describe_data(dist.inputs))
 
 
 def missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.ndarray:
@@ -102,7 +104,7 @@ def left_out_message(dist: Distribution, label: str, missing: np.ndarray) -> str
     return f"{label} is missing at {describe_rows(missing)}: those are left out of the likelihood{hint}"
 
 
-def check_observations(survey: Survey, dist: Distribution, values: np.ndarray, label: str) -> None:
+def check_observations(analysis: StaticAnalysis, dist: Distribution, values: np.ndarray, label: str) -> None:
     """Refuse observations that no value of the parameters could explain. Missing ones pass."""
 
     def refuse(offending: np.ndarray, wanted: str) -> None:
@@ -116,12 +118,12 @@ def check_observations(survey: Survey, dist: Distribution, values: np.ndarray, l
         refuse(present & (values != np.floor(values)), "a whole number")
     complete = present.all(axis=tuple(range(-dist.event_ndim, 0)))
     for test in conjuncts(dist.in_support(as_float(values, label))):
-        if (result := survey.fixed_values([test], label)) is not None:
+        if (result := analysis.fixed_values([test], label)) is not None:
             refuse(~result[0] & complete, dist.support.description)
     for edge, name in dist.edge_powers:
         if (at_edge := values == edge).any():
             # A parameter that is sampled would pin the chains to the one value that gives a finite density.
-            fixed = survey.fixed_values([dist.fields[name]], label)
+            fixed = analysis.fixed_values([dist.fields[name]], label)
             refuse(
                 at_edge if fixed is None else at_edge & (fixed[0] != 1),
                 f"other than {edge:g}, where the density is zero or infinite unless {name} is fixed at 1",

@@ -60,23 +60,23 @@ def declaring(
     """A draft that the model takes in if the block ends without an error."""
     registry.check_new_names([name])
     draft = Draft(registry, label, read_dims(dims, label))
-    survey = registry.survey
+    analysis = registry.analysis
     for x in inputs:
         as_tensor(x, label)  # Gives the expression its own copies of the user's arrays.
-    nodes = survey.visit(inputs, label)
+    nodes = analysis.visit(inputs, label)
     try:
-        survey.shapes(inputs, label)
+        analysis.shapes(inputs, label)
         yield draft
         names = [entry.name for entry in draft.entries]
         names += [entry.value.name for entry in draft.entries if isinstance(entry, Free)]
         registry.check_new_names(names, draft.dimensions)
-        warn_of_missing_codes(survey, nodes, label)
+        warn_of_missing_codes(analysis, nodes, label)
         if result_name(name) != name:
             warn(f"{label} is called {result_name(name)!r} in results, where a slash would mean a group")
         for message, category in draft.warnings:
             warn(message, category)
     except BaseException:
-        survey.forget(nodes)
+        analysis.forget(nodes)
         raise
     registry.add(draft.entries, draft.dimensions)
 
@@ -107,7 +107,7 @@ def declare_random(
 ) -> TensorVariable:
     label = f"{dist.name} {name!r}"
     with declaring(registry, name, label, dims, dist.inputs) as draft:
-        checks.check_parameter_shapes(registry.survey, dist, label)
+        checks.check_parameter_shapes(registry.analysis, dist, label)
         if observed is None:
             _add_free(draft, name, dist, transform, initval)
         elif initval is not None:
@@ -131,7 +131,7 @@ def _add_free(draft: Draft, name: str, dist: Distribution, transform: Transform 
     elif dist.needs_shape:
         raise ValueError(f"{draft.label} needs a length: pass shape= or dims=")
     shape = dist.shape
-    lengths = draft.registry.survey.lengths(shape, draft.label)
+    lengths = draft.registry.analysis.lengths(shape, draft.label)
     draft.fit_dims(lengths)
     if transform is not None and transform.ndim_supp > len(shape):
         raise ValueError(
@@ -157,9 +157,9 @@ def _add_free(draft: Draft, name: str, dist: Distribution, transform: Transform 
 def _add_observed(
     draft: Draft, name: str, dist: Distribution, transform: Transform | None, data: TensorVariable
 ) -> None:
-    survey, label = draft.registry.survey, draft.label
-    survey.shapes([data], label)
-    if (fixed := survey.fixed_values([data], label)) is None:
+    analysis, label = draft.registry.analysis, draft.label
+    analysis.shapes([data], label)
+    if (fixed := analysis.fixed_values([data], label)) is None:
         raise TypeError(
             f"the observations of {label} depend on a random variable; "
             "to add such a term, write Potential(name, ppl.logp(distribution, value))"
@@ -170,7 +170,7 @@ def _add_observed(
     along = [None if name is None else dimensions[name] for name in draft.dims]
     shape = shape_of_predictions(draft.registry, label, along, dist, data, values.shape)
     dist = dist.expand(shape)
-    checks.check_observations(survey, dist, values, label)
+    checks.check_observations(analysis, dist, values, label)
     common: dict[str, Any] = {"name": name, "dims": draft.dims, "dist": dist, "shape": shape, "data": data}
     variable = new_random_variable(name, dist, shape)
     gaps = np.isnan(values)

@@ -10,9 +10,9 @@ from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.graph.evaluation import evaluate, evaluate_at
 from ppl_logp.graph.walk import data_of, frontier
 from ppl_logp.messages import list_names, warn
+from ppl_logp.model.analysis import StaticAnalysis
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import start_values
-from ppl_logp.model.survey import Survey
 
 __all__ = ["check_finite_data", "warn_of_missing_codes"]
 
@@ -34,9 +34,9 @@ def _is_non_finite(array: object) -> bool:
     return not np.isfinite(array).all() if array.size > 1 else bool(np.isnan(array).any())
 
 
-def _suspects(survey: Survey, expression: Variable) -> list[_Suspect]:
+def _suspects(analysis: StaticAnalysis, expression: Variable) -> list[_Suspect]:
     """Those that meet a random variable on the way to `expression`, or are `expression` itself."""
-    nodes, uses = survey.data_uses(expression)
+    nodes, uses = analysis.data_uses(expression)
     found = []
     for variable, user in uses:
         value = data_of(variable) if variable.owner is None else evaluate([variable])[0]
@@ -44,7 +44,7 @@ def _suspects(survey: Survey, expression: Variable) -> list[_Suspect]:
             op = user and getattr(user.op, "scalar_op", getattr(user.op, "core_op", user.op))
             found.append(_Suspect(variable, value, type(op).__name__ in _PRODUCTS))
     if not found:
-        survey.mark_clean(nodes)
+        analysis.mark_clean(nodes)
     return found
 
 
@@ -61,7 +61,7 @@ def check_finite_data(
     Data that is masked out passes, and so does an infinity that has a limit, as in exp(x + log(0)).
     """
     for expression in expressions:
-        if not (suspects := _suspects(registry.survey, expression)):
+        if not (suspects := _suspects(registry.analysis, expression)):
             continue
         # An infinite predictor is an error even where a sigmoid would hide it.
         poisoned = {
@@ -90,13 +90,13 @@ def _names(expression: Variable) -> list[str]:
     return [x.name for x in frontier([expression], lambda x: bool(x.name)) if x.name]
 
 
-def warn_of_missing_codes(survey: Survey, nodes: Sequence[Apply], label: str) -> None:
+def warn_of_missing_codes(analysis: StaticAnalysis, nodes: Sequence[Apply], label: str) -> None:
     """Warn of each fixed index array in `nodes` whose lowest value is -1."""
     for node in nodes:
         if "Subtensor" not in (kind := type(node.op).__name__):
             continue
         for index in node.inputs[2 if "Inc" in kind else 1 :]:
-            if not getattr(index, "ndim", 0) or index.dtype[:3] != "int" or survey.is_random(index, label):
+            if not getattr(index, "ndim", 0) or index.dtype[:3] != "int" or analysis.is_random(index, label):
                 continue
             (codes,) = evaluate([index])
             if codes.size and codes.min() == -1:

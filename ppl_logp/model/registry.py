@@ -12,9 +12,9 @@ from pytensor.graph.basic import Variable
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import among, frontier, ordered_nodes, substitute
 from ppl_logp.messages import suggest
+from ppl_logp.model.analysis import StaticAnalysis
 from ppl_logp.model.dimensions import SAMPLE_DIMS, Dimension
 from ppl_logp.model.entries import Completed, DataEntry, Entry, Free, Imputed, Observed, Random, Seen
-from ppl_logp.model.survey import Survey
 
 __all__ = ["Registry"]
 
@@ -35,7 +35,7 @@ class Registry:
         self.has_new_data = False
         #: What outlasts new data, though not a new declaration.
         self.lasting: dict[Hashable, Any] = {}
-        self._survey = Survey()
+        self._analysis = StaticAnalysis()
         self._cache: dict[Hashable, Any] = {}
 
     # ---- contents
@@ -82,7 +82,7 @@ class Registry:
 
     def add(self, entries: Sequence[Entry], dimensions: dict[str, Dimension]) -> None:
         """Take in what a declaration made, once nothing can refuse it any more."""
-        survey = self.survey
+        analysis = self.analysis
         self.dimensions.update(dimensions)
         for entry in entries:
             self.entries[entry.name] = self.by_variable[entry.variable] = entry
@@ -90,7 +90,7 @@ class Registry:
                 self.by_value_name[entry.value.name] = entry
             if isinstance(entry, Random | DataEntry):
                 entry.variable.tag.entry = entry
-            _introduce(survey, entry)
+            _introduce(analysis, entry)
         self._cache.clear()
         self.lasting.clear()
 
@@ -105,7 +105,7 @@ class Registry:
             elif (entry := pending.pop()).variable not in registry.by_variable:
                 # Two models may use one name, so here entries go by number.
                 registry.entries[str(len(registry.entries))] = registry.by_variable[entry.variable] = entry
-                _introduce(registry._survey, entry)
+                _introduce(registry._analysis, entry)
         return registry
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -128,19 +128,21 @@ class Registry:
     def forget(self) -> None:
         """Drop everything that was worked out from the data."""
         self._cache.clear()
-        self._survey, self.has_new_data = Survey(), True
+        self._analysis, self.has_new_data = StaticAnalysis(), True
         for entry in self.entries.values():
-            _introduce(self._survey, entry)
+            _introduce(self._analysis, entry)
 
     @property
-    def survey(self) -> Survey:
-        if not self._survey.is_current():
+    def analysis(self) -> StaticAnalysis:
+        if not self._analysis.is_current():
             self.forget()
-        return self._survey
+        return self._analysis
+
+    survey = analysis
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """`build()`, reused until a declaration or new data."""
-        if not self._survey.is_current():
+        if not self._analysis.is_current():
             self.forget()
         if key not in self._cache:
             self._cache[key] = build()
@@ -152,7 +154,7 @@ class Registry:
         return self.cached("state", object)
 
     def shape(self, entry: Entry) -> tuple[int, ...]:
-        return self.survey.shapes([entry.variable], entry.label)[0]
+        return self.analysis.shapes([entry.variable], entry.label)[0]
 
     def observations(self, entry: Observed | Completed) -> np.ndarray:
         return self.cached(("observations", entry), lambda: evaluate([entry.data])[0])
@@ -163,15 +165,15 @@ class Registry:
 
     def bindings(self, constrained: bool) -> dict[Variable, Variable]:
         """What stands for each observed variable and, unless they stay `constrained`, for the free ones."""
-        twins: dict[Variable, Variable] = {}
+        bound: dict[Variable, Variable] = {}
 
         def bind(entry: Entry, value: Variable) -> None:
             if value is not entry.variable:
-                (value,) = substitute([value], twins)
+                (value,) = substitute([value], bound)
                 value = value if value.dtype == entry.variable.dtype else value.astype(entry.variable.dtype)
                 if value.owner is not None and value.name is None:
                     value.name = entry.name
-                twins[entry.variable] = entry.variable.type.filter_variable(value)
+                bound[entry.variable] = entry.variable.type.filter_variable(value)
 
         for entry in self.entries.values():
             if isinstance(entry, Observed):
@@ -180,7 +182,7 @@ class Registry:
                 bind(entry, entry.constrained())
             if isinstance(entry, Imputed):
                 bind(entry.whole, entry.whole.filled(entry.variable))
-        return twins
+        return bound
 
 
 def _sources(entry: Entry) -> list[Entry]:
@@ -204,13 +206,13 @@ def _unpickle(version: int, contents: bytes) -> Registry:
     return registry
 
 
-def _introduce(survey: Survey, entry: Entry) -> None:
+def _introduce(analysis: StaticAnalysis, entry: Entry) -> None:
     if isinstance(entry, DataEntry):
-        survey.add_data(entry.variable)
+        analysis.add_data(entry.variable)
     elif isinstance(entry, Random):
         shape: tuple[int, ...] | Exception
         try:
-            shape = survey.lengths(entry.shape, entry.label)
+            shape = analysis.lengths(entry.shape, entry.label)
         except (ValueError, IndexError) as error:
             shape = error  # Data may disagree between two calls of set_data; only using it raises.
-        survey.add_random(entry.variable, shape)
+        analysis.add_random(entry.variable, shape)

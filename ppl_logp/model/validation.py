@@ -31,26 +31,26 @@ def check_inputs(registry: Registry, entry: Entry) -> None:
     """Refuse data that makes a factor's parameters NaN, infinite or invalid."""
     if not isinstance(entry, Random | PotentialEntry):
         return
-    survey, label = registry.survey, entry.label
+    analysis, label = registry.analysis, entry.label
 
     def infinity_ok(expression: Variable) -> bool:
         return not isinstance(entry, Random) or expression in _unbounded_parameters(entry.dist)
 
-    survey.visit(entry.inputs, label)
+    analysis.visit(entry.inputs, label)
     check_finite_data(registry, label, entry.inputs, infinity_ok)
     if isinstance(entry, Random):
-        checks.check_fixed_parameters(survey, entry.dist, label)
+        checks.check_fixed_parameters(analysis, entry.dist, label)
 
 
 def check_shape(registry: Registry, entry: Entry) -> tuple[int, ...]:
     """The present shape of `entry`, which must agree with its parameters and with its labels."""
-    survey, label = registry.survey, entry.label
-    survey.shapes(entry.inputs, label)
+    analysis, label = registry.analysis, entry.label
+    analysis.shapes(entry.inputs, label)
     shape = registry.shape(entry)
     if None in shape and not isinstance(entry, PotentialEntry):
         raise ValueError(f"{label} cannot be stored, since its length changes with the values of variables")
     if isinstance(entry, Random):
-        checks.check_parameter_shapes(survey, entry.dist, label)
+        checks.check_parameter_shapes(analysis, entry.dist, label)
     for name, length in zip(entry.dims, shape, strict=False):
         labels = registry.dimensions[name].labels if name in registry.dimensions else None
         if labels is not None and len(labels) != length:
@@ -73,7 +73,7 @@ def warn_of_gaps(registry: Registry, entry: Observed) -> None:
 
 def check_likelihood(registry: Registry) -> None:
     """Refuse data under which the joint density makes no sense."""
-    survey = registry.survey
+    analysis = registry.analysis
     if not registry.has_new_data:
         return
     for entry in registry.entries.values():
@@ -85,10 +85,10 @@ def check_likelihood(registry: Registry) -> None:
             if values.shape != shape:
                 raise ValueError(
                     f"{entry.label} now has shape {shape}, but its observations have shape {values.shape}"
-                    f"{survey.describe_data([*entry.inputs, entry.data])}"
+                    f"{analysis.describe_data([*entry.inputs, entry.data])}"
                 )
             if not isinstance(entry, Seen):
-                checks.check_observations(survey, entry.dist, values, entry.label)
+                checks.check_observations(analysis, entry.dist, values, entry.label)
             if isinstance(entry, Observed) and not isinstance(entry.data, Constant):
                 warn_of_gaps(registry, entry)
         check_inputs(registry, entry)

@@ -54,7 +54,7 @@ def _over_draws(
                 lack = "have another shape or other labels" if free in trace else "do not hold it"
                 raise ValueError(f"this needs {free.label}, but the draws {lack}")
             values[root] = trace.values(free)
-    shapes = dict(zip(entries, registry.survey.shapes(outputs, entries[0].label), strict=True))
+    shapes = dict(zip(entries, registry.analysis.shapes(outputs, entries[0].label), strict=True))
     arrays = allocate(
         shapes, (trace.count,), "Ask for fewer variables, or thin the draws with .isel(draw=...)."
     )

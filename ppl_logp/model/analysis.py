@@ -1,0 +1,177 @@
+"""What can be known of a model's expressions before sampling: their sources, shapes and fixed values."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.tensor.random.type import RandomType
+
+from ppl_logp import compiler
+from ppl_logp.distributions.shapes import Shape
+from ppl_logp.graph.evaluation import evaluate
+from ppl_logp.graph.walk import among, data_of, frontier, ordered_nodes
+
+__all__ = ["StaticAnalysis"]
+
+Lengths = tuple[int, ...]
+
+
+class _Facts(NamedTuple):
+    """What holds for a variable or for anything behind it."""
+
+    is_random: bool = False
+    #: Only lowering can vouch for its shape: a length is not static, or an array indexes it.
+    is_unchecked: bool = False
+
+
+def _is_indexing(node: Apply) -> bool:
+    return "Subtensor" in type(node.op).__name__
+
+
+def _has_open_shape(variable: Variable) -> bool:
+    return None in getattr(variable.type, "shape", ())
+
+
+class StaticAnalysis:
+    """Facts about expressions under the present data. Each node is looked at once."""
+
+    def __init__(self) -> None:
+        self._facts: dict[Variable, _Facts] = {}
+        self._shapes: dict[Variable, Lengths] = {}
+        self._shared: dict[SharedVariable, Any] = {}
+        self._own_data: set[Variable] = set()
+        self._clean: set[Variable] = set()
+        #: The random variables that have no shape under the present data, with the reason.
+        self._failures: dict[Variable, Exception] = {}
+
+    def is_current(self) -> bool:
+        return all(x.container.storage[0] is array for x, array in self._shared.items())
+
+    def add_data(self, variable: SharedVariable) -> None:
+        self._own_data.add(variable)
+        self._facts[variable] = self._root_facts(variable, "")
+
+    def add_random(self, variable: Variable, shape: Lengths | Exception) -> None:
+        self._facts[variable] = _Facts(is_random=True, is_unchecked=_has_open_shape(variable))
+        if isinstance(shape, Exception):
+            self._failures[variable] = shape
+        else:
+            self._shapes[variable] = shape
+
+    def visit(self, outputs: Sequence[Variable], label: str) -> list[Apply]:
+        """Learn the facts of `outputs`, refuse sources from outside the model, and return the new nodes."""
+        facts = self._facts
+        nodes = ordered_nodes(outputs, facts)
+        for x in (*outputs, *(x for node in nodes for x in node.inputs)):
+            if x.owner is None and x not in facts:
+                facts[x] = self._root_facts(x, label)
+        for node in nodes:
+            behind = [facts[x] for x in node.inputs]
+            found = _Facts(
+                any(x.is_random for x in behind),
+                any(x.is_unchecked for x in behind)
+                or _is_indexing(node)
+                or any(map(_has_open_shape, node.outputs)),
+            )
+            facts.update(dict.fromkeys(node.outputs, found))
+        return nodes
+
+    def forget(self, nodes: Sequence[Apply]) -> None:
+        """Undo a visit, so that a declaration that is tried again gets the same warnings."""
+        for node in nodes:
+            for x in node.outputs:
+                self._facts.pop(x, None)
+                self._shapes.pop(x, None)
+
+    def _root_facts(self, root: Variable, label: str) -> _Facts:
+        if hasattr(root.tag, "entry") and root not in self._own_data:
+            raise ValueError(
+                f"{label} uses {root.name!r}, which belongs to another model; declare it again in this one"
+            )
+        if isinstance(root.type, RandomType):
+            raise ValueError(
+                f"{label} draws random numbers with PyTensor, which would be the same at every evaluation; "
+                "declare a named variable instead, as in ppl.Normal('noise')"
+            )
+        if not isinstance(root, Constant | SharedVariable):
+            raise ValueError(f"{label} uses the symbolic input {root}, which has no value; make it a Data")
+        if isinstance(root, SharedVariable):
+            self._shared[root] = data_of(root)
+        return _Facts(False, _has_open_shape(root))
+
+    def is_random(self, variable: Variable, label: str) -> bool:
+        self.visit([variable], label)
+        return self._facts[variable].is_random
+
+    def data_uses(self, expression: Variable) -> tuple[list[Apply], list[tuple[Variable, Apply | None]]]:
+        """The random nodes behind a visited expression that are not marked clean, and the data they read."""
+        if not self._facts[expression].is_random:
+            return [], [(expression, None)]
+        nodes = ordered_nodes([expression], self._clean)
+        nodes = [node for node in nodes if self._facts[node.outputs[0]].is_random]
+        return nodes, [(x, node) for node in nodes for x in node.inputs if not self._facts[x].is_random]
+
+    def mark_clean(self, nodes: Sequence[Apply]) -> None:
+        self._clean.update(x for node in nodes for x in node.outputs)
+
+    def shapes(self, outputs: Sequence[Variable], label: str) -> list[Lengths]:
+        """The shapes of `outputs`. Lengths that disagree and indices out of range raise, naming `label`."""
+        self.visit(outputs, label)
+        pending = [x for x in outputs if x not in self._shapes and self._facts[x].is_unchecked]
+        if pending:
+            self._infer(pending, label)
+        return [self._shapes.get(x, x.type.shape) for x in outputs]
+
+    def _infer(self, outputs: list[Variable], label: str) -> None:
+        def is_known(x: Variable) -> bool:
+            return x in self._shapes and self._facts[x].is_random
+
+        sources = list(frontier(outputs, is_known))
+        for x in sources:
+            if x in self._failures:
+                raise self._failures[x]
+        try:
+            shapes = compiler.infer_shapes(outputs, {x: self._shapes[x] for x in sources if is_known(x)})
+        except (ValueError, IndexError) as error:
+            kind = IndexError if isinstance(error, IndexError) else ValueError
+            raise kind(f"{label}: {error}{self.describe_data(outputs)}") from None
+        self._shapes.update(zip(outputs, shapes, strict=True))
+
+    def describe_data(self, outputs: Sequence[Variable]) -> str:
+        """The present shapes of the Data behind `outputs`, as the end of a sentence."""
+        shapes = [f"{x.name!r} has shape {data_of(x).shape}" for x in among(outputs, self._own_data)]
+        return f"; {', '.join(shapes[:6])}" if shapes else ""
+
+    def known_lengths(self, shape: Shape, label: str) -> Lengths | None:
+        """The present value of a symbolic shape, or None if only running the model can tell."""
+        symbolic = [n for n in shape if isinstance(n, Variable)]
+        if (values := self.fixed_values(symbolic, label) if symbolic else []) is None:
+            return None
+        found = dict(zip(symbolic, values, strict=True))
+        return tuple(int(found[n] if isinstance(n, Variable) else n) for n in shape)
+
+    def lengths(self, shape: Shape, label: str) -> Lengths:
+        if (lengths := self.known_lengths(shape, label)) is None:
+            raise ValueError(f"the shape of {label} depends on the values of variables; give it a shape=")
+        return lengths
+
+    def fixed_values(self, outputs: Sequence[Variable], label: str) -> list[np.ndarray] | None:
+        """The values of expressions, or None if they need more of a random variable than its shape."""
+
+        def is_shape(x: Variable) -> bool:
+            return x.owner is not None and type(x.owner.op).__name__ in ("Shape", "Shape_i")
+
+        self.visit(outputs, label)
+        random = [x for x in frontier(outputs, is_shape) if self._facts[x].is_random]
+        if not all(map(is_shape, random)):
+            return None
+        shapes = self.shapes([x.owner.inputs[0] for x in random], label)
+        if any(None in shape for shape in shapes):
+            return None
+        givens = {
+            x: np.array(shape[x.owner.op.i] if x.ndim == 0 else shape, dtype=np.int64)
+            for x, shape in zip(random, shapes, strict=True)
+        }
+        return evaluate(outputs, givens)
