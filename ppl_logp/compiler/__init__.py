@@ -2,7 +2,7 @@
 
 from ppl_logp.compiler.errors import CompileError, FallbackWarning
 from ppl_logp.compiler.functions import Function, batched_function, function
-from ppl_logp.compiler.pipeline import infer_shapes
+from ppl_logp.compiler.pipeline import data_values, infer_shapes
 from ppl_logp.compiler.value_grad import ValueGradFunction
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Function",
     "ValueGradFunction",
     "batched_function",
+    "data_values",
     "function",
     "infer_shapes",
 ]

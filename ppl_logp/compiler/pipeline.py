@@ -26,9 +26,10 @@ from ppl_logp.compiler.loops.table import Place, Table
 from ppl_logp.compiler.loops.verify import verify_program
 from ppl_logp.compiler.lowering import Check, Deferred, Lowering, announce, new_lowering
 from ppl_logp.compiler.lowering.control import repeat_with_checks
-from ppl_logp.compiler.lowering.scope import is_real
+from ppl_logp.compiler.lowering.scope import is_real, static
 from ppl_logp.compiler.native.code import code_for
 from ppl_logp.compiler.reduction import reduce_data
+from ppl_logp.compiler.tensor.broadcasts import stream_broadcasts
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.gradient import gradient
 from ppl_logp.compiler.tensor.interpret import verify_graph
@@ -59,6 +60,7 @@ __all__ = [
     "compile_density",
     "compile_graph",
     "compile_logp",
+    "data_values",
     "differentiate",
     "infer_shapes",
     "lower",
@@ -121,6 +123,11 @@ def compile_graph(
     return compile_arrays(passed, nodes, checks), last_steps, provenance
 
 
+def data_values(outputs: Sequence[Variable]) -> list[np.ndarray]:
+    """The values of expressions of data alone, with no memory for a large broadcast that they reduce."""
+    return list(map(static, stream_broadcasts(new_lowering().run(outputs, {}))))
+
+
 def infer_shapes(outputs: Sequence[Variable], shapes: Mapping[Variable, Shape]) -> list[Shape]:
     """The outputs' shapes, given those of the inputs. Mismatched shapes and bad indices raise.
 
@@ -155,7 +162,10 @@ def lower(
     for variable, node in zip(outputs, nodes, strict=True):
         if not isinstance(node, Node | Deferred):
             raise TypeError(f"{variable} is not a dense array of real numbers, so it cannot be an output.")
-    _verified([node for node in nodes if isinstance(node, Node)], "lowering")
+    native = [x for x in nodes if isinstance(x, Node)] + [check.passed for check in lowering.checks]
+    new = dict(zip(native, _verified(stream_broadcasts(native), "lowering"), strict=True))
+    nodes = [new[x] if isinstance(x, Node) else x for x in nodes]
+    lowering.checks[:] = [Check(new[check.passed], check.error) for check in lowering.checks]
     notes = [_listed("Rewrites", rewritten.fired), _listed("Done once, on data alone", lowering.folded)]
     return nodes, lowering, Provenance(shared | lowering.shared, notes)
 

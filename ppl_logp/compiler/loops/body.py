@@ -49,6 +49,8 @@ def build_kernel(group: Group, storage: Storage, depth: int, filled: Container[N
     """`depth` counts the scans around the kernel. The `filled` nodes are added to, the others overwritten."""
     body = _Body(group.tasks[0].plan.extents, storage, depth)
     for task in group.tasks:
+        for inner, read in task.recomputed:
+            body.recompute(inner, read)
         if task.in_registers:
             body.compute(task, task.node in group.kept)
         else:
@@ -125,6 +127,11 @@ class _Body:
                 self.effects.append(
                     Store(self.address(self.storage.place(node), position), results[position])
                 )
+
+    def recompute(self, task: Task, read: Read) -> None:
+        for position in [compose(read.index, each) for each in read.plan.positions]:
+            if (task.node, position) not in self.values:
+                self.values[task.node, position] = self._element(task, position)
 
     def _element(self, task: Task, position: Index) -> int:
         node, args = task.node, tuple([self.read(read, position) for read in task.reads])

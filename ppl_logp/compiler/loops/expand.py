@@ -14,6 +14,7 @@ from ppl_logp.compiler.emitters.linalg.product import matrix_product
 from ppl_logp.compiler.linalg.matrices import TINY
 from ppl_logp.compiler.loops.tiling import tiled
 from ppl_logp.compiler.tensor.arithmetic import rounding_error
+from ppl_logp.compiler.tensor.broadcasts import is_unfolded_data, streamed
 from ppl_logp.compiler.tensor.custom import CustomDerivative
 from ppl_logp.compiler.tensor.elementwise import name_of, select
 from ppl_logp.compiler.tensor.indexing import Scatter, has_long_runs, scatter
@@ -22,7 +23,15 @@ from ppl_logp.compiler.tensor.products import MatMul, matmul_by_elements
 from ppl_logp.compiler.tensor.reductions import Reduce, Total, sum_of
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import Assemble, reshape, stack
-from ppl_logp.compiler.tensor.views import View, constant, data_of, number_of, subscript, transpose
+from ppl_logp.compiler.tensor.views import (
+    View,
+    broadcast_to,
+    constant,
+    data_of,
+    number_of,
+    subscript,
+    transpose,
+)
 
 __all__ = ["expand"]
 
@@ -33,22 +42,19 @@ _MAX_COLUMNS = 32
 
 
 def expand(outputs: Sequence[Node]) -> list[Node]:
-    return rebuild(outputs, visit=lambda node, args: _expanded(node.with_args(args)))
+    return rebuild(outputs, visit=lambda node, args: _expanded(streamed(node.with_args(args))))
 
 
 def _expanded(node: Node) -> Node:
     op = node.op
     if isinstance(op, Total):
         return _compensated(node.args)
-    if isinstance(op, CustomDerivative):
-        return node.args[0]
+    if isinstance(op, CustomDerivative) or name_of(node) == "surrogate":
+        return broadcast_to(node.args[0], node.shape)
     if isinstance(op, MatMul):
         return _product(*node.args) if node.ndim == 1 else _matrix_product(*node.args)
     if isinstance(op, Scan):
-        body, count = expand([*op.updates, *op.outputs]), len(op.updates)
-        return dataclasses.replace(op, updates=tuple(body[:count]), outputs=tuple(body[count:])).build(
-            *node.args
-        )
+        return _scan(node, op)
     if isinstance(op, Assemble):
         return tiled(node)
     if isinstance(op, Scatter):
@@ -56,6 +62,16 @@ def _expanded(node: Node) -> Node:
     if isinstance(op, Reduce) and op.name == "add":
         return _sum(node, op)
     return node
+
+
+def _scan(node: Node, op: Scan) -> Node:
+    """A large broadcast of data moves into the body, where it needs no memory."""
+    initial, sequences, values = op.split(node.args)
+    fixed = dict(zip(op.fixed, values, strict=True))
+    moved = {x: fixed.pop(x) for x, value in list(fixed.items()) if is_unfolded_data(value)}
+    body, count = expand(rebuild([*op.updates, *op.outputs], moved)), len(op.updates)
+    op = dataclasses.replace(op, fixed=tuple(fixed), updates=tuple(body[:count]), outputs=tuple(body[count:]))
+    return op.build(*initial, *sequences, *fixed.values())
 
 
 def _compensated(terms: Sequence[Node]) -> Node:

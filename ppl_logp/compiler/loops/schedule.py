@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ppl_logp.compiler.loops.plan import Plan, plan_for
+from ppl_logp.compiler.tensor.broadcasts import large_broadcasts
 from ppl_logp.compiler.tensor.elementwise import Map, definition
 from ppl_logp.compiler.tensor.indexing import Scatter, Take
 from ppl_logp.compiler.tensor.node import Node, Shape, postorder
@@ -54,6 +55,8 @@ class Task:
     fused: list[Task] = field(default_factory=list)
     """The producers of the reads that can come from registers."""
     fused_users: list[Task] = field(default_factory=list)
+    recomputed: list[tuple[Task, Read]] = field(default_factory=list)
+    """The large broadcasts that this task computes for itself, arguments first, and where it reads each."""
 
     @property
     def key(self) -> Shape:
@@ -139,9 +142,13 @@ class Schedule:
             elif node.args or isinstance(node.op, Routine):
                 self._tasks[node] = _tasks(node)
         every = [task for tasks in self._tasks.values() for task in tasks]
+        whole = [*outputs, *self.row_major, *(x for task in every for x in task.whole)]
+        broadcasts = large_broadcasts(self.order, {self._source.get(x, x) for x in whole})
+        self._recomputed = {x: self._tasks.pop(x)[0] for x in broadcasts if x in self._tasks}
         for number, task in enumerate(every):
             task.number, task.is_root = number, not task.in_registers
-            self._link(task)
+            if task.node in self._tasks:
+                self._link(task)
         for node in outputs:
             self._require(node)
         self._unfinished = {node: len(tasks) for node, tasks in self._tasks.items()}
@@ -157,16 +164,24 @@ class Schedule:
         return source
 
     def _link(self, task: Task) -> None:
-        from_memory = list(task.whole)
-        for base, index, plan in task.reads:
+        from_memory, reads, seen = list(task.whole), list(task.reads), set()
+        for read in reads:
+            base, index, plan = read
             producer = self._tasks[base][0] if base in self._tasks else None
-            if producer and producer.in_registers and _lines_up(plan, index, plan_for(base.shape)):
+            if inner := self._recomputed.get(base):
+                if read not in seen:
+                    seen.add(read)
+                    task.recomputed.append((inner, read))
+                    reads += [Read(x.base, compose(x.index, index), plan) for x in inner.reads]
+                    from_memory += inner.whole
+            elif producer and producer.in_registers and _lines_up(plan, index, plan_for(base.shape)):
                 task.fused.append(producer)
                 producer.fused_users.append(task)
                 self._readers[base] += 1
                 task.waiting += 1
             else:
                 from_memory.append(base)
+        task.recomputed.sort(key=lambda each: each[0].number)
         for node in from_memory:
             if source := self._require(node):
                 self._waiters.setdefault(source, []).append(task)
