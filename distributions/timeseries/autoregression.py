@@ -17,12 +17,12 @@ from ppl_logp.distributions.multivariate.base import with_last_lengths
 from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.scales import Scaled
 from ppl_logp.distributions.shapes import fits_into, format_shape
-from ppl_logp.distributions.timeseries.base import Series
+from ppl_logp.distributions.timeseries.base import TimeSeries
 
 __all__ = ["AR"]
 
 
-class AR(Series, Compound, Scaled):
+class AR(TimeSeries, Compound, Scaled):
     """x[t] = rho[0] x[t-1] + rho[1] x[t-2] + ... + Normal(0, sigma). A constant term comes first in rho."""
 
     rho = Parameter(real, ndim=1)

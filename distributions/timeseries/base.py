@@ -6,10 +6,10 @@ from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.shapes import as_shape, fits_into, format_shape
 from ppl_logp.messages import warn
 
-__all__ = ["Series"]
+__all__ = ["TimeSeries"]
 
 
-class Series(Multivariate):
+class TimeSeries(Multivariate):
     """`initial` first values and then `steps` more. The length may come from shape, dims or data instead."""
 
     initial: int = 1

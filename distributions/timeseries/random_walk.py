@@ -12,12 +12,12 @@ from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.compound import Compound, part_logp
 from ppl_logp.distributions.multivariate.normal import MvNormal
 from ppl_logp.distributions.shapes import broadcast_shapes
-from ppl_logp.distributions.timeseries.base import Series
+from ppl_logp.distributions.timeseries.base import TimeSeries
 
 __all__ = ["GaussianRandomWalk", "MvGaussianRandomWalk", "RandomWalk"]
 
 
-class RandomWalk(Series, Compound):
+class RandomWalk(TimeSeries, Compound):
     """A draw from init_dist, followed by steps drawn from innovation_dist. Time precedes the state's axes."""
 
     init_dist = Component()

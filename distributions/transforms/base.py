@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pytensor.tensor as pt
@@ -44,6 +44,20 @@ class Transform:
     def for_parameters(self, parameters: Sequence[TensorVariable]) -> Transform:
         """This transform as it applies to a distribution with these parameters."""
         return self
+
+    @property
+    def inputs(self) -> list[TensorVariable]:
+        """The tensors that it reads besides the value, as `Interval` reads its bounds."""
+        return []
+
+    def with_inputs(self, values: Iterator[TensorVariable]) -> Transform:
+        """This transform with the next of `values` in place of each of `inputs`."""
+        return self
+
+    @property
+    def steps(self) -> list[Transform]:
+        """The transforms that it is made of, beginning next to the support."""
+        return [self]
 
     def starts_with(self, other: Transform) -> bool:
         """Whether `other` is the step next to the support, so that `backward` stays in its image."""
@@ -88,6 +102,17 @@ class Chain(Transform):
 
     def for_parameters(self, parameters: Sequence[TensorVariable]) -> Transform:
         return Chain([step.for_parameters(parameters) for step in self.transform_list])
+
+    @property
+    def inputs(self) -> list[TensorVariable]:
+        return [x for step in self.transform_list for x in step.inputs]
+
+    def with_inputs(self, values: Iterator[TensorVariable]) -> Transform:
+        return Chain([step.with_inputs(values) for step in self.transform_list])
+
+    @property
+    def steps(self) -> list[Transform]:
+        return [inner for step in self.transform_list for inner in step.steps]
 
     def starts_with(self, other: Transform) -> bool:
         steps = other.transform_list if isinstance(other, Chain) else (other,)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,13 @@ class Interval(Transform):
 
     def for_parameters(self, parameters: Sequence[TensorVariable]) -> Transform:
         return self if self.bounds_fn is None else Interval(*self.bounds_fn(None, None, *parameters))
+
+    @property
+    def inputs(self) -> list[TensorVariable]:
+        return [bound for bound in (self.lower, self.upper) if bound is not None]
+
+    def with_inputs(self, values: Iterator[TensorVariable]) -> Transform:
+        return Interval(*(None if bound is None else next(values) for bound in (self.lower, self.upper)))
 
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         x = as_float(value)
