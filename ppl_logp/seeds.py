@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-__all__ = ["chain_seeds", "generator"]
+__all__ = ["chain_seeds", "generator", "seed_sequence"]
 
 
-def _sequence(random_seed: Any) -> np.random.SeedSequence:
+def seed_sequence(random_seed: Any) -> np.random.SeedSequence:
     if isinstance(random_seed, np.random.SeedSequence):
         # A copy, since spawning changes a sequence and the same seed must give the same draws.
         return np.random.SeedSequence(random_seed.entropy, spawn_key=random_seed.spawn_key)
@@ -24,13 +24,13 @@ def _sequence(random_seed: Any) -> np.random.SeedSequence:
 
 
 def generator(random_seed: Any) -> np.random.Generator:
-    return np.random.default_rng(_sequence(random_seed))
+    return np.random.default_rng(seed_sequence(random_seed))
 
 
 def chain_seeds(random_seed: Any, chains: int) -> list[np.random.SeedSequence]:
     """A seed for each chain, from one seed or from a list of them. Adding chains leaves the first alone."""
     if not isinstance(random_seed, list | tuple | range | np.ndarray):
-        return _sequence(random_seed).spawn(chains)
+        return seed_sequence(random_seed).spawn(chains)
     if len(random_seed) != chains:
         raise ValueError(f"random_seed lists {len(random_seed)} seeds, but there are {chains} chains")
-    return [_sequence(seed) for seed in random_seed]
+    return [seed_sequence(seed) for seed in random_seed]

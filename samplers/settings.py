@@ -6,12 +6,14 @@ from numbers import Integral, Real
 
 from ppl_logp.samplers.groups import Group
 
-__all__ = ["DEEPEST_TREE", "HMC", "NUTS", "HamiltonianMC", "Settings", "checked_count"]
+__all__ = ["DEEPEST_TREE", "HMC", "MOST_TRANSITIONS", "NUTS", "HamiltonianMC", "Settings", "checked_count"]
 
 METRICS = ("auto", "diag", "low_rank", "dense")
 DEFAULT_TARGET_ACCEPT = 0.8
 # A tree this deep takes a billion gradients for one draw.
 DEEPEST_TREE = 30
+#: In a chain's warm-up, and again in its draws.
+MOST_TRANSITIONS = 10**9
 
 
 def checked_count(name: str, value: object, least: int, most: int = 2**62) -> int:
@@ -21,7 +23,7 @@ def checked_count(name: str, value: object, least: int, most: int = 2**62) -> in
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
     if int(value) > most:
-        raise ValueError(f"{name} must be at most {most}, not {value}")
+        raise ValueError(f"{name} must be at most {most:,}, not {value}")
     return int(value)
 
 
@@ -104,7 +106,7 @@ class Settings:
             raise ValueError(f"target_accept is given twice, as {target} and, on the step, as {of_step}")
         _store(
             self,
-            tune=None if self.tune is None else checked_count("tune", self.tune, 0),
+            tune=None if self.tune is None else checked_count("tune", self.tune, 0, MOST_TRANSITIONS),
             target_accept=target or of_step or DEFAULT_TARGET_ACCEPT,
             hierarchy=tuple(self.hierarchy),
         )

@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from ppl_logp.compiler.densities import compile_density
 from ppl_logp.compiler.lowering import new_lowering
-from ppl_logp.compiler.tensor.chain import NoDerivativeError
-from ppl_logp.compiler.tensor.node import Node, placeholder, postorder, rebuild
+from ppl_logp.compiler.pipeline import LoweredDensity, compile_density
+from ppl_logp.compiler.tensor.node import Node, NoDerivativeError, placeholder, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.routine import PythonRoutine
 from ppl_logp.hierarchy.coordinates import Coordinates
-from ppl_logp.model.entries import Free
-from ppl_logp.model.registry import Registry
+from ppl_logp.problem import FreeVariable
 from ppl_logp.samplers import Formula, Target
 
 __all__ = ["Formulas"]
@@ -22,8 +20,8 @@ _MOST_COLUMNS, _MOST_FORMULAS = 64, 16
 class Formulas:
     """`inputs` are the nodes that stand for the variables, constrained."""
 
-    def __init__(self, registry: Registry, coordinates: Coordinates, inputs: dict[Free, Node]) -> None:
-        self._registry, self._coordinates, self._inputs = registry, coordinates, inputs
+    def __init__(self, coordinates: Coordinates, inputs: dict[FreeVariable, Node]) -> None:
+        self._coordinates, self._inputs = coordinates, inputs
         self._compiled: dict[Node, Formula | None] = {}
 
     def of(self, node: Node) -> Formula | None:
@@ -34,24 +32,26 @@ class Formulas:
 
     def _compile(self, node: Node) -> Formula | None:
         reached = set(postorder([node]))
-        read = [entry for entry, stand_in in self._inputs.items() if stand_in in reached]
-        parts = {entry: placeholder(own.shape) for entry, own in self._coordinates.of.items()}
+        read = [free for free, stand_in in self._inputs.items() if stand_in in reached]
+        parts = {free: placeholder(free.value_shape) for free in self._inputs}
         constrained = new_lowering().run(
-            self._registry.in_values([entry.variable for entry in read]),
-            {entry.value: part for entry, part in parts.items()},
+            [free.transform for free in read],
+            {free.value: part for free, part in parts.items()},
         )
         if not all(isinstance(value, Node) for value in constrained):
             return None
         [node] = rebuild([node], {self._inputs[x]: value for x, value in zip(read, constrained, strict=True)})
         reached = set(postorder([node]))
-        parts = {entry: part for entry, part in parts.items() if part in reached}
-        columns = np.concatenate([np.zeros(0, np.int64), *(self._coordinates.of[x].ravel() for x in parts)])
+        parts = {free: part for free, part in parts.items() if part in reached}
+        columns = np.concatenate(
+            [np.zeros(0, np.int64), *(self._coordinates.of[x.name].ravel() for x in parts)]
+        )
         if len(columns) > _MOST_COLUMNS or any(isinstance(x.op, PythonRoutine) for x in reached):
             return None
         weights = placeholder(node.shape)
         try:
             code = compile_density(
-                sum_of(node * weights), [*parts.values(), weights], (), nan_rejects=False, hopeful=False
+                LoweredDensity(sum_of(node * weights), [*parts.values(), weights]), speculative=False
             )
         except NoDerivativeError:
             return None

@@ -1,44 +1,42 @@
 """Lowers the parameters of a model's distributions, and reads their structure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.basic import Apply
 from pytensor.tensor.extra_ops import CumOp
 
 from ppl_logp.compiler.lowering import new_lowering
 from ppl_logp.compiler.tensor.elementwise import name_of
 from ppl_logp.compiler.tensor.node import Node, placeholder, postorder
 from ppl_logp.compiler.tensor.views import is_data
-from ppl_logp.graph.walk import ordered_nodes, substitute
+from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.hierarchy.coordinates import Coordinates
 from ppl_logp.hierarchy.correlations import is_small_mixing, mixings
 from ppl_logp.hierarchy.forms import form_of
 from ppl_logp.hierarchy.formulas import Formulas
 from ppl_logp.hierarchy.scalings import Scalings
-from ppl_logp.model.core import Model
-from ppl_logp.model.entries import PotentialEntry, Random
+from ppl_logp.problem import Density
+from ppl_logp.problem.hints import Hints
 
 __all__ = ["Reading"]
 
 
 class Reading:
-    """`nodes` has each of the `parameters` that could be lowered, and `forms` what is known of them."""
+    """`nodes` has each parameter of the priors that could be lowered, and `forms` what is known of them."""
 
-    def __init__(self, model: Model, parameters: Sequence[Variable]) -> None:
-        registry, self.coordinates = model.registry, Coordinates(model)
-        # Parameters only: a density divides by its scale too, but that is no part of the model's structure.
-        others = [x for entry in registry.of_kind(Random) for x in entry.inputs]
-        others += [entry.variable for entry in registry.of_kind(PotentialEntry)]
-        outputs = substitute([*parameters, *others], registry.bindings(constrained=True))
-        inputs = {entry: placeholder(registry.shape(entry)) for entry in model.free}
-        variables = {entry.variable: node for entry, node in inputs.items()}
+    def __init__(self, density: Density, hints: Hints) -> None:
+        self.coordinates = Coordinates(density)
+        parameters = [hints.data_scale, *(x for prior in hints.priors for x in prior.parameters)]
+        outputs = [*parameters, *hints.parameters]
+        inputs = {free: placeholder(free.shape) for free in density.free}
+        variables = dict(zip(hints.inputs, inputs.values(), strict=True))
         sums = [node for node in ordered_nodes(outputs, variables) if _is_running_sum(node)]
         wanted = [*outputs, *(x for node in sums for x in (*node.inputs, *node.outputs))]
         pairs = zip(wanted, new_lowering().run(wanted, variables), strict=True)
         lowered = {tensor: node for tensor, node in pairs if isinstance(node, Node)}
-        self.nodes = {x: lowered[y] for x, y in zip(parameters, outputs, strict=False) if y in lowered}
+        self.nodes = {x: lowered[x] for x in parameters if x in lowered}
         sums = [node for node in sums if node.inputs[0] in lowered and node.outputs[0] in lowered]
         summed = {lowered[node.outputs[0]]: lowered[node.inputs[0]] for node in sums}
 
@@ -49,7 +47,7 @@ class Reading:
             if (name_of(node) in ("mul", "div") and not any(map(is_data, node.args))) or is_small_mixing(node)
         ]
         steps = [(term, node.op.axis) for node in sums for term in _terms(lowered[node.inputs[0]])]
-        self.forms = forms = {node: self.coordinates.forms[entry] for entry, node in inputs.items()}
+        self.forms = forms = {node: self.coordinates.forms[free.name] for free, node in inputs.items()}
         for node in postorder([*self.nodes.values(), *products, *(term for term, _ in steps)], forms):
             forms[node] = form_of(node, [forms[arg] for arg in node.args], self.coordinates.bounds > 0)
             # A scale that multiplies a running sum multiplies its steps.
@@ -58,7 +56,7 @@ class Reading:
                 forms[node] = replace(forms[node], standard=step.standard, log_scale=step.log_scale)
         self.scalings = Scalings(self.coordinates.ndim, list(forms.values()))
         self.mixings = list(mixings(order, forms))
-        self.formulas = Formulas(registry, self.coordinates, inputs)
+        self.formulas = Formulas(self.coordinates, inputs)
         #: Whether a running sum adds each coordinate right after the one before it.
         self.follows = np.zeros(self.coordinates.ndim, dtype=bool)
         for term, axis in steps:

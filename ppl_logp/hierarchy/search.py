@@ -1,22 +1,20 @@
-"""From a model's graph to the sampler's `Group`s."""
+"""From a Problem's hints to the sampler's `Group`s."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import pytensor.tensor as pt
+from pytensor.graph.basic import Constant
 from pytensor.tensor import TensorVariable
 
-from ppl_logp import distributions
 from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.node import FLOAT, Node
 from ppl_logp.compiler.tensor.shaping import reshape, stack
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, is_data, number_of, subscript
-from ppl_logp.distributions import transforms
 from ppl_logp.hierarchy.forms import Sum
 from ppl_logp.hierarchy.reading import Reading
-from ppl_logp.model.core import Model
-from ppl_logp.model.entries import Free, Imputed, Observed, PotentialEntry
+from ppl_logp.problem import Density, Problem
+from ppl_logp.problem.hints import Hints, LocationScale
 from ppl_logp.samplers import Correlation, Group, Linear, Noise, Series
 from ppl_logp.samplers.groups import MOST_STRANDS
 
@@ -25,45 +23,20 @@ __all__ = ["find_groups"]
 # A shorter walk gets a dense map, which also suits data that read several levels at once, as a spline's do.
 _LONG_CENTRED_WALK, _LONG_RUNNING_SUM = 128, 32
 _VAGUE = 1e6
-_ZERO, _ONE = pt.constant(np.zeros(())), pt.constant(np.ones(()))
 
 
-@dataclass(frozen=True)
-class _Prior:
-    """The location and the scale of a variable's unconstrained elements, or of its steps along the last axis.
-
-    A step is taken from `persistence` times the element before. A `factor` correlates the last axis.
-    """
-
-    entry: Free
-    location: TensorVariable
-    scale: TensorVariable
-    persistence: TensorVariable | None = None
-    factor: TensorVariable | None = None
-    #: The location and the scale of a series' first element, if it has them.
-    first: tuple[TensorVariable, ...] = ()
-
-    @property
-    def parameters(self) -> list[TensorVariable]:
-        return [
-            x
-            for x in (self.location, self.scale, self.persistence, self.factor, *self.first)
-            if x is not None
-        ]
-
-
-def find_groups(model: Model) -> tuple[Group, ...]:
+def find_groups(problem: Problem) -> tuple[Group, ...]:
     """The variables whose scale depends on other variables, as in `Normal(mu, tau)` or `mu + tau * z`."""
-    return model.registry.cached("hierarchy", lambda: _search(model))
+    if not isinstance(problem, Problem):  # This function is public, and programs pass it their model.
+        problem = problem.to_problem()
+    hints = problem.hints
+    return () if hints is None else problem.cached("hierarchy", lambda: _search(problem.density, hints))
 
 
-def _search(model: Model) -> tuple[Group, ...]:
-    priors = [prior for entry in model.free if (prior := _prior_of(entry)) is not None]
-    if not priors:
-        return ()
-    data_scale = _scale_of_data(model)
+def _search(density: Density, hints: Hints) -> tuple[Group, ...]:
+    priors, data_scale = hints.priors, hints.data_scale
     with np.errstate(all="ignore"):
-        reading = Reading(model, [data_scale, *(x for prior in priors for x in prior.parameters)])
+        reading = Reading(density, hints)
         groups = [group for prior in priors for group in _groups(prior, reading) if group is not None]
     if not groups or (noise := _noise(data_scale, reading)) is None:
         return tuple(groups)
@@ -77,17 +50,6 @@ def _search(model: Model) -> tuple[Group, ...]:
     )
 
 
-def _scale_of_data(model: Model) -> TensorVariable:
-    """The scale of the likelihood if that is one location-scale distribution, and otherwise a constant."""
-    observed = model.registry.of_kind(Observed)
-    if len(observed) != 1 or model.registry.of_kind(PotentialEntry):
-        return _ONE
-    dist = observed[0].dist
-    if isinstance(dist, distributions.LogNormal):
-        return dist.sigma
-    return both[1] if (both := _location_and_scale(dist)) else _ONE
-
-
 def _noise(scale: TensorVariable, reading: Reading) -> Noise | None:
     log = reading.forms[reading.nodes[scale]].log if scale in reading.nodes else None
     if log is None or log.n_terms != 1 or np.ptp(log.columns) or np.ptp(log.weights):
@@ -95,32 +57,8 @@ def _noise(scale: TensorVariable, reading: Reading) -> Noise | None:
     return Noise(int(log.columns.flat[0]), float(log.weights.flat[0]))
 
 
-def _prior_of(entry: Free) -> _Prior | None:
-    dist, transform = entry.dist, entry.transform
-    if isinstance(entry, Imputed):
-        return None
-    if isinstance(dist, distributions.LogNormal) and transform == transforms.log:
-        return _Prior(entry, dist.mu, dist.sigma)
-    if isinstance(dist, distributions.ZeroSumNormal) and isinstance(transform, transforms.ZeroSumTransform):
-        return _Prior(entry, _ZERO, dist.sigma[..., *[None] * dist.event_ndim])
-    if transform is not None:
-        return None
-    if isinstance(dist, distributions.MvNormal | distributions.MvStudentT):
-        return None if dist.chol is None else _Prior(entry, dist.mu, _ONE, factor=dist.chol)
-    if isinstance(dist, distributions.AR) and dist.initial == 1:
-        drift = dist.rho[..., 0] if dist.constant else _ZERO
-        return _Prior(entry, drift, dist.sigma, dist.rho[..., -1], first=_location_and_scale(dist.init_dist))
-    if isinstance(dist, distributions.RandomWalk) and (step := _location_and_scale(dist.innovation_dist)):
-        return _Prior(entry, step[0], step[1], _ONE, first=_location_and_scale(dist.init_dist))
-    return _Prior(entry, own[0], own[1]) if (own := _location_and_scale(dist)) else None
-
-
-def _location_and_scale(dist: distributions.Distribution) -> tuple[TensorVariable, ...]:
-    return tuple(dist.fields[name] for name in dist.location_scale or ())
-
-
-def _groups(prior: _Prior, reading: Reading) -> list[Group | None]:
-    own = reading.coordinates.of[prior.entry]
+def _groups(prior: LocationScale, reading: Reading) -> list[Group | None]:
+    own = reading.coordinates.of[prior.name]
     if not own.size or not all(x in reading.nodes for x in prior.parameters):
         return []
     location = reading.forms[reading.nodes[prior.location]].linear
@@ -140,8 +78,10 @@ def _groups(prior: _Prior, reading: Reading) -> list[Group | None]:
     return [] if location.n_terms else _non_centred(prior, location, log_scale, reading)
 
 
-def _non_centred(prior: _Prior, location: Sum, fixed_scale: Sum, reading: Reading) -> list[Group | None]:
-    own = reading.coordinates.of[prior.entry]
+def _non_centred(
+    prior: LocationScale, location: Sum, fixed_scale: Sum, reading: Reading
+) -> list[Group | None]:
+    own = reading.coordinates.of[prior.name]
     for factor, mixed in reading.mixings:
         if not np.isin(mixed, own).all() or own.size % len(mixed):
             continue
@@ -172,12 +112,14 @@ def _correlation(factor: Node, own: np.ndarray, interleaved: bool, reading: Read
     return Correlation(formula, length, interleaved) if is_lower else None
 
 
-def _centred_series(prior: _Prior, drift: Sum | None, log_scale: Sum, reading: Reading) -> list[Group | None]:
-    own = reading.coordinates.of[prior.entry]
+def _centred_series(
+    prior: LocationScale, drift: Sum | None, log_scale: Sum, reading: Reading
+) -> list[Group | None]:
+    own = reading.coordinates.of[prior.name]
     batch, length = own.shape[:-1], own.shape[-1]
     if length == 1:
         return []
-    if prior.persistence is _ONE and not batch and length <= _LONG_CENTRED_WALK and drift:
+    if isinstance(prior.persistence, Constant) and not batch and length <= _LONG_CENTRED_WALK and drift:
         location = drift.broadcast((length - 1,)).plus(Sum.of(own[:-1]))
         return [_group(prior, own[1:], True, location, log_scale.broadcast((length - 1,)), reading)]
     assert prior.persistence is not None
@@ -195,14 +137,14 @@ def _centred_series(prior: _Prior, drift: Sum | None, log_scale: Sum, reading: R
     return groups
 
 
-def _first_level(prior: _Prior, reading: Reading) -> tuple[float, float]:
+def _first_level(prior: LocationScale, reading: Reading) -> tuple[float, float]:
     """Its location and scale if each is one number. Any other prior is learned as if it were data."""
     numbers = [number_of(reading.nodes[x]) for x in prior.first if x in reading.nodes]
     return (numbers[0], numbers[1]) if len(numbers) == 2 and None not in numbers else (0.0, _VAGUE)
 
 
 def _group(
-    prior: _Prior,
+    prior: LocationScale,
     own: np.ndarray,
     centred: bool,
     location: Sum,
@@ -217,7 +159,7 @@ def _group(
         return None
     bends = coordinates.floor[scale.columns], coordinates.saturation[scale.columns]
     bounds = coordinates.bounds[mean.columns]
-    return Group(prior.entry.name, int(own.flat[0]), centred, mean, bounds, scale, *bends, dependence)
+    return Group(prior.name, int(own.flat[0]), centred, mean, bounds, scale, *bends, dependence)
 
 
 def _merged(total: Sum, ndim: int) -> Linear:

@@ -1,68 +1,83 @@
 """Where each chain starts."""
 
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from ppl_logp.model import start
-from ppl_logp.model.debugging import find_faults
-from ppl_logp.model.registry import Registry
+from ppl_logp.problem import Problem, Start
 
-__all__ = ["StartError", "find_start", "initvals_by_chain"]
+__all__ = ["Evaluate", "StartError", "find_starts"]
 
-Density = Callable[[np.ndarray], tuple[float, np.ndarray]]
+Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 # Half-widths of the jitter. Narrow ones suit a badly scaled model, and wide ones a start outside the support.
-_WIDTHS = (1.0,) * 10 + (0.3, 0.1, 1e-2, 1e-4, 0.0) + (2.0,) * 20 + (4.0,) * 20
+_NARROW = (1.0,) * 10 + (0.3, 0.1, 1e-2, 1e-4, 0.0)
+_WIDE = (2.0,) * 20 + (4.0,) * 20
+# The search for the support gives up after about this many processor cycles, a few seconds' worth.
+_SEARCH_CYCLES, _CYCLES_IN_PYTHON = 1e10, 1e5
 
 
 class StartError(ValueError):
-    """No point with a finite log density and gradient was found."""
+    """No point with a finite log density and gradient was found around `point`."""
+
+    point: np.ndarray
 
 
-def initvals_by_chain(initvals: Any, chains: int) -> Sequence[Any]:
-    if not isinstance(initvals, list | tuple):
-        return [initvals] * chains
-    if len(initvals) != chains:
-        raise ValueError(f"initvals lists {len(initvals)} starts, but there are {chains} chains")
-    return initvals
+def find_starts(problem: Problem, seeds: Sequence[Any], jitter: bool = True) -> list[np.ndarray]:
+    """For each seed, a point near the Problem's start at which the density and its gradient are finite."""
+    evaluate, moved_inside = problem.density.value_and_grad(), cache(partial(_moved_inside, problem))
+
+    def candidates(start: Start, seed: Any) -> Iterator[np.ndarray]:
+        rng, first = deepcopy(start.rng) or np.random.default_rng(seed), () if jitter else (0.0,)
+        for width in first + _NARROW + _WIDE:
+            yield start.point + start.is_loose * rng.uniform(-width, width, len(start.point))
+        for width in first + _NARROW:
+            yield moved_inside(start) + start.is_loose * rng.uniform(-width, width, len(start.point))
+
+    def find(start: Start, seed: Any) -> np.ndarray:
+        for point in candidates(start, seed):
+            logp, gradient = evaluate(point)
+            if np.isfinite(logp) and np.isfinite(gradient).all():
+                return point
+        error = StartError("no start was found with a finite log density and gradient")
+        error.point = start.point
+        raise error
+
+    return list(map(find, itertools.cycle(problem.starts), seeds))
 
 
-def _centre(
-    registry: Registry, initvals: Mapping[Any, Any] | None, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The flat starting point, and ones where it may be jittered: a value that the caller gave is kept."""
+def _moved_inside(problem: Problem, start: Start) -> np.ndarray:
+    """A point with fewer impossible events, for supports that depend on a variable, as `Uniform(0, t)` does.
 
-    def build() -> tuple[np.ndarray, np.ndarray]:
-        overrides = {} if initvals is None else start.read_initvals(registry, initvals)
-        values = start.start_values(registry, overrides, rng)
-        loose = {
-            entry.value: np.full(shape, entry.value not in overrides and entry.variable not in overrides)
-            for entry, shape in start.value_shapes(registry).items()
-        }
-        return start.flatten(values), start.flatten(loose)
+    There the gradient says nothing. So each variable in turn, and then each coordinate, tries every order
+    of magnitude and the range of the data, and keeps the nearest value that leaves the fewest such events.
+    """
+    density, best = problem.density, start.point
+    budget = _SEARCH_CYCLES / (density.value_and_grad().cost + _CYCLES_IN_PYTHON)
+    steps = np.outer(2.0 ** np.arange(-1, 64), [1, -1]).ravel()
+    seen = [x.values[np.isfinite(x.values)] for x in problem.data if x.group == "observed_data"]
+    marks = [
+        (x.min() + share * np.ptp(x)) for x in map(np.float64, seen[:8]) if x.size for share in (0.5, 0, 1)
+    ]
+    marks += [np.log(mark) for mark in marks if mark > 0]
 
-    is_random = registry.cached(
-        "random start", lambda: any(isinstance(x.initval, str) for x in start.value_shapes(registry))
-    )
-    return registry.cached("start", build) if initvals is None and not is_random else build()
+    def impossible(q: np.ndarray) -> int:
+        return sum(np.count_nonzero(~np.isfinite(x)) for x in density.factor_values(q).values())
 
-
-def find_start(
-    registry: Registry, density: Density, initvals: Any, rng: np.random.Generator, jitter: bool = True
-) -> np.ndarray:
-    """A point near the initial one at which the log density and its gradient are finite."""
-    centre, loose = _centre(registry, initvals, rng)
-    for width in _WIDTHS if jitter else (0.0, *_WIDTHS):
-        point = centre + loose * rng.uniform(-width, width, len(centre))
-        logp, gradient = density(point)
-        if np.isfinite(logp) and np.isfinite(gradient).all():
-            return point
-    faults = find_faults(registry, start.unflatten(registry, centre))
-    more = f"\n... and {len(faults) - 3} more, which model.debug() lists" if len(faults) > 3 else ""
-    report = "\n".join(faults[:3]) or "The factors are finite, but their sum overflows."
-    raise StartError(
-        f"no start was found with a finite log density and gradient. At the initial point:\n{report}{more}\n"
-        "Check the data and the parameters, or pass initvals."
-    )
+    fewest, before = impossible(best), np.inf
+    while fewest < before:
+        before = fewest
+        for at in (*density.columns.values(), *(slice(k, k + 1) for k in range(density.ndim))):
+            if not fewest or budget < 0:
+                return best
+            origin = best
+            for value in (*(origin[at] + step for step in steps), *marks) if start.is_loose[at].all() else ():
+                q = origin.copy()
+                q[at], budget = value, budget - 1
+                if (count := impossible(q)) < fewest:
+                    best, fewest = q, count
+    return best

@@ -31,9 +31,10 @@ from ppl_logp.model.entries import (
     PotentialEntry,
 )
 from ppl_logp.model.factors import factors_of
-from ppl_logp.model.front_end import compile_value_and_grad
+from ppl_logp.model.front_end import ModelFrontEnd
 from ppl_logp.model.registry import Registry
 from ppl_logp.ops.variadic import SUMMATIONS, sum_factors
+from ppl_logp.problem import Problem
 
 if TYPE_CHECKING:
     from ppl_logp.compiler import ValueGradFunction
@@ -154,13 +155,12 @@ class Model:
     # ---- contents
 
     def __getitem__(self, name: str) -> TensorVariable:
-        entries = self.registry.entries
-        if (entry := entries.get(f"{self.name}::{name}") or entries.get(name)) is None:
-            raise KeyError(f"the model has no variable {name!r}{suggest(name, entries)}")
+        if (entry := self.registry.named(name, self.name)) is None:
+            raise KeyError(f"the model has no variable {name!r}{suggest(name, self.registry.entries)}")
         return entry.variable
 
     def __contains__(self, name: str) -> bool:
-        return name in self.registry.entries or f"{self.name}::{name}" in self.registry.entries
+        return self.registry.named(name, self.name) is not None
 
     def __getattr__(self, name: str) -> TensorVariable:
         if "registry" not in vars(self) or name not in self:
@@ -262,7 +262,7 @@ class Model:
     ) -> Any:
         """The summed graph. `vars` chooses factors, and `sum=False` gives them as a list."""
         factors = factors_of(self.registry, jacobian)
-        chosen = list(factors) if vars is None else self.registry.select(vars, "vars")
+        chosen = list(factors) if vars is None else self.registry.select(vars, "vars", self.name)
         for entry in chosen:
             if entry not in factors:
                 raise ValueError(f"vars holds {entry.label}, which has no log density")
@@ -282,14 +282,21 @@ class Model:
         `backend="pytensor"` is the unoptimized reference. `exclude` turns off rewrites by name.
         """
         names = (exclude,) if isinstance(exclude, str) else tuple(exclude)
-        return compile_value_and_grad(self.registry, self._summation(summation), backend, names, jacobian)
+        return self._front_end(summation).value_and_grad(backend, names, jacobian)
+
+    def _front_end(self, summation: str | None = None) -> ModelFrontEnd:
+        return ModelFrontEnd(self.registry, self.name, self._summation(summation))
+
+    def to_problem(self, var_names: Any = None) -> Problem:
+        """What inference needs of the model under its present data, which later changes do not reach."""
+        return self._front_end().problem(var_names)
 
     def initial_point(self, random_seed: Any = None) -> dict[str, np.ndarray]:
         """Unconstrained starting values. The seed matters only for `initval="prior"`."""
         return {x.name: value for x, value in start.start_values(self.registry, None, random_seed).items()}
 
     def set_initval(self, rv_var: Any, initval: Any) -> None:
-        if not isinstance(entry := self.registry.find(rv_var, "set_initval"), Free):
+        if not isinstance(entry := self.registry.find(rv_var, "set_initval", self.name), Free):
             raise ValueError(f"{entry.label} is not a free variable, so it cannot take an initval")
         entry.initval = start.read_initval(initval, self.registry.shape(entry), entry.label)
         self.registry.add([], {})
@@ -326,7 +333,7 @@ class Model:
         """A function from a point to the flat gradient, in all free variables or in `vars`."""
         self.value_and_grad(jacobian=jacobian)
         chosen = []
-        for entry in self.free if vars is None else self.registry.select(vars, "vars"):
+        for entry in self.free if vars is None else self.registry.select(vars, "vars", self.name):
             if not isinstance(entry, Free):
                 raise ValueError(f"vars holds {entry.label}, which is not a free variable")
             chosen.append(entry.value)
@@ -372,7 +379,8 @@ class Model:
 
     def to_graphviz(self, *, var_names: Any = None, save: Any = None, graph_attr: Any = None) -> Any:
         """A `graphviz.Digraph` of the model, or of `var_names` and their ancestors. `save` names a file."""
-        return diagram(self.registry, var_names, save, graph_attr)
+        chosen = None if var_names is None else self.registry.select(var_names, "var_names", self.name)
+        return diagram(self.registry, chosen, save, graph_attr)
 
     def copy(self) -> Self:
         """An independent model, with its own variables and data."""

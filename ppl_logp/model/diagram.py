@@ -55,7 +55,9 @@ def _style(entry: Entry) -> dict[str, str]:
     return {"shape": "octagon", "style": "filled"} if isinstance(entry, PotentialEntry) else {"shape": "box"}
 
 
-def diagram(registry: Registry, var_names: Any, save: Any, graph_attr: dict[str, str] | None) -> Any:
+def diagram(
+    registry: Registry, wanted: list[Entry] | None, save: Any, graph_attr: dict[str, str] | None
+) -> Any:
     try:
         import graphviz
     except ImportError as error:
@@ -67,8 +69,8 @@ def diagram(registry: Registry, var_names: Any, save: Any, graph_attr: dict[str,
 
     edges = _edges(registry)
     entries = [entry for entry in registry.entries.values() if not isinstance(entry, Imputed | Seen)]
-    if var_names is not None:
-        chosen = _with_ancestors(registry.select(var_names, "var_names"), edges)
+    if wanted is not None:
+        chosen = _with_ancestors(wanted, edges)
         entries = [entry for entry in entries if entry in chosen]
     # A name that is not a plain word could be read as a port or as markup, so it serves only as a label.
     ids = {x: x.name if x.name.isidentifier() else f"node {i}" for i, x in enumerate(entries)}

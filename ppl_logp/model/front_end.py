@@ -1,13 +1,167 @@
-"""From a model to its compiled density."""
+"""The native front end: from a model's registry to a Problem."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy, deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from ppl_logp import compiler
-from ppl_logp.model.entries import Free
+from ppl_logp.model import start
+from ppl_logp.model.data import replace_data
+from ppl_logp.model.debugging import find_faults
+from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Entry, Free, Observed
 from ppl_logp.model.factors import factors_of
+from ppl_logp.model.groups import data_values
+from ppl_logp.model.hints import hints_of, support_of
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.start import value_shapes
-from ppl_logp.ops.variadic import sum_factors
+from ppl_logp.model.validation import check_shape
+from ppl_logp.problem import Axis, Density, Factor, FreeVariable, Output, Problem, Start
+from ppl_logp.problem.snapshot import Snapshot, read_only
 
-__all__ = ["compile_value_and_grad"]
+__all__ = ["ModelFrontEnd"]
+
+_RECORDED = Free | DeterministicEntry | Completed
+
+
+class ModelFrontEnd:
+    """A `FrontEnd`. `scope` is the name of the model that was asked, within which names are looked up."""
+
+    def __init__(self, registry: Registry, scope: str, summation: str) -> None:
+        self._registry, self._scope, self._summation = registry, scope, summation
+        #: Copies of the registry that no thread is filling with a data set.
+        self._idle: list[Registry] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelFrontEnd, (self._registry, self._scope, self._summation)
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        if not self._registry.cached("snapshot", Snapshot).is_current():
+            self._registry.forget()  # A CustomDist may read a shared variable of its own.
+        return self._registry.cached("snapshot", Snapshot)
+
+    def density(self, jacobian: bool = True) -> Density:
+        registry, snapshot = self._registry, self._snapshot
+
+        def build() -> Density:
+            _refuse_what_has_no_gradient(registry)
+            factors = tuple(
+                Factor(x.label, logp, _role(x), registry.shape(x), x.dims)
+                for x, logp in factors_of(registry, jacobian).items()
+            )
+            shapes = start.value_shapes(registry)
+            free = tuple(
+                FreeVariable(
+                    x.name, x.value, shapes[x], graph, registry.shape(x), support_of(registry, x), x.dims
+                )
+                for x, graph in zip(shapes, registry.in_values([x.variable for x in shapes]), strict=True)
+            )
+            return Density(*snapshot.take((free, factors)), self._summation)
+
+        return registry.cached(("density", self._summation, jacobian), build)
+
+    def value_and_grad(
+        self, backend: str, exclude: tuple[str, ...], jacobian: bool
+    ) -> compiler.ValueGradFunction:
+        """The density's own code, except that its `is_current` watches the model's data, not their copy."""
+
+        def build() -> compiler.ValueGradFunction:
+            function = copy(shared)
+            vars(function)["is_current"] = self._snapshot.is_current
+            return function
+
+        shared = self.density(jacobian).value_and_grad(backend, exclude)
+        return self._registry.cached(("watching", shared), build)
+
+    def outputs(self, var_names: Any = None) -> tuple[Output, ...]:
+        registry, snapshot = self._registry, self._snapshot
+        if var_names is None:
+            entries = [x for x in registry.entries.values() if isinstance(x, _RECORDED)]
+        elif not (entries := registry.select(var_names, "var_names", self._scope)):
+            raise ValueError("var_names is empty, so there would be nothing to store")
+
+        def output(entry: Entry) -> Output:
+            if not isinstance(entry, _RECORDED):
+                raise ValueError(f"var_names holds {entry.label}, which is neither free nor a Deterministic")
+            shape, [graph] = check_shape(registry, entry), registry.in_values([entry.variable])
+            return Output(entry.name, graph, shape, entry.dims, isinstance(entry, Free))
+
+        return registry.cached(("outputs", *entries), lambda: snapshot.take(tuple(map(output, entries))))
+
+    def problem(
+        self,
+        var_names: Any = None,
+        initvals: Sequence[Any] = (None,),
+        seeds: Any = (0,),
+        jacobian: bool = True,
+    ) -> Problem:
+        registry, outputs, density = self._registry, self.outputs(var_names), self.density(jacobian)
+
+        def build() -> Problem:
+            axes = tuple((name, Axis(x.size, x.labels)) for name, x in registry.dimensions.items())
+            return Problem(
+                density, (), outputs, *self._snapshot.take((data_values(registry), axes, hints_of(registry)))
+            )
+
+        starts = tuple(self._start(given, seed) for given, seed in zip(initvals, seeds, strict=True))
+        return replace(registry.cached(("problem", density, outputs), build), starts=starts)
+
+    def _start(self, initvals: Any, seed: Any) -> Start:
+        """A value that the caller gave is not loose, so it is kept as it is."""
+        registry, shapes = self._registry, start.value_shapes(self._registry)
+
+        def build(rng: np.random.Generator | None = None) -> Start:
+            given = {} if initvals is None else start.read_initvals(registry, initvals)
+            loose = {
+                x.value: np.full(n, x.value not in given and x.variable not in given)
+                for x, n in shapes.items()
+            }
+            point = start.flatten(start.start_values(registry, given, rng))
+            return Start(read_only(point), read_only(start.flatten(loose) > 0), rng)
+
+        if initvals is None and not any(isinstance(x.initval, str) for x in shapes):
+            return registry.cached("start", build)
+        return build(np.random.default_rng(seed))
+
+    def faults(self, q: np.ndarray) -> list[str]:
+        return find_faults(self._registry, start.unflatten(self._registry, q))
+
+    @property
+    def data_names(self) -> list[str]:
+        return [entry.name for entry in self._registry.of_kind(DataEntry)]
+
+    @contextmanager
+    def with_data(self, dataset: Mapping[str, Any]) -> Iterator[ModelFrontEnd]:
+        """Copies are reused, so each gets the original's data again for whatever the set leaves out."""
+        original = self._registry
+        registry = self._idle.pop() if self._idle else deepcopy(original)
+        try:
+            values = {x.name: x.variable.get_value(borrow=True) for x in original.of_kind(DataEntry)}
+            labels = {name: x.labels for name, x in original.dimensions.items() if x.labels is not None}
+            for name, value in dataset.items():
+                if name in original.dimensions:
+                    labels[name] = value
+                else:
+                    values[entry.name if (entry := original.named(name, self._scope)) else name] = value
+            for name, dimension in original.dimensions.items():
+                if name not in labels:
+                    registry.dimensions[name].labels = None
+                    registry.dimensions[name].length.set_value(np.asarray(dimension.size))
+            replace_data(registry, values, labels)
+            yield ModelFrontEnd(registry, self._scope, self._summation)
+        finally:
+            self._idle.append(registry)
+
+
+def _role(entry: Entry) -> Any:
+    return (
+        "prior" if isinstance(entry, Free) else "likelihood" if isinstance(entry, Observed) else "potential"
+    )
 
 
 def _refuse_what_has_no_gradient(registry: Registry) -> None:
@@ -22,21 +176,3 @@ def _refuse_what_has_no_gradient(registry: Registry) -> None:
                 "Sum it out with a Mixture: in place of z ~ Categorical(w) and y ~ Normal(mu[z], sigma), "
                 "write ppl.Mixture('y', w, ppl.Normal.dist(mu, sigma), observed=y)"
             )
-
-
-def compile_value_and_grad(
-    registry: Registry, summation: str, backend: str, exclude: tuple[str, ...], jacobian: bool
-) -> compiler.ValueGradFunction:
-    def build() -> compiler.ValueGradFunction:
-        _refuse_what_has_no_gradient(registry)
-        logp = sum_factors(list(factors_of(registry, jacobian).values()), summation)
-        shapes = value_shapes(registry)
-        variables = [entry.value for entry in shapes]
-        return compiler.ValueGradFunction(
-            logp, variables, list(shapes.values()), exclude=exclude, backend=backend
-        )
-
-    key = ("value and gradient", summation, backend, exclude, jacobian)
-    if not registry.cached(key, build).is_current():  # A CustomDist may read a shared variable of its own.
-        registry.forget()
-    return registry.cached(key, build)

@@ -7,45 +7,43 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl_logp import results
 from ppl_logp.model.entries import DataEntry, Entry, Observed
 from ppl_logp.model.registry import Registry
-from ppl_logp.results.groups import layout_for
+from ppl_logp.problem import DataValues
 
 if TYPE_CHECKING:
     import xarray as xr
 
-__all__ = ["data_groups", "draws_dataset"]
+__all__ = ["data_groups", "data_values", "draws_dataset"]
+
+
+def _labels(registry: Registry) -> dict[str, np.ndarray | None]:
+    return {name: dimension.labels for name, dimension in registry.dimensions.items()}
 
 
 def draws_dataset(
     registry: Registry, arrays: Mapping[Entry, np.ndarray], leading: Mapping[str, Any]
 ) -> xr.Dataset:
     """A group of draws, whose first axes are those of `leading`."""
-    variables = {entry.name: (entry.dims, x.shape[len(leading) :]) for entry, x in arrays.items()}
-    return layout_for(registry, variables, leading).fill(list(arrays.values()))
+    return results.labelled(
+        {entry.name: (entry.dims, x) for entry, x in arrays.items()}, _labels(registry), leading
+    )
+
+
+def data_values(registry: Registry) -> tuple[DataValues, ...]:
+    """Every Data, and then every variable's observations. A Data that is a response is shown only as that."""
+    observed, found = registry.of_kind(Observed), []
+    responses = {entry.data for entry in observed}
+    for x in registry.of_kind(DataEntry):
+        group: Any = None if x.variable in responses else "constant_data"
+        found.append(DataValues(x.name, x.variable.get_value(borrow=True), group, x.dims))
+    for entry in observed:
+        values = registry.observations(entry)
+        dtype = None if np.isnan(values).any() else entry.variable.dtype
+        found.append(DataValues(entry.name, values, "observed_data", entry.dims, dtype))
+    return tuple(found)
 
 
 def data_groups(registry: Registry) -> dict[str, xr.Dataset]:
-    """`observed_data` and `constant_data`, as read-only views of the model's own arrays."""
-
-    def group(arrays: Mapping[Entry, np.ndarray]) -> xr.Dataset:
-        views = {entry: array.view() for entry, array in arrays.items()}
-        for view in views.values():
-            view.flags.writeable = False
-        return draws_dataset(registry, views, {})
-
-    def observations(entry: Observed) -> np.ndarray:
-        values = registry.observations(entry)
-        return values if np.isnan(values).any() else values.astype(entry.variable.dtype, copy=False)
-
-    def build() -> dict[str, xr.Dataset]:
-        observed = registry.of_kind(Observed)
-        responses = {entry.data for entry in observed}
-        constant = [entry for entry in registry.of_kind(DataEntry) if entry.variable not in responses]
-        groups: dict[str, dict[Entry, np.ndarray]] = {
-            "observed_data": {entry: observations(entry) for entry in observed},
-            "constant_data": {entry: entry.variable.get_value(borrow=True) for entry in constant},
-        }
-        return {name: group(arrays) for name, arrays in groups.items() if arrays}
-
-    return {name: dataset.copy() for name, dataset in registry.cached("data groups", build).items()}
+    return results.data_groups(data_values(registry), _labels(registry))

@@ -1,6 +1,6 @@
 """Getting one large object to each worker once.
 
-A task carries a `Ticket`, not the object. A worker that lacks the object fetches it, and then keeps it.
+A task carries a `Handle`, not the object. A worker that lacks the object fetches it, and then keeps it.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-__all__ = ["OutOfReach", "Ticket", "in_a_file", "on_the_scheduler", "run_task"]
+__all__ = ["Handle", "OutOfReach", "in_a_file", "on_the_scheduler", "run_task"]
 
 _MOST_KEPT = 2
 _kept: dict[str, Any] = {}
@@ -30,15 +30,15 @@ class OutOfReach(Exception):
 
 
 @dataclass(frozen=True)
-class Ticket:
+class Handle:
     digest: str
     fetch: Callable[[], bytes]
 
     @classmethod
-    def carrying(cls, contents: bytes) -> Ticket:
+    def carrying(cls, contents: bytes) -> Handle:
         return cls(_digest(contents), partial(bytes, contents))
 
-    def redeem(self) -> Any:
+    def resolve(self) -> Any:
         with _lock:
             if self.digest not in _kept:
                 if _digest(contents := self.fetch()) != self.digest:
@@ -52,8 +52,8 @@ class Ticket:
 
 def run_task(task: bytes) -> Any:
     """What a worker is asked to call."""
-    ticket, function, arguments = pickle.loads(task)
-    return function(ticket.redeem(), *arguments)
+    handle, function, arguments = pickle.loads(task)
+    return function(handle.resolve(), *arguments)
 
 
 def _digest(contents: bytes) -> str:
@@ -61,12 +61,12 @@ def _digest(contents: bytes) -> str:
 
 
 @contextmanager
-def on_the_scheduler(client: Any, contents: bytes) -> Iterator[Ticket]:
+def on_the_scheduler(client: Any, contents: bytes) -> Iterator[Handle]:
     """Scattered data would be lost with the worker that held it. A published data set is not."""
     name = f"ppl_logp-{uuid.uuid4().hex}"
     client.publish_dataset(contents, name=name)
     try:
-        yield Ticket(_digest(contents), partial(_from_the_scheduler, name))
+        yield Handle(_digest(contents), partial(_from_the_scheduler, name))
     finally:
         if client.status == "running":
             with suppress(OSError):
@@ -80,7 +80,7 @@ def _from_the_scheduler(name: str) -> bytes:
 
 
 @contextmanager
-def in_a_file(contents: bytes) -> Iterator[Ticket]:
+def in_a_file(contents: bytes) -> Iterator[Handle]:
     """An executor cannot address one worker, but workers on this machine can read a private file."""
     path = None
     try:
@@ -88,10 +88,10 @@ def in_a_file(contents: bytes) -> Iterator[Ticket]:
             descriptor, path = tempfile.mkstemp(prefix="ppl_logp-")
             with open(descriptor, "wb") as file:
                 file.write(contents)
-            ticket = Ticket(_digest(contents), partial(_from_a_file, path))
+            handle = Handle(_digest(contents), partial(_from_a_file, path))
         except OSError:
-            ticket = Ticket.carrying(contents)
-        yield ticket
+            handle = Handle.carrying(contents)
+        yield handle
     finally:
         if path is not None:
             with suppress(OSError):

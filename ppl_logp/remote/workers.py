@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple, Self
 
 from ppl_logp.messages import warn
-from ppl_logp.remote.shared import OutOfReach, Ticket, in_a_file, on_the_scheduler, run_task
+from ppl_logp.remote.shared import Handle, OutOfReach, in_a_file, on_the_scheduler, run_task
 
 __all__ = ["Outcome", "Workers", "check_executor"]
 
@@ -41,6 +41,8 @@ def check_executor(executor: Any) -> None:
         )
     if _is_dask(executor) and executor.asynchronous:
         raise TypeError("executor must be an ordinary distributed.Client, not an asynchronous one")
+    if _is_dask(executor) and executor.status != "running":
+        raise RuntimeError(f"the Dask client given as executor is {executor.status}; make a new Client")
 
 
 class Workers:
@@ -62,7 +64,7 @@ class Workers:
     def __enter__(self) -> Self:
         is_dask, contents = _is_dask(self._executor), self._contents
         place = on_the_scheduler(self._executor, contents) if is_dask else in_a_file(contents)
-        self._ticket = self._cleanup.enter_context(place)
+        self._handle = self._cleanup.enter_context(place)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -75,11 +77,11 @@ class Workers:
         return len(self._running)
 
     def submit(self, key: int, function: Callable[..., Any], *arguments: Any) -> None:
-        self._send(_Task(key, function, arguments), self._ticket)
+        self._send(_Task(key, function, arguments), self._handle)
 
-    def _send(self, task: _Task, ticket: Ticket) -> None:
+    def _send(self, task: _Task, handle: Handle) -> None:
         # As bytes, so that Dask does not search the arguments, and so that lambdas reach a process pool.
-        message = self._dumps((ticket, task.function, task.arguments))
+        message = self._dumps((handle, task.function, task.arguments))
         options = {"pure": False} if _is_dask(self._executor) else {}
         try:
             future = self._executor.submit(run_task, message, **options)
@@ -95,8 +97,9 @@ class Workers:
             self._executor, self._has_taken_over = ThreadPoolExecutor(self._local_threads), True
             self._cleanup.callback(self._executor.shutdown, wait=False)
 
-    def wait(self, seconds: float) -> Outcome | None:
-        """The outcome of a task that has ended, or None if there is none within `seconds`."""
+    def wait(self, seconds: float = 0.1) -> Outcome | None:
+        """The outcome of a task that has ended, or None if there is none within `seconds`, which is short
+        by default so that the caller sees Ctrl-C and can show progress."""
         try:
             future = self._finished.get(timeout=seconds)
         except queue.Empty:
@@ -105,10 +108,10 @@ class Workers:
         try:
             return Outcome(task.key, future.result(), None)
         except OutOfReach:
-            self._send(task, Ticket.carrying(self._contents))
+            self._send(task, Handle.carrying(self._contents))
         except BrokenExecutor:
             self._take_over()
-            self._send(task, self._ticket)
+            self._send(task, self._handle)
         except CancelledError as error:
             return Outcome(task.key, None, RuntimeError(f"the executor cancelled a task: {error!r}"))
         except Exception as error:

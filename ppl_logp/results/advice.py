@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ppl_logp.model.entries import Entry, Free
+from ppl_logp.problem import Output
 from ppl_logp.results.convergence import bulk_ess, rank_r_hat, screen
 from ppl_logp.results.memory import block_rows
 
@@ -16,29 +17,28 @@ if TYPE_CHECKING:
 
 __all__ = ["convergence_warnings"]
 
-_R_HAT_LIMIT = 1.01
-_ESS_PER_CHAIN = 100
-_BFMI_LIMIT = 0.3
-_DEEP_SHARE_LIMIT = 0.05
-_FEWEST_DRAWS = 8
+# The usual limits: the first two are those of Vehtari et al. (2021), and the third is Stan's.
+_R_HAT_LIMIT, _ESS_PER_CHAIN, _BFMI_LIMIT = 1.01, 100, 0.3
+_DEEP_SHARE_LIMIT = 0.05  # A few deep trees cost little, and bias nothing.
+_FEWEST_DRAWS = 8  # Each half of a chain needs four for its autocorrelation.
 # The screen is rough, so it passes on whatever comes near a limit.
 _SCREENED_R_HAT, _SCREENED_ESS_MARGIN = 1.006, 1.6
-_MOST_CONFIRMED = 24
 _MOST_NAMED = 6
+_BLOCK_BYTES = 2**19  # It stays in the processor's cache.
 
 
 class _Elements:
     """Every scalar in some variables, numbered in order."""
 
-    def __init__(self, variables: Mapping[Entry, np.ndarray]) -> None:
-        self.names = [entry.name for entry in variables]
+    def __init__(self, variables: Mapping[Output, np.ndarray]) -> None:
+        self.names = [output.name for output in variables]
         self.arrays = [x.reshape(*x.shape[:2], x[0, 0].size) for x in variables.values()]
         self.starts = np.cumsum([0, *(x.shape[2] for x in self.arrays)])
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """All of them, as (elements, chains, draws), in pieces that stay in the processor's cache."""
+        """All of them, as (elements, chains, draws), block by block."""
         chains, draws, _ = self.arrays[0].shape
-        block = np.empty((min(block_rows(chains * draws, 2**19), self.starts[-1]), chains, draws))
+        block = np.empty((min(block_rows(chains * draws, _BLOCK_BYTES), self.starts[-1]), chains, draws))
         filled = 0
         for array in self.arrays:
             while array.shape[2]:
@@ -51,16 +51,32 @@ class _Elements:
         if filled:
             yield block[:filled]
 
-    def worst(self, badness: np.ndarray, above: float) -> Iterator[tuple[str, np.ndarray]]:
-        """The name and worst element of each variable whose `badness` exceeds `above`, worst first."""
+    def worst(self, badness: np.ndarray, above: float) -> dict[str, float]:
+        """The highest `badness` of each variable in which some exceeds `above`, worst first."""
         doubtful = np.flatnonzero(badness > above)
-        if not len(doubtful):
-            return
         doubtful = doubtful[np.argsort(-badness[doubtful], kind="stable")]
         owners = np.searchsorted(self.starts, doubtful, side="right") - 1
-        for first in np.sort(np.unique(owners, return_index=True)[1])[:_MOST_CONFIRMED]:
-            owner, element = owners[first], doubtful[first]
-            yield self.names[owner], self.arrays[owner][..., element - self.starts[owner]]
+        firsts = np.sort(np.unique(owners, return_index=True)[1])
+        return {self.names[owners[first]]: badness[doubtful[first]] for first in firsts}
+
+    def refined(
+        self, badness: Callable[[np.ndarray], np.ndarray], rough: np.ndarray, doubt: float, limit: float
+    ) -> np.ndarray:
+        """`rough`, made exact wherever it is not below `doubt`, and all over a variable past `limit`."""
+        figures, step = rough.copy(), block_rows(math.prod(self.arrays[0].shape[:2]), _BLOCK_BYTES)
+
+        def compute(array: np.ndarray, own: np.ndarray, chosen: np.ndarray) -> None:
+            for first in range(0, len(chosen), step):
+                own[chosen[first : first + step]] = badness(
+                    1.0 * array[..., chosen[first : first + step]].transpose(2, 0, 1)
+                )
+
+        for array, own in zip(self.arrays, np.split(figures, self.starts[1:-1]), strict=True):
+            is_clear = own < doubt
+            compute(array, own, np.flatnonzero(~is_clear))
+            if (own > limit).any():
+                compute(array, own, np.flatnonzero(is_clear))
+        return figures
 
     def most_correlated(self, signal: np.ndarray) -> str:
         """Name the variables that move most with `signal`, which is (chains, draws)."""
@@ -71,7 +87,7 @@ class _Elements:
             x -= x.mean(axis=1, keepdims=True)
             found.append(np.einsum("ij,j->i", x, signal) / np.sqrt(np.einsum("ij,ij->i", x, x)))
         strength = np.nan_to_num(np.abs(np.concatenate(found)))
-        leaders = [name for name, _ in self.worst(strength, 0.75 * strength.max())]
+        leaders = list(self.worst(strength, 0.75 * strength.max()))
         return ", ".join(map(repr, leaders[:3] or self.names[:3]))
 
 
@@ -81,18 +97,21 @@ def _listing(figures: Mapping[str, float], show: Callable[[float], str]) -> str:
 
 
 def convergence_warnings(
-    variables: Mapping[Entry, np.ndarray], stats: np.ndarray, settings: Settings
+    variables: Mapping[Output, np.ndarray], stats: np.ndarray, settings: Settings
 ) -> list[str]:
     """A message for each diagnostic that fails. Deterministics count only if no free variable was stored."""
-    elements = _Elements({entry: x for entry, x in variables.items() if isinstance(entry, Free)} or variables)
+    elements = _Elements({output: x for output, x in variables.items() if output.is_free} or variables)
     if stats.shape[1] < _FEWEST_DRAWS or not elements.starts[-1]:
         return [f"{stats.shape[1]} draws in a chain are too few to check convergence."]
     with np.errstate(all="ignore"):
         r_hat, ess = map(np.concatenate, zip(*map(screen, elements.blocks()), strict=True))
+        wanted = _ESS_PER_CHAIN * len(stats)
+        r_hat = elements.refined(rank_r_hat, r_hat, _SCREENED_R_HAT, _R_HAT_LIMIT)
+        ess = -elements.refined(lambda x: -bulk_ess(x), -ess, -_SCREENED_ESS_MARGIN * wanted, -wanted)
         messages = (
             _divergences(elements, stats, settings),
             _disagreement(elements, r_hat, len(stats)),
-            _few_effective_draws(elements, ess, len(stats)),
+            _few_effective_draws(elements, ess, wanted),
             _deep_trees(elements, ess, stats, settings),
             _poor_energy(elements, stats),
         )
@@ -111,10 +130,8 @@ def _divergences(elements: _Elements, stats: np.ndarray, settings: Settings) -> 
     )
 
 
-def _disagreement(elements: _Elements, rough: np.ndarray, chains: int) -> str | None:
-    figures = {name: rank_r_hat(x) for name, x in elements.worst(rough, _SCREENED_R_HAT)}
-    high = {name: x for name, x in sorted(figures.items(), key=lambda item: -item[1]) if x > _R_HAT_LIMIT}
-    if not high:
+def _disagreement(elements: _Elements, r_hat: np.ndarray, chains: int) -> str | None:
+    if not (high := elements.worst(r_hat, _R_HAT_LIMIT)):
         return None
     return (
         f"R-hat is above {_R_HAT_LIMIT} for {_listing(high, '{:.3f}'.format)}: the "
@@ -123,13 +140,11 @@ def _disagreement(elements: _Elements, rough: np.ndarray, chains: int) -> str | 
     )
 
 
-def _few_effective_draws(elements: _Elements, rough: np.ndarray, chains: int) -> str | None:
-    wanted = _ESS_PER_CHAIN * chains
-    figures = {name: bulk_ess(x) for name, x in elements.worst(-rough, -_SCREENED_ESS_MARGIN * wanted)}
+def _few_effective_draws(elements: _Elements, ess: np.ndarray, wanted: int) -> str | None:
+    low = {name: -x for name, x in elements.worst(-ess, -wanted).items()}
     # One constant element may be so by design, as on a correlation matrix's diagonal. All of them are stuck.
-    if np.isnan(rough).all() and not any(np.isnan(x).any() for x in elements.arrays):
-        figures = dict.fromkeys(elements.names, 1.0)
-    low = {name: x for name, x in sorted(figures.items(), key=lambda item: item[1]) if x < wanted}
+    if np.isnan(ess).all() and not any(np.isnan(x).any() for x in elements.arrays):
+        low = dict.fromkeys(elements.names, 1.0)
     if not low:
         return None
     return (
@@ -138,13 +153,11 @@ def _few_effective_draws(elements: _Elements, rough: np.ndarray, chains: int) ->
     )
 
 
-def _deep_trees(
-    elements: _Elements, rough_ess: np.ndarray, stats: np.ndarray, settings: Settings
-) -> str | None:
+def _deep_trees(elements: _Elements, ess: np.ndarray, stats: np.ndarray, settings: Settings) -> str | None:
     share = np.count_nonzero(stats["reached_max_treedepth"]) / stats.size
     if share <= _DEEP_SHARE_LIMIT or (depth := getattr(settings.step, "max_treedepth", None)) is None:
         return None
-    slowest = [name for name, _ in elements.worst(-np.nan_to_num(rough_ess), -np.inf)][:3]
+    slowest = list(elements.worst(-ess, -np.inf))[:3]
     return (
         f"{share:.0%} of transitions stopped at the maximum tree depth of {depth}; the slowest to mix are "
         f"{', '.join(map(repr, slowest))}. Try step=NUTS(max_treedepth={depth + 2}), or priors that "

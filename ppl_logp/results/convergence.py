@@ -1,7 +1,7 @@
 """R-hat and effective sample size, quickly enough to run after every fit.
 
-A rough screen reads every element once. Only the few that it finds doubtful get the rank-normalised
-statistics of Vehtari et al. (2021), which ArviZ reports too, but takes seconds to import.
+A rough screen reads every element once. Those that it finds doubtful, or cannot judge, get the
+rank-normalised statistics of Vehtari et al. (2021), which ArviZ has too, but is slow to import.
 """
 
 from typing import NamedTuple
@@ -10,11 +10,15 @@ import numpy as np
 
 __all__ = ["Screen", "bulk_ess", "rank_r_hat", "screen"]
 
+# Four chains then give 80 batch means, and an ESS good to about a sixth.
 _BATCHES_PER_HALF = 10
+# Mean absolute deviation over standard deviation: 0.80 for a normal, 0.74 for an exponential, 0.87 for a
+# uniform. Outside this range, moments say little of ranks.
+_NEAR_NORMAL = (0.7, 0.9)
 
 
 class Screen(NamedTuple):
-    """Rough figures for each element. Those of a constant element are NaN."""
+    """Rough figures for each element. They are NaN for one that is constant or far from normal."""
 
     r_hat: np.ndarray
     ess: np.ndarray
@@ -44,39 +48,58 @@ def screen(x: np.ndarray) -> Screen:
     by_batches = (batch_means[0].size - 1) * variance / (batch_means**2).mean(axis=(1, 2))
     # Chains that stay apart are correlated for longer than any batch. The 3 allows for this figure's noise.
     by_halves = 3 * (halves - 1) * variance / (means[0] ** 2).mean(axis=-1)
-    return Screen(np.fmax(*r_hat), np.minimum(by_batches, by_halves))
+    shape = distances.mean(axis=-1) / np.sqrt(variance)
+    mask = np.where((_NEAR_NORMAL[0] < shape) & (shape < _NEAR_NORMAL[1]), 1, np.nan)
+    return Screen(mask * np.fmax(*r_hat), mask * np.minimum(by_batches, by_halves))
 
 
 def _normal_scores(x: np.ndarray) -> np.ndarray:
+    """The normal quantiles of each element's ranks. Ties, which rejections make, share their mean."""
     from scipy.special import ndtri
 
-    _, group, counts = np.unique(x, return_inverse=True, return_counts=True)
-    ranks = np.cumsum(counts) - (counts - 1) / 2
-    return ndtri((ranks - 3 / 8) / (x.size + 1 / 4))[group].reshape(x.shape)
-
-
-def _r_hat(x: np.ndarray) -> float:
-    length = x.shape[1]
-    return float(np.sqrt((length - 1) / length + x.mean(axis=1).var(ddof=1) / x.var(axis=1, ddof=1).mean()))
-
-
-def rank_r_hat(x: np.ndarray) -> float:
-    """The larger of the bulk and the folded R-hat of (chains, draws)."""
-    x = _halves(x)
-    return float(np.fmax(_r_hat(_normal_scores(x)), _r_hat(_normal_scores(np.abs(x - np.median(x))))))
-
-
-def bulk_ess(x: np.ndarray) -> float:
-    """The bulk effective sample size of (chains, draws), by Geyer's initial monotone sequence."""
-    z = _normal_scores(_halves(x))
-    length, means = z.shape[1], z.mean(axis=1, keepdims=True)
-    power = np.abs(np.fft.rfft(z - means, 2 * length)) ** 2
-    covariance = np.fft.irfft(power.mean(axis=0))[:length] / length
-    correlation = 1 - (covariance[0] * length / (length - 1) - covariance) / (
-        covariance[0] + means.var(ddof=1)
+    flat, size = x.reshape(-1, x.shape[-2] * x.shape[-1]), x.shape[-2] * x.shape[-1]
+    order = np.argsort(flat, axis=1)
+    ordered = np.take_along_axis(flat, order, 1)
+    is_first = np.ones(flat.shape, bool)
+    is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    firsts = np.flatnonzero(is_first)
+    ties = np.diff(firsts, append=flat.size)
+    by_half_rank = ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))
+    scores = np.empty(flat.shape)
+    np.put_along_axis(
+        scores, order, by_half_rank[2 * (firsts % size) + ties - 1].repeat(ties).reshape(flat.shape), 1
     )
-    correlation[0] = 1
-    pairs = correlation[: (length - 3) // 2 * 2].reshape(-1, 2).sum(axis=1)
-    positive = np.argmin(np.append(pairs, 0) > 0)
-    time = 2 * np.minimum.accumulate(pairs[:positive]).sum() - 1 + max(correlation[2 * positive], 0)
-    return float(z.size / max(time, 1 / np.log10(z.size)))
+    scores[np.isnan(ordered[:, -1]) | (ordered[:, 0] == ordered[:, -1])] = np.nan
+    return scores.reshape(x.shape)
+
+
+def _r_hat(x: np.ndarray) -> np.ndarray:
+    between, within = x.mean(axis=-1).var(axis=-1, ddof=1), x.var(axis=-1, ddof=1).mean(axis=-1)
+    return np.sqrt((x.shape[-1] - 1) / x.shape[-1] + between / within)
+
+
+def rank_r_hat(x: np.ndarray) -> np.ndarray:
+    """The larger of the bulk and the folded R-hat of (..., chains, draws). It is NaN for a constant."""
+    x = _halves(x)
+    folded = np.abs(x - np.median(x, axis=(-2, -1), keepdims=True))
+    return np.fmax(_r_hat(_normal_scores(x)), _r_hat(_normal_scores(folded)))
+
+
+def bulk_ess(x: np.ndarray) -> np.ndarray:
+    """The bulk effective sample size of (..., chains, draws), by Geyer's initial monotone sequence."""
+    z = _normal_scores(_halves(x))
+    size, length, means = z.shape[-2] * z.shape[-1], z.shape[-1], z.mean(axis=-1, keepdims=True)
+    power = np.abs(np.fft.rfft(z - means, 2 * length)) ** 2
+    covariance = np.fft.irfft(power.mean(axis=-2))[..., :length] / length
+    variance = covariance[..., :1]
+    correlation = 1 - (variance * length / (length - 1) - covariance) / (
+        variance + means.var(axis=-2, ddof=1)
+    )
+    correlation[..., 0] = 1
+    pairs = (
+        correlation[..., : (length - 3) // 2 * 2].reshape(*z.shape[:-2], (length - 3) // 2, 2).sum(axis=-1)
+    )
+    counts = np.logical_and.accumulate(pairs > 0, axis=-1)
+    following = np.take_along_axis(correlation, 2 * counts.sum(axis=-1, keepdims=True), -1)[..., 0]
+    time = 2 * (np.minimum.accumulate(pairs, axis=-1) * counts).sum(axis=-1) - 1 + np.maximum(following, 0)
+    return size / np.maximum(time, 1 / np.log10(size))

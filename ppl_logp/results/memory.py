@@ -4,18 +4,27 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from ppl_logp.model.entries import Entry
+__all__ = ["ResultTooLargeError", "allocate", "block_rows", "blocks", "check_room"]
 
-__all__ = ["ResultTooLargeError", "allocate", "block_rows", "blocks"]
-
-E = TypeVar("E", bound=Entry)
-
+# A smaller result is not worth the millisecond that asking the system takes.
 _ALWAYS_FITS = 2**26
+_LARGEST_ON_DISK = 10**14
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def variable(self) -> Any: ...
+
+
+E = TypeVar("E", bound=_Named)
 
 
 class ResultTooLargeError(MemoryError, ValueError):
@@ -37,21 +46,33 @@ def _size(count: float) -> str:
     return f"{count / 1000**power:,.1f} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
 
 
-def allocate(
-    shapes: Mapping[E, tuple[int, ...]], leading: tuple[int, ...], way_out: str, extra: int = 0
-) -> dict[E, np.ndarray]:
-    """An empty array for each entry's draws. Each draw takes `extra` bytes elsewhere."""
-    draws = math.prod(leading)
+def check_room(
+    shapes: Mapping[E, tuple[int, ...]], draws: int, way_out: str, extra: int = 0, on_disk: bool = False
+) -> None:
+    """Refuse `draws` of each entry, and `extra` bytes besides, if they cannot fit."""
     sizes = {x: draws * math.prod(shape) * np.dtype(x.variable.dtype).itemsize for x, shape in shapes.items()}
-    needed = sum(sizes.values()) + draws * extra
-    if needed <= _ALWAYS_FITS or needed <= available_bytes():
-        with suppress(MemoryError):
-            return {entry: np.empty(leading + shape, entry.variable.dtype) for entry, shape in shapes.items()}
-    largest = max(sizes, key=sizes.__getitem__)
-    raise ResultTooLargeError(
-        f"the result would take {_size(needed)} of memory, which is more than is free; "
-        f"{largest.name!r} alone takes {_size(sizes[largest])}. {way_out}"
+    needed = sum(sizes.values()) + extra
+    if needed <= _ALWAYS_FITS or needed <= (_LARGEST_ON_DISK if on_disk else available_bytes()):
+        return
+    limit = (
+        f"on disk, and the limit is {_size(_LARGEST_ON_DISK)}"
+        if on_disk
+        else "of memory, which is more than is free"
     )
+    largest = max(sizes, key=sizes.__getitem__, default=None)
+    share = "" if largest is None else f"; {largest.name!r} alone takes {_size(sizes[largest])}"
+    raise ResultTooLargeError(f"the result would take {_size(needed)} {limit}{share}. {way_out}")
+
+
+def allocate(
+    shapes: Mapping[E, tuple[int, ...]], leading: tuple[int, ...], way_out: str
+) -> dict[E, np.ndarray]:
+    """An empty array for each entry's draws."""
+    check_room(shapes, math.prod(leading), way_out)
+    try:
+        return {entry: np.empty(leading + shape, entry.variable.dtype) for entry, shape in shapes.items()}
+    except MemoryError as error:  # The process may have a limit of its own.
+        raise ResultTooLargeError(f"the result takes more memory than is free ({error}). {way_out}") from None
 
 
 def block_rows(numbers_per_row: int, budget: int) -> int:

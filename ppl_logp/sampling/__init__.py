@@ -1,4 +1,4 @@
-"""Everything that runs a model: posterior and predictive draws, likelihoods and the mode."""
+"""The calls that run a model. They check the user's arguments, and hand a Problem down to inference."""
 
 from ppl_logp.inference.mcmc.stored import load
 from ppl_logp.predictive.forward import draw

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Mapping
 from typing import Any
 
-from ppl_logp.inference.mcmc.job import Job
-from ppl_logp.inference.mcmc.piecewise import gather_in_memory
-from ppl_logp.inference.mcmc.posterior import posterior_groups
-from ppl_logp.inference.mcmc.runs import Draws, default_cores, run_in_memory
-from ppl_logp.inference.mcmc.stored import excerpt, sample_to_store
-from ppl_logp.messages import ConvergenceWarning, refuse_options, warn
+from ppl_logp.inference.mcmc.fit import fit
+from ppl_logp.inference.mcmc.runs import default_cores
+from ppl_logp.inference.mcmc.stored import stored_seeds
+from ppl_logp.messages import refuse_options
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.predictive.likelihood import compute_log_likelihood, likelihood_entries
-from ppl_logp.remote import check_executor
-from ppl_logp.results import container, import_container
-from ppl_logp.results.advice import convergence_warnings
-from ppl_logp.samplers.settings import HMC, NUTS, Settings, checked_count
+from ppl_logp.problem import Problem
+from ppl_logp.samplers.settings import HMC, NUTS
+from ppl_logp.sampling.arguments import Arguments
+from ppl_logp.sampling.front_ends import front_end_for
+from ppl_logp.seeds import chain_seeds
 from ppl_logp.store import Folder
 
 __all__ = ["sample"]
@@ -47,7 +45,7 @@ def sample(
     cores: int | None = None,
     random_seed: Any = None,
     step: NUTS | HMC | None = None,
-    model: Model | None = None,
+    model: Model | Problem | None = None,
     *,
     target_accept: float | None = None,
     metric: str = "auto",
@@ -72,7 +70,7 @@ def sample(
             The draws do not depend on it.
         random_seed: An integer, a NumPy Generator, or a list with a seed for each chain.
         step: `NUTS(...)`, the default, or `HMC(...)`.
-        model: By default, the open one.
+        model: By default, the open one. A `Problem` serves too.
         target_accept: The acceptance rate that the step size is tuned to.
         metric: "auto", "diag", "low_rank" or "dense".
         reparameterize: Whether warm-up learns the centring of hierarchies.
@@ -87,65 +85,39 @@ def sample(
     Ctrl-C stops the chains and returns the draws so far.
     """
     refuse_options(sample, unsupported, _UNSUPPORTED)
-    model = modelcontext(model, "sample")
-    draws = checked_count("draws", draws, 1)
-    chains = 4 if chains is None else checked_count("chains", chains, 1)
+    front_end, chains = front_end_for(model, "sample"), 4 if chains is None else chains
     if cores is None:
-        cores = default_cores() if executor is None else chains
-    cores = checked_count("cores", cores, 1)
-    likelihoods = _read_idata_kwargs(model, idata_kwargs)
-    step = NUTS() if step is None else step
-    settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
-    if executor is not None:
-        check_executor(executor)
-    job = Job.checked(
-        model,
-        settings,
-        chains,
-        reparameterize=reparameterize,
-        var_names=var_names,
-        random_seed=random_seed,
-        initvals=initvals,
-        cores=cores,
+        cores = default_cores() if executor is None else 1
+    given = Arguments(
+        draws, chains, cores, step, tune, target_accept, metric, reparameterize, initvals, var_names, executor
     )
+    likelihoods = _read_idata_kwargs(model, idata_kwargs)
+    given.check_size(front_end.outputs(var_names), on_disk=store is not None)
 
+    seeds, folder = chain_seeds(random_seed, given.chains), None if store is None else Folder(store)
+    if folder is not None and random_seed is None and len(stored := stored_seeds(folder)) == len(seeds):
+        seeds = stored
     show = bool(progressbar) and not quiet
-    if store is None:
-        result, kept = _sample_in_memory(job, draws, executor, cores, show)
-        shape = kept.stats.shape
-    else:
-        result = sample_to_store(job, Folder(store), draws, random_seed is not None, executor, cores, show)
-        shape = result["sample_stats"]["lp"].shape
-
-    if shape != (chains, draws):
-        warn(f"Sampling was interrupted: the result holds {shape[1]:,} draws of {shape[0]} chain(s).")
+    result = fit(
+        given.job(front_end, seeds),
+        given.draws,
+        folder,
+        executor,
+        given.cores,
+        show,
+        compute_convergence_checks,
+    )
     if likelihoods:
         compute_log_likelihood(result, var_names=likelihoods, model=model, progressbar=show)
-    if compute_convergence_checks:
-        checked = kept if store is None else excerpt(result, job.recorder.shapes)
-        for message in convergence_warnings(checked.variables, checked.stats, settings):
-            warn(message, ConvergenceWarning)
     return result
 
 
-def _sample_in_memory(job: Job, draws: int, executor: Any, cores: int, show: bool) -> tuple[Any, Draws]:
-    room = Draws.empty(job.recorder, len(job.seeds), draws)
-    chains = [job.chain(index) for index in range(len(job.seeds))]
-    import_container()
-    began = time.perf_counter()
-    if executor is None:
-        run = run_in_memory(chains, job.recorder, room, cores, show)
-    else:
-        run = gather_in_memory(job, chains, room, executor, show)
-    groups = posterior_groups(job.model.registry, run, job.settings, time.perf_counter() - began)
-    return container(groups), run.draws
-
-
-def _read_idata_kwargs(model: Model, options: Mapping[str, Any] | None) -> list[str]:
+def _read_idata_kwargs(model: Any, options: Mapping[str, Any] | None) -> list[str]:
     """The observed variables whose log likelihood is wanted."""
     for key in options or ():
         if key != "log_likelihood":
             raise TypeError(f"idata_kwargs takes only 'log_likelihood', not {key!r}")
     if not (wanted := (options or {}).get("log_likelihood")):
         return []
-    return [entry.name for entry in likelihood_entries(model.registry, None if wanted is True else wanted)]
+    model = modelcontext(model, "sample")
+    return [x.name for x in likelihood_entries(model.registry, None if wanted is True else wanted)]

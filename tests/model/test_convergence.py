@@ -1,5 +1,7 @@
 """The diagnostics behind the warnings, against ArviZ, and the warnings themselves."""
 
+import re
+
 import arviz as az
 import numpy as np
 import pytest
@@ -35,7 +37,9 @@ def messages_for(suspect, **statistics):
     stats = np.zeros(suspect.shape, STATS)
     for name, values in {"energy": rng.normal(size=suspect.shape), **statistics}.items():
         stats[name] = values
-    messages = convergence_warnings(dict(zip(model.free, (fine, wide), strict=True)), stats, Settings())
+    messages = convergence_warnings(
+        dict(zip(model.to_problem().outputs, (fine, wide), strict=True)), stats, Settings()
+    )
     return "\n".join(messages)
 
 
@@ -73,3 +77,25 @@ def test_separate_modes_are_reported_at_the_users_line():
         fit(model, initvals=[{"x": 50}, {"x": -50}], tune=0, compute_convergence_checks=True)
     assert any("R-hat is above 1.01 for 'x'" in str(w.message) for w in caught)
     assert caught[0].filename.endswith("helpers.py")
+
+
+@pytest.mark.parametrize("skew", [lambda x: x, lambda x: np.exp(9 * x), lambda x: 1e200 * x**3, np.tanh])
+def test_a_warning_gives_the_worst_figure_of_each_variable(skew):
+    rng = np.random.default_rng(4)
+    with ppl.Model() as model:
+        for index in range(30):
+            ppl.Normal(f"x{index}", shape=8)
+    stats = np.zeros((4, 200), STATS)
+    # The first variables are the least doubtful, and each has elements of every shape.
+    draws = [autoregression(rng, 0.5, (4, 200, 8)) + rng.normal(0, k / 100, (4, 1, 8)) for k in range(30)]
+    for x in draws:
+        x[..., ::2] = skew(x[..., ::2])
+    text = convergence_warnings(dict(zip(model.to_problem().outputs, draws, strict=True)), stats, Settings())
+    for message, statistic, sign in zip(text, (az.rhat, az.ess), (1, -1), strict=True):
+        worst = {
+            f"x{k}": max(sign * float(statistic(x[..., j])) for j in range(8)) for k, x in enumerate(draws)
+        }
+        said = re.findall(r"'(x\d+)' \(([\d.]+)\)", message)
+        assert [name for name, _ in said] == sorted(worst, key=worst.get, reverse=True)[:6]
+        for name, figure in said:
+            assert float(figure) == pytest.approx(sign * worst[name], abs=0.0006 if sign > 0 else 0.51)

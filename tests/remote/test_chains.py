@@ -11,7 +11,7 @@ import pytest
 
 import ppl_logp as ppl
 from ppl_logp.compiler.native import team
-from ppl_logp.inference.mcmc import pieces, piecewise
+from ppl_logp.inference.mcmc import segmented, segments
 from tests.store.helpers import assert_same, fit
 from tests.store.program import build
 
@@ -21,23 +21,23 @@ def model():
     return build()
 
 
-def after_piece(monkeypatch, number, action):
-    """Cut the chains into short pieces, and call `action` when piece `number` has come back."""
-    keep, seen = piecewise._InMemory.keep, []
+def after_segment(monkeypatch, number, action):
+    """Cut the chains into short segments, and call `action` when segment `number` has come back."""
+    keep, seen = segmented._InMemory.keep, []
 
     def keep_and_act(*arguments):
         seen.append(keep(*arguments))
         if len(seen) == number:
             action()
 
-    monkeypatch.setattr(pieces, "PIECE_SECONDS", 0.0005)
-    monkeypatch.setattr(piecewise._InMemory, "keep", keep_and_act)
+    monkeypatch.setattr(segments, "SEGMENT_SECONDS", 0.0005)
+    monkeypatch.setattr(segmented._InMemory, "keep", keep_and_act)
     return seen
 
 
 @pytest.mark.parametrize("options", [{}, {"step": ppl.HMC(), "var_names": "mixed", "draws": 1300}])
-def test_threads_in_many_pieces(model, monkeypatch, options):
-    monkeypatch.setattr(pieces, "PIECE_SECONDS", 0.0005)
+def test_threads_in_many_segments(model, monkeypatch, options):
+    monkeypatch.setattr(segments, "SEGMENT_SECONDS", 0.0005)
     options = options | {"initvals": {model["mu"]: 3.0}, "chains": 3}
     with ThreadPoolExecutor(3) as pool:
         assert_same(fit(model, executor=pool, **options), fit(model, **options))
@@ -61,7 +61,7 @@ def test_a_lost_dask_worker(model, client, monkeypatch):
         busy = [address for address, tasks in client.processing().items() if tasks]
         os.kill(pids[(busy or list(pids))[0]], signal.SIGKILL)
 
-    seen = after_piece(monkeypatch, 3, kill_one)
+    seen = after_segment(monkeypatch, 3, kill_one)
     assert_same(fit(model, executor=client, chains=4), fit(model, chains=4))
     assert len(seen) > 3 and set(pids.values()) - set(client.run(os.getpid).values())
 
@@ -69,15 +69,15 @@ def test_a_lost_dask_worker(model, client, monkeypatch):
 def test_a_process_pool_that_loses_its_worker(model, monkeypatch):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         pid = pool.submit(os.getpid).result()
-        after_piece(monkeypatch, 3, lambda: os.kill(pid, signal.SIGKILL))
+        after_segment(monkeypatch, 3, lambda: os.kill(pid, signal.SIGKILL))
         with pytest.warns(UserWarning, match="lost a worker"):
             result = fit(model, executor=pool)
     assert_same(result, fit(model))
 
 
-def test_ctrl_c_keeps_the_pieces_that_came_back(model, monkeypatch):
-    after_piece(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGINT))
-    monkeypatch.setattr(pieces, "PIECE_SECONDS", 60.0)
+def test_ctrl_c_keeps_the_segments_that_came_back(model, monkeypatch):
+    after_segment(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(segments, "SEGMENT_SECONDS", 60.0)
     with ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning, match="interrupted"):
         result = fit(model, executor=pool, draws=20_001)
     assert_same(result, fit(model, draws=20_000))
@@ -87,7 +87,7 @@ def test_a_worker_s_error_names_the_chain(model, monkeypatch):
     def fail(*_):
         raise MemoryError("no room")
 
-    monkeypatch.setattr(piecewise, "next_piece", fail)
+    monkeypatch.setattr(segmented, "next_segment", fail)
     with ThreadPoolExecutor(1) as pool, pytest.raises(MemoryError, match="chain 0 ran on the executor"):
         fit(model, executor=pool)
 

@@ -11,6 +11,7 @@ import ppl_logp as ppl
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.hierarchy import find_groups
 from ppl_logp.inference.mcmc.job import Job
+from ppl_logp.inference.starts import find_starts
 from ppl_logp.samplers import Chain, Correlation, Noise, Series, Settings
 from ppl_logp.samplers.centring import Centring, fit_centring
 from ppl_logp.samplers.engine import Engine
@@ -209,7 +210,8 @@ def test_the_fit_whitens_what_is_normal(name):
 
 @pytest.mark.parametrize("name", ["centred vectors", "AR"])
 def test_a_restored_chain_goes_on_alike(name):
-    job = Job(normal_model(name)[0], Settings(), True, None, [np.random.SeedSequence(0)], [None])
+    problem, seeds = normal_model(name)[0].to_problem(), [np.random.SeedSequence(0)]
+    job = Job(problem, Settings(), seeds=seeds, positions=find_starts(problem, seeds))
     chain = job.chain(0)
     (first, stats), (second, _) = (targets.buffers(20, job.recorder.ndim) for _ in range(2))
     chain.advance(first, stats)

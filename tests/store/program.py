@@ -8,7 +8,7 @@ import numpy as np
 import xarray
 
 import ppl_logp as ppl
-from ppl_logp.inference.mcmc import pieces
+from ppl_logp.inference.mcmc import segments
 
 OPTIONS = {
     "draws": 1500,
@@ -35,7 +35,7 @@ def build(shift=0.0, prior_scale=5.0):
 
 if __name__ == "__main__":
     # Once all is loaded, each line of input starts a fork of this process that samples to that store.
-    pieces.PIECE_SECONDS = 0.0002
+    segments.SEGMENT_SECONDS = 0.0002
     model = build()
     ppl.sample(model=model, **OPTIONS)
     xarray.backends.list_engines()

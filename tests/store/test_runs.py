@@ -14,7 +14,7 @@ import pytest
 import xarray as xr
 
 import ppl_logp as ppl
-from ppl_logp.inference.mcmc import pieces, stored
+from ppl_logp.inference.mcmc import segments, stored
 from ppl_logp.results import group_of
 from ppl_logp.store import Checkpoint, reader
 from tests.store.helpers import GROUPS, assert_same, contents, fit
@@ -103,7 +103,7 @@ def test_the_warnings_are_those_of_a_run_in_memory(model, path):
 
 
 def test_memory_does_not_grow_with_the_draws(tmp_path, monkeypatch):
-    for module, name in [(pieces, "_PIECE_BYTES"), (reader, "_LOADED_BYTES"), (stored, "_EXCERPT_BYTES")]:
+    for module, name in [(segments, "_SEGMENT_BYTES"), (reader, "_LOADED_BYTES"), (stored, "_EXCERPT_BYTES")]:
         monkeypatch.setattr(module, name, 2**21)
     monkeypatch.setattr(stored, "_READ_BYTES", 2**20)
     with ppl.Model() as model:
@@ -113,7 +113,7 @@ def test_memory_does_not_grow_with_the_draws(tmp_path, monkeypatch):
         tracemalloc.start()
         try:
             result = fit(model, store=tmp_path / str(draws), draws=draws, chains=1)
-            assert stored.excerpt(result, model.registry.select("wide", "")).stats.size == draws
+            assert stored.excerpt(result, model.to_problem("wide").outputs).stats.size == draws
             return tracemalloc.get_traced_memory()[1], result
         finally:
             tracemalloc.stop()

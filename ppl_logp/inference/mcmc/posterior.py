@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl_logp import results
 from ppl_logp.inference.mcmc.runs import Draws, Run
-from ppl_logp.model.groups import data_groups
-from ppl_logp.model.registry import Registry
 from ppl_logp.names import result_name
+from ppl_logp.problem import Problem
 
 if TYPE_CHECKING:
     import xarray as xr
 
     from ppl_logp.samplers import Adaptation, Progress, Settings
 
-__all__ = ["POSTERIOR_ATTRS", "draw_groups", "posterior_groups", "run_attrs"]
-
-#: The attributes of `sample_stats` that `posterior` repeats.
-POSTERIOR_ATTRS = ("sampling_time", "tuning_steps")
+__all__ = ["draw_groups", "note_run", "posterior_groups", "run_attrs"]
 
 
 def run_attrs(
@@ -49,30 +45,38 @@ def run_attrs(
     return attrs
 
 
-def draw_groups(registry: Registry, draws: Draws) -> dict[str, xr.Dataset]:
-    variables, stats = draws.variables, draws.stats
-    names = stats.dtype.names or ()
+def draw_groups(problem: Problem, draws: Draws) -> dict[str, xr.Dataset]:
+    """The groups of a result, with no attributes of the run yet."""
+    stats, leading = draws.stats, results.sample_coords(*draws.stats.shape)
+    drawn = {
+        "posterior": {output.name: (output.dims, x) for output, x in draws.variables.items()},
+        "sample_stats": {name: ((), np.ascontiguousarray(stats[name])) for name in stats.dtype.names or ()},
+    }
 
-    def layouts() -> tuple[results.Layout, results.Layout]:
-        leading = results.sample_coords(*stats.shape)
-        described = {entry.name: (entry.dims, x.shape[2:]) for entry, x in variables.items()}
-        return (
-            results.layout_for(registry, described, leading),
-            results.layout_for(registry, dict.fromkeys(names, ((), ())), leading),
+    def labelled(name: str, arrays: Mapping[str, tuple[Any, np.ndarray]]) -> xr.Dataset:
+        # Labelling takes as long as a small fit, so later fits put their arrays into a hollow copy.
+        hollow = {
+            k: (dims, np.broadcast_to(np.zeros((), x.dtype), x.shape)) for k, (dims, x) in arrays.items()
+        }
+        template = problem.cached(
+            (name, stats.shape), lambda: results.labelled(hollow, problem.labels, leading)
         )
+        return template.copy(data={result_name(k): x for k, (_, x) in arrays.items()})
 
-    of_variables, of_stats = registry.cached(("layouts", stats.shape, *variables), layouts)
-    return {
-        "posterior": of_variables.fill(list(variables.values())),
-        "sample_stats": of_stats.fill([np.ascontiguousarray(stats[name]) for name in names]),
+    data = problem.cached("data groups", lambda: results.data_groups(problem.data, problem.labels))
+    return {name: labelled(name, x) for name, x in drawn.items()} | {
+        name: x.copy() for name, x in data.items()
     }
 
 
-def posterior_groups(
-    registry: Registry, run: Run, settings: Settings, seconds: float
-) -> dict[str, xr.Dataset]:
-    groups, sampler = draw_groups(registry, run.draws), type(settings.step).__name__
-    attrs = run_attrs(run.progress, run.adaptations, sampler, settings.target_accept, seconds)
-    groups["posterior"].attrs.update({key: attrs[key] for key in POSTERIOR_ATTRS})
+def posterior_groups(problem: Problem, run: Run, settings: Settings, seconds: float) -> dict[str, xr.Dataset]:
+    groups, sampler = draw_groups(problem, run.draws), type(settings.step).__name__
+    note_run(groups, run_attrs(run.progress, run.adaptations, sampler, settings.target_accept, seconds))
+    return groups
+
+
+def note_run(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -> None:
+    groups["posterior"].attrs.update(
+        {key: attrs[key] for key in ("sampling_time", "tuning_steps") if key in attrs}
+    )
     groups["sample_stats"].attrs.update(attrs)
-    return groups | data_groups(registry)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,32 +11,44 @@ import numpy as np
 
 from ppl_logp import samplers
 from ppl_logp.inference.recorder import Recorder
-from ppl_logp.model.entries import Entry
+from ppl_logp.problem import Output
 from ppl_logp.progress.bars import ProgressBars
-from ppl_logp.results.memory import allocate
+from ppl_logp.results.memory import allocate, check_room
 
 if TYPE_CHECKING:
     from ppl_logp.samplers import Adaptation, Chain, Progress
 
-__all__ = ["Draws", "Run", "default_cores", "kept_run", "largest_table", "run_in_memory"]
+__all__ = ["Draws", "Run", "check_size", "default_cores", "kept_run", "largest_table", "run_in_memory"]
 
 _WAY_OUT = (
     "Pass var_names=[...] to store fewer variables, ask for fewer draws, or stream them to disk with store=."
 )
 
 
+def check_size(outputs: Collection[Output], chains: int, draws: int, on_disk: bool = False) -> None:
+    shapes, count = {output: output.shape for output in outputs}, chains * draws
+    way_out = (
+        "Pass var_names=[...] to store fewer variables, or ask for fewer draws." if on_disk else _WAY_OUT
+    )
+    check_room(shapes, count, way_out, count * samplers.STATS.itemsize, on_disk)
+
+
 @dataclass(frozen=True)
 class Draws:
     """The kept variables and the sampler's statistics. Every array starts with the axes (chain, draw)."""
 
-    variables: dict[Entry, np.ndarray]
+    variables: dict[Output, np.ndarray]
     stats: np.ndarray
+    #: What to add to a warning, if these are only a part of the draws.
+    caveat: str = ""
 
     @classmethod
     def empty(cls, recorder: Recorder, chains: int, draws: int) -> Draws:
         """Room for a run, or an error if there is not enough memory."""
-        variables = allocate(recorder.shapes, (chains, draws), _WAY_OUT, samplers.STATS.itemsize)
-        return cls(variables, np.empty((chains, draws), samplers.STATS))
+        check_size(recorder.shapes, chains, draws)
+        return cls(
+            allocate(recorder.shapes, (chains, draws), _WAY_OUT), np.empty((chains, draws), samplers.STATS)
+        )
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,8 @@ class Run:
     draws: Draws
     progress: Sequence[Progress]
     adaptations: Sequence[Adaptation]
+    #: A draw's flat position, in a row of its own.
+    last: np.ndarray
 
 
 def default_cores() -> int:
@@ -56,7 +70,7 @@ def run_in_memory(chains: Sequence[Chain], recorder: Recorder, into: Draws, core
     """Fill `into`. After Ctrl-C the run holds the largest full table of chains and draws that there is."""
     wanted = into.stats.shape[1]
     rows = min(wanted, recorder.rows)
-    recorded = [0] * len(chains)
+    recorded, last = [0] * len(chains), np.empty((1, recorder.ndim))
 
     def work(index: int) -> None:
         chain, positions = chains[index], np.empty((rows, recorder.ndim))
@@ -64,12 +78,12 @@ def run_in_memory(chains: Sequence[Chain], recorder: Recorder, into: Draws, core
             block = positions[: wanted - done]
             if count := chain.advance(block, into.stats[index, done : done + len(block)]):
                 recorder.record(block[:count], into.variables, (index, slice(done, done + count)))
-                recorded[index] += count
+                recorded[index], last[0] = done + count, block[count - 1]
 
     with ProgressBars(lambda: [chain.progress for chain in chains], wanted, show) as bars:
         samplers.run_chains(chains, work, cores=cores, poll=bars.update if show else None)
 
-    run = Run(into, [chain.progress for chain in chains], [chain.adaptation for chain in chains])
+    run = Run(into, [chain.progress for chain in chains], [chain.adaptation for chain in chains], last)
     return kept_run(run, recorded)
 
 
@@ -87,6 +101,6 @@ def kept_run(run: Run, recorded: Sequence[int]) -> Run:
     if not any(recorded):
         raise KeyboardInterrupt("stopped during warm-up, before any draw was kept")
     kept, length = largest_table(recorded)
-    variables = {entry: into.variables.pop(entry)[kept, :length] for entry in list(into.variables)}
+    variables = {x: into.variables.pop(x)[kept, :length] for x in list(into.variables)}
     draws = Draws(variables, into.stats[kept, :length])
-    return Run(draws, [run.progress[k] for k in kept], [run.adaptations[k] for k in kept])
+    return Run(draws, [run.progress[k] for k in kept], [run.adaptations[k] for k in kept], run.last)

@@ -6,28 +6,28 @@ import math
 import os
 import time
 from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl_logp import results
 from ppl_logp.inference.mcmc.job import Job
-from ppl_logp.inference.mcmc.pieces import Piece, piece_rows
-from ppl_logp.inference.mcmc.piecewise import run_on_executor, run_on_threads
-from ppl_logp.inference.mcmc.posterior import POSTERIOR_ATTRS, draw_groups, run_attrs
+from ppl_logp.inference.mcmc.posterior import draw_groups, note_run, run_attrs
 from ppl_logp.inference.mcmc.runs import Draws, largest_table
-from ppl_logp.model.entries import Entry, Free
-from ppl_logp.model.groups import data_groups
+from ppl_logp.inference.mcmc.segmented import run_on_executor, run_on_threads
+from ppl_logp.inference.mcmc.segments import Segment, segment_rows
 from ppl_logp.names import result_name
+from ppl_logp.problem import Output
 from ppl_logp.samplers import STATS, Chain
 from ppl_logp.store import Checkpoint, Folder, Identity, Reader, StoreError, Writer, model_digests
 
 if TYPE_CHECKING:
-    import xarray as xr
+    pass
 
-__all__ = ["excerpt", "load", "sample_to_store"]
+__all__ = ["excerpt", "load", "sample_to_store", "stored_seeds"]
 
+# The convergence checks must not undo a store's bound on memory.
 _EXCERPT_BYTES, _EXCERPT_DRAWS, _READ_BYTES = 2**25, 20_000, 2**23
 
 
@@ -55,26 +55,24 @@ def _result(reader: Reader, wanted: int) -> Any:
             settings["target_accept"],
             max(x.seconds for x in saved),
         )
-        groups["posterior"].attrs.update({key: attrs[key] for key in POSTERIOR_ATTRS})
-    groups["sample_stats"].attrs.update(attrs)
+    note_run(groups, attrs)
     return results.container(groups)
 
 
+def stored_seeds(folder: Folder) -> list[np.random.SeedSequence]:
+    """Each chain's seed, or none if the folder holds no run yet."""
+    seeds = manifest["identity"]["seeds"] if (manifest := folder.read_manifest()) else []
+    return [np.random.SeedSequence(int(entropy), spawn_key=key) for entropy, key in seeds]
+
+
 def sample_to_store(
-    job: Job, folder: Folder, draws: int, is_seeded: bool, executor: Any, cores: int, show: bool
-) -> Any:
-    """Start, resume or extend the run in `folder`. A call without a seed takes the stored run's."""
-    job.model.value_and_grad()  # A model that does not compile should leave no folder behind.
-    if folder.read_manifest() is None:
-        job.start(0)
+    job: Job, folder: Folder, draws: int, executor: Any, cores: int, show: bool
+) -> tuple[Any, np.ndarray]:
+    """Start, resume or extend the run in `folder`. Gives the result, and as rows any position just drawn."""
+    last = np.empty((0, 0))
     with folder.locked():
-        if not is_seeded and (manifest := folder.read_manifest()):
-            seeds = [
-                np.random.SeedSequence(int(n), spawn_key=key) for n, key in manifest["identity"]["seeds"]
-            ]
-            job = replace(job, seeds=seeds) if len(seeds) == len(job.seeds) else job
-        rows = piece_rows(job.recorder, draws)
-        writer = Writer(folder, _identity(job), lambda: _empty_groups(job), rows)
+        rows, empty = segment_rows(job.recorder, draws), Draws.empty(job.recorder, len(job.seeds), 0)
+        writer = Writer(folder, _identity(job), lambda: draw_groups(job.problem, empty), rows)
         saved = Reader(folder).checkpoints
         if any(x is None or x.progress.draws < draws for x in saved):
             chains = [_resumed(job, folder, index) for index in range(len(saved))]
@@ -84,14 +82,15 @@ def sample_to_store(
                 run_on_threads(job, chains, draws, keeper, cores, show)
             else:
                 run_on_executor(job, chains, draws, keeper, executor, show)
+            last = keeper.last
         reader = Reader(folder)
     if not any(x and x.progress.draws for x in reader.checkpoints):
         raise KeyboardInterrupt(f"stopped during warm-up; the same call resumes from the store {folder}")
-    return _result(reader, draws)
+    return _result(reader, draws), last
 
 
 def _identity(job: Job) -> Identity:
-    step, density = job.settings.step, job.model.value_and_grad()
+    step, density = job.settings.step, job.problem.density.value_and_grad()
     settings = {
         "chains": len(job.seeds),
         "tune": job.settings.tune,
@@ -100,15 +99,15 @@ def _identity(job: Job) -> Identity:
         "target_accept": job.settings.target_accept,
         "metric": job.settings.metric,
         "reparameterize": job.reparameterize,
-        "summation": job.model.summation,
-        "var_names": sorted(entry.name for entry in job.recorder.shapes),
+        "summation": job.problem.density.summation,
+        "var_names": sorted(output.name for output in job.problem.outputs),
     }
-    weights, starts = np.cos(np.arange(density.ndim)), map(job.start, range(len(job.seeds)))
+    weights = np.cos(np.arange(density.ndim))
     return Identity(
         settings,
         [[_entropy(seed), list(map(int, seed.spawn_key))] for seed in job.seeds],
-        model_digests(job.model.registry),
-        [[float((weights * start).sum()), density(start)[0]] for start in starts],
+        model_digests(job.problem),
+        [[float((weights * start).sum()), density(start)[0]] for start in job.positions],
     )
 
 
@@ -118,11 +117,6 @@ def _entropy(seed: np.random.SeedSequence) -> str:
     for part in map(int, np.array(seed.entropy, dtype=object).ravel()):
         total, shift = total | part << shift, shift + 32 * max(1, math.ceil(part.bit_length() / 32))
     return str(total)
-
-
-def _empty_groups(job: Job) -> dict[str, xr.Dataset]:
-    registry = job.model.registry
-    return draw_groups(registry, Draws.empty(job.recorder, len(job.seeds), 0)) | data_groups(registry)
 
 
 def _resumed(job: Job, folder: Folder, index: int) -> Chain:
@@ -140,16 +134,18 @@ def _resumed(job: Job, folder: Folder, index: int) -> Chain:
 class _InStore:
     def __init__(self, folder: Folder, writer: Writer, earlier_seconds: float) -> None:
         self.rows, self._folder, self._writer = writer.rows, folder, writer
+        self.last = np.empty((0, 0))
         self._began = time.perf_counter() - earlier_seconds
 
-    def keep(self, index: int, piece: Piece) -> None:
-        """The draws go first, so a kill in between costs only this piece."""
-        self._writer.write(index, piece.start, piece.variables, piece.stats)
+    def keep(self, index: int, segment: Segment) -> None:
+        """The draws go first, so a kill in between costs only this segment."""
+        self._writer.write(index, segment.start, segment.variables, segment.stats)
+        self.last = segment.last if len(segment.last) else self.last
         seconds = time.perf_counter() - self._began
-        Checkpoint(piece.progress, piece.adaptation, seconds, piece.state).write(self._folder, index)
+        Checkpoint(segment.progress, segment.adaptation, seconds, segment.state).write(self._folder, index)
 
 
-def excerpt(result: Any, entries: Collection[Entry]) -> Draws:
+def excerpt(result: Any, outputs: Collection[Output]) -> Draws:
     """Variables and statistics to check convergence on, in bounded memory.
 
     They are all of a small run's. Of a large one they are the latest draws, of evenly spaced elements.
@@ -160,15 +156,17 @@ def excerpt(result: Any, entries: Collection[Entry]) -> Draws:
     stats = np.empty(sample_stats["lp"].shape, STATS)
     for name in STATS.names or ():
         stats[name] = sample_stats[name].values
-    entries = [entry for entry in entries if isinstance(entry, Free)] or entries
-    sizes = {entry: math.prod(posterior[result_name(entry.name)].shape[2:]) for entry in entries}
+    outputs = [output for output in outputs if output.is_free] or outputs
+    sizes = {output: math.prod(posterior[result_name(output.name)].shape[2:]) for output in outputs}
     stride = max(1, math.ceil(8 * stats.size * sum(sizes.values()) / _EXCERPT_BYTES))
     variables = {}
-    for entry, size in sizes.items():
-        source, rows = posterior[result_name(entry.name)].variable, max(1, _READ_BYTES // (8 * size + 1))
-        variables[entry] = kept = np.empty((*stats.shape, math.ceil(size / stride)), source.dtype)
+    for output, size in sizes.items():
+        source, rows = posterior[result_name(output.name)].variable, max(1, _READ_BYTES // (8 * size + 1))
+        variables[output] = kept = np.empty((*stats.shape, math.ceil(size / stride)), source.dtype)
         for chain in range(len(kept)):
             for first in range(0, kept.shape[1], rows):
                 block = source[chain, first : first + rows].values
                 kept[chain, first : first + rows] = block.reshape(len(block), size)[:, ::stride]
-    return Draws(variables, stats)
+    is_whole = stride == 1 and stats.shape == result["sample_stats"]["lp"].shape
+    caveat = f" This covers the last {stats.shape[1]:,} draws, and one element in {stride:,}."
+    return Draws(variables, stats, "" if is_whole else caveat)

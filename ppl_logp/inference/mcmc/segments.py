@@ -12,16 +12,18 @@ from ppl_logp.inference.recorder import Recorder
 from ppl_logp.names import result_name
 from ppl_logp.samplers import STATS, Adaptation, Chain, Progress
 
-__all__ = ["PIECE_SECONDS", "Piece", "next_piece", "piece_rows"]
+__all__ = ["SEGMENT_SECONDS", "Segment", "next_segment", "segment_rows"]
 
-#: A piece ends with the first transition after this long, which bounds the work that can be lost.
-PIECE_SECONDS = 2.0
-_PIECE_BYTES, _FEWEST_ROWS, _MOST_ROWS = 2**23, 1000, 20_000
-_STEPS_PER_PIECE = 10
+#: A segment ends with the first transition after this long, which bounds the work that can be lost.
+SEGMENT_SECONDS = 2.0
+# These set a store's chunks: small enough to rewrite at each save, and large enough for a longer run later.
+_SEGMENT_BYTES, _FEWEST_ROWS, _MOST_ROWS = 2**23, 1000, 20_000
+# The clock is read about this often, as native code cannot watch it.
+_STEPS_PER_SEGMENT = 10
 
 
 @dataclass(frozen=True)
-class Piece:
+class Segment:
     """A chain's latest draws, by their names in the result, and the chain after them. It may hold none."""
 
     variables: dict[str, np.ndarray]
@@ -29,19 +31,21 @@ class Piece:
     progress: Progress
     adaptation: Adaptation
     state: dict[str, np.ndarray]
+    #: The last draw's flat position, in a row of its own.
+    last: np.ndarray
 
     @property
     def start(self) -> int:
         return self.progress.draws - len(self.stats)
 
 
-def piece_rows(recorder: Recorder, draws: int) -> int:
-    """The most draws in one piece, so that its memory does not grow with the run."""
+def segment_rows(recorder: Recorder, draws: int) -> int:
+    """The most draws in one segment, so that its memory does not grow with the run."""
     width = max(recorder.ndim, sum(map(math.prod, recorder.shapes.values())))
-    return max(1, min(_PIECE_BYTES // (8 * width + STATS.itemsize), max(draws, _FEWEST_ROWS), _MOST_ROWS))
+    return max(1, min(_SEGMENT_BYTES // (8 * width + STATS.itemsize), max(draws, _FEWEST_ROWS), _MOST_ROWS))
 
 
-def next_piece(chain: Chain, recorder: Recorder, draws: int, rows: int, seconds: float) -> Piece:
+def next_segment(chain: Chain, recorder: Recorder, draws: int, rows: int, seconds: float) -> Segment:
     """Go on for about `seconds`, but not past `draws` or the next multiple of `rows`."""
     start = chain.progress.draws
     wanted = min(draws, (start // rows + 1) * rows) - start
@@ -52,9 +56,16 @@ def next_piece(chain: Chain, recorder: Recorder, draws: int, rows: int, seconds:
         count += chain.advance(positions[count:], stats[count:], gradients)
         if (now := time.monotonic()) >= deadline:
             break
-        gradients = 4 * gradients if now - began < seconds / _STEPS_PER_PIECE / 4 else gradients
+        gradients = 4 * gradients if now - began < seconds / _STEPS_PER_SEGMENT / 4 else gradients
     variables = _record(recorder, positions[:count], start)
-    return Piece(variables, stats[:count], chain.progress, chain.adaptation, chain.state())
+    return Segment(
+        variables,
+        stats[:count],
+        chain.progress,
+        chain.adaptation,
+        chain.state(),
+        positions[:count][-1:].copy(),
+    )
 
 
 def _record(recorder: Recorder, positions: np.ndarray, start: int) -> dict[str, np.ndarray]:
@@ -66,4 +77,4 @@ def _record(recorder: Recorder, positions: np.ndarray, start: int) -> dict[str, 
     for first in range(0, len(positions), recorder.rows):
         block = slice(first, first + recorder.rows)
         recorder.record(positions[block], arrays, block)
-    return {result_name(entry.name): array[skip:] for entry, array in arrays.items()}
+    return {result_name(x.name): array[skip:] for x, array in arrays.items()}

@@ -1,0 +1,155 @@
+"""Many independent fits: here, in forks of this process, or on an executor."""
+
+from __future__ import annotations
+
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ppl_logp import results
+from ppl_logp.inference.mcmc.fit import doubts
+from ppl_logp.inference.mcmc.job import Job
+from ppl_logp.inference.mcmc.posterior import posterior_groups
+from ppl_logp.inference.mcmc.runs import Draws, default_cores, run_in_memory
+from ppl_logp.inference.mcmc.segmented import PREPARING
+from ppl_logp.messages import ConvergenceWarning, list_names, warn
+from ppl_logp.progress.ticker import Ticker
+from ppl_logp.remote import Forks, Outcome, Workers, can_fork
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+__all__ = ["FitError", "fit_each"]
+
+# Less work than this would not repay starting the forks.
+_SECONDS_WORTH_FORKING = 0.5
+
+_Outcomes = Generator[Outcome, None, None]
+_Warnings = list[tuple[str, type[Warning]]]
+_Prepare = Callable[..., Job]
+#: The positions and the arguments of fits that are yet to run.
+_Tasks = Sequence[tuple[int, tuple[Any, ...]]]
+
+
+class FitError(RuntimeError):
+    """Takes the place of a result in `sample_many`. Its `__cause__` is what went wrong."""
+
+
+class _Recipe(NamedTuple):
+    """What all the fits share."""
+
+    draws: int
+    cores: int
+    checks_convergence: bool
+
+
+class _Fit(NamedTuple):
+    groups: dict[str, xr.Dataset]
+    warned: _Warnings
+
+
+def fit_each(
+    prepare: _Prepare,
+    tasks: Mapping[Any, tuple[Any, ...]],
+    draws: int,
+    cores: int,
+    executor: Any,
+    checks: bool,
+    show: bool,
+) -> dict[Any, Any]:
+    """Each key's result of the job `prepare(*tasks[key])`, or a FitError. A worker gets `prepare` once."""
+    results.import_container()
+    work = (prepare, _Recipe(draws, cores, checks), list(enumerate(tasks.values())))
+    return _collect(list(tasks), _locally(*work) if executor is None else _on_executor(*work, executor), show)
+
+
+def _fit(prepare: _Prepare, recipe: _Recipe, arguments: tuple[Any, ...]) -> _Fit:
+    with PREPARING, warnings.catch_warnings(record=True, action="always") as caught:
+        job = prepare(*arguments)
+        job = replace(job, threads=max(1, recipe.cores // len(job.seeds)))
+        room = Draws.empty(job.recorder, len(job.seeds), recipe.draws)
+        chains = [job.chain(index) for index in range(len(job.seeds))]
+    began = time.perf_counter()
+    run = run_in_memory(chains, job.recorder, room, recipe.cores, show=False)
+    if any(chain.interrupted for chain in chains):
+        raise KeyboardInterrupt
+    groups = posterior_groups(job.problem, run, job.settings, time.perf_counter() - began)
+    warned = [(str(each.message), each.category) for each in caught]
+    warned += [
+        (x, ConvergenceWarning)
+        for x in doubts(job, run.last, run.draws if recipe.checks_convergence else None)
+    ]
+    if warned:
+        groups["sample_stats"].attrs["warnings"] = "\n".join(text for text, _ in warned)
+    return _Fit(groups, warned)
+
+
+def _locally(prepare: _Prepare, recipe: _Recipe, tasks: _Tasks) -> _Outcomes:
+    """Most of a small fit is Python's work, which only processes can share. The first compiles for all."""
+    for done, (index, arguments) in enumerate(tasks, 1):
+        began = time.perf_counter()
+        try:
+            outcome = Outcome(index, _fit(prepare, recipe, arguments), None)
+        except Exception as error:
+            traceback.clear_frames(error.__traceback__)  # They would keep the failed fit's arrays alive.
+            outcome = Outcome(index, None, error)
+        left, seconds = len(tasks) - done, time.perf_counter() - began
+        yield outcome
+        is_long = done > 1 and left >= recipe.cores > 1 and left * seconds > _SECONDS_WORTH_FORKING
+        if is_long and can_fork():
+            alone = recipe._replace(cores=1)
+            with Forks(recipe.cores) as forks:
+                yield from _on_executor(prepare, alone, tasks[done:], forks)
+            return
+
+
+def _on_executor(prepare: _Prepare, recipe: _Recipe, tasks: _Tasks, executor: Any) -> _Outcomes:
+    with Workers(executor, prepare, default_cores()) as workers:
+        for index, arguments in tasks:
+            try:
+                workers.submit(index, _fit, recipe, arguments)
+            except Exception as error:  # The data set does not pickle, or the executor was shut down.
+                yield Outcome(index, None, error)
+        while workers.pending:
+            if (outcome := workers.wait()) is not None:
+                yield outcome
+
+
+def _collect(keys: Sequence[Any], outcomes: _Outcomes, show: bool) -> dict[Any, Any]:
+    found: dict[Any, Any] = {key: FitError(f"data set {key!r}: stopped by Ctrl-C") for key in keys}
+    warned: dict[Any, _Warnings] = {key: [] for key in keys}
+    failures = 0
+    with suppress(KeyboardInterrupt), closing(outcomes), Ticker("Data sets", show) as ticker:
+        for count, (index, fit, error) in enumerate(outcomes, 1):
+            key = keys[index]
+            if error is None:
+                found[key], warned[key] = results.container(fit.groups), fit.warned
+            else:
+                found[key] = FitError(f"data set {key!r}: {str(error) or type(error).__name__}")
+                found[key].__cause__, failures = error, failures + 1
+            ticker.update(f"{count:,}/{len(keys):,}" + (f", {failures:,} failed" if failures else ""))
+    if failed := [key for key in keys if isinstance(found[key], FitError)]:
+        warn(
+            f"{len(failed):,} of {len(keys):,} data sets have a FitError in place of a result: "
+            f"{list_names(failed)}. The first is {found[failed[0]]}"
+        )
+    _warn_once_of_each_kind(warned)
+    return found
+
+
+def _warn_once_of_each_kind(warned: Mapping[Any, _Warnings]) -> None:
+    by_kind: dict[type[Warning], dict[Any, str]] = {}
+    for key, each in warned.items():
+        for text, kind in each:
+            by_kind.setdefault(kind, {}).setdefault(key, text)
+    for kind, texts in by_kind.items():
+        key, text = next(iter(texts.items()))
+        warn(
+            f"Data set {key!r}: {text}\n{len(texts):,} of {len(warned):,} data sets have such warnings: "
+            f'{list_names(texts)}. Each result lists its own in sample_stats.attrs["warnings"].',
+            kind,
+        )

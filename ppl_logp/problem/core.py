@@ -1,0 +1,131 @@
+"""The Problem, and the log density inside it."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from pytensor.tensor import TensorVariable
+
+from ppl_logp import compiler
+from ppl_logp.graph.walk import ordered_nodes
+from ppl_logp.ops.variadic import sum_factors
+from ppl_logp.problem.hints import Hints
+from ppl_logp.problem.parts import Axis, DataValues, Factor, FreeVariable, Output, Start
+from ppl_logp.problem.snapshot import Snapshot, graphs_in
+
+__all__ = ["Density", "Problem"]
+
+T = TypeVar("T")
+
+
+class _Memo(dict[Hashable, Any]):
+    """What has been worked out from an immutable object. Native code is among it, so it pickles as empty."""
+
+    def __call__(self, key: Hashable, build: Callable[[], T]) -> T:
+        if key not in self:
+            self[key] = build()
+        return self[key]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Memo, ()
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """The sum of `factors`, as a function of one flat vector that holds the `free` variables in order."""
+
+    free: tuple[FreeVariable, ...]
+    factors: tuple[Factor, ...]
+    summation: str = "stable"
+    cached: _Memo = field(default_factory=_Memo, repr=False)
+
+    @property
+    def columns(self) -> dict[FreeVariable, slice]:
+        """Where each variable lies in the flat vector."""
+        ends = itertools.accumulate((math.prod(x.value_shape) for x in self.free), initial=0)
+        spans = itertools.starmap(slice, itertools.pairwise(ends))
+        return self.cached("columns", lambda: dict(zip(self.free, spans, strict=True)))
+
+    @property
+    def ndim(self) -> int:
+        return self.columns[self.free[-1]].stop
+
+    def unflatten(self, q: np.ndarray) -> dict[TensorVariable, np.ndarray]:
+        """Views of the last axis of `q`, one for each unconstrained variable."""
+        return {x.value: q[..., at].reshape(q.shape[:-1] + x.value_shape) for x, at in self.columns.items()}
+
+    def signature(self) -> tuple[TensorVariable, list[TensorVariable], list[tuple[int, ...]]]:
+        """The summed graph, its inputs and their shapes, as the compiler takes them."""
+        logp = sum_factors([factor.logp for factor in self.factors], self.summation)
+        return logp, [x.value for x in self.free], [x.value_shape for x in self.free]
+
+    def value_and_grad(
+        self, backend: str = "llvm", exclude: tuple[str, ...] = ()
+    ) -> compiler.ValueGradFunction:
+        return self.cached(
+            ("value and gradient", backend, exclude),
+            lambda: compiler.ValueGradFunction(*self.signature(), exclude=exclude, backend=backend),
+        )
+
+    def factor_values(self, q: np.ndarray) -> dict[Factor, np.ndarray]:
+        """Each factor at a point, event by event."""
+        values, terms = self.unflatten(q), [factor.logp for factor in self.factors]
+        function = self.cached("each factor", lambda: compiler.function(list(values), terms))
+        return dict(zip(self.factors, function(*values.values()), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that inference needs of a model, taken once. Nothing that happens to the model later changes it.
+
+    `starts` holds one start for all chains, or one for each. What `cached` holds must not depend on them.
+    """
+
+    density: Density
+    starts: tuple[Start, ...]
+    outputs: tuple[Output, ...]
+    data: tuple[DataValues, ...] = ()
+    axes: tuple[tuple[str, Axis], ...] = ()
+    hints: Hints | None = None
+    cached: _Memo = field(default_factory=_Memo, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        free: Sequence[FreeVariable],
+        factors: Sequence[Factor],
+        *,
+        outputs: Iterable[Output] = (),
+        data: Iterable[DataValues] = (),
+        coords: Mapping[str, Any] | None = None,
+    ) -> Problem:
+        """A Problem written by hand. It starts at zero, and records the free variables and `outputs`."""
+        density = Density(tuple(free), tuple(factors))
+        start = Start(np.zeros(density.ndim), np.ones(density.ndim, bool))
+        own = [Output(x.name, x.transform, x.shape, x.dims, is_free=True) for x in free]
+        axes = tuple((name, Axis(len(labels), np.array(labels))) for name, labels in (coords or {}).items())
+        return cls(density, (start,), (*own, *outputs), tuple(data), axes).rebuilt(Snapshot())
+
+    def rebuilt(self, snapshot: Snapshot | None = None, **changes: Any) -> Problem:
+        """A copy with other parts or with the graphs that `snapshot` gives, for which nothing is cached."""
+        changed = replace(self, cached=_Memo(), **changes)
+        if snapshot is None:
+            return changed
+        return snapshot.take(replace(changed, density=replace(changed.density, cached=_Memo())))
+
+    @property
+    def labels(self) -> dict[str, np.ndarray | None]:
+        return {name: axis.labels for name, axis in self.axes}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Nodes go first, each after its inputs, so that no graph is too deep to pickle."""
+        return _unpickle, (ordered_nodes(list(graphs_in(self))), vars(self))
+
+
+def _unpickle(nodes: object, parts: dict[str, Any]) -> Problem:
+    return Problem(**parts)

@@ -1,0 +1,83 @@
+"""Digests of a Problem's parts, which are equal from one process to the next."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.op import HasInnerGraph
+
+from ppl_logp.graph.walk import data_of, ordered_nodes
+from ppl_logp.problem.core import Problem
+
+__all__ = ["fingerprint"]
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def _value_digest(value: Any) -> str:
+    if hasattr(value, "tocoo"):
+        sparse = value.tocoo()
+        return _digest(sparse.shape, *map(_value_digest, (sparse.row, sparse.col, sparse.data)))
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype.hasobject:
+        return _digest(_ADDRESS.sub("", repr(value)))
+    contents = hashlib.sha256(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
+    return _digest(value.dtype.str, value.shape, contents.hexdigest())
+
+
+class _Graphs:
+    """Digests of expressions. One that is shared is read once."""
+
+    def __init__(self, roots: Mapping[Variable, object]) -> None:
+        self._known = {variable: _digest(name) for variable, name in roots.items()}
+
+    def digests(self, outputs: Sequence[Variable]) -> list[str]:
+        for node in ordered_nodes(outputs, self._known):
+            digest = _digest(_op_digest(node.op), *map(self._of, node.inputs))
+            for position, output in enumerate(node.outputs):
+                self._known.setdefault(output, _digest(digest, position))
+        return list(map(self._of, outputs))
+
+    def _of(self, variable: Variable) -> str:
+        if variable not in self._known:
+            has_value = isinstance(variable, Constant | SharedVariable)
+            self._known[variable] = _value_digest(data_of(variable)) if has_value else str(variable.type)
+        return self._known[variable]
+
+
+def _op_digest(op: Any) -> str:
+    if isinstance(op, HasInnerGraph):
+        inner = _Graphs({variable: position for position, variable in enumerate(op.inner_inputs)})
+        return _digest(type(op).__name__, str(getattr(op, "info", "")), inner.digests(op.inner_outputs))
+    if (core := getattr(op, "core_op", None)) is not None:
+        return _digest(type(op).__name__, _op_digest(core))
+    properties: Iterable[Any] = (getattr(op, name) for name in getattr(op, "__props__", ()))
+    return _ADDRESS.sub("", " ".join(map(str, (type(op).__name__, op, *properties))))
+
+
+def fingerprint(problem: Problem) -> dict[str, str]:
+    """A digest for each part, by its label. Data come first, so that the first difference is the cause."""
+    graphs = _Graphs({free.value: free.value.name for free in problem.density.free})
+    found = {}
+    for item in problem.data:
+        is_observed = item.group == "observed_data"
+        found[f"the observations of {item.name!r}" if is_observed else f"Data {item.name!r}"] = _value_digest(
+            item.values
+        )
+    for name, axis in problem.axes:
+        found[f"the dimension {name!r}"] = _digest(axis.length, _value_digest(axis.labels))
+    for factor in problem.density.factors:
+        found[factor.label] = _digest(graphs.digests([factor.logp]), factor.dims, factor.shape)
+    for x in problem.outputs:
+        if not x.is_free:
+            found[f"Deterministic {x.name!r}"] = _digest(graphs.digests([x.variable]), x.dims, x.shape)
+    return found

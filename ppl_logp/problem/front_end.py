@@ -1,0 +1,108 @@
+"""What the public calls ask of a kind of model, and the answers for a Problem that was written by hand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from ppl_logp import compiler
+from ppl_logp.messages import suggest
+from ppl_logp.problem.core import Density, Problem
+from ppl_logp.problem.parts import Output, Start
+from ppl_logp.problem.snapshot import Snapshot
+
+__all__ = ["FrontEnd", "ProblemFrontEnd"]
+
+
+class FrontEnd(Protocol):
+    """Turns a user's model, and arguments in that model's terms, into a Problem."""
+
+    @property
+    def data_names(self) -> list[str]:
+        """What a data set may replace."""
+
+    def outputs(self, var_names: Any = None) -> tuple[Output, ...]:
+        """What a fit would record: by default, every free variable and Deterministic."""
+
+    def problem(
+        self,
+        var_names: Any = None,
+        initvals: Sequence[Any] = (None,),
+        seeds: Any = (0,),
+        jacobian: bool = True,
+    ) -> Problem:
+        """It records `var_names`. `initvals` and `seeds` have an item for each chain."""
+
+    def faults(self, q: np.ndarray) -> list[str]:
+        """A paragraph for each cause of a density or gradient that is not finite at a flat point."""
+
+    def with_data(self, dataset: Mapping[str, Any]) -> AbstractContextManager[FrontEnd]:
+        """The same model on other data, for the length of a `with` block. This one is left as it is."""
+
+
+def _chosen(known: Mapping[Any, Any], name: Any, argument: str) -> Any:
+    if name not in known:
+        raise ValueError(f"{argument} names {name!r}, which is not in the Problem{suggest(name, known)}")
+    return known[name]
+
+
+@dataclass(frozen=True)
+class ProblemFrontEnd:
+    """`initvals` are unconstrained. A data set replaces the shared variables that `Problem.data` names."""
+
+    given: Problem
+
+    @property
+    def data_names(self) -> list[str]:
+        return [item.name for item in self.given.data]
+
+    def outputs(self, var_names: Any = None) -> tuple[Output, ...]:
+        known = {output.name: output for output in self.given.outputs}
+        names = known if var_names is None else [var_names] if isinstance(var_names, str) else var_names
+        return tuple(_chosen(known, name, "var_names") for name in dict.fromkeys(names))
+
+    def problem(
+        self,
+        var_names: Any = None,
+        initvals: Sequence[Any] = (None,),
+        seeds: Any = (0,),
+        jacobian: bool = True,
+    ) -> Problem:
+        problem, density = self.given, self.given.density
+        if var_names is not None:
+            problem = problem.rebuilt(outputs=self.outputs(var_names))
+        if not jacobian:
+            kept = tuple(factor for factor in density.factors if factor.role != "jacobian")
+            problem = problem.rebuilt(density=Density(density.free, kept, density.summation))
+        return replace(problem, starts=tuple(map(self._start, initvals))) if any(initvals) else problem
+
+    def _start(self, initvals: Mapping[str, Any] | None) -> Start:
+        columns = {x.value.name: (at, x.value_shape) for x, at in self.given.density.columns.items()}
+        point, is_loose = self.given.starts[0].point.copy(), self.given.starts[0].is_loose.copy()
+        for name, value in (initvals or {}).items():
+            at, shape = _chosen(columns, name, "initvals")
+            point[at], is_loose[at] = np.broadcast_to(value, shape).ravel(), False
+        return Start(point, is_loose)
+
+    def faults(self, q: np.ndarray) -> list[str]:
+        values = self.given.density.factor_values(q)
+        return [
+            f"{factor.label} has a logp of {x.sum()}"
+            for factor, x in values.items()
+            if not np.isfinite(x).all()
+        ]
+
+    @contextmanager
+    def with_data(self, dataset: Mapping[str, Any]) -> Iterator[FrontEnd]:
+        data = {item.name: item for item in self.given.data}
+        arrays = {name: np.asarray(values) for name, values in dataset.items()}
+        data |= {name: replace(_chosen(data, name, "A data set"), values=x) for name, x in arrays.items()}
+        problem = self.given.rebuilt(Snapshot(arrays), data=tuple(data.values()))
+        inputs = {x.value: x.value_shape for x in problem.density.free}
+        shapes = compiler.infer_shapes([output.variable for output in problem.outputs], inputs)
+        outputs = (replace(x, shape=shape) for x, shape in zip(problem.outputs, shapes, strict=True))
+        yield ProblemFrontEnd(problem.rebuilt(outputs=tuple(outputs)))

@@ -1,0 +1,103 @@
+"""What a Problem is made of. A graph here reads only constants, data and the free variables' `value`."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from pytensor.tensor import TensorVariable
+
+__all__ = ["Axis", "DataValues", "Dims", "Factor", "FreeVariable", "Output", "Start", "Support"]
+
+#: Empty, or the name of each axis. None leaves one unnamed.
+Dims = tuple[str | None, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Where a free variable lies.
+
+    An "interval" has fixed bounds, and is reached by `lower + exp(x)`, or by a logistic curve if `upper` is
+    finite. A "zero_sum" is over the last `axes`. Of an "other" support nothing is promised.
+    """
+
+    kind: Literal["real", "interval", "zero_sum", "other"] = "real"
+    lower: Any = -np.inf
+    upper: Any = np.inf
+    axes: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class FreeVariable:
+    """An unknown. `value` is a graph input, unconstrained and of `value_shape`.
+
+    `transform` is the graph from there to the variable itself, of `shape`.
+    """
+
+    name: str
+    value: TensorVariable
+    value_shape: tuple[int, ...]
+    transform: TensorVariable
+    shape: tuple[int, ...]
+    support: Support
+    dims: Dims = ()
+
+    @classmethod
+    def real(cls, value: TensorVariable, dims: Dims = ()) -> "FreeVariable":
+        """One with no constraint, from a named input of a static shape."""
+        return cls(value.name, value, value.type.shape, value, value.type.shape, Support(), dims)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A term of the log density, event by event. `shape` and `dims` are those of the variable that it scores.
+
+    A "prior" may include its transform's Jacobian. A "potential" is not known to be prior or likelihood.
+    """
+
+    label: str
+    logp: TensorVariable
+    role: Literal["prior", "jacobian", "likelihood", "potential"]
+    shape: tuple[int, ...] = ()
+    dims: Dims = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """A quantity to record at each draw."""
+
+    name: str
+    variable: TensorVariable
+    shape: tuple[int, ...]
+    dims: Dims = ()
+    is_free: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class DataValues:
+    """A named array, and the group of the result that shows it, if any, as `dtype`."""
+
+    name: str
+    values: np.ndarray
+    group: Literal["observed_data", "constant_data"] | None
+    dims: Dims = ()
+    dtype: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A named dimension, as it was when the Problem was taken."""
+
+    length: int
+    labels: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A flat unconstrained point, and the coordinates that may move away from it.
+
+    `rng` is the stream that drew a random point. The jitter goes on from it.
+    """
+
+    point: np.ndarray
+    is_loose: np.ndarray
+    rng: np.random.Generator | None = None
