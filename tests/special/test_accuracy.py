@@ -9,7 +9,7 @@ import pytest
 
 from ppl_logp.compiler.assembler.cpu import available_cpus
 from ppl_logp.compiler.special import FUNCTIONS
-from ppl_logp.ops.special.formulas import FORMULAS
+from ppl_logp.ops.special.formulas import formula_for
 from tests.special.cases import CASES
 from tests.special.harness import Truth, kernel
 
@@ -47,7 +47,7 @@ def test_native_code_keeps_its_bound(name, cpu):
 def test_numpy_version_is_accurate_enough_to_fold_constants(name):
     arguments, truth, scale = sample(name)
     values = FUNCTIONS[name].reference(*arguments)
-    if name in FORMULAS and name != "erfcx_dx":
+    if formula_for(name) and name != "erfcx_dx":
         assert_within(BY_NAME[name].ulps, truth.errors(values, scale), arguments)
         return
     # SciPy's errors are absolute at the roots of these two, and it gives up on subnormal numbers.

@@ -104,7 +104,7 @@ _ARITHMETIC: dict[str, Callable[..., Value]] = {
     "to_float": _to_float,
     "to_int": _to_int,
     "decay": _decay,
-    **dict.fromkeys(("copy", "stop_gradient"), lambda x: x),
+    **dict.fromkeys(("copy", "stop_gradient", "surrogate"), lambda x, *_: x),
 }
 
 

@@ -8,14 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.linalg.matrices import band, order_of
+from ppl_logp.compiler.linalg.matrices import band, order_of, without_slope
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
 from ppl_logp.compiler.tensor.products import matmul
+from ppl_logp.compiler.tensor.reductions import reduce
 from ppl_logp.compiler.tensor.routine import Routine, call, result_of
 from ppl_logp.compiler.tensor.views import full, subscript, transpose
 
 __all__ = ["SymmetricEigen", "symmetric_eigen"]
+
+_LEAST_GAP = 1e-12
+"""Dividing by a smaller relative gap leaves fewer than four digits."""
 
 
 def symmetric_eigen(matrix: Node, lower: bool) -> tuple[Node, Node]:
@@ -54,11 +58,14 @@ class SymmetricEigen(Routine):
     def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         values, rows = result_of(node, 0), result_of(node, 1)
         on_diagonal = np.eye(self.n, dtype=bool)
+        gaps = select(on_diagonal, np.inf, values - subscript(values, slice(None), None))
         middle = select(on_diagonal, cotangent[0] or 0.0, 0.0)
         if cotangent[1] is not None:
-            gaps = select(on_diagonal, np.inf, values - subscript(values, slice(None), None))
             middle += chain.times(matmul(rows, transpose(cotangent[1])), 1 / gaps)
         share = matmul(transpose(rows), matmul(middle, rows))
         share = select(on_diagonal, share, share + transpose(share))
         share = select(f.isnan(subscript(values, 0)), 0.0, share)
+        if cotangent[0] is not None:  # The values' second derivatives divide by the gaps too.
+            is_repeated = reduce("min", abs(gaps), [0]) <= _LEAST_GAP * reduce("max", abs(values))
+            share = without_slope(share, is_repeated, cotangent[0])
         return [band(share, lowest=0) if self.lower else band(share, highest=0)]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl_logp.compiler.linalg.matrices import order_of
-from ppl_logp.compiler.tensor.elementwise import cast, select
+from ppl_logp.compiler.tensor.elementwise import cast, f, guard, select
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
 from ppl_logp.compiler.tensor.reductions import reduce
 from ppl_logp.compiler.tensor.routine import Routine, call
@@ -44,7 +44,8 @@ class MatrixExponential(Routine):
 
     def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         # The derivative at A in the direction E is the upper right block of exp([[A, E], [0, A]]).
-        flipped, size = transpose(node.args[0]), reduce("max", abs(cotangent[0]))
+        flipped, largest = transpose(node.args[0]), f.stop_gradient(reduce("max", abs(cotangent[0])))
+        size = select(largest <= 0, 1.0, largest)
         top = concatenate([flipped, cotangent[0] / size], 1)
         whole = exponential(concatenate([top, concatenate([full(flipped.shape, 0.0), flipped], 1)]))
-        return [select(size <= 0, 0.0, size * subscript(whole, slice(self.n), slice(self.n, None)))]
+        return [guard(largest <= 0, size * subscript(whole, slice(self.n), slice(self.n, None)))]

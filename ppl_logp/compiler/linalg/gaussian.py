@@ -7,17 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ppl_logp.compiler.linalg.cholesky import Cholesky, cholesky, through_triangle
-from ppl_logp.compiler.linalg.matrices import SMALL, outer
+from ppl_logp.compiler.linalg.matrices import SMALL, band, outer, symmetric
 from ppl_logp.compiler.linalg.triangular import TriangularSolve, solve_triangular
 from ppl_logp.compiler.tensor.custom import CustomDerivative
-from ppl_logp.compiler.tensor.elementwise import f, name_of
+from ppl_logp.compiler.tensor.elementwise import f, guard, name_of
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape, postorder, rebuild
-from ppl_logp.compiler.tensor.reductions import Reduce, sum_of
-from ppl_logp.compiler.tensor.routine import Result, Routine, call
+from ppl_logp.compiler.tensor.products import matmul
+from ppl_logp.compiler.tensor.reductions import Reduce, all_of, sum_of
+from ppl_logp.compiler.tensor.routine import Result, Routine, call, result_of
 from ppl_logp.compiler.tensor.views import Step, View, aligned, diagonal, transpose, view
 
 __all__ = ["InverseFromFactor", "with_gaussian_formulas"]
@@ -108,3 +110,11 @@ class InverseFromFactor(Routine):
 
         inverse = np.triu(dpotri(upper)[0])
         return [inverse.T if self.lower else inverse]
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
+        # With X the inverse, it is -U X (X̄ + X̄ᵀ) X, where U X = U⁻ᵀ.
+        (upper,), share = node.args, cotangent[0] + transpose(cotangent[0])
+        product = matmul(share, symmetric(result_of(node, 0), self.lower))
+        return [
+            guard(all_of(f.eq(share, 0)), band(-solve_triangular(transpose(upper), product, True), lowest=0))
+        ]

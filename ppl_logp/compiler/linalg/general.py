@@ -7,7 +7,15 @@ from dataclasses import dataclass
 
 from ppl_logp.compiler.linalg.cholesky import cholesky, solve_with_factor
 from ppl_logp.compiler.linalg.lu import eliminate, factorise
-from ppl_logp.compiler.linalg.matrices import TINY, identity, order_of, outer, solved_cotangent
+from ppl_logp.compiler.linalg.matrices import (
+    TINY,
+    entries,
+    identity,
+    order_of,
+    outer,
+    solved_cotangent,
+    without_slope,
+)
 from ppl_logp.compiler.linalg.triangular import solve_triangular
 from ppl_logp.compiler.tensor.custom import CustomDerivative
 from ppl_logp.compiler.tensor.elementwise import cast, f
@@ -69,7 +77,16 @@ def determinant(matrix: Node) -> Node:
     matrix = cast(matrix, FLOAT)
     pivots, sign = _pivots(matrix)
     value = sign * reduce("mul", pivots)
-    return value if pivots.size <= TINY else Determinant(logarithm=False).build(value, matrix)
+    if pivots.size <= TINY:  # Elimination treats a zero pivot as a special case.
+        return f.surrogate(value, _by_minors(entries(matrix)))
+    return Determinant(logarithm=False).build(value, matrix)
+
+
+def _by_minors(rows: list[list[Node]]) -> Node:
+    if not rows:
+        return constant(1.0)
+    minors = [_by_minors([row[:k] + row[k + 1 :] for row in rows[1:]]) for k in range(len(rows))]
+    return sum(((-1) ** k * rows[0][k] * minor for k, minor in enumerate(minors)), constant(0.0))
 
 
 def log_determinant(matrix: Node) -> tuple[Node, Node]:
@@ -86,5 +103,7 @@ class Determinant(CustomDerivative):
     logarithm: bool
 
     def shares(self, node: Node, cotangent: Node, chain: ChainRule) -> Sequence[Node]:
+        matrix = node.args[1]
         scale = cotangent if self.logarithm else chain.times(cotangent, node)
-        return [chain.times(scale, transpose(inverse(node.args[1])))]
+        share = chain.times(scale, transpose(inverse(matrix)))
+        return [share if self.logarithm else without_slope(share, f.eq(node, 0) & f.ne(cotangent, 0), matrix)]

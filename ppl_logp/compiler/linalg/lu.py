@@ -1,17 +1,21 @@
-"""The LU factorisation with partial pivoting. It has no derivative: those who use it have formulas."""
+"""The LU factorisation with partial pivoting."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_logp.compiler.linalg.matrices import entries, from_entries
-from ppl_logp.compiler.tensor.elementwise import f, select
-from ppl_logp.compiler.tensor.node import FLOAT, INT, Node, Shape
-from ppl_logp.compiler.tensor.routine import Routine, call
+from ppl_logp.compiler.linalg.matrices import band, entries, from_entries, identity
+from ppl_logp.compiler.linalg.triangular import solve_triangular
+from ppl_logp.compiler.tensor.elementwise import f, guard, select
+from ppl_logp.compiler.tensor.indexing import scatter
+from ppl_logp.compiler.tensor.node import FLOAT, INT, ChainRule, Node, Shape
+from ppl_logp.compiler.tensor.products import matmul
+from ppl_logp.compiler.tensor.reductions import all_of
+from ppl_logp.compiler.tensor.routine import Routine, call, result_of
 from ppl_logp.compiler.tensor.shaping import stack
 from ppl_logp.compiler.tensor.views import constant, subscript, transpose
 
@@ -74,3 +78,15 @@ class LU(Routine):
         for k, pivot in enumerate(pivots):
             rows[[k, pivot]] = rows[[pivot, k]]
         return [packed.T, rows, (-1.0) ** np.sum(pivots != np.arange(self.n))]
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
+        if cotangent[0] is None:  # The sign is constant.
+            return [None]
+        # With F the sum of Lᵀ L̄ below the diagonal and Ū Uᵀ on and above it, it is L⁻ᵀ F U⁻ᵀ.
+        packed, share = transpose(result_of(node, 0)), transpose(cotangent[0])
+        lower, upper = band(packed, highest=-1) + identity(self.n), band(packed, lowest=0)
+        middle = band(matmul(transpose(lower), band(share, highest=-1)), highest=-1)
+        middle += band(matmul(band(share, lowest=0), transpose(upper)), lowest=0)
+        half = solve_triangular(transpose(packed), middle, False, True)
+        permuted = transpose(solve_triangular(packed, transpose(half), False))
+        return [guard(all_of(f.eq(share, 0)), transpose(scatter(permuted, result_of(node, 1), self.n)))]

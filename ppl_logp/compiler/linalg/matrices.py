@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl_logp.compiler.tensor.elementwise import f, select
+from ppl_logp.compiler.tensor.elementwise import f, guard, select
 from ppl_logp.compiler.tensor.node import ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul
-from ppl_logp.compiler.tensor.reductions import all_of
+from ppl_logp.compiler.tensor.reductions import all_of, sum_of
 from ppl_logp.compiler.tensor.shaping import assemble, contiguous
 from ppl_logp.compiler.tensor.views import Placement, Step, constant, is_data, subscript, transpose
 
@@ -23,6 +23,7 @@ __all__ = [
     "outer",
     "solved_cotangent",
     "symmetric",
+    "without_slope",
 ]
 
 TINY = 4
@@ -86,4 +87,9 @@ def outer(chain: ChainRule, cotangent: Node, values: Node) -> Node:
 
 def solved_cotangent(chain: ChainRule, solution: Node, cotangent: Node, solved: Node) -> Node:
     """`solved`, with zeros for each column whose cotangent is zero, even if the matrix is singular or NaN."""
-    return solved if chain.is_finite(solution) else select(all_of(f.eq(cotangent, 0), [0]), 0.0, solved)
+    return solved if chain.is_finite(solution) else guard(all_of(f.eq(cotangent, 0), [0]), solved)
+
+
+def without_slope(share: Node, where: Node, source: Node) -> Node:
+    """A share whose own derivative in `source` is NaN in places, since its formula would give a wrong one."""
+    return f.surrogate(share, share + sum_of(select(where, np.nan, 0.0) * source))

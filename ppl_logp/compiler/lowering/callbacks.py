@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from pytensor.tensor.elemwise import Elemwise
 from ppl_logp.compiler.lowering.deferred import Deferred, merged
 from ppl_logp.compiler.lowering.notices import Notice, innermost, op_and_line
 from ppl_logp.compiler.lowering.scope import is_complex, is_from_a_library
-from ppl_logp.compiler.tensor.elementwise import f, select
-from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape, kind_of
+from ppl_logp.compiler.tensor.elementwise import f, guard
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, NoDerivativeError, Shape, kind_of
 from ppl_logp.compiler.tensor.routine import PythonRoutine, call, result_of
 from ppl_logp.graph.evaluation import Evaluator
 from ppl_logp.graph.walk import ordered_nodes
@@ -29,7 +30,9 @@ __all__ = ["Evaluation", "Fallback"]
 _TURNS = Turns()
 
 _CYCLES_PER_CALL = 50_000
+"""Roughly the interpreter's overhead for a few Ops."""
 _RELATIVE_STEP = float(np.finfo(float).eps) ** (1 / 3)
+"""It balances the truncation error of a central difference against its rounding error."""
 
 
 def _has_python_form(op: Op) -> bool:
@@ -59,6 +62,20 @@ class Evaluation:
             self._run = self._run or _runner([*self.inputs, *self.data], self.outputs)
             return self._run(*arrays, *self.data.values())
 
+    def pullback(self, seeded: Sequence[int], wanted: Iterable[int]) -> Evaluation:
+        """The `wanted` inputs' shares, given the inputs, the outputs and the `seeded` outputs' cotangents."""
+        seeds = {self.outputs[k]: self.outputs[k].type.make_variable() for k in seeded}
+        inputs = [self.inputs[k] for k in wanted]
+        shares = pytensor.grad(
+            None, inputs, known_grads=seeds, disconnected_inputs="ignore", return_disconnected="zero"
+        )
+        result = copy.copy(self)
+        result.inputs = [*self.inputs, *self.outputs, *seeds.values()]
+        # Each output must be a variable of its own, to have a cotangent of its own.
+        result.outputs = [x if x.owner and shares.count(x) == 1 else x.copy() for x in shares]
+        result._run = _runner([*result.inputs, *self.data], result.outputs)
+        return result
+
     def describe(self) -> str:
         return "; ".join(dict.fromkeys(map(op_and_line, self.causes)))
 
@@ -66,7 +83,41 @@ class Evaluation:
         return [Notice(cause, has_gradient=True) for cause in self.causes]
 
 
-class Fallback(PythonRoutine):
+class _Evaluated(PythonRoutine):
+    """A routine that is differentiated by PyTensor where it can be, and else by finite differences."""
+
+    evaluation: Evaluation
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
+        seeded = [k for k, share in enumerate(cotangent) if share is not None]
+        shapes = {k: arg.shape for k, arg in enumerate(node.args) if wanted[k]}
+        routine = self._pullback_routine(seeded, shapes)
+        values = [result_of(node, k) for k in range(len(cotangent))]
+        shares = call(routine, *node.args, *values, *(cotangent[k] for k in seeded))
+        if len(cotangent) == 1 and self._is_elementwise():
+            shares = [guard(f.eq(cotangent[0], 0), x) if x.shape == values[0].shape else x for x in shares]
+        found = dict(zip(routine.shapes, shares, strict=True))
+        return [found.get(k) for k in range(len(node.args))]
+
+    def _pullback_routine(self, seeded: Sequence[int], shapes: Mapping[int, Shape]) -> _Pullback:
+        nodes = ordered_nodes(self.evaluation.outputs)
+        is_users = any(not is_from_a_library(innermost(node.op)) for node in nodes)
+        # PyTensor's gradients do not hold for complex numbers.
+        if is_users or not any(is_complex(x) for node in nodes for x in node.outputs):
+            try:
+                return _OwnGradient(self, seeded, shapes)
+            except (NullTypeGradError, NotImplementedError, MethodNotDefined):
+                pass
+            except Exception:  # A fault in the user's gradient is theirs to see. PyTensor's we work around.
+                if is_users:
+                    raise
+        return _Differences(self, seeded, shapes)
+
+    def _is_elementwise(self) -> bool:
+        return all(isinstance(node.op, Elemwise) for node in ordered_nodes(self.evaluation.outputs))
+
+
+class Fallback(_Evaluated):
     def __init__(self, values: Sequence[Deferred], shapes: Sequence[Shape]):
         self.evaluation = Evaluation(values)
         self._results = [
@@ -95,41 +146,11 @@ class Fallback(PythonRoutine):
                 )
         return results
 
-    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
-        seeded = [k for k, share in enumerate(cotangent) if share is not None]
-        shapes = {k: arg.shape for k, arg in enumerate(node.args) if wanted[k]}
-        routine = self._pullback_routine(seeded, shapes)
-        values = [result_of(node, k) for k in range(len(cotangent))]
-        shares = call(routine, *node.args, *values, *(cotangent[k] for k in seeded))
-        if len(cotangent) == 1 and self._is_elementwise():
-            shares = [
-                select(f.eq(cotangent[0], 0), 0.0, x) if x.shape == values[0].shape else x for x in shares
-            ]
-        found = dict(zip(shapes, shares, strict=True))
-        return [found.get(k) for k in range(len(node.args))]
 
-    def _pullback_routine(self, seeded: Sequence[int], shapes: Mapping[int, Shape]) -> _Pullback:
-        nodes = ordered_nodes(self.evaluation.outputs)
-        is_users = any(not is_from_a_library(innermost(node.op)) for node in nodes)
-        # PyTensor's gradients do not hold for complex numbers.
-        if is_users or not any(is_complex(x) for node in nodes for x in node.outputs):
-            try:
-                return _OwnGradient(self, seeded, shapes)
-            except (NullTypeGradError, NotImplementedError, MethodNotDefined):
-                pass
-            except Exception:  # A fault in the user's gradient is theirs to see. PyTensor's we work around.
-                if is_users:
-                    raise
-        return _Differences(self, seeded, shapes)
+class _Pullback(_Evaluated):
+    """From a routine's arguments, its results and the `seeded` results' cotangents, to the wanted shares."""
 
-    def _is_elementwise(self) -> bool:
-        return all(isinstance(node.op, Elemwise) for node in ordered_nodes(self.evaluation.outputs))
-
-
-class _Pullback(PythonRoutine):
-    """From a fallback's arguments, its results and the `seeded` results' cotangents, to the wanted shares."""
-
-    def __init__(self, forward: Fallback, seeded: Sequence[int], shapes: Mapping[int, Shape]):
+    def __init__(self, forward: _Evaluated, seeded: Sequence[int], shapes: Mapping[int, Shape]):
         self.forward, self.seeded, self.shapes = forward, seeded, shapes
 
     def results(self) -> Sequence[tuple[Shape, str]]:
@@ -145,18 +166,11 @@ class _Pullback(PythonRoutine):
 
 
 class _OwnGradient(_Pullback):
-    def __init__(self, forward: Fallback, seeded: Sequence[int], shapes: Mapping[int, Shape]):
-        super().__init__(forward, seeded, shapes)
-        graph = forward.evaluation
-        seeds = {graph.outputs[k]: graph.outputs[k].type.make_variable() for k in seeded}
-        shares = pytensor.grad(
-            None,
-            [graph.inputs[k] for k in shapes],
-            known_grads=seeds,
-            disconnected_inputs="ignore",
-            return_disconnected="zero",
-        )
-        self._run = _runner([*graph.inputs, *graph.outputs, *seeds.values(), *graph.data], shares)
+    def __init__(self, forward: _Evaluated, seeded: Sequence[int], shapes: Mapping[int, Shape]):
+        # The graph of a gradient leads through the results that it is given, back to their arguments.
+        roots = {k: shape for k, shape in shapes.items() if forward.evaluation.inputs[k].owner is None}
+        super().__init__(forward, seeded, roots)
+        self.evaluation = forward.evaluation.pullback(seeded, roots)
 
     def cost(self) -> float:
         return 2 * _CYCLES_PER_CALL
@@ -165,8 +179,7 @@ class _OwnGradient(_Pullback):
         return f"the gradient of {self.forward.describe()}"
 
     def _shares(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        with _TURNS.lock:
-            shares = self._run(*arrays, *self.forward.evaluation.data.values())
+        shares = self.evaluation(*arrays)
         for share, shape in zip(shares, self.shapes.values(), strict=True):
             if np.shape(share) != shape:
                 raise ValueError(f"{self.describe()} has shape {np.shape(share)}, but its input has {shape}.")
@@ -184,6 +197,12 @@ class _Differences(_Pullback):
 
     def notices(self) -> list[Notice]:
         return [Notice(cause, has_gradient=False) for cause in self.forward.evaluation.causes]
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
+        raise NoDerivativeError(
+            f"{self.forward.describe()} has no gradient, and finite differences are too rough to take twice",
+            node,
+        )
 
     def _shares(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         args, cotangents = arrays[: len(self.forward.evaluation.inputs)], arrays[-len(self.seeded) :]

@@ -4,9 +4,9 @@ import functools
 
 from ppl_logp.compiler.special.spec import ScalarFunction
 from ppl_logp.ops.special.arrays import on_arrays
-from ppl_logp.ops.special.derivatives import PARTIALS
+from ppl_logp.ops.special.derivatives import BY, rule_for
 
-__all__ = ["FUNCTIONS"]
+__all__ = ["FUNCTIONS", "special_function"]
 
 
 def _row(
@@ -16,7 +16,7 @@ def _row(
         name,
         arity,
         functools.partial(on_arrays.apply, name),
-        PARTIALS.get(name, lambda *_: [None] * arity),
+        rule_for(name),
         cost,
         scalar_op,
         **dict.fromkeys(traits.split(), True),
@@ -101,3 +101,10 @@ _ROWS = [
 ]
 
 FUNCTIONS = {function.name: function for function in _ROWS}
+
+
+@functools.cache
+def special_function(name: str) -> ScalarFunction:
+    """A function of the table, or a derivative that is made from its formula. Each order doubles the work."""
+    base = FUNCTIONS[name.partition(BY)[0]]
+    return base if name == base.name else _row(name, base.arity, base.cost * 2 ** name.count(BY))

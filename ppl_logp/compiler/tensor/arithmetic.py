@@ -71,6 +71,10 @@ _ROWS = [
     _row("decay", 1, lambda x: np.exp(-abs(x)), lambda f, r, x: (-r * f.sign(x),), 1.2),
     _row("copy", 1, lambda x: x, lambda f, r, x: (1.0,), 0),
     _row("stop_gradient", 1, lambda x: x, _flat, 0),
+    # The value of a shortcut, with the derivatives of an equal expression that also holds near the point.
+    _row(
+        "surrogate", 2, lambda value, smooth: np.broadcast_arrays(value, smooth)[0], lambda *_: (0.0, 1.0), 0
+    ),
 ]
 
 ARITHMETIC = {function.name: function for function in _ROWS}

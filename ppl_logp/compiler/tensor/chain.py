@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from ppl_logp.compiler.tensor.elementwise import f, name_of, select
+from ppl_logp.compiler.tensor.elementwise import f, guard, name_of, select
 from ppl_logp.compiler.tensor.finiteness import Finiteness, Level
 from ppl_logp.compiler.tensor.node import ChainRule, Node, NoDerivativeError
 from ppl_logp.compiler.tensor.views import compact, number_of
@@ -22,13 +22,13 @@ class GuardedChainRule(ChainRule):
     A speculative one leaves a guard out of a loop unless the zero and the infinity are both to be expected.
     """
 
-    def __init__(self, finiteness: Finiteness, speculative: bool = False):
-        self.finiteness, self.speculative = finiteness, speculative
+    def __init__(self, finiteness: Finiteness, speculative: bool = False, higher_order: bool = False):
+        self.finiteness, self.speculative, self.higher_order = finiteness, speculative, higher_order
         self.unguarded: list[Node] = []
         self._in_loop = False
 
     def within_loop(self, arguments: Sequence[tuple[Node, Node]]) -> ChainRule:
-        inner = GuardedChainRule(self.finiteness.within(arguments), self.speculative)
+        inner = GuardedChainRule(self.finiteness.within(arguments), self.speculative, self.higher_order)
         inner.unguarded, inner._in_loop = self.unguarded, True
         return inner
 
@@ -47,15 +47,17 @@ class GuardedChainRule(ChainRule):
         return factor if self.is_finite(factor) else select(abs(factor) <= sys.float_info.max, factor, 0.0)
 
     def times(self, cotangent: Node, partial: Node) -> Node:
-        known = self.finiteness
         is_reciprocal = name_of(partial) == "div" and number_of(partial.args[0]) == 1
-        if is_reciprocal and compact(cotangent).size <= partial.size:
+        # The derivative of a quotient would not cancel 0 / 0.
+        if is_reciprocal and compact(cotangent).size <= partial.size and not self.higher_order:
             product = cotangent / partial.args[1]
         else:
             product = cotangent * partial
         if not self.is_finite(partial):
             product = self._guarded(product, cotangent, partial)
-        return product if known.level(cotangent) else self._guarded(product, partial, cotangent)
+        # A partial that overflowed under a guard is a cotangent at the next order.
+        is_safe = self.is_finite(cotangent, may_overflow=not self.higher_order)
+        return product if is_safe else self._guarded(product, partial, cotangent)
 
     def _guarded(self, product: Node, factor: Node, other: Node) -> Node:
         """The product, and zero where `factor` is, whatever `other` is there."""
@@ -66,4 +68,4 @@ class GuardedChainRule(ChainRule):
         if self.speculative and not is_expected and (self._in_loop or compact(product).size >= _LONG):
             self.unguarded.append(product)
             return product
-        return select(f.ne(factor, 0), product, 0.0)
+        return guard(~f.ne(factor, 0), product)

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.special.spec import ScalarFunction
+from ppl_logp.compiler.special.table import special_function
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, KEEPS_KIND, RESULT_KINDS
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, ChainRule, Node, NoDerivativeError, Op, Shape
-from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, make, number_of
+from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, make, number_of
 
-__all__ = ["Map", "apply", "broadcast_shapes", "cast", "definition", "f", "name_of", "select"]
+__all__ = ["Map", "apply", "broadcast_shapes", "cast", "definition", "f", "guard", "name_of", "select"]
 
 
 def definition(name: str) -> ScalarFunction:
-    return ARITHMETIC.get(name) or FUNCTIONS[name]
+    return ARITHMETIC.get(name) or special_function(name)
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,9 @@ class Map(Op):
             # Dividing last keeps the quotient's square, which may overflow, out of it.
             scaled = chain.times(cotangent, 1 / node.args[1])
             shares = [scaled, -chain.times(scaled, node) if wanted[1] else None]
+        elif self.name == "abs" and chain.higher_order:
+            # With a slope of zero at zero, a smooth function of `abs` would lose its curvature there.
+            shares = [select(node.args[0] < 0, -cotangent, cotangent)]
         else:
             shares = [None] * len(wanted)
             for k, partial in enumerate(definition(self.name).partials(f, node, *node.args)):
@@ -74,6 +77,11 @@ f = _Functions()
 
 def select(condition: Any, if_true: Any, if_false: Any) -> Node:
     return apply("select", condition, if_true, if_false)
+
+
+def guard(is_zero: Node, value: Node) -> Node:
+    """A value that vanishes where `is_zero`, even if it comes out as NaN there. Its slope need not vanish."""
+    return f.surrogate(select(is_zero, 0.0, value), value)
 
 
 def cast(node: Node, kind: str) -> Node:
@@ -205,6 +213,12 @@ def _select(condition: Node, a: Node, b: Node) -> Node | None:
     return a if a is b else None
 
 
+def _surrogate(value: Node, smooth: Node) -> Node | None:
+    # A choice that the data make is the same near the point.
+    is_fixed = is_data(value.args[0] if name_of(value) == "select" else value)
+    return value if is_fixed or value is smooth else None
+
+
 def _logical(neutral: bool) -> Callable[[Node, Node], Node | None]:
     def simplify(a: Node, b: Node) -> Node | None:
         for one, other in ((a, b), (b, a)):
@@ -230,6 +244,7 @@ _SIMPLIFIERS: dict[str, Callable[..., Node | None]] = {
     "abs": _without_sign("abs"),
     "square": _without_sign("square"),
     "select": _select,
+    "surrogate": _surrogate,
     "and": _logical(True),
     "or": _logical(False),
     "to_float": lambda x: (

@@ -58,6 +58,7 @@ class Finiteness:
         op, name = node.op, name_of(node)
         if name in ("log", "div"):
             self._nonzero.add(node.args[-1])
+        if name in ("log", "div", "surrogate"):
             return node.args[:1]
         if name == "log1p":
             self._nonzero.add(1.0 + node.args[0])
@@ -118,7 +119,7 @@ class Finiteness:
             return any(passed[1:])
         if name in ("mul", "neg") or isinstance(op, View | Reshape | Reduce | MatMul):
             return any(passed)
-        if name == "div" or isinstance(op, Take):
+        if name in ("div", "surrogate") or isinstance(op, Take):
             return passed[0]
         return name == "to_float" or isinstance(op, Assemble | Scatter)
 
@@ -132,6 +133,8 @@ class Finiteness:
             return Level.BOUNDED
         if isinstance(op, Input | Result):
             return Level.UNKNOWN
+        if name == "surrogate":
+            return self._levels[node.args[0]]
         least = min(self._levels[arg] for arg in node.args)
         if name is None:
             return least
@@ -158,7 +161,7 @@ class Finiteness:
         if isinstance(op, Const):
             least = op.array.min() if op.array.size else 0
             return Sign.POSITIVE if least > 0 else Sign.NONNEGATIVE if least >= 0 else Sign.UNKNOWN
-        if isinstance(op, View | Reshape | Take | Reduce) or name in ("sqrt", "copy"):
+        if isinstance(op, View | Reshape | Take | Reduce) or name in ("sqrt", "copy", "surrogate"):
             return signs[0]
         if name == "add":
             return max(signs) if all(signs) else Sign.UNKNOWN

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from ppl_logp.compiler.tensor.routine import SEVERAL, Routine
 from ppl_logp.compiler.tensor.shaping import assemble
 from ppl_logp.compiler.tensor.views import Index, Placement, View, compact, constant, full, number_of
 
-__all__ = ["differentiable", "gradient", "pullback"]
+__all__ = ["differentiable", "directional_gradient", "gradient", "pullback"]
 
 
 def gradient(density: Node, inputs: Sequence[Node], speculative: bool = False) -> tuple[list[Node], bool]:
@@ -27,6 +28,19 @@ def gradient(density: Node, inputs: Sequence[Node], speculative: bool = False) -
     chain = GuardedChainRule(Finiteness(density, dict.fromkeys(inputs, Level.BOUNDED)), speculative)
     shares = pullback([(density, constant(1.0))], inputs, chain)
     return [share or full(x.shape, 0.0) for x, share in zip(inputs, shares, strict=True)], not chain.unguarded
+
+
+def directional_gradient(density: Node, inputs: Sequence[Node], *directions: Sequence[Node]) -> list[Node]:
+    """The gradient of the density's derivative along each of some finite directions in turn.
+
+    With one direction that is the Hessian times it. It holds wherever the density is finite and smooth.
+    """
+    finite = dict.fromkeys(itertools.chain(inputs, *directions), Level.BOUNDED)
+    chain = GuardedChainRule(Finiteness(density, finite), higher_order=True)
+    shares = pullback([(density, constant(1.0))], inputs, chain)
+    for direction in directions:
+        shares = pullback([(x, step) for x, step in zip(shares, direction, strict=True) if x], inputs, chain)
+    return [share or full(x.shape, 0.0) for x, share in zip(inputs, shares, strict=True)]
 
 
 def differentiable(order: Sequence[Node], inputs: Sequence[Node]) -> set[Node]:

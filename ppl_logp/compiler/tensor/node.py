@@ -59,6 +59,9 @@ class NoDerivativeError(ValueError):
 class ChainRule(Protocol):
     """What a pullback may use, so that an exactly zero factor cancels an infinite or NaN one."""
 
+    higher_order: bool
+    """The shares will be differentiated in turn, so they need no shortcuts."""
+
     def times(self, cotangent: Node, partial: Node) -> Node:
         """`cotangent * partial`, and zero wherever either is."""
 

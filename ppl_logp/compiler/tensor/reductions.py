@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import cast, f, name_of, select
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, ChainRule, Node, Op, Shape
+from ppl_logp.compiler.tensor.shaping import concatenate
 from ppl_logp.compiler.tensor.views import View, broadcast_to, constant, full, make, subscript, transpose
 
 __all__ = ["IDENTITIES", "Reduce", "Total", "all_of", "logsumexp", "reduce", "sum_of", "sum_to", "total"]
@@ -56,7 +57,22 @@ class Reduce(Op):
         nonzero = select(is_zero, 1.0, x)
         zeros_elsewhere = sum_of(cast(is_zero, FLOAT), self.axes, keepdims=True) - is_zero
         others = select(zeros_elsewhere > 0, 0.0, self.build(nonzero) / nonzero)
-        return [chain.times(cotangent, others)]
+        smooth = constant(1.0)
+        for axis in self.axes:
+            smooth, x = smooth * _product_of_others(x, axis), reduce("mul", x, [axis], keepdims=True)
+        return [chain.times(cotangent, f.surrogate(others, smooth))]
+
+
+def _product_of_others(node: Node, axis: int) -> Node:
+    """By multiplying halves, which is slower than dividing but has no special case at zero."""
+    length, before = node.shape[axis], [slice(None)] * axis
+    if length == 1:
+        return full(node.shape, 1.0)
+    half = (length + 1) // 2
+    padded = concatenate([node, full(subscript(node, *before, slice(length % 2)).shape, 1.0)], axis)
+    left, right = subscript(padded, *before, slice(half)), subscript(padded, *before, slice(half, None))
+    rest = _product_of_others(left * right, axis)
+    return subscript(concatenate([rest * right, rest * left], axis), *before, slice(length))
 
 
 def reduce(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ppl_logp.ops.special.formulas import FORMULAS
+from ppl_logp.ops.special.formulas import formula_for
 from ppl_logp.ops.special.namespace import Flag, Namespace, Real, Step
 
 __all__ = ["on_arrays"]
@@ -22,8 +22,8 @@ def _digamma(x: Real) -> Real:
 @functools.cache
 def _implementation(name: str) -> Callable[..., Real]:
     f = on_arrays
-    if name in FORMULAS:
-        return functools.partial(FORMULAS[name], f)
+    if formula := formula_for(name):
+        return functools.partial(formula, f)
     spelled_out: dict[str, Callable[..., Real]] = {
         "eq": np.equal,
         "softplus": lambda x: np.logaddexp(0.0, x),

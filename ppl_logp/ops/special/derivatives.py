@@ -2,15 +2,19 @@
 
 Each rule is `rule(f, result, *arguments)` and gives one derivative for each argument, or None.
 `f.NAME` applies a function by name to whichever kind of graph the arguments belong to.
+A rule may be differentiated in turn, so a special case at a point goes through `f.surrogate(value, smooth)`.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-__all__ = ["PARTIALS", "Rule"]
+__all__ = ["BY", "PARTIALS", "Rule", "rule_for"]
 
 Rule = Callable[..., Sequence[Any]]
+
+BY = "_by"
+"""A function's name, this and a position name its derivative in that argument, where no rule gives one."""
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
@@ -19,14 +23,18 @@ def _by_helpers(name: str, *arguments: str) -> Rule:
     return lambda f, _, *values: [getattr(f, f"{name}_d{argument}")(*values) for argument in arguments]
 
 
+def _guard(f: Any, is_zero: Any, value: Any) -> Any:
+    return f.surrogate(f.select(is_zero, 0.0, value), value)
+
+
 def _scaled_ratio(f: Any, x: Any, divisor: Any) -> Any:
     """x / divisor, and zero at x = 0 whatever the divisor."""
-    return x / f.select(f.eq(x, 0.0), 1.0, divisor)
+    return f.surrogate(x / f.select(f.eq(x, 0.0), 1.0, divisor), _guard(f, f.eq(x, 0.0), x / divisor))
 
 
 def _logaddexp(f: Any, _: Any, x: Any, y: Any) -> Sequence[Any]:
     # Equal infinities weigh the same, where their difference would be NaN.
-    gap = f.select(f.eq(x, y), 0.0, x - y)
+    gap = _guard(f, f.eq(x, y), x - y)
     return [f.sigmoid(gap), f.sigmoid(-gap)]
 
 
@@ -36,13 +44,19 @@ def _log_rising_ratio_da(f: Any, _: Any, a: Any, n: Any) -> Sequence[Any]:
 
 def _log_i0e_dx(f: Any, slope: Any, x: Any) -> Sequence[Any]:
     ratio = slope + f.sign(x)
-    return [f.select(f.eq(x, 0.0), 0.5, 1.0 - ratio * ratio - _scaled_ratio(f, ratio, x))]
+    smooth = 0.5 + 0.5 * f.ive(2.0, x) / f.ive(0.0, x) - ratio * ratio
+    return [f.surrogate(f.select(f.eq(x, 0.0), 0.5, 1.0 - ratio * ratio - ratio / x), smooth)]
+
+
+def _bessel_slope(f: Any, x: Any, zeroth: Any, first: Any, second: Any) -> Sequence[Any]:
+    """That of the first order, whose quick recurrence divides by x."""
+    return [f.surrogate(f.select(abs(x) < 1e-8, 0.5, zeroth - first / x), 0.5 * (zeroth + second))]
 
 
 def _pow(f: Any, result: Any, x: Any, y: Any) -> Sequence[Any]:
     # x ** 0 is flat in x, and 0 ** y in y, even where the other factor is infinite.
-    lowered = f.select(f.eq(y, 0.0), 1.0, y) - 1.0
-    return [y * f.pow(x, lowered), f.xlogy(result, x)]
+    quick = y * f.pow(x, f.select(f.eq(y, 0.0), 1.0, y) - 1.0)
+    return [f.surrogate(quick, _guard(f, f.eq(y, 0.0), y * f.pow(x, y - 1.0))), f.xlogy(result, x)]
 
 
 def _arctan2(f: Any, _: Any, y: Any, x: Any) -> Sequence[Any]:
@@ -91,7 +105,7 @@ PARTIALS: dict[str, Rule] = {
     "pow": _pow,
     "softplus": lambda f, _, x: [f.sigmoid(x)],
     "sigmoid": lambda f, r, x: [r * f.sigmoid(-x)],
-    "log1mexp": lambda f, _, x: [-(f.exp(x) / abs(f.expm1(x)))],
+    "log1mexp": lambda f, _, x: [-(f.exp(x) / (0.0 - f.expm1(x)))],
     "sinh": lambda f, _, x: [f.cosh(x)],
     "cosh": lambda f, _, x: [f.sinh(x)],
     "tanh": lambda f, _, x: [4.0 * f.sigmoid(2.0 * x) * f.sigmoid(-(2.0 * x))],
@@ -120,9 +134,9 @@ PARTIALS: dict[str, Rule] = {
     "ndtri_exp": lambda f, r, x: [1.0 / f.log_ndtr_dx(r)],
     "owens_t": _owens_t,
     "i0": lambda f, _, x: [f.i1(x)],
-    "i1": lambda f, r, x: [f.select(abs(x) < 1e-8, 0.5, f.i0(x) - _scaled_ratio(f, r, x))],
+    "i1": lambda f, r, x: _bessel_slope(f, x, f.i0(x), r, f.ive(2.0, x) * f.exp(x * f.sign(x))),
     "j0": lambda f, _, x: [-f.j1(x)],
-    "j1": lambda f, r, x: [f.select(abs(x) < 1e-8, 0.5, f.j0(x) - _scaled_ratio(f, r, x))],
+    "j1": lambda f, r, x: _bessel_slope(f, x, f.j0(x), r, -f.jv(2.0, x)),
     "jv": lambda f, _, v, x: [None, 0.5 * (f.jv(v - 1.0, x) - f.jv(v + 1.0, x))],
     "ive": lambda f, r, v, x: [None, 0.5 * (f.ive(v - 1.0, x) + f.ive(v + 1.0, x)) - f.sign(x) * r],
     "kve": lambda f, r, v, x: [None, r - 0.5 * (f.kve(v - 1.0, x) + f.kve(v + 1.0, x))],
@@ -154,3 +168,8 @@ PARTIALS: dict[str, Rule] = {
     "log_betainc": _by_helpers("log_betainc", "a", "b", "x"),
     "log_betainc_logit": _by_helpers("log_betainc_logit", "a", "b", "t"),
 }
+
+
+def rule_for(name: str) -> Rule:
+    """The rule in the table, or else one that differentiates the function's formula."""
+    return PARTIALS.get(name) or (lambda f, _, *x: [getattr(f, f"{name}{BY}{k}")(*x) for k in range(len(x))])

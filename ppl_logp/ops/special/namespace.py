@@ -50,6 +50,10 @@ class Namespace(abc.ABC):
         An element that still goes on after `limit` steps becomes NaN.
         """
 
+    def surrogate(self, value: Real, smooth: Real) -> Real:
+        """`value`, with the derivatives of an equal expression that also holds near the point."""
+        return value
+
     def where_any(self, flags: Flag, slow: Callable[[], Real], fast: Real) -> Real:
         """`select(flags, slow(), fast)`, where `slow` runs only if some element needs it."""
         return self.branch(flags, lambda: [slow()], [fast])[0]

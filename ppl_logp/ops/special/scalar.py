@@ -10,11 +10,17 @@ from pytensor.scalar.basic import ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 
 from ppl_logp.ops.special.arrays import on_arrays
-from ppl_logp.ops.special.derivatives import PARTIALS
+from ppl_logp.ops.special.derivatives import rule_for
 
 __all__ = ["SpecialOp", "elementwise"]
 
-_ARITHMETIC = {"select": ps.switch, "eq": ps.eq, "sign": ps.sign, "sqrt": ps.sqrt}
+_ARITHMETIC = {
+    "select": ps.switch,
+    "eq": ps.eq,
+    "sign": ps.sign,
+    "sqrt": ps.sqrt,
+    "surrogate": lambda value, smooth: ps.switch(abs(smooth) < np.inf, smooth, value),
+}
 
 
 class SpecialOp(ScalarOp):
@@ -48,11 +54,12 @@ class SpecialOp(ScalarOp):
         return float(on_arrays.apply(self.native_name, *inputs))
 
     def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
-        if self.native_name not in PARTIALS:
-            return [grad_not_implemented(self, position, x) for position, x in enumerate(inputs)]
         arguments = [ps.cast(x, "float64") for x in inputs]
-        partials = PARTIALS[self.native_name](_ScalarFunctions(), outputs[0], *arguments)
-        return [gradients[0] * partial for partial in partials]
+        partials = rule_for(self.native_name)(_ScalarFunctions(), outputs[0], *arguments)
+        return [
+            grad_not_implemented(self, position, x) if partial is None else gradients[0] * partial
+            for position, (x, partial) in enumerate(zip(inputs, partials, strict=True))
+        ]
 
 
 class _ScalarFunctions:

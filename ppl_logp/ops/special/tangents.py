@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ppl_logp.ops.special.derivatives import PARTIALS
+from ppl_logp.ops.special.derivatives import rule_for
 from ppl_logp.ops.special.namespace import Flag, Namespace, Real, Step
 
 __all__ = ["derivative"]
@@ -113,19 +113,21 @@ class _Tangents(Namespace):
             return result
         slopes, total = [_slope(x) for x in arguments], 0.0
         if not all(map(_is_flat, slopes)):
-            partials = [0.5 / result] if name == "sqrt" else PARTIALS[name](f, result, *values)
+            partials = [0.5 / result] if name == "sqrt" else rule_for(name)(f, result, *values)
             for partial, slope in zip(partials, slopes, strict=True):
                 if not _is_flat(slope):
                     # A zero factor cancels an infinite one, as in the compiler's chain rule.
-                    total = _plus(
-                        total, f.select(f.eq(slope, 0.0) | f.eq(partial, 0.0), 0.0, partial * slope)
-                    )
+                    is_zero, product = f.eq(slope, 0.0) | f.eq(partial, 0.0), partial * slope
+                    total = _plus(total, f.surrogate(f.select(is_zero, 0.0, product), product))
         return _Dual(result, total)
 
     def select(self, condition: Flag, if_true: Real, if_false: Real) -> Real:
         value = self.inner.select(condition, _value(if_true), _value(if_false))
         slopes = _slope(if_true), _slope(if_false)
         return _Dual(value, 0.0 if all(map(_is_flat, slopes)) else self.inner.select(condition, *slopes))
+
+    def surrogate(self, value: Real, smooth: Real) -> Real:
+        return _Dual(self.inner.surrogate(_value(value), _value(smooth)), _slope(smooth))
 
     def polynomial(self, x: Real, coefficients: Sequence[float]) -> Real:
         total: Real = 0.0
@@ -148,7 +150,9 @@ class _Tangents(Namespace):
 
     def matters(self, term: Real, total: Real) -> Flag:
         # At a whole-number parameter a series may end while that of its derivative goes on.
-        return self.inner.matters(term.value, total.value) | self.inner.matters(term.slope, total.slope)
+        return self.inner.matters(_value(term), _value(total)) | self.inner.matters(
+            _slope(term), _slope(total)
+        )
 
 
 def derivative(formula: Callable[..., Real], position: int) -> Callable[..., Real]:

@@ -18,7 +18,7 @@ from ppl_logp.compiler.emitters.special import (
 )
 from ppl_logp.compiler.emitters.special.foreign import SCIPY_FUNCTIONS, from_scipy
 from ppl_logp.compiler.tensor.node import FLOAT, INT
-from ppl_logp.ops.special.formulas import FORMULAS
+from ppl_logp.ops.special.formulas import formula_for
 from ppl_logp.ops.special.namespace import Namespace, Step
 
 __all__ = ["write"]
@@ -49,8 +49,8 @@ def write(name: str, inline: bool, *arguments: Value) -> Value:
 
 
 def _body(name: str, inline: bool, *values: Value) -> Value:
-    if name in FORMULAS:
-        return FORMULAS[name](_Generated(values[0].builder, values[0].lanes, inline), *values)
+    if formula := formula_for(name):
+        return formula(_Generated(values[0].builder, values[0].lanes, inline), *values)
     return _KERNELS[name](*values)
 
 

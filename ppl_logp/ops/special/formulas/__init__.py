@@ -3,13 +3,15 @@
 Each is `formula(f, *arguments)`, where `f` is a `Namespace`.
 """
 
+import functools
 from collections.abc import Callable
 
+from ppl_logp.ops.special.derivatives import BY
 from ppl_logp.ops.special.formulas import bessel, incomplete, logarithms, rare, stirling
 from ppl_logp.ops.special.namespace import Real
 from ppl_logp.ops.special.tangents import derivative
 
-__all__ = ["FORMULAS"]
+__all__ = ["formula_for"]
 
 _NAMED: list[Callable[..., Real]] = [
     *(getattr(module, name) for module in (bessel, incomplete) for name in module.__all__),
@@ -29,7 +31,7 @@ _NAMED: list[Callable[..., Real]] = [
     stirling.stirling_error_dx,
 ]
 
-FORMULAS: dict[str, Callable[..., Real]] = {
+_FORMULAS: dict[str, Callable[..., Real]] = {
     **{formula.__name__: formula for formula in _NAMED},
     "hyp2f1_da": derivative(rare.hyp2f1_series, 0),
     "hyp2f1_db": derivative(rare.hyp2f1_series, 1),
@@ -44,3 +46,9 @@ FORMULAS: dict[str, Callable[..., Real]] = {
     "log_betainc_logit_da": derivative(incomplete.log_betainc_logit, 0),
     "log_betainc_logit_db": derivative(incomplete.log_betainc_logit, 1),
 }
+
+
+def formula_for(name: str) -> Callable[..., Real] | None:
+    """The formula of a function, or of one of its derivatives of any order, if it has one."""
+    base, *positions = name.split(BY)
+    return functools.reduce(derivative, map(int, positions), _FORMULAS[base]) if base in _FORMULAS else None

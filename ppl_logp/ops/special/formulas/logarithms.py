@@ -38,5 +38,6 @@ def deviance(f: Namespace, count: Real, gap: Real, log_ratio: Real) -> Real:
     is_near = (gap > -0.5 * count) & (gap < count)
     share = f.select(is_near, gap / count, 0.0)
     # The square of a tiny share underflows before its product with the count does.
-    near = f.select(abs(share) < 1e-100, -0.5 * gap * share, count * f.log1pmx(share))
+    plain = count * f.log1pmx(share)
+    near = f.surrogate(f.select(abs(share) < 1e-100, -0.5 * gap * share, plain), plain)
     return f.select(is_near, near, count * log_ratio - gap)
