@@ -28,6 +28,16 @@ __all__ = ["Mixture", "NormalMixture"]
 
 Measure = Callable[[Distribution, TensorVariable], TensorVariable]
 
+_SHORT_LIST = 12
+"""A list up to this length keeps the graph by which stored runs know it, which is quadratic in the length."""
+
+
+def _stack(arrays: list[TensorVariable], axis: int) -> TensorVariable:
+    if len(arrays) <= _SHORT_LIST:
+        return pt.stack(pt.broadcast_arrays(*arrays), axis=axis)
+    widest = reduce(pt.second, arrays)
+    return pt.stack([pt.second(widest, x) for x in arrays], axis=axis)
+
 
 class Mixture(Compound, ByTails):
     """A draw from component k with probability w[..., k].
@@ -133,12 +143,20 @@ class Mixture(Compound, ByTails):
                 (log_w + logs[0])[..., k] if self._is_stacked else log_w[..., k] + logs[k] for k in (0, 1)
             ]
             return logaddexp(*terms)
-        stacked = logs[0] if self._is_stacked else pt.stack(pt.broadcast_arrays(*logs), axis=-1)
+        w, axis = self.w, -1
+        if len(logs) > _SHORT_LIST:  # Each component fills a row, which takes less code than a column.
+            ndim, axis = max(w.ndim - 1, *(x.ndim for x in logs)), 0
+            w, logs = (
+                pt.moveaxis(pt.atleast_Nd(w, n=ndim + 1), -1, 0),
+                [pt.atleast_Nd(x, n=ndim) for x in logs],
+            )
+        stacked = logs[0] if self._is_stacked else _stack(logs, axis)
         # A component of weight zero must not set the shift, or the others could underflow.
-        counted = pt.switch(self.w > 0, stacked, -np.inf)
-        largest = counted.max(axis=-1)
+        counted = pt.switch(w > 0, stacked, -np.inf)
+        largest = counted.max(axis=axis)
         shift = disconnected_grad(pt.switch(pt.abs(largest) < np.inf, largest, 0.0))
-        return pt.log((self.w * pt.exp(counted - shift[..., None])).sum(axis=-1)) + shift
+        padded = shift[..., None] if axis else shift
+        return pt.log((w * pt.exp(counted - padded)).sum(axis=axis)) + shift
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return self._mix(part_logp, value)
@@ -153,7 +171,7 @@ class Mixture(Compound, ByTails):
         axis, events = -1 - self.event_ndim, (None,) * self.event_ndim
         parts = [p.expand(p.batch_shape + self.event_shape) if p.needs_shape else p for p in self._parts]
         points = [part.support_point() for part in parts]
-        stacked = points[0] if self._is_stacked else pt.stack(pt.broadcast_arrays(*points), axis=axis)
+        stacked = points[0] if self._is_stacked else _stack(points, axis)
         mean = (self.w[..., *events] * stacked).sum(axis=axis)
         mean = pt.round(mean) if self.is_discrete else mean
         is_largest = self.w >= self.w.max(axis=-1, keepdims=True)

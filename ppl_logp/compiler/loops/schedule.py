@@ -23,6 +23,8 @@ __all__ = ["Group", "Read", "Schedule", "Task"]
 
 _MAX_SCALAR_WEIGHT, _MAX_LOOP_WEIGHT = 400, 800
 """LLVM's time grows faster than the length of a block, so long kernels are cut."""
+_MAX_LOOP_ROOTS = 64
+"""Each result holds a register or an address throughout its loop, and spilling many is slow to compile."""
 _CALL_WEIGHT = 12
 _ROUTINES = (1,)
 """In place of extents: routines run after scalar work and before any loop."""
@@ -233,9 +235,10 @@ def _with_producers(roots: list[Task]) -> list[Task]:
 
 
 def _cut(tasks: list[Task], limit: int) -> Iterator[list[Task]]:
-    start = weight = 0
+    start = weight = roots = 0
     for position, task in enumerate(tasks, 1):
         weight += task.weight
-        if weight > limit or position == len(tasks):
+        roots += task.is_root and bool(task.plan.extents)
+        if weight > limit or roots == _MAX_LOOP_ROOTS or position == len(tasks):
             yield tasks[start:position]
-            start, weight = position, 0
+            start, weight, roots = position, 0, 0
