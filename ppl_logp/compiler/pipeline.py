@@ -18,7 +18,6 @@ from ppl_logp.compiler import rewrites
 from ppl_logp.compiler.assembler.cpu import select_cpu
 from ppl_logp.compiler.errors import CompileError
 from ppl_logp.compiler.executable import ArrayFunction, Deoptimization, Executable, LastSteps
-from ppl_logp.compiler.linalg.gaussian import with_gaussian_formulas
 from ppl_logp.compiler.loops.block import build_block
 from ppl_logp.compiler.loops.expand import expand
 from ppl_logp.compiler.loops.ir import Program
@@ -28,12 +27,10 @@ from ppl_logp.compiler.lowering import Check, Deferred, Lowering, announce, new_
 from ppl_logp.compiler.lowering.control import repeat_with_checks
 from ppl_logp.compiler.lowering.scope import is_real, static
 from ppl_logp.compiler.native.code import code_for
-from ppl_logp.compiler.reduction import reduce_data
 from ppl_logp.compiler.tensor.broadcasts import stream_broadcasts
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.gradient import gradient
 from ppl_logp.compiler.tensor.interpret import verify_graph
-from ppl_logp.compiler.tensor.log_sums import multiply_out_logs
 from ppl_logp.compiler.tensor.node import (
     BOOL,
     FLOAT,
@@ -45,11 +42,14 @@ from ppl_logp.compiler.tensor.node import (
     kind_of,
     placeholder,
 )
-from ppl_logp.compiler.tensor.reciprocals import share_reciprocals
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.scan import Rows
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import constant, full, row_major
+from ppl_logp.compiler.transformations.gaussian import with_gaussian_formulas
+from ppl_logp.compiler.transformations.log_sums import multiply_out_logs
+from ppl_logp.compiler.transformations.reciprocals import share_reciprocals
+from ppl_logp.compiler.transformations.reduction import reduce_data
 from ppl_logp.compiler.verifying import is_verifying
 from ppl_logp.graph.walk import ordered_nodes
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
-from ppl_logp.compiler.reduction import triangles
+from ppl_logp.compiler.transformations.reduction import triangles
 from tests.reduction.compare import assert_reduces, assert_same_result, compile_sum, fired, points
 from tests.reduction.models import Data
 

@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 import pytest
 
 import ppl_logp as ppl
-from ppl_logp.compiler.reduction import partition
+from ppl_logp.compiler.transformations.reduction import partition
 from tests.reduction.compare import assert_reduces, compile_sum, fired
 from tests.reduction.models import Data
 

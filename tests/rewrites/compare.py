@@ -1,5 +1,6 @@
 """Rewrites an expression and checks it against the expression as written."""
 
+import mpmath as mp
 import numpy as np
 
 from ppl_logp.compiler.lowering import new_lowering
@@ -9,6 +10,18 @@ from ppl_logp.compiler.tensor.shaping import Reshape
 from ppl_logp.compiler.tensor.views import View, is_data
 from ppl_logp.graph.evaluation import evaluate
 from tests.compiler.compare import symbols
+
+
+class Exact:
+    """mpmath, under the names of `pytensor.tensor`."""
+
+    log, exp, log1p, expm1, erf, erfc, tanh, sin = map(
+        staticmethod, (mp.log, mp.exp, mp.log1p, mp.expm1, mp.erf, mp.erfc, mp.tanh, mp.sin)
+    )
+
+    @staticmethod
+    def sigmoid(x):
+        return 1 / (1 + mp.exp(-x))
 
 
 def rewritten(build, *arrays, exclude=()):

@@ -13,20 +13,7 @@ import ppl_logp as ppl
 from ppl_logp.compiler import ValueGradFunction, function
 from ppl_logp.ops import special
 from tests.compiler.compare import normal
-from tests.rewrites.compare import rewritten
-
-
-class Exact:
-    """mpmath, under the names of `pytensor.tensor`."""
-
-    log, exp, log1p, expm1, erf, erfc = map(
-        staticmethod, (mp.log, mp.exp, mp.log1p, mp.expm1, mp.erf, mp.erfc)
-    )
-
-    @staticmethod
-    def sigmoid(x):
-        return 1 / (1 + mp.exp(-x))
-
+from tests.rewrites.compare import Exact, rewritten
 
 WIDE = [-800.0, -40.0, -1e-20, 0.3, 40.0, 800.0]
 TINY = [-1e-20, 1e-300, 1e-9, 0.5]

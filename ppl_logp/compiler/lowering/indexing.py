@@ -9,8 +9,9 @@ from ppl_logp.compiler.lowering.shapes import on_arrays
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.indexing import scatter, take
 from ppl_logp.compiler.tensor.node import BOOL, INT, Node
-from ppl_logp.compiler.tensor.shaping import Assemble, Piece, assemble, reshape
+from ppl_logp.compiler.tensor.shaping import Assemble, assemble, reshape
 from ppl_logp.compiler.tensor.views import (
+    Placement,
     broadcast_to,
     constant,
     data_of,
@@ -91,14 +92,14 @@ def _write(scope: Scope, node: Apply, x: Node, values: Node, *indices: Node) -> 
         values = _in_view(
             key, scatter(cast(rows, INT) if x.kind == BOOL else rows, key.rows, key.table_shape[0])
         )
-    piece = Piece(values, key.index)
+    piece = Placement(values, key.index)
     if not replace:
         return x + assemble(x.shape, [piece], x.kind)
     if key.rows is None and number_of(x) == 0:
         return assemble(x.shape, [piece], x.kind)
     if key.rows is None and isinstance(x.op, Assemble) and not x.op.touching(x, key.shape, key.index):
-        return assemble(x.shape, [*map(Piece, x.args, x.op.places), piece], x.kind)
-    mask = assemble(x.shape, [Piece(is_set, key.index)], BOOL)
+        return assemble(x.shape, [*map(Placement, x.args, x.op.places), piece], x.kind)
+    mask = assemble(x.shape, [Placement(is_set, key.index)], BOOL)
     return select(mask, assemble(x.shape, [piece], x.kind), x)
 
 

@@ -3,9 +3,9 @@
 from ppl_logp.compiler.assembler.builder import Builder, Value, Variable
 from ppl_logp.compiler.emitters.functions import function_emitter
 from ppl_logp.compiler.tensor.arithmetic import rounding_error
-from ppl_logp.compiler.tensor.log_sums import NEUTRAL
 from ppl_logp.compiler.tensor.node import FLOAT
 from ppl_logp.compiler.tensor.reductions import IDENTITIES
+from ppl_logp.compiler.transformations.log_sums import NEUTRAL
 
 __all__ = ["BLOCK_STEPS", "Accumulator", "LogAccumulator", "across_lanes", "combine", "identity"]
 

@@ -1,7 +1,7 @@
 """Makes nodes for rules: in 64 bits on every PyTensor version, and quicker than `pytensor.tensor` does."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ __all__ = [
     "call",
     "constant",
     "declared",
+    "fold",
     "identity",
     "logsumexp",
     "peak",
@@ -63,6 +64,11 @@ def call(scalar_op: ps.ScalarOp, *operands: Any) -> Variable:
     kept = 1 if scalar_op is ps.switch else 0
     floats = [to_float(x) if isinstance(x, Variable) else x for x in operands[kept:]]
     return broadcast(_elemwise(scalar_op), [*operands[:kept], *floats], "float64")
+
+
+def fold(scalar_op: ps.ScalarOp, operands: Iterable[Any]) -> Variable:
+    """A binary function of any number of operands, from the left."""
+    return functools.reduce(functools.partial(call, scalar_op), operands)
 
 
 def to_float(x: Variable) -> Variable:

@@ -7,7 +7,7 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.special import softmax
 from pytensor.tensor.type import TensorType
 
-from ppl_logp.compiler.rewrites.build import broadcast, call, shuffle
+from ppl_logp.compiler.rewrites.build import broadcast, call, fold, shuffle
 from ppl_logp.compiler.rewrites.graph import Graph, copy_graph
 from ppl_logp.compiler.rewrites.match import (
     PRODUCTS,
@@ -108,7 +108,7 @@ def native_function(graph: Graph, node: Apply) -> Variable:
     """PyTensor's `xlogy`, `xlog1py` and `logaddexp`, which hold a graph for one rank, become elementwise."""
     ndim = node.outputs[0].type.ndim
     operands = [shuffle(x, [*[None] * (ndim - x.type.ndim), *range(x.type.ndim)]) for x in node.inputs]
-    return functools.reduce(functools.partial(call, _NATIVE[type(node.op).__name__].scalar_op), operands)
+    return fold(_NATIVE[type(node.op).__name__].scalar_op, operands)
 
 
 def minus(x: Variable) -> Variable:
@@ -133,14 +133,17 @@ def _same_exp(a: Variable, b: Variable) -> Variable | None:
 
 @rule("TrueDiv", "Reciprocal", valid="Always. Where `exp` would overflow, the result is the limit.")
 def spelled_sigmoid(graph: Graph, node: Apply) -> Variable | None:
-    """`1 / (1 + exp(-x))` and `exp(x) / (1 + exp(x))` become `sigmoid(x)`."""
+    """`1 / (1 + exp(-x))` and `exp(x) / (1 + exp(x))` become `sigmoid(x)`; likewise their multiples."""
     *numerator, denominator = node.inputs
     power = beside(denominator, SUMS, 1)
     if power is None or (x := argument_of(power, "Exp")) is None:
         return None
-    if not numerator or number_of(numerator[0]) == 1:
-        return call(ps.sigmoid, minus(x))
-    return None if _same_exp(numerator[0], power) is None else call(ps.sigmoid, x)
+    factors = (
+        numerator[0].owner.inputs if numerator and name_of(numerator[0].owner) in PRODUCTS else numerator
+    )
+    same = next((k for k, c in enumerate(factors) if _same_exp(c, power) is not None), None)
+    others = [c for k, c in enumerate(factors) if k != same and number_of(c) != 1]
+    return fold(ps.mul, [*others, call(ps.sigmoid, minus(x) if same is None else x)])
 
 
 @rule("TrueDiv", valid="Where the sum keeps its axes. If `exp` would overflow, the result is the limit.")

@@ -34,17 +34,17 @@ def rewrite(
     `shapes` has every input, a variable without an owner, with its shape if that is known. The result holds
     for those shapes and for the present values of the shared variables, which it may no longer mention.
     """
-    run = _Run(Graph(outputs, shapes), frozenset(exclude))
-    for node in run.graph.nodes():
+    rewriter = _Rewriter(Graph(outputs, shapes), frozenset(exclude))
+    for node in rewriter.graph.nodes():
         if name_of(node) == "Scan":
-            run.rewrite_body(node)
+            rewriter.rewrite_body(node)
     for phase, sweeps in PHASES.items():
         if phase not in exclude:
-            run.phase(phase, sweeps)
-    return Rewritten(run.graph.outputs, dict(run.fired))
+            rewriter.phase(phase, sweeps)
+    return Rewritten(rewriter.graph.outputs, dict(rewriter.fired))
 
 
-class _Run:
+class _Rewriter:
     def __init__(self, graph: Graph, exclude: frozenset[str]):
         self.graph, self.exclude = graph, exclude
         self.fired: Counter[str] = Counter()

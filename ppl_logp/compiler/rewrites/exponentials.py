@@ -7,7 +7,6 @@ are never put through a logarithm, so they may be zero or negative, and have a g
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Apply, Variable
 
 from ppl_logp.compiler.rewrites.axes import is_matrix_product
-from ppl_logp.compiler.rewrites.build import call, constant, logsumexp, peak, shuffle, to_float, typed
+from ppl_logp.compiler.rewrites.build import call, constant, fold, logsumexp, peak, shuffle, to_float, typed
 from ppl_logp.compiler.rewrites.graph import Graph
 from ppl_logp.compiler.rewrites.match import PRODUCTS, SUMS, Match, argument_of, find, name_of, reduced_axes
 from ppl_logp.compiler.rewrites.measure import UnknownError
@@ -47,13 +46,13 @@ def log_sum_exp(graph: Graph, node: Apply) -> Variable | None:
     readers = graph.readers(total, _MAX_READERS)
     if readers is None or any(name_of(reader) != "Log" for reader in readers):
         return None
-    found = _Reader(graph).read(total, _MAX_DEPTH)
+    found = _ExponentReader(graph).read(total, _MAX_DEPTH)
     if found is None or not found.is_shifted:
         return None
     return call(ps.add, call(ps.log, found.weight), found.exponent)
 
 
-class _Scaled(NamedTuple):
+class _WeightedExp(NamedTuple):
     """`weight * exp(exponent)`. Both have the value's rank, and they broadcast to its shape."""
 
     weight: Variable
@@ -61,16 +60,16 @@ class _Scaled(NamedTuple):
     is_shifted: bool = False
     """Whether it holds a sum whose exponents were shifted."""
 
-    def mapped(self, move: Callable[[Variable], Variable]) -> _Scaled:
+    def mapped(self, move: Callable[[Variable], Variable]) -> _WeightedExp:
         return self._replace(weight=move(self.weight), exponent=move(self.exponent))
 
 
-class _Reader:
+class _ExponentReader:
     def __init__(self, graph: Graph):
         self.graph = graph
-        self.known: dict[Variable, _Scaled | None] = {}
+        self.known: dict[Variable, _WeightedExp | None] = {}
 
-    def read(self, x: Variable, depth: int) -> _Scaled | None:
+    def read(self, x: Variable, depth: int) -> _WeightedExp | None:
         """None if `x` holds no exponential that could be taken out."""
         if x not in self.known:
             match = find(x, *_OPENED) if depth else None
@@ -78,18 +77,19 @@ class _Reader:
             self.known[x] = None if match is None or found is None else self._moved(found, match, x)
         return self.known[x]
 
-    def _opened(self, node: Apply, depth: int) -> _Scaled | None:
+    def _opened(self, node: Apply, depth: int) -> _WeightedExp | None:
         name = name_of(node)
         if name == "Exp":
             (x,) = node.inputs
-            return None if _is_shifted_by_hand(x) else _Scaled(_filled(x, 1.0), to_float(x))
+            return None if _is_shifted_by_hand(x) else _WeightedExp(_filled(x, 1.0), to_float(x))
         if name == "Blockwise" and not is_matrix_product(node):
             return None
         found = [self.read(x, depth - 1) for x in node.inputs]
         if not any(found):
             return None
         operands = [
-            own or _Scaled(to_float(x), _filled(x, 0.0)) for x, own in zip(node.inputs, found, strict=True)
+            own or _WeightedExp(to_float(x), _filled(x, 0.0))
+            for x, own in zip(node.inputs, found, strict=True)
         ]
         if name in ("Neg", "Sub"):
             operands[-1] = operands[-1]._replace(weight=call(ps.neg, operands[-1].weight))
@@ -99,7 +99,7 @@ class _Reader:
             return _sum_along(operands[0], reduced_axes(node))
         return _matrix_product(node, *operands) if is_matrix_product(node) else _sum(operands)
 
-    def _moved(self, found: _Scaled, match: Match, x: Variable) -> _Scaled | None:
+    def _moved(self, found: _WeightedExp, match: Match, x: Variable) -> _WeightedExp | None:
         if not match.moves:
             return found
         # A table that is gathered into many rows stays a weight, or each row would take an exponential.
@@ -108,7 +108,7 @@ class _Reader:
                 if self.graph.measure.node(match.node.outputs[0]).size < self.graph.measure.node(x).size:
                     return None
         weight, exponent, is_shifted = found
-        whole = _Scaled(call(ps.second, exponent, weight), call(ps.second, weight, exponent), is_shifted)
+        whole = _WeightedExp(call(ps.second, exponent, weight), call(ps.second, weight, exponent), is_shifted)
         return whole.mapped(match.moved)
 
 
@@ -126,28 +126,24 @@ def _filled(like: Variable, number: float) -> Variable:
     return constant(np.full((1,) * like.type.ndim, number))
 
 
-def _fold(scalar_op: ps.ScalarOp, operands: Sequence[Variable]) -> Variable:
-    return functools.reduce(functools.partial(call, scalar_op), operands)
-
-
-def _product(factors: Sequence[_Scaled], divides: bool = False) -> _Scaled:
+def _product(factors: Sequence[_WeightedExp], divides: bool = False) -> _WeightedExp:
     weights, exponents, are_shifted = zip(*factors, strict=True)
     on_weights, on_exponents = (ps.true_div, ps.sub) if divides else (ps.mul, ps.add)
-    return _Scaled(_fold(on_weights, weights), _fold(on_exponents, exponents), any(are_shifted))
+    return _WeightedExp(fold(on_weights, weights), fold(on_exponents, exponents), any(are_shifted))
 
 
-def _sum(terms: Sequence[_Scaled]) -> _Scaled:
+def _sum(terms: Sequence[_WeightedExp]) -> _WeightedExp:
     values, shift = _shifted(terms, (), _have_own_exponents(terms))
-    return _Scaled(_fold(ps.add, values), shift, True)
+    return _WeightedExp(fold(ps.add, values), shift, True)
 
 
-def _sum_along(terms: _Scaled, axes: Sequence[int]) -> _Scaled:
+def _sum_along(terms: _WeightedExp, axes: Sequence[int]) -> _WeightedExp:
     [values], shift = _shifted([terms], axes, _have_own_exponents([terms]))
     kept = [axis for axis in range(values.type.ndim) if axis not in axes]
-    return _Scaled(values.sum(axes), shuffle(shift, kept), True)
+    return _WeightedExp(values.sum(axes), shuffle(shift, kept), True)
 
 
-def _matrix_product(node: Apply, a: _Scaled, b: _Scaled) -> _Scaled | None:
+def _matrix_product(node: Apply, a: _WeightedExp, b: _WeightedExp) -> _WeightedExp | None:
     (left, right), ndim = (x.type.broadcastable for x in node.inputs), node.outputs[0].type.ndim
     if not len(left) == len(right) == ndim >= 2:
         return None
@@ -159,17 +155,19 @@ def _matrix_product(node: Apply, a: _Scaled, b: _Scaled) -> _Scaled | None:
         return _sum_along(_product([a, b]), [columns])
     ([first], by_row), ([second], by_column) = _shifted([a], [columns], False), _shifted([b], [rows], False)
     product = typed(node.op, [first, second], "float64", node.outputs[0].type.shape)
-    return _Scaled(product, call(ps.add, by_row, by_column), True)
+    return _WeightedExp(product, call(ps.add, by_row, by_column), True)
 
 
-def _have_own_exponents(terms: Sequence[_Scaled]) -> bool:
+def _have_own_exponents(terms: Sequence[_WeightedExp]) -> bool:
     """Whether a shift can follow the weights, without making an exponential for each of many weights."""
     weights, exponents, _ = zip(*terms, strict=True)
     are_single = (np.all([x.type.broadcastable for x in each], axis=0) for each in (weights, exponents))
     return bool(np.greater_equal(*are_single).all())
 
 
-def _shifted(terms: Sequence[_Scaled], axes: Sequence[int], weighs: bool) -> tuple[list[Variable], Variable]:
+def _shifted(
+    terms: Sequence[_WeightedExp], axes: Sequence[int], weighs: bool
+) -> tuple[list[Variable], Variable]:
     """Each term over `exp(shift)`, and that shift, which is common to them and constant along `axes`.
 
     With `weighs`, terms of weight zero have no say in it.
@@ -179,7 +177,7 @@ def _shifted(terms: Sequence[_Scaled], axes: Sequence[int], weighs: bool) -> tup
         call(ps.switch, is_zero, -np.inf, term.exponent) if weighs else term.exponent
         for term, is_zero in zip(terms, zeros, strict=True)
     ]
-    largest = peak(_fold(ps.maximum, candidates), axes)
+    largest = peak(fold(ps.maximum, candidates), axes)
     shift = largest if weighs else call(ps.sub, largest, call(ps.clip, largest, 0, _HEADROOM))
     shift = disconnected_grad(call(ps.switch, call(ps.isinf, largest), 0, shift))
     values = []

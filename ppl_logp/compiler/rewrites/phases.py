@@ -8,6 +8,7 @@ from ppl_logp.compiler.rewrites import (
     determinants,
     exponentials,
     lifting,
+    probabilities,
     sinking,
     stability,
 )
@@ -45,7 +46,10 @@ PHASES: dict[str, tuple[Sweep, ...]] = {
     "stabilize": (
         Sweep((*stability.RULES, determinants.log_determinant)),
         # These come last, since they leave a logarithm, and fit sums that the rules above do better.
-        Sweep((exponentials.log_sum_exp, stability.log_one_plus_terms), revisits=False),
+        Sweep(
+            (exponentials.log_sum_exp, stability.log_one_plus_terms, probabilities.cdf_difference),
+            revisits=False,
+        ),
     ),
     "specialize": (
         Sweep((checks.range_check,)),

@@ -1,14 +1,12 @@
 """Rules that turn plain formulas into ones that keep their digits, in value and gradient."""
 
-import functools
-import math
-
 import numpy as np
 import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.special import log_softmax
 
-from ppl_logp.compiler.rewrites.build import broadcast, call, to_float, typed
+from ppl_logp.compiler.rewrites import probabilities
+from ppl_logp.compiler.rewrites.build import broadcast, call, fold, to_float, typed
 from ppl_logp.compiler.rewrites.canonical import minus
 from ppl_logp.compiler.rewrites.graph import Graph
 from ppl_logp.compiler.rewrites.match import (
@@ -24,18 +22,11 @@ from ppl_logp.compiler.rewrites.match import (
     number_of,
     reduced_axes,
 )
-from ppl_logp.compiler.rewrites.rule import rule
+from ppl_logp.compiler.rewrites.rule import LIMIT, rule
 from ppl_logp.ops import special
 from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 
 __all__ = ["RULES", "log_one_plus_terms"]
-
-_LIMIT = "Always. Where the plain formula overflows, underflows or cancels, the result is the true one."
-_HAVE_STABLE_LOGS = ("Exp", "Sigmoid", "Softmax")
-
-
-def _log_sigmoid(x: Variable) -> Variable:
-    return call(ps.neg, call(ps.softplus, minus(x)))
 
 
 def _from_one(x: Variable) -> Variable | None:
@@ -60,7 +51,7 @@ def _log1p_of_terms(match: Match, terms: list[Variable]) -> Variable:
     return call(ps.log1p, match.moved(broadcast(VariadicSum(), floats, "float64") if terms[1:] else terms[0]))
 
 
-@rule("Log", valid=_LIMIT)
+@rule("Log", valid=LIMIT)
 def log_one_plus(graph: Graph, node: Apply) -> Variable | None:
     """`log(1 + x)` becomes `log1p(x)`, and `log(1 - x)` becomes `log1p(-x)`."""
     if (x := _from_one(node.inputs[0])) is not None:
@@ -72,7 +63,7 @@ def log_one_plus(graph: Graph, node: Apply) -> Variable | None:
     return _log1p_of_terms(match, rest) if is_added_last or all(find(x, "Exp") for x in rest) else None
 
 
-@rule("Log", valid=_LIMIT)
+@rule("Log", valid=LIMIT)
 def log_one_plus_terms(graph: Graph, node: Apply) -> Variable | None:
     """`log(1 + a + b)` becomes `log1p(a + b)`, except near zero, where `a` may cancel the 1 and leave `b`."""
     (total,) = node.inputs
@@ -89,51 +80,28 @@ def _log_of_exps(x: Variable) -> Variable | None:
     if match is None or not all(find(term, "Exp") for term in match.node.inputs):
         return None
     exponents = [argument_of(term, "Exp") for term in match.node.inputs]
-    return match.moved(functools.reduce(functools.partial(call, special.logaddexp.scalar_op), exponents))
+    return match.moved(fold(special.logaddexp.scalar_op, exponents))
 
 
-@rule("Log1p", valid=_LIMIT)
+@rule("Log1p", valid=LIMIT)
 def log1p_exp(graph: Graph, node: Apply) -> Variable | None:
     """`log1p(exp(x))` becomes `softplus(x)`."""
     x = _log_of_exps(node.inputs[0])
     return None if x is None else call(ps.softplus, x)
 
 
-@rule("Log1p", "Log", valid=_LIMIT)
-def log_one_minus_exp(graph: Graph, node: Apply) -> Variable | None:
-    """`log1p(-exp(x))` and `log(-expm1(x))` become `log1mexp(x)`."""
-    inner = negated(node.inputs[0])
-    x = None if inner is None else argument_of(inner, "Exp" if name_of(node) == "Log1p" else "Expm1")
-    return None if x is None else call(ps.log1mexp, x)
-
-
-@rule("Log", valid=_LIMIT)
-def log_sigmoid(graph: Graph, node: Apply) -> Variable | None:
-    """`log(sigmoid(x))` becomes `-softplus(-x)`."""
-    x = argument_of(node.inputs[0], "Sigmoid")
-    return None if x is None else _log_sigmoid(x)
-
-
-@rule("Log1p", valid=_LIMIT)
-def log_one_minus_sigmoid(graph: Graph, node: Apply) -> Variable | None:
-    """`log1p(-sigmoid(x))` becomes `-softplus(x)`."""
-    p = negated(node.inputs[0])
-    x = None if p is None else argument_of(p, "Sigmoid")
-    return None if x is None else _log_sigmoid(minus(x))
-
-
-@rule("Log", valid=_LIMIT)
+@rule("Log", valid=LIMIT)
 def log_exp(graph: Graph, node: Apply) -> Variable | None:
     """`log(exp(x))` becomes `x`."""
     return argument_of(node.inputs[0], "Exp")
 
 
-@rule("Log1p", valid=_LIMIT)
+@rule("Log1p", valid=LIMIT)
 def log_of_complement(graph: Graph, node: Apply) -> Variable | None:
     """`log1p(-(1 - q))` becomes `log(q)`, and `log1p(expm1(x))` becomes `x`."""
     excess = node.inputs[0]
     if (p := negated(excess)) is not None:
-        if (q := _from_one(p)) is not None:
+        if (q := _from_one(p)) is not None and not probabilities.may_round_to_one(graph, q):
             return call(ps.log, to_float(q))
         excess = negated(p)
     return None if excess is None else argument_of(excess, "Expm1")
@@ -156,7 +124,7 @@ def log_scaled_exp(graph: Graph, node: Apply) -> Variable | None:
     return match.moved(broadcast(VariadicSum(), terms, "float64"))
 
 
-@rule("Log", valid=_LIMIT)
+@rule("Log", valid=LIMIT)
 def log_of_softmax(graph: Graph, node: Apply) -> Variable | None:
     """`log(softmax(x))` becomes `log_softmax(x)`."""
     match = find(node.inputs[0], "Softmax")
@@ -165,13 +133,13 @@ def log_of_softmax(graph: Graph, node: Apply) -> Variable | None:
     return match.moved(log_softmax(to_float(match.node.inputs[0]), axis=reduced_axes(match.node)))
 
 
-@rule("Log", valid=_LIMIT)
+@rule("Log", valid=LIMIT)
 def log_add_exp(graph: Graph, node: Apply) -> Variable | None:
     """`log(exp(a) + exp(b))` becomes `logaddexp(a, b)`."""
     return _log_of_exps(node.inputs[0]) if find(node.inputs[0], *SUMS) else None
 
 
-@rule("Log", valid=_LIMIT)
+@rule("Log", valid=LIMIT)
 def log_diff_exp(graph: Graph, node: Apply) -> Variable | None:
     """`log(exp(a) - exp(b))` becomes `a + log1mexp(b - a)`, and `log(exp(a) - 1)` likewise."""
     if (a := argument_of(node.inputs[0], "Expm1")) is not None:
@@ -186,58 +154,37 @@ def log_diff_exp(graph: Graph, node: Apply) -> Variable | None:
     return match.moved(call(ps.switch, call(ps.eq, b, -np.inf), a, difference))
 
 
-def _normal_quantile(p: Variable) -> Variable | None:
-    """`z` such that `p` is the normal cdf at `z`, spelled as half of `erfc(x)` or of `1 + erf(x)`."""
-    whole, match = beside(p, PRODUCTS, 0.5), find(p, "TrueDiv")
-    if match is not None and number_of(match.node.inputs[1]) == 2:
-        whole = match.moved(match.node.inputs[0])
-    if whole is not None and (x := argument_of(whole, "Erfc")) is not None:
-        return call(ps.mul, x, -math.sqrt(2))
-    half = beside(p, SUMS, 0.5)
-    erf = (
-        beside(half, PRODUCTS, 0.5) if half is not None else None if whole is None else beside(whole, SUMS, 1)
-    )
-    x = None if erf is None else argument_of(erf, "Erf")
-    return None if x is None else call(ps.mul, x, math.sqrt(2))
-
-
-@rule("Log", "Log1p", valid=_LIMIT)
-def log_normal_cdf(graph: Graph, node: Apply) -> Variable | None:
-    """The log of `erfc(x) / 2`, of `(1 + erf(x)) / 2` or of their complements becomes `log_ndtr`."""
-    is_complement = name_of(node) == "Log1p"
-    p = negated(node.inputs[0]) if is_complement else node.inputs[0]
-    z = None if p is None else _normal_quantile(p)
-    return None if z is None else call(special.log_ndtr.scalar_op, minus(z) if is_complement else z)
-
-
-def _has_stable_log(x: Variable, depth: int = 3) -> bool:
-    if find(x, *_HAVE_STABLE_LOGS) or ((p := _from_one(x)) is not None and find(p, "Exp", "Sigmoid")):
+def _has_stable_log(graph: Graph, x: Variable, depth: int = 3) -> bool:
+    if find(x, "Softmax") or probabilities.may_round_to_one(graph, x):
         return True
-    return depth > 0 and _branches(x, depth - 1) is not None
+    p = _from_one(x)
+    return depth > 0 and _branches(graph, x if p is None else p, depth - 1) is not None
 
 
-def _branches(x: Variable, depth: int = 3) -> tuple[Match, int] | None:
+def _branches(graph: Graph, x: Variable, depth: int = 3) -> tuple[Match, int] | None:
     """The switch or join behind `x` and where its branches begin, if their logs are stable or constant."""
     match = find(x, "Switch", "MakeVector", "Join")
     if match is None:
         return None
     first = 1 if name_of(match.node) == "Switch" else first_piece(match.node)
     varying = [value for value in match.node.inputs[first:] if number_of(value) is None]
-    return (match, first) if varying and all(_has_stable_log(value, depth) for value in varying) else None
+    return (match, first) if varying and all(_has_stable_log(graph, p, depth) for p in varying) else None
 
 
-@rule("Log", "Log1p", valid="Where each branch is a number or has a stable log, so that no log is added.")
+@rule(
+    "Log", "Log1p", "Sub", valid="Where each branch is a number or has a stable log, so that no log is added."
+)
 def log_of_branches(graph: Graph, node: Apply) -> Variable | None:
     """`log(switch(c, a, b))` becomes `switch(c, log(a), log(b))`; likewise for stacks, joins and `1 - p`."""
-    is_complement = name_of(node) == "Log1p"
-    x = negated(node.inputs[0]) if is_complement else node.inputs[0]
-    if x is None or (found := _branches(x)) is None:
+    name, (x, *_) = name_of(node), node.inputs
+    p = x if name == "Log" else negated(x) if name == "Log1p" else _from_one(node.outputs[0])
+    if p is None or (found := _branches(graph, p)) is None:
         return None
     match, first = found
-    inputs = match.node.inputs[:first] + [
-        call(ps.log1p, minus(branch)) if is_complement else call(ps.log, branch)
-        for branch in match.node.inputs[first:]
-    ]
+    inputs = match.node.inputs[:first]
+    for branch in match.node.inputs[first:]:
+        operands = [1, branch] if name == "Sub" else [minus(branch) if name == "Log1p" else branch]
+        inputs.append(call(node.op.scalar_op, *operands))
     op = type(match.node.op)("float64") if name_of(match.node) == "MakeVector" else match.node.op
     return match.moved(typed(op, inputs, "float64", match.node.outputs[0].type.shape))
 
@@ -252,49 +199,23 @@ def weighted_log(graph: Graph, node: Apply) -> Variable | None:
     weight, x = node.inputs
     is_log1p = name_of(node) == "xlog1py"
     p = negated(x) if is_log1p else x
-    if p is None or not _has_stable_log(p):
+    if p is None or not _has_stable_log(graph, p):
         return None
     log = call(ps.log1p if is_log1p else ps.log, x)
     vanishes = call(ps.and_, call(ps.eq, weight, 0), call(ps.isinf, log))
     return call(ps.switch, vanishes, 0, call(ps.mul, weight, log))
 
 
-@rule("Sub", *SUMS, valid=_LIMIT)
-def exp_minus_one(graph: Graph, node: Apply) -> Variable | None:
-    """`exp(x) - 1` becomes `expm1(x)`, and `1 - exp(x)` becomes `-expm1(x)`."""
-    result = node.outputs[0]
-    if (power := _from_one(result)) is not None:
-        x = argument_of(power, "Exp")
-        return None if x is None else call(ps.neg, call(ps.expm1, x))
-    is_difference = name_of(node) == "Sub" and number_of(node.inputs[1]) == 1
-    power = node.inputs[0] if is_difference else beside(result, SUMS, -1)
-    x = None if power is None else argument_of(power, "Exp")
-    return None if x is None else call(ps.expm1, x)
-
-
-@rule("Sub", *SUMS, valid=_LIMIT)
-def one_minus_sigmoid(graph: Graph, node: Apply) -> Variable | None:
-    """`1 - sigmoid(x)` becomes `sigmoid(-x)`."""
-    p = _from_one(node.outputs[0])
-    x = None if p is None else argument_of(p, "Sigmoid")
-    return None if x is None else call(ps.sigmoid, minus(x))
-
-
 RULES = (
     log_exp,
-    log_sigmoid,
     log_of_softmax,
     log_add_exp,
     log_diff_exp,
-    log_normal_cdf,
     log_scaled_exp,
     log_one_plus,
     log1p_exp,
-    log_one_minus_exp,
-    log_one_minus_sigmoid,
     log_of_complement,
+    *probabilities.RULES,
     log_of_branches,
     weighted_log,
-    exp_minus_one,
-    one_minus_sigmoid,
 )

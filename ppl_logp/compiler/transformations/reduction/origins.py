@@ -10,16 +10,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl_logp.compiler.reduction.algebra import signed_sum
-from ppl_logp.compiler.reduction.census import Census
-from ppl_logp.compiler.reduction.linear import LinearForm
-from ppl_logp.compiler.reduction.rows import array_of
 from ppl_logp.compiler.tensor.arithmetic import rounding_error
 from ppl_logp.compiler.tensor.elementwise import f, select
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import compact, constant, number_of, subscript
+from ppl_logp.compiler.transformations.reduction.algebra import signed_sum
+from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
+from ppl_logp.compiler.transformations.reduction.linear import LinearForm
+from ppl_logp.compiler.transformations.reduction.rows import array_of
 
-__all__ = ["centred", "origins_of"]
+__all__ = ["moved_to_origin", "origins_of"]
 
 _SAMPLE = 64
 _DISTANCE = 100.0
@@ -28,9 +28,9 @@ _MAX_MOVED = 32
 _SPLITTER = 2.0**27 + 1
 
 
-def centred(form: LinearForm, rows: np.ndarray | None, census: Census) -> LinearForm:
+def moved_to_origin(form: LinearForm, rows: np.ndarray | None, distinct: DistinctRows) -> LinearForm:
     """The same form, whose intercept takes up what distant columns lose. `rows` are those that count."""
-    length = census.rows if rows is None else rows.size
+    length = distinct.rows if rows is None else rows.size
     sample = np.arange(0, length, max(1, length // _SAMPLE))
     sample = sample if rows is None else rows[sample]
     origins = {
@@ -48,10 +48,10 @@ def centred(form: LinearForm, rows: np.ndarray | None, census: Census) -> Linear
 
     # The intercept must not tie together coefficients that vary over different groups.
     constants = [node for node, column in form.columns.items() if not column.shape]
-    keys = next(filter(None, map(census.keys, distant + constants)), 0)
+    keys = next(filter(None, map(distinct.keys, distant + constants)), 0)
     result, moved = LinearForm(), []
     for coefficient, column in form.columns.items():
-        if origins[coefficient] and census.determines(keys, census.keys(coefficient)):
+        if origins[coefficient] and distinct.determines(keys, distinct.keys(coefficient)):
             moved.append((float(origins[coefficient]), coefficient))
             column = compact(column - origins[coefficient])
         if number_of(column) != 0:

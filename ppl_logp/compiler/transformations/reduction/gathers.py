@@ -7,13 +7,21 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ppl_logp.compiler.reduction import cost
-from ppl_logp.compiler.reduction.algebra import Signed, addends, is_sum, signed_sum
-from ppl_logp.compiler.reduction.census import Census, Keys
-from ppl_logp.compiler.reduction.rows import is_gather, is_inner, restrict, substitute, walk
+from ppl_logp.compiler.tensor import cost
 from ppl_logp.compiler.tensor.indexing import take
 from ppl_logp.compiler.tensor.node import FLOAT, Node
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant
+from ppl_logp.compiler.transformations.reduction.algebra import Signed, addends, is_sum, signed_sum
+from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows, Keys
+from ppl_logp.compiler.transformations.reduction.merge import join_greedily
+from ppl_logp.compiler.transformations.reduction.rows import (
+    is_gather,
+    is_inner,
+    restrict,
+    row_cost,
+    substitute,
+    walk,
+)
 
 __all__ = ["join_gathers"]
 
@@ -40,7 +48,7 @@ class _Cluster:
 
 class _Joiner:
     def __init__(self, roots: Sequence[Node], rows: int):
-        self.census = Census(rows)
+        self.distinct = DistinctRows(rows)
         self.order = walk(roots)
         uses = Counter([*roots, *(arg for node in self.order if is_inner(node) for arg in node.args)])
         self.shared = {node for node, count in uses.items() if count > 1}
@@ -75,7 +83,7 @@ class _Joiner:
     def _built(self, cluster: _Cluster, new: dict[Node, Node]) -> list[Signed]:
         if not cluster.is_table:
             return [(substitute([node], new)[0], sign) for node, sign in cluster.parts]
-        cells = self.census.partition(cluster.keys)
+        cells = self.distinct.partition(cluster.keys)
         assert cells is not None
         [table] = restrict([signed_sum(cluster.parts)], cells.members)
         self.lengths.append(cells.count)
@@ -84,25 +92,27 @@ class _Joiner:
     def _cluster(self, parts: Sequence[Signed]) -> _Cluster:
         """The cheaper of computing these addends in each row, and in a table."""
         nodes = [node for node, _ in parts]
-        keys, rows = self.census.keys(*nodes), self.census.rows
-        each = cost.row_cost(nodes) + cost.PRODUCT * len(parts)
+        keys, rows = self.distinct.keys(*nodes), self.distinct.rows
+        each = row_cost(nodes) + cost.PRODUCT * len(parts)
         in_rows = _Cluster(tuple(parts), keys, rows * each, False)
-        if each <= cost.GATHER + cost.PRODUCT or self.census.count(keys) * _MIN_REUSE > rows:
+        if each <= cost.INDEXED + cost.PRODUCT or self.distinct.count(keys) * _MIN_REUSE > rows:
             return in_rows
-        as_table = rows * (cost.GATHER + cost.PRODUCT) + self.census.count(keys) * each + cost.LOOP
+        as_table = (
+            cost.table_cost(each, self.distinct.count(keys), rows) + rows * cost.PRODUCT + cost.ROW_LOOP
+        )
         return _Cluster(tuple(parts), keys, as_table, True) if as_table < in_rows.cost else in_rows
 
     def _clusters(self, parts: Sequence[Signed]) -> list[_Cluster]:
         """Clusters for all the addends. Gathers are placed first, from the most levels down."""
-        census = self.census
+        distinct = self.distinct
         if len(parts) > _MAX_ADDENDS:
-            return [_Cluster(tuple(parts), 0, cost.row_cost(node for node, _ in parts) * census.rows, False)]
+            return [_Cluster(tuple(parts), 0, row_cost(node for node, _ in parts) * distinct.rows, False)]
 
         def rank(part: Signed) -> tuple[bool, int]:
-            return not any(map(is_gather, walk([part[0]]))), -census.count(census.keys(part[0]))
+            return not any(map(is_gather, walk([part[0]]))), -distinct.count(distinct.keys(part[0]))
 
         def join(first: _Cluster, second: _Cluster) -> _Cluster | None:
             both = self._cluster(first.parts + second.parts)
             return both if both.is_table else None
 
-        return cost.join_greedily((self._cluster([part]) for part in sorted(parts, key=rank)), join)
+        return join_greedily((self._cluster([part]) for part in sorted(parts, key=rank)), join)

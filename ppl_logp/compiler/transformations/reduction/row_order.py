@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_logp.compiler.reduction import cost
-from ppl_logp.compiler.reduction.census import OPAQUE, Census, Keys
-from ppl_logp.compiler.reduction.partition import Partition
-from ppl_logp.compiler.reduction.rows import is_block, is_gather, walk
+from ppl_logp.compiler.tensor import cost
 from ppl_logp.compiler.tensor.node import Node
+from ppl_logp.compiler.transformations.reduction.distinct import OPAQUE, DistinctRows, Keys
+from ppl_logp.compiler.transformations.reduction.partition import Partition
+from ppl_logp.compiler.transformations.reduction.rows import is_block, is_gather, row_cost, walk
 
-__all__ = ["Layout", "Part", "best_layout", "padding"]
+__all__ = ["LoopRows", "RowOrder", "best_order", "padding"]
 
 _HEIGHTS = (4, 16, 64)
 """Few choices, so that similar data gives the same program."""
@@ -36,7 +36,7 @@ _SHORT = range(5, 16)
 _ALL = np.array(True)
 
 
-class Part(NamedTuple):
+class LoopRows(NamedTuple):
     """One loop."""
 
     rows: np.ndarray
@@ -45,41 +45,46 @@ class Part(NamedTuple):
     """Whether each place counts, or one flag for all."""
 
 
-class Layout(NamedTuple):
-    parts: list[Part]
+class RowOrder(NamedTuple):
+    parts: list[LoopRows]
     note: str
 
 
 class _Option(NamedTuple):
     cost: float
-    build: Callable[[], Layout]
+    build: Callable[[], RowOrder]
 
 
-def best_layout(roots: Sequence[Node], rows: int) -> Layout | None:
+def best_order(roots: Sequence[Node], rows: int) -> RowOrder | None:
     """None if the present order is about as good as any."""
-    planner = _Planner(roots, rows)
-    if not planner.tables or planner.census.keys(*roots) & OPAQUE:
+    search = _OrderSearch(roots, rows)
+    if not search.tables or search.distinct.keys(*roots) & OPAQUE:
         return None
-    best = min(planner.options(), key=lambda option: option.cost)
-    limit = min(_MAX_SHARE * planner.present_cost, planner.present_cost - _MIN_SAVING)
+    best = min(search.options(), key=lambda option: option.cost)
+    limit = min(_MAX_SHARE * search.present_cost, search.present_cost - _MIN_SAVING)
     return best.build() if best.cost < limit else None
 
 
-def padding(roots: Sequence[Node], rows: int) -> Part | None:
+def padding(roots: Sequence[Node], rows: int) -> LoopRows | None:
     """Whole vectors for a short loop over the values of data, since short lengths are written into code."""
-    if rows not in _SHORT or any(map(is_gather, walk(roots))) or Census(rows).keys(*roots) & OPAQUE:
+    if rows not in _SHORT or any(map(is_gather, walk(roots))) or DistinctRows(rows).keys(*roots) & OPAQUE:
         return None
-    places = np.arange(cost.padded(rows))
-    return Part(np.minimum(places, rows - 1), places < rows)
+    places = np.arange(_padded(rows))
+    return LoopRows(np.minimum(places, rows - 1), places < rows)
 
 
-class _Planner:
+def _padded(length: int) -> int:
+    """The elements that a loop of this length pays for, in vectors of eight."""
+    return length + -length % 8
+
+
+class _OrderSearch:
     def __init__(self, roots: Sequence[Node], rows: int):
-        self.census, self.rows = Census(rows), rows
+        self.distinct, self.rows = DistinctRows(rows), rows
         order = walk(roots)
         gathers = [node for node in order if is_gather(node)]
-        self.tables = Counter(map(self.census.keys, gathers))
-        self.arithmetic = cost.row_cost(roots) - cost.GATHER * len(gathers)
+        self.tables = Counter(map(self.distinct.keys, gathers))
+        self.arithmetic = row_cost(roots) - cost.INDEXED * len(gathers)
         indexed = sum(cost.indexed_cost(node.args[1]) for node in gathers)
         self.present_cost = rows * (self.arithmetic + indexed)
         self.allows_grid = all(node.args[1].size <= _MAX_GRID_BLOCK for node in order if is_block(node))
@@ -91,29 +96,29 @@ class _Planner:
             if self.allows_grid:
                 yield from self._grids(keys)
                 for other in indices[:position]:
-                    if self.census.count(keys | other) == self.rows:
+                    if self.distinct.count(keys | other) == self.rows:
                         yield self._crossed(keys, other)
-                    elif self.census.count(keys | other) > max(map(self.census.count, (keys, other))):
+                    elif self.distinct.count(keys | other) > max(map(self.distinct.count, (keys, other))):
                         yield from self._grids(keys | other)
 
     def _groups(self, keys: Keys) -> Partition:
-        groups = self.census.partition(keys)
+        groups = self.distinct.partition(keys)
         assert groups is not None, "indices always have a partition"
         return groups
 
     def _within(self, *choices: Keys) -> int:
         """How many gathers read one value throughout each group of one of the choices."""
-        determines = self.census.determines
+        determines = self.distinct.determines
         return sum(n for own, n in self.tables.items() if any(determines(keys, own) for keys in choices))
 
     def _place_cost(self, within: int) -> float:
-        return self.arithmetic + _IN_GRID * within + cost.GATHER * (self.tables.total() - within)
+        return self.arithmetic + _IN_GRID * within + cost.INDEXED * (self.tables.total() - within)
 
     def _sorted(self, keys: Keys) -> _Option:
         groups = self._groups(keys)
-        saving = self.tables[keys] * (cost.GATHER - cost.gather_cost(self.rows, groups.count))
+        saving = self.tables[keys] * (cost.INDEXED - cost.sorted_cost(self.rows, groups.count))
         total = self.rows * (self._place_cost(0) - saving)
-        return _Option(total, lambda: Layout([Part(groups.order(), _ALL)], f"{groups.count:,} runs"))
+        return _Option(total, lambda: RowOrder([LoopRows(groups.order(), _ALL)], f"{groups.count:,} runs"))
 
     def _grids(self, keys: Keys) -> Iterator[_Option]:
         groups, within = self._groups(keys), self._within(keys)
@@ -124,19 +129,19 @@ class _Planner:
             if height > 1 and columns > 1:
                 # One column for each level of an index needs no gather at all.
                 gathered = within - self.tables[keys] * bool((counts == 1).all())
-                total = height * (cost.padded(columns) * self._place_cost(within) + _GRID_ROW)
-                total += columns * gathered * cost.GATHER + cost.LOOP
+                total = height * (_padded(columns) * self._place_cost(within) + _GRID_ROW)
+                total += columns * gathered * cost.INDEXED + cost.ROW_LOOP
                 total += (self.rows - columns * height) * self._place_cost(0)
                 yield _Option(total, functools.partial(_grid, groups, height))
 
     def _crossed(self, first: Keys, second: Keys) -> _Option:
         down, across = sorted(map(self._groups, (first, second)), key=lambda groups: groups.count)
         each = self._place_cost(self._within(first, second)) + _MASK * (down.count * across.count > self.rows)
-        total = down.count * (cost.padded(across.count) * each + _GRID_ROW)
+        total = down.count * (_padded(across.count) * each + _GRID_ROW)
         return _Option(total, functools.partial(_cross_table, down, across))
 
 
-def _grid(groups: Partition, height: int) -> Layout:
+def _grid(groups: Partition, height: int) -> RowOrder:
     """Each group fills as many columns as it can. The rows that are left over get a loop of their own."""
     order, ends = groups.order(), np.cumsum(groups.sizes)
     fits = np.arange(order.size) < np.repeat(ends - groups.sizes % height, groups.sizes)
@@ -144,12 +149,12 @@ def _grid(groups: Partition, height: int) -> Layout:
     note = f"a grid of {height:,} x {grid.shape[1]:,}" + (
         f", and {rest.size:,} beside it" if rest.size else ""
     )
-    return Layout([Part(np.ascontiguousarray(rows), _ALL) for rows in (grid, rest) if rows.size], note)
+    return RowOrder([LoopRows(np.ascontiguousarray(rows), _ALL) for rows in (grid, rest) if rows.size], note)
 
 
-def _cross_table(down: Partition, across: Partition) -> Layout:
+def _cross_table(down: Partition, across: Partition) -> RowOrder:
     """No two rows have the same pair of groups. An empty place repeats a row of its column."""
     grid = np.full((down.count, across.count), -1)
     grid[down.labels, across.labels] = np.arange(down.labels.size)
-    part = Part(np.where(grid >= 0, grid, across.members), grid >= 0)
-    return Layout([part], f"a grid of {down.count:,} x {across.count:,}")
+    part = LoopRows(np.where(grid >= 0, grid, across.members), grid >= 0)
+    return RowOrder([part], f"a grid of {down.count:,} x {across.count:,}")

@@ -10,10 +10,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppl_logp.compiler.reduction.centring import origins_of
-from ppl_logp.compiler.reduction.rows import array_of
-from ppl_logp.compiler.reduction.squares import with_overflow
-from ppl_logp.compiler.reduction.triangles import triangulate
 from ppl_logp.compiler.tensor.elementwise import apply, f, name_of
 from ppl_logp.compiler.tensor.node import FLOAT, Node
 from ppl_logp.compiler.tensor.products import MatMul, matmul
@@ -29,6 +25,10 @@ from ppl_logp.compiler.tensor.views import (
     subscript,
     view,
 )
+from ppl_logp.compiler.transformations.reduction.origins import origins_of
+from ppl_logp.compiler.transformations.reduction.rows import array_of
+from ppl_logp.compiler.transformations.reduction.squares import with_overflow
+from ppl_logp.compiler.transformations.reduction.triangles import triangulate
 
 __all__ = ["rearranges", "reduce_responses"]
 
@@ -91,13 +91,13 @@ def _sum_of_squares(residuals: Node, axis: int) -> tuple[Node, int] | None:
         columns[node] = array_of(node).reshape(count, -1)
         return node
 
-    survey = _Rows(note_data, constant(np.broadcast_to(1.0, count)))
+    first_pass = _RowSubstitution(note_data, constant(np.broadcast_to(1.0, count)))
     try:
-        survey.rebuilt(residuals, axis)
+        first_pass.rebuilt(residuals, axis)
     except _NotLinearError:
         return None
     width = 1 + sum(block.shape[1] for block in columns.values())
-    if not survey.has_matrix_product or width > min(count // 2, _MAX_WIDTH):
+    if not first_pass.has_matrix_product or width > min(count // 2, _MAX_WIDTH):
         return None
     blocks = [np.broadcast_to(1.0, (count, 1)), *columns.values()]
     alike = np.zeros(count, np.int8)
@@ -106,15 +106,15 @@ def _sum_of_squares(residuals: Node, axis: int) -> tuple[Node, int] | None:
         return None
     ones, *parts = np.split(triangles.tails[..., 0], np.cumsum([x.shape[1] for x in blocks])[:-1], axis=1)
     new = {node: constant(x.reshape(width, *node.shape[1:])) for node, x in zip(columns, parts, strict=True)}
-    total = sum_of(f.square(_Rows(new.__getitem__, constant(ones[:, 0])).rebuilt(residuals, axis)))
-    return -with_overflow(constant(-1.0), total, survey.coefficients), width
+    total = sum_of(f.square(_RowSubstitution(new.__getitem__, constant(ones[:, 0])).rebuilt(residuals, axis)))
+    return -with_overflow(constant(-1.0), total, first_pass.coefficients), width
 
 
 class _NotLinearError(Exception):
     pass
 
 
-class _Rows:
+class _RowSubstitution:
     """Rebuilds a tensor on other rows of data. `replace` gets and gives data whose first axis is the rows."""
 
     def __init__(self, replace: Callable[[Node], Node], ones: Node):

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from ppl_logp.compiler.reduction import cost
-from ppl_logp.compiler.reduction.census import Census, Keys
-from ppl_logp.compiler.reduction.partition import Partition, accurate_sum
-from ppl_logp.compiler.reduction.rows import array_of, restrict
-from ppl_logp.compiler.reduction.terms import Term
+from ppl_logp.compiler.tensor import cost
 from ppl_logp.compiler.tensor.elementwise import name_of, select
-from ppl_logp.compiler.tensor.log_sums import LOGARITHMS
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import compact, constant, is_data
+from ppl_logp.compiler.transformations.log_sums import LOGARITHMS
+from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows, Keys
+from ppl_logp.compiler.transformations.reduction.partition import Partition, accurate_sum
+from ppl_logp.compiler.transformations.reduction.rows import array_of, restrict, row_cost
+from ppl_logp.compiler.transformations.reduction.terms import WeightedTerm
 
-__all__ = ["Body", "Loop", "body_of", "is_uniform", "loop_for", "share_out", "uniform_value"]
+__all__ = [
+    "RowLoop",
+    "RowSummand",
+    "is_uniform",
+    "join_greedily",
+    "loop_for",
+    "share_out",
+    "summand_of",
+    "uniform_value",
+]
 
 _WEIGHT = 0.4
 """Cycles for loading a row's weight and multiplying by it."""
@@ -26,11 +35,11 @@ _LOGARITHM = 4.0
 """Cycles for a logarithm in each row, where rows without weights share the logarithm of their product."""
 
 
-def is_uniform(term: Term) -> bool:
+def is_uniform(term: WeightedTerm) -> bool:
     return not term.when.shape and (not term.core.shape or is_data(term.core))
 
 
-def uniform_value(term: Term, rows: int) -> Node:
+def uniform_value(term: WeightedTerm, rows: int) -> Node:
     """The sum of a term whose parameters are the same in each row; for a guard, whether it holds."""
     if term.is_guard:
         holds = constant(term.active(term.core).all()) if is_data(term.core) else term.core
@@ -45,8 +54,8 @@ def uniform_value(term: Term, rows: int) -> Node:
 
 
 @dataclass(frozen=True)
-class Loop:
-    terms: tuple[Term, ...]
+class RowLoop:
+    terms: tuple[WeightedTerm, ...]
     keys: Keys
     mask: Node
     """The rows in which any of the terms counts."""
@@ -56,14 +65,14 @@ class Loop:
     cost: float
 
 
-def loop_for(terms: Sequence[Term], census: Census, merging: bool) -> Loop:
+def loop_for(terms: Sequence[WeightedTerm], distinct: DistinctRows, merging: bool) -> RowLoop:
     roots = [root for term in terms for root in term.roots]
-    keys, mask = census.keys(*roots), constant(False)
+    keys, mask = distinct.keys(*roots), constant(False)
     for term in terms:
         mask = compact(mask | term.mask)
-    each = cost.row_cost(roots) + _WEIGHT * sum(term.mask is not mask for term in terms)
-    length = int(np.count_nonzero(array_of(mask))) if mask.shape else census.rows
-    cells = census.partition(keys) if merging else None
+    each = row_cost(roots) + _WEIGHT * sum(term.mask is not mask for term in terms)
+    length = int(np.count_nonzero(array_of(mask))) if mask.shape else distinct.rows
+    cells = distinct.partition(keys) if merging else None
     if cells:
         fewer = int(np.count_nonzero(cells.any(array_of(mask)))) if mask.shape else cells.count
         heavier = each + _WEIGHT * sum(not term.weight.shape for term in terms)
@@ -71,24 +80,44 @@ def loop_for(terms: Sequence[Term], census: Census, merging: bool) -> Loop:
             name_of(term.core) in LOGARITHMS for term in terms if not term.weight.shape
         )
         if fewer * heavier < length * each:
-            return Loop(tuple(terms), keys, mask, cells, fewer, cost.LOOP + fewer * heavier)
-    return Loop(tuple(terms), keys, mask, None, length, cost.LOOP + length * each)
+            return RowLoop(tuple(terms), keys, mask, cells, fewer, cost.ROW_LOOP + fewer * heavier)
+    return RowLoop(tuple(terms), keys, mask, None, length, cost.ROW_LOOP + length * each)
 
 
-def share_out(terms: Sequence[Term], census: Census, merging: bool) -> list[Loop]:
+class _Costed(Protocol):
+    @property
+    def cost(self) -> float: ...
+
+
+_Item = TypeVar("_Item", bound=_Costed)
+
+
+def join_greedily(items: Iterable[_Item], join: Callable[[_Item, _Item], _Item | None]) -> list[_Item]:
+    """Each item in turn joins the earlier one to which it adds least cost, unless it costs less alone."""
+    found: list[_Item] = []
+    for item in items:
+        options = [(both.cost - x.cost, k, both) for k, x in enumerate(found) if (both := join(x, item))]
+        if options and (best := min(options, key=lambda option: option[0]))[0] <= item.cost:
+            found[best[1]] = best[2]
+        else:
+            found.append(item)
+    return found
+
+
+def share_out(terms: Sequence[WeightedTerm], distinct: DistinctRows, merging: bool) -> list[RowLoop]:
     """Loops for all the terms, which are placed from the dearest down."""
 
-    def join(first: Loop, second: Loop) -> Loop | None:
+    def join(first: RowLoop, second: RowLoop) -> RowLoop | None:
         are_nested = first.keys | second.keys in (first.keys, second.keys)
         if are_nested or not (first.cells or second.cells):
-            return loop_for(first.terms + second.terms, census, merging)
+            return loop_for(first.terms + second.terms, distinct, merging)
         return None
 
-    alone = [loop_for([term], census, merging) for term in terms]
-    return cost.join_greedily(sorted(alone, key=lambda loop: -loop.cost), join)
+    alone = [loop_for([term], distinct, merging) for term in terms]
+    return join_greedily(sorted(alone, key=lambda loop: -loop.cost), join)
 
 
-class Body(NamedTuple):
+class RowSummand(NamedTuple):
     """What each row adds to a sum that `scale` multiplies, and whether it passes its guards."""
 
     scale: Node
@@ -96,7 +125,7 @@ class Body(NamedTuple):
     guard: Node
 
 
-def body_of(loop: Loop) -> Body:
+def summand_of(loop: RowLoop) -> RowSummand:
     cells = loop.cells
     kept: np.ndarray | None = None
     if loop.mask.shape:
@@ -127,10 +156,10 @@ def body_of(loop: Loop) -> Body:
         [(scale, summand)] = by_scale.items()
     else:
         scale, summand = constant(1.0), sum((own * value for own, value in by_scale.items()), zero)
-    return Body(scale, compact(summand), compact(guard))
+    return RowSummand(scale, compact(summand), compact(guard))
 
 
-def _cell_weights(term: Term, cells: Partition) -> np.ndarray:
+def _cell_weights(term: WeightedTerm, cells: Partition) -> np.ndarray:
     weight, mask = array_of(term.weight), array_of(term.mask)
     if weight.ndim:
         return cells.sums(np.where(mask, weight, 0.0) if mask.ndim else weight)

@@ -36,7 +36,7 @@ def triangulate(
     """
     step = max(_CHUNK // width, 4 * width)
     heads, owners = [], []
-    tails = _Tails(width - local, pools)
+    tails = _SharedTriangles(width - local, pools)
     for start in range(0, groups.size, step):
         span = slice(start, start + step)
         rows, labels = design(span), groups[span]
@@ -83,7 +83,7 @@ def _eliminate(rows: np.ndarray, labels: np.ndarray, count: int) -> tuple[np.nda
     return result, labels[starts]
 
 
-class _Tails:
+class _SharedTriangles:
     """Rows in the shared columns alone, kept as one triangle for each pool."""
 
     def __init__(self, width: int, pools: np.ndarray):

@@ -6,12 +6,12 @@ import functools
 
 import numpy as np
 
-from ppl_logp.compiler.reduction.partition import Partition, joint, may_repeat, partition_by
-from ppl_logp.compiler.reduction.rows import array_of, is_block, is_gather, is_inner, walk
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import is_data
+from ppl_logp.compiler.transformations.reduction.partition import Partition, joint, may_repeat, partition_by
+from ppl_logp.compiler.transformations.reduction.rows import array_of, is_block, is_gather, is_inner, walk
 
-__all__ = ["OPAQUE", "Census", "Keys"]
+__all__ = ["OPAQUE", "DistinctRows", "Keys"]
 
 Keys = int
 """A set of columns, one bit for each."""
@@ -20,7 +20,7 @@ OPAQUE: Keys = 1
 """Stands for any leaf that may differ in every row."""
 
 
-class Census:
+class DistinctRows:
     """Facts about the row expressions of one sum, each found once."""
 
     def __init__(self, rows: int):
@@ -30,7 +30,7 @@ class Census:
         self._keys: dict[Node, Keys] = {}
         self._columns: dict[Node, Keys] = {}
         self._partitions: dict[Keys, Partition | None] = {}
-        self._distinct: list[Keys] = []
+        self._unrepeated: list[Keys] = []
         """Sets of columns in which hardly any rows repeat."""
 
     def keys(self, *roots: Node) -> Keys:
@@ -64,10 +64,10 @@ class Census:
         if not columns:
             return Partition(np.zeros(self.rows, np.int64), 1)
         if keys & ~self.indices:
-            if any(not known & ~keys for known in self._distinct):
+            if any(not known & ~keys for known in self._unrepeated):
                 return None
             if not may_repeat(list(columns.values())):
-                self._distinct.append(keys)
+                self._unrepeated.append(keys)
                 return None
         if len(columns) == 1:
             return partition_by(columns[keys])

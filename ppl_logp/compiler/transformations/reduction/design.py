@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_logp.compiler.reduction import cost
-from ppl_logp.compiler.reduction.census import Census, Keys
-from ppl_logp.compiler.reduction.linear import LinearForm
-from ppl_logp.compiler.reduction.partition import Partition, partition_by
-from ppl_logp.compiler.reduction.rows import array_of, restrict
+from ppl_logp.compiler.tensor import cost
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, subscript
+from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows, Keys
+from ppl_logp.compiler.transformations.reduction.linear import LinearForm
+from ppl_logp.compiler.transformations.reduction.partition import Partition, partition_by
+from ppl_logp.compiler.transformations.reduction.rows import array_of, restrict
 
 __all__ = ["Design", "Grouping", "groupings"]
 
@@ -36,31 +36,31 @@ class Grouping(NamedTuple):
     cost: float
 
 
-def groupings(form: LinearForm, pool_keys: Keys, census: Census) -> Iterator[Grouping]:
+def groupings(form: LinearForm, pool_keys: Keys, distinct: DistinctRows) -> Iterator[Grouping]:
     """No groups but the pools; groups for each coefficient and all that it determines; and groups for all."""
     varying = [node for node in form.columns if node.shape]
-    keys = list(dict.fromkeys(census.keys(node) for node in varying))
-    if any(census.partition(own) is None for own in keys):
+    keys = list(dict.fromkeys(distinct.keys(node) for node in varying))
+    if any(distinct.partition(own) is None for own in keys):
         return
-    largest = sorted(keys, key=census.count, reverse=True)[:_MAX_CANDIDATES]
+    largest = sorted(keys, key=distinct.count, reverse=True)[:_MAX_CANDIDATES]
     dense = sum(vector.size for vector in form.blocks.values()) + len(form.columns) - len(varying)
-    for chosen in dict.fromkeys([0, *largest, census.keys(*varying)]):
+    for chosen in dict.fromkeys([0, *largest, distinct.keys(*varying)]):
         chosen |= pool_keys
-        if census.partition(chosen) is None:
+        if distinct.partition(chosen) is None:
             continue
-        groups = census.count(chosen)
-        nested = {own for own in keys if census.determines(chosen, own)}
-        local = [node for node in varying if census.keys(node) in nested]
-        shared = [node for node in varying if census.keys(node) not in nested]
+        groups = distinct.count(chosen)
+        nested = {own for own in keys if distinct.determines(chosen, own)}
+        local = [node for node in varying if distinct.keys(node) in nested]
+        shared = [node for node in varying if distinct.keys(node) not in nested]
         height = len({form.columns[node] for node in local})
-        width = dense + sum(census.count(census.keys(node)) for node in shared)
+        width = dense + sum(distinct.count(distinct.keys(node)) for node in shared)
         if height <= _MAX_LOCAL:
-            gathers = sum(census.count(census.keys(node)) < groups for node in local)
-            each = cost.PRODUCT * height * (height / 2 + width + 2) + cost.GATHER * gathers
-            tails = cost.PRODUCT * census.count(pool_keys) * width**2
-            preparation = census.rows * (width + height) * (width / 4 + 4 * height + 10) / _GRADIENTS
+            gathers = sum(distinct.count(distinct.keys(node)) < groups for node in local)
+            each = cost.PRODUCT * height * (height / 2 + width + 2) + cost.INDEXED * gathers
+            tails = cost.PRODUCT * distinct.count(pool_keys) * width**2
+            preparation = distinct.rows * (width + height) * (width / 4 + 4 * height + 10) / _GRADIENTS
             yield Grouping(
-                chosen, pool_keys, local, shared, 2 * cost.LOOP + groups * each + tails + preparation
+                chosen, pool_keys, local, shared, 2 * cost.ROW_LOOP + groups * each + tails + preparation
             )
 
 
@@ -80,10 +80,10 @@ class Design:
         grouping: Grouping,
         multiplier: Node,
         active: np.ndarray | None,
-        census: Census,
+        distinct: DistinctRows,
     ):
         """`multiplier` scales each row. `active` lists the rows that count, unless all do."""
-        self.census, self.blocks = census, form.blocks
+        self.distinct, self.blocks = distinct, form.blocks
         self.multiplier, self.active = array_of(multiplier), active
         groups, pools = self._cells(grouping.keys), self._cells(grouping.pool_keys)
         self.group_rows, self.pool_rows = groups.members, pools.members
@@ -103,7 +103,7 @@ class Design:
             if not node.shape and node is not one:
                 owner = self.local if column in self.local else self.scalars
                 owner[column] = owner.get(column, constant(0.0)) + node
-        self.indicators = [(form.columns[node], self._cells(census.keys(node))) for node in grouping.shared]
+        self.indicators = [(form.columns[node], self._cells(distinct.keys(node))) for node in grouping.shared]
         self.vectors = [subscript(node, None) for node in self.scalars.values()]
         self.vectors += form.blocks.values()
         for node, (_, cells) in zip(grouping.shared, self.indicators, strict=True):
@@ -111,7 +111,7 @@ class Design:
         self.width = len(self.local) + sum(vector.size for vector in self.vectors) + 1
 
     def _cells(self, keys: Keys) -> _Cells:
-        partition = self.census.partition(keys)
+        partition = self.distinct.partition(keys)
         assert partition is not None
         if self.active is None:
             return _Cells(partition.labels, partition.members)

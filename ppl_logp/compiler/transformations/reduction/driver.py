@@ -7,20 +7,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_logp.compiler.reduction.census import Census
-from ppl_logp.compiler.reduction.cost import graph_cost
-from ppl_logp.compiler.reduction.flatten import flatten
-from ppl_logp.compiler.reduction.gathers import join_gathers
-from ppl_logp.compiler.reduction.layout import best_layout, padding
-from ppl_logp.compiler.reduction.merge import Loop, body_of, is_uniform, loop_for, share_out, uniform_value
-from ppl_logp.compiler.reduction.responses import rearranges, reduce_responses
-from ppl_logp.compiler.reduction.rows import restrict
-from ppl_logp.compiler.reduction.squares import reduce_squares
-from ppl_logp.compiler.reduction.terms import Term, split
+from ppl_logp.compiler.tensor.cost import graph_cost
 from ppl_logp.compiler.tensor.elementwise import select
 from ppl_logp.compiler.tensor.node import Node, Shape, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import Reduce, all_of, sum_of, total
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data
+from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
+from ppl_logp.compiler.transformations.reduction.flatten import flatten
+from ppl_logp.compiler.transformations.reduction.gathers import join_gathers
+from ppl_logp.compiler.transformations.reduction.merge import (
+    RowLoop,
+    is_uniform,
+    loop_for,
+    share_out,
+    summand_of,
+    uniform_value,
+)
+from ppl_logp.compiler.transformations.reduction.responses import rearranges, reduce_responses
+from ppl_logp.compiler.transformations.reduction.row_order import best_order, padding
+from ppl_logp.compiler.transformations.reduction.rows import restrict
+from ppl_logp.compiler.transformations.reduction.squares import reduce_squares
+from ppl_logp.compiler.transformations.reduction.terms import WeightedTerm, split
 
 __all__ = ["NAMES", "PHASE", "RULES", "Reduction", "reduce_data"]
 
@@ -54,7 +61,7 @@ def reduce_data(density: Node, exclude: Container[str] = ()) -> Reduction:
             return node
         rows, before = _summed(node), graph_cost(node, computed)
         if rows.size >= _MIN_ROWS and before >= _MIN_COST:
-            reducer = _Sum(rows, rules, op.compensated)
+            reducer = _SumReducer(rows, rules, op.compensated)
             value = reducer.run()
             if reducer.notes and graph_cost(value, computed) < _MAX_SHARE * before:
                 notes.extend([f"  sum over {rows.size:,} rows:", *(f"    {note}" for note in reducer.notes)])
@@ -75,10 +82,10 @@ def _summed(node: Node) -> Node:
     return node
 
 
-class _Sum:
+class _SumReducer:
     def __init__(self, rows: Node, rules: frozenset[str], compensated: bool):
         self.rows, self.rules, self.compensated = rows, rules, compensated
-        self.census = Census(rows.size)
+        self.distinct = DistinctRows(rows.size)
         self.values: list[Node] = []
         self.guard = constant(True)
         self.notes: list[str] = []
@@ -89,36 +96,36 @@ class _Sum:
         if "gaussian_qr" in self.rules:
             summand, notes = reduce_responses(summand)
             self.notes += [f"gaussian_qr: {note}" for note in notes]
-        terms = split(flatten(summand), self.census, self.rules)
+        terms = split(flatten(summand), self.distinct, self.rules)
         self._add_uniform([term for term in terms if is_uniform(term)])
         rest = [term for term in terms if not is_uniform(term) and not self._add_squares(term, merging)]
-        for loop in share_out(rest, self.census, merging):
+        for loop in share_out(rest, self.distinct, merging):
             self._add_loop(loop)
         value = total(self.values) if self.compensated else sum(self.values, constant(0.0))
         return select(self.guard, value, -np.inf)
 
-    def _add_uniform(self, terms: list[Term]) -> None:
+    def _add_uniform(self, terms: list[WeightedTerm]) -> None:
         for term in terms:
             if term.is_guard:
-                self.guard &= uniform_value(term, self.census.rows)
+                self.guard &= uniform_value(term, self.distinct.rows)
             else:
-                self.values.append(uniform_value(term, self.census.rows))
+                self.values.append(uniform_value(term, self.distinct.rows))
         if count := sum(not term.is_guard for term in terms):
             has_totals = any(term.weight.shape and not is_data(term.scale * term.core) for term in terms)
             rule = _STATISTICS if has_totals and _STATISTICS in self.rules else "split_sums"
             self.notes.append(f"{rule}: {count} {'term needs' if count == 1 else 'terms need'} no loop")
 
-    def _add_squares(self, term: Term, merging: bool) -> bool:
+    def _add_squares(self, term: WeightedTerm, merging: bool) -> bool:
         if "gaussian_qr" not in self.rules:
             return False
-        reduced = reduce_squares(term, self.census, loop_for([term], self.census, merging).cost)
+        reduced = reduce_squares(term, self.distinct, loop_for([term], self.distinct, merging).cost)
         if reduced:
             self.values.append(reduced.value)
             self.notes.append(f"gaussian_qr: {reduced.note}")
         return reduced is not None
 
-    def _add_loop(self, loop: Loop) -> None:
-        scale, *roots = body_of(loop)
+    def _add_loop(self, loop: RowLoop) -> None:
+        scale, *roots = summand_of(loop)
         if loop.cells:
             has_statistics = any(term.weight.shape or term.mask is not loop.mask for term in loop.terms)
             rule = _STATISTICS if has_statistics and _STATISTICS in self.rules else "merge_rows"
@@ -129,7 +136,7 @@ class _Sum:
             roots, lengths = join_gathers(roots, loop.length)
             self.notes += [f"joint_gathers: {loop.length:,} rows read a table of {n:,}" for n in lengths]
         parts = [part] if (part := padding(roots, loop.length)) else []
-        if "sort_rows" in self.rules and (layout := best_layout(roots, loop.length)):
+        if "sort_rows" in self.rules and (layout := best_order(roots, loop.length)):
             parts = layout.parts
             self.notes.append(f"sort_rows: {loop.length:,} rows in {layout.note}")
         if not parts:

@@ -8,14 +8,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppl_logp.compiler.reduction.algebra import Signed, addends, factors, is_sum, product, signed_sum
-from ppl_logp.compiler.reduction.census import Census
-from ppl_logp.compiler.reduction.rows import array_of, is_inner, substitute, walk
 from ppl_logp.compiler.tensor.elementwise import apply, f, name_of, select
 from ppl_logp.compiler.tensor.node import BOOL, Node
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, number_of
+from ppl_logp.compiler.transformations.reduction.algebra import (
+    Signed,
+    addends,
+    factors,
+    is_sum,
+    product,
+    signed_sum,
+)
+from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
+from ppl_logp.compiler.transformations.reduction.rows import array_of, is_inner, substitute, walk
 
-__all__ = ["Term", "split"]
+__all__ = ["WeightedTerm", "split"]
 
 _MAX_TERMS = 64
 _MAX_ADDEND = 2e6
@@ -27,7 +34,7 @@ _FEWER_ROWS = 0.85
 
 
 @dataclass(frozen=True)
-class Term:
+class WeightedTerm:
     """`scale * weight * core` in the rows where `mask` and `when` hold, and exactly zero in the others.
 
     `scale` is a scalar; `weight` and `mask` are data. A boolean core is a guard: if it fails in one of
@@ -54,24 +61,24 @@ class Term:
         values = array_of(data)
         return values[array_of(self.mask)] if data.shape and self.mask.shape else values
 
-    def weighted(self, data: Node) -> Term:
+    def weighted(self, data: Node) -> WeightedTerm:
         return replace(self, weight=compact(self.weight * data))
 
-    def where(self, condition: Node) -> Term:
+    def where(self, condition: Node) -> WeightedTerm:
         if is_data(condition):
             return replace(self, mask=compact(self.mask & condition))
         return replace(self, when=compact(self.when & condition))
 
-    def of(self, core: Node, sign: int = 1) -> Term:
+    def of(self, core: Node, sign: int = 1) -> WeightedTerm:
         return replace(self, core=compact(core), scale=self.scale if sign > 0 else -self.scale)
 
 
-def split(summand: Node, census: Census, rules: Container[str]) -> list[Term]:
+def split(summand: Node, distinct: DistinctRows, rules: Container[str]) -> list[WeightedTerm]:
     """Terms that add up to `summand`."""
-    splitter = _Splitter(summand, census, "sufficient_statistics" in rules)
+    splitter = _Splitter(summand, distinct, "sufficient_statistics" in rules)
     one = constant(1.0)
-    found: list[Term] = []
-    stack = [Term(summand, one, one, constant(True), constant(True))]
+    found: list[WeightedTerm] = []
+    stack = [WeightedTerm(summand, one, one, constant(True), constant(True))]
     while stack:
         term = stack.pop()
         if number_of(term.mask) is False or (number_of(term.core) == 0 and _is_inert(term)):
@@ -84,12 +91,12 @@ def split(summand: Node, census: Census, rules: Container[str]) -> list[Term]:
     return found
 
 
-def _is_inert(term: Term) -> bool:
+def _is_inert(term: WeightedTerm) -> bool:
     """Whether a core of zero makes the term zero."""
     return not term.is_guard and is_data(term.scale) and bool(np.isfinite(array_of(term.scale)))
 
 
-def _is_known_addend(term: Term) -> bool:
+def _is_known_addend(term: WeightedTerm) -> bool:
     return not term.is_guard and is_data(term.core)
 
 
@@ -97,24 +104,24 @@ def _is_column(node: Node) -> bool:
     return bool(node.shape) and is_data(node)
 
 
-def _is_count(term: Term, node: Node) -> bool:
+def _is_count(term: WeightedTerm, node: Node) -> bool:
     return _is_column(node) and bool(term.active((node >= 0) & (node <= _MAX_ADDEND)).all())
 
 
-def _may_cancel(term: Term, addend: Node) -> bool:
+def _may_cancel(term: WeightedTerm, addend: Node) -> bool:
     """Whether data that is added within a term's core may be too large to be summed by itself."""
     scale, values = number_of(term.scale), term.active(compact(term.weight * addend))
     return scale is None or abs(scale) * np.abs(values[np.isfinite(values)]).max(initial=0) > _MAX_ADDEND
 
 
 class _Splitter:
-    def __init__(self, summand: Node, census: Census, with_statistics: bool):
-        self.census, self.with_statistics = census, with_statistics
+    def __init__(self, summand: Node, distinct: DistinctRows, with_statistics: bool):
+        self.distinct, self.with_statistics = distinct, with_statistics
         uses = Counter(arg for node in walk([summand]) if is_inner(node) for arg in node.args)
         self.shared = {node for node, count in uses.items() if count > 1}
         """Computed anyway, as a linear predictor is, so taking them apart would only lose digits."""
 
-    def parts(self, term: Term) -> list[Term] | None:
+    def parts(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         name = name_of(term.core)
         if term.is_guard:
             return self._conditions(term)
@@ -130,11 +137,13 @@ class _Splitter:
 
     def _pays(self, before: Node, *after: Node) -> bool:
         """Whether the `after` nodes have markedly fewer distinct rows."""
-        census = self.census
-        fewer = census.count(census.keys(*after))
-        return fewer < _FEWER_ROWS * census.rows and fewer < _FEWER_ROWS * census.count(census.keys(before))
+        distinct = self.distinct
+        fewer = distinct.count(distinct.keys(*after))
+        return fewer < _FEWER_ROWS * distinct.rows and fewer < _FEWER_ROWS * distinct.count(
+            distinct.keys(before)
+        )
 
-    def _conditions(self, term: Term) -> list[Term] | None:
+    def _conditions(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         """A guard as simpler ones."""
         name, args = name_of(term.core), term.core.args
         if name == "and":
@@ -146,7 +155,7 @@ class _Splitter:
                 return [term.of(simpler)] if self._pays(term.core, simpler) else None
         return None
 
-    def _branches(self, term: Term) -> list[Term] | None:
+    def _branches(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         """A choice by data as a term for each side; a rejection as a guard, where it counts as -inf."""
         condition, first, second = term.core.args
         if is_data(condition):
@@ -159,7 +168,7 @@ class _Splitter:
                 return [term.of(~condition), term.of(second)]
         return None
 
-    def _cases(self, term: Term) -> list[Term] | None:
+    def _cases(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         """A core in which a condition picks between two columns of data, as one term for each."""
         if not self.with_statistics:
             return None
@@ -177,7 +186,7 @@ class _Splitter:
                     ]
         return None
 
-    def _addends(self, term: Term) -> list[Term] | None:
+    def _addends(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         if term.core in self.shared:
             if not (pair := self._without_offset(term, term.core)):
                 return None
@@ -190,7 +199,7 @@ class _Splitter:
             return None
         return [term.of(node, sign) for node, sign in parts]
 
-    def _without_offset(self, term: Term, node: Node) -> tuple[Node, Node] | None:
+    def _without_offset(self, term: WeightedTerm, node: Node) -> tuple[Node, Node] | None:
         """A sum as the part with parameters and a moderate known offset, if fewer rows then differ."""
         if not self.with_statistics or not is_sum(node):
             return None
@@ -202,7 +211,7 @@ class _Splitter:
         self.shared.add(rest)
         return (rest, offset) if self._pays(node, rest) else None
 
-    def _opened_factors(self, term: Term, root: Node) -> Iterator[Signed]:
+    def _opened_factors(self, term: WeightedTerm, root: Node) -> Iterator[Signed]:
         for node, power in factors(root):
             is_exponential = is_inner(node) and name_of(node) == "exp"
             if is_exponential and (pair := self._without_offset(term, node.args[0])):
@@ -211,7 +220,7 @@ class _Splitter:
                 yield node, power
 
     def _sorted_factors(
-        self, term: Term, root: Node, scalars: bool = True
+        self, term: WeightedTerm, root: Node, scalars: bool = True
     ) -> tuple[list[Signed], list[Signed], list[Signed]]:
         """The factors that are scalars, those that are finite data, and the others."""
         found: tuple[list[Signed], list[Signed], list[Signed]] = [], [], []
@@ -224,14 +233,14 @@ class _Splitter:
                 found[0 if scalars and not node.shape else 2].append((node, power))
         return found
 
-    def _factored(self, term: Term) -> list[Term] | None:
+    def _factored(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         scalars, data, rest = self._sorted_factors(term, term.core)
         if not data and (not scalars or term.core in self.shared):
             return None
         scaled = replace(term, scale=product([(term.scale, 1), *scalars]))
         return [scaled.weighted(product(data)).of(product(rest))]
 
-    def _distributed(self, term: Term) -> list[Term] | None:
+    def _distributed(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         """`(a + k) * x`, for counts k, as `a * x + k * x`."""
         if not self.with_statistics or name_of(term.core) != "mul":
             return None
@@ -243,7 +252,7 @@ class _Splitter:
                         return [term.of(shift * other), term.where(counts > 0).weighted(counts).of(other)]
         return None
 
-    def _logarithm(self, term: Term) -> list[Term] | None:
+    def _logarithm(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         """`log(d * x)`, for positive data d, as `log(d) + log(x)`."""
         _, data, rest = self._sorted_factors(term, term.core.args[0], scalars=False)
         if not data or not (term.active(known := compact(product(data))) > 0).all():
@@ -252,7 +261,7 @@ class _Splitter:
             return None
         return [term.of(f.log(known)), term.of(f.log(other))]
 
-    def _softplus(self, term: Term) -> list[Term] | None:
+    def _softplus(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         """`softplus(s * x)`, for signs s, with one softplus for each distinct x.
 
         That one has the commoner sign, and rows with the other use `softplus(-z) = softplus(z) - z`. They are
@@ -262,7 +271,7 @@ class _Splitter:
         if not data or not (np.abs(term.active(signs := compact(product(data)))) == 1).all():
             return None
         x, weights = compact(product(rest)), term.active(term.weight)
-        cells = self.census.partition(self.census.keys(x))
+        cells = self.distinct.partition(self.distinct.keys(x))
         if not cells or not self._pays(term.core, x) or weights.min() < 0 < weights.max():
             return None
         votes = array_of(broadcast_to(select(term.mask, abs(term.weight) * signs, 0.0), cells.labels.shape))

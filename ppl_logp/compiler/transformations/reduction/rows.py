@@ -12,13 +12,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppl_logp.compiler.tensor import cost
 from ppl_logp.compiler.tensor.elementwise import Map, apply
 from ppl_logp.compiler.tensor.indexing import Take, take
 from ppl_logp.compiler.tensor.node import Node, postorder
 from ppl_logp.compiler.tensor.products import MatMul, matmul
 from ppl_logp.compiler.tensor.views import compact, constant, data_of, is_data, subscript
 
-__all__ = ["array_of", "is_block", "is_gather", "is_inner", "restrict", "substitute", "walk"]
+__all__ = ["array_of", "is_block", "is_gather", "is_inner", "restrict", "row_cost", "substitute", "walk"]
 
 
 def array_of(node: Node) -> np.ndarray:
@@ -53,6 +54,11 @@ def walk(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
     inner = postorder(roots, _LeavesAnd(known))
     used = dict.fromkeys([*(arg for node in inner for arg in node.args), *roots])
     return [node for node in used if not is_inner(node) and node not in known] + inner
+
+
+def row_cost(roots: Iterable[Node]) -> float:
+    """The cost of one row of some row expressions."""
+    return sum(cost.node_cost(node) / node.size or cost.LOAD for node in walk(roots) if node.shape)
 
 
 def substitute(

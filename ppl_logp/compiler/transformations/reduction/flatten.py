@@ -9,8 +9,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ppl_logp.compiler.reduction.algebra import factors, product
-from ppl_logp.compiler.reduction.rows import array_of
 from ppl_logp.compiler.tensor.elementwise import Map, apply
 from ppl_logp.compiler.tensor.indexing import Take, take
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
@@ -30,6 +28,8 @@ from ppl_logp.compiler.tensor.views import (
     transpose,
     view,
 )
+from ppl_logp.compiler.transformations.reduction.algebra import factors, product
+from ppl_logp.compiler.transformations.reduction.rows import array_of
 
 __all__ = ["flatten"]
 

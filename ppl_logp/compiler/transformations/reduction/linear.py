@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ppl_logp.compiler.reduction.algebra import is_sum
-from ppl_logp.compiler.reduction.census import Census
-from ppl_logp.compiler.reduction.rows import is_block, is_inner
 from ppl_logp.compiler.tensor.elementwise import name_of, select
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import compact, constant, is_data, number_of, subscript
+from ppl_logp.compiler.transformations.reduction.algebra import is_sum
+from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
+from ppl_logp.compiler.transformations.reduction.rows import is_block, is_inner
 
 __all__ = ["LinearForm", "linear_form"]
 
@@ -44,12 +44,12 @@ class LinearForm:
         self.columns[coefficient] = compact(known + select(taken, column, 0.0))
 
 
-def linear_form(root: Node, mask: Node, census: Census) -> LinearForm:
+def linear_form(root: Node, mask: Node, distinct: DistinctRows) -> LinearForm:
     """The form of `root` in the rows where `mask` holds."""
-    return _Reader(mask, census).read(root, constant(True), blocks=True)
+    return _LinearReader(mask, distinct).read(root, constant(True), blocks=True)
 
 
-class _Part(NamedTuple):
+class _Addend(NamedTuple):
     """`node * column * factor` in the rows where `taken` holds. The column and `taken` are data."""
 
     node: Node
@@ -58,13 +58,13 @@ class _Part(NamedTuple):
     taken: Node
 
 
-class _Reader:
-    def __init__(self, mask: Node, census: Census):
-        self.mask, self.census, self.steps = mask, census, 0
+class _LinearReader:
+    def __init__(self, mask: Node, distinct: DistinctRows):
+        self.mask, self.distinct, self.steps = mask, distinct, 0
 
     def read(self, root: Node, taken: Node, blocks: bool) -> LinearForm:
         form, one = LinearForm(), constant(1.0)
-        stack = [_Part(root, one, one, taken)]
+        stack = [_Addend(root, one, one, taken)]
         while stack:
             node, column, factor, taken = part = stack.pop()
             self.steps += 1
@@ -79,36 +79,36 @@ class _Reader:
         return form
 
     def _has_data(self, node: Node) -> bool:
-        return bool(self.census.keys(node) & ~self.census.indices)
+        return bool(self.distinct.keys(node) & ~self.distinct.indices)
 
-    def _opened(self, part: _Part) -> list[_Part]:
+    def _opened(self, part: _Addend) -> list[_Addend]:
         node, column, factor, taken = part
         name = name_of(node) if is_inner(node) else None
         if is_block(node) and node.args[1].size <= _MAX_EXPLODED:
             matrix, vector = node.args
             columns = [column * subscript(matrix, slice(None), k) for k in range(vector.size)]
-            return [_Part(subscript(vector, k), own, factor, taken) for k, own in enumerate(columns)]
+            return [_Addend(subscript(vector, k), own, factor, taken) for k, own in enumerate(columns)]
         if is_sum(node):
-            last = _Part(node.args[-1], column if name == "add" else -column, factor, taken)
+            last = _Addend(node.args[-1], column if name == "add" else -column, factor, taken)
             return [*(part._replace(node=arg) for arg in node.args[:-1]), last]
         if name == "select" and is_data(condition := node.args[0]):
             branches = zip(node.args[1:], (taken & condition, taken & ~condition), strict=True)
             return [
-                _Part(branch, column, factor, compact(rows))
+                _Addend(branch, column, factor, compact(rows))
                 for branch, rows in branches
                 if number_of(rows & self.mask) is not False
             ]
         if name == "div":
             a, b = node.args
             return [
-                _Part(a, column / b, factor, taken) if is_data(b) else _Part(a, column, factor / b, taken)
+                _Addend(a, column / b, factor, taken) if is_data(b) else _Addend(a, column, factor / b, taken)
             ]
         if name != "mul":
             return []
         a, b = sorted(node.args, key=lambda arg: (not is_data(arg), self._has_data(arg), arg.size))
         if is_data(a):
-            return [_Part(b, column * a, factor, taken)]
+            return [_Addend(b, column * a, factor, taken)]
         if not self._has_data(a):
-            return [_Part(b, column, factor * a, taken)]
+            return [_Addend(b, column, factor * a, taken)]
         first = self.read(a, taken, blocks=False).columns
-        return [_Part(b, column * own, factor * coefficient, taken) for coefficient, own in first.items()]
+        return [_Addend(b, column * own, factor * coefficient, taken) for coefficient, own in first.items()]

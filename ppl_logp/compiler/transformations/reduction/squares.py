@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_logp.compiler.reduction.algebra import Signed, factors, is_sum, product, signed_sum
-from ppl_logp.compiler.reduction.census import Census
-from ppl_logp.compiler.reduction.centring import centred
-from ppl_logp.compiler.reduction.design import Design, groupings
-from ppl_logp.compiler.reduction.linear import linear_form
-from ppl_logp.compiler.reduction.rows import array_of, is_block, restrict
-from ppl_logp.compiler.reduction.terms import Term
-from ppl_logp.compiler.reduction.triangles import Triangles, triangulate
 from ppl_logp.compiler.tensor.elementwise import f, name_of, select
 from ppl_logp.compiler.tensor.node import Node, Shape
 from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, number_of
+from ppl_logp.compiler.transformations.reduction.algebra import Signed, factors, is_sum, product, signed_sum
+from ppl_logp.compiler.transformations.reduction.design import Design, groupings
+from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
+from ppl_logp.compiler.transformations.reduction.linear import linear_form
+from ppl_logp.compiler.transformations.reduction.origins import moved_to_origin
+from ppl_logp.compiler.transformations.reduction.rows import array_of, is_block, restrict
+from ppl_logp.compiler.transformations.reduction.terms import WeightedTerm
+from ppl_logp.compiler.transformations.reduction.triangles import Triangles, triangulate
 
 __all__ = ["Reduced", "reduce_squares", "with_overflow"]
 
@@ -38,20 +38,20 @@ class _Square(NamedTuple):
     factors: list[Signed]
 
 
-def reduce_squares(term: Term, census: Census, budget: float) -> Reduced | None:
+def reduce_squares(term: WeightedTerm, distinct: DistinctRows, budget: float) -> Reduced | None:
     """The sum of a term over its rows, if it is such a square and then costs less than `budget`."""
-    square = None if term.is_guard or term.when.shape else _as_square(term.core, census)
+    square = None if term.is_guard or term.when.shape else _as_square(term.core, distinct)
     if square is None:
         return None
-    weights, pool_keys = term.active(term.weight), census.keys(*dict(square.factors))
-    if not ((weights >= 0).all() or (weights <= 0).all()) or census.partition(pool_keys) is None:
+    weights, pool_keys = term.active(term.weight), distinct.keys(*dict(square.factors))
+    if not ((weights >= 0).all() or (weights <= 0).all()) or distinct.partition(pool_keys) is None:
         return None
     active = np.flatnonzero(array_of(term.mask)) if term.mask.shape else None
-    form = centred(linear_form(square.residual, term.mask, census), active, census)
-    grouping = min(groupings(form, pool_keys, census), key=lambda each: each.cost, default=None)
+    form = moved_to_origin(linear_form(square.residual, term.mask, distinct), active, distinct)
+    grouping = min(groupings(form, pool_keys, distinct), key=lambda each: each.cost, default=None)
     if grouping is None or grouping.cost >= budget:
         return None
-    design = Design(form, grouping, compact(f.sqrt(abs(term.weight)) * square.known), active, census)
+    design = Design(form, grouping, compact(f.sqrt(abs(term.weight)) * square.known), active, distinct)
     triangles = triangulate(design.rows, design.width, len(design.local), design.groups, design.pools)
     if triangles is None:
         return None
@@ -59,7 +59,7 @@ def reduce_squares(term: Term, census: Census, budget: float) -> Reduced | None:
     return Reduced(select(term.when, value, 0.0), design.describe())
 
 
-def _as_square(core: Node, census: Census) -> _Square | None:
+def _as_square(core: Node, distinct: DistinctRows) -> _Square | None:
     outer = factors(core)
     for position, (node, power) in enumerate(outer):
         others = outer[:position] + outer[position + 1 :]
@@ -76,7 +76,7 @@ def _as_square(core: Node, census: Census) -> _Square | None:
         known = compact(product(part for part in factors(root) if is_data(part[0])))
         linear = [node for node, power in inner if power > 0 and (is_sum(node) or is_block(node))]
         if linear:
-            residual = max(linear, key=lambda node: census.keys(node).bit_count())
+            residual = max(linear, key=lambda node: distinct.keys(node).bit_count())
             inner.remove((residual, 1))
             return _Square(residual, known, inner + inner + others)
         if known.shape:
