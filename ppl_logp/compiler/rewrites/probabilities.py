@@ -26,7 +26,9 @@ def may_round_to_one(graph: Graph, p: Variable) -> bool:
 
 def _without_cancellation(reader: PolynomialReader, node: Apply) -> Variable | None:
     found = reader.factorise(node.outputs[0])
-    return found.built() if found.vanishes else None
+    # `1 - p` is a complement. `a * b - 1` seldom is, and to interpolate it would only cost time.
+    is_wanted = found.rest is None or (number_of(node.inputs[0]) or 0) > 0 or name_of(node) != "Sub"
+    return found.built() if found.vanishes and is_wanted else None
 
 
 def _log(reader: PolynomialReader, node: Apply) -> Variable | None:
