@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import pytensor.scalar as ps
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Apply, Constant
+from pytensor.graph.basic import Constant
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Alloc, Join, MakeVector
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.special import Softmax
 from pytensor.tensor.subtensor import Subtensor
+
+from ppl_logp.graph.evaluation import evaluate
 
 __all__ = ["argument_of", "constant_value", "has_at_least", "noting_sizes", "softmax_behind"]
 
@@ -26,27 +28,19 @@ _noted: ContextVar[list[Callable[[], bool]] | None] = ContextVar("noted sizes", 
 
 def constant_value(tensor: TensorVariable) -> np.ndarray | None:
     """The value of a constant or of a short expression in constants, else None."""
-    pending = [tensor]
-    nodes: list[Apply] = []
+    if isinstance(tensor, Constant):
+        return np.asarray(tensor.data)
+    pending, count = [tensor], 0
     while pending:
         variable = pending.pop()
         if isinstance(variable, Constant):
             continue
         node = variable.owner
-        if node is None or not isinstance(node.op, _CHEAP_OPS) or len(nodes) + len(pending) > _MOST_NODES:
+        if node is None or not isinstance(node.op, _CHEAP_OPS) or count + len(pending) > _MOST_NODES:
             return None
-        nodes.append(node)
+        count += 1
         pending.extend(node.inputs)
-
-    values: dict[TensorVariable, Any] = {}
-    with np.errstate(all="ignore"):
-        for node in reversed(nodes):
-            storage = [[None] for _ in node.outputs]
-            node.op.perform(
-                node, [x.data if isinstance(x, Constant) else values[x] for x in node.inputs], storage
-            )
-            values.update(zip(node.outputs, (cell[0] for cell in storage), strict=True))
-    return np.asarray(values[tensor] if nodes else tensor.data)
+    return evaluate([tensor])[0]
 
 
 @contextmanager

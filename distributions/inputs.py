@@ -1,35 +1,32 @@
 """The one conversion of user input into a float64, int64 or bool tensor."""
 
+import functools
 from abc import ABC
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors
-from pytensor.scalar.basic import Cast
-from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorConstant, TensorVariable
 
 from ppl_logp.distributions.arrays import as_array, library_of
-from ppl_logp.distributions.placeholders import holds_placeholders, tensor_behind
+from ppl_logp.distributions.context import open_models
+from ppl_logp.distributions.proxies import holds_proxies, tensor_behind
 from ppl_logp.distributions.shapes import describe_tensor
+from ppl_logp.graph.dtypes import require_float64, wide_outputs, widen
+from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.messages import warn
 
-__all__ = ["as_tensor"]
+__all__ = ["accept_all_arrays", "as_operand", "as_tensor"]
 
-_WIDER = {
-    **dict.fromkeys(("float16", "float32"), "float64"),
-    **dict.fromkeys(("int8", "int16", "int32", "uint8", "uint16", "uint32", "uint64"), "int64"),
-}
-
-# Each variable met so far -> its wide twin, or None if it needs none. Walks stop here, so that
+# Each variable met so far -> its wide form, or None if it needs none. Walks stop here, so that
 # building a model costs time in proportion to its size.
-_adopted: WeakKeyDictionary[Variable, Variable | None] = WeakKeyDictionary()
+_wide: WeakKeyDictionary[Variable, Variable | None] = WeakKeyDictionary()
 
 
 def as_tensor(value: Any, label: str) -> TensorVariable:
@@ -38,10 +35,11 @@ def as_tensor(value: Any, label: str) -> TensorVariable:
     The result shares no memory with the user's arrays, and none of the arithmetic behind it is
     narrower than 64 bits. Missing values become NaN.
     """
-    if holds_placeholders(value):
+    require_float64()
+    if holds_proxies(value):
         value = tensor_behind(value)
     if isinstance(value, Variable):
-        return _widen(_adopt(pt.as_tensor_variable(value)))
+        return widen(_own_wide_graph(pt.as_tensor_variable(value)))
     if _holds_variables(value):
         if not isinstance(value, np.ndarray):
             return pt.stack([as_tensor(item, label) for item in value])
@@ -52,7 +50,11 @@ def as_tensor(value: Any, label: str) -> TensorVariable:
                 "use operators or ppl.math instead."
             )
         return as_tensor(value.tolist(), label)
-    return _constant(as_array(value, label))
+    array = as_array(value, label)
+    array.flags.writeable = False
+    constant = TensorConstant(TensorType(array.dtype.name, array.shape), array)
+    _wide[constant] = None
+    return constant
 
 
 def _looks_looped(array: np.ndarray) -> bool:
@@ -65,7 +67,7 @@ def _looks_looped(array: np.ndarray) -> bool:
 
 
 def _holds_variables(value: Any) -> bool:
-    if holds_placeholders(value):
+    if holds_proxies(value):
         return True
     if isinstance(value, np.ndarray):
         return value.dtype == object and any(isinstance(item, Variable) for item in value.flat)
@@ -74,32 +76,13 @@ def _holds_variables(value: Any) -> bool:
     )
 
 
-def _constant(array: np.ndarray, name: str | None = None) -> TensorConstant:
-    constant = TensorConstant(TensorType(array.dtype.name, array.shape), array, name=name)
-    _adopted[constant] = None
-    return constant
-
-
-def _is_narrow(variable: Variable) -> bool:
-    return type(variable.type) is TensorType and variable.type.dtype in _WIDER
-
-
-def _widen(variable: Variable) -> Variable:
-    if not _is_narrow(variable):
-        return variable
-    if isinstance(variable, Constant):
-        return _constant(variable.data.astype(_WIDER[variable.dtype]), variable.name)
-    return pt.cast(variable, _WIDER[variable.dtype])
-
-
-def _twin(variable: Variable) -> Variable:
-    twin = _adopted[variable]
-    return variable if twin is None else twin
-
-
 def _take_copy(root: Variable) -> None:
-    if isinstance(root, TensorConstant):
-        root.data = np.array(root.data, order="C") if type(root.type) is TensorType else root.data.copy()
+    """Read-only, since compiled code would not see a change."""
+    if isinstance(root, TensorConstant) and type(root.type) is TensorType:
+        root.data = np.array(root.data, order="C")
+        root.data.flags.writeable = False
+    elif isinstance(root, TensorConstant):
+        root.data = root.data.copy()
 
 
 def _copy_inner_arrays(node: Apply) -> None:
@@ -111,63 +94,25 @@ def _copy_inner_arrays(node: Apply) -> None:
                 _copy_inner_arrays(variable.owner)
 
 
-def _adopt(root: Variable) -> Variable:
+def _own_wide_graph(root: Variable) -> Variable:
     """Give an expression its own copy of each array, and redo its narrow arithmetic in 64 bits.
 
     PyTensor wraps an array without copying it, and version 3.0 types `5.0` as float32 and `5` as int8.
     """
-    pending = [root]
-    while pending:
-        variable = pending[-1]
-        node = variable.owner
-        if variable in _adopted:
-            pending.pop()
-        elif node is None:
+
+    def wide_form(variable: Variable) -> Variable:
+        if variable not in _wide:
             _take_copy(variable)
-            _adopted[variable] = None
-        elif unseen := [x for x in node.inputs if x not in _adopted]:
-            pending += unseen
-        else:
-            _copy_inner_arrays(node)
-            for old, new in zip(node.outputs, _wide_outputs(node), strict=True):
-                _adopted[old] = None if new is old else new
-                if new not in _adopted:
-                    new.name, new.tag.trace = old.name, getattr(old.tag, "trace", [])
-                    _adopted[new] = None
-    return _twin(root)
+        known = _wide.setdefault(variable, None)
+        return variable if known is None else known
 
-
-def _wide_outputs(node: Apply) -> list[Variable]:
-    inputs = [_twin(x) for x in node.inputs]
-    narrow = any(map(_is_narrow, node.outputs))
-    if not narrow and all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
-        return node.outputs
-    if narrow and isinstance(getattr(node.op, "scalar_op", None), Cast):
-        return [pt.cast(inputs[0], _WIDER[node.outputs[0].dtype])]
-    if isinstance(node.op, MakeVector):
-        return [pt.stack([_widen(x) for x in inputs])]
-    if not isinstance(node.op, HasInnerGraph):
-        try:
-            return _remake(node, [_widen(x) for x in inputs], narrow)
-        except TypeError:
-            pass
-    # The Op fixes its inputs' types, so it gets what it had, computed as well as possible.
-    typed = [
-        new if new.type == old.type else old.type.filter_variable(pt.cast(new, old.dtype))
-        for new, old in zip(inputs, node.inputs, strict=True)
-    ]
-    return node.clone_with_new_inputs(typed).outputs
-
-
-def _remake(node: Apply, inputs: list[Variable], narrow: bool) -> list[Variable]:
-    op = node.op
-    if narrow and hasattr(op, "acc_dtype"):
-        op = op.clone(dtype=_WIDER[node.outputs[0].dtype], acc_dtype=_WIDER[node.outputs[0].dtype])
-    outputs = op.make_node(*inputs).outputs
-    if narrow and any(map(_is_narrow, outputs)):  # exp(flag), for one, is float32
-        counted = [pt.cast(x, "int64") if getattr(x, "dtype", None) == "bool" else x for x in inputs]
-        outputs = op.make_node(*counted).outputs
-    return outputs
+    for node in ordered_nodes([root], _wide):
+        _copy_inner_arrays(node)
+        outputs = wide_outputs(node, list(map(wide_form, node.inputs)))
+        for old, new in zip(node.outputs, outputs, strict=True):
+            _wide[old] = None if new is old else new
+            _wide.setdefault(new, None)
+    return wide_form(root)
 
 
 class _ForeignArray(ABC):  # noqa: B024
@@ -180,10 +125,9 @@ class _ForeignArray(ABC):  # noqa: B024
         )
 
 
+# PyTensor knows none of these types, so `pt.exp(slope) * frame["x"]` gains a meaning and nothing loses one.
 @pt._as_tensor_variable.register(_ForeignArray)
-@pt._as_tensor_variable.register(np.ma.MaskedArray)
-def _convert_operand(value: Any, name: str | None, ndim: int | None, **options: Any) -> TensorVariable:
-    """Let `slope * frame["x"]` and `effect[frame["code"]]` work. PyTensor alone refuses these types."""
+def _convert(value: Any, name: str | None = None, ndim: int | None = None, **options: Any) -> TensorVariable:
     column = getattr(value, "name", None)
     if name is None and isinstance(column, str) and column:
         name = column
@@ -197,17 +141,36 @@ def _convert_operand(value: Any, name: str | None, ndim: int | None, **options: 
     return pt.constant(array, name=name, ndim=ndim, dtype=options.get("dtype"))
 
 
-_convert_plain_array = pt._as_tensor_variable.dispatch(np.ndarray)
+def _is_refused_by_pytensor(array: np.ndarray) -> bool:
+    kind = array.dtype
+    is_plain = kind.kind == "c" or (kind.kind in "biuf" and kind.isnative and kind.itemsize <= 8)
+    return not is_plain or isinstance(array, np.ma.MaskedArray)
 
 
-@pt._as_tensor_variable.register(np.ndarray)
-def _convert_array(value: np.ndarray, name: str | None, ndim: int | None, **options: Any) -> TensorVariable:
-    """Step in for the dtypes that PyTensor refuses, after which NumPy would operate row by row."""
-    kind = value.dtype
-    if kind.kind == "c" or (kind.kind in "biuf" and kind.isnative and kind.itemsize <= 8):
-        return _convert_plain_array(value, name, ndim, **options)
-    return _convert_operand(value, name, ndim, **options)
+def as_operand(value: Any, partner: TensorVariable) -> Any:
+    """What `partner` is combined with, converted wherever PyTensor's own way would not do."""
+    if isinstance(value, list | str) or holds_proxies(value):  # PyTensor would bury their errors.
+        return as_tensor(value, f"What is combined with {describe_tensor(partner)}")
+    if isinstance(value, np.ndarray):
+        return _convert(value) if _is_refused_by_pytensor(value) or value.dtype == np.uint64 else value
+    # PyMC registers a conversion of its own for pandas, which drops the column's name.
+    return _convert(value) if isinstance(value, _ForeignArray) else value
 
 
+@functools.cache
+def accept_all_arrays() -> None:
+    """Let PyTensor take masked, object and byte-swapped arrays whenever one of our models is open.
+
+    Our own tensors need no such hook. `pt.exp(slope) * masked_array` does, as none of our code runs in it.
+    """
+    plain = pt._as_tensor_variable.dispatch(np.ndarray)
+
+    @pt._as_tensor_variable.register(np.ndarray)
+    def convert(value: np.ndarray, *args: Any, **options: Any) -> TensorVariable:
+        is_ours = open_models() and _is_refused_by_pytensor(value)
+        return (_convert if is_ours else plain)(value, *args, **options)
+
+
+accept_all_arrays()
 # Without this, `series * expression` multiplies the expression by each row in turn.
 TensorVariable.__pandas_priority__ = 5000

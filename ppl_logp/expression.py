@@ -10,8 +10,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable, as_tensor_variable
 
 from ppl_logp.distributions.arrays import library_of
-from ppl_logp.distributions.inputs import as_tensor
-from ppl_logp.distributions.placeholders import array_for, holds_placeholders, refuse_in_place
+from ppl_logp.distributions.inputs import as_operand, as_tensor
+from ppl_logp.distributions.proxies import array_for
 from ppl_logp.distributions.shapes import describe_tensor, format_shape, shape_of
 
 __all__ = ["Expression", "describe_operand", "sparse_product"]
@@ -45,6 +45,12 @@ def _inherited(name: str) -> Callable[..., Any]:
     return method
 
 
+def _running(name: str) -> Callable[..., Any]:
+    """PyTensor would declare a count of booleans to be boolean, and take it for a mask in an index."""
+    method = _inherited(name)
+    return lambda self, axis=None: method(self.astype("int64") if self.dtype == "bool" else self, axis)
+
+
 def _operator(name: str, symbol: str, reflected: bool = False) -> Callable[..., Any]:
     plain = getattr(TensorVariable, name)
 
@@ -54,8 +60,7 @@ def _operator(name: str, symbol: str, reflected: bool = False) -> Callable[..., 
 
         if symbol == "@" and (product := sparse_product(*in_order(other))) is not None:
             return self.adopt(product)
-        if isinstance(other, list | str) or holds_placeholders(other):  # PyTensor would bury their errors.
-            other = as_tensor(other, f"What is combined with {describe_tensor(self)}")
+        other = as_operand(other, self)
         try:
             return self.adopt(plain(self, other))
         except ValueError:
@@ -86,22 +91,19 @@ class Expression(TensorVariable):
     __gt__, __ge__ = _operator("__gt__", ">"), _operator("__ge__", ">=")
     dot = _operator("dot", "@")
     __getitem__, __neg__, __abs__ = map(_inherited, ("__getitem__", "__neg__", "__abs__"))
-    sum, mean, cumsum, exp, log, sqrt = map(_inherited, ("sum", "mean", "cumsum", "exp", "log", "sqrt"))
-    prod, cumprod, max, min, std, var = map(_inherited, ("prod", "cumprod", "max", "min", "std", "var"))
+    sum, mean, exp, log, sqrt = map(_inherited, ("sum", "mean", "exp", "log", "sqrt"))
+    prod, max, min, std, var = map(_inherited, ("prod", "max", "min", "std", "var"))
+    cumsum, cumprod = _running("cumsum"), _running("cumprod")
     reshape, flatten, transpose = map(_inherited, ("reshape", "flatten", "transpose"))
     squeeze, dimshuffle, astype, clip = map(_inherited, ("squeeze", "dimshuffle", "astype", "clip"))
 
     @property
     def __array__(self) -> Callable[..., np.ndarray]:
-        # Were it there for every caller, np.exp(x) and np.array([x, y]) would take the tensor apart.
+        # `frame @ beta` and `data_array * slope` never defer to us: they call np.asarray on the tensor. So do
+        # np.exp(x) and np.array([x, y]), which must not take it apart. Only the caller tells the two apart.
         if (method := array_for(self, sys._getframe(1))) is None:
             raise AttributeError("a tensor has no __array__")
         return method
-
-    @property
-    def __pandas_priority__(self) -> int:
-        refuse_in_place(self, sys._getframe(1))
-        return TensorVariable.__pandas_priority__
 
     @property
     def T(self) -> TensorVariable:

@@ -1,7 +1,4 @@
-"""Running PyTensor graphs node by node in NumPy, with nothing compiled.
-
-Like the compiler, it computes float32 as float64 and narrow integers as int64.
-"""
+"""Running PyTensor graphs node by node in NumPy: for checks, for work on data alone, and for fallbacks."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
@@ -23,19 +20,24 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.utils import import_func_from_string
 
+from ppl_logp.graph.dtypes import wide_array, wide_dtype, with_numpy_types
 from ppl_logp.graph.source import user_line
-from ppl_logp.graph.walk import among, ordered_nodes
+from ppl_logp.graph.walk import among, data_of, ordered_nodes
 
-__all__ = ["Evaluator", "evaluate", "evaluate_at", "node_kernel", "wide_dtype"]
+__all__ = [
+    "LIBRARIES",
+    "Evaluator",
+    "evaluate",
+    "evaluate_at",
+    "is_from_a_library",
+    "node_kernel",
+    "wide_dtype",
+]
 
 Kernel = Callable[..., Sequence[Any]]
 
-_WIDE = {"f": "float64", "i": "int64", "u": "int64", "b": "bool", "c": "complex128"}
-
-
-def wide_dtype(dtype: Any) -> str:
-    """The type in which values of `dtype` are computed."""
-    return _WIDE[np.dtype(dtype).kind]
+LIBRARIES = ("pytensor.", "ppl_logp.")
+_NUMERIC = (TensorType, ps.ScalarType)
 
 
 class Evaluator:
@@ -45,8 +47,8 @@ class Evaluator:
     """
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
-        self.inputs, self.outputs = list(inputs), list(outputs)
-        given = set(self.inputs)
+        given = set(inputs)
+        self.inputs, self.outputs = list(inputs), with_numpy_types(outputs, given)
         nodes = ordered_nodes(self.outputs, given)
         self._constants: dict[Variable, Any] = {}
         self._shared: list[SharedVariable] = []
@@ -56,7 +58,7 @@ class Evaluator:
             if x.owner is not None or x in given:
                 continue
             if isinstance(x, Constant):
-                self._constants[x] = _widened(x.data, x)
+                self._constants[x] = _root_value(x)
             elif isinstance(x, SharedVariable):
                 self._shared.append(x)
             else:
@@ -77,7 +79,7 @@ class Evaluator:
     def run(self, *arrays: Any) -> list[Any]:
         """Evaluate on arrays that already have the right types, without copying the results."""
         values = dict(self._constants)
-        values.update((x, _widened(x.get_value(borrow=True), x)) for x in self._shared)
+        values.update((x, _root_value(x)) for x in self._shared)
         values.update(zip(self.inputs, arrays, strict=True))
         for node, kernel, finished in self._steps:
             try:
@@ -104,6 +106,11 @@ def evaluate_at(outputs: Sequence[Variable], values: Mapping[Variable, Any]) -> 
     return evaluate(outputs, {x: values[x] for x in among(outputs, values)})
 
 
+def is_from_a_library(op: Any) -> bool:
+    """Whether the Op is PyTensor's or ours, so that its class's name says what it does."""
+    return type(op).__module__.startswith(LIBRARIES)
+
+
 def node_kernel(node: Apply) -> Kernel:
     """A function from the values of a node's inputs to the sequence of its outputs' values."""
     op = node.op
@@ -127,12 +134,14 @@ def node_kernel(node: Apply) -> Kernel:
 
 
 def _widened(value: Any, variable: Variable) -> Any:
-    kind = type(variable.type)
-    if kind is TensorType:
-        return np.asarray(value, dtype=wide_dtype(variable.type.dtype))
-    if kind is ps.ScalarType:
-        return np.asarray(value, dtype=wide_dtype(variable.type.dtype))[()]
-    return value
+    if type(variable.type) not in _NUMERIC:
+        return value
+    array = np.asarray(value, wide_dtype(variable.type.dtype))
+    return array if type(variable.type) is TensorType else array[()]
+
+
+def _root_value(root: Variable) -> Any:
+    return _widened(wide_array(data_of(root)), root) if type(root.type) in _NUMERIC else data_of(root)
 
 
 def _checked(value: Any, variable: Variable) -> Any:
@@ -147,59 +156,40 @@ def _checked(value: Any, variable: Variable) -> Any:
     return wide
 
 
-def _wide_stand_in(variable: Variable) -> Variable:
-    if type(variable.type) in (TensorType, ps.ScalarType):
-        return variable.type.clone(dtype=wide_dtype(variable.type.dtype)).make_variable()
-    return variable.type.make_variable()
+def _stand_in(variable: Variable, is_wide: bool) -> Variable:
+    kind = variable.type
+    return (
+        kind.clone(dtype=wide_dtype(kind.dtype)) if is_wide and type(kind) in _NUMERIC else kind
+    ).make_variable()
 
 
 def _perform_kernel(node: Apply) -> Kernel:
-    op = node.op
-    narrow = {
-        i: x.type.dtype
-        for i, x in enumerate([*node.inputs, *node.outputs])
-        if type(x.type) in (TensorType, ps.ScalarType) and x.type.dtype != wide_dtype(x.type.dtype)
-    }
-    if narrow and type(op).__module__.startswith(("pytensor.", "ppl_logp.")):
-        # Library Ops take their result's type from the node. A user's Op gets the types that it declares.
-        node = Apply(op, [_wide_stand_in(x) for x in node.inputs], [_wide_stand_in(x) for x in node.outputs])
-        narrow = {}
-    overwritten = {i for positions in op.destroy_map.values() for i in positions}
-    call = _thunk_call(node) if type(op).make_thunk is not Op.make_thunk and _lacks_perform(op) else None
+    """Library Ops take their results' types from the node. A user's Op gets the types that it declares."""
+    op, is_wide = node.op, is_from_a_library(node.op)
+    node = Apply(op, *([_stand_in(x, is_wide) for x in each] for each in (node.inputs, node.outputs)))
+    # The Python code of some Ops, such as `ifelse`, is in their thunk.
+    needs_thunk = type(op).make_thunk is not Op.make_thunk and (
+        type(op).perform.__module__ == Op.__module__ or "make_thunk" in vars(type(op))
+    )
     op.prepare_node(node, None, None, "py")
 
+    def argument(value: Any, variable: Variable) -> Any:
+        if type(variable.type) not in _NUMERIC:
+            return value
+        # An Op may write into its input, and a user's compiled code may refuse one that is read-only.
+        return value.astype(variable.type.dtype, copy=bool(op.destroy_map) or not value.flags.writeable)
+
     def kernel(*inputs: Any) -> list[Any]:
-        arguments = list(inputs)
-        for i, x in enumerate(inputs):
-            if i in narrow:
-                arguments[i] = x.astype(narrow[i])
-            elif i in overwritten and isinstance(x, np.ndarray):
-                arguments[i] = x.copy()
-        if call is not None:
-            return list(call(*arguments))
-        storage: list[list[Any]] = [[None] for _ in node.outputs]
-        op.perform(node, arguments, storage)
-        return [cell[0] for cell in storage]
+        args = list(inputs if is_wide and not op.destroy_map else map(argument, inputs, node.inputs))
+        results: list[list[Any]] = [[None] for _ in node.outputs]
+        if needs_thunk:
+            cells = dict(zip((*node.inputs, *node.outputs), (*([x] for x in args), *results), strict=True))
+            op.make_thunk(node, cells, {x: [x.owner is None] for x in cells}, [], impl="py")()
+        else:
+            op.perform(node, args, results)
+        return [cell[0] for cell in results]
 
     return kernel
-
-
-def _lacks_perform(op: Op) -> bool:
-    """Whether an Op's Python implementation is in its thunk, as that of `ifelse` is."""
-    return type(op).perform.__module__ == Op.__module__ or "make_thunk" in vars(type(op))
-
-
-def _thunk_call(node: Apply) -> Kernel:
-    node = Apply(node.op, *([x.type.make_variable() for x in xs] for xs in (node.inputs, node.outputs)))
-
-    def call(*inputs: Any) -> list[Any]:
-        storage = {x: [value] for x, value in zip(node.inputs, inputs, strict=True)}
-        storage |= {x: [None] for x in node.outputs}
-        computed = {x: [x.owner is None] for x in storage}
-        node.op.make_thunk(node, storage, computed, [], impl="py")()
-        return [storage[x][0] for x in node.outputs]
-
-    return call
 
 
 def _increment_kernel(node: Apply) -> Kernel:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
 
-from ppl_logp.graph.evaluation import evaluate
-from ppl_logp.graph.walk import ordered_nodes
+from ppl_logp.compiler.reference import Reference
 
 # Lengths 0 and 1, small ones, and those around each target's step of 4, 8 or 16 rows.
 LENGTHS = [3, 2, 4, 1, 5, 3, 2, 7, 8, 9, 15, 16, 17, 31, 32, 33, 67, 0, 1, 130]
@@ -36,12 +36,9 @@ class Draft:
 
     def value(self, x):
         if x not in self.values:
-            [self.values[x]] = evaluate([x], self._known(x))
+            known = [each for each in ancestors([x], self.values) if each in self.values]
+            [self.values[x]] = Reference(known, [x])(*map(self.values.get, known))
         return self.values[x]
-
-    def _known(self, x):
-        nodes = ordered_nodes([x], self.values)
-        return {each: self.values[each] for node in nodes for each in node.inputs if each in self.values}
 
     def shape(self, x):
         return self.value(x).shape

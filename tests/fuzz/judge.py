@@ -1,25 +1,30 @@
 """Compares compiled code with unoptimized PyTensor, wherever that is finite and well conditioned.
 
 Conditioning is measured: the reference runs again with noise in every result that is rounded, and each
-entry's tolerance follows from how far that moves it.
+entry's tolerance follows from how far that moves it. `Tally` counts what this leaves unjudged.
 """
+
+from collections import defaultdict
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph.traversal import toposort
 
 from ppl_logp.compiler import ValueGradFunction, function, reduction
 from ppl_logp.compiler.reference import Reference, reference_gradient
 from ppl_logp.compiler.rewrites import rewrite
-from ppl_logp.compiler.rewrites.graph import copy_graph
-from ppl_logp.compiler.rewrites.match import name_of
-from ppl_logp.graph.evaluation import evaluate, node_kernel, wide_dtype
-from ppl_logp.graph.walk import ordered_nodes
+from ppl_logp.graph.evaluation import evaluate
+from ppl_logp.graph.walk import substitute
 
 NOISE = 1e-13
 RTOL = 1e-9
 SPREADS = 300
 # Finite differences judge only where PyTensor's own gradient is NaN or rests on a convention.
 DIFFERENCE_STEP, DIFFERENCE_RTOL = 1e-6, 1e-3
+
+# A comparison with a wider tolerance than this, relative to 1 + |value|, would let most faults through.
+USEFUL_RTOL = 0.01
+MOST_UNJUDGED = {"examples": 0.02, "values": 0.03, "densities": 0.04, "gradients": 0.1}
 
 LIMIT_RULES = frozenset(["stabilize", "spelled_sigmoid", "spelled_softmax"])
 """These give the true value where the plain formula leaves the range of doubles. mpmath judges them there."""
@@ -34,15 +39,36 @@ _EXACT = frozenset(
 _COMPOUND = frozenset(["Scan", "OpFromGraph", "LogSoftmax"])
 
 
+def name_of(node):
+    return type(node.op.scalar_op if isinstance(node.op, pt.elemwise.Elemwise) else node.op).__name__
+
+
+class Tally:
+    """For each example, the share of its entries that the reference could not judge."""
+
+    def __init__(self):
+        self.unjudged = defaultdict(list)
+
+    def add(self, **judged):
+        """Takes a flag for each entry of each kind of result. An empty result has only its shape to judge."""
+        judged = {kind: flags for kind, flags in judged.items() if np.size(flags)}
+        for kind, flags in judged.items():
+            self.unjudged[kind].append(1 - np.mean(flags))
+        self.unjudged["examples"].append(not np.any(judged.get("values", True)))
+
+    def check(self):
+        shares = {kind: float(np.mean(self.unjudged[kind] or 1)) for kind in MOST_UNJUDGED}
+        print("unjudged:", shares)
+        assert all(shares[kind] <= most for kind, most in MOST_UNJUDGED.items()), f"unjudged: {shares}"
+
+
 class Run:
     """The reference's value for every variable under `outputs`, as it is and with noise."""
 
     def __init__(self, outputs, givens):
-        self.nodes = ordered_nodes(outputs)
-        self._kernels = [node_kernel(node) for node in self.nodes]
-        roots = [x for x in {*outputs, *(x for node in self.nodes for x in node.inputs)} if not x.owner]
-        self._roots = dict(zip(roots, evaluate(roots, givens), strict=True))
-        self.values = self._evaluate(None, 0)
+        self.nodes = list(toposort(outputs))
+        self._reference, self._arrays = Reference(list(givens), outputs), list(givens.values())
+        self.values = self._reference.values(self._arrays)
         self.noisy = self._with_noise(range(1, 3))
         # Behind a saturating function, a few runs of a chaotic recurrence may agree by chance.
         if self._is_chaotic():
@@ -56,16 +82,12 @@ class Run:
         return not all(np.allclose(self.noisy[0][x], self.values[x], 1e-3, equal_nan=True) for x in states)
 
     def _evaluate(self, numbers, sign):
-        values = dict(self._roots)
-        for node, kernel in zip(self.nodes, self._kernels, strict=True):
-            with np.errstate(all="ignore"):
-                for x, value in zip(node.outputs, kernel(*[values[x] for x in node.inputs]), strict=True):
-                    if type(x.type) is pt.TensorType:
-                        value = np.asarray(value, wide_dtype(x.type.dtype))
-                        if numbers and value.dtype.kind == "f":
-                            value = _disturbed(node, value, sign * numbers.normal(size=value.shape))
-                    values[x] = value
-        return values
+        def disturb(node, value):
+            if not (isinstance(value, np.ndarray) and value.dtype.kind == "f"):
+                return value
+            return _disturbed(node, value, sign * numbers.normal(size=value.shape))
+
+        return self._reference.values(self._arrays, disturb)
 
     def tolerance(self, x):
         """For each entry of `x`. It is infinite where noise changes the kind of the result."""
@@ -114,6 +136,8 @@ class Run:
         """Whether a tie, or a zero under `abs`, leaves the choice of a slope to convention."""
         for node in self.nodes:
             name, args = name_of(node), [self.values[x] for x in node.inputs]
+            if not all(np.asarray(self.values[x]).dtype.kind == "f" for x in node.outputs):
+                continue
             if name in ("Maximum", "Minimum", "Clip"):
                 tied = any(np.isclose(a, b, 1e-9, 0).any() for i, a in enumerate(args) for b in args[:i])
                 # With crossed bounds, PyTensor's gradient of `clip` does not follow its value.
@@ -144,22 +168,24 @@ def _same(a, b):
 
 
 def assert_close(actual, expected, tolerance, what):
+    """Returns, for each entry, whether the comparison could have failed."""
     assert np.shape(actual) == expected.shape, f"{what}: shape {np.shape(actual)}, not {expected.shape}"
     with np.errstate(all="ignore"):
         wrong = ~(_same(actual, expected) | (abs(actual - expected) <= tolerance) | np.isinf(tolerance))
     assert not wrong.any(), f"{what}: {np.asarray(actual)[wrong][:4]}, not {expected[wrong][:4]}"
+    return np.ravel(tolerance <= USEFUL_RTOL * (1 + np.nan_to_num(abs(expected * 1.0), posinf=0)))
 
 
-def check_graph(draft, outputs):
-    """Check values and a gradient. Returns the rules that fired."""
+def check_graph(draft, outputs, tally):
+    """Check values and a gradient."""
     givens = {x: draft.values[x] for x in draft.inputs}
     shapes = {x: array.shape for x, array in givens.items()}
     run = Run(outputs, givens)
     always_off = LIMIT_RULES if run.leaves_range() else frozenset()
 
     def check_values(results, what):
-        for x, result in zip(outputs, results, strict=True):
-            assert_close(result, run.values[x], run.tolerance(x), what)
+        pairs = zip(outputs, results, strict=True)
+        return np.concatenate([assert_close(y, run.values[x], run.tolerance(x), what) for x, y in pairs])
 
     graph, fired = rewrite(outputs, shapes=shapes, exclude=always_off)
     check_values(evaluate(graph, givens), "the rewritten graph")
@@ -169,9 +195,10 @@ def check_graph(draft, outputs):
 
     optional = [*fired, *(sorted(reduction.NAMES) if draft.chance(0.3) else ())]
     exclude = always_off | ({draft.choice(optional)} if optional and draft.chance(0.25) else set())
-    check_values(function(draft.inputs, outputs, exclude=exclude)(*givens.values()), "the compiled value")
-    _check_gradient(draft, outputs, givens, exclude, run)
-    return fired
+    results = function(draft.inputs, outputs, exclude=exclude)(*givens.values())
+    values = check_values(results, "the compiled value")
+    density, gradient = _check_gradient(draft, outputs, givens, exclude, run)
+    tally.add(values=values, densities=density, gradients=gradient)
 
 
 def _check_gradient(draft, outputs, givens, exclude, forward):
@@ -182,7 +209,7 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
         is_finite = np.isfinite(draft.value(x))
         terms.append((x * weights).sum() if is_finite.all() else pt.switch(is_finite, x * weights, 0.0).sum())
     data = {x: pt.constant(array, dtype=x.type.dtype) for x, array in givens.items() if x not in variables}
-    [cost] = copy_graph([sum(terms[1:], terms[0])], data)
+    [cost] = substitute([sum(terms[1:], terms[0])], data)
     point = {x: givens[x] for x in variables}
     q = np.concatenate([np.empty(0), *map(np.ravel, point.values())])
     compiled = ValueGradFunction(cost, variables, [x.shape for x in point.values()], exclude=exclude)
@@ -191,21 +218,25 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
 
     flat = pt.concatenate([pt.zeros(0), *(x.ravel() for x in reference_gradient(cost, variables))])
     run = Run([cost, flat], point)
-    assert_close(value, run.values[cost], run.tolerance(cost), "the density")
+    density = assert_close(value, run.values[cost], run.tolerance(cost), "the density")
+    was_judged = np.zeros(q.size, bool)
     if not np.isfinite(run.values[cost] + run.tolerance(cost)):
-        return
+        return density, was_judged
     expected = run.values[flat]
-    is_judged = np.isfinite(expected) & (not forward.has_kink())
+    is_judged = np.isfinite(expected)
+    if forward.has_kink():  # An entry that differs may follow another convention: differences judge those.
+        is_judged &= np.isclose(gradient, expected, 0, np.minimum(run.tolerance(flat), 1e300))
     if run.overflows():
         is_judged &= abs(expected) > 1e-150
-    assert_close(gradient[is_judged], expected[is_judged], run.tolerance(flat)[is_judged], "the gradient")
+    tolerance = run.tolerance(flat)[is_judged]
+    was_judged[is_judged] = assert_close(gradient[is_judged], expected[is_judged], tolerance, "the gradient")
     if forward.has_cancellation():
         is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞ in earnest.
     if not any(name_of(node) == "DisconnectedGrad" for node in forward.nodes):
-        doubtful = sorted(np.flatnonzero(~is_judged), key=lambda k: bool(np.isfinite(gradient[k])))
-        _check_differences(
-            Reference(variables, [cost]), point, q, gradient, doubtful[:3], run.tolerance(cost)
-        )
+        doubtful = sorted(np.flatnonzero(~is_judged), key=lambda k: bool(np.isfinite(gradient[k])))[:3]
+        reference, error = Reference(variables, [cost]), run.tolerance(cost)
+        was_judged[doubtful] = list(_check_differences(reference, point, q, gradient, doubtful, error))
+    return density, was_judged
 
 
 def _check_differences(reference, point, q, gradient, positions, error):
@@ -223,5 +254,5 @@ def _check_differences(reference, point, q, gradient, positions, error):
             slopes = np.array([(at(k, h) - at(k, 0)) / h for h in (step, -step, 10 * step, -10 * step)])
             tolerance = DIFFERENCE_RTOL * (1 + abs(slopes[0])) + error / step
             is_smooth = np.isfinite(slopes).all() and np.ptp(slopes) < tolerance / 10
-        if is_smooth:
-            assert_close(gradient[k], np.asarray(slopes[:2].mean()), tolerance, f"the slope in entry {k}")
+        slope = np.asarray(slopes[:2].mean())
+        yield is_smooth and assert_close(gradient[k], slope, tolerance, f"the slope in entry {k}").all()

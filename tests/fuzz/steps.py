@@ -116,6 +116,39 @@ def branch(d):
     )()
 
 
+def _whole_numbers(d, x, dtype):
+    """Booleans or small integers in the shape of `x`: data, an input, or a function of variables."""
+    if d.chance(0.5):
+        numbers = d.numbers.integers(0, 2 if dtype == "bool" else 120, d.shape(x))
+        return d.holding(np.asarray(numbers, dtype), d.choice(["input", "constant", "shared"]))
+    y = d.like(x, broadcast=False)
+    return y > 0.3 if dtype == "bool" else (40 * (y > 0.3) + 70 * (y < 1.1)).astype(dtype)
+
+
+def narrow_types(d):
+    x = d.operand(least=1, most=2)
+    dtypes = ["bool", "bool", "bool", "int8", "uint8", "int16", "uint32", "int64", "float32"]
+    dtype, axis = d.choice(dtypes), d.axis(x) % x.ndim
+    a, b = (_whole_numbers(d, x, each) for each in (dtype, d.choice([dtype, *dtypes])))
+    if not d.value(x).size:
+        raise Unsuitable
+    pairs = [pt.add, pt.mul, pt.int_div, pt.mod, pt.maximum, pt.minimum, pt.lt, pt.eq]
+    along = [pt.cumsum, pt.cumsum, pt.sum, pt.max, pt.min, pt.mean, pt.any, pt.sort]
+    result = d.choice(
+        [
+            lambda: d.choice(pairs)(a, b),
+            lambda: d.choice(along)(a, axis=axis),
+            lambda: d.choice(pairs)(pt.cumsum(a, axis), pt.cumprod(b > 0, axis)),
+            lambda: d.choice(along)(pt.cumsum(a, axis), axis=axis)[..., None][::-1],
+            lambda: d.choice([pt.sqrt, pt.log1p, pt.sigmoid, pt.square, pt.abs])(a),
+            lambda: pt.switch(a, b, pt.square(a)) + a + b,
+            lambda: pt.dot(a.ravel(), b.ravel()),
+            lambda: a if dtype == "float32" else ~a,
+        ]
+    )()
+    return result * (x if d.shape(result) == d.shape(x) else d.leaf(()))
+
+
 def plain_formula(d):
     x = d.operand()
     y, axes = d.like(x), d.axes(x)
@@ -437,7 +470,7 @@ def recurrence(d):
 STEPS = [
     *[common_function, index, reduction] * 6,
     *[rare_function, branch, plain_formula, rearrange] * 4,
-    *[gathers, update, join, product, along_axis] * 3,
+    *[gathers, update, join, product, along_axis, narrow_types] * 3,
     *[likelihood, linear_algebra] * 2,
     *[total, arrangement, matrix_part, recurrence, sparse_product, mixture],
 ]

@@ -7,16 +7,22 @@ import os
 import random
 import tempfile
 
+import numpy as np
+import pytensor.tensor as pt
 import pytest
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 from pytensor.printing import debugprint
 
 from ppl_logp.compiler.assembler.cpu import available_cpus
+from ppl_logp.compiler.lowering.table import HANDLERS
 from ppl_logp.compiler.rewrites import RULES, rewrite
+from ppl_logp.compiler.tensor.elementwise import f
+from ppl_logp.compiler.tensor.node import FLOAT
+from ppl_logp.graph import evaluation
 from tests.fuzz.graphs import Draft, random_graph
-from tests.fuzz.judge import check_graph
-from tests.fuzz.steps import STEPS
+from tests.fuzz.judge import Tally, check_graph
+from tests.fuzz.steps import STEPS, along_axis, matrix_part
 
 LONG_RUN = int(os.environ.get("PPL_LOGP_FUZZ_GRAPHS", "0"))
 CPUS = list(available_cpus())
@@ -25,33 +31,86 @@ CPUS = list(available_cpus())
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def check_on(cpu, draft, outputs):
+def check_on(cpu, draft, outputs, tally):
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as cache:
         patch.setenv("PPL_LOGP_CACHE_DIR", cache)
         patch.setenv("PPL_LOGP_CPU", cpu)
-        check_graph(draft, outputs)
+        check_graph(draft, outputs, tally)
+
+
+def check_seeds(seeds, steps=STEPS):
+    tally = Tally()
+    for seed in seeds:
+        try:
+            check_on(CPUS[seed % len(CPUS)], *random_graph(random.Random(seed), steps), tally)
+        except Exception as error:
+            error.add_note(f"To repeat this: check_seeds([{seed}])")
+            raise
+    return tally
 
 
 # Hypothesis mixes constants from whichever modules are loaded into its draws, so it cannot repeat a run.
-@pytest.mark.parametrize("seed", range(160))
-def test_a_seeded_graph_agrees_with_the_reference(seed):
-    check_on(CPUS[seed % len(CPUS)], *random_graph(random.Random(seed), STEPS))
+def test_seeded_graphs_agree_with_the_reference():
+    check_seeds(range(160)).check()
 
 
 @pytest.mark.skipif(not LONG_RUN, reason="`make fuzz` runs the search")
 @pytest.mark.parametrize("cpu", CPUS)
-@settings(
-    max_examples=max(LONG_RUN // len(CPUS), 1),
-    database=None,
-    deadline=None,
-    print_blob=True,
-    suppress_health_check=list(HealthCheck),
-)
-@given(choices=st.randoms(use_true_random=False, note_method_calls=False))
-def test_new_graphs_agree_with_the_reference(cpu, choices):
-    draft, outputs = random_graph(choices, STEPS)
-    note(debugprint(outputs, print_type=True, file="str"))
-    check_on(cpu, draft, outputs)
+def test_new_graphs_agree_with_the_reference(cpu):
+    tally = Tally()
+
+    @settings(
+        max_examples=max(LONG_RUN // len(CPUS), 1),
+        database=None,
+        deadline=None,
+        print_blob=True,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(choices=st.randoms(use_true_random=False, note_method_calls=False))
+    def search(choices):
+        draft, outputs = random_graph(choices, STEPS)
+        note(debugprint(outputs, print_type=True, file="str"))
+        check_on(cpu, draft, outputs, tally)
+
+    search()
+    tally.check()
+
+
+def test_a_wrong_value_is_caught(monkeypatch):
+    monkeypatch.setitem(HANDLERS, "CumOp", lambda scope, node, x: x)
+    with pytest.raises(AssertionError, match="the compiled value"):
+        check_seeds(range(20), [along_axis])
+
+
+def test_a_slope_that_is_wrong_by_a_millionth_is_caught(monkeypatch):
+    right = HANDLERS["CAReduce"]
+
+    def wrong(scope, node, x):
+        result = right(scope, node, x)
+        return result + 1e-6 * (result - f.stop_gradient(result)) if result.kind == FLOAT else result
+
+    monkeypatch.setitem(HANDLERS, "CAReduce", wrong)
+    with pytest.raises(AssertionError, match="the gradient"):
+        check_seeds(range(20), [matrix_part])
+
+
+def test_a_fault_in_the_products_evaluator_is_caught(monkeypatch):
+    right = evaluation.node_kernel
+    monkeypatch.setattr(evaluation, "node_kernel", lambda node: lambda *args: right(node)(*args[::-1]))
+    draft = Draft(random.Random(0))
+    x, y = (draft.holding(np.array(value), "input") for value in (1.0, 2.0))
+    with pytest.raises(AssertionError, match="the rewritten graph"):
+        check_graph(draft, [x / y], Tally())
+
+
+def test_a_run_that_the_reference_cannot_judge_fails():
+    tally, draft = Tally(), Draft(random.Random(0))
+    x = draft.holding(np.array([1.0, 2.0]), "input")
+    check_graph(draft, [pt.sin(x)], tally)
+    tally.check()
+    check_graph(draft, [pt.sin(x * 1e18)], tally)  # Rounding in the product decides the sine.
+    with pytest.raises(AssertionError, match="'examples': 0.5"):
+        tally.check()
 
 
 @pytest.mark.parametrize("step", dict.fromkeys(STEPS))

@@ -1,6 +1,5 @@
 """Every container gives the same model, and every mistake is named."""
 
-import operator
 import warnings
 
 import numpy as np
@@ -135,7 +134,6 @@ MISTAKES = {
     r"out of range.*'shop'": lambda a, b: N("y", a[pd.Series([0, 3], name="shop")]),
     r"'y' must be an array": lambda a, b: N("y", observed=xr.Dataset({"v": ("k", Y)})),
     r"logp.*Normal.dist\(\) \(3,\), the value \(2,\)": lambda a, b: ppl.logp(N.dist(Y), [1, 2]),
-    r"'b' in place: write x = x \+ y": lambda a, b: operator.iadd(pd.Series(Y), b),
     r"index into 'x'.*row 1": lambda a, b: ppl.Data("x", Y)[BAD],
     r"'y'.*'x' has shape \(2,\)": lambda a, b: N("y", a + ppl.Data("x", [1, 2])),
     r"'y'.*mu \(3,\), sigma \(2,\)": lambda a, b: N("y", a, ppl.Data("s", [1, 2])),

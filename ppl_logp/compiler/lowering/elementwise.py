@@ -9,9 +9,10 @@ from pytensor.graph.basic import Apply
 
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, is_from_a_library
 from ppl_logp.compiler.special import FUNCTIONS
+from ppl_logp.compiler.tensor.broadcasts import unfolded
 from ppl_logp.compiler.tensor.elementwise import apply, broadcast_shapes, cast, f, select
 from ppl_logp.compiler.tensor.node import FLOAT, INT, Node, Shape
-from ppl_logp.compiler.tensor.views import broadcast_to, full, number_of
+from ppl_logp.compiler.tensor.views import broadcast_to, full
 
 __all__ = ["HANDLERS", "common_shape"]
 
@@ -29,13 +30,15 @@ def _round_away(x: Node) -> Node:
     return select(abs(x - whole) >= 0.5, whole + f.sign(x), whole)
 
 
-def _power(base: Node, exponent: Node) -> Node:
-    if FLOAT in (base.kind, exponent.kind):
-        return base**exponent
-    power = number_of(exponent)
-    if power is not None and 0 <= power < 64:  # Exact, where doubles would round.
-        return functools.reduce(Node.__mul__, [base] * power, full(base.shape, 1, INT))
-    return f.rint(base**exponent)
+def _integer_power(scope: Scope, node: Apply, base: Node, exponent: Node) -> Node:
+    """By repeated squaring, which is exact where doubles would round."""
+    scope.require(exponent >= 0, node, ValueError, "an integer cannot be raised to a negative integer power")
+    # From here on only the powers of 0, 1 and -1 fit in 64 bits, and they repeat.
+    exponent = select(exponent < 64, exponent, 62 + f.mod(exponent, 2))
+    result = full((), 1, INT)
+    for bit in range(6):
+        result, base = select(f.mod(f.floordiv(exponent, 2**bit), 2), result * base, result), base * base
+    return result
 
 
 def _same(x: Node) -> Node:
@@ -54,7 +57,7 @@ _SCALAR_OPS: dict[str, Callable[..., Node]] = {
     "TrueDiv": f.div,
     "IntDiv": f.floordiv,
     "Mod": f.mod,
-    "Pow": _power,
+    "Pow": f.pow,
     "Neg": f.neg,
     "Abs": f.abs,
     "Sign": f.sign,
@@ -103,10 +106,12 @@ def common_shape(node: Apply, shapes: Sequence[Shape]) -> Shape:
     return shape
 
 
-def _scalar(scope: Scope, op: Any, args: Sequence[Any]) -> list[Node]:
+def _scalar(scope: Scope, node: Apply, op: Any, args: Sequence[Any]) -> list[Node]:
     name = type(op).__name__
     if not is_from_a_library(op):
         raise UnsupportedError("it has no native form")
+    if name == "Pow" and all(arg.kind != FLOAT for arg in args):
+        return [_integer_power(scope, node, *args)]
     if name in _SCALAR_OPS:
         return [_SCALAR_OPS[name](*args)]
     if getattr(op, "native_name", None) in FUNCTIONS:
@@ -117,7 +122,7 @@ def _scalar(scope: Scope, op: Any, args: Sequence[Any]) -> list[Node]:
 
 
 def _elemwise(scope: Scope, node: Apply, *args: Node) -> list[Node]:
-    results = _scalar(scope, node.op.scalar_op, args)
+    results = _scalar(scope, node, node.op.scalar_op, unfolded(args))
     shape = common_shape(node, [arg.shape for arg in args])
     return [broadcast_to(result, shape) for result in results]
 
@@ -125,7 +130,7 @@ def _elemwise(scope: Scope, node: Apply, *args: Node) -> list[Node]:
 def _function(build: Callable[..., Node]) -> Handler:
     def handler(scope: Scope, node: Apply, *args: Node) -> Node:
         common_shape(node, [arg.shape for arg in args])
-        return build(*args)
+        return build(*unfolded(args))
 
     return handler
 
@@ -141,12 +146,12 @@ def _variadic(name: str) -> Handler:
 
 HANDLERS: dict[str, Handler] = {
     "Elemwise": _elemwise,
-    "ScalarOp": lambda scope, node, *args: _scalar(scope, node.op, args),
+    "ScalarOp": lambda scope, node, *args: _scalar(scope, node, node.op, args),
     "VariadicSum": _variadic("add"),
     "VariadicProduct": _variadic("mul"),
-    "XLogY": lambda scope, node, x, y: f.xlogy(x, y),
-    "XLog1PY": lambda scope, node, x, y: f.xlog1py(x, y),
-    "LogAddExp": lambda scope, node, *args: _fold("logaddexp")(*args),
+    "XLogY": lambda scope, node, x, y: f.xlogy(*unfolded([x, y])),
+    "XLog1PY": lambda scope, node, x, y: f.xlog1py(*unfolded([x, y])),
+    "LogAddExp": lambda scope, node, *args: _fold("logaddexp")(*unfolded(args)),
     "ZeroGrad": lambda scope, node, x: f.stop_gradient(x),
     "DisconnectedGrad": lambda scope, node, x: f.stop_gradient(x),
 }

@@ -7,7 +7,7 @@ from pytensor.graph.basic import Apply
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError
 from ppl_logp.compiler.tensor.cumulative import accumulate
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
-from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Node, kind_of
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, Node, kind_of
 from ppl_logp.compiler.tensor.reductions import all_of, logsumexp, reduce, sum_of, total
 
 __all__ = ["HANDLERS"]
@@ -59,7 +59,7 @@ def _stable_sum(scope: Scope, node: Apply, *factors: Node) -> Node:
 
 
 def _cumulative(scope: Scope, node: Apply, x: Node) -> Node:
-    return accumulate(node.op.mode, cast(x, INT) if x.kind == BOOL else x, node.op.axis)
+    return accumulate(node.op.mode, x, node.op.axis)
 
 
 HANDLERS: dict[str, Handler] = {

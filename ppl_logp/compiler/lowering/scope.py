@@ -21,7 +21,8 @@ from ppl_logp.compiler.tensor.interpret import interpret
 from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, kind_of, postorder
 from ppl_logp.compiler.tensor.reductions import all_of
 from ppl_logp.compiler.tensor.views import constant, data_of, is_data, number_of
-from ppl_logp.graph.evaluation import node_kernel
+from ppl_logp.graph.dtypes import require_float64, wide_array, with_numpy_types
+from ppl_logp.graph.evaluation import LIBRARIES, is_from_a_library, node_kernel
 
 __all__ = [
     "Check",
@@ -37,8 +38,6 @@ __all__ = [
     "static",
     "static_int",
 ]
-
-_LIBRARIES = ("pytensor.", "ppl_logp.")
 
 Handler: TypeAlias = Callable[..., Any]
 """`handler(scope, node, *args)` gives a value, or a list with one for each output. A value is a `Node`; a
@@ -78,11 +77,6 @@ def static_int(value: Node) -> int:
     return int(static(value).item())
 
 
-def is_from_a_library(op: Any) -> bool:
-    """Whether the Op is PyTensor's or ours, so that its class's name says what it does."""
-    return type(op).__module__.startswith(_LIBRARIES)
-
-
 def is_complex(variable: Variable) -> bool:
     return str(getattr(variable.type, "dtype", "")).startswith("complex")
 
@@ -120,16 +114,17 @@ class Lowering:
     """Whether there is a factorisation that gives NaN for any other matrix."""
 
     def run(self, outputs: Sequence[Variable], bindings: Mapping[Variable, Any]) -> list[Any]:
-        self.outputs = outputs
+        require_float64()
+        self.outputs = with_numpy_types(outputs, bindings)
         scope = Scope(self, bindings, self.checks)
-        return [scope.value(x) for x in outputs]
+        return [scope.value(x) for x in self.outputs]
 
     def place(self, variable: Variable) -> str:
         return describe_place(variable, self.outputs)
 
     def handler(self, op: Any) -> Handler | None:
         for cls in type(op).__mro__:
-            if cls.__module__.startswith(_LIBRARIES):
+            if cls.__module__.startswith(LIBRARIES):
                 if cls.__name__ in self.handlers:
                     return self.handlers[cls.__name__]
             elif not {"perform", "make_thunk", "pullback", "L_op", "grad"}.isdisjoint(vars(cls)):
@@ -158,7 +153,7 @@ class Scope:
         """Lower another graph, on these values of its inputs."""
         bindings = dict(zip(inputs, args, strict=True))
         scope = Scope(self.lowering, bindings, self.checks if checks is None else checks)
-        return [scope.value(x) for x in outputs]
+        return [scope.value(x) for x in with_numpy_types(outputs, bindings, is_body=True)]
 
     def require(self, condition: Node, node: Apply, error: type[Exception], message: str) -> None:
         """Raise `error` unless every element of `condition` holds: now, or else when the code runs."""
@@ -200,7 +195,7 @@ class Scope:
             value = variable.data
         else:
             raise CompileError(f"{variable} is needed, but is not an input{self.lowering.place(variable)}")
-        return constant(value) if is_real(variable) else value
+        return constant(wide_array(value)) if is_real(variable) else value
 
     def _visit(self, node: Apply) -> None:
         try:

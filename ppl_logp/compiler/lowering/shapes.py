@@ -8,6 +8,8 @@ import numpy as np
 from pytensor.graph.basic import Apply
 
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, static, static_int
+from ppl_logp.compiler.tensor.broadcasts import unfolded
+from ppl_logp.compiler.tensor.elementwise import f
 from ppl_logp.compiler.tensor.node import INT, Node, kind_of
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape, stack
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, diagonal, full, subscript, transpose
@@ -79,6 +81,11 @@ def _from_static(build: Callable[..., np.ndarray]) -> Handler:
     return lambda scope, node, *args: constant(build(*[static(arg).item() for arg in args]))
 
 
+def _eye(scope: Scope, node: Apply, *args: Node) -> Node:
+    rows, columns = map(np.arange, _lengths(args[:2]))
+    return f.eq(*unfolded([constant(rows[:, None] + static_int(args[2])), constant(columns)]))
+
+
 def _same(scope: Scope, node: Apply, x: Any) -> Any:
     return x
 
@@ -103,7 +110,7 @@ _ON_ARRAYS: dict[str, Handler] = {
     "Join": _join,
     "Split": _split,
     "ARange": _from_static(np.arange),
-    "Eye": _from_static(np.eye),
+    "Eye": _eye,
     "ExtractDiag": lambda scope, node, x: diagonal(x, node.op.offset, node.op.axis1, node.op.axis2),
 }
 

@@ -1,14 +1,13 @@
 """Carrying a tensor through the operators that pandas and xarray do not hand over to it.
 
-`frame @ beta` and `data_array * slope` ask the tensor for an array. They get one of placeholders, each
-standing for one element of the result, and return a container of those. Placeholders record the arithmetic
+`frame @ beta` and `data_array * slope` ask the tensor for an array. They get one of proxies, each
+standing for one element of the result, and return a container of those. Proxies record the arithmetic
 done on them, and `tensor_behind` replays it on the whole tensor.
 """
 
 import math
 import operator
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn
@@ -20,12 +19,11 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.arrays import as_array
 from ppl_logp.distributions.shapes import describe_tensor
 
-__all__ = ["array_for", "holds_placeholders", "refuse_in_place", "tensor_behind"]
+__all__ = ["array_for", "holds_proxies", "tensor_behind"]
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
 _SELECTED = "its rows are selected, reordered or replaced"
 _COMBINED = "its rows are combined with each other, or with other rows"
-_MATCHED = "it meets a value with another index, so that rows are matched by label"
 _WAY_OUT = "Write ppl.math.dot(X, b) for X @ b, or put the variable first, as in b * x."
 
 
@@ -34,34 +32,21 @@ class _Source(NamedTuple):
     shape: tuple[int, ...]
 
 
-def _library(frame: FrameType) -> str:
-    return frame.f_globals.get("__name__", "").partition(".")[0]
-
-
-def _callers(frame: FrameType | None) -> Iterator[FrameType]:
-    """The frames of the array libraries, from `frame` out to the code that called them."""
-    while frame is not None and _library(frame) in ("pandas", "xarray", "numpy"):
-        yield frame
-        frame = frame.f_back
-
-
 def _recorded(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
     # np.dot mishandles an exception from its elements, so a refusal waits until the result is used.
-    def method(self: "_Placeholder", *others: Any) -> Any:
+    def method(self: "_Proxy", *others: Any) -> Any:
         kind = type(others[0]) if others else None
         if kind is _Coefficient:
             return NotImplemented
-        if kind is _Placeholder and others[0].position != self.position:
-            return _Placeholder(self.source, _COMBINED)
-        if self.position == 0 and _is_matching_labels(sys._getframe(1)):
-            return _Placeholder(self.source, _MATCHED)
+        if kind is _Proxy and others[0].position != self.position:
+            return _Proxy(self.source, _COMBINED)
         operands = (*others, self) if reflected else (self, *others)
-        return _Placeholder(self.source, self.position, function, operands)
+        return _Proxy(self.source, self.position, function, operands)
 
     return method
 
 
-class _Placeholder:
+class _Proxy:
     """The element of `source` at a flat position or, given `function`, that function of `operands`.
 
     One that stands for no single element has, for its position, the reason why.
@@ -101,22 +86,6 @@ class _Placeholder:
         return f"<element of {describe_tensor(self.source.tensor)}; for a tensor, write ppl.math.dot(X, b)>"
 
 
-def _labels(container: Any, library: str) -> Mapping[Any, Any]:
-    """The index of each axis, under the key by which the library pairs axes."""
-    if library == "xarray":
-        return getattr(container, "indexes", {})
-    return dict(enumerate(reversed(getattr(container, "axes", []))))
-
-
-def _is_matching_labels(caller: FrameType) -> bool:
-    """Whether the operator under way was given containers whose labels differ, and so has moved rows."""
-    for frame in _callers(caller):
-        left, right = (_labels(frame.f_locals.get(name), _library(frame)) for name in ("self", "other"))
-        if any(not left[axis].equals(right[axis]) for axis in left if axis in right):
-            return True
-    return False
-
-
 class _Coefficient:
     """What `np.dot` multiplies and adds in a tensor's place. Only the last term of each sum counts."""
 
@@ -130,9 +99,9 @@ class _Coefficient:
         return later
 
 
-def _placeholders(tensor: TensorVariable, shape: tuple[int, ...]) -> np.ndarray:
+def _proxies(tensor: TensorVariable, shape: tuple[int, ...]) -> np.ndarray:
     source = _Source(tensor, shape)
-    return np.fromiter((_Placeholder(source, i) for i in range(math.prod(shape))), object).reshape(shape)
+    return np.fromiter((_Proxy(source, i) for i in range(math.prod(shape))), object).reshape(shape)
 
 
 def _present_shape(tensor: TensorVariable) -> tuple[int, ...]:
@@ -140,17 +109,17 @@ def _present_shape(tensor: TensorVariable) -> tuple[int, ...]:
 
 
 def _coefficients(table: Any, tensor: TensorVariable) -> np.ndarray:
-    """An array for which `np.dot(table, array)` is the placeholders of `table @ tensor`."""
+    """An array for which `np.dot(table, array)` is the proxies of `table @ tensor`."""
     name = describe_tensor(tensor)
     if tensor.ndim > 2:
         raise TypeError(f"pandas cannot multiply by {name}, which has {tensor.ndim} axes. {_WAY_OUT}")
-    weights = tensor_behind(table) if holds_placeholders(table) else as_array(table, f"X in X @ {name}")
+    weights = tensor_behind(table) if holds_proxies(table) else as_array(table, f"X in X @ {name}")
     product = weights @ tensor
     columns = _present_shape(tensor)[1:] if tensor.ndim == 2 else ()
     if product.ndim == 0:
         results: Any = [[product]]  # pandas returns a lone item as it is.
     else:
-        results = _placeholders(product, table.shape[:-1] + columns).reshape(-1, math.prod(columns)).T
+        results = _proxies(product, table.shape[:-1] + columns).reshape(-1, math.prod(columns)).T
     array = np.full((table.shape[-1], len(results)), _Coefficient())
     array[-1:] = [_Coefficient(iter(column)) for column in results]
     return array.reshape(len(array), *columns)
@@ -158,46 +127,39 @@ def _coefficients(table: Any, tensor: TensorVariable) -> np.ndarray:
 
 def array_for(tensor: TensorVariable, caller: FrameType) -> Callable[..., np.ndarray] | None:
     """The `__array__` method that `tensor` shows to `caller`. To all but these two, it has none."""
-    if _library(caller) == "pandas" and caller.f_code.co_name == "dot":
+    library = caller.f_globals.get("__name__", "").partition(".")[0]
+    if library == "pandas" and caller.f_code.co_name == "dot":
         table = caller.f_locals["self"]
         return lambda *_, **__: _coefficients(table, tensor)
-    if _library(caller) == "xarray" and any(x.f_code.co_name == "_binary_op" for x in _callers(caller)):
-        return lambda *_, **__: _placeholders(tensor, _present_shape(tensor))
+    if library == "xarray":
+        return lambda *_, **__: _proxies(tensor, _present_shape(tensor))
     return None
 
 
-def refuse_in_place(tensor: TensorVariable, caller: FrameType) -> None:
-    """Raise if pandas asks for the tensor's priority during `series += tensor`, which it would bungle."""
-    if any(frame.f_code.co_name == "_inplace_method" for frame in _callers(caller)):
-        raise TypeError(
-            f"a pandas value cannot take {describe_tensor(tensor)} in place: write x = x + y, not x += y"
-        )
-
-
-def holds_placeholders(value: Any) -> bool:
-    if type(value) is _Placeholder:
+def holds_proxies(value: Any) -> bool:
+    if type(value) is _Proxy:
         return True
     if not hasattr(value, "__array__"):
         return False
     dtypes = [value.dtype] if hasattr(type(value), "dtype") else getattr(value, "dtypes", ())
-    return any(x is np.dtype(object) for x in dtypes) and _Placeholder in map(type, np.asarray(value).flat)
+    return any(x is np.dtype(object) for x in dtypes) and _Proxy in map(type, np.asarray(value).flat)
 
 
 def tensor_behind(value: Any) -> TensorVariable:
-    """The tensor that an array or a container of placeholders stands for."""
+    """The tensor that an array or a container of proxies stands for."""
     array = np.asarray(value)
     items = array.ravel().tolist()
-    first = next(item for item in items if type(item) is _Placeholder)
+    first = next(item for item in items if type(item) is _Proxy)
     positions = [getattr(item, "position", None) for item in items]
     if positions != list(range(len(items))):
         first.refuse(next((x for x in positions if isinstance(x, str)), _SELECTED))
     return first.source.tensor.adopt(_replay(items, array.shape, first))
 
 
-def _replay(items: list[Any], shape: tuple[int, ...], witness: _Placeholder) -> TensorVariable:
+def _replay(items: list[Any], shape: tuple[int, ...], witness: _Proxy) -> TensorVariable:
     """Do to whole tensors what was done to every one of `items`."""
     first = items[0]
-    if _Placeholder not in (kinds := set(map(type, items))):
+    if _Proxy not in (kinds := set(map(type, items))):
         if any(issubclass(kind, TensorVariable) for kind in kinds):
             witness.refuse("each of its rows meets a whole tensor")
         is_uniform = all(item is first for item in items)

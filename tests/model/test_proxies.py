@@ -104,10 +104,33 @@ def test_pandas_products(formula):
 
 @pytest.mark.parametrize(
     "formula",
-    ["x * s", "x - a[group] + s", "X * b + Z / a", "2 * (x * s) + x", "np.exp(x * s)", "(x > s) * a[group]"],
+    [
+        "x * s",
+        "x - a[group] + s",
+        "X * b + Z / a",
+        "2 * (x * s) + x",
+        "np.exp(x * s)",
+        "getattr(x, 'variable', x) * s",
+        "(x > s) * a[group]",
+    ],
 )
 def test_xarray_operators(formula):
     check(formula, LABELLED)
+
+
+@pytest.mark.parametrize(
+    ("formula", "data"),
+    [
+        ("X.reset_index(drop=True) @ b + x.reset_index(drop=True).iloc[::-1]", FRAMES),
+        ("np.add(x.reset_index(drop=True).iloc[::-1], X.reset_index(drop=True) @ b)", FRAMES),
+        ("x * s + x[::-1]", LABELLED),
+    ],
+)
+def test_two_containers_match_their_labels_as_they_do_for_numbers(formula, data):
+    with new_model() as model:
+        recorded = ppl.Deterministic("d", run(formula, data, variables()))
+    values = {model[name]: value for name, value in POINT.items()}
+    np.testing.assert_allclose(recorded.eval(values), np.asarray(run(formula, data, POINT)))
 
 
 def test_a_polars_frame_multiplies():
@@ -153,9 +176,7 @@ def test_the_product_is_one_node_that_follows_new_data():
                 "np.where(x > 0, X @ b, Z @ a)",
                 "np.where(x > 0, X @ b + 1, X @ b - 1)",
                 "X @ b + x.iloc[::-1]",
-                "X.reset_index(drop=True) @ b + x.reset_index(drop=True).iloc[::-1]",
                 "(X.reset_index(drop=True) @ b).add(Z.reset_index(drop=True).iloc[::-1] @ a)",
-                "np.add(x.reset_index(drop=True).iloc[::-1], X.reset_index(drop=True) @ b)",
                 "(X @ b).iloc[::-1] + s",
                 "(X @ b).map(lambda row: row * a)",
                 "(X @ (b[:, None] * B)).T",
@@ -163,7 +184,7 @@ def test_the_product_is_one_node_that_follows_new_data():
                 "X @ (b[:, None, None] * B)",
             ]
         ),
-        *((formula, LABELLED) for formula in ["w * b + x", "x * b[0] + x[::-1]", "(X * b).T", "(X * b)[1:]"]),
+        *((formula, LABELLED) for formula in ["w * b + x", "(X * b).T", "(X * b)[1:]"]),
     ],
     ids=lambda x: x if isinstance(x, str) else "",
 )
