@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,14 +18,7 @@ from ppl_logp.compiler.native.team import Team
 from ppl_logp.compiler.native.workspace import Workspace
 from ppl_logp.compiler.tensor.node import DTYPES, Node
 
-__all__ = ["ArrayFunction", "Deoptimization", "Executable", "LastSteps"]
-
-
-class Deoptimization(NamedTuple):
-    """Guarded code, which takes over the calls that set a flag. It is compiled when the first one does."""
-
-    when: Node
-    code: Callable[[], Executable]
+__all__ = ["ArrayFunction", "Executable", "LastSteps"]
 
 
 @dataclass(eq=False, repr=False)
@@ -37,7 +29,8 @@ class Executable:
     cpu: Cpu
     errors: Sequence[Callable[[], Exception]]
     """What each run-time check raises."""
-    guarded: Callable[[], Executable] | None
+    guarded: Callable[[], Executable] | None = None
+    """Compiles the code to which a speculative gradient deoptimizes, when a call first needs it."""
 
     @property
     def can_fail(self) -> bool:
@@ -49,9 +42,9 @@ class Executable:
 
     def new_workspace(self, threads: int = 1) -> Workspace:
         team = None if self.table.team is None else Team(self.cpu, threads)
-        workspace = Workspace(self.code, self.table, self.table.arena_bytes, self.errors, team)
+        workspace = Workspace(self.code, self.table, self.errors, team)
         if guarded := self.guarded:
-            workspace.prepare_second_try(lambda: guarded().new_workspace(threads))
+            workspace.prepare_deoptimization(lambda: guarded().new_workspace(threads))
         return workspace
 
     def describe(self) -> list[str]:

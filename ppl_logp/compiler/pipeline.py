@@ -17,7 +17,7 @@ from pytensor.graph.basic import Variable
 from ppl_logp.compiler import rewrites
 from ppl_logp.compiler.assembler.cpu import select_cpu
 from ppl_logp.compiler.errors import CompileError
-from ppl_logp.compiler.executable import ArrayFunction, Deoptimization, Executable, LastSteps
+from ppl_logp.compiler.executable import ArrayFunction, Executable, LastSteps
 from ppl_logp.compiler.loops.block import build_block
 from ppl_logp.compiler.loops.expand import expand
 from ppl_logp.compiler.loops.ir import Program
@@ -32,9 +32,7 @@ from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.gradient import gradient
 from ppl_logp.compiler.tensor.interpret import verify_graph
 from ppl_logp.compiler.tensor.node import (
-    BOOL,
     FLOAT,
-    INT,
     Input,
     Node,
     NoDerivativeError,
@@ -207,14 +205,15 @@ def _verified(nodes: list[Node], stage: str) -> list[Node]:
 def compile_density(density: LoweredDensity, speculative: bool = True) -> Executable:
     """Code for `double f(q, gradient, workspace)`."""
     value, flat, needs_guards = differentiate(density, speculative)
-    guarded = functools.cache(functools.partial(compile_density, density, speculative=False))
     table, inputs = Table(), {}
     place = table.argument(0, flat)
     for part in density.parts:
         inputs[part] = place._replace(strides=row_major(part.shape))
         place = place._replace(offset=place.offset + part.size)
-    deoptimization = Deoptimization(needs_guards, guarded) if needs_guards else None
-    return _generate(table, inputs, [(flat, table.argument(1, flat))], density.checks, value, deoptimization)
+    code = _generate(table, inputs, [(flat, table.argument(1, flat))], density.checks, value, needs_guards)
+    if needs_guards:
+        code.guarded = functools.cache(functools.partial(compile_density, density, speculative=False))
+    return code
 
 
 def compile_arrays(inputs: Sequence[Node], outputs: Sequence[Node], checks: Sequence[Check]) -> ArrayFunction:
@@ -230,19 +229,16 @@ def _generate(
     outputs: Sequence[tuple[Node, Place]],
     checks: Sequence[Check],
     result: Node | None = None,
-    deoptimization: Deoptimization | None = None,
+    needs_guards: Node | None = None,
 ) -> Executable:
     """Code that fills the outputs' places and returns `result`, which only a log density has."""
     status = constant(0)
     for number, check in reversed(list(enumerate(checks, 1))):
         status = select(check.passed, status, number)
-    result_buffer = table.temporary(1, FLOAT) if result else None
-    status_buffer = table.temporary(1, INT) if checks else None
-    scalars, retry = [(result, result_buffer), (status, status_buffer)], None
-    if deoptimization:
-        retry = table.temporary(1, BOOL), table.new_second_try()
-        scalars.append((deoptimization.when, retry[0]))
-    targets = [*((node, Place(buffer, ())) for node, buffer in scalars if node and buffer), *outputs]
+    scalars = [result, status if checks else None, needs_guards]
+    returned = [table.temporary(1, node.kind) if node else None for node in scalars]
+    targets = [(x, Place(buffer, ())) for x, buffer in zip(scalars, returned, strict=True) if x and buffer]
+    targets += outputs
 
     nodes = expand([node for node, _ in targets])
     if result:
@@ -250,11 +246,9 @@ def _generate(
     nodes = _verified(nodes, "expansion")
     body = build_block(table, inputs, [(x, place) for x, (_, place) in zip(nodes, targets, strict=True)])
     table.allocate(body)
-    program = Program(tuple(body), result_buffer, status_buffer, len(table.words), retry)
+    program = Program(tuple(body), len(table.words), *returned)
     if is_verifying():
         verify_program(program, table)
     announce(notice for routine, _ in table.callbacks.values() for notice in routine.notices())
-    cpu, errors = select_cpu(), [check.error for check in checks]
-    return Executable(
-        code_for(program, cpu), program, table, cpu, errors, deoptimization and deoptimization.code
-    )
+    cpu = select_cpu()
+    return Executable(code_for(program, cpu), program, table, cpu, [check.error for check in checks])

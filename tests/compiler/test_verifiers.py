@@ -17,7 +17,7 @@ UNWRITTEN = SOURCE._replace(buffer=TABLE.temporary(8, FLOAT))
 
 def verify(length, *instructions):
     kernel = Kernel((Size(length),), instructions, (Store(TARGET, len(instructions) - 1),))
-    verify_program(Program((kernel,), None, None, len(TABLE.words)), TABLE)
+    verify_program(Program((kernel,), len(TABLE.words), None, None, None), TABLE)
 
 
 @pytest.mark.parametrize(

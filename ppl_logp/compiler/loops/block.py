@@ -9,7 +9,7 @@ from ppl_logp.compiler.emitters.routines import EMITTERS
 from ppl_logp.compiler.loops.body import build_kernel, overwrites
 from ppl_logp.compiler.loops.ir import Address, Call, Callback, Repeat, Statement
 from ppl_logp.compiler.loops.parallel import in_pieces
-from ppl_logp.compiler.loops.schedule import Group, Schedule
+from ppl_logp.compiler.loops.schedule import Cluster, Schedule
 from ppl_logp.compiler.loops.storage import Storage
 from ppl_logp.compiler.loops.table import Place, Table
 from ppl_logp.compiler.tensor.elementwise import Map
@@ -35,8 +35,8 @@ def build_block(
             targets[node] = place
     schedule = Schedule(list(targets), inputs)
     block = _Block(Storage(table, {**inputs, **targets}, schedule.row_major), schedule.order, depth)
-    for group in schedule:
-        block.add(group)
+    for cluster in schedule:
+        block.add(cluster)
     return block.statements
 
 
@@ -51,18 +51,18 @@ class _Block:
             if isinstance(node.op, Result):
                 self.results.setdefault(node.args[0], {})[node.op.position] = node
 
-    def add(self, group: Group) -> None:
-        node = group.tasks[0].node
+    def add(self, cluster: Cluster) -> None:
+        node = cluster.tasks[0].node
         if isinstance(node.op, Scan):
             return self._scan(node, node.op)
         if isinstance(node.op, Routine):
             return self._call(node, node.op)
-        for task in group.tasks:
+        for task in cluster.tasks:
             if not task.in_registers and task.node not in self.started:
                 self.started.add(task.node)
                 if not overwrites(task):
                     self._fill(task.node)
-        kernel = build_kernel(group, self.storage, self.depth, self.filled)
+        kernel = build_kernel(cluster, self.storage, self.depth, self.filled)
         self.statements += [kernel] if self.depth else in_pieces(kernel, self.table)
 
     def _fill(self, node: Node) -> None:

@@ -18,7 +18,7 @@ from ppl_logp.compiler.loops.ir import (
     operands,
 )
 from ppl_logp.compiler.loops.plan import plan_for
-from ppl_logp.compiler.loops.schedule import Group, Read, Task
+from ppl_logp.compiler.loops.schedule import Cluster, Read, Task
 from ppl_logp.compiler.loops.storage import Storage
 from ppl_logp.compiler.loops.table import Place
 from ppl_logp.compiler.tensor.elementwise import Map
@@ -45,14 +45,14 @@ def overwrites(task: Task) -> bool:
     return False
 
 
-def build_kernel(group: Group, storage: Storage, depth: int, filled: Container[Node]) -> Kernel:
+def build_kernel(cluster: Cluster, storage: Storage, depth: int, filled: Container[Node]) -> Kernel:
     """`depth` counts the scans around the kernel. The `filled` nodes are added to, the others overwritten."""
-    body = _Body(group.tasks[0].plan.extents, storage, depth)
-    for task in group.tasks:
+    body = _Body(cluster.tasks[0].plan.extents, storage, depth)
+    for task in cluster.tasks:
         for inner, read in task.recomputed:
             body.recompute(inner, read)
         if task.in_registers:
-            body.compute(task, task.node in group.kept)
+            body.compute(task, task.node in cluster.kept)
         else:
             body.sink(task, task.node in filled)
     return body.finish()

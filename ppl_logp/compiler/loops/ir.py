@@ -14,6 +14,7 @@ from ppl_logp.compiler.emitters.emitter import Emitter
 
 __all__ = [
     "ARGUMENT",
+    "GUARDED_SLOT",
     "LOCAL",
     "MAX_LITERAL",
     "STATUS_SLOT",
@@ -41,6 +42,8 @@ __all__ = [
 MAX_LITERAL = 16
 STATUS_SLOT = 0
 """This word stays zero until a check or a call into Python fails."""
+GUARDED_SLOT = 1
+"""The address of the code that has every guard, with that of its table in the next word."""
 
 ARGUMENT, TABLE, LOCAL = "argument", "table", "local"
 
@@ -168,13 +171,13 @@ class Program:
     """The body of `double f(const double *q, double *gradient, int64_t *table)`."""
 
     body: tuple[Statement, ...]
+    table_length: int
     result: Buffer | None
     """Holds the value to return, unless the status is set, which gives NaN."""
     status: Buffer | None
     """Holds the number of the check that failed, or zero."""
-    table_length: int
-    second_try: tuple[Buffer, int] | None = None
-    """If this flag is set, the call passes to the function in this slot, with the table in the next."""
+    deoptimize: Buffer | None
+    """If this flag is set, the call passes to the guarded code."""
 
 
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:

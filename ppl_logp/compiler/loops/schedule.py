@@ -19,7 +19,7 @@ from ppl_logp.compiler.tensor.routine import Result, Routine
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
 from ppl_logp.compiler.tensor.views import Index, View, aligned, compose
 
-__all__ = ["Group", "Read", "Schedule", "Task"]
+__all__ = ["Cluster", "Read", "Schedule", "Task"]
 
 _MAX_SCALAR_WEIGHT, _MAX_LOOP_WEIGHT = 400, 800
 """LLVM's time grows faster than the length of a block, so long kernels are cut."""
@@ -73,7 +73,7 @@ class Task:
         )
 
 
-class Group(NamedTuple):
+class Cluster(NamedTuple):
     """The tasks of one kernel, or one routine, and those of their nodes that are needed afterwards."""
 
     tasks: list[Task]
@@ -199,7 +199,7 @@ class Schedule:
                 self._ready.setdefault(task.key, []).append(task)
             tasks.extend(_stop_waiting(task.fused_users))
 
-    def __iter__(self) -> Iterator[Group]:
+    def __iter__(self) -> Iterator[Cluster]:
         while self._keys:
             _, key = heapq.heappop(self._keys)
             tasks = _with_producers(self._ready.pop(key))
@@ -207,7 +207,7 @@ class Schedule:
             for part in _cut(tasks, limit):
                 members = set(part)
                 self._readers.subtract(x.node for task in part for x in task.fused if x in members)
-                yield Group(part, {task.node for task in part if self._readers[task.node]})
+                yield Cluster(part, {task.node for task in part if self._readers[task.node]})
             for task in tasks:
                 self._unfinished[task.node] -= 1
                 if not self._unfinished[task.node]:

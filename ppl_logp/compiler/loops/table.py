@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl_logp.compiler.loops.ir import (
     ARGUMENT,
+    GUARDED_SLOT,
     LOCAL,
     MAX_LITERAL,
     TABLE,
@@ -67,14 +68,13 @@ class Place(NamedTuple):
 
 class Table:
     def __init__(self) -> None:
-        self.words: list[int] = [0]
+        self.words: list[int] = [0] * (GUARDED_SLOT + 2)
         self.lengths: dict[Buffer, int] = {}
         self.temporaries: dict[Buffer, None] = {}
         self.callbacks: dict[int, tuple[PythonRoutine, Sequence[tuple[tuple[int, ...], str]]]] = {}
         """Each routine that runs in Python, with the shapes and kinds of its arguments, by slot."""
         self.arrays: list[np.ndarray] = []
         self.team: int | None = None
-        self.second_try = -1
         self.arena_bytes = 0
         self._data: dict[Hashable, Buffer] = {}
         self._slots: dict[tuple[str, int], int] = {}
@@ -88,11 +88,6 @@ class Table:
         if self.team is None:
             self.team = self.new_slot()
         return self.team
-
-    def new_second_try(self) -> int:
-        self.second_try = self.new_slot()
-        self.new_slot()
-        return self.second_try
 
     def _slot(self, role: str, word: int) -> int:
         if (role, word) not in self._slots:

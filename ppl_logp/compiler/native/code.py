@@ -11,9 +11,9 @@ from ppl_logp.compiler.native.cache import object_code
 from ppl_logp.compiler.native.jit import Library
 from ppl_logp.compiler.native.program import ENTRY, write_program
 
-__all__ = ["Code", "code_for"]
+__all__ = ["SIGNATURE", "Code", "code_for"]
 
-_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 
 @dataclass(frozen=True)
@@ -29,4 +29,4 @@ def code_for(program: Program, cpu: Cpu) -> Code:
     source = write_program(program, cpu)
     library = Library(object_code(source.text, cpu), cpu, [ENTRY])
     address = library.addresses[ENTRY]
-    return Code(library, address, _SIGNATURE(address), source.table_length)
+    return Code(library, address, SIGNATURE(address), source.table_length)

@@ -12,6 +12,7 @@ from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value,
 from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.loops.ir import (
+    GUARDED_SLOT,
     LOCAL,
     STATUS_SLOT,
     Buffer,
@@ -126,7 +127,7 @@ class _ProgramWriter:
         }
 
         self.body = _in_functions(program.body)
-        results = [program.result, program.status, program.second_try[0] if program.second_try else None]
+        results = [program.result, program.status, program.deoptimize]
         used = _buffers_by_function(self.body, list(filter(None, results)))
         self.shared: dict[Buffer, int] = {}
         self.table_length = program.table_length
@@ -142,7 +143,7 @@ class _ProgramWriter:
         result = frame.load(frame.start(program.result), FLOAT) if program.result else builder.constant(0.0)
         if (
             program.status
-            or program.second_try
+            or program.deoptimize
             or any(isinstance(statement, Callback) for statement in walk(program.body))
         ):
             status = frame.load(frame.slot(STATUS_SLOT), INT)
@@ -150,19 +151,10 @@ class _ProgramWriter:
                 status = builder.select(status.eq(0), frame.load(frame.start(program.status), INT), status)
                 frame.store(frame.slot(STATUS_SLOT), status)
             result = builder.select(status.eq(0), result, math.nan)
-        builder.finish(self._after_second_try(frame, result), exported=True)
+        if program.deoptimize:
+            result = _deoptimized(frame, program.deoptimize, result)
+        builder.finish(result, exported=True)
         return Source(str(self.module), self.table_length)
-
-    def _after_second_try(self, frame: Frame, result: Value) -> Value:
-        if self.program.second_try is None:
-            return result
-        (flag, slot), builder = self.program.second_try, frame.builder
-        final = Variable(builder, result)
-        with builder.when(frame.load(frame.start(flag), BOOL) & ~result.isnan(), rare=True):
-            function, table = (builder.load(frame.slot(slot + k), POINTER) for k in range(2))
-            arguments = ", ".join(map(str, [*frame.arguments[:2], table]))
-            final.set(builder.effect(f"call double {function.text}({arguments})", FLOAT))
-        return final.get()
 
     def _block(self, frame: Frame, steps: Sequence[_Step]) -> None:
         builder = frame.builder
@@ -211,6 +203,15 @@ class _ProgramWriter:
             call.routine.emit(builder, operands[:count], operands[count:], scratch)
             builder.finish()
         return self.routines[call.routine]
+
+
+def _deoptimized(frame: Frame, flag: Buffer, result: Value) -> Value:
+    builder, final = frame.builder, Variable(frame.builder, result)
+    with builder.when(frame.load(frame.start(flag), BOOL) & ~result.isnan(), rare=True):
+        function, table = (builder.load(frame.slot(GUARDED_SLOT + k), POINTER) for k in range(2))
+        arguments = ", ".join(map(str, [*frame.arguments[:2], table]))
+        final.set(builder.effect(f"call double {function.text}({arguments})", FLOAT))
+    return final.get()
 
 
 def _write_callback(frame: Frame, callback: Callback) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.loops.ir import STATUS_SLOT
+from ppl_logp.compiler.loops.ir import GUARDED_SLOT, STATUS_SLOT
 from ppl_logp.compiler.loops.table import Table, aligned_empty
-from ppl_logp.compiler.native.code import Code
+from ppl_logp.compiler.native.code import SIGNATURE, Code
 from ppl_logp.compiler.native.team import Team
 from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, Shape
 from ppl_logp.compiler.tensor.routine import PythonRoutine
@@ -20,7 +20,6 @@ from ppl_logp.compiler.tensor.routine import PythonRoutine
 __all__ = ["Workspace"]
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_void_p))
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3)
 _PYTHON_FAILED = -1
 
 
@@ -31,12 +30,11 @@ class Workspace:
         self,
         code: Code,
         table: Table,
-        arena_bytes: int,
         errors: Sequence[Callable[[], Exception]],
         team: Team | None,
     ):
         self._code, self._table, self._errors, self._team = code, table, errors, team
-        self._arena = aligned_empty(arena_bytes)
+        self._arena = aligned_empty(table.arena_bytes)
         self.words = aligned_empty(8 * code.table_length).view(np.int64)
         self.words[: len(table.words)] = table.words
         self.words[[buffer.number for buffer in table.temporaries]] += self._arena.ctypes.data
@@ -49,21 +47,21 @@ class Workspace:
         for slot, (routine, args) in table.callbacks.items():
             self._install(slot, _CALLBACK(functools.partial(_run, routine, args, self.words, self._raised)))
 
-    def prepare_second_try(self, new_workspace: Callable[[], Workspace]) -> None:
-        """The first second try comes through Python, which makes the workspace that later ones go to."""
-        words, slot, others, raised = self.words, self._table.second_try, self._others, self._raised
+    def prepare_deoptimization(self, new_workspace: Callable[[], Workspace]) -> None:
+        """The first call of the guarded code comes through Python, which compiles it for the later ones."""
+        words, others, raised = self.words, self._others, self._raised
 
         def first(q: int, gradient: int, _: int) -> float:
             try:
                 others.append(other := new_workspace())
-                words[slot : slot + 2] = other._code.address, other.address
+                words[GUARDED_SLOT : GUARDED_SLOT + 2] = other._code.address, other.address
                 return other._code.call(q, gradient, other.address)
             except BaseException as error:
                 raised.append(error)
                 words[STATUS_SLOT] = _PYTHON_FAILED
                 return math.nan
 
-        self._install(slot, _ENTRY(first))
+        self._install(GUARDED_SLOT, SIGNATURE(first))
 
     def _install(self, slot: int, callback: Any) -> None:
         self._callbacks.append(callback)
