@@ -31,15 +31,7 @@ from ppl_logp.compiler.tensor.broadcasts import stream_broadcasts
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.gradient import gradient
 from ppl_logp.compiler.tensor.interpret import verify_graph
-from ppl_logp.compiler.tensor.node import (
-    FLOAT,
-    Input,
-    Node,
-    NoDerivativeError,
-    Shape,
-    kind_of,
-    placeholder,
-)
+from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, NoDerivativeError, Shape, kind_of, placeholder
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.scan import Rows
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
@@ -49,6 +41,7 @@ from ppl_logp.compiler.transformations.log_sums import multiply_out_logs
 from ppl_logp.compiler.transformations.reciprocals import share_reciprocals
 from ppl_logp.compiler.transformations.reduction import reduce_data
 from ppl_logp.compiler.verifying import is_verifying
+from ppl_logp.graph.dtypes import with_numpy_types
 from ppl_logp.graph.walk import ordered_nodes
 
 __all__ = [
@@ -123,7 +116,7 @@ def compile_graph(
 
 def data_values(outputs: Sequence[Variable]) -> list[np.ndarray]:
     """The values of expressions of data alone, with no memory for a large broadcast that they reduce."""
-    return list(map(static, stream_broadcasts(new_lowering().run(outputs, {}))))
+    return list(map(static, stream_broadcasts(new_lowering().run(with_numpy_types(outputs), {}))))
 
 
 def infer_shapes(outputs: Sequence[Variable], shapes: Mapping[Variable, Shape]) -> list[Shape]:
@@ -151,7 +144,8 @@ def lower(
 ) -> tuple[list[Any], Lowering, Provenance]:
     """Rewrite and lower a graph, with each of its inputs bound to a node. A result may be `Deferred`."""
     shapes = {variable: node.shape for variable, node in bindings.items()}
-    rewritten = rewrites.rewrite(outputs, shapes=shapes, exclude=exclude.intersection(rewrites.NAMES))
+    typed = with_numpy_types(outputs, bindings)
+    rewritten = rewrites.rewrite(typed, shapes=shapes, exclude=exclude.intersection(rewrites.NAMES))
     # A rewrite may have used a shared variable's shape and then dropped the variable.
     roots = [*outputs, *(x for node in ordered_nodes(outputs) for x in node.inputs)]
     shared = {x: x.container.storage[0] for x in roots if isinstance(x, SharedVariable)}
