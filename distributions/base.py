@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions import constraints
+from ppl_logp.distributions.arrays import library_of
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, all_of
 from ppl_logp.distributions.context import ModelContext, current_model
@@ -34,8 +35,6 @@ class Distribution(Fields):
     event_ndim = 0
     #: Whether a non-integer distribution has a point mass at its lower bound, as a censored one does.
     has_mass_at_lower = False
-    #: Each end of the support, with its field k, near which the density goes as distance ** (k - 1).
-    edge_powers: tuple[tuple[float, str], ...] = ()
 
     #: Names the variable in messages: "Normal 'x'".
     label: str
@@ -130,6 +129,11 @@ class Distribution(Fields):
     def is_discrete(self) -> bool:
         return self.dtype == "int64"
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether all of its formulas are the package's own."""
+        return library_of(type(self)) == "ppl_logp" and all(x.is_built_in for _, x in self._components())
+
     def __repr__(self) -> str:
         def show(value: Any) -> str:
             known = constant_value(value) if isinstance(value, TensorVariable) else None
@@ -146,6 +150,14 @@ class Distribution(Fields):
 
     def default_transform(self) -> Transform | None:
         return self.support.default_transform()
+
+    @property
+    def singular_points(self) -> tuple[float, ...]:
+        """The values at which the density may be zero or infinite, though it is not so beside them."""
+        points = [point for _, part in self._components() for point in part.singular_points]
+        if isinstance(support := self.support, Range) and (support.open_lower or not self.is_built_in):
+            points += [x for x in (support.lower, support.upper) if isinstance(x, float)]
+        return tuple(sorted({*points, *(() if self.is_built_in else (0.0, 1.0))}))
 
     def _relations(self) -> dict[str, Condition]:
         """Conditions that tie parameters together, as {"lower < upper": ...}, on tensors or arrays."""
@@ -194,6 +206,10 @@ class Distribution(Fields):
     def event_shape(self) -> Shape:
         """The shape of one draw. A family whose parameters do not fix it reads `requested_shape`."""
         return ()
+
+    @property
+    def event_axes_of_value(self) -> tuple[int, ...]:
+        return tuple(range(-self.event_ndim, 0))
 
     @property
     def needs_shape(self) -> bool:

@@ -24,7 +24,7 @@ class Beta(Continuous):
     sigma = Parameter(positive)
     nu = Parameter(positive)
     support = unit_interval
-    edge_powers = ((0.0, "alpha"), (1.0, "beta"))
+    singular_points = (0.0, 1.0)
 
     def __init__(
         self, alpha: Any = None, beta: Any = None, mu: Any = None, sigma: Any = None, nu: Any = None

@@ -20,7 +20,7 @@ class Kumaraswamy(Continuous):
     a = Parameter(positive)
     b = Parameter(positive)
     support = unit_interval
-    edge_powers = ((0.0, "a"), (1.0, "b"))
+    singular_points = (0.0, 1.0)
 
     def __init__(self, a: Any, b: Any) -> None:
         self.a, self.b = a, b

@@ -19,7 +19,7 @@ class Weibull(Continuous):
     alpha = Parameter(positive)
     beta = Parameter(positive, role="scale")
     support = nonnegative
-    edge_powers = ((0.0, "alpha"),)
+    singular_points = (0.0,)
 
     def __init__(self, alpha: Any, beta: Any) -> None:
         self.alpha, self.beta = alpha, beta

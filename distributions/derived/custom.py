@@ -30,6 +30,7 @@ class CustomDist(Distribution):
     with a `signature` such as "(n),()->(n)", or with `ndim_supp` and `ndims_params`.
     """
 
+    is_built_in = False
     follows_parameters = True
     transform: Transform | None = None
 

@@ -106,6 +106,7 @@ class _ContinuousHurdle(_WithZeros):
 
     has_mass_at_lower = True
     support = nonnegative
+    singular_points = ()
 
     def default_transform(self) -> Transform | None:
         # No transform reaches zero, where the mass is.

@@ -34,6 +34,7 @@ class Dirichlet(Multivariate):
 
     a = Parameter(positive, ndim=1)
     support = _Simplex()
+    singular_points = (0.0,)
 
     def __init__(self, a: Any) -> None:
         self.a = a

@@ -40,14 +40,18 @@ class StaticAnalysis:
     def __init__(self) -> None:
         self._facts: dict[Variable, _Facts] = {}
         self._shapes: dict[Variable, Lengths] = {}
-        self._shared: dict[SharedVariable, Any] = {}
+        self._shared: dict[SharedVariable, tuple[Any, bytes | None]] = {}
         self._own_data: set[Variable] = set()
         self._clean: set[Variable] = set()
         #: The random variables that have no shape under the present data, with the reason.
         self._failures: dict[Variable, Exception] = {}
 
     def is_current(self) -> bool:
-        return all(x.container.storage[0] is array for x, array in self._shared.items())
+        """Whether every shared variable still holds the array that it held, with the same contents."""
+        for x, (array, contents) in self._shared.items():
+            if contents is not None and data_of(x) is array and array.tobytes() != contents:
+                x.set_value(array.view(), borrow=True)  # Compiled code tells new data by its identity.
+        return all(data_of(x) is array for x, (array, _) in self._shared.items())
 
     def add_data(self, variable: SharedVariable) -> None:
         self._own_data.add(variable)
@@ -98,7 +102,8 @@ class StaticAnalysis:
         if not isinstance(root, Constant | SharedVariable):
             raise ValueError(f"{label} uses the symbolic input {root}, which has no value; make it a Data")
         if isinstance(root, SharedVariable):
-            self._shared[root] = data_of(root)
+            may_change = isinstance(array := data_of(root), np.ndarray) and array.flags.writeable
+            self._shared[root] = array, array.tobytes() if may_change else None
         return _Facts(False, _has_open_shape(root))
 
     def is_random(self, variable: Variable, label: str) -> bool:

@@ -2,11 +2,8 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import describe_rows
-from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.shapes import broadcast_shapes, fits_into
 from ppl_logp.graph.walk import conjuncts
 from ppl_logp.model.analysis import StaticAnalysis
@@ -16,11 +13,7 @@ __all__ = [
     "check_against_dims",
     "check_fits",
     "check_fixed_parameters",
-    "check_observations",
     "check_parameter_shapes",
-    "is_imputable",
-    "left_out_message",
-    "missing_events",
     "nested",
 ]
 
@@ -82,49 +75,3 @@ def check_parameter_shapes(analysis: StaticAnalysis, dist: Distribution, label: 
         batch = analysis.lengths(dist.batch_shape, label)
         if not fits_into(implied, batch):
             check_fits(label, implied, batch, "the variable", analysis.describe_data(dist.inputs))
-
-
-def missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.ndarray:
-    """Which events are missing. One that is only partly so cannot be left out, and raises."""
-    gaps = np.isnan(values)
-    axes = tuple(range(-dist.event_ndim, 0))
-    missing = gaps.any(axis=axes)
-    if (partly := missing & ~gaps.all(axis=axes)).any():
-        raise ValueError(f"the observations of {label} are only partly missing at {describe_rows(partly)}")
-    return missing
-
-
-def is_imputable(dist: Distribution) -> bool:
-    """Whether a gap could be sampled, which takes a gradient."""
-    return not (dist.is_discrete or dist.has_mass_at_lower)
-
-
-def left_out_message(dist: Distribution, label: str, missing: np.ndarray) -> str:
-    hint = ". Gaps are imputed in an array, but not in a Data or an expression" if is_imputable(dist) else ""
-    return f"{label} is missing at {describe_rows(missing)}: those are left out of the likelihood{hint}"
-
-
-def check_observations(analysis: StaticAnalysis, dist: Distribution, values: np.ndarray, label: str) -> None:
-    """Refuse observations that no value of the parameters could explain. Missing ones pass."""
-
-    def refuse(offending: np.ndarray, wanted: str) -> None:
-        if offending.any():
-            rows = describe_rows(offending, values if offending.shape == values.shape else None)
-            raise ValueError(f"each observation of {label} must be {wanted}, but is not at {rows}")
-
-    refuse(np.isinf(values), "finite")
-    present = ~np.isnan(values)
-    if dist.is_discrete and values.dtype.kind == "f":
-        refuse(present & (values != np.floor(values)), "a whole number")
-    complete = present.all(axis=tuple(range(-dist.event_ndim, 0)))
-    for test in conjuncts(dist.in_support(as_float(values, label))):
-        if (result := analysis.fixed_values([test], label)) is not None:
-            refuse(~result[0] & complete, dist.support.description)
-    for edge, name in dist.edge_powers:
-        if (at_edge := values == edge).any():
-            # A parameter that is sampled would pin the chains to the one value that gives a finite density.
-            fixed = analysis.fixed_values([dist.fields[name]], label)
-            refuse(
-                at_edge if fixed is None else at_edge & (fixed[0] != 1),
-                f"other than {edge:g}, where the density is zero or infinite unless {name} is fixed at 1",
-            )

@@ -15,7 +15,7 @@ from ppl_logp.model.dimensions import Dimension, check_dimension_name, in_order_
 from ppl_logp.model.entries import DataEntry, Entry, Observed, Random
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.validation import check_inputs, warn_of_gaps
+from ppl_logp.model.validation import check_inputs, warn_of_gaps, warn_of_observations
 from ppl_logp.model.variable import new_data_variable
 
 __all__ = ["declare_data", "dimensions_from", "labels_of", "replace_data"]
@@ -166,5 +166,5 @@ def _check_new_observations(registry: Registry, entry: Observed) -> None:
     # For predictions, people fill the response with zeros or NaN. A fit checks such a filler later.
     if values.shape != shape or len(np.unique(values)) <= 1:
         return
-    checks.check_observations(registry.survey, entry.dist, values, entry.label)
+    warn_of_observations(registry, entry.dist, values, entry.label)
     warn_of_gaps(registry, entry)

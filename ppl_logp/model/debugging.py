@@ -16,7 +16,8 @@ from ppl_logp.graph.walk import frontier
 from ppl_logp.messages import list_names
 from ppl_logp.model.checks import nested
 from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Random, Seen
-from ppl_logp.model.factors import factors_of, rows_in_likelihood
+from ppl_logp.model.factors import factors_of
+from ppl_logp.model.missing import rows_in_likelihood
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import flatten, unflatten
 from ppl_logp.ops.variadic import sum_factors
@@ -96,7 +97,7 @@ def _first_faults(gradient: Callable[[int, int], np.ndarray], start: int, stop: 
 
 def _in_users_rows(registry: Registry, entry: Entry, offending: np.ndarray) -> np.ndarray:
     """A factor that skips missing rows counts differently from the user's array."""
-    if isinstance(entry, Imputed | Seen) and not entry.dist.event_ndim:
+    if isinstance(entry, Imputed | Seen) and not entry.whole.is_joint:
         rows, shape = entry.rows, registry.shape(entry.whole)
     elif isinstance(entry, Observed) and (present := rows_in_likelihood(registry, entry)) is not None:
         rows, shape = present, registry.shape(entry)[: entry.variable.ndim - entry.dist.event_ndim]

@@ -20,11 +20,12 @@ from ppl_logp.messages import ImputationWarning, warn
 from ppl_logp.model import checks
 from ppl_logp.model.dimensions import Dimension, Dims, in_order_of, read_dims
 from ppl_logp.model.entries import Completed, Entry, Free, Imputed, Observed, Random, Seen
+from ppl_logp.model.missing import is_imputable, left_out_message
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.shaping import shape_from_dims, shape_of_predictions
 from ppl_logp.model.start import read_initval
-from ppl_logp.model.validation import check_inputs
+from ppl_logp.model.validation import check_inputs, warn_of_observations
 from ppl_logp.model.variable import ModelVariable, new_random_variable
 from ppl_logp.names import result_name
 
@@ -170,15 +171,14 @@ def _add_observed(
     along = [None if name is None else dimensions[name] for name in draft.dims]
     shape = shape_of_predictions(draft.registry, label, along, dist, data, values.shape)
     dist = dist.expand(shape)
-    checks.check_observations(analysis, dist, values, label)
+    warn_of_observations(draft.registry, dist, values, label)
     common: dict[str, Any] = {"name": name, "dims": draft.dims, "dist": dist, "shape": shape, "data": data}
     variable = new_random_variable(name, dist, shape)
     gaps = np.isnan(values)
-    if gaps.any() and isinstance(data, Constant) and checks.is_imputable(dist):
+    if gaps.any() and isinstance(data, Constant) and is_imputable(dist):
         _add_parts(draft, Completed(variable=variable, gaps=np.flatnonzero(gaps), **common), transform)
         return
-    if gaps.any():
-        message = checks.left_out_message(dist, label, checks.missing_events(dist, values, label))
+    if message := left_out_message(dist, values, label):
         draft.warnings.append((message, ImputationWarning))
     draft.entries.append(Observed(variable=variable, **common))
 
@@ -186,7 +186,7 @@ def _add_observed(
 def _add_parts(draft: Draft, whole: Completed, transform: Transform | None) -> None:
     dist, values = whole.dist, whole.data.data
     where = describe_rows(np.isnan(values))
-    if transform is not None and (transform.ndim_supp or dist.event_ndim):
+    if transform is not None and transform.ndim_supp:
         raise ValueError(f"{draft.label} is missing at {where}, and is too constrained to impute")
 
     def part(suffix: str, length: int) -> dict[str, Any]:

@@ -54,6 +54,11 @@ class Entry:
         """The expressions that set its shape, where `inputs` do not."""
         return []
 
+    @property
+    def bounds(self) -> list[TensorVariable]:
+        """The expressions that its transform reads."""
+        return []
+
 
 class DataEntry(Entry):
     """An array that can be replaced."""
@@ -95,6 +100,10 @@ class Free(Random):
     value: TensorVariable
     initval: Any = None
 
+    @property
+    def bounds(self) -> list[TensorVariable]:
+        return [] if self.transform is None else self.transform.inputs
+
     def constrained(self) -> TensorVariable:
         return self.value if self.transform is None else self.transform.backward(self.value)
 
@@ -114,10 +123,8 @@ class Observed(Random):
 
     data: TensorVariable
 
-    def factor(self, rows: np.ndarray | None) -> TensorVariable:
-        """The log likelihood of all events, or of those at the flat positions `rows`."""
-        density = self.dist.logp(self.data)
-        return density if rows is None else density.ravel()[rows]
+    def factor(self) -> TensorVariable:
+        return self.dist.logp(self.data)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -127,6 +134,11 @@ class Completed(Random):
     data: TensorVariable
     #: The gaps' flat positions.
     gaps: np.ndarray
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether the density may not split by element. The observed part then takes all of it."""
+        return self.dist.event_ndim > 0 or not self.dist.is_built_in
 
     def filled(self, values: TensorVariable, around: TensorVariable | None = None) -> TensorVariable:
         """The data, or `around`, with `values` in the gaps."""
@@ -141,8 +153,8 @@ class Seen(Observed):
     whole: Completed
     rows: np.ndarray
 
-    def factor(self, rows: np.ndarray | None) -> TensorVariable:
-        if self.dist.event_ndim:  # A joint density does not split by element, so this part takes it all.
+    def factor(self) -> TensorVariable:
+        if self.whole.is_joint:
             return self.dist.logp(self.whole.variable)
         return self.dist.logp(self.whole.data).ravel()[self.rows]
 
@@ -174,8 +186,10 @@ class Imputed(Free):
         return self.dist.support_point().ravel()[self.rows]
 
     def factor(self, jacobian: bool) -> TensorVariable:
-        if self.dist.event_ndim:
+        if not self.whole.is_joint:
+            terms = self.dist.transformed_logp(self._spread(), self.transform, jacobian=jacobian)
+        elif self.transform is not None and jacobian:
+            terms = pt.broadcast_to(self.transform.log_jac_det(self._spread()), self.whole.data.type.shape)
+        else:
             return pt.zeros_like(self.value)
-        return self.dist.transformed_logp(self._spread(), self.transform, jacobian=jacobian).ravel()[
-            self.rows
-        ]
+        return terms.ravel()[self.rows]

@@ -1,38 +1,28 @@
 """A model's log-density factors."""
 
-import numpy as np
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions import CustomDist
 from ppl_logp.distributions.constants import noting_sizes
 from ppl_logp.distributions.parameters import as_float
-from ppl_logp.graph.walk import among
-from ppl_logp.model.checks import missing_events, nested
-from ppl_logp.model.entries import Entry, Free, Observed, PotentialEntry, Random
+from ppl_logp.model.checks import nested
+from ppl_logp.model.entries import DeterministicEntry, Entry, Free, Observed, PotentialEntry, Random
+from ppl_logp.model.missing import check_gaps_unread, density_at_rows, rows_in_likelihood
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_likelihood
 
-__all__ = ["factor_of", "factors_of", "rows_in_likelihood"]
-
-
-def rows_in_likelihood(registry: Registry, entry: Observed) -> np.ndarray | None:
-    """The flat positions of the events that were observed, or None if all were."""
-    missing = missing_events(entry.dist, registry.observations(entry), entry.label)
-    return np.flatnonzero(~missing) if missing.any() else None
+__all__ = ["factor_of", "factors_of"]
 
 
 def factor_of(registry: Registry, entry: Free | Observed | PotentialEntry, jacobian: bool) -> TensorVariable:
     """An entry's factor, in terms of its own unconstrained value and the variables that the user holds."""
-    if isinstance(entry, Free):
-        return entry.factor(jacobian)
-    if isinstance(entry, PotentialEntry):
-        return as_float(entry.variable)
-    rows = rows_in_likelihood(registry, entry)
-    if rows is not None:
-        for other in registry.entries.values():
-            if isinstance(other, Free | Observed | PotentialEntry) and among(other.inputs, {entry.variable}):
-                raise ValueError(f"{other.label} depends on {entry.label}, some of whose values are missing")
-    return entry.factor(rows)
+    if isinstance(entry, Observed):
+        rows = rows_in_likelihood(registry, entry)
+        factor = entry.factor() if rows is None else density_at_rows(registry, entry, rows)
+    else:
+        factor = entry.factor(jacobian) if isinstance(entry, Free) else as_float(entry.variable)
+    check_gaps_unread(registry, factor, entry.label)
+    return factor
 
 
 def factors_of(registry: Registry, jacobian: bool = True) -> dict[Entry, TensorVariable]:
@@ -49,6 +39,8 @@ def factors_of(registry: Registry, jacobian: bool = True) -> dict[Entry, TensorV
                 return earlier
         with noting_sizes() as size_tests:
             factors = registry.in_values([factor_of(registry, entry, jacobian) for entry in entries])
+        for recorded in registry.of_kind(DeterministicEntry):
+            check_gaps_unread(registry, recorded.variable, recorded.label, nan_ok=True)
         for entry, factor in zip(entries, factors, strict=True):
             if factor.owner is not None and factor.name is None:
                 factor.name = entry.name

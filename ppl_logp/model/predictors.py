@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 
+from ppl_logp import compiler
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.graph.evaluation import evaluate, evaluate_at
 from ppl_logp.graph.walk import data_of, frontier
@@ -34,11 +36,18 @@ def _is_non_finite(array: object) -> bool:
     return not np.isfinite(array).all() if array.size > 1 else bool(np.isnan(array).any())
 
 
+def _is_float(variable: Variable) -> bool:
+    return isinstance(variable, pt.TensorVariable) and variable.dtype.startswith("float")
+
+
 def _suspects(analysis: StaticAnalysis, expression: Variable) -> list[_Suspect]:
     """Those that meet a random variable on the way to `expression`, or are `expression` itself."""
     nodes, uses = analysis.data_uses(expression)
     found = []
     for variable, user in uses:
+        # The compiler scans a table of pairs in blocks, so that it is built only to report on it.
+        if variable.owner and _is_float(variable) and compiler.data_values([pt.isfinite(variable).all()])[0]:
+            continue
         value = data_of(variable) if variable.owner is None else evaluate([variable])[0]
         if _is_non_finite(value):
             op = user and getattr(user.op, "scalar_op", getattr(user.op, "core_op", user.op))

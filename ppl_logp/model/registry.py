@@ -31,8 +31,8 @@ class Registry:
         self.dimensions: dict[str, Dimension] = {}
         self.by_variable: dict[Variable, Entry] = {}
         self.by_value_name: dict[str, Free] = {}
-        #: Whether any data have changed since the declarations checked them.
-        self.has_new_data = False
+        #: Whether the declarations found the data fit for a likelihood, and those have not changed since.
+        self.is_checked = True
         #: What outlasts new data, though not a new declaration.
         self.lasting: dict[Hashable, Any] = {}
         self._analysis = StaticAnalysis()
@@ -128,7 +128,7 @@ class Registry:
     def forget(self) -> None:
         """Drop everything that was worked out from the data."""
         self._cache.clear()
-        self._analysis, self.has_new_data = StaticAnalysis(), True
+        self._analysis, self.is_checked = StaticAnalysis(), False
         for entry in self.entries.values():
             _introduce(self._analysis, entry)
 
@@ -191,7 +191,7 @@ def _sources(entry: Entry) -> list[Entry]:
         return [entry.whole]
     return [
         x.tag.entry
-        for x in frontier(entry.inputs + entry.lengths, lambda _: False)
+        for x in frontier(entry.inputs + entry.lengths + entry.bounds, lambda _: False)
         if hasattr(x.tag, "entry")
     ]
 
@@ -202,7 +202,7 @@ def _unpickle(version: int, contents: bytes) -> Registry:
     in_order, dimensions = pickle.loads(contents)
     registry = Registry()
     registry.add([item for item in in_order if isinstance(item, Entry)], dimensions)
-    registry.has_new_data = True
+    registry.is_checked = False
     return registry
 
 

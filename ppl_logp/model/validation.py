@@ -1,5 +1,6 @@
 """Which checks apply to an entry, at its declaration and again when the data have changed."""
 
+import numpy as np
 from pytensor.graph.basic import Constant, Variable
 
 from ppl_logp.distributions import Distribution
@@ -15,10 +16,12 @@ from ppl_logp.model.entries import (
     Random,
     Seen,
 )
+from ppl_logp.model.missing import left_out_message
+from ppl_logp.model.observations import find_bad_observations
 from ppl_logp.model.predictors import check_finite_data
 from ppl_logp.model.registry import Registry
 
-__all__ = ["check_inputs", "check_likelihood", "check_shape", "warn_of_gaps"]
+__all__ = ["check_inputs", "check_likelihood", "check_shape", "warn_of_gaps", "warn_of_observations"]
 
 
 def _unbounded_parameters(dist: Distribution) -> set[Variable]:
@@ -61,12 +64,24 @@ def check_shape(registry: Registry, entry: Entry) -> tuple[int, ...]:
     return shape
 
 
+def warn_of_observations(registry: Registry, dist: Distribution, values: np.ndarray, label: str) -> None:
+    """Say early what a fit will refuse or leave out. A model that only simulates may hold any response."""
+    # One value throughout is a filler, and needs no comment.
+    is_filler = values.size == 0 or (values == values.flat[0]).all()
+    fault = find_bad_observations(registry, dist, values, label)
+    if fault is not None and not is_filler:
+        if np.isinf(values).any():
+            raise ValueError(fault)
+        warn(f"{fault}. The model can simulate, but a fit will be refused")
+    registry.is_checked &= fault is None
+
+
 def warn_of_gaps(registry: Registry, entry: Observed) -> None:
     """Say which observations are left out, once for the present data."""
 
     def announce() -> None:
-        if (missing := checks.missing_events(entry.dist, registry.observations(entry), entry.label)).any():
-            warn(checks.left_out_message(entry.dist, entry.label, missing), ImputationWarning)
+        if message := left_out_message(entry.dist, registry.observations(entry), entry.label):
+            warn(message, ImputationWarning)
 
     registry.cached(("gaps announced", entry), announce)
 
@@ -74,10 +89,10 @@ def warn_of_gaps(registry: Registry, entry: Observed) -> None:
 def check_likelihood(registry: Registry) -> None:
     """Refuse data under which the joint density makes no sense."""
     analysis = registry.analysis
-    if not registry.has_new_data:
+    if registry.is_checked:
         return
     for entry in registry.entries.values():
-        if isinstance(entry, DataEntry | DeterministicEntry):
+        if isinstance(entry, DataEntry | DeterministicEntry | Seen):
             continue
         shape = check_shape(registry, entry)
         if isinstance(entry, Observed | Completed):
@@ -87,8 +102,8 @@ def check_likelihood(registry: Registry) -> None:
                     f"{entry.label} now has shape {shape}, but its observations have shape {values.shape}"
                     f"{analysis.describe_data([*entry.inputs, entry.data])}"
                 )
-            if not isinstance(entry, Seen):
-                checks.check_observations(analysis, entry.dist, values, entry.label)
+            if fault := find_bad_observations(registry, entry.dist, values, entry.label):
+                raise ValueError(fault)
             if isinstance(entry, Observed) and not isinstance(entry.data, Constant):
                 warn_of_gaps(registry, entry)
         check_inputs(registry, entry)

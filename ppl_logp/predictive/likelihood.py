@@ -1,19 +1,20 @@
 """Quantities computed from draws that exist already: the pointwise log likelihood, and Deterministics."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp import results
+from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.graph.walk import frontier, substitute
-from ppl_logp.messages import refuse_options
+from ppl_logp.messages import ImputationWarning, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.model.entries import Completed, DeterministicEntry, Entry, Free, Observed, Seen
-from ppl_logp.model.factors import factor_of, rows_in_likelihood
+from ppl_logp.model.factors import factor_of
+from ppl_logp.model.missing import check_gaps_unread, density_at_rows, rows_in_likelihood
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_likelihood, check_shape
 from ppl_logp.names import result_name
@@ -25,19 +26,18 @@ from ppl_logp.results.memory import allocate, blocks
 __all__ = ["compute_deterministics", "compute_log_likelihood", "likelihood_entries"]
 
 
-def likelihood_entries(registry: Registry, var_names: Any) -> list[Observed]:
-    observed = registry.of_kind(Observed)
-    if not observed:
+def likelihood_entries(registry: Registry, var_names: Any, scope: str = "") -> list[Observed]:
+    if not (observed := registry.of_kind(Observed)):
         raise ValueError("the model has no observed variable, so it has no likelihood")
-    if var_names is None:
-        return observed
+    check_likelihood(registry)
     parts: dict[Entry, Observed] = {x.whole if isinstance(x, Seen) else x: x for x in observed}
     parts |= {x: x for x in observed}
-    if not (chosen := registry.select(var_names, "var_names")):
+    if not (chosen := observed if var_names is None else registry.select(var_names, "var_names", scope)):
         raise ValueError("var_names is empty, so there is no likelihood to compute")
     for entry in chosen:
         if entry not in parts:
             raise ValueError(f"var_names holds {entry.label}, which is not observed")
+        _pointwise(registry, parts[entry])  # So that a fit which asks for it is refused before it starts.
     return [parts[entry] for entry in chosen]
 
 
@@ -65,24 +65,43 @@ def _over_draws(
     return arrays
 
 
-def _pointwise(registry: Registry, entry: Observed) -> Entry:
-    """The entry's log likelihood as an entry of its own, with the dims that are left of it."""
-    factor = factor_of(registry, entry, jacobian=False)
-    is_whole = rows_in_likelihood(registry, entry) is None
-    return DeterministicEntry(
-        name=entry.name, variable=factor, dims=entry.dims[: factor.ndim] if is_whole else ()
-    )
+def _complete_events(registry: Registry, whole: Completed) -> np.ndarray:
+    """The flat positions of the events without a gap. The density of any other is that of imputed values."""
+    gaps, axes = np.isnan(registry.observations(whole)), whole.dist.event_axes_of_value
+    complete = ~gaps.any(axis=axes)
+    if (partly := ~complete & ~gaps.all(axis=axes)).any():
+        message = f"{whole.label} has no pointwise log likelihood where it is partly imputed"
+        if not complete.any():
+            raise ValueError(f"{message}, which is everywhere; name only other variables")
+        warn(f"{message}, so that leaves out {describe_rows(partly)}", ImputationWarning)
+    return np.flatnonzero(complete)
 
 
-def _row_labels(registry: Registry, entries: Sequence[Observed]) -> Mapping[str, Any]:
-    """Where rows were left out, the labels or positions of those that remain."""
-    labels = {}
-    for entry in entries:
-        if (rows := rows_in_likelihood(registry, entry)) is not None:
-            dim = entry.dims[0] if len(entry.dims) == entry.dist.event_ndim + 1 else None
-            own = None if dim is None else registry.dimensions[dim].labels
-            labels[f"{result_name(entry.name)}_dim_0"] = rows if own is None else own[rows]
-    return labels
+def _pointwise(registry: Registry, entry: Observed) -> tuple[Entry, np.ndarray | None]:
+    """The log likelihood as an entry of its own and, if some were left out, the events that it covers."""
+
+    def build() -> tuple[Entry, np.ndarray | None]:
+        if isinstance(entry, Seen) and entry.whole.is_joint:
+            events = _complete_events(registry, entry.whole)
+            factor = density_at_rows(registry, entry.whole, events)
+            check_gaps_unread(registry, factor, entry.label)
+            rows = events if entry.dist.event_ndim else None  # Single values line up with the observed part.
+        else:
+            factor, rows = factor_of(registry, entry, jacobian=False), rows_in_likelihood(registry, entry)
+        dims = entry.dims[: factor.ndim] if rows is None else ()
+        return DeterministicEntry(name=entry.name, variable=factor, dims=dims), rows
+
+    return registry.cached(("pointwise", entry), build)
+
+
+def _with_row_labels(registry: Registry, group: Any, entry: Observed, rows: np.ndarray) -> Any:
+    """Label the rows that remain. They take their dimension's name if they can, so that ArviZ aligns them."""
+    axis, dims = f"{result_name(entry.name)}_dim_0", (entry.whole if isinstance(entry, Seen) else entry).dims
+    if len(dims) != entry.dist.event_ndim + 1 or dims[0] is None:
+        return group.assign_coords({axis: rows})
+    own, dim = registry.dimensions[dims[0]].labels, result_name(dims[0])
+    group = group.assign_coords({axis: rows if own is None else own[rows]})
+    return group if dim in group.dims else group.assign_coords({dim: group[axis]}).swap_dims({axis: dim})
 
 
 def compute_log_likelihood(
@@ -100,13 +119,14 @@ def compute_log_likelihood(
     It is added to `idata` as the group `log_likelihood`, or with `extend_inferencedata=False` returned alone.
     """
     refuse_options(compute_log_likelihood, unsupported, {})
-    registry = modelcontext(model, "compute_log_likelihood").registry
-    entries = likelihood_entries(registry, var_names)
+    model = modelcontext(model, "compute_log_likelihood")
+    registry = model.registry
+    entries = likelihood_entries(registry, var_names, model.name)
     trace = Trace(registry, idata, sample_dims)
-    check_likelihood(registry)
-    terms = [registry.cached(("pointwise", x), partial(_pointwise, registry, x)) for x in entries]
+    terms, covered = zip(*(_pointwise(registry, entry) for entry in entries), strict=True)
     group = trace.as_group(_over_draws(registry, trace, terms, progressbar))
-    group = group.assign_coords(_row_labels(registry, entries))
+    for entry, rows in zip(entries, covered, strict=True):
+        group = group if rows is None else _with_row_labels(registry, group, entry, rows)
     if not extend_inferencedata:
         return group
     results.add_groups(idata, {"log_likelihood": group})
@@ -125,15 +145,16 @@ def compute_deterministics(
 ) -> Any:
     """A Dataset of Deterministics at the draws in `dataset`, for those that were not stored when sampling."""
     refuse_options(compute_deterministics, unsupported, {})
-    registry = modelcontext(model, "compute_deterministics").registry
-    kinds = DeterministicEntry | Completed
-    everything = [entry for entry in registry.entries.values() if isinstance(entry, kinds)]
-    if not (entries := everything if var_names is None else registry.select(var_names, "var_names")):
+    model = modelcontext(model, "compute_deterministics")
+    registry, kinds = model.registry, DeterministicEntry | Completed
+    every = [entry for entry in registry.entries.values() if isinstance(entry, kinds)]
+    if not (entries := every if var_names is None else registry.select(var_names, "var_names", model.name)):
         raise ValueError("there is no Deterministic to compute")
     for entry in entries:
         if not isinstance(entry, kinds):
             raise ValueError(f"var_names holds {entry.label}, which is not a Deterministic")
         check_shape(registry, entry)
+        check_gaps_unread(registry, entry.variable, entry.label, nan_ok=True)
     trace = Trace(registry, dataset, sample_dims)
     group = trace.as_group(_over_draws(registry, trace, entries, progressbar))
     return trace.dataset.assign(group.data_vars) if merge_dataset else group

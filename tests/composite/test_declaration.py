@@ -103,8 +103,6 @@ REFUSED = [
     (lambda: ppl.MvStudentT("x", 3, Sigma=np.eye(2), scale=np.eye(2)), "only one"),
     (lambda: ppl.MatrixNormal("x", np.zeros((3, 2)), np.eye(2), colcov=np.eye(3)), "mu"),
     (lambda: ppl.Dirichlet("x", [1, 0]), "a must be positive"),
-    (lambda: ppl.Dirichlet("x", [1, 1], observed=[[0.5, 0.5], [0.5, 0.6]]), "sum to 1.* row 1"),
-    (lambda: ppl.Multinomial("x", 3, [0.5, 0.5], observed=[[1, 2], [2, 2]]), "sum to n.* row 1"),
     (lambda: ppl.Multinomial("x", 3, [1.5, -0.5]), "p must be"),
     (lambda: ppl.LKJCorr("x", 2.5, 1), "n .* whole number"),
     (lambda: ppl.LKJCholeskyCov("x", 0, 3, SCALES), "eta must be positive"),
@@ -124,17 +122,13 @@ REFUSED = [
     (lambda: ppl.Mixture("x", [0.5, 0.5], [START] * 3), "2 weights.* 3 components"),
     (lambda: ppl.Mixture("x", [0.5, 0.5], [START, ppl.Poisson.dist(1)]), "all discrete or all continuous"),
     (lambda: ppl.Mixture("x", [0.5, 0.5], [START, ppl.MvNormal.dist(0, np.eye(2))]), "one shape"),
-    (lambda: ppl.Mixture("x", [0.5, 0.5], [SCALES, SCALES], observed=[1, -1]), "row 1"),
     (lambda: ppl.NormalMixture("x", [0.5, 0.5], [0, 1], [1, -1]), "sigma must be positive"),
     (lambda: ppl.Truncated("x", SCALES, 2, 1), "lower < upper"),
     (lambda: ppl.Truncated("x", SCALES, upper=-1), "nothing between"),
-    (lambda: ppl.Truncated("x", SCALES, 1, 2, observed=[1.5, 3]), "row 1"),
     (lambda: ppl.Truncated("x", ppl.Dirichlet.dist([1, 1]), 0), "univariate"),
     (lambda: ppl.Truncated("x", ppl.Censored.dist(START, 0), 0), "point masses"),
-    (lambda: ppl.Censored("x", START, upper=1, observed=[1, 2]), "row 1"),
     (lambda: ppl.Censored("x", ppl.Poisson.dist(1), upper=2.5), "upper"),
     (lambda: ppl.ZeroInflatedPoisson("x", 1.5, 1), "psi"),
-    (lambda: ppl.ZeroInflatedBinomial("x", 0.5, 3, 0.5, observed=[0, 4]), "row 1"),
     (lambda: ppl.HurdleGamma("x", 0.5, alpha=1), "alpha and beta"),
     (lambda: ppl.CustomDist("x", 1, dist=laplace_logp), "logp="),
     (lambda: ppl.CustomDist("x", 1, 2, logp=laplace_logp), r"logp .* \(value, param0, param1\)"),
@@ -150,6 +144,25 @@ def test_a_refusal_names_the_variable_and_changes_nothing(declare, reason):
     with ppl.Model(coords=COORDS) as model, pytest.raises((TypeError, ValueError), match=reason) as error:
         declare()
     assert "'x'" in str(error.value) and not model.named_vars
+
+
+OUTSIDE = [
+    (lambda: ppl.Dirichlet("x", [1, 1], observed=[[0.5, 0.5], [0.5, 0.6]]), "sum to 1.* row 1"),
+    (lambda: ppl.Multinomial("x", 3, [0.5, 0.5], observed=[[1, 2], [2, 2]]), "sum to n.* row 1"),
+    (lambda: ppl.Mixture("x", [0.5, 0.5], [SCALES, SCALES], observed=[1, -1]), "row 1"),
+    (lambda: ppl.Truncated("x", SCALES, 1, 2, observed=[1.5, 3]), "row 1"),
+    (lambda: ppl.Censored("x", START, upper=1, observed=[1, 2]), "row 1"),
+    (lambda: ppl.ZeroInflatedBinomial("x", 0.5, 3, 0.5, observed=[0, 4]), "row 1"),
+    (lambda: ppl.Categorical("x", [0.5, 0.5], observed=[1, 2]), "from 0 to 1.* row 1"),
+]
+
+
+@pytest.mark.parametrize(("declare", "reason"), OUTSIDE)
+def test_observations_outside_the_support_have_no_density(declare, reason):
+    with ppl.Model() as model, pytest.warns(UserWarning, match=f"'x'.*{reason}"):
+        declare()
+    with pytest.raises(ValueError, match=f"'x'.*{reason}"):
+        model.logp()
 
 
 def test_a_missing_init_dist_warns_and_is_wide():

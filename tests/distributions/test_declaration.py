@@ -37,7 +37,6 @@ import ppl_logp as ppl
         (lambda: ppl.Categorical("x", 0.5), ValueError, "p of Categorical 'x' needs at least 1 dimension"),
         (lambda: ppl.Categorical("x", logit_p=[]), ValueError, "'x': logit_p needs at least one category"),
         (lambda: ppl.Categorical("x", logit_p=[-np.inf] * 2), ValueError, r"'x': max\(logit_p\) > -inf"),
-        (lambda: ppl.Categorical("x", [0.5, 0.5], observed=[1, 2]), ValueError, "'x' must be .* from 0 to 1"),
         (lambda: ppl.OrderedProbit("x", 0, [1, 0]), ValueError, r"'x': cutpoints\[i\] <= cutpoints"),
         (lambda: ppl.Normal("x", ppl.Normal.dist()), TypeError, "mu of Normal 'x' is an unnamed .dist"),
         (lambda: ppl.Normal("x", "a"), TypeError, "mu of Normal 'x' holds text"),

@@ -112,11 +112,6 @@ MISTAKES = {
     r"'y'.*expression of 'dose'.*row 1": lambda a, b: N("y", b * ppl.math.log(ppl.Data("dose", [1, -1]))),
     r"Potential 'p'.*row 1": lambda a, b: ppl.Potential("p", b * BAD),
     r"'y' must be finite.*row 1": lambda a, b: N("y", b, observed=[1, np.inf]),
-    r"'y' must be 0 or 1.*row 1 \(value 2\)": lambda a, b: ppl.Bernoulli("y", logit_p=b, observed=[1, 2]),
-    r"'y'.*row 0 \(value -1\)": lambda a, b: ppl.Uniform("y", 0, ppl.math.exp(b), observed=[-1, 1]),
-    r"'y'.*0 to n.*row 0": lambda a, b: ppl.Binomial("y", ppl.Data("n", [1, 5]), 0.3, observed=[2, 2]),
-    r"'y'.*sum to 1.*row 1": lambda a, b: ppl.Dirichlet("y", a**2, observed=[[0.5, 0.25, 0.25], [0.1] * 3]),
-    r"'y' must be a whole number.*row 1": lambda a, b: ppl.Poisson("y", 1, observed=ppl.Data("n", [1, 2.5])),
     r"'y': sigma must be positive.*row 1": lambda a, b: N("y", b, ppl.Data("s", [1, -2, 3]), observed=Y),
     r"'y' holds text.*row 1": lambda a, b: N("y", b, observed=[1, "n/a"]),
     r"'town' holds text": lambda a, b: b * pd.Series(["x"], name="town"),
@@ -168,10 +163,28 @@ def test_a_mistake_is_named_and_leaves_the_model_usable(message):
     assert model.point_logps(round_vals=10)["y"] == pytest.approx(norm(Y).sum())
 
 
+OUTSIDE = {
+    r"'y' must be 0 or 1.*row 1 \(value 2\)": lambda a, b: ppl.Bernoulli("y", logit_p=b, observed=[1, 2]),
+    r"'y'.*row 0 \(value -1\)": lambda a, b: ppl.Uniform("y", 0, ppl.math.exp(b), observed=[-1, 1]),
+    r"'y'.*0 to n.*row 0": lambda a, b: ppl.Binomial("y", ppl.Data("n", [1, 5]), 0.3, observed=[2, 3]),
+    r"'y'.*sum to 1.*row 1": lambda a, b: ppl.Dirichlet("y", a**2, observed=[[0.5, 0.25, 0.25], [0.1] * 3]),
+    r"'y' must be a whole number.*row 1": lambda a, b: ppl.Poisson("y", 1, observed=ppl.Data("n", [1, 2.5])),
+}
+
+
+@pytest.mark.parametrize("message", OUTSIDE)
+def test_observations_outside_the_support_are_announced_and_not_fitted(message):
+    with ppl.Model():
+        with pytest.warns(UserWarning, match=message):
+            OUTSIDE[message](N("a", shape=3), N("b"))
+        with pytest.raises(ValueError, match=message):
+            ppl.sample()
+
+
 def test_a_refused_declaration_adds_no_dimension():
     with ppl.Model() as model:
         with pytest.raises(ValueError, match="'y'"):
-            ppl.Poisson("y", 1, observed=[-1, 2], dims="row")
+            ppl.Poisson("y", 1, observed=[np.inf, 2], dims="row")
         assert not model.coords
         ppl.Poisson("y", 1, observed=[1, 2, 3], dims="row")
 
@@ -230,16 +243,18 @@ def test_models_without_a_gradient_are_refused_when_sampled():
     ],
 )
 def test_an_observation_at_an_edge_needs_a_finite_density_there(declare, edge):
+    for shape in (None, 0.5, 2):
+        with ppl.Model() as model, pytest.warns(UserWarning, match="a fit will be refused"):
+            declare(shape or ppl.LogNormal("k"), [0.5, edge])
+        with pytest.raises(ValueError, match=rf"'y' must be other than {edge}.* row 1 "):
+            model.logp()
     with ppl.Model() as model:
-        for shape in (ppl.LogNormal("k"), 0.5, 2):
-            with pytest.raises(ValueError, match=rf"'y' must be other than {edge}.* row 1 "):
-                declare(shape, [0.5, edge])
         declare(np.array([2, 1]), [0.5, edge])
-    assert np.isfinite(logp_at(model, k_log__=0.3))
+    assert np.isfinite(model.compile_logp()({}))
 
 
 def test_an_offending_value_is_not_rounded_to_a_valid_one():
-    with ppl.Model(), pytest.raises(ValueError, match=r"value 3\.0000000001"):
+    with ppl.Model(), pytest.warns(UserWarning, match=r"value 3\.0000000001"):
         ppl.Poisson("y", 1, observed=[2, 3.0000000001])
 
 

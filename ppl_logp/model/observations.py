@@ -1,0 +1,79 @@
+"""The checks of observed values: each must have a finite density, whatever the parameters."""
+
+import numpy as np
+
+from ppl_logp.distributions import Distribution, RandomWalk
+from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.distributions.parameters import as_float
+from ppl_logp.graph.walk import conjuncts
+from ppl_logp.model.checks import nested
+from ppl_logp.model.probing import trial_densities
+from ppl_logp.model.registry import Registry
+
+__all__ = ["find_bad_observations"]
+
+# Far above the rounding of data near 1, and below the slack of a check that probabilities sum to 1.
+_NUDGE = 1e-10
+
+
+def find_bad_observations(
+    registry: Registry, dist: Distribution, values: np.ndarray, label: str, noun: str = "observation"
+) -> str | None:
+    """What is wrong with values that no parameters could explain, or that some explain infinitely well."""
+
+    def fault(offending: np.ndarray, wanted: str) -> str:
+        rows = describe_rows(offending, values if offending.shape == values.shape else None)
+        return f"each {noun} of {label} must be {wanted}, but is not at {rows}"
+
+    if (offending := np.isinf(values)).any():
+        return fault(offending, "finite")
+    present = ~np.isnan(values)
+    if dist.is_discrete and values.dtype.kind == "f" and (offending := values > np.floor(values)).any():
+        return fault(offending, "a whole number")
+    complete = present.all(axis=dist.event_axes_of_value)
+    for test in conjuncts(dist.in_support(as_float(values, label))):
+        inside = registry.analysis.fixed_values([test], label)
+        if inside is not None and (offending := ~inside[0] & complete).any():
+            return fault(offending, dist.support.description)
+    if isinstance(dist, RandomWalk):
+        series = np.moveaxis(values, -dist.event_ndim, 0).astype(np.float64)
+        steps = "step" if values.ndim == dist.event_ndim else "step (with time as the first axis)"
+        start = find_bad_observations(registry, dist.init_dist, series[0, ...], label, "first value")
+        return start or find_bad_observations(
+            registry, dist.innovation_dist, np.diff(series, axis=0), label, steps
+        )
+    if not dist.is_discrete and (offending := _singular(registry, dist, values)).any():
+        edges = " or ".join(f"{edge:g}" for edge in dist.singular_points if edge in values) or "a tie"
+        return fault(offending, f"other than {edges}, where the density can be infinite or is always zero")
+    return None
+
+
+def _singular(registry: Registry, dist: Distribution, values: np.ndarray) -> np.ndarray:
+    """The values at which the density is never finite, or can be infinite, though it is finite beside them.
+
+    A Gamma's zero is one: it would pin the chains to a shape of exactly 1. Only the density itself can tell
+    whether a bound's mass or another component of a mixture explains such a value, so it is tried out.
+    """
+    points = dist.singular_points
+    has_steps = bool(points) and any(isinstance(part, RandomWalk) for part in nested(dist))
+    if not (suspect := np.isin(values, points) | has_steps).any():
+        return suspect
+    values = np.where(np.isnan(values), np.nanmean(values), values)
+    event = values.shape[values.ndim - dist.event_ndim :]
+    nudge = _NUDGE * suspect * np.arange(1, np.prod(event) + 1).reshape(event)  # Unequal, to part ties.
+    is_infinite = is_finite = is_finite_beside = np.zeros((), bool)
+    try:
+        for density in trial_densities(registry, dist, values.shape):
+            is_finite = is_finite | (finite := np.isfinite(here := density(values)))
+            for side in () if finite.all() else (1, -1, np.sign(0.5 - values)):
+                beside = np.isfinite(density(values + side * nudge))
+                is_finite_beside = is_finite_beside | beside
+                is_infinite = is_infinite | (beside & ~(here < np.inf))
+            if is_infinite.any():
+                break
+    except NotImplementedError:  # A CustomDist that only simulates has no density.
+        return np.zeros_like(suspect)
+    offending = is_infinite if is_infinite.any() else is_finite_beside & ~is_finite
+    if offending.shape != values.shape[: offending.ndim]:  # A user's terms need not follow the rows.
+        offending = offending.any()
+    return suspect & offending[..., *[None] * (values.ndim - offending.ndim)]
