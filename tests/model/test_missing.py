@@ -88,8 +88,8 @@ def test_a_gap_is_imputed_left_out_or_refused(name):
         logp, gradient = density(q)
         wanted = [terms if fate == "imputed" else np.delete(terms, 1) for _, fate in chosen.values()]
         assert logp == pytest.approx(sum(map(np.sum, wanted)), rel=1e-10)
-        slopes = [(density(q + step)[0] - density(q - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(q))]
-        np.testing.assert_allclose(gradient, slopes, rtol=1e-5, atol=1e-6)
+    slopes = [(density(q + step)[0] - density(q - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(q))]
+    np.testing.assert_allclose(gradient, slopes, rtol=1e-5, atol=1e-6)
 
     if not row.splits:
         with pytest.raises(ValueError, match="'array' is missing at row 1"):
