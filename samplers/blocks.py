@@ -69,9 +69,9 @@ def _elements_by_scale(group: Group) -> dict[Terms, Indices]:
     bounds = np.searchsorted(rows, np.arange(group.size + 1))
     counts = np.diff(bounds)
     differs = np.append(True, counts[1:] != counts[:-1])
-    # Where the counts agree, a term's twin in the element before lies that many places earlier.
-    twins = np.maximum(np.arange(len(table)) - counts[rows], 0)
-    differs[rows[(table != table[twins]).any(axis=1)]] = True
+    # Where the counts agree, a term's counterpart in the element before lies that many places earlier.
+    earlier = np.maximum(np.arange(len(table)) - counts[rows], 0)
+    differs[rows[(table != table[earlier]).any(axis=1)]] = True
     stretches: dict[Terms, list[Indices]] = {}
     for first, last in itertools.pairwise([*np.flatnonzero(differs).tolist(), group.size]):
         terms = tuple(map(tuple, table[bounds[first] : bounds[first + 1]].tolist()))

@@ -1,19 +1,20 @@
 """Learned centring: a change of variables that makes a hierarchy's groups independent of their scales.
 
 Suppose that a group's deviation from its location has the prior N(0, scale^2), and a Gaussian likelihood
-with this `precision` and a mean of `pull / precision`. Then
+with this `precision` and a mean of `info / precision`, where `info` is the
+information vector of a normal in canonical form. Then
 
     shrinkage = 1 / sqrt(1 + precision * scale^2)
-    deviation = scale * shrinkage * (scale * shrinkage * pull + position)
+    deviation = scale * shrinkage * (scale * shrinkage * info + position)
 
 is the deviation's posterior when `position` is standard normal, at any scale. With no precision that is
-the non-centred form, and with a large one the centred form. The pull is `bias` plus `coupling` times the
+the non-centred form, and with a large one the centred form. The information is `bias` plus `coupling` times the
 deviations of earlier rows, and a run in the head is rotated to the axes of its precision. Together they
 make a block Cholesky factor of the Hessian, whose diagonal follows the scales.
-Where the data's own scale is unknown, the precision and the pull follow its inverse square.
+Where the data's own scale is unknown, the precision and the information follow its inverse square.
 
 Where the prior ties elements together, its mean `m` for one of them follows from the earlier ones. Then the
-formula gives `deviation - m`, with `pull - precision * m` for the pull: see `kernels.correlated` and
+formula gives `deviation - m`, with `info - precision * m` for `info`: see `kernels.correlated` and
 `kernels.series`.
 """
 
@@ -51,7 +52,7 @@ class Centring:
     rotation: Array
     #: Each correlated group's typical factor, row by row. Its deviations are in units of that.
     factors: Array
-    #: For each run with a noise, the value of that coordinate at which its precisions and pulls hold.
+    #: For each run with a noise, the value of that coordinate at which its precisions and information hold.
     typical_noise: Array
 
     @classmethod
@@ -131,7 +132,7 @@ def fit_centring(
     if n_head < n_moved:
         solved = _solve_tail(curvature, n_head, system, tail.solve)
         head = head - solved[:, n_head:] @ columns[:, n_head:].T
-        solved = tail.pulls(solved)
+        solved = tail.infos(solved)
     if not (np.isfinite(head).all() and np.isfinite(solved).all()):
         return None
     rotation = _eliminate_head(arrangement, head, precision, solved)
@@ -139,7 +140,7 @@ def fit_centring(
     centre = centre[:n_moved]
     centre[:n_head] = centre[:n_head] @ rotation
     coupling = -rotation.T @ solved[:-1]
-    bias = tail.pulls(centre) + tail.resting_pulls + solved[-1] - centre[:n_head] @ coupling
+    bias = tail.infos(centre) + tail.resting_infos + solved[-1] - centre[:n_head] @ coupling
     siblings = -precision * tail.regression
     return Centring(
         -typical, width, precision - 1, bias, coupling, siblings, rotation, reference.factors, noise

@@ -33,8 +33,8 @@ __all__ = [
     "NativeCentring",
     "NativeChain",
     "Point",
-    "Random",
-    "Run",
+    "RandomState",
+    "RowRun",
     "address_of",
     "aligned_zeros",
     "padded",
@@ -100,7 +100,7 @@ class Stats(ctypes.Structure):
 STATS = np.dtype(Stats)
 
 
-class Random(ctypes.Structure):
+class RandomState(ctypes.Structure):
     """The state of an SFC64 generator, in NumPy's order."""
 
     _fields_ = _fields((c_uint64, "a b c counter"))
@@ -127,11 +127,11 @@ class NativeMetric(ctypes.Structure):
     )
 
 
-class Run(ctypes.Structure):
+class RowRun(ctypes.Structure):
     """Rows `start` to `stop` of a centring map, which share a scale and lean on the first `parents` rows.
 
     A correlated run is element `strand` of vectors of `n_strands`. `formula` is an index, or -1 for none.
-    `trust`, which is `exp(noise_rate * (x[noise] - typical_noise))`, multiplies its precisions and pulls.
+    `trust`, which is `exp(noise_rate * (x[noise] - typical_noise))`, multiplies its precisions and `info`.
     """
 
     _fields_ = _fields(
@@ -143,7 +143,7 @@ class Run(ctypes.Structure):
     )
 
 
-class Term(ctypes.Structure):
+class ScaleTerm(ctypes.Structure):
     """One summand of a run's log scale. The kernels keep its `derivative` between their two passes."""
 
     _fields_ = _fields((c_int64, "column"), (c_double, "weight floor saturation derivative"))
@@ -159,7 +159,7 @@ class NativeFormula(ctypes.Structure):
     )
 
 
-RUN, TERM, FORMULA = np.dtype(Run), np.dtype(Term), np.dtype(NativeFormula)
+RUN, TERM, FORMULA = np.dtype(RowRun), np.dtype(ScaleTerm), np.dtype(NativeFormula)
 
 
 class Link(ctypes.Structure):
@@ -173,13 +173,13 @@ class NativeCentring(ctypes.Structure):
 
     _fields_ = _fields(
         (c_int64, "n_runs n_links n_head n_moved stride"),
-        (pointer_to(Run), "runs"),
-        (pointer_to(Term), "terms"),
+        (pointer_to(RowRun), "runs"),
+        (pointer_to(ScaleTerm), "terms"),
         (pointer_to(Link), "links"),
         (pointer_to(NativeFormula), "formulas"),
         (Integers, "order"),
         (Doubles, "offset width link_weights precision bias sibling_coupling coupling"),
-        (Doubles, "pull shrinkage standard deviation pull_adjoint adjoint rotated gathered carried filtered"),
+        (Doubles, "info shrinkage standard deviation info_adjoint adjoint rotated gathered carried filtered"),
     )
 
 
@@ -193,7 +193,7 @@ class Tuner(ctypes.Structure):
     )
 
 
-class Output(ctypes.Structure):
+class NativeOutput(ctypes.Structure):
     """Each transition has a row of `stats`; `thinning` of them in turn write one row of the rest."""
 
     _fields_ = _fields(
@@ -217,10 +217,10 @@ class NativeChain(ctypes.Structure):
         (c_bool, "uses_nuts stop met_nan knows_gradients"),
         (pointer_to(Point), "points"),
         (Doubles, "momentum ends velocities sums mixed scaled moments ziggurat"),
-        (Random, "random"),
+        (RandomState, "random"),
         (NativeMetric, "metric"),
         (NativeCentring, "centring"),
         (Tuner, "tuner"),
-        (Output, "output"),
+        (NativeOutput, "output"),
         (Counts, "counts"),
     )

@@ -79,19 +79,19 @@ class MetricFit:
             return diagonal if np.isfinite(diagonal.frequency) else Metric.diagonal(scale)
         draws /= scale
         forces *= scale
-        pull = moments.mean_force * scale
+        mean_force = moments.mean_force * scale
         best, least = diagonal, np.inf
         with contextlib.suppress(np.linalg.LinAlgError):
             plentiful = mixed and count >= _PLENTY * ndim
             if not plentiful and (axes := self._hessian_axes(scale, moments.spread)) is not None:
-                best, least = self._choose_rank(diagonal, pull, axes, draws, forces)
+                best, least = self._choose_rank(diagonal, mean_force, axes, draws, forces)
             is_perfect = best.kind == DENSE and best.frequency < _PERFECT_FREQUENCY
             if (
                 (mixed or least == np.inf)
                 and not is_perfect
                 and (found := self._fisher_axes(draws, forces)) is not None
             ):
-                metric, cost = self._choose_rank(diagonal, pull, *found)
+                metric, cost = self._choose_rank(diagonal, mean_force, *found)
                 best = metric if cost < least else best
         return best
 

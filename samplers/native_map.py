@@ -10,8 +10,8 @@ from ppl_logp.samplers.layout import LANES, Array, address_of, aligned_zeros, pa
 
 __all__ = ["NativeMap"]
 
-_SCRATCH = ["pull", "shrinkage", "standard", "deviation", "carried", "filtered"]
-_SCRATCH += ["pull_adjoint", "adjoint", "rotated", "gathered"]
+_SCRATCH = ["info", "shrinkage", "standard", "deviation", "carried", "filtered"]
+_SCRATCH += ["info_adjoint", "adjoint", "rotated", "gathered"]
 _NUMBERS = ("offset", "width", "precision", "bias")
 _OF_FORMULA = ("typical", "inverse", "relative", "relative_adjoint", "point", "gradient")
 

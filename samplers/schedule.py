@@ -9,8 +9,8 @@ __all__ = [
     "FEWEST_STEPS",
     "OPENING",
     "SHORTEST_FIT",
-    "Outcome",
     "Window",
+    "WindowOutcome",
     "expected_length",
     "first_window",
     "next_window",
@@ -44,7 +44,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class WindowOutcome:
     """What a window showed, and what the fit at its end chose."""
 
     #: Whether the log density had stopped climbing.
@@ -63,7 +63,7 @@ def first_window(tune: int | None) -> Window:
 
 
 def next_window(
-    window: Window, outcome: Outcome, done: int, tune: int | None, target_accept: float
+    window: Window, outcome: WindowOutcome, done: int, tune: int | None, target_accept: float
 ) -> Window | None:
     """The window after this one, which brought the draws to `done`, or None if warm-up is over."""
     if window.kind == CLOSING:
@@ -92,7 +92,7 @@ def next_window(
     return following
 
 
-def _following(window: Window, outcome: Outcome, done: int) -> Window:
+def _following(window: Window, outcome: WindowOutcome, done: int) -> Window:
     if outcome.settled and outcome.effective_draws < 4 and window.length == _SHORT and done <= 4 * _SHORT:
         # A chain that barely moved may only seem settled, and one more quick fit gains more than a long wait.
         return Window(FITTING, _SHORT, window.depth_limit)
@@ -103,7 +103,7 @@ def _following(window: Window, outcome: Outcome, done: int) -> Window:
     return Window(OPENING if outcome.is_diagonal else FITTING, _SHORT, min(5 + done // 120, DEEPEST_TREE))
 
 
-def _has_learnt_enough(window: Window, outcome: Outcome) -> bool:
+def _has_learnt_enough(window: Window, outcome: WindowOutcome) -> bool:
     if window.length <= _SHORT or not outcome.settled:
         return False
     if window.length >= _LONGEST:

@@ -26,8 +26,8 @@ class Tail:
     def __init__(self, arrangement: Arrangement, curvature: Curvature, width: Array, mean: Array) -> None:
         self._arrangement, n_moved = arrangement, arrangement.n_moved
         self.precision, self.regression = np.ones(n_moved), np.zeros((arrangement.most_siblings, n_moved))
-        #: The pulls that leave the mean of every standardised step at zero.
-        self.resting_pulls = np.zeros(n_moved)
+        #: The information that leaves the mean of every standardised step at zero.
+        self.resting_infos = np.zeros(n_moved)
         self._series = [_Levels.of(rows, group, width, mean) for rows, group in arrangement.series]
         stop = self._series[0].rows.start if self._series else n_moved
         if arrangement.n_head < stop:
@@ -66,7 +66,7 @@ class Tail:
         from_data = curvature.times(probes) - probes
         for colour, levels in zip(colours, self._series, strict=True):
             precision = np.maximum(levels.by_level(from_data[colour, levels.rows]), 0.0)
-            self.precision[levels.rows], self.resting_pulls[levels.rows] = (
+            self.precision[levels.rows], self.resting_infos[levels.rows] = (
                 1 + precision,
                 precision * levels.rest,
             )
@@ -79,8 +79,8 @@ class Tail:
                 for earlier in range(later):
                     yield later - earlier - 1, rows[later], rows[earlier]
 
-    def pulls(self, means: Array) -> Array:
-        """The pulls that move the rows by these `means`, which run along the last axis."""
+    def infos(self, means: Array) -> Array:
+        """The information that moves the rows by these `means`, which run along the last axis."""
         result = means.copy()
         for gap, later, earlier in self._sibling_pairs():
             result[..., later] += self.regression[gap, later] * means[..., earlier]

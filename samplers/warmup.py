@@ -17,8 +17,8 @@ from ppl_logp.samplers.schedule import (
     CLOSING,
     OPENING,
     SHORTEST_FIT,
-    Outcome,
     Window,
+    WindowOutcome,
     first_window,
     next_window,
     ran_at_best,
@@ -122,7 +122,7 @@ class Warmup:
             with single_threaded_blas():
                 effective = refit(engine, evidence, self._settings.metric)
         is_diagonal = engine.metric.kind == DIAGONAL and engine.centring is None
-        outcome = Outcome(settled, diverged, steps, self._earlier_steps, effective, is_diagonal)
+        outcome = WindowOutcome(settled, diverged, steps, self._earlier_steps, effective, is_diagonal)
         self._earlier_steps, done = steps, engine.native.counts.transitions
         self._open(next_window(window, outcome, done, tune, self._target_accept))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppl_logp.hierarchy.forms import Form, Sum
-from ppl_logp.problem import Density, Support
+from ppl_logp.problem import JointDensity, Support
 
 __all__ = ["Coordinates"]
 
@@ -11,7 +11,7 @@ __all__ = ["Coordinates"]
 class Coordinates:
     """`of` gives each name's coordinates; `bounds`, `floor` and `saturation` are as in `Group`."""
 
-    def __init__(self, density: Density) -> None:
+    def __init__(self, density: JointDensity) -> None:
         self.ndim = density.ndim
         self.of = {
             x.name: np.arange(at.start, at.stop).reshape(x.value_shape) for x, at in density.columns.items()

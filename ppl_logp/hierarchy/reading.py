@@ -17,7 +17,7 @@ from ppl_logp.hierarchy.correlations import is_small_mixing, mixings
 from ppl_logp.hierarchy.forms import form_of
 from ppl_logp.hierarchy.formulas import Formulas
 from ppl_logp.hierarchy.scalings import Scalings
-from ppl_logp.problem import Density
+from ppl_logp.problem import JointDensity
 from ppl_logp.problem.hints import Hints
 
 __all__ = ["Reading"]
@@ -26,7 +26,7 @@ __all__ = ["Reading"]
 class Reading:
     """`nodes` has each parameter of the priors that could be lowered, and `forms` what is known of them."""
 
-    def __init__(self, density: Density, hints: Hints) -> None:
+    def __init__(self, density: JointDensity, hints: Hints) -> None:
         self.coordinates = Coordinates(density)
         parameters = [hints.data_scale, *(x for prior in hints.priors for x in prior.parameters)]
         outputs = [*parameters, *hints.parameters]

@@ -13,7 +13,7 @@ from ppl_logp.compiler.tensor.shaping import reshape, stack
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, is_data, number_of, subscript
 from ppl_logp.hierarchy.forms import Sum
 from ppl_logp.hierarchy.reading import Reading
-from ppl_logp.problem import Density, Problem
+from ppl_logp.problem import JointDensity, Problem
 from ppl_logp.problem.hints import Hints, LocationScale
 from ppl_logp.samplers import Correlation, Group, Linear, Noise, Series
 from ppl_logp.samplers.groups import MOST_STRANDS
@@ -33,7 +33,7 @@ def find_groups(problem: Problem) -> tuple[Group, ...]:
     return () if hints is None else problem.cached("hierarchy", lambda: _search(problem.density, hints))
 
 
-def _search(density: Density, hints: Hints) -> tuple[Group, ...]:
+def _search(density: JointDensity, hints: Hints) -> tuple[Group, ...]:
     priors, data_scale = hints.priors, hints.data_scale
     with np.errstate(all="ignore"):
         reading = Reading(density, hints)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppl_logp.problem import Density
+from ppl_logp.problem import JointDensity
 
 __all__ = ["rounding_warning"]
 
@@ -10,7 +10,7 @@ __all__ = ["rounding_warning"]
 _PROBE = 0.02
 
 
-def rounding_warning(density: Density, q: np.ndarray) -> str | None:
+def rounding_warning(density: JointDensity, q: np.ndarray) -> str | None:
     """Tries a step each way along the gradient at a draw: one that should change the density, and does not.
 
     That finds huge terms which cancel, too, where the size of the sum would show nothing.

@@ -327,25 +327,44 @@ class Model:
         if vars is not None or not sum or not self.free or any(x.dist.is_discrete for x in self.free):
             return self._point_function(lambda: self.logp(jacobian=jacobian, vars=vars, sum=sum))
         self.value_and_grad(jacobian=jacobian)
-        return lambda point: np.float64(self._at(point, jacobian)[0])
+        return lambda point: np.float64(self.value_and_grad(jacobian=jacobian)(self._flat(point))[0])
+
+    def _coordinates(self, vars: Any, jacobian: bool) -> np.ndarray:
+        """The places of all free variables, or of `vars`, in the flat vector."""
+        density = self._front_end().density(jacobian)
+        if vars is None:
+            return np.arange(density.ndim)
+        columns = {x.name: at for x, at in density.columns.items()}
+        chosen = self.registry.select(vars, "vars", self.name)
+        for entry in chosen:
+            if not isinstance(entry, Free):
+                raise ValueError(f"vars holds {entry.label}, which is not a free variable")
+        return np.r_[(slice(0, 0), *(columns[entry.name] for entry in chosen))]
 
     def compile_dlogp(self, vars: Any = None, jacobian: bool = True) -> Callable[[Point], np.ndarray]:
         """A function from a point to the flat gradient, in all free variables or in `vars`."""
         self.value_and_grad(jacobian=jacobian)
-        chosen = []
-        for entry in self.free if vars is None else self.registry.select(vars, "vars", self.name):
-            if not isinstance(entry, Free):
-                raise ValueError(f"vars holds {entry.label}, which is not a free variable")
-            chosen.append(entry.value)
+        self._coordinates(vars, jacobian)
+        return lambda point: self.value_and_grad(jacobian=jacobian)(self._flat(point))[1][
+            self._coordinates(vars, jacobian)
+        ]
 
-        def gradient(point: Point) -> np.ndarray:
-            parts = start.unflatten(self.registry, self._at(point, jacobian)[1])
-            return start.flatten({x: parts[x] for x in chosen})
+    def compile_d2logp(
+        self, vars: Any = None, jacobian: bool = True, negate_output: bool = True
+    ) -> Callable[[Point], np.ndarray]:
+        """Likewise for the matrix of second derivatives. As in PyMC, it is negated by default."""
 
-        return gradient
+        def hessian(point: Point) -> np.ndarray:
+            function = self._front_end().density(jacobian).hessian()
+            matrix = function(self._flat(point), self._coordinates(vars, jacobian))
+            return np.negative(matrix, out=matrix) if negate_output else matrix
 
-    def _at(self, point: Point, jacobian: bool) -> tuple[float, np.ndarray]:
-        return self.value_and_grad(jacobian=jacobian)(start.flatten(start.read_point(self.registry, point)))
+        self._coordinates(vars, jacobian)
+        self._front_end().density(jacobian).hessian()
+        return hessian
+
+    def _flat(self, point: Point) -> np.ndarray:
+        return start.flatten(start.read_point(self.registry, point))
 
     # ---- looking at it
 

@@ -20,7 +20,7 @@ from ppl_logp.model.groups import data_values
 from ppl_logp.model.hints import hints_of, support_of
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_shape
-from ppl_logp.problem import Axis, Density, Factor, FreeVariable, Output, Problem, Start
+from ppl_logp.problem import Axis, Factor, FreeVariable, JointDensity, Output, Problem, Start
 from ppl_logp.problem.snapshot import Snapshot, read_only
 
 __all__ = ["ModelFrontEnd"]
@@ -45,10 +45,10 @@ class ModelFrontEnd:
             self._registry.forget()  # A CustomDist may read a shared variable of its own.
         return self._registry.cached("snapshot", Snapshot)
 
-    def density(self, jacobian: bool = True) -> Density:
+    def density(self, jacobian: bool = True) -> JointDensity:
         registry, snapshot = self._registry, self._snapshot
 
-        def build() -> Density:
+        def build() -> JointDensity:
             _refuse_what_has_no_gradient(registry)
             factors = tuple(
                 Factor(x.label, logp, _role(x), registry.shape(x), x.dims)
@@ -61,7 +61,7 @@ class ModelFrontEnd:
                 )
                 for x, graph in zip(shapes, registry.in_values([x.variable for x in shapes]), strict=True)
             )
-            return Density(*snapshot.take((free, factors)), self._summation)
+            return JointDensity(*snapshot.take((free, factors)), self._summation)
 
         return registry.cached(("density", self._summation, jacobian), build)
 

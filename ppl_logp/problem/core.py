@@ -6,19 +6,21 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 from pytensor.tensor import TensorVariable
 
 from ppl_logp import compiler
+from ppl_logp.compiler.hessian import HessianFunction
 from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.ops.variadic import sum_factors
 from ppl_logp.problem.hints import Hints
 from ppl_logp.problem.parts import Axis, DataValues, Factor, FreeVariable, Output, Start
 from ppl_logp.problem.snapshot import Snapshot, graphs_in
 
-__all__ = ["Density", "Problem"]
+__all__ = ["JointDensity", "Problem"]
 
 T = TypeVar("T")
 
@@ -36,7 +38,7 @@ class _Memo(dict[Hashable, Any]):
 
 
 @dataclass(frozen=True, eq=False)
-class Density:
+class JointDensity:
     """The sum of `factors`, as a function of one flat vector that holds the `free` variables in order."""
 
     free: tuple[FreeVariable, ...]
@@ -44,12 +46,11 @@ class Density:
     summation: str = "stable"
     cached: _Memo = field(default_factory=_Memo, repr=False)
 
-    @property
+    @cached_property
     def columns(self) -> dict[FreeVariable, slice]:
         """Where each variable lies in the flat vector."""
         ends = itertools.accumulate((math.prod(x.value_shape) for x in self.free), initial=0)
-        spans = itertools.starmap(slice, itertools.pairwise(ends))
-        return self.cached("columns", lambda: dict(zip(self.free, spans, strict=True)))
+        return {x: slice(*span) for x, span in zip(self.free, itertools.pairwise(ends), strict=True)}
 
     @property
     def ndim(self) -> int:
@@ -72,6 +73,9 @@ class Density:
             lambda: compiler.ValueGradFunction(*self.signature(), exclude=exclude, backend=backend),
         )
 
+    def hessian(self) -> HessianFunction:
+        return self.cached("hessian", lambda: HessianFunction(*self.signature()))
+
     def factor_values(self, q: np.ndarray) -> dict[Factor, np.ndarray]:
         """Each factor at a point, event by event."""
         values, terms = self.unflatten(q), [factor.logp for factor in self.factors]
@@ -86,7 +90,7 @@ class Problem:
     `starts` holds one start for all chains, or one for each. What `cached` holds must not depend on them.
     """
 
-    density: Density
+    density: JointDensity
     starts: tuple[Start, ...]
     outputs: tuple[Output, ...]
     data: tuple[DataValues, ...] = ()
@@ -105,7 +109,7 @@ class Problem:
         coords: Mapping[str, Any] | None = None,
     ) -> Problem:
         """A Problem written by hand. It starts at zero, and records the free variables and `outputs`."""
-        density = Density(tuple(free), tuple(factors))
+        density = JointDensity(tuple(free), tuple(factors))
         start = Start(np.zeros(density.ndim), np.ones(density.ndim, bool))
         own = [Output(x.name, x.transform, x.shape, x.dims, is_free=True) for x in free]
         axes = tuple((name, Axis(len(labels), np.array(labels))) for name, labels in (coords or {}).items())

@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl_logp import compiler
 from ppl_logp.messages import suggest
-from ppl_logp.problem.core import Density, Problem
+from ppl_logp.problem.core import JointDensity, Problem
 from ppl_logp.problem.parts import Output, Start
 from ppl_logp.problem.snapshot import Snapshot
 
@@ -77,7 +77,7 @@ class ProblemFrontEnd:
             problem = problem.rebuilt(outputs=self.outputs(var_names))
         if not jacobian:
             kept = tuple(factor for factor in density.factors if factor.role != "jacobian")
-            problem = problem.rebuilt(density=Density(density.free, kept, density.summation))
+            problem = problem.rebuilt(density=JointDensity(density.free, kept, density.summation))
         return replace(problem, starts=tuple(map(self._start, initvals))) if any(initvals) else problem
 
     def _start(self, initvals: Mapping[str, Any] | None) -> Start:

@@ -1,7 +1,7 @@
 """Copies of graphs and arrays that nothing can change afterwards."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,12 +24,16 @@ def read_only(value: Any) -> Any:
     return value
 
 
+def _fields(part: Any) -> dict[str, Any]:
+    return {field.name: getattr(part, field.name) for field in fields(part)}
+
+
 def graphs_in(part: Any) -> Iterator[Variable]:
     """The graphs in a nest of dataclasses and tuples."""
     if isinstance(part, Variable):
         yield part
     elif isinstance(part, tuple) or is_dataclass(part):
-        for item in part if isinstance(part, tuple) else vars(part).values():
+        for item in part if isinstance(part, tuple) else _fields(part).values():
             yield from graphs_in(item)
 
 
@@ -39,7 +43,7 @@ def _rebuilt(part: Any, new: Callable[[Variable], Variable]) -> Any:
     if isinstance(part, tuple):
         return tuple(_rebuilt(item, new) for item in part)
     if is_dataclass(part) and not isinstance(part, type):
-        return replace(part, **{name: _rebuilt(item, new) for name, item in vars(part).items()})
+        return replace(part, **{name: _rebuilt(item, new) for name, item in _fields(part).items()})
     return part
 
 

@@ -6,7 +6,7 @@ from ppl_logp.predictive.likelihood import compute_deterministics, compute_log_l
 from ppl_logp.predictive.simulation import sample_posterior_predictive, sample_prior_predictive
 from ppl_logp.sampling.many import FitError, sample_many
 from ppl_logp.sampling.mcmc import sample
-from ppl_logp.sampling.mode import find_MAP
+from ppl_logp.sampling.mode import find_hessian, find_MAP
 
 __all__ = [
     "FitError",
@@ -14,6 +14,7 @@ __all__ = [
     "compute_log_likelihood",
     "draw",
     "find_MAP",
+    "find_hessian",
     "load",
     "sample",
     "sample_many",

@@ -1,15 +1,15 @@
-"""`find_MAP`: from a model to its posterior mode."""
+"""A model's posterior mode, and its curvature."""
 
 from typing import Any
 
 from ppl_logp.inference.mode import find_mode
 from ppl_logp.messages import refuse_options
-from ppl_logp.model import Model
+from ppl_logp.model import Model, modelcontext
 from ppl_logp.problem import Problem
 from ppl_logp.sampling.front_ends import explaining, front_end_for
 from ppl_logp.seeds import seed_sequence
 
-__all__ = ["find_MAP"]
+__all__ = ["find_MAP", "find_hessian"]
 
 _UNSUPPORTED = {
     "compute_hessian": "only the mode is returned",
@@ -55,3 +55,8 @@ def find_MAP(
     with explaining(front_end):
         point, raw = find_mode(problem, method, tol, options, jitter, seed, progressbar)
     return (point, raw) if return_raw else point
+
+
+def find_hessian(point: Any, vars: Any = None, model: Model | None = None, negate_output: bool = True) -> Any:
+    """`Model.compile_d2logp` at one point, such as the one that `find_MAP` gives."""
+    return modelcontext(model, "find_hessian").compile_d2logp(vars, negate_output=negate_output)(point)

@@ -18,7 +18,7 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
     order, offset, width = centring.order, centring.offset, centring.width
     for row in range(centring.n_moved, ndim):
         x[order[row]] = position[row]
-    precision, pulls, shrinkages = centring.precision, centring.pull, centring.shrinkage
+    precision, infos, shrinkages = centring.precision, centring.info, centring.shrinkage
     standards, deviations = centring.standard, centring.deviation
     # The determinant is kept as mantissas and powers of two: one logarithm in all, and no underflow.
     mantissas, powers, log_det = full(1.0), full(0.0), 0.0
@@ -28,17 +28,17 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
         size, log_scale = stop - start, _log_scale(centring, run, x)
         run.scale = scale = math.exp(log_scale)
         run.trust = trust = _trust(run, x)
-        _set_pulls(centring, run)
+        _set_infos(centring, run)
         if run.kind == SERIES:
             log_det += series.to_levels(centring, run, position, x)
             continue
         if run.strand:
-            correlated.shift_pulls(centring, run)
+            correlated.shift_infos(centring, run)
         # What spills past `stop` is overwritten by the next run.
         for i in range(start, stop, LANES):
-            pull = load(pulls, i) * trust
+            info = load(infos, i) * trust
             shrinkage = full(1.0) / sqrt(load(precision, i) * (trust * scale * scale) + 1.0)
-            standard = (pull * shrinkage * scale + load(position, i)) * shrinkage
+            standard = (info * shrinkage * scale + load(position, i)) * shrinkage
             store(shrinkages, i, shrinkage)
             store(standards, i, standard)
             store(deviations, i, standard * scale)
@@ -84,7 +84,7 @@ def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> Non
         run = at(centring.runs, index)
         start, size, scale = run.start, run.stop - run.start, math.exp(_log_scale(centring, run, x))
         run.scale, run.trust = scale, _trust(run, x)
-        _set_pulls(centring, run)
+        _set_infos(centring, run)
         if run.kind == SERIES:
             series.from_levels(centring, run, relative, position)
             continue
@@ -94,13 +94,13 @@ def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> Non
             combine_rows(run.inverse_rotation, size, size, values, centring.rotated, size)
             copy(centring.rotated, values, size)
         if run.strand:
-            correlated.shift_pulls(centring, run)
+            correlated.shift_infos(centring, run)
         if run.centred and run.kind == CORRELATED:
             correlated.unmix(centring, run, values)
         for row in range(start, run.stop):
             standard = values[row - start] / (scale if run.centred else 1.0)
             spread = math.sqrt(1.0 + centring.precision[row] * run.trust * scale * scale)
-            position[row] = standard * spread - centring.pull[row] * run.trust * scale / spread
+            position[row] = standard * spread - centring.info[row] * run.trust * scale / spread
             centring.standard[row], centring.deviation[row] = standard, standard * scale
         if run.strand:
             correlated.shift_deviations(centring, run)
@@ -109,19 +109,19 @@ def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> Non
 
 
 @kernel
-def _set_pulls(centring: Record, run: Record) -> None:
-    start, stop, pulls, deviations = run.start, run.stop, centring.pull, centring.deviation
+def _set_infos(centring: Record, run: Record) -> None:
+    start, stop, infos, deviations = run.start, run.stop, centring.info, centring.deviation
     coupling, bias = shift(centring.coupling, start), centring.bias
-    combine_rows(coupling, centring.stride, run.parents, deviations, shift(pulls, start), stop - start)
+    combine_rows(coupling, centring.stride, run.parents, deviations, shift(infos, start), stop - start)
     for i in range(start, stop, LANES):
-        store(pulls, i, load(pulls, i) + load(bias, i))
+        store(infos, i, load(infos, i) + load(bias, i))
     for k in range(run.earlier_siblings):
         coupling, distance = (
             shift(centring.sibling_coupling, k * centring.stride),
             (k + 1) * run.sibling_distance,
         )
         for i in range(start, stop, LANES):
-            store(pulls, i, load(coupling, i) * load(deviations, i - distance) + load(pulls, i))
+            store(infos, i, load(coupling, i) * load(deviations, i - distance) + load(infos, i))
 
 
 @kernel
@@ -198,19 +198,19 @@ def _pull_back_run(centring: Record, run: Record, slope: Vector) -> tuple[float,
     """Turn the gathered gradient into the run's slope. Return the derivatives by its log scale and trust."""
     start, stop, scale, stride = run.start, run.stop, run.scale, centring.stride
     size, direct, later = stop - start, centring.gathered, centring.rotated
-    pull_adjoint = centring.pull_adjoint
+    info_adjoint = centring.info_adjoint
     if run.rotated:
         combine_rows(run.inverse_rotation, size, size, direct, later, size)
         direct, later = later, direct
     has_children = stop <= centring.n_head
     if has_children:
         children = shift(centring.coupling, start * stride + stop)
-        dot_rows(children, stride, size, shift(pull_adjoint, stop), later, centring.n_moved - stop)
+        dot_rows(children, stride, size, shift(info_adjoint, stop), later, centring.n_moved - stop)
     for k in range(run.later_siblings):
         distance = start + (k + 1) * run.sibling_distance
         coupling, sibling = (
             shift(centring.sibling_coupling, k * stride + distance),
-            shift(pull_adjoint, distance),
+            shift(info_adjoint, distance),
         )
         for i in range(0, size, LANES):
             store(
@@ -219,7 +219,7 @@ def _pull_back_run(centring: Record, run: Record, slope: Vector) -> tuple[float,
                 load(coupling, i) * load(sibling, i) + (load(later, i) if has_children else full(0.0)),
             )
         has_children = True
-    pulls, shrinkages, standards = centring.pull, centring.shrinkage, centring.standard
+    infos, shrinkages, standards = centring.info, centring.shrinkage, centring.standard
     centred, is_correlated, trusted_scale = run.centred, run.kind == CORRELATED, run.trust * scale
     sums = trust_sums = full(0.0)
     for i in range(start, stop, LANES):
@@ -234,12 +234,12 @@ def _pull_back_run(centring: Record, run: Record, slope: Vector) -> tuple[float,
         shrinkage = load(shrinkages, i)
         leverage = shrinkage * shrinkage * trusted_scale
         informed = full(1.0) - shrinkage * shrinkage
-        standard, mean = load(standards, i), leverage * load(pulls, i)
+        standard, mean = load(standards, i), leverage * load(infos, i)
         through_shrinkage = informed * (by_standard * (mean + standard) + 1.0)
         sums += blend(count, by_deviation * standard * scale + by_standard * mean - through_shrinkage, 0.0)
         trust_sums += blend(count, by_standard * mean - through_shrinkage * 0.5, 0.0)
         store(slope, i, blend(count, by_standard * shrinkage, load(slope, i)))
-        store(pull_adjoint, i, blend(count, by_standard * leverage, load(pull_adjoint, i)))
+        store(info_adjoint, i, blend(count, by_standard * leverage, load(info_adjoint, i)))
         if is_correlated:
             by_shift = by_deviation - by_standard * leverage * load(centring.precision, i)
             store(centring.carried, i, blend(count, by_shift, load(centring.carried, i)))

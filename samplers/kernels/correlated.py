@@ -40,11 +40,11 @@ def _combine_strands(run: Record, matrix: Vector, count: int, rows: Vector, out:
 
 
 @kernel
-def shift_pulls(centring: Record, run: Record) -> None:
-    shifts, pulls, relative = centring.carried, centring.pull, at(centring.formulas, run.formula).relative
+def shift_infos(centring: Record, run: Record) -> None:
+    shifts, infos, relative = centring.carried, centring.info, at(centring.formulas, run.formula).relative
     _combine_strands(run, relative, run.strand, centring.standard, shift(shifts, run.start))
     for i in range(run.start, run.stop, LANES):
-        store(pulls, i, load(pulls, i) - load(centring.precision, i) * load(shifts, i))
+        store(infos, i, load(infos, i) - load(centring.precision, i) * load(shifts, i))
 
 
 @kernel

@@ -7,7 +7,7 @@ from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK
 from ppl_logp.samplers.metric import MetricFit
 from ppl_logp.samplers.moments import Moments, effective_draws
-from ppl_logp.samplers.schedule import CLOSING, Outcome, first_window, next_window
+from ppl_logp.samplers.schedule import CLOSING, WindowOutcome, first_window, next_window
 
 
 def windows(tune, outcomes, target_accept=0.8):
@@ -18,9 +18,9 @@ def windows(tune, outcomes, target_accept=0.8):
         window = next_window(window, outcomes(), done, tune, target_accept)
 
 
-def any_outcome(rng) -> Outcome:
+def any_outcome(rng) -> WindowOutcome:
     settled, diverged, is_diagonal = (rng.random(3) < 0.6).tolist()
-    return Outcome(settled, diverged, *rng.exponential(20, 3), is_diagonal)
+    return WindowOutcome(settled, diverged, *rng.exponential(20, 3), is_diagonal)
 
 
 def test_windows_fill_any_given_length():
@@ -35,9 +35,9 @@ def test_adaptive_warmup_is_short_when_easy_and_bounded_when_hopeless():
     def length(outcome):
         return sum(window.length for window in windows(None, lambda: outcome))
 
-    easy = length(Outcome(True, False, 3.0, 3.0, 100.0, True))
-    slow = length(Outcome(True, False, 60.0, 60.0, 5.0, True))
-    hopeless = length(Outcome(False, True, 1000.0, 1000.0, 1.0, True))
+    easy = length(WindowOutcome(True, False, 3.0, 3.0, 100.0, True))
+    slow = length(WindowOutcome(True, False, 60.0, 60.0, 5.0, True))
+    hopeless = length(WindowOutcome(False, True, 1000.0, 1000.0, 1.0, True))
     assert easy < 150 and 1000 < slow < hopeless < 3000
 
 
