@@ -28,13 +28,14 @@ demo: $(VENV)/installed
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest --numprocesses auto $(ARGS)
 
-# mypy cannot follow the mapping of distributions/ and samplers/, so it reads a copy laid out as installed.
+# mypy and import-linter cannot follow the mapping of distributions/ and samplers/, so they read a copy laid out as installed.
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/mypy/ppl_logp && mkdir -p build/mypy
 	cp -R ppl_logp build/mypy/ && cp -R distributions samplers build/mypy/ppl_logp/
 	cd build/mypy && $(BIN)/mypy --config-file ../../pyproject.toml --package ppl_logp
+	cd build/mypy && $(BIN)/lint-imports --no-cache ../../pyproject.toml
 
 fuzz: $(VENV)/installed-dev
 	PPL_LOGP_FUZZ_GRAPHS=$(or $(GRAPHS),20000) $(BIN)/python -m pytest tests/fuzz $(ARGS)

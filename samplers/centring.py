@@ -7,11 +7,11 @@ information vector of a normal in canonical form. Then
     shrinkage = 1 / sqrt(1 + precision * scale^2)
     deviation = scale * shrinkage * (scale * shrinkage * info + position)
 
-is the deviation's posterior when `position` is standard normal, at any scale. With no precision that is
-the non-centred form, and with a large one the centred form. The information is `bias` plus `coupling` times the
-deviations of earlier rows, and a run in the head is rotated to the axes of its precision. Together they
-make a block Cholesky factor of the Hessian, whose diagonal follows the scales.
-Where the data's own scale is unknown, the precision and the information follow its inverse square.
+is the deviation's posterior when `position` is standard normal, at any scale. With no precision that is the
+non-centred form, and with a large one the centred form. The information is `bias` plus `coupling` times the
+deviations of earlier rows, and a run in the head is rotated to the axes of its precision. Together they make
+a block Cholesky factor of the Hessian, whose diagonal follows the scales. Where the data's own scale is
+unknown, the precision and the information follow its inverse square.
 
 Where the prior ties elements together, its mean `m` for one of them follows from the earlier ones. Then the
 formula gives `deviation - m`, with `info - precision * m` for `info`: see `kernels.correlated` and

@@ -1,5 +1,6 @@
 """Every test runs with the verifiers on, and with a compile cache of its own."""
 
+import gc
 import os
 import signal
 
@@ -16,3 +17,10 @@ def private_compile_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PPL_LOGP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+def pytest_collection_finish():
+    """Graphs are cycles, and collecting them among all that is imported would take a tenth of the time."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)

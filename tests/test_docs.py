@@ -1,6 +1,7 @@
 """The manual's snippets run, and its links lead somewhere."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -19,8 +20,13 @@ def program_of(page):
 def test_snippets_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     (tmp_path / "snippets.py").write_text(program_of(page))
-    result = subprocess.run([sys.executable, "snippets.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    monkeypatch.chdir(tmp_path)
+    # The first example needs a fresh process to prove anything, and one that starts workers needs its own.
+    if page.name == "README.md" or "__main__" in program_of(page):
+        result = subprocess.run([sys.executable, "snippets.py"], capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+    else:
+        runpy.run_path("snippets.py")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

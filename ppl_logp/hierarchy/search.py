@@ -14,6 +14,7 @@ from ppl_logp.compiler.tensor.views import broadcast_to, constant, is_data, numb
 from ppl_logp.hierarchy.forms import Sum
 from ppl_logp.hierarchy.reading import Reading
 from ppl_logp.problem import JointDensity, Problem
+from ppl_logp.problem.core import as_problem
 from ppl_logp.problem.hints import Hints, LocationScale
 from ppl_logp.samplers import Correlation, Group, Linear, Noise, Series
 from ppl_logp.samplers.groups import MOST_STRANDS
@@ -25,10 +26,9 @@ _LONG_CENTRED_WALK, _LONG_RUNNING_SUM = 128, 32
 _VAGUE = 1e6
 
 
-def find_groups(problem: Problem) -> tuple[Group, ...]:
+def find_groups(model: Problem) -> tuple[Group, ...]:
     """The variables whose scale depends on other variables, as in `Normal(mu, tau)` or `mu + tau * z`."""
-    if not isinstance(problem, Problem):  # This function is public, and programs pass it their model.
-        problem = problem.to_problem()
+    problem = as_problem(model)
     hints = problem.hints
     return () if hints is None else problem.cached("hierarchy", lambda: _search(problem.density, hints))
 

@@ -21,6 +21,7 @@ from ppl_logp.model.hints import hints_of, support_of
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_shape
 from ppl_logp.problem import Axis, Factor, FreeVariable, JointDensity, Output, Problem, Start
+from ppl_logp.problem.core import as_problem
 from ppl_logp.problem.snapshot import Snapshot, read_only
 
 __all__ = ["ModelFrontEnd"]
@@ -156,6 +157,9 @@ class ModelFrontEnd:
             yield ModelFrontEnd(registry, self._scope, self._summation)
         finally:
             self._idle.append(registry)
+
+
+as_problem.register(Registry, lambda registry: ModelFrontEnd(registry, "", "stable").problem())
 
 
 def _role(entry: Entry) -> Any:

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from ppl_logp.problem.hints import Hints
 from ppl_logp.problem.parts import Axis, DataValues, Factor, FreeVariable, Output, Start
 from ppl_logp.problem.snapshot import Snapshot, graphs_in
 
-__all__ = ["JointDensity", "Problem"]
+__all__ = ["JointDensity", "Problem", "as_problem"]
 
 T = TypeVar("T")
 
@@ -133,3 +133,9 @@ class Problem:
 
 def _unpickle(nodes: object, parts: dict[str, Any]) -> Problem:
     return Problem(**parts)
+
+
+@singledispatch
+def as_problem(source: Any) -> Problem:
+    """For the public functions below the seam, which programs also call on a model or its registry."""
+    return source if isinstance(source, Problem) else source.to_problem()

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ppl_logp.problem import Problem
+from ppl_logp.problem.core import Problem, as_problem
 from ppl_logp.problem.fingerprint import fingerprint
 
 __all__ = ["Identity", "model_digests"]
@@ -60,5 +60,5 @@ class Identity:
         return None
 
 
-def model_digests(problem: Problem) -> dict[str, str]:
-    return problem.cached("fingerprint", lambda: fingerprint(problem))
+def model_digests(registry: Problem) -> dict[str, str]:
+    return fingerprint(as_problem(registry))

@@ -1,7 +1,7 @@
 """The centring map of a series: a filter from the last level back, then a draw of each level in turn.
 
-The filter adds to each level's own precision and information what the later data say of it. Given the level before,
-a level then follows the formula of `samplers.centring`. `carried` holds the filtered precisions,
+The filter adds to each level's own precision and information what the later data say of it. Given the level
+before, a level then follows the formula of `samplers.centring`. `carried` holds the filtered precisions,
 `filtered` the filtered information, and `shrinkage` the squares of the shrinkages.
 
 A centred series opens with a level that has a prior of its own. So steps count from `_first_step`.

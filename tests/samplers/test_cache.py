@@ -13,6 +13,16 @@ SCRIPT = """
 from ppl_logp.samplers.kernels.entry import entry_point
 print(sum(entry_point().stats.cache_hits.values()))
 """
+# The real transitions would take ten seconds at each of the three compilations, and the cache is the same.
+QUICK_TO_COMPILE = """
+from ppl_logp.samplers.kernels.linking import kernel
+
+@kernel
+def run_transitions(chain) -> None:
+    chain.stop = True
+
+compute_slopes = run_transitions
+"""
 
 
 def test_cache_is_used_repaired_and_never_stale(tmp_path):
@@ -20,6 +30,7 @@ def test_cache_is_used_repaired_and_never_stale(tmp_path):
     shutil.copytree(source, package / "samplers", ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(Path(ppl_logp.__file__).with_name("blas.py"), package)
     (package / "__init__.py").touch()
+    (package / "samplers" / "kernels" / "commands.py").write_text(QUICK_TO_COMPILE)
 
     def was_cached() -> bool:
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}

@@ -87,7 +87,7 @@ def test_digests_tell_expressions_apart_and_repeat():
     def digest(expression):
         with ppl.Model() as model:
             ppl.Deterministic("d", expression(ppl.Normal("x", shape=3)))
-        return model_digests(model.to_problem())["Deterministic 'd'"]
+        return model_digests(model.registry)["Deterministic 'd'"]
 
     digests = list(map(digest, expressions))
     assert len(set(digests)) == len(digests)
