@@ -110,9 +110,9 @@ class Fields:
 
     def replace(self, **fields: Any) -> Self:
         """A copy with some fields replaced, unchecked. Nothing derived from them is computed again."""
-        twin = copy.copy(self)
-        twin.fields = {**self.fields, **fields}
-        return twin
+        changed = copy.copy(self)
+        changed.fields = {**self.fields, **fields}
+        return changed
 
     @property
     def location_scale(self) -> tuple[str, str] | None:

@@ -13,6 +13,7 @@ from ppl_logp.distributions.arrays import library_of
 from ppl_logp.distributions.inputs import as_operand, as_tensor
 from ppl_logp.distributions.proxies import array_for
 from ppl_logp.distributions.shapes import describe_tensor, format_shape, shape_of
+from ppl_logp.graph.dtypes import with_numpy_types
 
 __all__ = ["Expression", "describe_operand", "sparse_product"]
 
@@ -46,9 +47,13 @@ def _inherited(name: str) -> Callable[..., Any]:
 
 
 def _running(name: str) -> Callable[..., Any]:
-    """PyTensor would declare a count of booleans to be boolean, and take it for a mask in an index."""
+    """PyTensor would declare a count of booleans to be boolean, and then drop `.astype(bool)`."""
     method = _inherited(name)
     return lambda self, axis=None: method(self.astype("int64") if self.dtype == "bool" else self, axis)
+
+
+def _count_or_mask(index: TensorVariable) -> TensorVariable:
+    return with_numpy_types([index])[0] if index.dtype == "bool" else index
 
 
 def _operator(name: str, symbol: str, reflected: bool = False) -> Callable[..., Any]:
@@ -90,12 +95,17 @@ class Expression(TensorVariable):
     __lt__, __le__ = _operator("__lt__", "<"), _operator("__le__", "<=")
     __gt__, __ge__ = _operator("__gt__", ">"), _operator("__ge__", ">=")
     dot = _operator("dot", "@")
-    __getitem__, __neg__, __abs__ = map(_inherited, ("__getitem__", "__neg__", "__abs__"))
+    __neg__, __abs__ = _inherited("__neg__"), _inherited("__abs__")
     sum, mean, exp, log, sqrt = map(_inherited, ("sum", "mean", "exp", "log", "sqrt"))
     prod, max, min, std, var = map(_inherited, ("prod", "max", "min", "std", "var"))
     cumsum, cumprod = _running("cumsum"), _running("cumprod")
     reshape, flatten, transpose = map(_inherited, ("reshape", "flatten", "transpose"))
     squeeze, dimshuffle, astype, clip = map(_inherited, ("squeeze", "dimshuffle", "astype", "clip"))
+
+    def __getitem__(self, key: Any) -> TensorVariable:
+        parts = key if isinstance(key, tuple) else (key,)
+        index = tuple(_count_or_mask(x) if isinstance(x, TensorVariable) else x for x in parts)
+        return self.adopt(super().__getitem__(index if isinstance(key, tuple) else index[0]))
 
     @property
     def __array__(self) -> Callable[..., np.ndarray]:

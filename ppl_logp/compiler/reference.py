@@ -4,9 +4,10 @@ It shares no arithmetic, graph walk or typing rule with the code that it judges.
 to compute in 64 bits, and where a comment names a fault.
 """
 
+import copy
 import sys
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,8 @@ class Reference:
 
 
 def _wide(x: Variable) -> Any:
-    return x.type.clone(dtype=_WIDE[np.dtype(x.dtype).kind]) if type(x.type) in _NUMERIC else x.type
+    is_narrow = type(x.type) in _NUMERIC and x.dtype not in _WIDE.values()
+    return x.type.clone(dtype=_WIDE[np.dtype(x.dtype).kind]) if is_narrow else x.type
 
 
 def _typed(value: Any, kind: Any) -> Any:
@@ -104,37 +106,40 @@ def _wide_node(node: Apply, inputs: list[Variable]) -> Apply:
     if isinstance(op, CumOp | ps.Sqr | ps.Pow | ps.IntDiv | ps.Mod) and node.outputs[0].dtype == "bool":
         return Apply(node.op, inputs, [node.outputs[0].type.clone(dtype="int64")()])
     outputs = node.outputs
-    if any(
-        x.type.dtype == "bool" != y.dtype
-        for x, y in zip(node.inputs, inputs, strict=True)
-        if type(x.type) in _NUMERIC
-    ):
-        outputs = (
-            [pt.stack(inputs)] if isinstance(op, pt.basic.MakeVector) else node.op.make_node(*inputs).outputs
-        )
+    if any(_wide(x) != y.type for x, y in zip(node.inputs, inputs, strict=True)):
+        is_stack = isinstance(op, pt.basic.MakeVector)
+        outputs = [pt.stack(inputs)] if is_stack else node.op.make_node(*inputs).outputs
     return Apply(node.op, inputs, [_wide(x).make_variable() for x in outputs])
 
 
-def _thunk(node: Apply) -> _Step:
-    """PyTensor's Python code for the node."""
+def _thunk(op: Op, input_types: Sequence[Any], output_types: Sequence[Any]) -> _Step:
+    """PyTensor's Python code for the Op, on values of these types."""
+    node = Apply(op, *([kind.make_variable() for kind in each] for each in (input_types, output_types)))
     cells: dict[Variable, list[Any]] = {x: [None] for x in (*node.inputs, *node.outputs)}
-    thunk = node.op.make_thunk(node, cells, {x: [x.owner is None] for x in cells}, [], impl="py")
+    thunk = op.make_thunk(node, cells, {x: [x.owner is None] for x in cells}, [], impl="py")
 
     def step(*args: Any) -> list[Any]:
-        for x, value in zip(node.inputs, args, strict=True):
-            cells[x][0] = value.copy() if node.op.destroy_map and isinstance(value, np.ndarray) else value
-        for x in node.outputs:
-            cells[x][0] = None
-        thunk()
-        return [cells[x][0] for x in node.outputs]
+        try:
+            for x, value in zip(node.inputs, args, strict=True):
+                cells[x][0] = copy.copy(value) if op.destroy_map else value
+            thunk()
+            return [cells[x][0] for x in node.outputs]
+        finally:
+            for cell in cells.values():
+                cell[0] = None
 
     return step
+
+
+def _types(node: Apply) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    return tuple(x.type for x in node.inputs), tuple(x.type for x in node.outputs)
 
 
 def _step(node: Apply, wide: Apply) -> _Step:
     op = node.op
     if isinstance(op, Elemwise):
-        return _elementwise(node, wide)
+        is_unsigned = isinstance(op.scalar_op, ps.Invert) and (dtype := node.outputs[0].dtype).startswith("u")
+        return (lambda x: [~x.astype(dtype)]) if is_unsigned else _elementwise(op, *_types(wide))
     if isinstance(op, pt.basic.ARange):
         return lambda *limits: [np.arange(*limits)]
     if isinstance(op, pt.basic.AllocEmpty):
@@ -149,41 +154,34 @@ def _step(node: Apply, wide: Apply) -> _Step:
     if isinstance(op, Scan):
         states = [_wide(x).make_variable() for x in op.inner_inputs]
         mode = Mode(VMLinker(use_cloop=False, c_thunks=False), optimizer=None)
-        return _thunk(
-            Scan(states, _Body(op)(*states, return_list=True), op.info, mode).make_node(*wide.inputs)
-        )
+        wide = Scan(states, _Body(op)(*states, return_list=True), op.info, mode).make_node(*wide.inputs)
     if isinstance(op, pt.subtensor.AdvancedIncSubtensor):
         return _increment(wide)
     if type(op).__module__.startswith(("pytensor.", "ppl_logp.")):
-        return _thunk(wide)
-    # A user's Op gets the types that it declares.
-    own = _thunk(Apply(op, [x.type() for x in node.inputs], [x.type() for x in node.outputs]))
-    return lambda *args: own(*map(_typed, args, [x.type for x in node.inputs]))
+        return _thunk(wide.op, *_types(wide))
+    own = _thunk(op, *_types(node))  # A user's Op gets the types that it declares.
+    return lambda *args: own(*map(_typed, args, _types(node)[0]))
 
 
-def _elementwise(node: Apply, wide: Apply) -> _Step:
-    op, dtype = node.op.scalar_op, wide.outputs[0].dtype
-    if isinstance(op, ps.Cast | ps.Second | ps.Identity):
+@lru_cache  # Most of a graph is a few such steps, and preparing one costs more than running it.
+def _elementwise(op: Elemwise, input_types: Sequence[Any], output_types: Sequence[Any]) -> _Step:
+    if isinstance(op.scalar_op, ps.Cast | ps.Second | ps.Identity):
         return lambda *args: np.broadcast_arrays(*args)[-1:]
-    if isinstance(op, ps.Invert) and node.outputs[0].dtype.startswith("uint"):
-        return lambda x: [~x.astype(node.outputs[0].dtype)]
-    spec = getattr(op, "nfunc_spec", None)
-    if spec and len(node.inputs) > spec[1]:  # A fault: `perform` takes at most 31 operands.
-        pair = [pt.tensor(dtype=dtype, shape=(None,) * node.outputs[0].ndim) for _ in range(2)]
-        binary = _thunk(Apply(node.op, pair, [pair[0].type()]))
-        return lambda *args: [
-            reduce(lambda a, b: binary(a, b)[0], np.array(np.broadcast_arrays(*args), dtype))
-        ]
-    thunk, dtypes = _thunk(wide), [np.promote_types(x.dtype, dtype) for x in wide.inputs]
+    spec, result = getattr(op.scalar_op, "nfunc_spec", None), output_types[0]
+    if spec and len(input_types) > spec[1]:  # A fault: `perform` takes at most 31 operands.
+        binary = _elementwise(op, (result, result), (result,))
+        return lambda *args: [reduce(lambda a, b: binary(a, b)[0], np.broadcast_arrays(*args))]
+    thunk = _thunk(op, input_types, output_types)
+    dtypes = [np.promote_types(kind.dtype, result.dtype) for kind in input_types]
     if spec:
         return lambda *args: thunk(*map(np.asarray, args, dtypes))
     # A fault: `impl` would get Python's floats, which raise where IEEE 754 gives an infinity.
-    boxes = [np.frompyfunc(each.type, 1, 1) for each in dtypes]
+    boxes = [np.frompyfunc(dtype.type, 1, 1) for dtype in dtypes]
     return lambda *args: thunk(*(np.asarray(box(x), object) for box, x in zip(boxes, args, strict=True)))
 
 
 def _batched(op: Blockwise, wide: Apply) -> _Step:
-    cores = [x.type.clone(shape=x.type.shape[op.batch_ndim(wide) :])() for x in wide.inputs]
+    cores = [x.type.clone(shape=x.type.shape[op.batch_ndim(wide) :]).make_variable() for x in wide.inputs]
     member = Reference(cores, op.core_op.make_node(*cores).outputs).run
     is_single, dtypes = len(wide.outputs) == 1, [x.dtype for x in wide.outputs]
     loop = np.vectorize(
@@ -196,7 +194,7 @@ def _increment(wide: Apply) -> _Step:
     """A fault: `np.add.at` may read past the end of values that it has to broadcast."""
     table, _, *key = wide.inputs
     part = pt.subtensor.AdvancedSubtensor(wide.op.idx_list)(table, *key)
-    read, write = Reference([table, *key], [part]).run, _thunk(wide)
+    read, write = Reference([table, *key], [part]).run, _thunk(wide.op, *_types(wide))
     return lambda x, values, *key: write(x, np.broadcast_to(values, read(x, *key)[0].shape).copy(), *key)
 
 

@@ -68,8 +68,6 @@ class Evaluator:
         ]
 
     def __call__(self, *arrays: Any) -> list[Any]:
-        if len(arrays) != len(self.inputs):
-            raise TypeError(f"Expected {len(self.inputs)} inputs, got {len(arrays)}")
         checked = [_checked(array, x) for array, x in zip(arrays, self.inputs, strict=True)]
         with np.errstate(all="ignore"):
             results = self.run(*checked)

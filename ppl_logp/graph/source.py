@@ -1,13 +1,16 @@
-"""Finding the line of the user's program that made a variable."""
+"""Finding where a variable comes from: the line of the user's program, and the names behind it."""
 
 import functools
 import os
 import sysconfig
+from collections.abc import Iterable
+from itertools import islice
 
 import pytensor
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import walk
 
-__all__ = ["user_line"]
+__all__ = ["names_behind", "user_line"]
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # In a checkout, two of our sub-packages lie beside the package.
@@ -21,7 +24,12 @@ _LIBRARIES = tuple(
     )
 )
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
-_MAX_VISITS = 200
+
+
+def names_behind(variables: Iterable[Variable]) -> list[str]:
+    """The nearest names, as many as suit a message."""
+    behind = walk(variables, lambda x: x.owner.inputs if x.owner and not x.name else None)
+    return list(dict.fromkeys(x.name for x in behind if x.name))[:4]
 
 
 def user_line(variable: Variable) -> str | None:
@@ -30,15 +38,9 @@ def user_line(variable: Variable) -> str | None:
     PyTensor records only a few frames, so a variable made deep inside a library may show none of the
     user's. The nearest input that does stands in for it.
     """
-    queue, seen = [variable], {variable}
-    for current in queue:
-        if (line := _recorded_line(current)) is not None:
-            return line
-        if current.owner is not None and len(queue) < _MAX_VISITS:
-            fresh = [x for x in current.owner.inputs if x not in seen]
-            seen.update(fresh)
-            queue.extend(fresh)
-    return None
+    behind = walk([variable], lambda x: x.owner.inputs if x.owner else None)
+    nearest = islice(behind, 200)  # A line further off would mislead.
+    return next(filter(None, map(_recorded_line, nearest)), None)
 
 
 def _recorded_line(variable: Variable) -> str | None:

@@ -87,7 +87,7 @@ linalg.inv(q[:, 1:]); linalg.solve(q[:, 1:], a[:2])
 """
 ON_NUMBERS = "a - b; -a; m.sign(a); m.diff(a); b - a.max(); m.cumsum(a - b); m.median(a)"
 ON_NUMBERS += "; special.logsumexp(b); special.softmax(b, axis=0); special.log_softmax(q, axis=1)"
-ON_INTEGERS = "a & b; a | b; a ^ b; levels[b % 7]; m.arange(b[1]).sum()"
+ON_INTEGERS = "a & b; a | b; a ^ b; levels[(b % 7).astype('uint8')]; m.arange(b[1]).sum()"
 
 
 def formulas(dtype):
@@ -176,7 +176,7 @@ def test_a_count_of_flags_that_depend_on_a_variable_picks_levels():
         cuts, levels = ppl.Flat("cuts"), ppl.Flat("levels", shape=6)
         for count in (t > cuts).cumsum(), ppl.math.cumsum(t > cuts):
             assert count.dtype == "int64"
-        ppl.Potential("p", levels[(t > cuts).cumsum()].sum() + pt.cumsum(t > cuts).sum() * cuts)
+        ppl.Potential("p", levels[pt.cumsum(t > cuts)].sum() + pt.cumsum(t > cuts).sum() * cuts)
     value, gradient = model.value_and_grad()(np.array([1.5, *LEVELS[:6]]))
     assert value == pytest.approx(LEVELS[[0, 0, 1, 2, 3]].sum() + 6 * 1.5)
     np.testing.assert_array_equal(gradient, [6, 2, 1, 1, 1, 0, 0])

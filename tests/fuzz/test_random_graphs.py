@@ -22,7 +22,7 @@ from ppl_logp.compiler.tensor.node import FLOAT
 from ppl_logp.graph import evaluation
 from tests.fuzz.graphs import Draft, random_graph
 from tests.fuzz.judge import Tally, check_graph
-from tests.fuzz.steps import STEPS, along_axis, matrix_part
+from tests.fuzz.steps import STEPS, along_axis, matrix_part, plain_formula
 
 LONG_RUN = int(os.environ.get("PPL_LOGP_FUZZ_GRAPHS", "0"))
 CPUS = list(available_cpus())
@@ -124,7 +124,8 @@ def test_every_step_mostly_succeeds(step):
 def test_the_graphs_fire_every_rule():
     waiting = set(RULES)
     for seed in range(3000):
-        draft, outputs = random_graph(random.Random(seed), STEPS)
+        # Many rules match one formula each, which a graph of all steps seldom holds.
+        draft, outputs = random_graph(random.Random(seed), STEPS if seed % 4 else [plain_formula])
         waiting -= set(rewrite(outputs, shapes={x: draft.shape(x) for x in draft.inputs}).fired)
         if not waiting:
             break

@@ -12,7 +12,8 @@ from ppl_logp.messages import warn
 
 __all__ = ["Notice", "announce", "innermost", "op_and_line"]
 
-_MAX_NAME_LENGTH, _MAX_REMEMBERED = 40, 4096
+_MAX_NAME_LENGTH = 40  # A longer text spells out an inner graph.
+_MAX_REMEMBERED = 4096  # Bounds memory. An Op that is forgotten is only announced again.
 _WITHOUT_GRADIENT = (
     "runs in Python and has no gradient, so it is called twice more for each number that it reads, to take "
     "finite differences. Give it a gradient to make this quick and exact."

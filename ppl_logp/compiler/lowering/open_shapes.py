@@ -21,6 +21,7 @@ from ppl_logp.compiler.tensor.views import constant, number_of
 __all__ = ["output_shapes"]
 
 _SHAPED_BY_VALUES = ("Nonzero", "Unique")
+# One for each common domain: probabilities, either sign, negative, and above 1.
 _TRIAL_RANGES = ((0.1, 0.9), (-1.0, 1.0), (-2.0, -0.1), (1.0, 3.0))
 
 

@@ -4,37 +4,22 @@ from collections.abc import Sequence
 
 from pytensor.graph.basic import Variable
 
-from ppl_logp.graph.source import user_line
+from ppl_logp.graph.source import names_behind, user_line
 from ppl_logp.graph.walk import ordered_nodes
 
 __all__ = ["describe_place"]
-
-_MAX_NAMES = 4
 
 
 def describe_place(variable: Variable, outputs: Sequence[Variable]) -> str:
     """The nearest names on either side of `variable`, and the user's line, as the end of a sentence."""
     parts = []
-    if names := _names_above(variable):
+    if names := names_behind(variable.owner.inputs if variable.owner else [variable]):
         parts.append(f"in an expression of {', '.join(map(repr, names))}")
     if (user := _name_below(variable, outputs)) and user not in names:
         parts.append(f"used by {user!r}")
     if line := user_line(variable):
         parts.append(f"at {line}")
     return f" ({'; '.join(parts)})" if parts else ""
-
-
-def _names_above(variable: Variable) -> list[str]:
-    names: dict[str, None] = {}
-    queue = list(variable.owner.inputs) if variable.owner else [variable]
-    seen = set(queue)
-    for current in queue:
-        if current.name:
-            names[current.name] = None
-        elif current.owner is not None:
-            queue.extend(fresh := [x for x in current.owner.inputs if x not in seen])
-            seen.update(fresh)
-    return list(names)[:_MAX_NAMES]
 
 
 def _name_below(variable: Variable, outputs: Sequence[Variable]) -> str | None:
