@@ -46,10 +46,10 @@ def _inherited(name: str) -> Callable[..., Any]:
     return method
 
 
-def _running(name: str) -> Callable[..., Any]:
-    """PyTensor would declare a count of booleans to be boolean, and then drop `.astype(bool)`."""
+def _on_counts(name: str) -> Callable[..., Any]:
+    """Of booleans, PyTensor would declare the result a boolean or a float32, and build on that."""
     method = _inherited(name)
-    return lambda self, axis=None: method(self.astype("int64") if self.dtype == "bool" else self, axis)
+    return lambda x, *args, **options: method(x.astype("int64") if x.dtype == "bool" else x, *args, **options)
 
 
 def _count_or_mask(index: TensorVariable) -> TensorVariable:
@@ -96,9 +96,8 @@ class Expression(TensorVariable):
     __gt__, __ge__ = _operator("__gt__", ">"), _operator("__ge__", ">=")
     dot = _operator("dot", "@")
     __neg__, __abs__ = _inherited("__neg__"), _inherited("__abs__")
-    sum, mean, exp, log, sqrt = map(_inherited, ("sum", "mean", "exp", "log", "sqrt"))
-    prod, max, min, std, var = map(_inherited, ("prod", "max", "min", "std", "var"))
-    cumsum, cumprod = _running("cumsum"), _running("cumprod")
+    sum, mean, prod, max, min, std, var = map(_inherited, ("sum", "mean", "prod", "max", "min", "std", "var"))
+    cumsum, cumprod, exp, log, sqrt = map(_on_counts, ("cumsum", "cumprod", "exp", "log", "sqrt"))
     reshape, flatten, transpose = map(_inherited, ("reshape", "flatten", "transpose"))
     squeeze, dimshuffle, astype, clip = map(_inherited, ("squeeze", "dimshuffle", "astype", "clip"))
 
