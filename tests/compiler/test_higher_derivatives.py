@@ -71,6 +71,7 @@ GRAPHS = {
     "a root": lambda x: x * pt.sqrt(x[0] + 2),
     "an unselected branch": lambda x: pt.switch(x > -5, x * x[0], pt.exp(x)),
     "a smooth function of abs": lambda x: pt.cosh(abs(x)) + abs(x) ** 2,
+    "kinks that cancel": lambda x: pt.iv(0.0, x) + pt.iv(1.0, x) + special.log_i0e(x) + abs(x),
     "a power": lambda x: (x[0] + 2) ** x,
     "powers": lambda x: x ** np.arange(6.0),
     "xlogy": lambda x: special.xlogy(x, x[0] + 2) + special.xlog1py(x, x[1]),
@@ -233,6 +234,20 @@ def test_a_formula_that_breaks_down_gives_nan(build):
     x = pt.dscalar("x")
     f = HessianFunction(build(x), [x], [()])
     assert np.isnan(f([0.0])) and np.isfinite(f([0.5]))
+
+
+@pytest.mark.parametrize(
+    ("build", "point", "curvature"),
+    [
+        (special.log_ndtr, -1e8, -1.0),
+        (special.stirling_error, 1e9, 1e-27 / 6),
+        (lambda a: special.log_rising(a, 3.0), 1e12, -3e-24),
+        (lambda a: special.log_rising_ratio(a, 3.0), 1e12, 6e-36),
+    ],
+)
+def test_curvature_keeps_its_digits_far_out(build, point, curvature):
+    x = pt.dscalar("x")
+    assert HessianFunction(build(x), [x], [()])([point]) == pytest.approx(curvature, rel=1e-9, abs=0)
 
 
 class Cube(Op):

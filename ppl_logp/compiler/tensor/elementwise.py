@@ -19,6 +19,15 @@ from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_d
 __all__ = ["Map", "apply", "broadcast_shapes", "cast", "definition", "f", "guard", "name_of", "select"]
 
 
+_KINKS: dict[str, Callable[[Node], Any]] = {
+    "abs": lambda r: 1.0,
+    "log_i0e": lambda r: -1.0,
+    "ive": lambda r: -r,
+}
+"""What the slope to the right of zero adds to that at zero, given the result. Higher derivatives keep to that
+side, or else a smooth function of `abs` would have no curvature at zero."""
+
+
 def definition(name: str) -> ScalarFunction:
     return ARITHMETIC.get(name) or special_function(name)
 
@@ -47,12 +56,12 @@ class Map(Op):
             # Dividing last keeps the quotient's square, which may overflow, out of it.
             scaled = chain.times(cotangent, 1 / node.args[1])
             shares = [scaled, -chain.times(scaled, node) if wanted[1] else None]
-        elif self.name == "abs" and chain.higher_order:
-            # With a slope of zero at zero, a smooth function of `abs` would lose its curvature there.
-            shares = [select(node.args[0] < 0, -cotangent, cotangent)]
         else:
+            partials = list(definition(self.name).partials(f, node, *node.args))
+            if chain.higher_order and self.name in _KINKS:
+                partials[-1] += select(f.eq(node.args[-1], 0), _KINKS[self.name](node), 0.0)
             shares = [None] * len(wanted)
-            for k, partial in enumerate(definition(self.name).partials(f, node, *node.args)):
+            for k, partial in enumerate(partials):
                 if wanted[k] and partial is None:
                     raise NoDerivativeError(f"{self.name} has no derivative in its argument {k + 1}", node)
                 if wanted[k] and number_of(partial := _as_node(partial)) != 0:

@@ -38,14 +38,16 @@ def _logaddexp(f: Any, _: Any, x: Any, y: Any) -> Sequence[Any]:
     return [f.sigmoid(gap), f.sigmoid(-gap)]
 
 
-def _log_rising_ratio_da(f: Any, _: Any, a: Any, n: Any) -> Sequence[Any]:
-    return [f.trigamma(a + n) - f.trigamma(a) + n / (a * a), f.trigamma(a + n) - 1.0 / a]
+def _log_ndtr_dx(f: Any, slope: Any, x: Any) -> Sequence[Any]:
+    # Far to the left, the slope and -x agree in all their digits.
+    left = slope * slope * f.erfcx_dx(-math.sqrt(0.5) * f.select(x < 0.0, x, 0.0)) / _ERF_SLOPE
+    return [f.select(x < 0.0, left, -slope * (x + slope))]
 
 
 def _log_i0e_dx(f: Any, slope: Any, x: Any) -> Sequence[Any]:
     ratio = slope + f.sign(x)
     smooth = 0.5 + 0.5 * f.ive(2.0, x) / f.ive(0.0, x) - ratio * ratio
-    return [f.surrogate(f.select(f.eq(x, 0.0), 0.5, 1.0 - ratio * ratio - ratio / x), smooth)]
+    return [f.surrogate(f.select(f.eq(x, 0.0), 0.5, -slope * (ratio + f.sign(x)) - ratio / x), smooth)]
 
 
 def _bessel_slope(f: Any, x: Any, zeroth: Any, first: Any, second: Any) -> Sequence[Any]:
@@ -128,13 +130,12 @@ PARTIALS: dict[str, Rule] = {
     "erf": lambda f, _, x: [_ERF_SLOPE * f.exp(-(x * x))],
     "erfc": lambda f, _, x: [-_ERF_SLOPE * f.exp(-(x * x))],
     "erfcx": _by_helpers("erfcx", "x"),
-    "erfcx_dx": lambda f, slope, x: [2.0 * (f.erfcx(x) + x * slope)],
     "erfinv": lambda f, r, x: [f.exp(r * r) / _ERF_SLOPE],
     "erfcinv": lambda f, r, x: [f.exp(r * r) / -_ERF_SLOPE],
     "ndtri_exp": lambda f, r, x: [1.0 / f.log_ndtr_dx(r)],
     "owens_t": _owens_t,
     "i0": lambda f, _, x: [f.i1(x)],
-    "i1": lambda f, r, x: _bessel_slope(f, x, f.i0(x), r, f.ive(2.0, x) * f.exp(x * f.sign(x))),
+    "i1": lambda f, r, x: _bessel_slope(f, x, f.i0(x), r, f.ive(2.0, x) * f.exp(abs(x))),
     "j0": lambda f, _, x: [-f.j1(x)],
     "j1": lambda f, r, x: _bessel_slope(f, x, f.j0(x), r, -f.jv(2.0, x)),
     "jv": lambda f, _, v, x: [None, 0.5 * (f.jv(v - 1.0, x) - f.jv(v + 1.0, x))],
@@ -152,16 +153,12 @@ PARTIALS: dict[str, Rule] = {
     "logaddexp": _logaddexp,
     "log1pmx": lambda f, _, x: [-x / (1.0 + x)],
     "log_ndtr": _by_helpers("log_ndtr", "x"),
-    "log_ndtr_dx": lambda f, slope, x: [-slope * (x + slope)],
+    "log_ndtr_dx": _log_ndtr_dx,
     "log_i0e": _by_helpers("log_i0e", "x"),
     "log_i0e_dx": _log_i0e_dx,
     "stirling_error": _by_helpers("stirling_error", "x"),
-    "stirling_error_dx": lambda f, _, x: [f.trigamma(x + 1.0) - (1.0 - 0.5 / x) / x],
     "log_rising": lambda f, _, a, n: [f.log_rising_da(a, n), f.digamma(a + n)],
-    "log_rising_da": lambda f, _, a, n: [f.trigamma(a + n) - f.trigamma(a), f.trigamma(a + n)],
     "log_rising_ratio": _by_helpers("log_rising_ratio", "a", "n"),
-    "log_rising_ratio_da": _log_rising_ratio_da,
-    "log_rising_ratio_dn": lambda f, _, a, n: [f.trigamma(a + n) - 1.0 / a, f.trigamma(a + n)],
     "log_beta": lambda f, _, a, b: [-f.log_rising_da(a, b), -f.log_rising_da(b, a)],
     "log_gammainc": _by_helpers("log_gammainc", "a", "x"),
     "log_gammaincc": _by_helpers("log_gammaincc", "a", "x"),
