@@ -131,9 +131,9 @@ class _Body:
     def recompute(self, task: Task, read: Read) -> None:
         for position in [compose(read.index, each) for each in read.plan.positions]:
             if (task.node, position) not in self.values:
-                self.values[task.node, position] = self._element(task, position)
+                self.values[task.node, position] = self._element(task, position, is_repeated=True)
 
-    def _element(self, task: Task, position: Index) -> int:
+    def _element(self, task: Task, position: Index, is_repeated: bool = False) -> int:
         node, args = task.node, tuple([self.read(read, position) for read in task.reads])
         if isinstance(node.op, Take):
             return self.add(
@@ -143,7 +143,7 @@ class _Body:
         return (
             args[0]
             if node.op.name in ("copy", "stop_gradient")
-            else self.add(Compute(node.kind, node.op.name, args))
+            else self.add(Compute(node.kind, node.op.name, args, is_repeated))
         )
 
     def sink(self, task: Task, is_filled: bool) -> None:
@@ -193,7 +193,7 @@ def _moved(address: Address, numbers: dict[int, int]) -> Address:
 
 def _renumbered(instruction: Instruction, numbers: dict[int, int]) -> Instruction:
     if isinstance(instruction, Compute):
-        return Compute(instruction.kind, instruction.name, tuple([numbers[arg] for arg in instruction.args]))
+        return dataclasses.replace(instruction, args=tuple([numbers[arg] for arg in instruction.args]))
     if isinstance(instruction, Load):
         return Load(instruction.kind, _moved(instruction.address, numbers))
     return instruction

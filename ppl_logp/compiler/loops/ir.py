@@ -100,6 +100,8 @@ class Compute:
     name: str
     args: tuple[int, ...]
     """Positions of earlier instructions."""
+    is_repeated: bool = False
+    """Other kernels compute it too. A fused multiply-add here could make it differ from their maximum."""
 
 
 Instruction: TypeAlias = Constant | Load | Compute

@@ -228,7 +228,7 @@ class KernelWriter:
         name, builder = instruction.name, self.builder
         lanes = max(self.values[arg].lanes for arg in instruction.args)
         args = [builder.coerce(self.values[arg], FLOAT, lanes) for arg in instruction.args]
-        if name in ("add", "sub") and builder.cpu.has_fma:
+        if name in ("add", "sub") and builder.cpu.has_fma and not instruction.is_repeated:
             left, right = (self._factors(arg, level) for arg in instruction.args)
             # A difference of two products stays unfused, so that equal products cancel exactly.
             if right and name == "add":

@@ -94,6 +94,9 @@ def stream_broadcasts(outputs: Sequence[Node]) -> list[Node]:
     order = postorder(outputs)
     on_data = dependents(order, [x for x in order if name_of(x) == "copy" and is_data(x.args[0])])
     on_data -= dependents(order, [x for x in order if isinstance(x.op, Input)])
+    # Native code may round otherwise than NumPy, and then no element would equal an extreme found here.
+    extremes = [x for x in on_data if isinstance(x.op, Reduce) and x.op.name in ("max", "min")]
+    tabulated = dependents([x for x in order if name_of(x) != "stop_gradient"], extremes)
 
     def visit(old: Node, args: tuple[Node, ...]) -> Node:
         if isinstance(old.op, MatMul) and old.ndim == 1:
@@ -106,7 +109,7 @@ def stream_broadcasts(outputs: Sequence[Node]) -> list[Node]:
             )
         new = streamed(new)
         source = new.args[0] if isinstance(new.op, Reshape) else new
-        return _folded(new) if old in on_data and not is_large_broadcast(source) else new
+        return _folded(new) if old in on_data and (old in tabulated or not is_large_broadcast(source)) else new
 
     return rebuild(outputs, visit=visit)
 
