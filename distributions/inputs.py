@@ -22,7 +22,7 @@ from ppl_logp.graph.dtypes import require_float64, wide_outputs, widen
 from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.messages import warn
 
-__all__ = ["accept_all_arrays", "as_operand", "as_tensor"]
+__all__ = ["accept_all_arrays", "as_float", "as_operand", "as_tensor"]
 
 # Each variable met so far -> its wide form, or None if it needs none. Walks stop here, so that
 # building a model costs time in proportion to its size.
@@ -55,6 +55,18 @@ def as_tensor(value: Any, label: str) -> TensorVariable:
     constant = TensorConstant(TensorType(array.dtype.name, array.shape), array)
     _wide[constant] = None
     return constant
+
+
+def as_float(value: Any, label: str = "value") -> TensorVariable:
+    """User input as a float64 tensor, so that no formula meets integer or boolean arithmetic."""
+    tensor = value if isinstance(value, TensorVariable) else as_tensor(value, label)
+    if tensor.dtype == "float64":
+        return tensor
+    if tensor.dtype.startswith("complex"):
+        raise TypeError(f"{label} must be real, not {tensor.dtype}")
+    if isinstance(tensor, TensorConstant):
+        return pt.constant(tensor.data.astype(np.float64), name=tensor.name, dtype="float64")
+    return tensor.astype("float64")
 
 
 def _looks_looped(array: np.ndarray) -> bool:

@@ -7,28 +7,14 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.tensor import TensorConstant, TensorVariable
+from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.inputs import as_tensor
+from ppl_logp.distributions.inputs import as_float, as_tensor
 
 if TYPE_CHECKING:
-    from ppl_logp.distributions.base import Distribution
     from ppl_logp.distributions.constraints import Constraint
 
 __all__ = ["Component", "Fields", "Parameter", "as_float", "describe_failures"]
-
-
-def as_float(value: Any, label: str = "value") -> TensorVariable:
-    """User input as a float64 tensor, so that no formula meets integer or boolean arithmetic."""
-    tensor = value if isinstance(value, TensorVariable) else as_tensor(value, label)
-    if tensor.dtype == "float64":
-        return tensor
-    if tensor.dtype.startswith("complex"):
-        raise TypeError(f"{label} must be real, not {tensor.dtype}")
-    if isinstance(tensor, TensorConstant):
-        return pt.constant(tensor.data.astype(np.float64), name=tensor.name, dtype="float64")
-    return tensor.astype("float64")
 
 
 class _Field:
@@ -37,7 +23,7 @@ class _Field:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, dist: Distribution | None, owner: type | None = None) -> Any:
+    def __get__(self, dist: Fields | None, owner: type | None = None) -> Any:
         return self if dist is None else dist.fields.get(self.name)
 
 
@@ -58,7 +44,7 @@ class Parameter(_Field):
         self.ndim = constraint.ndim if ndim is None else ndim
         self.role = role
 
-    def __set__(self, dist: Distribution, value: Any) -> None:
+    def __set__(self, dist: Fields, value: Any) -> None:
         label = f"{self.name} of {dist.label}"
         if value is None:
             raise TypeError(f"{dist.label} needs a value for {self.name}")
@@ -75,7 +61,7 @@ class Parameter(_Field):
 class Component(_Field):
     """An unnamed distribution, or a list of them (kept as a tuple), that another is built from."""
 
-    def __set__(self, dist: Distribution, value: Any) -> None:
+    def __set__(self, dist: Fields, value: Any) -> None:
         several = isinstance(value, list | tuple)
         for part in value if several else [value]:
             if not hasattr(part, "transformed_logp"):
@@ -91,6 +77,7 @@ class Fields:
 
     #: By name, in order of assignment.
     fields: dict[str, Any]
+    label: str
     _derived: frozenset[str]
 
     @property
@@ -133,7 +120,7 @@ class Fields:
         declared = ((getattr(type(self), name), value) for name, value in self.fields.items())
         return [(field, value) for field, value in declared if isinstance(field, Parameter)]
 
-    def _components(self) -> list[tuple[str, Distribution]]:
+    def _components(self) -> list[tuple[str, Any]]:
         return [
             (name, part)
             for name, value in self.fields.items()

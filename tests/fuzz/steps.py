@@ -14,7 +14,7 @@ from pytensor.tensor import linalg, signal
 
 from ppl_logp.ops import special
 from ppl_logp.ops.variadic import StableSum, VariadicProduct, VariadicSum
-from tests.fuzz.graphs import Unsuitable
+from tests.fuzz.graphs import MAX_SIZE, Unsuitable
 
 __all__ = ["STEPS"]
 
@@ -234,6 +234,18 @@ def index(d):
     x = d.operand(least=1)
     result = x[_key(d, x, arrays=d.chance(0.6))]
     return result + x[_key(d, x)].sum() if d.chance(0.2) else result
+
+
+def part_of_a_result(d):
+    """An index straight after the Ops through which one is lifted."""
+    x = d.choice([reduction, rearrange, rearrange, join, product, _three_operands])(d)
+    if not x.ndim or d.value(x).size > MAX_SIZE:
+        x = d.operand(least=2).sum(0)
+    return x[_key(d, x, arrays=d.chance(0.3))]
+
+
+def _three_operands(d):
+    return d.choice([pt.add, pt.mul])(x := d.operand(least=1), d.like(x), d.like(x))
 
 
 def gathers(d):
@@ -472,7 +484,7 @@ def recurrence(d):
 
 STEPS = [
     *[common_function, index, reduction] * 6,
-    *[rare_function, branch, plain_formula, rearrange] * 4,
+    *[rare_function, branch, plain_formula, rearrange, part_of_a_result] * 4,
     *[gathers, update, join, product, along_axis, narrow_types] * 3,
     *[likelihood, linear_algebra] * 2,
     *[total, arrangement, matrix_part, recurrence, sparse_product, mixture],

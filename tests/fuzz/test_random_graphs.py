@@ -22,7 +22,7 @@ from ppl_logp.compiler.tensor.node import FLOAT
 from ppl_logp.graph import evaluation
 from tests.fuzz.graphs import Draft, random_graph
 from tests.fuzz.judge import Tally, check_graph
-from tests.fuzz.steps import STEPS, along_axis, matrix_part, plain_formula
+from tests.fuzz.steps import STEPS, along_axis, branch, linear_algebra, matrix_part, plain_formula
 
 LONG_RUN = int(os.environ.get("PPL_LOGP_FUZZ_GRAPHS", "0"))
 CPUS = list(available_cpus())
@@ -125,7 +125,8 @@ def test_the_graphs_fire_every_rule():
     waiting = set(RULES)
     for seed in range(3000):
         # Many rules match one formula each, which a graph of all steps seldom holds.
-        draft, outputs = random_graph(random.Random(seed), STEPS if seed % 4 else [plain_formula])
+        steps = [STEPS, [plain_formula], STEPS, [branch, linear_algebra]][seed % 4]
+        draft, outputs = random_graph(random.Random(seed), steps)
         waiting -= set(rewrite(outputs, shapes={x: draft.shape(x) for x in draft.inputs}).fired)
         if not waiting:
             break

@@ -5,7 +5,6 @@ from pytensor.graph.basic import Apply
 
 from ppl_logp.compiler.lowering.keys import checked_indices
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, static, static_int
-from ppl_logp.compiler.lowering.shapes import on_arrays
 from ppl_logp.compiler.tensor.elementwise import broadcast_shapes, cast, f, select
 from ppl_logp.compiler.tensor.indexing import take
 from ppl_logp.compiler.tensor.node import INT, Node
@@ -65,7 +64,7 @@ def _fill_diagonal(scope: Scope, node: Apply, x: Node, value: Node, offset: Node
     return select(np.eye(rows, columns, 0 if offset is None else static_int(offset), bool), value, x)
 
 
-_ON_ARRAYS: dict[str, Handler] = {
+HANDLERS: dict[str, Handler] = {
     "SortOp": lambda scope, node, x, *axis: sort(x, _sorted_axis(node, x, axis)),
     "ArgSortOp": lambda scope, node, x, *axis: argsort(x, _sorted_axis(node, x, axis)),
     "Argmax": lambda scope, node, x: argmax(x, range(x.ndim) if node.op.axis is None else node.op.axis),
@@ -76,5 +75,3 @@ _ON_ARRAYS: dict[str, Handler] = {
     "FillDiagonal": _fill_diagonal,
     "FillDiagonalOffset": _fill_diagonal,
 }
-
-HANDLERS: dict[str, Handler] = {name: on_arrays(handler) for name, handler in _ON_ARRAYS.items()}

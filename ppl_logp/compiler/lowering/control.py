@@ -16,7 +16,6 @@ from ppl_logp.compiler.lowering.scope import (
     is_from_a_library,
     static_int,
 )
-from ppl_logp.compiler.lowering.shapes import on_arrays
 from ppl_logp.compiler.tensor.elementwise import cast, select
 from ppl_logp.compiler.tensor.node import BOOL, Node, placeholder
 from ppl_logp.compiler.tensor.reductions import all_of
@@ -185,7 +184,7 @@ HANDLERS: dict[str, Handler] = {
     "Scan": _scan,
     "Blockwise": _blockwise,
     "OpFromGraph": _op_from_graph,
-    "IfElse": on_arrays(_if_else),
-    "LazyIfElse": on_arrays(_if_else),
+    "IfElse": _if_else,
+    "LazyIfElse": _if_else,
     "CheckAndRaise": _check_and_raise,
 }

@@ -40,8 +40,10 @@ __all__ = [
 ]
 
 Handler: TypeAlias = Callable[..., Any]
-"""`handler(scope, node, *args)` gives a value, or a list with one for each output. A value is a `Node`; a
-`Deferred`, which only Ops with an inner graph are given; or for data of any other type, the object itself."""
+"""`handler(scope, node, *args)` gives a value, or a list with one for each output. A value is a `Node`, a
+`Deferred`, or for data of any other type, the object itself. Only these Ops' handlers get more than nodes."""
+_TAKE_ANY_VALUE = ("Scan", "OpFromGraph")
+_TAKE_ANY_DATA = ("Blockwise", "CheckAndRaise", "DeepCopyOp", "Dot", "ViewOp")
 
 
 class UnsupportedError(Exception):
@@ -131,9 +133,8 @@ class Lowering:
                 break  # A user's subclass that behaves in its own way.
         return None
 
-    def looks_inside(self, handler: Handler) -> bool:
-        """Whether the handler lowers an inner graph, which it can hand values of any kind."""
-        return handler in (self.handlers["Scan"], self.handlers["OpFromGraph"])
+    def is_for(self, handler: Handler, names: Sequence[str]) -> bool:
+        return any(handler is self.handlers[name] for name in names)
 
 
 class Scope:
@@ -226,8 +227,12 @@ class Scope:
                 raise UnsupportedError("it has no native form")
             if any(map(is_complex, (*node.inputs, *node.outputs))):
                 raise UnsupportedError("it works on complex numbers")
-            if any(isinstance(arg, Deferred) for arg in args) and not self.lowering.looks_inside(handler):
-                raise UnsupportedError("an operand is only known to Python")
+            others = [arg for arg in args if not (arg is None or isinstance(arg, Node))]
+            if others and not self.lowering.is_for(handler, _TAKE_ANY_VALUE):
+                if any(isinstance(arg, Deferred) for arg in others):
+                    raise UnsupportedError("an operand is only known to Python")
+                if not self.lowering.is_for(handler, _TAKE_ANY_DATA):
+                    raise UnsupportedError("an operand is not a dense array of real numbers")
             results = handler(self, node, *args)
         except UnsupportedError as reason:
             del self.checks[checks:]

@@ -18,14 +18,7 @@ __all__ = ["HANDLERS", "on_arrays"]
 
 
 def on_arrays(handler: Handler) -> Handler:
-    """The handler, for arguments that are all dense and real."""
-
-    def guarded(scope: Scope, node: Apply, *args: Any) -> Any:
-        if not all(arg is None or isinstance(arg, Node) for arg in args):
-            raise UnsupportedError("an operand is not a dense array of real numbers")
-        return handler(scope, node, *args)
-
-    return guarded
+    return handler
 
 
 def _lengths(lengths: tuple[Node, ...]) -> tuple[int, ...]:
@@ -96,7 +89,7 @@ def _view_op(scope: Scope, node: Apply, x: Any) -> Any:
     return x
 
 
-_ON_ARRAYS: dict[str, Handler] = {
+HANDLERS: dict[str, Handler] = {
     "Shape": lambda scope, node, x: constant(x.shape, INT),
     "Shape_i": lambda scope, node, x: constant(x.shape[node.op.i], INT),
     "DimShuffle": lambda scope, node, x: transpose(x, [None if a == "x" else a for a in node.op.new_order]),
@@ -112,10 +105,6 @@ _ON_ARRAYS: dict[str, Handler] = {
     "ARange": _from_static(np.arange),
     "Eye": _eye,
     "ExtractDiag": lambda scope, node, x: diagonal(x, node.op.offset, node.op.axis1, node.op.axis2),
-}
-
-HANDLERS: dict[str, Handler] = {
-    **{name: on_arrays(handler) for name, handler in _ON_ARRAYS.items()},
     **dict.fromkeys(
         ["ScalarFromTensor", "TensorFromScalar", "DeepCopyOp", "CpuContiguous", "SpecifyAssumptions"], _same
     ),
