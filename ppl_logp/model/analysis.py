@@ -13,7 +13,7 @@ from ppl_logp.distributions.shapes import Shape
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import among, data_of, frontier, ordered_nodes
 
-__all__ = ["StaticAnalysis"]
+__all__ = ["StaticAnalysis", "op_name"]
 
 Lengths = tuple[int, ...]
 
@@ -26,8 +26,9 @@ class _Facts(NamedTuple):
     is_unchecked: bool = False
 
 
-def _is_indexing(node: Apply) -> bool:
-    return "Subtensor" in type(node.op).__name__
+def op_name(node: Apply) -> str:
+    """The class of a node's Op, or of the one that it applies to each element or batch member."""
+    return type(getattr(node.op, "scalar_op", getattr(node.op, "core_op", node.op))).__name__
 
 
 def _has_open_shape(variable: Variable) -> bool:
@@ -76,7 +77,7 @@ class StaticAnalysis:
             found = _Facts(
                 any(x.is_random for x in behind),
                 any(x.is_unchecked for x in behind)
-                or _is_indexing(node)
+                or "Subtensor" in type(node.op).__name__
                 or any(map(_has_open_shape, node.outputs)),
             )
             facts.update(dict.fromkeys(node.outputs, found))

@@ -175,7 +175,8 @@ def _add_observed(
     common: dict[str, Any] = {"name": name, "dims": draft.dims, "dist": dist, "shape": shape, "data": data}
     variable = new_random_variable(name, dist, shape)
     gaps = np.isnan(values)
-    if gaps.any() and isinstance(data, Constant) and is_imputable(dist):
+    has_gaps = gaps.any() and isinstance(data, Constant)
+    if has_gaps and is_imputable(draft.registry, dist, values, transform is not None):
         _add_parts(draft, Completed(variable=variable, gaps=np.flatnonzero(gaps), **common), transform)
         return
     if message := left_out_message(dist, values, label):

@@ -1,5 +1,7 @@
 """Missing observations: which are imputed or left out, and that nothing reads what stands in their place."""
 
+import functools
+
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
@@ -7,10 +9,12 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import ordered_nodes
+from ppl_logp.model.analysis import op_name
 from ppl_logp.model.checks import nested
 from ppl_logp.model.entries import Completed, Observed, Seen
-from ppl_logp.model.probing import trial_densities
+from ppl_logp.model.probing import NEAR, trial_densities
 from ppl_logp.model.registry import Registry
 
 __all__ = [
@@ -22,9 +26,32 @@ __all__ = [
 ]
 
 
-def is_imputable(dist: Distribution) -> bool:
-    """Whether a gap could be sampled, which takes a gradient, and freedom from the values beside it."""
-    return not any(part.is_discrete or part.has_mass_at_lower or part.support.ndim for part in nested(dist))
+# These take nothing from a NaN that would pass for a value.
+_BLIND = ("Shape", "Shape_i", "IsNan")
+_WHEN_IMPUTED = (
+    "Gaps are imputed in an array, but not in a Data or an expression, and only under a proper density "
+    "with no point mass or joint constraint"
+)
+
+
+def is_imputable(registry: Registry, dist: Distribution, values: np.ndarray, has_transform: bool) -> bool:
+    """Whether the gaps could be sampled. A user's formula is tried, as it may be meant for counts."""
+    if any(part.is_discrete or part.has_mass_at_lower or part.support.ndim for part in nested(dist)):
+        return False
+    if dist.is_built_in or (gaps := np.isnan(values)).all():
+        return True
+    filled, far = np.where(gaps, values[~gaps][0], values), 1e9 * (1 + np.nanmax(abs(values))) + 0.5
+    for density in trial_densities(registry, dist, values.shape, NEAR):
+        for at in (np.where(gaps, 0, values), filled):
+            here, below, above = (density(np.nextafter(at, towards)) for towards in (at, -np.inf, np.inf))
+            if here is not None and below is not None and above is not None:
+                is_flat = np.isclose(below, here, atol=1e-3) | np.isclose(above, here, atol=1e-3)
+                if (np.isfinite(here) & ~is_flat).any():
+                    return False
+        for end in () if has_transform or here is None or not np.isfinite(here).all() else (far, -far):
+            if (tail := density(np.where(gaps, end, values))) is None or tail.sum() >= here.sum():
+                return False
+    return True
 
 
 def _missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.ndarray:
@@ -33,31 +60,23 @@ def _missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.nd
     missing = gaps.any(axis=dist.event_axes_of_value)
     if (partly := missing & ~gaps.all(axis=dist.event_axes_of_value)).any():
         where = describe_rows(partly if partly.ndim else gaps)
-        raise ValueError(
-            f"the observations of {label} are only partly missing at {where}, so they cannot be left out. "
-            + _why_not_imputed(dist)
-        )
+        raise ValueError(f"the observations of {label} are only partly missing at {where}. {_WHEN_IMPUTED}")
     return missing
-
-
-def _why_not_imputed(dist: Distribution) -> str:
-    if is_imputable(dist):
-        return "Gaps are imputed in an array, but not in a Data or an expression"
-    return "Values that are discrete, have a point mass or obey a joint constraint are not imputed"
 
 
 def left_out_message(dist: Distribution, values: np.ndarray, label: str) -> str | None:
     if not (missing := _missing_events(dist, values, label)).any():
         return None
     where = describe_rows(missing)
-    return f"{label} is missing at {where}: those are left out of the likelihood. {_why_not_imputed(dist)}"
+    return f"{label} is missing at {where}: those are left out of the likelihood. {_WHEN_IMPUTED}"
 
 
 def rows_in_likelihood(registry: Registry, entry: Observed) -> np.ndarray | None:
     """The flat positions of the events that were observed, or None if all were."""
     if isinstance(entry, Seen):
         return None
-    missing = _missing_events(entry.dist, registry.observations(entry), entry.label)
+    _check_gaps_kept(entry, values := registry.observations(entry))
+    missing = _missing_events(entry.dist, values, entry.label)
     return np.flatnonzero(~missing) if missing.any() else None
 
 
@@ -83,12 +102,28 @@ def _rows_stand_alone(
     gaps, low, high = np.isnan(values), np.nanmin(values), np.nanmax(values)
     for density in trial_densities(registry, dist, values.shape):
         terms, *others = (density(np.where(gaps, x, values)) for x in (filler, 0, low - 1, low, high + 1))
+        if terms is None:
+            continue
         if terms.shape != values.shape[: values.ndim - dist.event_ndim]:
-            if terms.ndim or not np.isnan(terms):
-                return False
-        elif any(x.ndim and not np.allclose(x.flat[rows], terms.flat[rows], 1e-9, 0, True) for x in others):
+            return False
+        kept = [x.flat[rows] for x in others if x is not None]
+        if not all(np.allclose(x, terms.flat[rows], rtol=1e-9, equal_nan=True) for x in kept):
             return False
     return True
+
+
+def _check_gaps_kept(entry: Observed, values: np.ndarray) -> None:
+    """Refuse a response such as `data > 0` or `data.astype(int)` that makes a value of a NaN."""
+    for node in () if np.isnan(values).any() else ordered_nodes([entry.data]):
+        if op_name(node) in ("Cast", "GT", "GE", "LT", "LE") and not node.outputs[0].dtype.startswith(
+            "float"
+        ):
+            gaps = functools.reduce(np.logical_or, map(np.isnan, evaluate(node.inputs)))
+            if gaps.any() and gaps.shape == values.shape:
+                raise ValueError(
+                    f"the observations of {entry.label} are missing at {describe_rows(gaps)}, which a cast "
+                    "or a comparison hides; keep them as floats, with NaN there"
+                )
 
 
 def check_gaps_unread(registry: Registry, expression: Variable, label: str, nan_ok: bool = False) -> None:
@@ -100,10 +135,10 @@ def check_gaps_unread(registry: Registry, expression: Variable, label: str, nan_
 
     if not (sources := dict(registry.cached("left out", find))):
         return
-    made_up = set()
+    made_up: set[Variable] = set()
     for node in ordered_nodes([expression]):
-        kind = type(getattr(node.op, "scalar_op", getattr(node.op, "core_op", node.op))).__name__
-        if kind not in ("Shape", "Shape_i", "IsNan") and (read := [x for x in node.inputs if x in sources]):
+        kind = op_name(node)
+        if kind not in _BLIND and (read := [x for x in node.inputs if x in sources]):
             # An integer, a comparison or a rank has no NaN, and makes a value up.
             hiding = [x for x in read if x in made_up or x.dtype != "float64" or kind == "SortOp"]
             sources.update(dict.fromkeys(node.outputs, sources[(hiding or read)[0]]))

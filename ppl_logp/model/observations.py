@@ -62,17 +62,16 @@ def _singular(registry: Registry, dist: Distribution, values: np.ndarray) -> np.
     event = values.shape[values.ndim - dist.event_ndim :]
     nudge = _NUDGE * suspect * np.arange(1, np.prod(event) + 1).reshape(event)  # Unequal, to part ties.
     is_infinite = is_finite = is_finite_beside = np.zeros((), bool)
-    try:
-        for density in trial_densities(registry, dist, values.shape):
-            is_finite = is_finite | (finite := np.isfinite(here := density(values)))
-            for side in () if finite.all() else (1, -1, np.sign(0.5 - values)):
-                beside = np.isfinite(density(values + side * nudge))
-                is_finite_beside = is_finite_beside | beside
-                is_infinite = is_infinite | (beside & ~(here < np.inf))
-            if is_infinite.any():
-                break
-    except NotImplementedError:  # A CustomDist that only simulates has no density.
-        return np.zeros_like(suspect)
+    for density in trial_densities(registry, dist, values.shape):
+        if (here := density(values)) is None:
+            continue
+        is_finite = is_finite | np.isfinite(here)
+        for side in () if np.isfinite(here).all() else (1, -1, np.sign(0.5 - values)):
+            if (beside := density(values + side * nudge)) is not None:
+                is_finite_beside = is_finite_beside | np.isfinite(beside)
+                is_infinite = is_infinite | (np.isfinite(beside) & ~(here < np.inf))
+        if is_infinite.any():
+            break
     offending = is_infinite if is_infinite.any() else is_finite_beside & ~is_finite
     if offending.shape != values.shape[: offending.ndim]:  # A user's terms need not follow the rows.
         offending = offending.any()

@@ -12,13 +12,11 @@ from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.graph.evaluation import evaluate, evaluate_at
 from ppl_logp.graph.walk import data_of, frontier
 from ppl_logp.messages import list_names, warn
-from ppl_logp.model.analysis import StaticAnalysis
+from ppl_logp.model.analysis import StaticAnalysis, op_name
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import start_values
 
 __all__ = ["check_finite_data", "warn_of_missing_codes"]
-
-_PRODUCTS = ("Mul", "Dot")
 
 
 class _Suspect(NamedTuple):
@@ -50,8 +48,7 @@ def _suspects(analysis: StaticAnalysis, expression: Variable) -> list[_Suspect]:
             continue
         value = data_of(variable) if variable.owner is None else evaluate([variable])[0]
         if _is_non_finite(value):
-            op = user and getattr(user.op, "scalar_op", getattr(user.op, "core_op", user.op))
-            found.append(_Suspect(variable, value, type(op).__name__ in _PRODUCTS))
+            found.append(_Suspect(variable, value, user is not None and op_name(user) in ("Mul", "Dot")))
     if not found:
         analysis.mark_clean(nodes)
     return found

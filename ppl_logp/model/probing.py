@@ -1,6 +1,7 @@
 """Evaluating a likelihood at widely spread parameters, to learn what its formula does not declare."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
@@ -9,40 +10,40 @@ from ppl_logp.distributions import Distribution
 from ppl_logp.graph.evaluation import Evaluator
 from ppl_logp.graph.walk import among
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.start import value_shapes
+from ppl_logp.model.start import start_values
 
-__all__ = ["trial_densities"]
+__all__ = ["NEAR", "trial_densities"]
 
-# On the unconstrained scale: near a usual start, far from it, and as far as 1 + exp(-x) stays clear of 1.
-_REACHES = (0.7, 4.0, 16.0)
+# Distances from the start, on the unconstrained scale. At the furthest, 1 + exp(-x) still differs from 1.
+NEAR = (0.7,)
+_NEAR_AND_FAR = (0.7, 4.0, 16.0)
 
 
 def trial_densities(
-    registry: Registry, dist: Distribution, shape: tuple[int, ...]
-) -> Iterator[Callable[[np.ndarray], np.ndarray]]:
-    """The log density as a function of a value of `shape`, at each of a dozen fixed points.
+    registry: Registry, dist: Distribution, shape: tuple[int, ...], reaches: tuple[float, ...] = _NEAR_AND_FAR
+) -> Iterator[Callable[[np.ndarray], np.ndarray | None]]:
+    """The log density as a function of a value of `shape`, at four fixed points for each reach.
 
-    The points come in opposite pairs, so that a linear predictor takes both signs.
+    The points come in opposite pairs, so that a linear predictor takes both signs. A function gives None
+    where a user's code refuses what it is given.
     """
-    value = pt.tensor(shape=shape, dtype="float64")
-    outputs = registry.in_values([dist.logp(value)])
-    shapes = {entry.value: lengths for entry, lengths in value_shapes(registry).items()}
-    free = among(outputs, shapes)
-    evaluate, rng = Evaluator([value, *free], outputs), np.random.default_rng(0)
+    value, rng = pt.tensor(shape=shape, dtype="float64"), np.random.default_rng(0)
+    try:
+        outputs, start = registry.in_values([dist.logp(value)]), start_values(registry, random_seed=0)
+    except NotImplementedError:  # A model that only simulates needs neither a density nor a start.
+        return
+    free = among(outputs, start)
+    evaluate = Evaluator([value, *free], outputs)
 
-    def at(point: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
-        def density(values: np.ndarray) -> np.ndarray:
-            try:
-                return evaluate(values, *point)[0]
-            except (ArithmeticError, IndexError, ValueError):  # A user's code may refuse what it is given.
-                return np.array(np.nan)
+    def density(point: list[np.ndarray], values: np.ndarray) -> np.ndarray | None:
+        try:
+            return evaluate(values, *point)[0]
+        except (ArithmeticError, IndexError, ValueError):
+            return None
 
-        return density
-
-    for reach in _REACHES:
+    for reach in reaches:
         for signs in ([1.0], [1.0, -1.0]):
-            steps = [rng.uniform(0.5, 1, shapes[x]) * rng.choice(signs, shapes[x]) for x in free]
+            steps = {x: rng.uniform(0.5, 1, start[x].shape) * rng.choice(signs, start[x].shape) for x in free}
             for scale in (reach, -reach):
-                # A discrete variable may be an index, so it stays at zero.
-                pairs = zip(free, steps, strict=True)
-                yield at([np.asarray(scale * step * (x.dtype == "float64"), x.dtype) for x, step in pairs])
+                point = [start[x] + scale * steps[x] if x.dtype == "float64" else start[x] for x in free]
+                yield partial(density, point)

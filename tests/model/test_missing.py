@@ -167,6 +167,16 @@ def test_a_deterministic_is_nan_at_a_continuous_gap_and_refused_at_a_missing_cou
                 call()
 
 
+@pytest.mark.parametrize("hide", [lambda x: x > 0, lambda x: x.astype("int64")])
+def test_a_response_cannot_hide_its_gaps(hide):
+    with ppl.Model() as model:
+        ppl.Normal("y", ppl.Flat("t"), observed=hide(ppl.Data("seen", [1.0, 1.0])))
+        assert logp_at(model, t=0.0) == pytest.approx(2 * stats.norm.logpdf(1))
+        ppl.set_data({"seen": [NAN, 0]})
+        with pytest.raises(ValueError, match="'y' are missing at row 0"):
+            model.logp()
+
+
 def checked_fit(family, observed, dims):
     with ppl.Model() as model:
         family("y", ppl.Gamma("t", 2, 1), observed=observed, dims=dims)

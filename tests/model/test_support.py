@@ -39,6 +39,7 @@ SINGULAR = {
     "wrapped twice": (lambda k: (ppl.Censored, ppl.Truncated.dist(Gamma(k, 1), 0, 5), None, 3), ZERO),
     "fixed and infinite": (lambda k: (ppl.Gamma, 0.5, k), ZERO),
     "fixed and zero": (lambda k: (ppl.Gamma, 2, k), ZERO),
+    "a start far from zero": (lambda k: (ppl.Gamma, ppl.Normal("a", 101) - 100, k), ZERO),
     "always above one": (lambda k: (ppl.Gamma, 1 + k, 1), ZERO),
     "rarely below one": (lambda k: mixture(START, Gamma(1000 * k, 1)), ZERO),
     "a mean and a spread": (lambda k: mixture(START, Gamma(mu=50, sigma=k)), ZERO),
