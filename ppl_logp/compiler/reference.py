@@ -172,11 +172,11 @@ def _elementwise(op: Elemwise, input_types: Sequence[Any], output_types: Sequenc
         binary = _elementwise(op, (result, result), (result,))
         return lambda *args: [reduce(lambda a, b: binary(a, b)[0], np.broadcast_arrays(*args))]
     thunk = _thunk(op, input_types, output_types)
-    dtypes = [np.promote_types(kind.dtype, result.dtype) for kind in input_types]
     if spec:
+        dtypes = [np.promote_types(kind.dtype, result.dtype) for kind in input_types]
         return lambda *args: thunk(*map(np.asarray, args, dtypes))
     # A fault: `impl` would get Python's floats, which raise where IEEE 754 gives an infinity.
-    boxes = [np.frompyfunc(dtype.type, 1, 1) for dtype in dtypes]
+    boxes = [np.frompyfunc(np.dtype(kind.dtype).type, 1, 1) for kind in input_types]
     return lambda *args: thunk(*(np.asarray(box(x), object) for box, x in zip(boxes, args, strict=True)))
 
 
