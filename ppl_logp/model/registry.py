@@ -157,7 +157,9 @@ class Registry:
         return self.analysis.shapes([entry.variable], entry.label)[0]
 
     def observations(self, entry: Observed | Completed) -> np.ndarray:
-        return self.cached(("observations", entry), lambda: evaluate([entry.data])[0])
+        values = self.cached(("observations", entry), lambda: evaluate([entry.data])[0])
+        values.flags.writeable = False  # So that results may share it.
+        return values
 
     def in_values(self, outputs: Sequence[Variable]) -> list[Variable]:
         """`outputs` in terms of the unconstrained variables and the observations."""
