@@ -37,6 +37,7 @@ __all__ = ["expand"]
 
 _ALL = slice(None)
 _MIN_SCATTERED = 256
+"""Fewer rows do not repay adding up copies of their target."""
 _MAX_COLUMNS = 32
 """A product with this many columns, or rows, is written out, so that it fuses with the loop around it."""
 

@@ -40,6 +40,7 @@ __all__ = [
 ]
 
 MAX_LITERAL = 16
+"""The lanes of the widest vector. Any longer loop can step back to make its last vector whole."""
 STATUS_SLOT = 0
 """This word stays zero until a check or a call into Python fails."""
 GUARDED_SLOT = 1

@@ -27,8 +27,10 @@ from ppl_logp.compiler.loops.table import Place, Table
 
 __all__ = ["in_pieces"]
 
-_MIN_CYCLES, _MIN_PIECE_CYCLES = 400_000, 100_000
+_MIN_CYCLES = 400_000
+"""Handing over to another thread must be a small part of a piece, which is at least a quarter of this."""
 _MAX_PIECES = 64
+"""Enough to keep the threads of one chain evenly busy."""
 _LINE = 8
 """Doubles in a cache line. Pieces that write to one line would slow each other."""
 _PARTIALS_PER_CYCLE = 0.05
@@ -44,7 +46,7 @@ def in_pieces(kernel: Kernel, table: Table) -> list[Statement]:
     level = extents.index(max(extents))
     contested = {x.address.buffer: x for x in kernel.effects if _is_contested(x, level)}
     partials = sum(table.lengths[buffer] for buffer in contested)
-    most = min(_MAX_PIECES, cycles / _MIN_PIECE_CYCLES, _PARTIALS_PER_CYCLE * cycles / max(partials, 1))
+    most = min(_MAX_PIECES, 4 * cycles / _MIN_CYCLES, _PARTIALS_PER_CYCLE * cycles / max(partials, 1))
     pieces = 2 ** int(math.log2(max(min(most, extents[level] / (4 * MAX_LITERAL)), 1)))
     if pieces == 1 or _pieces_may_overlap(kernel, contested, table):
         return [kernel]

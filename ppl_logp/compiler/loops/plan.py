@@ -13,7 +13,9 @@ from ppl_logp.compiler.tensor.views import Index, Step
 __all__ = ["Plan", "plan_for"]
 
 _SCALAR_LENGTH, _SCALAR_SIZE = 3, 16
+"""A tensor within both is written out whole, since no axis would fill a vector."""
 _ALWAYS_UNROLLED, _UNROLLED_BESIDE_LONG = 4, 12
+"""Rows of so few elements are written out, so that they share a loop with vectors along the long axis."""
 _SHORT_FOR_VECTORS, _SHORT_IN_A_BATCH = 32, 8
 """A last axis under this length gives the innermost loop to a long one. A batch of matrices would be read
 once for each entry that way, with a long stride, so it keeps shorter rows."""

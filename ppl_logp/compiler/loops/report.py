@@ -6,26 +6,23 @@ from collections.abc import Iterator, Sequence
 
 from ppl_logp.compiler.loops.ir import Accumulate, Call, Compute, Kernel, Load, Repeat, Statement
 from ppl_logp.compiler.loops.table import Table
-from ppl_logp.compiler.tensor.elementwise import definition
+from ppl_logp.compiler.tensor.cost import GATHER, LOAD, LOG_SUM, LOOP, SCATTER, STORE, function_cost
 
 __all__ = ["cost_of", "describe", "iteration_cost"]
 
-_LOAD, _GATHER, _STORE, _SCATTER, _LOOP = 0.1, 1.0, 0.25, 2.5, 10.0
-_LOG_SUM = 1.0
 _SCALAR_PENALTY = 4.0
+"""The prices are for one lane of a vector, and a scalar step takes as long as a whole one."""
 
 
 def iteration_cost(kernel: Kernel) -> float:
     """Processor cycles for one element of a vectorised loop."""
-    cost = sum(
-        _SCATTER if x.address.index >= 0 and not x.address.has_runs else _STORE for x in kernel.effects
-    )
-    cost += sum(_LOG_SUM for x in kernel.effects if isinstance(x, Accumulate) and x.logarithm)
+    cost = sum(SCATTER if x.address.index >= 0 and not x.address.has_runs else STORE for x in kernel.effects)
+    cost += sum(LOG_SUM for x in kernel.effects if isinstance(x, Accumulate) and x.logarithm)
     for each in kernel.instructions:
         if isinstance(each, Compute):
-            cost += definition(each.name).cost
+            cost += function_cost(each.name)
         elif isinstance(each, Load):
-            cost += _GATHER if each.address.index >= 0 and not each.address.has_runs else _LOAD
+            cost += GATHER if each.address.index >= 0 and not each.address.has_runs else LOAD
     return cost
 
 
@@ -34,7 +31,7 @@ def cost_of(statements: Sequence[Statement], table: Table) -> float:
     cost = 0.0
     for statement in statements:
         if isinstance(statement, Kernel) and statement.extents:
-            cost += _LOOP + iteration_cost(statement) * math.prod(map(table.value, statement.extents))
+            cost += LOOP + iteration_cost(statement) * math.prod(map(table.value, statement.extents))
         elif isinstance(statement, Kernel):
             cost += _SCALAR_PENALTY * iteration_cost(statement)
         elif isinstance(statement, Repeat):

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from ppl_logp.compiler.loops.plan import Plan, plan_for
 from ppl_logp.compiler.tensor.broadcasts import large_broadcasts
-from ppl_logp.compiler.tensor.elementwise import Map, definition
+from ppl_logp.compiler.tensor.cost import function_cost
+from ppl_logp.compiler.tensor.elementwise import Map
 from ppl_logp.compiler.tensor.indexing import Scatter, Take
 from ppl_logp.compiler.tensor.node import Node, Shape, postorder
 from ppl_logp.compiler.tensor.reductions import Reduce
@@ -21,11 +22,12 @@ from ppl_logp.compiler.tensor.views import Index, View, aligned, compose
 
 __all__ = ["Cluster", "Read", "Schedule", "Task"]
 
-_MAX_SCALAR_WEIGHT, _MAX_LOOP_WEIGHT = 400, 800
+_MAX_WEIGHT = 800
 """LLVM's time grows faster than the length of a block, so long kernels are cut."""
 _MAX_LOOP_ROOTS = 64
 """Each result holds a register or an address throughout its loop, and spilling many is slow to compile."""
 _CALL_WEIGHT = 12
+"""A special function, a gather or a scatter is written as many instructions."""
 _ROUTINES = (1,)
 """In place of extents: routines run after scalar work and before any loop."""
 
@@ -67,7 +69,7 @@ class Task:
     @property
     def weight(self) -> int:
         op = self.node.op
-        is_call = isinstance(op, Take | Scatter) or (isinstance(op, Map) and definition(op.name).cost > 3)
+        is_call = isinstance(op, Take | Scatter) or (isinstance(op, Map) and function_cost(op.name) > 3)
         return (
             sum(len(read.plan.positions) for read in self.reads) * (_CALL_WEIGHT if is_call else 1) // 2 + 1
         )
@@ -203,8 +205,7 @@ class Schedule:
         while self._keys:
             _, key = heapq.heappop(self._keys)
             tasks = _with_producers(self._ready.pop(key))
-            limit = 0 if key == _ROUTINES else _MAX_LOOP_WEIGHT if key else _MAX_SCALAR_WEIGHT
-            for part in _cut(tasks, limit):
+            for part in _cut(tasks, 0 if key == _ROUTINES else _MAX_WEIGHT):
                 members = set(part)
                 self._readers.subtract(x.node for task in part for x in task.fused if x in members)
                 yield Cluster(part, {task.node for task in part if self._readers[task.node]})

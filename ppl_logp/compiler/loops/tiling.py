@@ -16,7 +16,8 @@ from ppl_logp.compiler.tensor.views import Placement, compose, full, index_of, s
 
 __all__ = ["tiled"]
 
-_MIN_SIZE, _MAX_PIECES, _MAX_TILES = 32, 12, 32
+_MIN_SIZE, _MAX_TILES = 32, 32
+"""Each tile is a loop of its own, which a short array does not repay and which lengthens the code."""
 
 _Box = tuple[tuple[int, int], ...]
 
@@ -24,7 +25,7 @@ _Box = tuple[tuple[int, int], ...]
 def tiled(node: Node) -> Node:
     """An `Assemble` node, with the ones inside it opened up and, where that is cheap, no overlaps."""
     pieces = [inner for piece in _pieces(node) for inner in _opened(piece)]
-    if node.size >= _MIN_SIZE and len(pieces) <= _MAX_PIECES and all(map(_is_block, pieces)):
+    if node.size >= _MIN_SIZE and len(pieces) <= _MAX_TILES and all(map(_is_block, pieces)):
         blocks = list(map(_as_block, pieces))
         boxes = [box for _, box in blocks]
         edges = [sorted({0, n}.union(*(box[axis] for box in boxes))) for axis, n in enumerate(node.shape)]

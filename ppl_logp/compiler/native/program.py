@@ -38,7 +38,9 @@ ENTRY = "entry"
 _MAX_FUNCTION_WEIGHT = 600
 """Parts of LLVM take time that is quadratic in a function's length, so long programs become several."""
 _LOOP_WEIGHT = 20
+"""The instructions that open and close a loop."""
 _MAX_INLINED_SCALARS, _MAX_INLINED_IN_LOOPS = 16, 48
+"""Past this many, special functions are called: inlining them all would cost much time to compile."""
 
 
 class Source(NamedTuple):

@@ -24,6 +24,7 @@ _WORDS = 8
 _PATIENCE = 200_000
 """Polls that find no work before a helper goes to sleep: some milliseconds at most."""
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 1e-4, 0.05
+"""Seconds. Native code cannot wake a helper, so an idle one looks for work ever more seldom."""
 
 
 def _atomic_load(builder: Builder, team: Value, word: int) -> Value:

@@ -47,6 +47,9 @@ _LARGE = 2**20
 """Fewer doubles than this fit a processor's cache, from which reading is quicker than computing again."""
 _GROWTH = 16
 """A tensor under this many times its largest source takes memory of the order that is in use anyway."""
+_SIZE_TIMES_GROWTH = 2**27
+"""A narrow tensor, such as the components of a mixture along its rows, is stored up to a greater size: at
+2**20 elements, computing it again in each pass took up to 60% longer."""
 _GROWTH_OF_DATA = 256
 """A narrower table of data is a design matrix, which data reduction can shrink only once it is folded."""
 _MAX_UNROLLED = 32
@@ -64,7 +67,7 @@ def large_broadcasts(roots: Sequence[Node], stored: Container[Node] = ()) -> set
     for node in postorder(roots, _Small()):
         if isinstance(node.op, Map | View | Take) and node not in stored:
             source = max(largest_source.get(arg, arg.size) for arg in node.args)
-            if source * _GROWTH <= node.size:
+            if node.size / source >= max(_GROWTH, _SIZE_TIMES_GROWTH / node.size):
                 largest_source[node] = source
     return set(largest_source)
 
@@ -92,6 +95,8 @@ def unfolded(operands: Sequence[Node]) -> Sequence[Node]:
 def stream_broadcasts(outputs: Sequence[Node]) -> list[Node]:
     """Applies `streamed` throughout, and does the work on unfolded data that needs no large table."""
     order = postorder(outputs)
+    if all(node.size < _LARGE for node in order):
+        return list(outputs)
     on_data = dependents(order, [x for x in order if name_of(x) == "copy" and is_data(x.args[0])])
     on_data -= dependents(order, [x for x in order if isinstance(x.op, Input)])
     # Native code may round otherwise than NumPy, and then no element would equal an extreme found here.
@@ -109,7 +114,9 @@ def stream_broadcasts(outputs: Sequence[Node]) -> list[Node]:
             )
         new = streamed(new)
         source = new.args[0] if isinstance(new.op, Reshape) else new
-        return _folded(new) if old in on_data and (old in tabulated or not is_large_broadcast(source)) else new
+        return (
+            _folded(new) if old in on_data and (old in tabulated or not is_large_broadcast(source)) else new
+        )
 
     return rebuild(outputs, visit=visit)
 
