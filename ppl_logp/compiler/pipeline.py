@@ -40,6 +40,7 @@ from ppl_logp.compiler.transformations.gaussian import with_gaussian_formulas
 from ppl_logp.compiler.transformations.log_sums import multiply_out_logs
 from ppl_logp.compiler.transformations.reciprocals import share_reciprocals
 from ppl_logp.compiler.transformations.reduction import reduce_data
+from ppl_logp.compiler.transformations.sinking import sink_gathers
 from ppl_logp.compiler.verifying import is_verifying
 from ppl_logp.graph.dtypes import with_numpy_types
 from ppl_logp.graph.walk import ordered_nodes
@@ -155,10 +156,14 @@ def lower(
         if not isinstance(node, Node | Deferred):
             raise TypeError(f"{variable} is not a dense array of real numbers, so it cannot be an output.")
     native = [x for x in nodes if isinstance(x, Node)] + [check.passed for check in lowering.checks]
-    new = dict(zip(native, _verified(stream_broadcasts(native), "lowering"), strict=True))
+    sunk, fired = (native, {}) if "specialize" in exclude else sink_gathers(native, exclude)
+    new = dict(zip(native, _verified(stream_broadcasts(sunk), "lowering"), strict=True))
     nodes = [new[x] if isinstance(x, Node) else x for x in nodes]
     lowering.checks[:] = [Check(new[check.passed], check.error) for check in lowering.checks]
-    notes = [_listed("Rewrites", rewritten.fired), _listed("Done once, on data alone", lowering.folded)]
+    notes = [
+        _listed("Rewrites", rewritten.fired | fired),
+        _listed("Done once, on data alone", lowering.folded),
+    ]
     return nodes, lowering, Provenance(shared | lowering.shared, notes)
 
 

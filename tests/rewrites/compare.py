@@ -3,7 +3,8 @@
 import mpmath as mp
 import numpy as np
 
-from ppl_logp.compiler.lowering import new_lowering
+from ppl_logp.compiler.pipeline import lower
+from ppl_logp.compiler.reference import Reference
 from ppl_logp.compiler.rewrites import rewrite
 from ppl_logp.compiler.tensor.node import Input, kind_of, placeholder, postorder
 from ppl_logp.compiler.tensor.shaping import Reshape
@@ -29,18 +30,23 @@ def rewritten(build, *arrays, exclude=()):
     givens = dict(zip(symbols(arrays := [np.asarray(x) for x in arrays]), arrays, strict=True))
     output = build(*givens)
     result = rewrite([output], shapes={x: array.shape for x, array in givens.items()}, exclude=exclude)
-    [actual], [expected] = evaluate(result.outputs, givens), evaluate([output], givens)
+    [actual], [expected] = evaluate(result.outputs, givens), Reference(list(givens), [output])(*arrays)
     np.testing.assert_allclose(actual, expected, rtol=1e-11, atol=1e-13, strict=True)
     return result
 
 
-def entries_computed(build, *arrays, exclude=()):
-    """How many entries the steps of the lowered graph read or write, whichever is more for each."""
+def lowered(build, *arrays, exclude=()):
+    """The nodes of the expression, and the line of `explain()` that names its rewrites."""
     inputs = symbols(arrays := [np.asarray(x) for x in arrays])
     nodes = {x: placeholder(a.shape, kind_of(a.dtype)) for x, a in zip(inputs, arrays, strict=True)}
-    result = rewrite([build(*inputs)], shapes={x: node.shape for x, node in nodes.items()}, exclude=exclude)
+    outputs, _, provenance = lower([build(*inputs)], nodes, frozenset(exclude))
+    return postorder(outputs), provenance.notes[0]
+
+
+def entries_computed(build, *arrays, exclude=()):
+    """How many entries the steps of the lowered graph read or write, whichever is more for each."""
     return sum(
         node.args[0].size if type(node.op).__name__ == "Reduce" else node.size
-        for node in postorder(new_lowering().run(result.outputs, nodes))
+        for node in lowered(build, *arrays, exclude=exclude)[0]
         if not (isinstance(node.op, Input | Reshape | View) or is_data(node))
     )

@@ -10,11 +10,13 @@ import pytest
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from ppl_logp.compiler import ValueGradFunction, function
+from ppl_logp.compiler.pipeline import lower
 from ppl_logp.compiler.rewrites import NAMES, PHASES, RULES, rewrite
 from ppl_logp.compiler.rewrites.build import typed
 from ppl_logp.compiler.rewrites.phases import Sweep
 from ppl_logp.compiler.rewrites.rule import rule
 from ppl_logp.compiler.rewrites.verify import InvalidGraphError
+from ppl_logp.compiler.tensor.node import placeholder
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.source import user_line
 from ppl_logp.graph.walk import ordered_nodes
@@ -27,7 +29,7 @@ V = normal(6)
 
 def test_phases_are_in_order_and_every_rule_is_documented():
     assert list(PHASES) == ["canonicalize", "stabilize", "specialize"]
-    assert len(NAMES) == len(PHASES) + len(RULES)
+    assert {*PHASES, *RULES, "sink_elementwise", "sink_reduction"} == NAMES
     manual = (Path(__file__).parents[2] / "docs" / "rewrites.md").read_text()
     for name, each in RULES.items():
         assert each.summary and each.valid and f"| `{name}` |" in manual
@@ -179,12 +181,12 @@ def test_work_is_linear_in_the_depth_of_the_graph(monkeypatch, step, finish):
         y = x = pt.dvector("x")
         for _ in range(depth):
             y = step(y, x)
-        output, fired = finish(y), {}
-        count = _calls(lambda: fired.update(rewrite([output], shapes={x: (30,)}).fired))
-        assert fired
+        output, notes = finish(y), []
+        count = _calls(lambda: notes.extend(lower([output], {x: placeholder((30,))}, frozenset())[2].notes))
+        assert notes[0] != "Rewrites: none"
         return count
 
-    assert calls(240) < 4.4 * calls(60)
+    assert calls(120) < 4.4 * calls(30)
 
 
 def test_no_depth_meets_the_recursion_limit():

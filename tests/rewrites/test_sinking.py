@@ -5,7 +5,7 @@ import pytest
 
 from ppl_logp.compiler import ValueGradFunction, function
 from tests.compiler.compare import assert_compiles, normal
-from tests.rewrites.compare import entries_computed, rewritten
+from tests.rewrites.compare import entries_computed, lowered
 
 V, W, M = normal(5), normal(5, seed=2), normal(5, 3)
 BIG = np.random.default_rng(0).integers(-5, 5, 60)
@@ -26,6 +26,11 @@ CASES = {
     "comparison": lambda v, w, m: pt.switch(v[BIG] > 0, w[BIG], 1.0),
     "sum": lambda v, w, m: m[BIG].sum(1),
     "dot": lambda v, w, m: pt.exp(m[BIG] @ w[:3]),
+    "gathered_data": lambda v, w, m: pt.exp(v[BIG] * pt.as_tensor(W)[BIG] + W[BIG] ** 2),
+    "transposed_product": lambda v, w, m: pt.exp(m[:2] @ m[BIG].T),
+    "batched": lambda v, w, m: pt.linalg.cholesky((pt.exp(m)[:, :, None] * np.eye(3) + 1)[BIG]),
+    "large_batch": lambda v, w, m: pt.linalg.det((pt.exp(v)[:, None, None] * np.eye(9) + 1)[BIG]),
+    "unread_rows": lambda v, w, m: pt.special.logsumexp(m[np.abs(BIG) % 3], axis=1),
     "softmax": lambda v, w, m: pt.special.softmax(m[BIG], axis=1),
 }
 
@@ -33,7 +38,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_a_gather_that_makes_more_rows_sinks(case):
     build = CASES[case]
-    assert any(name.startswith("sink") for name in rewritten(build, V, W, M).fired)
+    assert "sink" in lowered(build, V, W, M)[1]
+    assert "sink" not in lowered(build, V, W, M, exclude=["sink_elementwise", "sink_reduction"])[1]
     assert entries_computed(build, V, W, M) < entries_computed(build, V, W, M, exclude=["specialize"])
     assert_compiles(build, V, W, M)
 
@@ -49,12 +55,12 @@ def test_a_gather_that_makes_more_rows_sinks(case):
     ],
 )
 def test_a_gather_stays_where_moving_it_is_wrong_or_does_not_pay(build):
-    assert not any(name.startswith("sink") for name in rewritten(build, V, W).fired)
+    assert "sink" not in lowered(build, V, W)[1]
 
 
 def test_a_costly_function_sinks_though_others_read_the_gather():
     assert (
-        rewritten(lambda v: (g := v[BIG]) * np.arange(60) - pt.exp(g + 1), V).fired["sink_elementwise"] == 2
+        "sink_elementwise (2 times)" in lowered(lambda v: (g := v[BIG]) * np.arange(60) - pt.exp(g + 1), V)[1]
     )
 
 
@@ -100,5 +106,5 @@ def test_a_sunk_index_is_still_checked():
 def test_both_spellings_end_in_one_form_that_no_rule_moves_again(rows):
     index = np.arange(rows) * 2 % 5 if rows > 1 else 3
     spellings = lambda v: pt.exp(v)[index], lambda v: pt.exp(v[index])
-    assert sum(bool(rewritten(build, V).fired) for build in spellings) == (rows != 5)
+    assert sum("none" not in lowered(build, V)[1] for build in spellings) == (rows != 5)
     assert entries_computed(spellings[0], V) == entries_computed(spellings[1], V)

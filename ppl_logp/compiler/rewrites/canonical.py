@@ -22,7 +22,7 @@ from ppl_logp.compiler.rewrites.match import (
     reduced_axes,
 )
 from ppl_logp.compiler.rewrites.rule import rule
-from ppl_logp.graph.evaluation import wide_dtype
+from ppl_logp.graph.dtypes import wide_dtype
 from ppl_logp.ops import special
 from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 

@@ -1,11 +1,15 @@
 """Rules that make the checks and switches in densities cheaper."""
 
+import contextlib
+
 import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Variable
 
+from ppl_logp.compiler.rewrites.axes import is_elementwise
+from ppl_logp.compiler.rewrites.measure import UnknownError
 from ppl_logp.compiler.rewrites.build import broadcast, call
 from ppl_logp.compiler.rewrites.graph import Graph
-from ppl_logp.compiler.rewrites.match import argument_of, is_float, name_of, number_of
+from ppl_logp.compiler.rewrites.match import INDEXING, argument_of, is_float, name_of, number_of
 from ppl_logp.compiler.rewrites.rule import rule
 
 __all__ = ["range_check", "switch_then_apply"]
@@ -24,7 +28,20 @@ def range_check(graph: Graph, node: Apply) -> Variable | None:
     return next((call(ps.eq, x, x) for x in candidates if x is not None), None)
 
 
-@rule("Switch", valid="Where nothing else reads the branches, and neither is broadcast.")
+def _reads_only_tables(graph: Graph, x: Variable) -> bool:
+    """Whether `x` is a short formula in gathers that repeat rows, and so need not be computed in each row."""
+    queue = [x]
+    for each in queue:
+        if each.owner and is_elementwise(each.owner) and len(queue) < 16:
+            queue += [y for y in each.owner.inputs if not all(y.type.broadcastable)]
+        elif name_of(each.owner) not in INDEXING:
+            return False
+        elif graph.measure.node(each.owner.inputs[0]).size >= graph.measure.node(each).size:
+            return False
+    return len(queue) > 1
+
+
+@rule("Switch", valid="Where nothing else reads the branches, and neither is broadcast or comes from a table.")
 def switch_then_apply(graph: Graph, node: Apply) -> Variable | None:
     """`switch(c, f(a), f(b))` becomes `f(switch(c, a, b))`, which calls `f` once."""
     condition, *branches = node.inputs
@@ -37,5 +54,8 @@ def switch_then_apply(graph: Graph, node: Apply) -> Variable | None:
         is_whole = x.type.broadcastable == node.outputs[0].type.broadcastable
         is_real = is_float(x) and is_float(x.owner.inputs[0])
         if not (is_whole and is_real and graph.varies(x) and graph.sole_reader(x) is node):
+            return None
+    with contextlib.suppress(UnknownError):
+        if any(_reads_only_tables(graph, x) for x in branches):
             return None
     return broadcast(first.op, [call(ps.switch, condition, *first.inputs, *second.inputs)], "float64")

@@ -75,7 +75,7 @@ class _Rewriter:
         rules = [rule for rule in sweep.rules if rule.name not in self.exclude]
         tracking: dict[str | None, list[Rule]] = {}
         before = self.fired.total()
-        stack = self.graph.nodes()[:: 1 if sweep.from_outputs else -1] if rules else []
+        stack = self.graph.nodes() if rules else []
         while stack:
             node = stack.pop()
             if node not in self.graph:

@@ -22,21 +22,21 @@ from ppl_logp.compiler.rewrites.axes import (
     is_matrix_product,
 )
 from ppl_logp.compiler.rewrites.build import call, constant, declared, identity, reshaped, shuffle, typed
-from ppl_logp.compiler.rewrites.cost import pays_to_lift
 from ppl_logp.compiler.rewrites.graph import Graph
 from ppl_logp.compiler.rewrites.match import INDEXING, first_piece, is_float, name_of
 from ppl_logp.compiler.rewrites.measure import Measure
 from ppl_logp.compiler.rewrites.rule import Rule, rule
 from ppl_logp.compiler.rewrites.selection import Indexing, Selection, as_range, read_indexing
-from ppl_logp.graph.evaluation import wide_dtype
+from ppl_logp.compiler.tensor import cost
+from ppl_logp.graph.dtypes import wide_dtype
 
 __all__ = ["RULES"]
 
-_MAX_READERS = 32
-_MAX_COPIES = 8
+_MAX_READERS, _LOOKAHEAD = 32, 16  # These keep rewriting linear in the graph.
+_MAX_COPIES = 8  # Each copy of a computation lengthens the code.
 
 
-class _Plan(NamedTuple):
+class _Lifted(NamedTuple):
     """`build` computes the part `early` of a node's result, from which `late` takes what was asked for."""
 
     early: Selection
@@ -45,32 +45,53 @@ class _Plan(NamedTuple):
     gathers: bool
 
 
-_Planner: TypeAlias = Callable[[Measure, Apply, Selection], _Plan | None]
+_Lifter: TypeAlias = Callable[[Measure, Apply, Selection], _Lifted | None]
 _Rebuild: TypeAlias = Callable[[Apply, list[Variable], Selection], Variable]
 
 
-def _lift(graph: Graph, node: Apply, planner: _Planner) -> dict[Variable, Variable] | None:
+def _lift(graph: Graph, node: Apply, lifter: _Lifter) -> dict[Variable, Variable] | None:
     x, measure = node.outputs[0], graph.measure
     readers = graph.readers(x, _MAX_READERS) if len(node.outputs) == 1 and graph.varies(x) else None
     if not readers or any(name_of(each) not in INDEXING or x in each.inputs[1:] for each in readers):
         return None
-    plans: dict[Hashable, _Plan] = {}
+    plans: dict[Hashable, _Lifted] = {}
     wanted = []
     for reader in readers:
         indexing = read_indexing(measure, reader)
         selection = indexing.selection()
-        plan = planner(measure, node, selection) if selection.size else None
+        plan = lifter(measure, node, selection) if selection.size else None
         if plan is None:
             return None
         plans.setdefault(key := plan.early.key(measure), plan)
         wanted.append((reader.outputs[0], indexing, key, plan.late))
     sizes, gathers = [p.early.size for p in plans.values()], any(p.gathers for p in plans.values())
-    if len(plans) > _MAX_COPIES or not pays_to_lift(graph, node, sizes, gathers):
+    if len(plans) > _MAX_COPIES or not _pays(graph, node, sizes, gathers):
         return None
     parts = {key: plan.build() for key, plan in plans.items()}
     results = {old: indexing.arrange(late.of(parts[key])) for old, indexing, key, late in wanted}
     # What reads only the shape would keep the whole computation in the graph, as a reader of its inputs.
     return results | {each.outputs[0]: _without(measure, each) for each in graph.shape_readers(x)}
+
+
+def _pays(graph: Graph, node: Apply, sizes: list[int], gathers: bool) -> bool:
+    """Whether to compute only parts of these sizes of the node's result. `gathers`: arrays select them."""
+    measure = graph.measure
+    # Each further copy has a loop of its own, which costs about as much as a vector of eight entries.
+    entries, selected = measure.node(node.outputs[0]).size, sum(sizes) + 8 * (len(sizes) - 1)
+    if selected >= entries or not gathers:
+        return selected < entries
+    # The index will go on through the nodes that only this one needs, and gather what they read.
+    work, read, region = 0.0, 0.0, [node]
+    for current in region:
+        work += measure.cost(current.outputs[0]) / entries
+        for x in dict.fromkeys(filter(graph.varies, current.inputs)):
+            if (share := measure.node(x).size / entries) < 1:
+                continue
+            if x.owner and len(region) <= _LOOKAHEAD and graph.sole_reader(x) is current:
+                region.append(x.owner)
+            else:
+                read += share
+    return (work + cost.INDEXED * read) * selected <= cost.table_cost(work, entries, selected)
 
 
 def _without(measure: Measure, node: Apply) -> Variable:
@@ -87,7 +108,7 @@ def _same_op(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
 
 def _through_axes(
     measure: Measure, node: Apply, selection: Selection, maps: Follows, rebuild: _Rebuild = _same_op
-) -> _Plan:
+) -> _Lifted:
     """Select from the inputs along the axes that they share with the result.
 
     An axis counts only if some input has all of it, so that an index out of range still meets its length.
@@ -115,42 +136,42 @@ def _through_axes(
         ]
         return rebuild(node, [*parts, *node.inputs[len(parts) :]], early)
 
-    return _Plan(early, late, build, bool(early.vectors))
+    return _Lifted(early, late, build, bool(early.vectors))
 
 
-def _plainly(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+def _plainly(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
     return _through_axes(measure, node, selection, follows(node))
 
 
-def _whole(selection: Selection, build: Callable[[], Variable], gathers: bool) -> _Plan:
-    return _Plan(selection, Selection(selection.shape, tuple(map(range, selection.shape))), build, gathers)
+def _whole(selection: Selection, build: Callable[[], Variable], gathers: bool) -> _Lifted:
+    return _Lifted(selection, Selection(selection.shape, tuple(map(range, selection.shape))), build, gathers)
 
 
-def _lifting(*tracks: str, valid: str = "") -> Callable[[_Planner], Rule]:
-    def decorate(planner: _Planner) -> Rule:
+def _lifting(*tracks: str, valid: str = "") -> Callable[[_Lifter], Rule]:
+    def decorate(lifter: _Lifter) -> Rule:
         def transform(graph: Graph, node: Apply) -> dict[Variable, Variable] | None:
-            return _lift(graph, node, planner) if tracks or is_elementwise(node) else None
+            return _lift(graph, node, lifter) if tracks or is_elementwise(node) else None
 
-        transform.__name__, transform.__doc__ = planner.__name__, planner.__doc__
+        transform.__name__, transform.__doc__ = lifter.__name__, lifter.__doc__
         return rule(*tracks, valid=valid or "Always.")(transform)
 
     return decorate
 
 
 @_lifting(valid="Always. An operand that is broadcast along an axis is not indexed there.")
-def lift_elementwise(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+def lift_elementwise(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
     """`f(a, b)[i]` becomes `f(a[i], b[i])`."""
     return _plainly(measure, node, selection)
 
 
 @_lifting(*REDUCTIONS, *ALONG_AXES, valid="On the axes that the Op does not run along.")
-def lift_reduction(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+def lift_reduction(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
     """`x.sum(1)[i]` becomes `x[i].sum(-1)`; likewise other reductions, softmax, logsumexp and cumsum."""
     return _plainly(measure, node, selection)
 
 
 @_lifting("DimShuffle")
-def lift_transpose(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+def lift_transpose(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
     """`x.T[i]` becomes `x[:, i].T`; likewise `expand_dims` and `squeeze`."""
 
     def rebuild(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
@@ -162,7 +183,7 @@ def lift_transpose(measure: Measure, node: Apply, selection: Selection) -> _Plan
 @_lifting(
     "SpecifyShape", "CheckAndRaise", "Assert", "Alloc", valid="Always. An assertion that fails still does."
 )
-def lift_assertion(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+def lift_assertion(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
     """Indexing passes through `specify_shape`, `Assert` and `broadcast_to`."""
 
     def rebuild(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
@@ -179,7 +200,7 @@ def lift_assertion(measure: Measure, node: Apply, selection: Selection) -> _Plan
 
 
 @_lifting("Dot", "Blockwise", valid="On batch axes, and on the rows and columns of a product.")
-def lift_product(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+def lift_product(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
     """`(A @ B)[i, j]` becomes `A[i] @ B[:, j]`, and a batched Op runs on the selected members only."""
     is_pairs = is_matrix_product(node) and len(selection.source) == len(selection.vectors) == 2
     if not (is_pairs and is_float(node.outputs[0]) and min(selection.source) > 1):
@@ -200,7 +221,7 @@ def _matching_axes(shape: Sequence[int], result: Sequence[int]) -> tuple[int | N
 
 
 @_lifting("Reshape", "JoinDims", "SplitDims", valid="On axes that keep their length, or at known positions.")
-def lift_reshape(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+def lift_reshape(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
     """`x.reshape(s)[i]` becomes a reshape of the entries of `x` that it reads."""
     x, shape = node.inputs[0], measure.shape(node.inputs[0])
     own = _matching_axes(shape, selection.source)
@@ -231,7 +252,7 @@ def lift_reshape(measure: Measure, node: Apply, selection: Selection) -> _Plan:
 
 
 @_lifting("Join", "MakeVector", valid="On other axes always; along the joined axis at known positions.")
-def lift_join(measure: Measure, node: Apply, selection: Selection) -> _Plan | None:
+def lift_join(measure: Measure, node: Apply, selection: Selection) -> _Lifted | None:
     """`concatenate([a, b])[i]` becomes a join of the parts of `a` and `b` that it reads."""
     if name_of(node) == "MakeVector":
         if (chosen := selection.positions(measure, 0)) is None:
@@ -277,7 +298,7 @@ def _checked(measure: Measure, x: Variable, arrays: Sequence[tuple[Variable, int
 
 
 @_lifting(*INDEXING, valid="Always. The entries of `j` that are dropped are still checked.")
-def lift_index(measure: Measure, node: Apply, selection: Selection) -> _Plan:
+def lift_index(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
     """`x[j][i]` becomes `x[j[i]]`, and slices of slices become one slice."""
     x, inner = node.inputs[0], read_indexing(measure, node)
     place = {axis: k for k, axis in enumerate(inner.layout)}
@@ -317,7 +338,7 @@ def lift_index(measure: Measure, node: Apply, selection: Selection) -> _Plan:
             measure, result, [(array, inner.source[axis]) for axis, array in inner.arrays.items()]
         )
 
-    return _Plan(early, late, from_gather if inner.arrays else from_view, bool(early.vectors))
+    return _Lifted(early, late, from_gather if inner.arrays else from_view, bool(early.vectors))
 
 
 def _within(outer: range, inner: range) -> range:

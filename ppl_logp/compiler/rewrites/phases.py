@@ -9,20 +9,19 @@ from ppl_logp.compiler.rewrites import (
     exponentials,
     lifting,
     probabilities,
-    sinking,
     stability,
 )
 from ppl_logp.compiler.rewrites.rule import Rule
+from ppl_logp.compiler.transformations import sinking
 
 __all__ = ["NAMES", "PHASES", "RULES", "Sweep"]
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """One walk over the graph, which applies the first rule that fits at each node."""
+    """One walk from the outputs, which applies the first rule that fits at each node."""
 
     rules: tuple[Rule, ...]
-    from_outputs: bool = True
     revisits: bool = True
     """Whether new nodes and their readers are tried again. Such rules must each leave less to match."""
     rounds: int = 1
@@ -55,7 +54,6 @@ PHASES: dict[str, tuple[Sweep, ...]] = {
         Sweep((checks.range_check,)),
         # A walk carries each index as far as it goes; the next takes up those that had to wait for another.
         Sweep(lifting.RULES, revisits=False, rounds=3),
-        Sweep((sinking.sink_elementwise, sinking.sink_reduction), from_outputs=False, revisits=False),
         Sweep((checks.switch_then_apply,)),
     ),
 }
@@ -64,5 +62,5 @@ RULES: dict[str, Rule] = {
     rule.name: rule for sweeps in PHASES.values() for sweep in sweeps for rule in sweep.rules
 }
 
-NAMES = frozenset([*PHASES, *RULES])
-"""What `exclude` may hold."""
+NAMES = frozenset([*PHASES, *RULES, *sinking.RULES])
+"""What `exclude` may hold. Gathers sink after lowering, as the last step of "specialize"."""

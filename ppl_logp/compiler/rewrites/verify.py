@@ -10,7 +10,7 @@ from ppl_logp.compiler.rewrites.canonical import BINARY
 from ppl_logp.compiler.rewrites.graph import Graph
 from ppl_logp.compiler.rewrites.match import name_of
 from ppl_logp.compiler.rewrites.measure import UnknownError
-from ppl_logp.graph.evaluation import wide_dtype
+from ppl_logp.graph.dtypes import wide_dtype
 
 __all__ = ["InvalidGraphError", "verify_nodes", "verify_replacements"]
 

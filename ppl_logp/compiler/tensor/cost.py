@@ -80,9 +80,9 @@ def graph_cost(root: Node, known: Container[Node]) -> float:
     return ROW_LOOP * len(loops) + sum(node_cost(node, prices.get(node, INDEXED)) for node in nodes)
 
 
-def table_cost(work: float, entries: int, rows: int) -> float:
+def table_cost(work: float, entries: int, rows: int, indexed: float = INDEXED) -> float:
     """For computing a table of `entries`, at `work` each, and then gathering `rows` elements from it.
 
     Every pass that moves an index weighs this against doing the work in each row.
     """
-    return work * entries + INDEXED * rows
+    return work * entries + indexed * rows
