@@ -123,7 +123,7 @@ def read_key(scope: Scope, node: Apply, args: Sequence[Node], shape: Shape) -> K
         if isinstance(entry, slice):
             bounds = (entry.start, entry.stop, entry.step)
             basic.append(slice(*[None if bound is None else static_int(bound) for bound in bounds]))
-        elif isinstance(entry, _Window):
+        elif isinstance(entry, _MovingSlice):
             basic.append(slice(None))
             arrays[sum(isinstance(each, slice) for each in basic) - 1] = entry.positions
         elif is_data(entry) and not entry.ndim:
@@ -143,7 +143,7 @@ def read_key(scope: Scope, node: Apply, args: Sequence[Node], shape: Shape) -> K
         for axis, array in arrays.items():
             rows = rows * view_shape[axis] + checked_indices(scope, node, array, view_shape[axis])
     order = (*arrays, *(axis for axis in range(len(view_shape)) if axis not in arrays))
-    window = next((axis for axis, entry in enumerate(entries) if isinstance(entry, _Window)), None)
+    window = next((axis for axis, entry in enumerate(entries) if isinstance(entry, _MovingSlice)), None)
     if window is not None:
         position = sum(isinstance(entry, slice) for entry in entries[:window])
     else:  # NumPy's rule: in place if no slice separates the indices, else in front.
@@ -152,7 +152,7 @@ def read_key(scope: Scope, node: Apply, args: Sequence[Node], shape: Shape) -> K
 
 
 @dataclass(frozen=True)
-class _Window:
+class _MovingSlice:
     positions: Node
 
 
@@ -161,5 +161,5 @@ def _with_window(scope: Scope, node: Apply, entries: list[Any], shape: Shape) ->
         if isinstance(entry, slice) and entry.step is None and entry.start and entry.stop:
             moves = not is_data(entry.start)
             if moves and (positions := _window(scope, node, entry.start, entry.stop, shape[axis])):
-                return [*entries[:axis], _Window(positions), *entries[axis + 1 :]]
+                return [*entries[:axis], _MovingSlice(positions), *entries[axis + 1 :]]
     return entries

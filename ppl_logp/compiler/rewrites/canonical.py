@@ -26,17 +26,7 @@ from ppl_logp.graph.dtypes import wide_dtype
 from ppl_logp.ops import special
 from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 
-__all__ = [
-    "BINARY",
-    "declared_arity",
-    "flatten_product",
-    "flatten_sum",
-    "inline_graph",
-    "minus",
-    "native_function",
-    "spelled_sigmoid",
-    "spelled_softmax",
-]
+__all__ = ["BINARY", "RULES", "minus"]
 
 BINARY = ("Add", "Mul", "Maximum", "Minimum", "AND", "OR", "XOR")
 """Binary Ops that PyTensor applies to any number of inputs."""
@@ -163,3 +153,14 @@ def spelled_softmax(graph: Graph, node: Apply) -> Variable | None:
     if not axes or layout != [None if axis in axes else axis for axis in range(x.type.ndim)]:
         return None
     return softmax(x, axis=axes)
+
+
+RULES = (
+    inline_graph,
+    native_function,
+    declared_arity,
+    flatten_sum,
+    flatten_product,
+    spelled_sigmoid,
+    spelled_softmax,
+)

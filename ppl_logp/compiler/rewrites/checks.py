@@ -5,11 +5,17 @@ import contextlib
 import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Variable
 
-from ppl_logp.compiler.rewrites.axes import is_elementwise
-from ppl_logp.compiler.rewrites.measure import UnknownError
 from ppl_logp.compiler.rewrites.build import broadcast, call
 from ppl_logp.compiler.rewrites.graph import Graph
-from ppl_logp.compiler.rewrites.match import INDEXING, argument_of, is_float, name_of, number_of
+from ppl_logp.compiler.rewrites.match import (
+    INDEXING,
+    argument_of,
+    is_elementwise,
+    is_float,
+    name_of,
+    number_of,
+)
+from ppl_logp.compiler.rewrites.measure import UnknownError
 from ppl_logp.compiler.rewrites.rule import rule
 
 __all__ = ["range_check", "switch_then_apply"]
@@ -34,14 +40,17 @@ def _reads_only_tables(graph: Graph, x: Variable) -> bool:
     for each in queue:
         if each.owner and is_elementwise(each.owner) and len(queue) < 16:
             queue += [y for y in each.owner.inputs if not all(y.type.broadcastable)]
-        elif name_of(each.owner) not in INDEXING:
-            return False
-        elif graph.measure.node(each.owner.inputs[0]).size >= graph.measure.node(each).size:
+        elif (
+            name_of(each.owner) not in INDEXING
+            or graph.measure.node(each.owner.inputs[0]).size >= graph.measure.node(each).size
+        ):
             return False
     return len(queue) > 1
 
 
-@rule("Switch", valid="Where nothing else reads the branches, and neither is broadcast or comes from a table.")
+@rule(
+    "Switch", valid="Where nothing else reads the branches, and neither is broadcast or comes from a table."
+)
 def switch_then_apply(graph: Graph, node: Apply) -> Variable | None:
     """`switch(c, f(a), f(b))` becomes `f(switch(c, a, b))`, which calls `f` once."""
     condition, *branches = node.inputs

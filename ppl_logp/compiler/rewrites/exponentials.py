@@ -15,18 +15,26 @@ import pytensor.scalar as ps
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Apply, Variable
 
-from ppl_logp.compiler.rewrites.axes import is_matrix_product
 from ppl_logp.compiler.rewrites.build import call, constant, fold, logsumexp, peak, shuffle, to_float, typed
 from ppl_logp.compiler.rewrites.graph import Graph
-from ppl_logp.compiler.rewrites.match import PRODUCTS, SUMS, Match, argument_of, find, name_of, reduced_axes
+from ppl_logp.compiler.rewrites.match import (
+    PRODUCTS,
+    SUMS,
+    Match,
+    argument_of,
+    find,
+    is_matrix_product,
+    name_of,
+    reduced_axes,
+)
 from ppl_logp.compiler.rewrites.measure import UnknownError
 from ppl_logp.compiler.rewrites.rule import rule
 
 __all__ = ["log_sum_exp"]
 
 _OPENED = ("Exp", "Neg", "Sub", "TrueDiv", "Sum", "Dot", "Blockwise", *SUMS, *PRODUCTS)
-_MAX_DEPTH, _MAX_READERS = 12, 8
-_MAX_EXPONENT = 709.0
+_MAX_DEPTH, _MAX_READERS = 12, 8  # These keep rewriting linear in the graph.
+_MAX_EXPONENT = 709.0  # Its exponential is still finite.
 _HEADROOM = 300.0
 """A shift that ignores the weights may follow a term that does not count. So it lowers the exponents only
 to this, where lowering them to zero could lose terms that the plain formula keeps."""

@@ -7,7 +7,7 @@ from pytensor.graph.basic import Apply, Variable
 
 from ppl_logp.compiler.rewrites.build import identity
 from ppl_logp.compiler.rewrites.match import name_of
-from ppl_logp.compiler.rewrites.measure import Measure
+from ppl_logp.compiler.rewrites.measure import StaticValues
 from ppl_logp.graph.walk import ordered_nodes
 
 __all__ = ["Graph", "copy_graph"]
@@ -38,7 +38,7 @@ class Graph:
     """What rules read and the driver changes. The user's own nodes are never touched."""
 
     def __init__(self, outputs: Sequence[Variable], shapes: Mapping[Variable, tuple[int, ...] | None]):
-        self.measure = Measure(shapes)
+        self.measure = StaticValues(shapes)
         self._uses: dict[Variable, dict[tuple[Apply, int], None]] = {}
         self._varying = set(shapes)
         # The outputs are the inputs of one more node, so that they are uses like any other.

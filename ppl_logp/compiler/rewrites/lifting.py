@@ -13,18 +13,18 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.raise_op import CheckAndRaise
 
-from ppl_logp.compiler.rewrites.axes import (
-    ALONG_AXES,
-    REDUCTIONS,
-    Follows,
-    follows,
-    is_elementwise,
-    is_matrix_product,
-)
 from ppl_logp.compiler.rewrites.build import call, constant, declared, identity, reshaped, shuffle, typed
 from ppl_logp.compiler.rewrites.graph import Graph
-from ppl_logp.compiler.rewrites.match import INDEXING, first_piece, is_float, name_of
-from ppl_logp.compiler.rewrites.measure import Measure
+from ppl_logp.compiler.rewrites.match import (
+    INDEXING,
+    first_piece,
+    is_elementwise,
+    is_float,
+    is_matrix_product,
+    name_of,
+    reduced_axes,
+)
+from ppl_logp.compiler.rewrites.measure import StaticValues
 from ppl_logp.compiler.rewrites.rule import Rule, rule
 from ppl_logp.compiler.rewrites.selection import Indexing, Selection, as_range, read_indexing
 from ppl_logp.compiler.tensor import cost
@@ -34,6 +34,11 @@ __all__ = ["RULES"]
 
 _MAX_READERS, _LOOKAHEAD = 32, 16  # These keep rewriting linear in the graph.
 _MAX_COPIES = 8  # Each copy of a computation lengthens the code.
+_REDUCTIONS = ("Sum", "Prod", "ProdWithoutZeros", "Max", "Min", "All", "Any", "Argmax", "LogSumExp", "Peak")
+_ALONG_AXES = ("Softmax", "LogSoftmax", "CumOp")
+
+_Follows: TypeAlias = list[tuple[int | None, ...]]
+"""For each leading input and each of its axes: the result's axis, or None if the Op reads all along it."""
 
 
 class _Lifted(NamedTuple):
@@ -45,7 +50,7 @@ class _Lifted(NamedTuple):
     gathers: bool
 
 
-_Lifter: TypeAlias = Callable[[Measure, Apply, Selection], _Lifted | None]
+_Lifter: TypeAlias = Callable[[StaticValues, Apply, Selection], _Lifted | None]
 _Rebuild: TypeAlias = Callable[[Apply, list[Variable], Selection], Variable]
 
 
@@ -83,7 +88,7 @@ def _pays(graph: Graph, node: Apply, sizes: list[int], gathers: bool) -> bool:
     # The index will go on through the nodes that only this one needs, and gather what they read.
     work, read, region = 0.0, 0.0, [node]
     for current in region:
-        work += measure.cost(current.outputs[0]) / entries
+        work += _work(measure, current) / entries
         for x in dict.fromkeys(filter(graph.varies, current.inputs)):
             if (share := measure.node(x).size / entries) < 1:
                 continue
@@ -94,7 +99,17 @@ def _pays(graph: Graph, node: Apply, sizes: list[int], gathers: bool) -> bool:
     return (work + cost.INDEXED * read) * selected <= cost.table_cost(work, entries, selected)
 
 
-def _without(measure: Measure, node: Apply) -> Variable:
+def _work(measure: StaticValues, node: Apply) -> float:
+    """The cost of the IR that a node adds to that of its inputs, which lowering may have looked through."""
+    inputs = [measure.node(x) for x in node.inputs]
+    known, added = {*inputs, *(arg for x in inputs for arg in x.args)}, [measure.node(node.outputs[0])]
+    for each in added:
+        added += [x for x in dict.fromkeys(each.args) if x not in known] if len(added) <= _LOOKAHEAD else []
+        known.update(each.args)
+    return sum(map(cost.node_cost, added))
+
+
+def _without(measure: StaticValues, node: Apply) -> Variable:
     """The result of a node that reads only the shape of its first input, without that input."""
     result = node.outputs[0]
     if name_of(node) == "Second":
@@ -106,13 +121,42 @@ def _same_op(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
     return typed(node.op, inputs, node.outputs[0].type.dtype, part.shape)
 
 
+def _follows(node: Apply) -> _Follows:
+    """The inputs that it leaves out, such as lengths and conditions, follow no axis."""
+    name, ndim = name_of(node), node.outputs[0].type.ndim
+    if is_elementwise(node) or name in ("Alloc", "SpecifyShape", "CheckAndRaise", "Assert"):
+        operands = node.inputs if is_elementwise(node) else node.inputs[:1]
+        return [tuple(range(ndim - x.type.ndim, ndim)) for x in operands]
+    own = range(node.inputs[0].type.ndim)
+    if name in _REDUCTIONS:
+        kept = [axis for axis in own if axis not in reduced_axes(node)]
+        return [tuple(kept.index(axis) if axis in kept else None for axis in own)]
+    if name in _ALONG_AXES:
+        return [tuple(None if axis in reduced_axes(node) else axis for axis in own)]
+    if name == "DimShuffle":
+        order = node.op.new_order
+        return [tuple(order.index(axis) if axis in order else None for axis in own)]
+    if is_matrix_product(node) and all(x.type.ndim == ndim >= 2 for x in node.inputs):
+        batch = range(ndim - 2)
+        return [(*batch, ndim - 2, None), (*batch, None, ndim - 1)]
+    if name == "Blockwise":
+        count = node.op.batch_ndim(node)
+        return [(*range(count), *[None] * (x.type.ndim - count)) for x in node.inputs]
+    return []
+
+
 def _through_axes(
-    measure: Measure, node: Apply, selection: Selection, maps: Follows, rebuild: _Rebuild = _same_op
+    measure: StaticValues,
+    node: Apply,
+    selection: Selection,
+    rebuild: _Rebuild = _same_op,
+    maps: _Follows | None = None,
 ) -> _Lifted:
     """Select from the inputs along the axes that they share with the result.
 
     An axis counts only if some input has all of it, so that an index out of range still meets its length.
     """
+    maps = maps or _follows(node)
     shapes = [measure.shape(x) if own else () for x, own in zip(node.inputs, maps, strict=False)]
     shared = [
         {
@@ -139,10 +183,6 @@ def _through_axes(
     return _Lifted(early, late, build, bool(early.vectors))
 
 
-def _plainly(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
-    return _through_axes(measure, node, selection, follows(node))
-
-
 def _whole(selection: Selection, build: Callable[[], Variable], gathers: bool) -> _Lifted:
     return _Lifted(selection, Selection(selection.shape, tuple(map(range, selection.shape))), build, gathers)
 
@@ -159,31 +199,31 @@ def _lifting(*tracks: str, valid: str = "") -> Callable[[_Lifter], Rule]:
 
 
 @_lifting(valid="Always. An operand that is broadcast along an axis is not indexed there.")
-def lift_elementwise(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
+def lift_elementwise(measure: StaticValues, node: Apply, selection: Selection) -> _Lifted:
     """`f(a, b)[i]` becomes `f(a[i], b[i])`."""
-    return _plainly(measure, node, selection)
+    return _through_axes(measure, node, selection)
 
 
-@_lifting(*REDUCTIONS, *ALONG_AXES, valid="On the axes that the Op does not run along.")
-def lift_reduction(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
+@_lifting(*_REDUCTIONS, *_ALONG_AXES, valid="On the axes that the Op does not run along.")
+def lift_reduction(measure: StaticValues, node: Apply, selection: Selection) -> _Lifted:
     """`x.sum(1)[i]` becomes `x[i].sum(-1)`; likewise other reductions, softmax, logsumexp and cumsum."""
-    return _plainly(measure, node, selection)
+    return _through_axes(measure, node, selection)
 
 
 @_lifting("DimShuffle")
-def lift_transpose(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
+def lift_transpose(measure: StaticValues, node: Apply, selection: Selection) -> _Lifted:
     """`x.T[i]` becomes `x[:, i].T`; likewise `expand_dims` and `squeeze`."""
 
     def rebuild(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
         return shuffle(inputs[0], [None if axis == "x" else axis for axis in node.op.new_order])
 
-    return _through_axes(measure, node, selection, follows(node), rebuild)
+    return _through_axes(measure, node, selection, rebuild)
 
 
 @_lifting(
     "SpecifyShape", "CheckAndRaise", "Assert", "Alloc", valid="Always. An assertion that fails still does."
 )
-def lift_assertion(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
+def lift_assertion(measure: StaticValues, node: Apply, selection: Selection) -> _Lifted:
     """Indexing passes through `specify_shape`, `Assert` and `broadcast_to`."""
 
     def rebuild(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
@@ -196,15 +236,15 @@ def lift_assertion(measure: Measure, node: Apply, selection: Selection) -> _Lift
             else _same_op(node, inputs, part)
         )
 
-    return _through_axes(measure, node, selection, follows(node), rebuild)
+    return _through_axes(measure, node, selection, rebuild)
 
 
 @_lifting("Dot", "Blockwise", valid="On batch axes, and on the rows and columns of a product.")
-def lift_product(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
+def lift_product(measure: StaticValues, node: Apply, selection: Selection) -> _Lifted:
     """`(A @ B)[i, j]` becomes `A[i] @ B[:, j]`, and a batched Op runs on the selected members only."""
     is_pairs = is_matrix_product(node) and len(selection.source) == len(selection.vectors) == 2
     if not (is_pairs and is_float(node.outputs[0]) and min(selection.source) > 1):
-        return _plainly(measure, node, selection)
+        return _through_axes(measure, node, selection)
 
     def build() -> Variable:
         a, b = node.inputs
@@ -221,25 +261,16 @@ def _matching_axes(shape: Sequence[int], result: Sequence[int]) -> tuple[int | N
 
 
 @_lifting("Reshape", "JoinDims", "SplitDims", valid="On axes that keep their length, or at known positions.")
-def lift_reshape(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
+def lift_reshape(measure: StaticValues, node: Apply, selection: Selection) -> _Lifted:
     """`x.reshape(s)[i]` becomes a reshape of the entries of `x` that it reads."""
     x, shape = node.inputs[0], measure.shape(node.inputs[0])
     own = _matching_axes(shape, selection.source)
-    positions = [selection.positions(measure, axis) for axis in range(len(selection.source))]
-    if not shape or selection.axes <= set(own) or any(each is None for each in positions):
-        return _through_axes(measure, node, selection, [own], lambda _, xs, part: reshaped(xs[0], part.shape))
-    grid = [
-        np.reshape(
-            each,
-            [
-                -1 if k == (selection.carrier if axis in selection.vectors else axis) else 1
-                for k in range(len(positions))
-            ],
-        )
-        for axis, each in enumerate(positions)
-        if each is not None
-    ]
-    flat = np.ravel_multi_index(grid, selection.source).ravel()
+    grid = [selection.positions(measure, axis) for axis in range(len(selection.source))]
+    if not shape or selection.axes <= set(own) or any(each is None for each in grid):
+        return _through_axes(measure, node, selection, lambda _, xs, part: reshaped(xs[0], part.shape), [own])
+    along = [selection.carrier if axis in selection.vectors else axis for axis in range(len(grid))]
+    grid = [np.reshape(each, (-1, *[1] * (len(grid) - 1 - k))) for each, k in zip(grid, along, strict=True)]
+    flat = np.ravel_multi_index(np.broadcast_arrays(*grid), selection.source).ravel()
     coordinates = np.unravel_index(flat, shape)
     spans = [span for each in coordinates if (span := as_range(np.unique(each))) is not None]
     if len(spans) == len(shape) and math.prod(map(len, spans)) == flat.size and (np.diff(flat) > 0).all():
@@ -252,7 +283,7 @@ def lift_reshape(measure: Measure, node: Apply, selection: Selection) -> _Lifted
 
 
 @_lifting("Join", "MakeVector", valid="On other axes always; along the joined axis at known positions.")
-def lift_join(measure: Measure, node: Apply, selection: Selection) -> _Lifted | None:
+def lift_join(measure: StaticValues, node: Apply, selection: Selection) -> _Lifted | None:
     """`concatenate([a, b])[i]` becomes a join of the parts of `a` and `b` that it reads."""
     if name_of(node) == "MakeVector":
         if (chosen := selection.positions(measure, 0)) is None:
@@ -264,7 +295,7 @@ def lift_join(measure: Measure, node: Apply, selection: Selection) -> _Lifted | 
     own = tuple(None if k == axis else k for k in range(ndim))
     positions = selection.positions(measure, axis)
     if positions is None or axis not in selection.axes or {axis} < set(selection.vectors):
-        return _through_axes(measure, node, selection, [()] * first + [own] * len(pieces))
+        return _through_axes(measure, node, selection, maps=[()] * first + [own] * len(pieces))
 
     def build() -> Variable:
         starts = np.cumsum([0, *(measure.shape(x)[axis] for x in pieces)])
@@ -287,7 +318,7 @@ def lift_join(measure: Measure, node: Apply, selection: Selection) -> _Lifted | 
     return _whole(selection, build, bool(selection.vectors))
 
 
-def _checked(measure: Measure, x: Variable, arrays: Sequence[tuple[Variable, int]]) -> Variable:
+def _checked(measure: StaticValues, x: Variable, arrays: Sequence[tuple[Variable, int]]) -> Variable:
     """`x`, once each array that is not known yet has been found to be in range for its length."""
     for array, n in arrays:
         if measure.data(array) is None:
@@ -298,7 +329,7 @@ def _checked(measure: Measure, x: Variable, arrays: Sequence[tuple[Variable, int
 
 
 @_lifting(*INDEXING, valid="Always. The entries of `j` that are dropped are still checked.")
-def lift_index(measure: Measure, node: Apply, selection: Selection) -> _Lifted:
+def lift_index(measure: StaticValues, node: Apply, selection: Selection) -> _Lifted:
     """`x[j][i]` becomes `x[j[i]]`, and slices of slices become one slice."""
     x, inner = node.inputs[0], read_indexing(measure, node)
     place = {axis: k for k, axis in enumerate(inner.layout)}

@@ -20,7 +20,9 @@ __all__ = [
     "beside",
     "find",
     "first_piece",
+    "is_elementwise",
     "is_float",
+    "is_matrix_product",
     "name_of",
     "negated",
     "number_of",
@@ -36,7 +38,8 @@ _MOVES = frozenset(
     [*INDEXING, "DimShuffle", "Reshape", "JoinDims", "SplitDims", "SpecifyShape", "Alloc", "CheckAndRaise"]
     + ["Assert", "Identity", "Cast"]
 )
-_MAX_MOVES = 12
+_MAX_MOVES = 12  # This keeps rewriting linear in the graph.
+_ELEMENTWISE = frozenset(["Elemwise", "VariadicSum", "VariadicProduct", "ZeroGrad", "DisconnectedGrad"])
 # Sparse and labelled Ops have the same class names as dense ones.
 _DENSE_MODULES = (
     *(f"pytensor.{part}" for part in ("tensor", "scalar", "scan", "compile", "raise_op", "gradient")),
@@ -63,6 +66,15 @@ def _class_name(kind: type, is_bare: bool) -> str | None:
 
 def is_float(x: Variable) -> bool:
     return bool(getattr(x.type, "dtype", "").startswith("float"))
+
+
+def is_elementwise(node: Apply) -> bool:
+    return type(node.op).__name__ in _ELEMENTWISE and name_of(node) is not None and len(node.outputs) == 1
+
+
+def is_matrix_product(node: Apply) -> bool:
+    name = name_of(node)
+    return name == "Dot" or (name == "Blockwise" and type(node.op.core_op).__name__ == "Dot")
 
 
 def reduced_axes(node: Apply) -> tuple[int, ...]:

@@ -8,11 +8,10 @@ from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler.lowering.scope import Lowering, Scope, is_real
 from ppl_logp.compiler.lowering.table import HANDLERS
-from ppl_logp.compiler.tensor.cost import node_cost
-from ppl_logp.compiler.tensor.node import Node, Shape, kind_of, placeholder, postorder
+from ppl_logp.compiler.tensor.node import Node, Shape, kind_of, placeholder
 from ppl_logp.compiler.tensor.views import data_of
 
-__all__ = ["Measure", "UnknownError"]
+__all__ = ["StaticValues", "UnknownError"]
 
 
 class UnknownError(Exception):
@@ -23,7 +22,7 @@ def _give_up(*_: Any) -> NoReturn:
     raise UnknownError
 
 
-class Measure:
+class StaticValues:
     """Answers stay true while the graph changes, since a rewrite keeps every value that it leaves."""
 
     def __init__(self, shapes: Mapping[Variable, Shape | None]):
@@ -31,8 +30,6 @@ class Measure:
         bindings = {x: placeholder(tuple(shape), kind_of(x.type.dtype)) for x, shape in known.items()}
         self._scope = Scope(_Unplaced(HANDLERS, _give_up, frozenset()), bindings, [])
         self._unknown = set(shapes) - set(known)
-        self._costs: dict[Variable, float] = {}
-        self._counted: set[Node] = set()
 
     def node(self, x: Variable) -> Node:
         """`x` in the tensor IR, where equal expressions and equal data are one object."""
@@ -56,11 +53,6 @@ class Measure:
         """The value of `x`, if it depends on no input."""
         return data_of(self.node(x))
 
-    def cost(self, x: Variable) -> float:
-        """That of the nodes which `x` adds to those of its inputs."""
-        self.node(x)
-        return self._costs.get(x, 0.0)
-
     def _missing(self, x: Variable) -> list[Variable]:
         inputs = x.owner.inputs if x.owner else ()
         return [each for each in inputs if each not in self._scope.values and each not in self._unknown]
@@ -68,9 +60,7 @@ class Measure:
     def _lower(self, x: Variable) -> None:
         try:
             if x.owner is None or self._unknown.isdisjoint(x.owner.inputs):
-                if isinstance(value := self._scope.value(x), Node):
-                    self._counted.update(added := postorder([value], self._counted))
-                    self._costs[x] = sum(map(node_cost, added))
+                self._scope.value(x)
                 return
         except Exception:  # The expression stays as it is, and the real lowering reports its fault.
             pass

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from ppl_logp.compiler.rewrites import (
     canonical,
     checks,
-    determinants,
     exponentials,
     lifting,
     probabilities,
@@ -29,21 +28,9 @@ class Sweep:
 
 
 PHASES: dict[str, tuple[Sweep, ...]] = {
-    "canonicalize": (
-        Sweep(
-            (
-                canonical.inline_graph,
-                canonical.native_function,
-                canonical.declared_arity,
-                canonical.flatten_sum,
-                canonical.flatten_product,
-                canonical.spelled_sigmoid,
-                canonical.spelled_softmax,
-            )
-        ),
-    ),
+    "canonicalize": (Sweep(canonical.RULES),),
     "stabilize": (
-        Sweep((*stability.RULES, determinants.log_determinant)),
+        Sweep(stability.RULES),
         # These come last, since they leave a logarithm, and fit sums that the rules above do better.
         Sweep(
             (exponentials.log_sum_exp, stability.log_one_plus_terms, probabilities.cdf_difference),

@@ -1,7 +1,6 @@
 """Rules that keep a probability's distance from zero and one, under a name for each family of functions."""
 
 import math
-from collections.abc import Callable
 
 import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Variable
@@ -73,22 +72,13 @@ def _is_chosen_below_half(graph: Graph, node: Apply) -> bool:
     """Whether `log1p(-p)` is the branch of a switch on `p < 0.5`, where nothing cancels."""
     switch = graph.sole_reader(node.outputs[0])
     test = switch.inputs[0].owner if name_of(switch) == "Switch" and switch.inputs[1].owner is node else None
-    return (
-        name_of(test) == "LT"
-        and test.inputs[0] is negated(node.inputs[0])
-        and number_of(test.inputs[1]) == 0.5
-    )
-
-
-_STEPS: dict[str | None, Callable[[PolynomialReader, Apply], Variable | None]] = {
-    "Log": _log,
-    "Log1p": _log1p,
-}
+    p, bound = test.inputs if name_of(test) == "LT" else (None, None)
+    return p is not None and p is negated(node.inputs[0]) and number_of(bound) == 0.5
 
 
 def _named(name: str, family: tuple[str, ...], tracks: tuple[str, ...], summary: str) -> Rule:
     def transform(graph: Graph, node: Apply) -> Variable | None:
-        step = _STEPS.get(name_of(node))
+        step = {"Log": _log, "Log1p": _log1p}.get(name_of(node) or "")
         if not (step or any(map(number_of, node.inputs))):
             return None
         if first_saturating(node.inputs[0] if step else node.outputs[0]) not in family:

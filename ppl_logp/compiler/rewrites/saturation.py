@@ -18,9 +18,10 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from ppl_logp.compiler.rewrites.build import call, fold, shuffle
 from ppl_logp.compiler.rewrites.graph import Graph
 from ppl_logp.compiler.rewrites.match import PRODUCTS, SUMS, Match, find, name_of, number_of, reduced_axes
+from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.ops import special
 
-__all__ = ["Atom", "Factorised", "Polynomial", "PolynomialReader", "first_saturating", "product_of"]
+__all__ = ["Atom", "PolynomialReader", "first_saturating", "product_of"]
 
 _DISTANCES: dict[str, dict[float, tuple[float, str, float]]] = {
     # `f: {level: (k, g, m)}` says that f(x) - level = k g(m x). The distance from zero is f itself.
@@ -131,7 +132,7 @@ class PolynomialReader:
     def __init__(self, graph: Graph):
         self.graph, self.steps = graph, 0
         self.atoms: list[Atom] = []
-        self._known: dict[Hashable, Polynomial] = {}
+        self._keys: list[Hashable] = []
 
     def factorise(self, x: Variable, plus: float = 0.0, times: float = 1.0) -> Factorised:
         """`plus + times * x`."""
@@ -147,38 +148,39 @@ class PolynomialReader:
         self.steps += 1
         match = find(x, *_FUNCTIONS, *_ARITHMETIC) if self.steps < _MAX_STEPS else None
         if match is None or not (found := self._opened(match.node)):
-            return self._atom("Other", x)
+            return self._other(x)
         if all(name_of(move) in ("Identity", "Cast") for move in match.moves):
             return found
-        new = {i: self._moved(self.atoms[i], match, len(_members(found))) for i in _members(found)}
+        new = {i: self._moved(self.atoms[i], match, len(_members(found)) > 1) for i in _members(found)}
         terms = (functools.reduce(_times, map(new.__getitem__, m), {(): k}) for m, k in found.items())
         return functools.reduce(_plus, terms)
 
-    def _moved(self, atom: Atom, match: Match, count: int) -> Polynomial:
-        x = atom.x
+    def _moved(self, atom: Atom, match: Match, may_be_broadcast: bool) -> Polynomial:
+        name, x = atom
         if any(name_of(move) not in ("Identity", "Cast", "DimShuffle") for move in match.moves):
-            return self._atom(
-                atom.name, match.moved(call(ps.second, *match.node.outputs, x) if count > 1 else x)
-            )
+            whole = call(ps.second, *match.node.outputs, x) if may_be_broadcast else x
+            return self._atom(name, match.moved(whole))
         for move in reversed(match.moves):
             if name_of(move) == "DimShuffle":
                 x = shuffle(x, [None if axis == "x" else axis for axis in move.op.new_order])
-        return self._atom(atom.name, x)
+        return self._atom(name, x)
+
+    def _other(self, x: Variable) -> Polynomial:
+        values = None if self.graph.varies(x) else self.graph.measure.data(x)
+        is_fraction = values is not None and values.size and 0 <= values.min() <= values.max() <= 1
+        return self._atom("Fraction" if is_fraction else "Other", x)
 
     def _atom(self, name: str, x: Variable) -> Polynomial:
-        key, own = (name, _key(x)), {(len(self.atoms),): 1.0}
-        if name == "Fraction" or (
-            name == "Other" and not (self.graph.varies(x) or self.graph.new_nodes([x]))
-        ):
-            values = self.graph.measure.data(x)
-            if values is not None and values.size and 0 <= values.min() <= values.max() <= 1:
-                name, key = "Fraction", self.graph.measure.node(x)
-                if (other := 1 - key) in self._known:  # NumPy took this complement.
-                    return self._known.setdefault(key, _plus({(): 1.0}, self._known[other], -1))
-                self._known[other] = _plus({(): 1.0}, own, -1)
-        if key not in self._known:
+        key: Hashable = name, _key(x)
+        if name == "Fraction":
+            key = data = self.graph.measure.node(x)
+            for i, other in enumerate(self._keys):  # NumPy may have taken the complement.
+                if isinstance(other, Node) and (1 - other is data or 1 - data is other):
+                    return {(): 1.0, (i,): -1.0}
+        if key not in self._keys:
+            self._keys.append(key)
             self.atoms.append(Atom(name, x))
-        return self._known.setdefault(key, own)
+        return {(self._keys.index(key),): 1.0}
 
     def _opened(self, node: Apply) -> Polynomial | None:
         name, (x, *others) = name_of(node), node.inputs
@@ -193,11 +195,8 @@ class PolynomialReader:
         if len(others) > _MAX_ATOMS or (name == "TrueDiv" and not number_of(others[0])):
             return None
         parts = [self.read(each) for each in (x, *others)]
-        members = _members(*parts)
-        if (
-            len(members) > _MAX_ATOMS
-            or sum(max(map(len, each), default=0) for each in parts) > 2 * _MAX_ATOMS
-        ):
+        members, degree = _members(*parts), sum(max(map(len, each), default=0) for each in parts)
+        if len(members) > _MAX_ATOMS or degree > 2 * _MAX_ATOMS:
             return None
         if name in SUMS or name in PRODUCTS:
             result = functools.reduce(_plus if name in SUMS else _times, parts)
@@ -235,11 +234,8 @@ class PolynomialReader:
             for level in (0, *_DISTANCES[self.atoms[i].name]):
                 while (division := _divide(polynomial, i, level))[0] and not division[1]:
                     polynomial, (k, atom) = division[0], self._distance(i, level)
-                    scale, atoms, vanishes = (
-                        scale * k,
-                        [*atoms, atom],
-                        vanishes or self.atoms[i].name != "Other",
-                    )
+                    scale, vanishes = scale * k, vanishes or self.atoms[i].name != "Other"
+                    atoms.append(atom)
         if not _members(polynomial):
             return Factorised(scale * polynomial.get((), 0.0), atoms, None, vanishes)
         if (rest := self._interpolated(polynomial)) is not None:
@@ -258,16 +254,11 @@ class PolynomialReader:
         if name == "Other":
             return None
         if name == "Exp" and _members(_plus(a, b)):  # Its weights are not bounded.
-            factors = [self.atoms[k] for k in max(polynomial, key=len)]
-            if (
-                len(polynomial) > 2
-                or a.keys() != {()}
-                or sum(polynomial.values())
-                or any(x.name != "Exp" for x in factors)
-            ):
+            names, exponents = zip(*(self.atoms[k] for k in max(polynomial, key=len)), strict=True)
+            is_one_minus_product = len(b) == 1 and a.keys() == {()} and not sum(polynomial.values())
+            if not is_one_minus_product or set(names) != {"Exp"}:
                 return None
-            exponent = fold(ps.add, [atom.x for atom in factors])
-            return product_of([-a[()], call(ps.expm1, exponent)])
+            return product_of([-a[()], call(ps.expm1, fold(ps.add, exponents))])
         start = self._factorised(a)
         ends = [(self._factorised(_plus(a, b, level)), level) for level in _DISTANCES[name] if level != 0.5]
         end, level = max(ends, key=lambda each: each[0].vanishes)

@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 
 from ppl_logp.compiler.rewrites.build import constant, declared, identity, reshaped, shuffle
-from ppl_logp.compiler.rewrites.measure import Measure, UnknownError
+from ppl_logp.compiler.rewrites.measure import StaticValues, UnknownError
 from ppl_logp.compiler.tensor.node import Shape
 
 __all__ = ["Indexing", "Selection", "as_range", "read_indexing"]
@@ -56,11 +56,11 @@ class Selection:
         cut = {axis for axis, span in enumerate(self.ranges) if span != range(self.source[axis])}
         return cut | set(self.vectors)
 
-    def key(self, measure: Measure) -> Hashable:
+    def key(self, measure: StaticValues) -> Hashable:
         """Equal for selections of the same entries."""
         return self.ranges, self.carrier, tuple((axis, measure.node(x)) for axis, x in self.vectors.items())
 
-    def positions(self, measure: Measure, axis: int) -> np.ndarray | None:
+    def positions(self, measure: StaticValues, axis: int) -> np.ndarray | None:
         """The positions along `axis`, counted from zero, if they are known."""
         if axis not in self.vectors:
             span = self.ranges[axis]
@@ -171,7 +171,7 @@ class Indexing:
         )
 
 
-def _entries(measure: Measure, node: Apply) -> list[Any]:
+def _entries(measure: StaticValues, node: Apply) -> list[Any]:
     """A slice of integers, an integer or an integer tensor for each leading axis."""
 
     def known(position: int) -> np.ndarray:
@@ -193,7 +193,7 @@ def _entries(measure: Measure, node: Apply) -> list[Any]:
     return entries
 
 
-def read_indexing(measure: Measure, node: Apply) -> Indexing:
+def read_indexing(measure: StaticValues, node: Apply) -> Indexing:
     """Raises UnknownError if an index is known to be out of range, so that the node stays and reports it."""
     measure.shape(node.outputs[0])
     source, entries = measure.shape(node.inputs[0]), _entries(measure, node)

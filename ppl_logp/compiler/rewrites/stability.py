@@ -3,6 +3,8 @@
 import numpy as np
 import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.linalg.summary import Det, SLogDet
 from pytensor.tensor.special import log_softmax
 
 from ppl_logp.compiler.rewrites import probabilities
@@ -206,6 +208,19 @@ def weighted_log(graph: Graph, node: Apply) -> Variable | None:
     return call(ps.switch, vanishes, 0, call(ps.mul, weight, log))
 
 
+@rule("Log", "Sign", valid=LIMIT)
+def log_determinant(graph: Graph, node: Apply) -> Variable | None:
+    """`log(det(A))`, `log(abs(det(A)))` and `sign(det(A))` are computed from the pivots, without `det(A)`."""
+    signed = argument_of(node.inputs[0], "Abs") if name_of(node) == "Log" else None
+    match = find(node.inputs[0] if signed is None else signed, "Det", "Blockwise")
+    if match is None or type(getattr(match.node.op, "core_op", match.node.op)) is not Det:
+        return None
+    sign, logarithm = map(match.moved, Blockwise(SLogDet())(*match.node.inputs))
+    if name_of(node) == "Sign":
+        return sign
+    return call(ps.switch, call(ps.lt, sign, 0), np.nan, logarithm) if signed is None else logarithm
+
+
 RULES = (
     log_exp,
     log_of_softmax,
@@ -218,4 +233,5 @@ RULES = (
     *probabilities.RULES,
     log_of_branches,
     weighted_log,
+    log_determinant,
 )

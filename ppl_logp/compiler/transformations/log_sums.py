@@ -13,6 +13,7 @@ from ppl_logp.compiler.tensor.elementwise import f, name_of, select
 from ppl_logp.compiler.tensor.node import FLOAT, Node, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, full, make
+from ppl_logp.compiler.transformations.algebra import linear_arguments
 
 __all__ = ["LOGARITHMS", "NEUTRAL", "multiply_out_logs"]
 
@@ -21,6 +22,7 @@ NEUTRAL = {"log": 1.0, "log1p": 0.0, "log1p_of_fraction": 0.0}
 """The argument at which each logarithm is zero. A fraction is known to lie in [0, 1]."""
 
 _MIN_ROWS, _SHORT = 48, 16
+"""Fewer rows do not repay the last logarithm, and so short an axis is written out, not looped over."""
 
 _Logs: TypeAlias = dict[tuple[str, Node], Node]
 """A scalar coefficient for each logarithm and its argument."""
@@ -58,7 +60,7 @@ def _needed_by_rows(order: Sequence[Node], outputs: Sequence[Node]) -> set[Node]
         is_total = isinstance(node.op, Reduce) and node.op.name == "add" and node.size == 1
         if is_total and _is_long(node.args[0]):
             continue
-        linear = () if node in needed else _linear_arguments(node)
+        linear = () if node in needed else linear_arguments(node)
         needed.update(x for k, x in enumerate(node.args) if k not in linear or x.shape != node.shape)
     return needed
 
@@ -70,15 +72,6 @@ def _is_long(rows: Node) -> bool:
         return False
     loops_over_longest = max(lengths) >= 4 * _SHORT and (len(lengths) <= 2 or lengths[-1] < _SHORT // 2)
     return lengths[-1] > _SHORT or loops_over_longest
-
-
-def _linear_arguments(node: Node) -> tuple[int, ...]:
-    name = name_of(node)
-    if name in ("mul", "div") and node.args[1].size == 1:
-        return (0,)
-    if name == "mul" and node.args[0].size == 1:
-        return (1,)
-    return {"add": (0, 1), "sub": (0, 1), "neg": (0,), "select": (1, 2)}.get(name or "", ())
 
 
 def _parts(name: str | None, args: Sequence[Node]) -> tuple[Node, tuple[str, Node]]:

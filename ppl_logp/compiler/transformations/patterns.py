@@ -35,6 +35,10 @@ class Pattern:
     def match(self, node: Node) -> Captures | None:
         return next(self.matches(node), None)
 
+    def tuples(self, node: Node, *names: str) -> Iterator[list[Node]]:
+        """These captures of each match."""
+        return ([found[name] for name in names] for found in self.matches(node))
+
     def where(self, condition: Callable[[Node], Any]) -> Pattern:
         return Pattern(lambda node, known: (found for found in self.extend(node, known) if condition(node)))
 

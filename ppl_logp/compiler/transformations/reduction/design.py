@@ -17,8 +17,8 @@ from ppl_logp.compiler.transformations.reduction.rows import array_of, restrict
 
 __all__ = ["Design", "Grouping", "groupings"]
 
-_MAX_LOCAL = 12
-_MAX_CANDIDATES = 8
+_MAX_LOCAL = 12  # A group's triangle is written out, so the code grows with its square.
+_MAX_CANDIDATES = 8  # Each takes a partition of the rows for every coefficient.
 _GRADIENTS = 2000
 """The cost of preparing is spread over this many gradients, far fewer than a fit takes."""
 

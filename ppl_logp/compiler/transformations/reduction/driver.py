@@ -38,8 +38,9 @@ NAMES = frozenset([PHASE, *RULES])
 
 _STATISTICS = "sufficient_statistics"
 _MIN_ROWS, _MIN_COST = 17, 100.0
-_MAX_SHARE = 0.9
-"""A sum stays as it was written unless its cost falls below this share."""
+"""A smaller sum, such as a prior's, would gain little, and would no longer share its loop with others."""
+_MAX_SHARE = 0.93
+"""A sum stays as it was written unless its cost falls below this share, since estimates are rough."""
 
 
 class Reduction(NamedTuple):
@@ -136,9 +137,9 @@ class _SumReducer:
             roots, lengths = join_gathers(roots, loop.length)
             self.notes += [f"joint_gathers: {loop.length:,} rows read a table of {n:,}" for n in lengths]
         parts = [part] if (part := padding(roots, loop.length)) else []
-        if "sort_rows" in self.rules and (layout := best_order(roots, loop.length)):
-            parts = layout.parts
-            self.notes.append(f"sort_rows: {loop.length:,} rows in {layout.note}")
+        if "sort_rows" in self.rules and (order := best_order(roots, loop.length)):
+            parts = order.parts
+            self.notes.append(f"sort_rows: {loop.length:,} rows in {order.note}")
         if not parts:
             self._add_rows(scale, roots[0], roots[1], (loop.length,))
         for rows, is_used in parts:

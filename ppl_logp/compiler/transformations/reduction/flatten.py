@@ -28,21 +28,20 @@ from ppl_logp.compiler.tensor.views import (
     transpose,
     view,
 )
-from ppl_logp.compiler.transformations.reduction.algebra import factors, product
+from ppl_logp.compiler.transformations.algebra import factors, product
 from ppl_logp.compiler.transformations.reduction.rows import array_of
 
 __all__ = ["flatten"]
 
 _MAX_WRITTEN_OUT = 32
 """A reduction within a row is written out term by term up to this length."""
-_ROWS_PER_TERM = 8
 _MAX_GROWTH = 256
 """The most terms that may be written out in all, since each lengthens the code."""
 
-Position: TypeAlias = tuple[Node, ...]
+_Position: TypeAlias = tuple[Node, ...]
 """For each axis, integer data: one number for all rows, or one for each."""
-Element: TypeAlias = tuple[Node, Position]
-Recipe: TypeAlias = tuple[Sequence[Element], Callable[..., Node]]
+_Element: TypeAlias = tuple[Node, _Position]
+_Expansion: TypeAlias = tuple[Sequence[_Element], Callable[..., Node]]
 
 
 def flatten(node: Node) -> Node:
@@ -58,32 +57,32 @@ class _Flattener:
 
     def run(self, node: Node) -> Node:
         root = (node, self._unravel(self.in_order, node.shape))
-        done: dict[Element, Node] = {}
-        recipes: dict[Element, Recipe] = {}
+        done: dict[_Element, Node] = {}
+        expansions: dict[_Element, _Expansion] = {}
         stack = [root]
         while stack:
             element = stack[-1]
             if element in done:
                 stack.pop()
-            elif element in recipes:
-                parts, combine = recipes.pop(element)
+            elif element in expansions:
+                parts, combine = expansions.pop(element)
                 done[element] = compact(combine(*[done[part] for part in parts]))
             else:
-                recipes[element] = self._recipe(*element)
-                stack.extend(recipes[element][0])
+                expansions[element] = self._expansion(*element)
+                stack.extend(expansions[element][0])
         return done[root]
 
-    def _unravel(self, flat: Node, shape: Shape) -> Position:
+    def _unravel(self, flat: Node, shape: Shape) -> _Position:
         if sum(n > 1 for n in shape) <= 1:
             return tuple([flat if n > 1 else self.zero for n in shape])
         return tuple([compact(constant(axis)) for axis in np.unravel_index(array_of(flat), shape)])
 
-    def _ravel(self, position: Position, shape: Shape) -> Node:
+    def _ravel(self, position: _Position, shape: Shape) -> Node:
         return compact(
             sum((at * stride for at, stride in zip(position, row_major(shape), strict=True)), self.zero)
         )
 
-    def _recipe(self, node: Node, position: Position) -> Recipe:
+    def _expansion(self, node: Node, position: _Position) -> _Expansion:
         """The elements that this one is made of, and how."""
         op = node.op
         if is_data(node):
@@ -105,7 +104,7 @@ class _Flattener:
             return _same(table, (self._data(indices, position[: indices.ndim]), *position[indices.ndim :]))
         return self._computation(node, position) or ((), lambda: self._gather(node, position))
 
-    def _computation(self, node: Node, position: Position) -> Recipe | None:
+    def _computation(self, node: Node, position: _Position) -> _Expansion | None:
         op = node.op
         if isinstance(op, Map):
             parts = [(arg, self._broadcast(position, arg.shape)) for arg in node.args]
@@ -116,26 +115,26 @@ class _Flattener:
             return self._reduction(node.args[0], op, position)
         return self._pieces(node, op, position) if isinstance(op, Assemble) else None
 
-    def _broadcast(self, position: Position, shape: Shape) -> Position:
+    def _broadcast(self, position: _Position, shape: Shape) -> _Position:
         last = position[len(position) - len(shape) :]
         return tuple([at if n > 1 else self.zero for at, n in zip(last, shape, strict=True)])
 
-    def _data(self, node: Node, position: Position) -> Node:
+    def _data(self, node: Node, position: _Position) -> Node:
         if len(position) == 1 and position[0] is self.in_order and node.size == self.count:
             return compact(node)
         return compact(constant(array_of(node)[tuple(map(array_of, position))]))
 
-    def _gather(self, node: Node, position: Position) -> Node:
+    def _gather(self, node: Node, position: _Position) -> Node:
         table = subscript(node, *[slice(None) if at.shape else number_of(at) for at in position])
         moving = tuple([at for at in position if at.shape])
         return take(reshape(table, (table.size,)), self._ravel(moving, table.shape))
 
-    def _block(self, matrix: Node, rows: Node, vector: Node) -> Recipe:
+    def _block(self, matrix: Node, rows: Node, vector: Node) -> _Expansion:
         if rows is not self.in_order or matrix.shape[0] != self.count:
             matrix = take(matrix, broadcast_to(rows, (self.count,)))
         return (), lambda: matmul(matrix, vector)
 
-    def _product(self, node: Node, position: Position) -> Recipe:
+    def _product(self, node: Node, position: _Position) -> _Expansion:
         a, b = node.args
         if is_data(a) and (b.ndim == 1 or not position[1].shape):
             return self._block(a, position[0], subscript(b, slice(None), *map(number_of, position[1:])))
@@ -146,10 +145,9 @@ class _Flattener:
         return (), lambda: self._gather(node, position)
 
     def _may_write_out(self, length: int) -> bool:
-        is_short = length <= min(_MAX_WRITTEN_OUT, self.count // _ROWS_PER_TERM)
-        return is_short and self.written_out + length <= _MAX_GROWTH
+        return length <= min(_MAX_WRITTEN_OUT, self.count) and self.written_out + length <= _MAX_GROWTH
 
-    def _reduction(self, source: Node, op: Reduce, position: Position) -> Recipe | None:
+    def _reduction(self, source: Node, op: Reduce, position: _Position) -> _Expansion | None:
         if op.name == "add" and source.ndim == 2 and source.kind == FLOAT:
             upright = 1 in op.axes
             if pair := _as_matrix_product(source, upright):
@@ -164,7 +162,7 @@ class _Flattener:
         self.written_out += len(parts)
         return parts, lambda *terms: functools.reduce(functools.partial(apply, op.name), terms)
 
-    def _pieces(self, node: Node, op: Assemble, position: Position) -> Recipe | None:
+    def _pieces(self, node: Node, op: Assemble, position: _Position) -> _Expansion | None:
         """Columns that were stacked side by side: each row reads the same piece."""
         if all(at.shape for at in position):
             return None
@@ -176,7 +174,7 @@ class _Flattener:
         return _same(column, self._broadcast(position, shape))
 
 
-def _same(node: Node, position: Position) -> Recipe:
+def _same(node: Node, position: _Position) -> _Expansion:
     return [(node, position)], lambda x: x
 
 

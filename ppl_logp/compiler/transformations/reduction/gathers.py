@@ -11,7 +11,7 @@ from ppl_logp.compiler.tensor import cost
 from ppl_logp.compiler.tensor.indexing import take
 from ppl_logp.compiler.tensor.node import FLOAT, Node
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant
-from ppl_logp.compiler.transformations.reduction.algebra import Signed, addends, is_sum, signed_sum
+from ppl_logp.compiler.transformations.algebra import Signed, addends, is_sum, signed_sum
 from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows, Keys
 from ppl_logp.compiler.transformations.reduction.merge import join_greedily
 from ppl_logp.compiler.transformations.reduction.rows import (

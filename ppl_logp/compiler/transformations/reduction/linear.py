@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ppl_logp.compiler.tensor.elementwise import name_of, select
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import compact, constant, is_data, number_of, subscript
-from ppl_logp.compiler.transformations.reduction.algebra import is_sum
+from ppl_logp.compiler.transformations.algebra import is_sum
 from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
 from ppl_logp.compiler.transformations.reduction.rows import is_block, is_inner
 
@@ -17,6 +17,7 @@ __all__ = ["LinearForm", "linear_form"]
 _MAX_STEPS = 4000
 """Shared nodes are read once for each use, which could otherwise take exponential time."""
 _MAX_EXPLODED = 16
+"""A data matrix whose coefficients differ among rows is read column by column, up to so many."""
 
 
 @dataclass

@@ -29,10 +29,8 @@ __all__ = [
     "uniform_value",
 ]
 
-_WEIGHT = 0.4
-"""Cycles for loading a row's weight and multiplying by it."""
-_LOGARITHM = 4.0
-"""Cycles for a logarithm in each row, where rows without weights share the logarithm of their product."""
+_LOGARITHM = cost.function_cost("log") - cost.LOG_SUM
+"""What a weight adds to a logarithm, since rows without weights share the logarithm of their product."""
 
 
 def is_uniform(term: WeightedTerm) -> bool:
@@ -70,12 +68,12 @@ def loop_for(terms: Sequence[WeightedTerm], distinct: DistinctRows, merging: boo
     keys, mask = distinct.keys(*roots), constant(False)
     for term in terms:
         mask = compact(mask | term.mask)
-    each = row_cost(roots) + _WEIGHT * sum(term.mask is not mask for term in terms)
+    each = row_cost(roots) + cost.PRODUCT * sum(term.mask is not mask for term in terms)
     length = int(np.count_nonzero(array_of(mask))) if mask.shape else distinct.rows
     cells = distinct.partition(keys) if merging else None
     if cells:
         fewer = int(np.count_nonzero(cells.any(array_of(mask)))) if mask.shape else cells.count
-        heavier = each + _WEIGHT * sum(not term.weight.shape for term in terms)
+        heavier = each + cost.PRODUCT * sum(not term.weight.shape for term in terms)
         heavier += _LOGARITHM * sum(
             name_of(term.core) in LOGARITHMS for term in terms if not term.weight.shape
         )

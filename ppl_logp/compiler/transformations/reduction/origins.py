@@ -14,24 +14,22 @@ from ppl_logp.compiler.tensor.arithmetic import rounding_error
 from ppl_logp.compiler.tensor.elementwise import f, select
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import compact, constant, number_of, subscript
-from ppl_logp.compiler.transformations.reduction.algebra import signed_sum
+from ppl_logp.compiler.transformations.algebra import signed_sum
 from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
 from ppl_logp.compiler.transformations.reduction.linear import LinearForm
 from ppl_logp.compiler.transformations.reduction.rows import array_of
 
 __all__ = ["moved_to_origin", "origins_of"]
 
-_SAMPLE = 64
 _DISTANCE = 100.0
 """A column is distant if it is this many times further from zero than it is wide."""
-_MAX_MOVED = 32
-_SPLITTER = 2.0**27 + 1
+_MAX_MOVED = 32  # Each adds a dozen scalar steps to the intercept.
 
 
 def moved_to_origin(form: LinearForm, rows: np.ndarray | None, distinct: DistinctRows) -> LinearForm:
     """The same form, whose intercept takes up what distant columns lose. `rows` are those that count."""
     length = distinct.rows if rows is None else rows.size
-    sample = np.arange(0, length, max(1, length // _SAMPLE))
+    sample = np.arange(0, length, max(1, length // 64))  # Any origin is exact, so a few rows can choose it.
     sample = sample if rows is None else rows[sample]
     origins = {
         coefficient: origins_of(array_of(column)[sample]) if column.shape else array_of(column)
@@ -65,7 +63,7 @@ def moved_to_origin(form: LinearForm, rows: np.ndarray | None, distinct: Distinc
 
 def _halves(x: Node) -> tuple[Node, Node]:
     """Veltkamp's split, into numbers so short that their products are exact."""
-    scaled = x * _SPLITTER
+    scaled = x * (2.0**27 + 1)
     leading = scaled - (scaled - x)
     return leading, x - leading
 

@@ -13,7 +13,7 @@ __all__ = ["Partition", "accurate_sum", "joint", "may_repeat", "partition_by"]
 
 _SAMPLE_FACTOR = 8
 """A sample of this many times the root of the rows holds about 20 equal pairs if a third of them repeat."""
-_CHUNK = 2**16
+_CHUNK = 2**16  # Elements hashed at a time, which then stay in the cache.
 
 
 @dataclass(frozen=True, eq=False)

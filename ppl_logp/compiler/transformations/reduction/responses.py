@@ -25,6 +25,7 @@ from ppl_logp.compiler.tensor.views import (
     subscript,
     view,
 )
+from ppl_logp.compiler.transformations.algebra import linear_arguments
 from ppl_logp.compiler.transformations.reduction.origins import origins_of
 from ppl_logp.compiler.transformations.reduction.rows import array_of
 from ppl_logp.compiler.transformations.reduction.squares import with_overflow
@@ -32,8 +33,8 @@ from ppl_logp.compiler.transformations.reduction.triangles import triangulate
 
 __all__ = ["rearranges", "reduce_responses"]
 
-_MAX_STEPS = 200
-_MAX_WIDTH = 1000
+_MAX_STEPS = 200  # Shared nodes are read once for each use, which could take exponential time.
+_MAX_WIDTH = 1000  # QR takes rows x width^2.
 
 
 def rearranges(node: Node) -> bool:
@@ -54,23 +55,18 @@ def reduce_responses(summand: Node) -> tuple[Node, list[str]]:
         steps += 1
         if name_of(node) == "square" and node.ndim > 1:
             return _as_mean(node, notes)
-        positions = _linear_arguments(node) if steps < _MAX_STEPS else ()
+        positions = _summed_arguments(node) if steps < _MAX_STEPS else ()
         args = tuple([visit(arg) if k in positions else arg for k, arg in enumerate(node.args)])
         return node.with_args(args)
 
     return visit(summand), notes
 
 
-def _linear_arguments(node: Node) -> tuple[int, ...]:
+def _summed_arguments(node: Node) -> tuple[int, ...]:
     """The arguments whose elements all count alike towards the node's total."""
-    name, args = name_of(node), node.args
-    if name in ("add", "sub", "neg") or rearranges(node):
-        return (0, 1)
-    if name in ("mul", "div") and args[1].size == 1:
-        return (0,)
-    if name == "select" and number_of(args[2]) == -np.inf:
-        return (1,)
-    return (1,) if name == "mul" and args[0].size == 1 else ()
+    if name_of(node) == "select":
+        return (1,) if number_of(node.args[2]) == -np.inf else ()
+    return (0,) if rearranges(node) else linear_arguments(node)
 
 
 def _as_mean(square: Node, notes: list[str]) -> Node:

@@ -26,13 +26,11 @@ _HEIGHTS = (4, 16, 64)
 _MAX_GRID_BLOCK = 32
 """In a grid, a product with a data matrix is written out column by column."""
 _MAX_INDICES = 6
-_IN_GRID = 0.4
-"""Cycles in each place of a grid, for each table."""
-_GRID_ROW = 20.0
-_MASK = 3.0
-_MAX_SHARE, _MIN_SAVING = 0.93, 1500.0
+"""Each pair of indices is tried, at the price of a partition of the rows."""
+_IN_GRID, _GRID_ROW = 0.4, 20.0
+"""Cycles for each table in each place of a grid, and for starting each of its rows."""
+_MIN_SAVING = 1500.0
 """A smaller gain would not repay compiling a longer program, which other data sets could not share."""
-_SHORT = range(5, 16)
 _ALL = np.array(True)
 
 
@@ -61,13 +59,12 @@ def best_order(roots: Sequence[Node], rows: int) -> RowOrder | None:
     if not search.tables or search.distinct.keys(*roots) & OPAQUE:
         return None
     best = min(search.options(), key=lambda option: option.cost)
-    limit = min(_MAX_SHARE * search.present_cost, search.present_cost - _MIN_SAVING)
-    return best.build() if best.cost < limit else None
+    return best.build() if best.cost < search.present_cost - _MIN_SAVING else None
 
 
 def padding(roots: Sequence[Node], rows: int) -> LoopRows | None:
     """Whole vectors for a short loop over the values of data, since short lengths are written into code."""
-    if rows not in _SHORT or any(map(is_gather, walk(roots))) or DistinctRows(rows).keys(*roots) & OPAQUE:
+    if not 5 <= rows < 16 or any(map(is_gather, walk(roots))) or DistinctRows(rows).keys(*roots) & OPAQUE:
         return None
     places = np.arange(_padded(rows))
     return LoopRows(np.minimum(places, rows - 1), places < rows)
@@ -136,7 +133,7 @@ class _OrderSearch:
 
     def _crossed(self, first: Keys, second: Keys) -> _Option:
         down, across = sorted(map(self._groups, (first, second)), key=lambda groups: groups.count)
-        each = self._place_cost(self._within(first, second)) + _MASK * (down.count * across.count > self.rows)
+        each = self._place_cost(self._within(first, second))
         total = down.count * (_padded(across.count) * each + _GRID_ROW)
         return _Option(total, functools.partial(_cross_table, down, across))
 

@@ -13,7 +13,7 @@ from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, number_of
-from ppl_logp.compiler.transformations.reduction.algebra import Signed, factors, is_sum, product, signed_sum
+from ppl_logp.compiler.transformations.algebra import Signed, factors, is_sum, product, signed_sum
 from ppl_logp.compiler.transformations.reduction.design import Design, groupings
 from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
 from ppl_logp.compiler.transformations.reduction.linear import linear_form

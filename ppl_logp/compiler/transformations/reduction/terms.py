@@ -11,7 +11,7 @@ import numpy as np
 from ppl_logp.compiler.tensor.elementwise import apply, f, name_of, select
 from ppl_logp.compiler.tensor.node import BOOL, Node
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, number_of
-from ppl_logp.compiler.transformations.reduction.algebra import (
+from ppl_logp.compiler.transformations.algebra import (
     Signed,
     addends,
     factors,
@@ -19,16 +19,17 @@ from ppl_logp.compiler.transformations.reduction.algebra import (
     product,
     signed_sum,
 )
+from ppl_logp.compiler.transformations.patterns import capture, like
 from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
 from ppl_logp.compiler.transformations.reduction.rows import array_of, is_inner, substitute, walk
 
 __all__ = ["WeightedTerm", "split"]
 
-_MAX_TERMS = 64
+_MAX_TERMS = 64  # Sharing terms out among loops takes quadratic time.
 _MAX_ADDEND = 2e6
 """Data that is larger stays beside what is added to it: summed apart, they could cancel to few digits."""
 _MAX_OFFSET = 100.0
-"""The largest data that is moved out of an exponential."""
+"""The largest data that is moved out of an exponential: neither factor then overflows by itself."""
 _FEWER_ROWS = 0.85
 """An identity that costs operations is used only if it leaves less than this share of the distinct rows."""
 
@@ -104,14 +105,14 @@ def _is_column(node: Node) -> bool:
     return bool(node.shape) and is_data(node)
 
 
-def _is_count(term: WeightedTerm, node: Node) -> bool:
-    return _is_column(node) and bool(term.active((node >= 0) & (node <= _MAX_ADDEND)).all())
-
-
 def _may_cancel(term: WeightedTerm, addend: Node) -> bool:
     """Whether data that is added within a term's core may be too large to be summed by itself."""
     scale, values = number_of(term.scale), term.active(compact(term.weight * addend))
     return scale is None or abs(scale) * np.abs(values[np.isfinite(values)]).max(initial=0) > _MAX_ADDEND
+
+
+_SHIFTED_COUNT_TIMES = (capture("a") + capture("k", _is_column)) * capture("x")
+_CHOICE_OF_COLUMNS = like.select(capture("c"), capture("a", _is_column), capture("b", _is_column))
 
 
 class _Splitter:
@@ -172,18 +173,11 @@ class _Splitter:
         """A core in which a condition picks between two columns of data, as one term for each."""
         if not self.with_statistics:
             return None
-        near = [
-            node for arg in term.core.args if is_inner(arg) for node in (arg, *arg.args) if is_inner(node)
-        ]
-        for choice in near:
-            if name_of(choice) == "select" and all(map(_is_column, choice.args[1:])):
-                condition, first, second = choice.args
-                if self._pays(term.core, condition):
-                    cases = ((condition, first), (~condition, second))
-                    return [
-                        term.where(case).of(substitute([term.core], {choice: column})[0])
-                        for case, column in cases
-                    ]
+        for choice in (node for arg in filter(is_inner, term.core.args) for node in (arg, *arg.args)):
+            for c, a, b in _CHOICE_OF_COLUMNS.tuples(choice, "c", "a", "b"):
+                if self._pays(term.core, c):
+                    first, second = (substitute([term.core], {choice: x})[0] for x in (a, b))
+                    return [term.where(c).of(first), term.where(~c).of(second)]
         return None
 
     def _addends(self, term: WeightedTerm) -> list[WeightedTerm] | None:
@@ -242,14 +236,10 @@ class _Splitter:
 
     def _distributed(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         """`(a + k) * x`, for counts k, as `a * x + k * x`."""
-        if not self.with_statistics or name_of(term.core) != "mul":
-            return None
-        for total, other in (term.core.args, term.core.args[::-1]):
-            if is_inner(total) and name_of(total) == "add":
-                for counts, shift in (total.args, total.args[::-1]):
-                    if _is_count(term, counts) and self._pays(term.core, shift, other):
-                        self.shared.add(other)
-                        return [term.of(shift * other), term.where(counts > 0).weighted(counts).of(other)]
+        for a, k, x in _SHIFTED_COUNT_TIMES.tuples(term.core, "a", "k", "x") if self.with_statistics else ():
+            if term.active((k >= 0) & (k <= _MAX_ADDEND)).all() and self._pays(term.core, a, x):
+                self.shared.add(x)
+                return [term.of(a * x), term.where(k > 0).weighted(k).of(x)]
         return None
 
     def _logarithm(self, term: WeightedTerm) -> list[WeightedTerm] | None:

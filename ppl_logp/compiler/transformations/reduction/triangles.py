@@ -17,7 +17,7 @@ __all__ = ["Triangles", "triangulate"]
 
 _CHUNK = 2**19
 """Elements of the design that exist at one time."""
-_TINY, _HUGE = 1e-140, 1e140
+_TINY, _HUGE = 1e-140, 1e140  # Between these, sums of squares neither underflow nor overflow.
 
 
 class Triangles(NamedTuple):

@@ -7,13 +7,23 @@ from collections.abc import Container, Iterable
 from ppl_logp.compiler.tensor.elementwise import f, name_of
 from ppl_logp.compiler.tensor.node import FLOAT, Node
 from ppl_logp.compiler.tensor.views import compact, constant, data_of, number_of
+from ppl_logp.compiler.transformations.patterns import capture, like
 
-__all__ = ["Signed", "addends", "factors", "is_sum", "product", "signed_sum"]
+__all__ = ["Signed", "addends", "factors", "is_sum", "linear_arguments", "product", "signed_sum"]
 
 Signed = tuple[Node, int]
 """A node and +1 or -1: the sign of an addend, or the power of a factor."""
 
-_MAX_FACTORS = 16
+_MAX_FACTORS = 16  # Shared factors are opened once for each use, which could take exponential time.
+
+
+def _is_moderate(node: Node) -> bool:
+    values = data_of(node)
+    return values is not None and bool(values.ndim and values.min() > 1e-100 and values.max() < 1e100)
+
+
+_A, _B = capture("a", _is_moderate), capture("b")
+_ROOT_OF_KNOWN_MULTIPLE = like.sqrt(_A * _B | _A / _B | _B / _A)
 
 
 def is_sum(node: Node) -> bool:
@@ -46,7 +56,9 @@ def factors(root: Node) -> list[Signed]:
             found.append((node, power))
         elif name in ("mul", "div"):
             stack += [(node.args[1], power if name == "mul" else -power), (node.args[0], power)]
-        elif name == "sqrt" and (pair := _known_factor(node.args[0])):
+        elif _ROOT_OF_KNOWN_MULTIPLE.match(node):
+            a, b = node.args[0].args
+            pair = (a, b if name_of(node.args[0]) == "mul" else 1 / b)
             stack += [(compact(f.sqrt(part)), power) for part in pair]
         elif name == "neg":
             stack += [(node.args[0], power), (constant(-1.0), 1)]
@@ -55,16 +67,14 @@ def factors(root: Node) -> list[Signed]:
     return found
 
 
-def _known_factor(node: Node) -> tuple[Node, Node] | None:
-    """A product or quotient as moderate positive data times the rest."""
-    if name_of(node) in ("mul", "div"):
-        for position, arg in enumerate(node.args):
-            values = data_of(arg)
-            if values is not None and values.ndim and values.min() > 1e-100 and values.max() < 1e100:
-                first, second = node.args
-                parts = (first, second if name_of(node) == "mul" else 1 / second)
-                return parts[position], parts[1 - position]
-    return None
+def linear_arguments(node: Node) -> tuple[int, ...]:
+    """The positions of the arguments in which an elementwise node is linear, with scalar coefficients."""
+    name = name_of(node)
+    if name in ("mul", "div") and node.args[1].size == 1:
+        return (0,)
+    if name == "mul" and node.args[0].size == 1:
+        return (1,)
+    return {"add": (0, 1), "sub": (0, 1), "neg": (0,), "select": (1, 2)}.get(name or "", ())
 
 
 def signed_sum(terms: Iterable[Signed]) -> Node:
