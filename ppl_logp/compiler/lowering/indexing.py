@@ -5,7 +5,6 @@ from pytensor.graph.basic import Apply
 
 from ppl_logp.compiler.lowering.keys import Key, read_key
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError
-from ppl_logp.compiler.lowering.shapes import on_arrays
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.indexing import scatter, take
 from ppl_logp.compiler.tensor.node import BOOL, INT, Node
@@ -104,6 +103,6 @@ def _write(scope: Scope, node: Apply, x: Node, values: Node, *indices: Node) -> 
 
 
 HANDLERS: dict[str, Handler] = {
-    **dict.fromkeys(["Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"], on_arrays(_read)),
-    **dict.fromkeys(["IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1"], on_arrays(_write)),
+    **dict.fromkeys(["Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"], _read),
+    **dict.fromkeys(["IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1"], _write),
 }

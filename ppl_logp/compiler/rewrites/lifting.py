@@ -88,7 +88,7 @@ def _pays(graph: Graph, node: Apply, sizes: list[int], gathers: bool) -> bool:
     # The index will go on through the nodes that only this one needs, and gather what they read.
     work, read, region = 0.0, 0.0, [node]
     for current in region:
-        work += _work(measure, current) / entries
+        work += _work(graph, current) / entries
         for x in dict.fromkeys(filter(graph.varies, current.inputs)):
             if (share := measure.node(x).size / entries) < 1:
                 continue
@@ -99,10 +99,11 @@ def _pays(graph: Graph, node: Apply, sizes: list[int], gathers: bool) -> bool:
     return (work + cost.INDEXED * read) * selected <= cost.table_cost(work, entries, selected)
 
 
-def _work(measure: StaticValues, node: Apply) -> float:
+def _work(graph: Graph, node: Apply) -> float:
     """The cost of the IR that a node adds to that of its inputs, which lowering may have looked through."""
-    inputs = [measure.node(x) for x in node.inputs]
-    known, added = {*inputs, *(arg for x in inputs for arg in x.args)}, [measure.node(node.outputs[0])]
+    inputs = [graph.measure.node(x) for x in node.inputs if graph.varies(x)]
+    known = {*inputs, *(arg for x in inputs for arg in x.args)}
+    added = list({graph.measure.node(node.outputs[0])} - known)
     for each in added:
         added += [x for x in dict.fromkeys(each.args) if x not in known] if len(added) <= _LOOKAHEAD else []
         known.update(each.args)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl_logp.compiler.tensor.broadcasts import is_large_broadcast
 from ppl_logp.compiler.tensor.cost import graph_cost
 from ppl_logp.compiler.tensor.elementwise import select
 from ppl_logp.compiler.tensor.node import Node, Shape, postorder, rebuild
@@ -61,7 +62,7 @@ def reduce_data(density: Node, exclude: Container[str] = ()) -> Reduction:
         if not isinstance(op := node.op, Reduce) or node.size != 1 or not rearranges(node):
             return node
         rows, before = _summed(node), graph_cost(node, computed)
-        if rows.size >= _MIN_ROWS and before >= _MIN_COST:
+        if rows.size >= _MIN_ROWS and before >= _MIN_COST and not is_large_broadcast(rows):
             reducer = _SumReducer(rows, rules, op.compensated)
             value = reducer.run()
             if reducer.notes and graph_cost(value, computed) < _MAX_SHARE * before:
