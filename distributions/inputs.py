@@ -164,7 +164,8 @@ def as_operand(value: Any, partner: TensorVariable) -> Any:
     if isinstance(value, list | str) or holds_proxies(value):  # PyTensor would bury their errors.
         return as_tensor(value, f"What is combined with {describe_tensor(partner)}")
     if isinstance(value, np.ndarray):
-        return _convert(value) if _is_refused_by_pytensor(value) or value.dtype == np.uint64 else value
+        needs_us = _is_refused_by_pytensor(value) or (value.dtype == np.uint64 and (value >= 2**63).any())
+        return _convert(value) if needs_us else value
     # PyMC registers a conversion of its own for pandas, which drops the column's name.
     return _convert(value) if isinstance(value, _ForeignArray) else value
 

@@ -10,9 +10,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
-from ppl_logp.compiler import ValueGradFunction, function, reduction
+from ppl_logp.compiler import ValueGradFunction, function
 from ppl_logp.compiler.reference import Reference, reference_gradient
 from ppl_logp.compiler.rewrites import rewrite
+from ppl_logp.compiler.transformations import reduction
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import substitute
 
@@ -28,6 +29,9 @@ MOST_UNJUDGED = {"examples": 0.02, "values": 0.03, "densities": 0.04, "gradients
 
 LIMIT_RULES = frozenset(["stabilize", "spelled_sigmoid", "spelled_softmax"])
 """These give the true value where the plain formula leaves the range of doubles. mpmath judges them there."""
+
+LATER_RULES = sorted({*reduction.NAMES, "sink_elementwise", "sink_reduction"})
+"""These work on the tensor IR, so `rewrite` does not list them."""
 
 _EXACT = frozenset(
     ["Neg", "Abs", "Sign", "Floor", "Ceil", "Trunc", "RoundHalfToEven", "IntDiv", "Cast", "Identity"]
@@ -193,7 +197,7 @@ def check_graph(draft, outputs, tally):
         graph, _ = rewrite(outputs, shapes=shapes, exclude=always_off | {name})
         check_values(evaluate(graph, givens), f"the graph rewritten without {name}")
 
-    optional = [*fired, *(sorted(reduction.NAMES) if draft.chance(0.3) else ())]
+    optional = [*fired, *(LATER_RULES if draft.chance(0.3) else ())]
     exclude = always_off | ({draft.choice(optional)} if optional and draft.chance(0.25) else set())
     results = function(draft.inputs, outputs, exclude=exclude)(*givens.values())
     values = check_values(results, "the compiled value")

@@ -163,6 +163,8 @@ def plain_formula(d):
             lambda: pt.log1p(-(1 - p)),
             lambda: pt.log1p(pt.expm1(x)),
             lambda: 1 - pt.erf(x),
+            lambda: pt.log1p(-pt.sigmoid(x) * pt.sigmoid(y)),
+            lambda: pt.log(1 - (0.25 + 0.75 * d.choice([p, 0.5 + 0.5 * pt.erf(x), pt.tanh(_positive(x))]))),
             lambda: pt.log(pt.sigmoid(x + _positive(y)) - pt.sigmoid(x)),
             lambda: pt.switch((p >= 0) & (p <= 1), pt.log1p(-p), -np.inf),
             lambda: special.xlogy(pt.floor(p * 3), p),
