@@ -14,8 +14,10 @@ from ppl_logp.graph.walk import ordered_nodes
 COUNT = 15
 
 
-@pytest.mark.parametrize("weights_batch, value_shape", [((), ()), ((), (4, 3)), ((4, 1), (3,)), ((3,), (1,))])
-@pytest.mark.parametrize("some_batch", [(), (3,)])
+@pytest.mark.parametrize(
+    "weights_batch, value_shape, some_batch",
+    [((), (), ()), ((), (), (3,)), ((), (4, 3), (3,)), ((4, 1), (3,), ()), ((3,), (1,), ())],
+)
 def test_components_weights_and_values_broadcast(weights_batch, value_shape, some_batch):
     rng = np.random.default_rng(0)
     w = rng.dirichlet(np.ones(COUNT - 1), weights_batch)

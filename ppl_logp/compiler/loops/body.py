@@ -2,21 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Container, Sequence
 
 import numpy as np
 
-from ppl_logp.compiler.loops.ir import (
-    Accumulate,
-    Address,
-    Compute,
-    Instruction,
-    Kernel,
-    Load,
-    Store,
-    operands,
-)
+from ppl_logp.compiler.loops.ir import Accumulate, Address, Compute, Instruction, Kernel, Load, Store
 from ppl_logp.compiler.loops.plan import plan_for
 from ppl_logp.compiler.loops.schedule import Cluster, Read, Task
 from ppl_logp.compiler.loops.storage import Storage
@@ -55,7 +45,8 @@ def build_kernel(cluster: Cluster, storage: Storage, depth: int, filled: Contain
             body.compute(task, task.node in cluster.kept)
         else:
             body.sink(task, task.node in filled)
-    return body.finish()
+    extents = tuple(map(storage.table.size, body.extents))
+    return Kernel(extents, tuple(body.instructions), tuple(body.effects))
 
 
 class _Body:
@@ -168,32 +159,3 @@ class _Body:
                 self.effects.append(
                     Accumulate(self.row_address(node, index, position[node.args[1].ndim :]), value)
                 )
-
-    def finish(self) -> Kernel:
-        """The kernel, without the instructions that no effect needs."""
-        instructions = list(self.instructions)
-        live = {operand for effect in self.effects for operand in operands(effect)}
-        for position in reversed(range(len(instructions))):
-            if position in live:
-                live.update(operands(instructions[position]))
-        extents, effects = tuple(map(self.table.size, self.extents)), self.effects
-        if len(live) < len(instructions):
-            numbers = {-1: -1} | {old: new for new, old in enumerate(sorted(live))}
-            instructions = [_renumbered(instructions[old], numbers) for old in sorted(live)]
-            effects = [
-                dataclasses.replace(x, value=numbers[x.value], address=_moved(x.address, numbers))
-                for x in effects
-            ]
-        return Kernel(extents, tuple(instructions), tuple(effects))
-
-
-def _moved(address: Address, numbers: dict[int, int]) -> Address:
-    return address._replace(index=numbers[address.index])
-
-
-def _renumbered(instruction: Instruction, numbers: dict[int, int]) -> Instruction:
-    if isinstance(instruction, Compute):
-        return dataclasses.replace(instruction, args=tuple([numbers[arg] for arg in instruction.args]))
-    if isinstance(instruction, Load):
-        return Load(instruction.kind, _moved(instruction.address, numbers))
-    return instruction

@@ -9,7 +9,7 @@ from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.loops.ir import Program
 from ppl_logp.compiler.native.cache import object_code
 from ppl_logp.compiler.native.jit import Library
-from ppl_logp.compiler.native.program import ENTRY, write_program
+from ppl_logp.compiler.native.program import ENTRY, ProgramWriter
 
 __all__ = ["SIGNATURE", "Code", "code_for"]
 
@@ -26,7 +26,7 @@ class Code:
 
 @functools.lru_cache(maxsize=64)
 def code_for(program: Program, cpu: Cpu) -> Code:
-    source = write_program(program, cpu)
-    library = Library(object_code(source.text, cpu), cpu, [ENTRY])
+    writer = ProgramWriter(program, cpu)
+    library = Library(object_code(writer.write(), cpu), cpu, [ENTRY])
     address = library.addresses[ENTRY]
-    return Code(library, address, SIGNATURE(address), source.table_length)
+    return Code(library, address, SIGNATURE(address), writer.table_length)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
 
 from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value, Variable
 from ppl_logp.compiler.assembler.cpu import Cpu
@@ -31,7 +29,7 @@ from ppl_logp.compiler.native.kernel import KernelWriter
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
 
-__all__ = ["ENTRY", "Source", "write_program"]
+__all__ = ["ENTRY", "ProgramWriter"]
 
 ENTRY = "entry"
 
@@ -41,16 +39,6 @@ _LOOP_WEIGHT = 20
 """The instructions that open and close a loop."""
 _MAX_INLINED_SCALARS, _MAX_INLINED_IN_LOOPS = 16, 48
 """Past this many, special functions are called: inlining them all would cost much time to compile."""
-
-
-class Source(NamedTuple):
-    text: str
-    table_length: int
-    """The program's table, and after it the room for local buffers that several functions use."""
-
-
-def write_program(program: Program, cpu: Cpu) -> Source:
-    return _ProgramWriter(program, cpu).write()
 
 
 def _weight(statements: Sequence[Statement]) -> int:
@@ -71,47 +59,26 @@ def _parts(statements: Sequence[Statement]) -> Iterator[Sequence[Statement]]:
     yield statements[start:]
 
 
-@dataclass(frozen=True)
-class _Function:
-    """Statements that are written as a function of their own."""
-
-    body: Sequence[_Step]
-
-
-@dataclass(frozen=True)
-class _Loop:
-    repeat: Repeat
-    body: Sequence[_Step]
-    """For a loop that threads share, one function."""
-
-
-_Step: TypeAlias = Kernel | Call | Callback | _Loop | _Function
-
-
-def _in_functions(statements: Sequence[Statement]) -> list[_Step]:
-    parts = [[_loop(x) if isinstance(x, Repeat) else x for x in part] for part in _parts(statements)]
-    return [*map(_Function, parts)] if len(parts) > 1 else [*parts[0]]
-
-
-def _loop(repeat: Repeat) -> _Loop:
-    body = _in_functions(repeat.body)
-    return _Loop(repeat, [_Function(body)] if repeat.team >= 0 else body)
-
-
-def _buffers_by_function(body: Sequence[_Step], also: Sequence[Buffer] = ()) -> Iterator[dict[Buffer, None]]:
-    """The buffers that a function uses itself, and those of each function under it."""
-    own, steps = dict.fromkeys(also), list(body)
-    for step in steps:
-        if isinstance(step, _Function):
-            yield from _buffers_by_function(step.body)
-        elif isinstance(step, _Loop):
-            steps.extend(step.body)
+def _buffers_by_function(statements: Sequence[Statement], own: list[Buffer]) -> Iterator[list[Buffer]]:
+    """The buffers of each function under the statements. Those of their own function are added to `own`."""
+    parts = list(_parts(statements))
+    called = parts if len(parts) > 1 else []
+    for statement in () if called else statements:
+        if not isinstance(statement, Repeat):
+            own += [address.buffer for address, _ in addresses([statement])]
+        elif statement.team >= 0:
+            called.append(statement.body)
         else:
-            own.update((address.buffer, None) for address, _ in addresses([step]))
-    yield own
+            yield from _buffers_by_function(statement.body, own)
+    for body in called:
+        inner: list[Buffer] = []
+        yield from _buffers_by_function(body, inner)
+        yield inner
 
 
-class _ProgramWriter:
+class ProgramWriter:
+    """`table_length` covers the table, and after it the local buffers that several functions use."""
+
     def __init__(self, program: Program, cpu: Cpu):
         self.program, self.module = program, Module(cpu)
         self.routines: dict[Emitter, str] = {}
@@ -128,9 +95,8 @@ class _ProgramWriter:
             True: specials[True] <= _MAX_INLINED_IN_LOOPS,
         }
 
-        self.body = _in_functions(program.body)
-        results = [program.result, program.status, program.deoptimize]
-        used = _buffers_by_function(self.body, list(filter(None, results)))
+        own = list(filter(None, [program.result, program.status, program.deoptimize]))
+        used = map(dict.fromkeys, [*_buffers_by_function(program.body, own), own])
         self.shared: dict[Buffer, int] = {}
         self.table_length = program.table_length
         for buffer, users in Counter(buffer for buffers in used for buffer in buffers).items():
@@ -138,10 +104,10 @@ class _ProgramWriter:
                 self.shared[buffer] = self.table_length
                 self.table_length += buffer.length
 
-    def write(self) -> Source:
+    def write(self) -> str:
         program, frame = self.program, Frame(self.module, ENTRY, self.shared)
         builder = frame.builder
-        self._block(frame, self.body)
+        self._block(frame, program.body)
         result = frame.load(frame.start(program.result), FLOAT) if program.result else builder.constant(0.0)
         if (
             program.status
@@ -156,17 +122,19 @@ class _ProgramWriter:
         if program.deoptimize:
             result = _deoptimized(frame, program.deoptimize, result)
         builder.finish(result, exported=True)
-        return Source(str(self.module), self.table_length)
+        return str(self.module)
 
-    def _block(self, frame: Frame, steps: Sequence[_Step]) -> None:
-        builder = frame.builder
-        for step in steps:
+    def _block(self, frame: Frame, statements: Sequence[Statement]) -> None:
+        builder, parts = frame.builder, list(_parts(statements))
+        if len(parts) > 1:
+            for part in parts:
+                name = self._function(part, len(frame.counters))
+                builder.call(name, [*frame.arguments, *frame.counters], "void")
+            return
+        for step in statements:
             if isinstance(step, Kernel):
                 KernelWriter(frame, step, self.inline[bool(step.extents or frame.counters)]).write()
-            elif isinstance(step, _Function):
-                name = self._function(step, len(frame.counters))
-                builder.call(name, [*frame.arguments, *frame.counters], "void")
-            elif isinstance(step, _Loop):
+            elif isinstance(step, Repeat):
                 self._loop(frame, step)
             elif isinstance(step, Call):
                 operands = (*step.args, *step.results, step.scratch)
@@ -174,26 +142,24 @@ class _ProgramWriter:
             else:
                 _write_callback(frame, step)
 
-    def _function(self, function: _Function, depth: int) -> str:
+    def _function(self, body: Sequence[Statement], depth: int) -> str:
         self.functions += 1
         frame = Frame(self.module, f"part{self.functions}", self.shared, depth)
-        self._block(frame, function.body)
+        self._block(frame, body)
         frame.builder.finish()
         return frame.builder.name
 
-    def _loop(self, frame: Frame, loop: _Loop) -> None:
-        builder, repeat = frame.builder, loop.repeat
+    def _loop(self, frame: Frame, repeat: Repeat) -> None:
+        builder = frame.builder
         if repeat.team >= 0:
-            [piece] = loop.body
-            assert isinstance(piece, _Function)
-            team = frame.word(repeat.team, POINTER)
-            arguments = [team, f"ptr @{self._function(piece, 1)}", *frame.arguments, frame.size(repeat.steps)]
+            team, piece = frame.word(repeat.team, POINTER), self._function(repeat.body, 1)
+            arguments = [team, f"ptr @{piece}", *frame.arguments, frame.size(repeat.steps)]
             builder.write(f"call void {builder.load(team, POINTER).text}({', '.join(map(str, arguments))})")
             return
         steps = frame.size(repeat.steps)
         with builder.count(steps - 1, -1, -1) if repeat.backwards else builder.count(0, steps) as counter:
             frame.counters.append(counter)
-            self._block(frame, loop.body)
+            self._block(frame, repeat.body)
             frame.counters.pop()
 
     def _routine(self, call: Call) -> str:

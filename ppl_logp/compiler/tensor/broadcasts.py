@@ -114,9 +114,8 @@ def stream_broadcasts(outputs: Sequence[Node]) -> list[Node]:
             )
         new = streamed(new)
         source = new.args[0] if isinstance(new.op, Reshape) else new
-        return (
-            _folded(new) if old in on_data and (old in tabulated or not is_large_broadcast(source)) else new
-        )
+        stays = old not in on_data or (old not in tabulated and is_large_broadcast(source))
+        return new if stays else _folded(new)
 
     return rebuild(outputs, visit=visit)
 
