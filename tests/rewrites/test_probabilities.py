@@ -192,3 +192,34 @@ def test_unbounded_factors_lose_nothing():
     a, b = pt.dscalars("a", "b")
     f = function([a, b], [1 - pt.exp(a) * pt.exp(b), 1 - pt.exp(a) * pt.sigmoid(b)])
     np.testing.assert_allclose(f(300.0, -301.0), -np.expm1(-1), rtol=1e-13)
+
+
+def _random_polynomial(rng, inputs, depth):
+    """Of shapes that broadcast to (3, 3)."""
+    if not depth:
+        x = inputs[rng.integers(len(inputs))]
+        return rng.choice([pt.sigmoid, pt.erf, pt.erfc, pt.tanh, pt.exp, pt.expm1, pt.sin])(x)
+    a, b = (_random_polynomial(rng, inputs, rng.integers(depth)) for _ in range(2))
+    c = rng.choice([0.5, 2.0, 0.3]) if rng.random() < 0.7 else np.array([0.0, 0.4, 1.0])
+    steps = [
+        *[lambda: 1 - a, lambda: a * b, lambda: a + (1 - a) * b, lambda: 1 - a * b] * 2,
+        *[lambda: c * a, lambda: c + (1 - c) * a, lambda: a - 1, lambda: (a + 1) / 2, lambda: a - b],
+        *[lambda: a**2, lambda: (a * a) ** 1.5, lambda: a.T, lambda: pt.switch(b > 0.5, a, 1 - b)],
+        lambda: a[np.array([2, 0, 2])] if a.ndim else a.copy(name="p"),
+    ]
+    return steps[rng.integers(len(steps))]()
+
+
+def test_random_polynomials_keep_their_values(count=60):
+    fired = set()
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+
+        def build(*inputs, rng=rng):
+            p = _random_polynomial(rng, inputs, 4)
+            outputs = [1 - p, pt.log(p), pt.log1p(-p)]
+            # Where a log has no digits, the two forms may differ.
+            return sum(pt.switch((p > 0.01) & (p < 0.99), y, 0.0) for y in outputs[1:]) + outputs[0]
+
+        fired.update(rewritten(build, *(rng.normal(size=shape) / 2 for shape in [(), (3,), (3, 3)])).fired)
+    assert fired >= {"one_minus_erf", "one_minus_sigmoid", "exp_minus_one", "log_normal_cdf", "log_sigmoid"}

@@ -87,6 +87,12 @@ def test_an_entry_that_no_row_selects_leaves_the_gradient_alone(build, unused):
         np.testing.assert_allclose(actual, expected, rtol=1e-12)
 
 
+def test_entries_that_no_row_selects_take_the_parameters_and_the_data_of_one_row():
+    index, floor = np.tile([2, 0], 20), np.array([0.0, 0.0, 5.0])
+    f = assert_compiles(lambda v: pt.log(v[index] - floor[index]), np.array([1.0, np.nan, 6.0]))
+    assert "sink_elementwise" in f.explain()
+
+
 def test_a_nan_in_a_row_of_data_that_is_never_selected_stays_out_of_a_product():
     data = normal(4, 3)
     data[1] = np.nan

@@ -194,9 +194,9 @@ def _table_of_data(node: Node, rows: _Gathered) -> Node | None:
 
 
 def _without_unread(table: Node, indices: Node) -> Node:
-    """The table, with a copy of a selected entry in place of each that is not, and may hold anything."""
+    """The table, with the first row's entry in place of each that no row selects, which may hold anything."""
     if (known := data_of(indices)) is None or table.kind != FLOAT:
         return table
     is_read = np.zeros(table.shape[:1] + (1,) * (table.ndim - 1), bool)
     is_read[known] = True
-    return select(is_read, table, f.stop_gradient(subscript(table, int(is_read.argmax()))))
+    return select(is_read, table, f.stop_gradient(subscript(table, int(known.flat[0]))))
