@@ -4,17 +4,19 @@ import numpy as np
 import pytest
 
 import ppl_logp as ppl
+from ppl_logp.compiler import pipeline
 from ppl_logp.compiler.reduction import PHASE, RULES
 from tests.reduction.compare import assert_same_result, fired, points
 from tests.reduction.models import CASES, Data, build_case
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_reduced_model_matches_the_reference(name):
+def test_reduced_model_matches_the_reference(name, monkeypatch):
     model, rule = build_case(name), CASES[name][1]
     reduced, reference = model.value_and_grad(), model.value_and_grad(backend="pytensor")
     if rule:
         assert rule in fired(reduced), reduced.explain()
+        monkeypatch.setattr(pipeline, "code_for", lambda *_: None)  # A cost needs no machine code.
         assert reduced.cost < model.value_and_grad(exclude=PHASE).cost
     else:
         assert fired(reduced) <= {"split_sums"}

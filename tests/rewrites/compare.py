@@ -2,7 +2,9 @@
 
 import mpmath as mp
 import numpy as np
+from pytensor.graph.traversal import explicit_graph_inputs
 
+from ppl_logp.compiler.lowering import new_lowering
 from ppl_logp.compiler.pipeline import lower
 from ppl_logp.compiler.reference import Reference
 from ppl_logp.compiler.rewrites import rewrite
@@ -44,9 +46,20 @@ def lowered(build, *arrays, exclude=()):
 
 
 def entries_computed(build, *arrays, exclude=()):
-    """How many entries the steps of the lowered graph read or write, whichever is more for each."""
+    return _entries(lowered(build, *arrays, exclude=exclude)[0])
+
+
+def entries_in(result, *arrays):
+    """The same for a result of `rewritten`, which is not rewritten again."""
+    shapes = {x.name: array.shape for x, array in zip(symbols(arrays), arrays, strict=True)}
+    inputs = {x: placeholder(shapes[x.name]) for x in explicit_graph_inputs(result.outputs)}
+    return _entries(postorder(new_lowering().run(result.outputs, inputs)))
+
+
+def _entries(nodes):
+    """How many entries the steps of a lowered graph read or write, whichever is more for each."""
     return sum(
         node.args[0].size if type(node.op).__name__ == "Reduce" else node.size
-        for node in lowered(build, *arrays, exclude=exclude)[0]
+        for node in nodes
         if not (isinstance(node.op, Input | Reshape | View) or is_data(node))
     )

@@ -1,5 +1,6 @@
 """Logarithms of weighted sums of exponentials against mpmath, where the plain formula would fail."""
 
+import functools
 from types import SimpleNamespace
 
 import mpmath as mp
@@ -15,7 +16,10 @@ from ppl_logp.compiler import ValueGradFunction, function
 from tests.compiler.compare import assert_compiles, normal, symbols
 from tests.rewrites.compare import rewritten
 
-EXACT = SimpleNamespace(exp=np.vectorize(mp.exp), log=np.vectorize(mp.log), dot=np.dot)
+# Always called at one precision, and mostly at the same points.
+EXACT = SimpleNamespace(
+    exp=np.vectorize(functools.cache(mp.exp)), log=np.vectorize(functools.cache(mp.log)), dot=np.dot
+)
 
 # Of exponents with shape (2, 3) and weights with shape (3,).
 FORMULAS = {

@@ -6,7 +6,7 @@ from pytensor.raise_op import Assert
 
 from ppl_logp.compiler import function
 from tests.compiler.compare import assert_compiles, normal
-from tests.rewrites.compare import entries_computed, rewritten
+from tests.rewrites.compare import entries_computed, entries_in, rewritten
 
 X, V, T = normal(12, 10), normal(10), normal(12, 10, 3)
 ROWS = np.array([3, 0, -1, 3, 7, 2, 2, 9, 11, 5, 1, 4])
@@ -62,13 +62,10 @@ KEYS = {
 @pytest.mark.parametrize("source", SOURCES)
 def test_every_kind_of_index_is_lifted(source):
     name, build = SOURCES[source]
+    whole = entries_computed(build, X, V, T, exclude=["specialize"])
     for label, key in KEYS.items():
-
-        def indexed(*inputs, key=key):
-            return build(*inputs)[key]
-
-        assert name in rewritten(indexed, X, V, T).fired, label
-        assert entries_computed(indexed, X, V, T) < entries_computed(indexed, X, V, T, exclude=["specialize"])
+        result = rewritten(lambda *inputs, key=key: build(*inputs)[key], X, V, T)
+        assert name in result.fired and entries_in(result, X, V, T) < whole, label
 
 
 @pytest.mark.parametrize("source", SOURCES)

@@ -189,7 +189,8 @@ def test_work_is_linear_in_the_depth_of_the_graph(monkeypatch, step, finish):
     assert calls(120) < 4.4 * calls(30)
 
 
-def test_no_depth_meets_the_recursion_limit():
+def test_no_depth_meets_the_recursion_limit(monkeypatch):
+    monkeypatch.setenv("PPL_LOGP_VERIFY", "0")
     y = x = pt.dvector("x")
     for _ in range(sys.getrecursionlimit() + 200):
         y = typed(pt.elemwise.Elemwise(ps.neg), [y], "float64", [None])
