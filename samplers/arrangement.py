@@ -23,10 +23,10 @@ __all__ = ["RUN_COLUMNS", "Arrangement", "arrange"]
 RUN_COLUMNS = ["start", "stop", "parents", "first_term", "last_term", "centred"]
 RUN_COLUMNS += ["kind", "formula", "strand", "n_strands"]
 
-_LARGEST_HEAD = 160
-_LARGEST_FREE_BLOCK = 64
-_SMALL_GROUP = 32
-_COLOURS = 8
+_LARGEST_HEAD = 160  # Its fit is cubic in this.
+_LARGEST_FREE_BLOCK = 64  # More ungrouped coordinates would leave no room in the head for groups.
+_SMALL_GROUP = 32  # Up to this size even the largest group is cheap to keep in the head.
+_COLOURS = 8  # Blocks are probed in so many sets, which bounds the gradients that a fit takes.
 # Operations, in the unit of `Target.cost`, for both passes of the map.
 _COST_OF_COUPLING, _COST_OF_ROW, _COST_OF_RUN, _COST_OF_LINK = 0.5, 9.0, 150.0, 25.0
 _COST_OF_LEVEL = 50.0

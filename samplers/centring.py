@@ -30,7 +30,7 @@ from ppl_logp.samplers.tail import Tail
 
 __all__ = ["Centring", "fit_centring"]
 
-_MOST_SOLVER_STEPS = 12
+_MOST_SOLVER_STEPS = 12  # Each costs two gradients a row, and a rough solution costs only speed.
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,11 +17,11 @@ LARGEST_DENSE = 4096
 
 # Added to scatter matrices. Where the draws cannot span the space, it weighs as much as one of them.
 _RIDGE, _RIDGE_FOR_FEW = 1e-5, 1.0
-_FEWEST_ROWS = 9
+_FEWEST_ROWS = 9  # The third that is held out must have three draws.
 _PERFECT_FREQUENCY = 1.02
 # With this many draws for each dimension, a fit is good enough to be judged on its own draws.
 _PLENTY = 3
-_LEAST_GAIN = 1.1
+_LEAST_GAIN = 1.1  # A smaller promised gain over the diagonal is within the noise of a fit.
 
 
 @dataclass(frozen=True, eq=False)

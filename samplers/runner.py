@@ -10,7 +10,7 @@ from ppl_logp.samplers.settings import checked_count
 
 __all__ = ["run_chains"]
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.1  # Progress is drawn no more often than this.
 
 
 def run_chains(

@@ -20,9 +20,9 @@ __all__ = [
 #: An opening adapts a diagonal metric at every draw. All but the closing, which tunes the step, end in a fit.
 OPENING, FITTING, CLOSING = range(3)
 
-_SHORT, _LONGEST = 30, 480
-_CLOSING_LENGTH, _MOST_HALVINGS = 50, 2
-SHORTEST_FIT = 12
+_SHORT, _LONGEST = 30, 480  # Windows double from the first length to the second.
+_CLOSING_LENGTH, _MOST_HALVINGS = 50, 2  # Shorter steps cannot cure every divergence.
+SHORTEST_FIT = 12  # Fewer draws, less those skipped, say too little for a metric.
 #: An adaptive warm-up starts no fitting window after this many draws.
 _PATIENCE = 2000
 _ENOUGH_EFFECTIVE_DRAWS = 20

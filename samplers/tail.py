@@ -12,7 +12,7 @@ from ppl_logp.samplers.layout import Array, Indices
 
 __all__ = ["Tail"]
 
-_PROBES = 2
+_PROBES = 2  # Their mean damps the noise from elements that do share data.
 
 
 class Tail:

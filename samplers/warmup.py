@@ -30,7 +30,7 @@ __all__ = ["Warmup"]
 # A window keeps this many numbers of its draws, or the next many draws if that is more.
 _STORED_NUMBERS, _LEAST_STORED_DRAWS = 2_000_000, 48
 _USED_STATS = ("lp", "n_steps", "diverging", "acceptance_rate")
-_LONGEST_DESCENT = 90
+_LONGEST_DESCENT = 90  # An improper posterior has no bottom to reach.
 # In radians of the typical oscillation. Three such steps just pass the half turn at which NUTS stops.
 _LARGEST_TURN = 1.25
 

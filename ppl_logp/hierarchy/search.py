@@ -23,7 +23,7 @@ __all__ = ["find_groups"]
 
 # A shorter walk gets a dense map, which also suits data that read several levels at once, as a spline's do.
 _LONG_CENTRED_WALK, _LONG_RUNNING_SUM = 128, 32
-_VAGUE = 1e6
+_VAGUE = 1e6  # A scale so wide that the first level is learned from the data alone.
 
 
 def find_groups(model: Problem) -> tuple[Group, ...]:

@@ -1,5 +1,7 @@
 """Noticing a log density so coarsely rounded that a sampler accepts and rejects by the rounding."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from ppl_logp.problem import JointDensity
@@ -19,8 +21,10 @@ def rounding_warning(density: JointDensity, q: np.ndarray) -> str | None:
     logp, gradient = evaluate(q)
 
     def is_lost(step: np.ndarray) -> bool:
-        there, slope = evaluate(q + step)
-        return bool(there == logp and abs(slope @ step) > _PROBE / 2 and (q + step != q).any())
+        with suppress(Exception):  # A user's Op that refuses this point must not cost them the finished fit.
+            there, slope = evaluate(q + step)
+            return bool(there == logp and abs(slope @ step) > _PROBE / 2 and (q + step != q).any())
+        return False
 
     with np.errstate(all="ignore"):
         step = _PROBE * gradient / (gradient @ gradient)

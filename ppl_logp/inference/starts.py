@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import cache, partial
 from typing import Any
@@ -17,8 +18,9 @@ Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]
 # Half-widths of the jitter. Narrow ones suit a badly scaled model, and wide ones a start outside the support.
 _NARROW = (1.0,) * 10 + (0.3, 0.1, 1e-2, 1e-4, 0.0)
 _WIDE = (2.0,) * 20 + (4.0,) * 20
-# The search for the support gives up after about this many processor cycles, a few seconds' worth.
-_SEARCH_CYCLES, _CYCLES_IN_PYTHON = 1e10, 1e5
+# The search for the support gives up after a few seconds' worth of cycles. They are counted, so that the
+# outcome does not depend on the machine: roughly so many for each event, and for each factor in Python.
+_SEARCH_CYCLES, _EVENT_CYCLES, _FACTOR_CYCLES = 1e10, 30, 3e4
 
 
 class StartError(ValueError):
@@ -57,27 +59,28 @@ def _moved_inside(problem: Problem, start: Start) -> np.ndarray:
     of magnitude and the range of the data, and keeps the nearest value that leaves the fewest such events.
     """
     density, best = problem.density, start.point
-    budget = _SEARCH_CYCLES / (density.value_and_grad().cost + _CYCLES_IN_PYTHON)
+    cost = sum(_FACTOR_CYCLES + _EVENT_CYCLES * x.size for x in density.factor_values(best).values())
+    budget = _SEARCH_CYCLES / (cost + density.value_and_grad().cost)
     steps = np.outer(2.0 ** np.arange(-1, 64), [1, -1]).ravel()
-    seen = [x.values[np.isfinite(x.values)] for x in problem.data if x.group == "observed_data"]
-    marks = [
-        (x.min() + share * np.ptp(x)) for x in map(np.float64, seen[:8]) if x.size for share in (0.5, 0, 1)
-    ]
+    seen = [1.0 * x.values[np.isfinite(x.values)] for x in problem.data if x.group == "observed_data"]
+    marks = [x.min() + share * np.ptp(x) for x in seen if x.size for share in (0.5, 0, 1)]
     marks += [np.log(mark) for mark in marks if mark > 0]
 
-    def impossible(q: np.ndarray) -> int:
-        return sum(np.count_nonzero(~np.isfinite(x)) for x in density.factor_values(q).values())
+    def impossible(q: np.ndarray) -> float:
+        with suppress(Exception):  # An index or a user's Op may refuse a point so far out.
+            return sum(np.count_nonzero(~np.isfinite(x)) for x in density.factor_values(q).values())
+        return np.inf
 
+    places = [*density.columns.values(), *(slice(k, k + 1) for k in range(density.ndim))]
     fewest, before = impossible(best), np.inf
     while fewest < before:
         before = fewest
-        for at in (*density.columns.values(), *(slice(k, k + 1) for k in range(density.ndim))):
-            if not fewest or budget < 0:
-                return best
-            origin = best
-            for value in (*(origin[at] + step for step in steps), *marks) if start.is_loose[at].all() else ():
-                q = origin.copy()
-                q[at], budget = value, budget - 1
+        for at in filter(lambda at: start.is_loose[at].all(), places):
+            q = best.copy()
+            for value in (*(best[at] + step for step in steps), *marks):
+                if not fewest or (budget := budget - 1) < 0:
+                    return best
+                q[at] = value
                 if (count := impossible(q)) < fewest:
-                    best, fewest = q, count
+                    best, fewest = q.copy(), count
     return best

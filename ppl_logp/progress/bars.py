@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = ["ProgressBars"]
 
 _HEADINGS = ("Chain", "Phase", "Draws", "Divergences", "Step size", "Time left")
+# A notebook redraws slowly, and a log keeps every frame.
 _SECONDS_BETWEEN_FRAMES = {"terminal": 0.2, "notebook": 0.5, "log": 60.0}
 
 

@@ -9,8 +9,8 @@ __all__ = ["Ticker", "screen_kind", "tracked"]
 
 T = TypeVar("T")
 
-_SECONDS_OF_SILENCE = 1.0
-_SECONDS_BETWEEN_UPDATES = 0.25
+# Short work prints nothing, and a notebook is not flooded.
+_SECONDS_OF_SILENCE, _SECONDS_BETWEEN_UPDATES = 1.0, 0.25
 
 
 def screen_kind() -> str:

@@ -23,7 +23,7 @@ _DEEP_SHARE_LIMIT = 0.05  # A few deep trees cost little, and bias nothing.
 _FEWEST_DRAWS = 8  # Each half of a chain needs four for its autocorrelation.
 # The screen is rough, so it passes on whatever comes near a limit.
 _SCREENED_R_HAT, _SCREENED_ESS_MARGIN = 1.006, 1.6
-_MOST_NAMED = 6
+_MOST_NAMED = 6  # A warning stays a few lines long.
 _BLOCK_BYTES = 2**19  # It stays in the processor's cache.
 
 

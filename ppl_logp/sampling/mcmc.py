@@ -120,4 +120,6 @@ def _read_idata_kwargs(model: Any, options: Mapping[str, Any] | None) -> list[st
     if not (wanted := (options or {}).get("log_likelihood")):
         return []
     model = modelcontext(model, "sample")
-    return [x.name for x in likelihood_entries(model.registry, None if wanted is True else wanted)]
+    return [
+        x.name for x in likelihood_entries(model.registry, None if wanted is True else wanted, model.name)
+    ]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Reader"]
 
-_LOADED_BYTES = 2**25
+_LOADED_BYTES = 2**25  # A group this small is read at once, so that it outlives its folder.
 
 
 class Reader:

@@ -24,8 +24,8 @@ __all__ = ["Writer"]
 _UNSAFE = re.compile(
     r"[\\\x00-\x1f]|^__|^\.+$|^zarr\.json$|^\.z" + (r'|[<>:"|?*]' if os.name == "nt" else "")
 )
-_LONGEST_NAME = 200
-_LABELS_PER_CHUNK = 2**18
+_LONGEST_NAME = 200  # File systems allow 255 bytes.
+_LABELS_PER_CHUNK = 2**18  # Few files for a long run, and 2 MB to rewrite when it is extended.
 
 
 class Writer:

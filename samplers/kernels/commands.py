@@ -13,7 +13,7 @@ from ppl_logp.samplers.kernels.nuts import nuts
 from ppl_logp.samplers.kernels.random import fill_normal, uniform
 from ppl_logp.samplers.kernels.tuning import tune_scale, tune_step
 
-_STEP_JITTER = 0.1
+_STEP_JITTER = 0.1  # One fixed step can resonate with a period of the target.
 
 
 @kernel

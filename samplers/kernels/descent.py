@@ -14,7 +14,7 @@ from ppl_logp.samplers.kernels.integrator import leapfrog
 from ppl_logp.samplers.kernels.linking import kernel
 from ppl_logp.samplers.kernels.memory import Record, at
 
-_MOST_STEPS = 16
+_MOST_STEPS = 16  # A path on an endless slope must still end.
 # Small gains in a row after which the chain counts as arrived.
 _PATIENCE = 3
 

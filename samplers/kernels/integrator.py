@@ -9,7 +9,7 @@ from ppl_logp.samplers.kernels.memory import Record, Vector, call_target
 from ppl_logp.samplers.kernels.metric import mix, whiten
 from ppl_logp.samplers.layout import DIAGONAL, LANES
 
-_LARGEST_ENERGY_ERROR = 1000.0
+_LARGEST_ENERGY_ERROR = 1000.0  # Stan's threshold for a divergence, so that counts compare.
 
 
 @kernel

@@ -13,7 +13,7 @@ from ppl_logp.samplers.kernels.formula import add_adjoint, last_values, values_a
 from ppl_logp.samplers.kernels.linking import kernel
 from ppl_logp.samplers.kernels.memory import Record, Vector, at, shift
 
-_TINY = 1e-100
+_TINY = 1e-100  # A running product is folded into a logarithm before it can underflow.
 
 
 @kernel

@@ -8,12 +8,12 @@ from ppl_logp.samplers.kernels.linking import kernel
 from ppl_logp.samplers.kernels.memory import Record, Vector, shift
 from ppl_logp.samplers.layout import LANES, TRUSTED_CLIMB, TRUSTED_WIDTHS
 
-_SMALLEST_STEP = 1e-100
+_SMALLEST_STEP = 1e-100  # A step of zero could never grow again.
 # Transitions that fail outright are the sign of a region where the step is too long, so they count extra.
 _CAUTION = 4.0
-_DRAWS_PER_SWAP = 8
-_DRAWS_FOR_A_SCALE = 3
-_STEP_AFTER_FIRST_SCALE = 0.25
+_DRAWS_PER_SWAP = 8  # The metric forgets a far start within twice this.
+_DRAWS_FOR_A_SCALE = 3  # Two draws give a variance of one degree of freedom.
+_STEP_AFTER_FIRST_SCALE = 0.25  # A new metric voids the old step, so the search starts again, low.
 
 
 @kernel
