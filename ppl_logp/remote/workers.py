@@ -41,8 +41,17 @@ def check_executor(executor: Any) -> None:
         )
     if _is_dask(executor) and executor.asynchronous:
         raise TypeError("executor must be an ordinary distributed.Client, not an asynchronous one")
-    if _is_dask(executor) and executor.status != "running":
-        raise RuntimeError(f"the Dask client given as executor is {executor.status}; make a new Client")
+    _refuse_if_closed(executor)
+
+
+def _is_closed(executor: Any) -> bool:
+    return _is_dask(executor) and executor.status != "running"
+
+
+def _refuse_if_closed(executor: Any) -> None:
+    """Dask itself would fail on its event loop, or leave its futures waiting for ever."""
+    if _is_closed(executor):
+        raise RuntimeError("the Dask client given as executor is closed or has lost its scheduler")
 
 
 class Workers:
@@ -62,6 +71,7 @@ class Workers:
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
+        _refuse_if_closed(self._executor)
         is_dask, contents = _is_dask(self._executor), self._contents
         place = on_the_scheduler(self._executor, contents) if is_dask else in_a_file(contents)
         self._handle = self._cleanup.enter_context(place)
@@ -69,17 +79,23 @@ class Workers:
 
     def __exit__(self, *exception: object) -> None:
         with self._cleanup:
-            for future in self._running:
+            for future in () if _is_closed(self._executor) else self._running:
                 future.cancel()
 
     @property
     def pending(self) -> int:
         return len(self._running)
 
+    @property
+    def keys(self) -> list[int]:
+        """Those of the tasks that are pending."""
+        return [task.key for task in self._running.values()]
+
     def submit(self, key: int, function: Callable[..., Any], *arguments: Any) -> None:
         self._send(_Task(key, function, arguments), self._handle)
 
     def _send(self, task: _Task, handle: Handle) -> None:
+        _refuse_if_closed(self._executor)
         # As bytes, so that Dask does not search the arguments, and so that lambdas reach a process pool.
         message = self._dumps((handle, task.function, task.arguments))
         options = {"pure": False} if _is_dask(self._executor) else {}
@@ -104,6 +120,8 @@ class Workers:
             future = self._finished.get(timeout=seconds)
         except queue.Empty:
             return None
+        finally:
+            _refuse_if_closed(self._executor)
         task = self._running.pop(future)
         try:
             return Outcome(task.key, future.result(), None)

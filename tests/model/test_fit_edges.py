@@ -1,5 +1,6 @@
 """Limits, starts inside a moving support, and coarse rounding."""
 
+import threading
 import tracemalloc
 import warnings
 
@@ -60,7 +61,14 @@ def test_any_number_of_cores_gives_the_same_draws(small):
 def test_a_closed_dask_client_says_so(small):
     distributed = pytest.importorskip("distributed")
     client = distributed.Client(processes=False, n_workers=0, dashboard_address=None)
-    client.close()
+    # With no worker its tasks wait, so it is closed in the middle of the call.
+    submit = client.submit
+    client.submit = lambda *task, **options: (
+        submit(*task, **options),
+        threading.Timer(0.2, client.close).start(),
+    )[0]
+    with pytest.warns(UserWarning, match="Dask client .* is closed"):
+        assert isinstance(ppl.sample_many(small, [{}], executor=client)[0], ppl.FitError)
     with pytest.raises(RuntimeError, match="Dask client .* is closed"):
         fit(small, executor=client)
     with pytest.raises(RuntimeError, match="Dask client .* is closed"):

@@ -114,9 +114,12 @@ def _on_executor(prepare: _Prepare, recipe: _Recipe, tasks: _Tasks, executor: An
                 workers.submit(index, _fit, recipe, arguments)
             except Exception as error:  # The data set does not pickle, or the executor was shut down.
                 yield Outcome(index, None, error)
-        while workers.pending:
-            if (outcome := workers.wait()) is not None:
-                yield outcome
+        try:
+            while workers.pending:
+                if (outcome := workers.wait()) is not None:
+                    yield outcome
+        except RuntimeError as error:  # The executor was closed. The fits so far are kept.
+            yield from (Outcome(index, None, error) for index in workers.keys)
 
 
 def _collect(keys: Sequence[Any], outcomes: _Outcomes, show: bool) -> dict[Any, Any]:
