@@ -9,7 +9,7 @@ PEER_VENV ?= .venv-peer
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test lint fuzz calibrate bench race clean
+.PHONY: demo test quick lint fuzz calibrate bench race clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -27,6 +27,9 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest --numprocesses auto $(ARGS)
+
+quick: $(VENV)/installed-dev
+	$(BIN)/python -m pytest --numprocesses auto --quick $(ARGS)
 
 # mypy and import-linter cannot follow the mapping of distributions/ and samplers/, so they read a copy laid out as installed.
 lint: $(VENV)/installed-dev

@@ -18,7 +18,7 @@ LARGEST_DENSE = 4096
 # Added to scatter matrices. Where the draws cannot span the space, it weighs as much as one of them.
 _RIDGE, _RIDGE_FOR_FEW = 1e-5, 1.0
 _FEWEST_ROWS = 9  # The third that is held out must have three draws.
-_PERFECT_FREQUENCY = 1.02
+_PERFECT_FREQUENCY = 1.02  # Once the Hessian has whitened the target this well, a second fit only costs time.
 # With this many draws for each dimension, a fit is good enough to be judged on its own draws.
 _PLENTY = 3
 _LEAST_GAIN = 1.1  # A smaller promised gain over the diagonal is within the noise of a fit.
@@ -57,9 +57,9 @@ class MetricFit:
     hessian: Callable[[Array], Array]
 
     def __call__(
-        self, draws: Array, forces: Array, moments: Moments, mixed: bool, fallback: Array | float
+        self, draws: Array, forces: Array, moments: Moments, settled: bool, fallback: Array | float
     ) -> Metric:
-        """`draws` and `forces` are centred, and get overwritten; `mixed` says that they cover the target.
+        """`draws` and `forces` are centred, and get overwritten; `settled` says that they are typical.
 
         Coordinates that did not move keep their scale in `fallback`.
         """
@@ -82,12 +82,12 @@ class MetricFit:
         mean_force = moments.mean_force * scale
         best, least = diagonal, np.inf
         with contextlib.suppress(np.linalg.LinAlgError):
-            plentiful = mixed and count >= _PLENTY * ndim
+            plentiful = settled and count >= _PLENTY * ndim
             if not plentiful and (axes := self._hessian_axes(scale, moments.spread)) is not None:
                 best, least = self._choose_rank(diagonal, mean_force, axes, draws, forces)
             is_perfect = best.kind == DENSE and best.frequency < _PERFECT_FREQUENCY
             if (
-                (mixed or least == np.inf)
+                (settled or least == np.inf)
                 and not is_perfect
                 and (found := self._fisher_axes(draws, forces)) is not None
             ):

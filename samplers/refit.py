@@ -19,8 +19,6 @@ __all__ = ["Evidence", "refit"]
 
 # A fit may cost as much as this many draws, and this many operations however cheap they are.
 _BUDGET_IN_DRAWS, _LEAST_BUDGET = 60, 1e6
-# Fewer independent draws than this say little about correlations.
-_MIXED = 8
 # A map under which no coordinate spreads further than this is left as it is.
 _GOOD_SPREAD = 1.4
 # A map whose own rows spread no further than this has all but integrated its groups out.
@@ -130,5 +128,4 @@ def _fit_metric(
 
     budget = _BUDGET_IN_DRAWS * steps * (view.gradient_cost + step_cost(engine.ndim)) + _LEAST_BUDGET
     fit = MetricFit(choice, view.gradient_cost, budget, hessian)
-    mixed = evidence.settled and effective >= _MIXED
-    return fit(view.draws, view.forces, view.moments, mixed, old.scale if old else 1.0)
+    return fit(view.draws, view.forces, view.moments, evidence.settled, old.scale if old else 1.0)

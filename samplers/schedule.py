@@ -25,12 +25,12 @@ _CLOSING_LENGTH, _MOST_HALVINGS = 50, 2  # Shorter steps cannot cure every diver
 SHORTEST_FIT = 12  # Fewer draws, less those skipped, say too little for a metric.
 #: An adaptive warm-up starts no fitting window after this many draws.
 _PATIENCE = 2000
-_ENOUGH_EFFECTIVE_DRAWS = 20
+_ENOUGH_EFFECTIVE_DRAWS = 20  # They fix each scale to within about a sixth.
 #: A draw of about three steps is as cheap as NUTS gets.
 FEWEST_STEPS = 4.0
-_NEARLY_EXACT = 0.92
-# Below the first many steps a draw there is little left to gain; above the second, much.
-_CHEAP, _DEAR = 8.0, 24.0
+_NEARLY_EXACT = 0.92  # An acceptance rate at which the step needs no closing window.
+# Below this many steps a draw there is little left to gain.
+_CHEAP = 8.0
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _has_learnt_enough(window: Window, outcome: WindowOutcome) -> bool:
     if steps <= _CHEAP:
         return steps <= FEWEST_STEPS or window.length >= 4 * _SHORT
     improving = steps < 0.7 * outcome.earlier_steps_per_draw
-    return not improving and window.length >= (4 if steps < _DEAR else 8) * _SHORT
+    return not improving and window.length >= 4 * _SHORT
 
 
 def ran_at_best(window: Window, steps_per_draw: float, acceptance_rate: float) -> bool:

@@ -18,7 +18,7 @@ from ppl_logp.distributions.declaration import UNSET
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.transforms import Transform
 from ppl_logp.messages import suggest
-from ppl_logp.model import data, debugging, declaring, printing, start
+from ppl_logp.model import data, debugging, declaring, missing, printing, start
 from ppl_logp.model.diagram import diagram
 from ppl_logp.model.dimensions import Dimension, Dims, check_dimension_name
 from ppl_logp.model.entries import (
@@ -316,9 +316,15 @@ class Model:
 
     def compile_fn(self, outs: Any) -> Callable[[Point], Any]:
         """A function from a point to the value of an expression, or to those of a list of them."""
-        if not isinstance(outs, list | tuple):
-            return self._point_function(lambda: self.in_values([as_tensor(outs, "outs")])[0])
-        return self._point_function(lambda: self.in_values([as_tensor(x, "outs") for x in outs]))
+        several = isinstance(outs, list | tuple)
+
+        def outputs() -> Any:
+            tensors = [as_tensor(x, "outs") for x in (outs if several else [outs])]
+            for tensor in tensors:
+                missing.check_gaps_unread(self.registry, tensor, "outs", nan_ok=True)
+            return self.in_values(tensors) if several else self.in_values(tensors)[0]
+
+        return self._point_function(outputs)
 
     def compile_logp(
         self, vars: Any = None, jacobian: bool = True, sum: bool = True

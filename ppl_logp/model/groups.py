@@ -40,7 +40,9 @@ def data_values(registry: Registry) -> tuple[DataValues, ...]:
         found.append(DataValues(x.name, x.variable.get_value(borrow=True), group, x.dims))
     for entry in observed:
         values = registry.observations(entry)
-        dtype = None if np.isnan(values).any() else entry.variable.dtype
+        # A dummy response may hold fractions where the variable counts.
+        is_whole = values.dtype.kind != "f" or (np.isfinite(values) & (np.floor(values) == values)).all()
+        dtype = entry.variable.dtype if is_whole else None
         found.append(DataValues(entry.name, values, "observed_data", entry.dims, dtype))
     return tuple(found)
 

@@ -160,3 +160,14 @@ def test_harmless_constants_give_no_warning(constants):
     with warnings.catch_warnings(action="error"):
         for seed in range(10):
             fit(model, 20, random_seed=seed)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_missing_or_dummy_count_is_not_made_an_integer():
+    with ppl.Model() as model:
+        tally = ppl.Poisson("tally", ppl.Exponential("rate"), observed=[1, np.nan])
+    with pytest.raises(ValueError, match="'tally', some of whose values are missing"):
+        model.compile_fn(tally + 1)
+    with ppl.Model():
+        ppl.Poisson("dummy", 1.0, observed=[0.5, 0.5])
+        assert ppl.sample_prior_predictive(2).observed_data["dummy"].values.tolist() == [0.5, 0.5]
