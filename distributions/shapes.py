@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.traversal import walk
 from pytensor.tensor import TensorVariable
+
+from ppl_logp.graph.source import names_behind
 
 __all__ = [
     "Shape",
@@ -43,9 +44,8 @@ def describe_tensor(tensor: TensorVariable) -> str:
     """Its name, or the nearest names behind it: "an expression of 'a', 'b'"."""
     if tensor.name:
         return repr(tensor.name)
-    behind = walk([tensor], lambda x: x.owner.inputs if x.owner and not x.name else None)
-    names = list(dict.fromkeys(repr(x.name) for x in behind if x.name))
-    return f"an expression of {', '.join(names[:4])}" if names else "an array"
+    names = ", ".join(map(repr, names_behind([tensor])))
+    return f"an expression of {names}" if names else "an array"
 
 
 def as_shape(shape: Any, label: str) -> Shape:

@@ -6,7 +6,7 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.transforms.base import Transform
 
 __all__ = ["Ordered", "ordered"]

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.constants import constant_value
-from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.transforms.base import Transform
 
 __all__ = ["Circular", "Interval", "Log", "LogExpM1", "LogOdds", "circular", "log", "log_exp_m1", "logodds"]
