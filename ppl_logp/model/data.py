@@ -11,7 +11,14 @@ from ppl_logp.graph.walk import among, ordered_nodes
 from ppl_logp.messages import suggest
 from ppl_logp.model import checks
 from ppl_logp.model.declaring import declaring
-from ppl_logp.model.dimensions import Dimension, check_dimension_name, in_order_of, read_labels
+from ppl_logp.model.dimensions import (
+    Dimension,
+    check_dimension_name,
+    in_order_of,
+    read_labels,
+    same_labels,
+    sealed,
+)
 from ppl_logp.model.entries import DataEntry, Entry, Observed, Random
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
@@ -31,7 +38,7 @@ def dimensions_from(registry: Registry, coords: Any) -> dict[str, Dimension]:
         labels = read_labels(name, given)
         if name not in registry.dimensions:
             found[name] = Dimension.of(name, len(labels), labels)
-        elif not registry.dimensions[name].has_labels(labels):
+        elif not same_labels(registry.dimensions[name].labels, labels):
             raise ValueError(f"the dimension {name!r} exists with other coords; set_data changes them")
     registry.check_new_names([], found)
     return found
@@ -122,6 +129,7 @@ def replace_data(
 
     updates = {entry.variable: array for entry, array in arrays.items()}
     updates |= {registry.dimensions[name].length: np.asarray(n, np.int64) for name, n in lengths.items()}
+    updates = {variable: sealed(array) for variable, array in updates.items()}
     earlier = {variable: variable.get_value(borrow=True) for variable in updates}
     earlier_labels = {name: registry.dimensions[name].labels for name in labels}
     try:
@@ -130,11 +138,13 @@ def replace_data(
     except BaseException:
         _install(registry, earlier, earlier_labels)
         raise
+    for name, before in earlier_labels.items():
+        registry.dimensions[name].was_relabelled |= not same_labels(before, labels[name])
 
 
 def _install(registry: Registry, values: Mapping[Variable, np.ndarray], labels: Mapping[str, Any]) -> None:
     for variable, array in values.items():
-        variable.set_value(array, borrow=True)
+        variable.container.value = array
     for name, items in labels.items():
         registry.dimensions[name].labels = items
     registry.forget()
@@ -142,17 +152,17 @@ def _install(registry: Registry, values: Mapping[Variable, np.ndarray], labels: 
 
 def _check_users(registry: Registry, changed: set[Variable]) -> None:
     """Refuse what is wrong already. Lengths that disagree may yet be mended by another call, so they wait."""
-    survey = registry.survey
+    analysis = registry.analysis
     for entry in registry.entries.values():
         if among(entry.inputs + entry.lengths, changed):
             changed.add(entry.variable)
             try:
-                survey.shapes(entry.inputs, entry.label)
+                analysis.shapes(entry.inputs, entry.label)
                 if isinstance(entry, Random):
-                    checks.check_parameter_shapes(survey, entry.dist, entry.label)
+                    checks.check_parameter_shapes(analysis, entry.dist, entry.label)
             except ValueError:
                 continue
-            warn_of_missing_codes(survey, ordered_nodes(entry.inputs, registry.by_variable), entry.label)
+            warn_of_missing_codes(analysis, ordered_nodes(entry.inputs, registry.by_variable), entry.label)
             check_inputs(registry, entry)
         if isinstance(entry, Observed) and among([entry.data], changed):
             _check_new_observations(registry, entry)

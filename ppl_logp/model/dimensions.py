@@ -1,6 +1,7 @@
 """Named dimensions: their lengths and labels."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -17,8 +18,11 @@ __all__ = [
     "Dims",
     "check_dimension_name",
     "in_order_of",
+    "label_codes",
     "read_dims",
     "read_labels",
+    "same_labels",
+    "sealed",
 ]
 
 Dims = tuple[str | None, ...]
@@ -31,20 +35,25 @@ class Dimension:
 
     length: TensorSharedVariable
     labels: np.ndarray | None = None
+    #: Whether it has had other labels, to which draws that carry none might belong.
+    was_relabelled: bool = False
 
     @classmethod
     def of(cls, name: str, length: Any, labels: Any = None) -> "Dimension":
         if isinstance(length, bool) or not isinstance(length, Integral) or int(length) < 0:
             raise ValueError(f"the length of dimension {name!r} must be a whole number, not {length!r}")
-        kind, value = TensorType("int64", ()), np.asarray(length, dtype=np.int64)
+        kind, value = TensorType("int64", ()), sealed(np.array(length, dtype=np.int64))
         return cls(TensorSharedVariable(type=kind, value=value, strict=False, name=name), labels)
 
     @property
     def size(self) -> int:
         return int(self.length.get_value(borrow=True))
 
-    def has_labels(self, labels: Any) -> bool:
-        return self.labels is not None and list(self.labels) == list(labels)
+
+def sealed(array: np.ndarray) -> np.ndarray:
+    """Take over `array`. The result is a view, on which NumPy lets nobody turn writing back on."""
+    array.flags.writeable = False
+    return array.view()
 
 
 def check_dimension_name(name: Any) -> None:
@@ -66,20 +75,69 @@ def read_labels(name: str, labels: Any) -> np.ndarray:
         raise TypeError(f"the coords of {name!r} are a set, which has no order; sort them first")
     if getattr(labels, "ndim", 1) != 1:
         raise ValueError(f"the coords of {name!r} must be one-dimensional, but have shape {labels.shape}")
+    return sealed(_plain_labels(labels))
+
+
+def _plain_labels(labels: Any) -> np.ndarray:
+    """Every kind of missing value becomes NaN, NaT or the text "nan", to suit the other labels."""
+    if np.ma.is_masked(labels):
+        labels = [None if item is np.ma.masked else item for item in labels]
     array = np.array(labels) if hasattr(labels, "__array__") else None
-    if array is not None and array.dtype != object:
+    if array is not None and array.dtype.kind not in "OT":
         return array
     items = list(labels) if array is None else array.tolist()
     if all(isinstance(item, str) for item in items):
         return np.array(items, dtype=str)
-    if all(isinstance(item, int | float | np.number | np.datetime64) for item in items):
+    if any(
+        all(isinstance(item, kind) for item in items) for kind in (int | float | np.number, np.datetime64)
+    ):
         return np.array(items)
     import pandas as pd
 
+    if (missing := pd.Index(items, dtype=object, tupleize_cols=False).isna()).any():
+        known = _plain_labels([item for item, absent in zip(items, missing, strict=True) if not absent])
+        gap = {"U": "nan", "M": np.datetime64("NaT", "D"), "m": np.timedelta64("NaT", "D")}
+        filled = np.append(known, gap.get(known.dtype.kind, np.nan))
+        return filled[np.where(missing, -1, np.cumsum(~missing) - 1)]
     index = pd.Index(items, tupleize_cols=False)
     if index.inferred_type in ("date", "datetime", "datetime64"):
         return pd.to_datetime(index, utc=True).tz_convert(None).to_numpy()
-    return index.to_numpy() if index.dtype.kind in "biufm" else np.array(list(map(str, items)), dtype=str)
+    return index.to_numpy() if index.dtype.kind in "biufm" else np.array(list(map(_text, items)), dtype=str)
+
+
+def _text(label: Any) -> str:
+    if isinstance(label, tuple):  # NumPy's scalars would print with the names of their types.
+        label = tuple(x.item() if isinstance(x, np.number | np.str_ | np.bool_) else x for x in label)
+    return str(label)
+
+
+def label_codes(first: Any, second: Any) -> list[np.ndarray]:
+    """An integer for each label of two sequences. Labels of equal value share one, and so do missing ones."""
+    import pandas as pd
+
+    arrays = [_plain_labels(first), _plain_labels(second)]
+    types = {x.dtype.char for x in arrays}
+
+    def comparable(labels: np.ndarray) -> Any:
+        if labels.dtype.kind == "f" and "f" in types:  # 0.1 in single precision is still 0.1.
+            return labels.astype(np.float32)
+        if labels.dtype.kind not in "US":
+            return labels.astype(np.int64) if labels.dtype == bool else labels
+        text = np.char.decode(labels) if labels.dtype.kind == "S" else labels
+        with suppress(ValueError):
+            if "M" in types:
+                return np.where(text == "nan", "NaT", text).astype("datetime64[us]")
+        return np.where(text == "nan", np.nan, text.astype(object))
+
+    before, after = (pd.Index(comparable(x)) for x in arrays)
+    if before.dtype != after.dtype:
+        before, after = before.astype(object), after.astype(object)
+    return np.split(before.append(after).factorize()[0], [len(before)])
+
+
+def same_labels(first: Any, second: Any) -> bool:
+    """Whether both are the same labels in the same order. `first` may be None."""
+    return first is not None and len(first) == len(second) and np.array_equal(*label_codes(first, second))
 
 
 def in_order_of(dims: Dims, value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Points: a model's starting values, and the flat vector that samplers move in."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import fits_into
 from ppl_logp.graph.evaluation import evaluate_at
 from ppl_logp.messages import suggest
+from ppl_logp.model.constrained import draw_variable, is_reached
 from ppl_logp.model.entries import Free, Imputed
 from ppl_logp.model.registry import Registry
 
@@ -85,17 +86,18 @@ def read_initval(initval: Any, shape: tuple[int, ...], label: str) -> Any:
     return tensor
 
 
-def read_initvals(registry: Registry, initvals: Any) -> dict[Variable, Any]:
+def read_initvals(registry: Registry, initvals: Any, scope: str = "") -> dict[Variable, Any]:
     """A user's starting values, each under its variable's constrained or unconstrained tensor."""
     if not isinstance(initvals, Mapping):
         raise TypeError(f"initvals must be a dict from variables' names to values, not {initvals!r}")
     found = {}
     for key, value in initvals.items():
         name = key.name if isinstance(key, Variable) else key
+        name = f"{scope}::{name}" if f"{scope}::{name}" in registry.by_value_name else name
         if name in registry.by_value_name and name not in registry.entries:
             free = registry.by_value_name[name]
             found[free.value] = read_initval(value, value_shapes(registry)[free], repr(name))
-        elif isinstance(entry := registry.find(key, "initvals"), Free):
+        elif isinstance(entry := registry.find(key, "initvals", scope), Free):
             found[entry.variable] = read_initval(value, registry.shape(entry), entry.label)
         elif not registry.parents(entry) or hasattr(entry, "data"):
             raise ValueError(f"initvals names {entry.label}, which is not a free variable")
@@ -111,25 +113,27 @@ def start_values(
     rng = np.random.default_rng(random_seed)
     values: Values = {}
 
-    def compute(expression: Variable) -> np.ndarray:
-        return evaluate_at(registry.in_values([expression]), values)[0]
+    def compute(expressions: Sequence[Variable]) -> list[np.ndarray]:
+        return evaluate_at(registry.in_values(expressions), values)
 
     for entry, shape in value_shapes(registry).items():
-        if isinstance(given := overrides.get(entry.value), Variable):
-            values[entry.value] = np.broadcast_to(compute(given), shape).astype(entry.value.dtype)
+        if isinstance(given := overrides.get(entry.value), Variable) and entry.transform is not None:
+            values[entry.value] = np.broadcast_to(compute([given])[0], shape).astype(entry.value.dtype)
             continue
-        choice = overrides.get(entry.variable, given or entry.initval)
+        choice = overrides.get(entry.variable, entry.initval if given is None else given)
         if isinstance(choice, Variable):
-            point = compute(choice)
+            point = np.broadcast_to(compute([choice])[0], registry.shape(entry))
+            _check_initval(entry, point, compute)
         elif choice == "prior":
-            whole = registry.shape(entry.whole if isinstance(entry, Imputed) else entry)
-            point = entry.dist.random(rng, [compute(x)[None] for x in entry.inputs], (1, *whole))[0]
+            whole = entry.whole if isinstance(entry, Imputed) else entry
+            inputs = [x[None] for x in compute(whole.inputs + whole.bounds)]
+            point = draw_variable(whole, rng, inputs, (1, *registry.shape(whole)))[0]
             point = point.ravel()[entry.rows] if isinstance(entry, Imputed) else point
         else:
-            point = compute(entry.support_point())
+            (point,) = compute([entry.support_point()])
         value = point = np.broadcast_to(point, registry.shape(entry)).astype(entry.variable.dtype)
         if entry.transform is not None:
-            value = np.broadcast_to(compute(entry.unconstrain(pt.constant(point))), shape).copy()
+            value = np.broadcast_to(compute([entry.unconstrain(pt.constant(point))])[0], shape)
         finite = np.isfinite(value)
         if isinstance(choice, Variable) and not finite.all():
             where = describe_rows(~finite, point if point.shape == shape else None)
@@ -137,3 +141,21 @@ def start_values(
         # A family's own centre can lie outside a transform's range, as equal values do under `ordered`.
         values[entry.value] = np.where(finite, value, 0)
     return values
+
+
+def _check_initval(entry: Free, point: np.ndarray, compute: Callable[..., list[np.ndarray]]) -> None:
+    """Refuse a value that the transform would move, or that lies outside a support which none enforces."""
+
+    def refuse(ok: np.ndarray, fault: str) -> None:
+        if not ok.all():
+            where = describe_rows(~ok, point if point.shape == ok.shape else None)
+            raise ValueError(f"the initval of {entry.label} is {fault}" + f" at {where}" * bool(ok.ndim))
+
+    if isinstance(entry, Imputed):
+        return
+    outside = f"not strictly inside its support ({entry.dist.support.description})"
+    if (inside := entry.dist.in_support(pt.constant(point, dtype="float64"))) is not True:
+        refuse(compute([inside])[0], outside)
+    if entry.transform is not None:
+        reached = is_reached(entry.transform, point, compute)
+        refuse(reached, f"not strictly inside the range of its {entry.transform.name} transform")

@@ -13,7 +13,9 @@ from ppl_logp.distributions.arrays import as_array, describe_rows
 from ppl_logp.distributions.shapes import Shape, static_shape
 from ppl_logp.expression import Expression
 from ppl_logp.graph.evaluation import evaluate_at
-from ppl_logp.graph.walk import substitute
+from ppl_logp.graph.walk import among, substitute
+from ppl_logp.model.constrained import draw_variable, is_constrained, is_exchangeable, warn_of_parents
+from ppl_logp.model.dimensions import sealed
 from ppl_logp.model.entries import DeterministicEntry, Imputed, Random, Seen
 from ppl_logp.model.registry import Registry
 
@@ -77,22 +79,39 @@ class ModelVariable(Expression):
         }
         (closed,) = substitute([self.copy()], undeclared)
         registry = Registry.around([DeterministicEntry(name="eval()", variable=closed)])
-        if not values and (fixed := registry.survey.fixed_values([self], "eval()")) is not None:
+        if not values and (fixed := registry.analysis.fixed_values([self], "eval()")) is not None:
             return fixed[0]
         rng = np.random.default_rng()
-        for entry in registry.of_kind(Random):
-            if entry.variable in values:
-                continue
+        drawn = {entry.variable: entry for entry in registry.of_kind(Random) if entry.variable not in values}
+        for entry in drawn.values():
             if isinstance(entry, Imputed | Seen):
                 values[entry.variable] = np.ravel(values[entry.whole.variable])[entry.rows]
             else:
-                parameters = [x[None] for x in evaluate_at(entry.inputs, values)]
-                values[entry.variable] = entry.dist.random(rng, parameters, (1, *registry.shape(entry)))[0]
+                reads, shape = entry.inputs + entry.bounds, (1, *registry.shape(entry))
+                inputs = [x[None] for x in evaluate_at(reads, values)]
+                if (
+                    is_constrained(entry)
+                    and among(reads, drawn)
+                    and not is_exchangeable(entry, inputs, len(shape))
+                ):
+                    warn_of_parents([entry])
+                values[entry.variable] = draw_variable(entry, rng, inputs, shape)[0]
         return evaluate_at([self], values)[0]
 
 
 class DataVariable(ModelVariable, TensorSharedVariable):
-    """A shared variable whose arithmetic is a `ModelVariable`."""
+    """A shared variable whose arithmetic is a `ModelVariable`, and whose array is its own and read-only.
+
+    Compiled code and results hold that array, so new values always come as a new one.
+    """
+
+    def set_value(self, new_value: Any, borrow: bool = False) -> None:
+        """Take a copy, even if `borrow` allows otherwise."""
+        self.container.value = sealed(np.array(self.type.filter(new_value), order="C"))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.container.value = sealed(self.container.value)
 
     @classmethod
     def adopt(cls, result: Any) -> Any:
@@ -102,7 +121,7 @@ class DataVariable(ModelVariable, TensorSharedVariable):
 def new_data_variable(name: str, array: np.ndarray) -> DataVariable:
     """It takes over `array`, and later any array of the same rank."""
     kind = TensorType(array.dtype.name, (None,) * array.ndim)
-    return DataVariable(type=kind, value=array, strict=False, name=name)
+    return DataVariable(type=kind, value=sealed(array), strict=False, name=name)
 
 
 def new_random_variable(name: str, dist: Distribution, shape: Shape) -> ModelVariable:

@@ -1,19 +1,21 @@
 """Drawing variables from their distributions, parents first, for many draws at once."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.inputs import as_tensor
-from ppl_logp.model.entries import DeterministicEntry, Entry, Imputed, Random, Seen
+from ppl_logp.graph.walk import among
+from ppl_logp.model.constrained import draw_variable, is_constrained, propose, warn_of_parents
+from ppl_logp.model.entries import DeterministicEntry, Entry, Free, Imputed, Random, Seen
+from ppl_logp.model.prior_samplers import by_rejection
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_shape
 from ppl_logp.model.variable import new_random_variable
 from ppl_logp.predictive.batches import Batch
-from ppl_logp.predictive.ordering import draw_ordered, ordering_of
 from ppl_logp.progress.ticker import tracked
 from ppl_logp.results.memory import allocate, blocks
 from ppl_logp.samplers.settings import checked_count
@@ -21,11 +23,14 @@ from ppl_logp.seeds import generator
 
 __all__ = ["ancestry", "draw", "draw_forward"]
 
+Values = Mapping[Entry, np.ndarray]
 _WAY_OUT = "Ask for fewer variables with var_names=[...], or for fewer draws."
 
 
 def _parents(registry: Registry, entry: Entry) -> list[Entry]:
-    return [entry.whole] if isinstance(entry, Imputed | Seen) else registry.parents(entry)
+    if isinstance(entry, Imputed | Seen):
+        return [entry.whole]
+    return [registry.by_variable[x] for x in among(entry.inputs + entry.bounds, registry.by_variable)]
 
 
 def ancestry(registry: Registry, wanted: Sequence[Entry], given: Any = ()) -> dict[Entry, list[Entry]]:
@@ -53,12 +58,72 @@ def _generations(parents: Mapping[Entry, list[Entry]], given: Any) -> list[list[
     return generations
 
 
-def _draw(
-    entry: Random, rng: np.random.Generator, values: list[np.ndarray], shape: tuple[int, ...]
-) -> np.ndarray:
-    if (ordering := ordering_of(entry)) is not None:
-        return draw_ordered(entry, ordering, rng, values, shape)
-    return entry.dist.random(rng, values, shape)
+class _ForwardPass:
+    """Draws `wanted`, and all between them and `given`, for any rows of the given values."""
+
+    def __init__(
+        self, registry: Registry, wanted: Sequence[Entry], given: Values, partly_given: Values
+    ) -> None:
+        parents = ancestry(registry, wanted, given)
+        self.wanted, self.partly_given = wanted, partly_given
+        self.given = {x: given[x] for x in parents if x in given}
+        self.shapes = {x: given[x].shape[1:] if x in given else check_shape(registry, x) for x in parents}
+        known = frozenset(entry.variable for entry in given)
+        self.steps = []
+        for generation in _generations(parents, given):
+            reads = [x for e in generation if not isinstance(e, Imputed | Seen) for x in e.inputs + e.bounds]
+            self.steps.append((generation, reads, Batch(registry, reads, known)))
+            known |= {entry.variable for entry in generation}
+        self.finish = Batch(registry, [entry.variable for entry in wanted], known)
+
+    def __call__(
+        self, rows: np.ndarray, rng: np.random.Generator, proposed: Container[Free] = ()
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """The draws, and the rows in which `proposed`, drawn without their constraints, meet them."""
+        values = {entry.variable: array[rows] for entry, array in self.given.items()}
+        accepted = np.ones(len(rows), bool)
+        for generation, reads, batch in self.steps:
+            arrays = dict(zip(reads, batch(values), strict=True))
+            for entry in generation:
+                shape = (len(rows), *self.shapes[entry])
+                if isinstance(entry, Imputed | Seen):
+                    drawn = values[entry.whole.variable].reshape(len(rows), -1)[:, entry.rows]
+                elif isinstance(entry, Free) and entry in proposed:
+                    drawn, reached = propose(
+                        entry, rng, [arrays[x] for x in entry.inputs + entry.bounds], shape
+                    )
+                    accepted &= reached.reshape(len(rows), -1).all(axis=1)
+                else:
+                    drawn = draw_variable(entry, rng, [arrays[x] for x in entry.inputs + entry.bounds], shape)
+                if entry in self.partly_given:
+                    kept = self.partly_given[entry][rows]
+                    drawn = np.where(np.isnan(kept), drawn, kept).astype(drawn.dtype)
+                values[entry.variable] = drawn
+            if not accepted.any():
+                return [
+                    np.zeros((len(rows), *self.shapes[x]), x.variable.dtype) for x in self.wanted
+                ], accepted
+            if not accepted.all():  # A refused value may be no valid parameter for what follows.
+                usable = np.where(accepted, np.arange(len(rows)), accepted.argmax())
+                values = {x: array[usable] for x, array in values.items()}
+        return self.finish(values), accepted
+
+
+def _with_parents(registry: Registry, forward: _ForwardPass, count: int, rng: np.random.Generator) -> Values:
+    """Joint draws of the constrained variables that have parents to draw, and of those parents.
+
+    A constraint shifts the parents' prior too, so a value that breaks it is refused along with them.
+    """
+    given = forward.given
+    joint = [x for x in forward.shapes if is_constrained(x) and x not in given]
+    if not (joint := [x for x in joint if len(_generations(ancestry(registry, [x], given), given)) > 1]):
+        return {}
+    members = [x for generation in _generations(ancestry(registry, joint, given), given) for x in generation]
+    proposal = _ForwardPass(registry, members, given, forward.partly_given)
+    arrays, pending = by_rejection(lambda rows: proposal(rows, rng, joint), count)
+    if pending.any():
+        warn_of_parents(joint)
+    return {} if pending.any() else dict(zip(members, arrays, strict=True))
 
 
 def draw_forward(
@@ -66,41 +131,18 @@ def draw_forward(
     wanted: Sequence[Entry],
     count: int,
     rng: np.random.Generator,
-    given: Mapping[Entry, np.ndarray] | None = None,
-    partly_given: Mapping[Entry, np.ndarray] | None = None,
+    given: Values | None = None,
+    partly_given: Values | None = None,
     progressbar: bool = False,
 ) -> dict[Entry, np.ndarray]:
     """`count` draws of `wanted`. `given` fixes some entries, as does `partly_given` except at NaN."""
-    given, partly_given = given or {}, partly_given or {}
-    parents = ancestry(registry, wanted, given)
-    shapes = {x: given[x].shape[1:] if x in given else check_shape(registry, x) for x in parents}
-    result = allocate({entry: shapes[entry] for entry in wanted}, (count,), _WAY_OUT)
-
-    known = frozenset(entry.variable for entry in given)
-    steps = []
-    for generation in _generations(parents, given):
-        parameters = [
-            x for entry in generation if not isinstance(entry, Imputed | Seen) for x in entry.inputs
-        ]
-        steps.append((generation, parameters, Batch(registry, parameters, known)))
-        known |= {entry.variable for entry in generation}
-    finish = Batch(registry, [entry.variable for entry in wanted], known)
-
-    for rows in tracked(blocks(count, sum(map(math.prod, shapes.values()))), progressbar):
-        length = rows.stop - rows.start
-        values = {entry.variable: array[rows] for entry, array in given.items()}
-        for generation, parameters, batch in steps:
-            arrays = dict(zip(parameters, batch(values), strict=True))
-            for entry in generation:
-                if isinstance(entry, Imputed | Seen):
-                    drawn = values[entry.whole.variable].reshape(length, -1)[:, entry.rows]
-                else:
-                    drawn = _draw(entry, rng, [arrays[x] for x in entry.inputs], (length, *shapes[entry]))
-                if entry in partly_given:
-                    kept = partly_given[entry][rows]
-                    drawn = np.where(np.isnan(kept), drawn, kept).astype(drawn.dtype)
-                values[entry.variable] = drawn
-        for target, array in zip(result.values(), finish(values), strict=True):
+    forward = _ForwardPass(registry, wanted, given or {}, partly_given or {})
+    result = allocate({entry: forward.shapes[entry] for entry in wanted}, (count,), _WAY_OUT)
+    if drawn := _with_parents(registry, forward, count, rng):
+        forward = _ForwardPass(registry, wanted, {**forward.given, **drawn}, forward.partly_given)
+    for rows in tracked(blocks(count, sum(map(math.prod, forward.shapes.values()))), progressbar):
+        arrays, _ = forward(np.arange(rows.start, rows.stop), rng)
+        for target, array in zip(result.values(), arrays, strict=True):
             target[rows] = array
     return result
 

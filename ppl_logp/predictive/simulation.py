@@ -3,17 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ppl_logp import results
 from ppl_logp.messages import list_names, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
+from ppl_logp.model.constrained import is_constrained
 from ppl_logp.model.entries import (
     Completed,
-    DataEntry,
     DeterministicEntry,
     Entry,
-    Free,
     Imputed,
     Observed,
     PotentialEntry,
@@ -23,6 +20,7 @@ from ppl_logp.model.entries import (
 from ppl_logp.model.groups import data_groups, draws_dataset
 from ppl_logp.model.registry import Registry
 from ppl_logp.predictive.forward import ancestry, draw_forward
+from ppl_logp.predictive.reuse import kept_values
 from ppl_logp.predictive.traces import Trace
 from ppl_logp.samplers.settings import checked_count
 from ppl_logp.seeds import generator
@@ -45,10 +43,11 @@ def _is_outdated_part(registry: Registry, entry: Entry) -> bool:
     return isinstance(entry, Imputed | Seen) and registry.shape(entry.whole) != entry.whole.data.type.shape
 
 
-def _choose(registry: Registry, var_names: Any, default: Sequence[Entry]) -> list[Entry]:
-    if var_names is None:
+def _choose(model: Model, names: Any, argument: str, default: Sequence[Entry] = ()) -> list[Entry]:
+    registry = model.registry
+    if names is None:
         return [entry for entry in default if not _is_outdated_part(registry, entry)]
-    entries = registry.select(var_names, "var_names")
+    entries = registry.select(names, argument, model.name)
     for entry in entries:
         if isinstance(entry, Imputed | Seen) and _is_outdated_part(registry, entry):
             raise ValueError(f"{entry.name!r} refers to rows that have changed; ask for {entry.whole.name!r}")
@@ -74,18 +73,25 @@ def sample_prior_predictive(
 ) -> Any:
     """Draw from the priors and simulate the data, as the groups `prior` and `prior_predictive`."""
     refuse_options(sample_prior_predictive, unsupported, {"samples": "it is called draws"})
-    registry = modelcontext(model, "sample_prior_predictive").registry
+    model = modelcontext(model, "sample_prior_predictive")
+    registry = model.registry
     draws = checked_count("draws", draws, 1)
     everything = [x for x in registry.entries.values() if isinstance(x, Random | DeterministicEntry)]
-    if not (wanted := _choose(registry, var_names, everything)):
+    if not (wanted := _choose(model, var_names, "var_names", everything)):
         raise ValueError("there is nothing to draw: the model has no variables, or var_names is empty")
-    _warn_of_potentials(registry, list(ancestry(registry, wanted)))
-    drawn = draw_forward(registry, wanted, draws, generator(random_seed))
+    needed = ancestry(registry, wanted)
+    _warn_of_potentials(registry, list(needed))
+    # A constraint shifts the prior of a variable's parents, whether or not the variable is asked for.
+    unseen = [x for x in everything if x not in needed and is_constrained(x)]
+    unseen = [
+        x for x in unseen if any(y in needed and isinstance(y, Random) for y in ancestry(registry, [x]))
+    ]
+    drawn = draw_forward(registry, wanted + unseen, draws, generator(random_seed))
 
     responses = set(_responses(registry))
     groups = {}
     for name, is_response in (("prior", False), ("prior_predictive", True)):
-        if arrays := {x: array[None] for x, array in drawn.items() if (x in responses) == is_response}:
+        if arrays := {x: drawn[x][None] for x in wanted if (x in responses) == is_response}:
             groups[name] = draws_dataset(registry, arrays, results.sample_coords(1, draws))
     return results.container(groups | data_groups(registry))
 
@@ -121,16 +127,17 @@ def sample_posterior_predictive(
     refuse_options(
         sample_posterior_predictive, unsupported, {"samples": "thin the draws with .isel(draw=...)"}
     )
-    registry = modelcontext(model, "sample_posterior_predictive").registry
+    model = modelcontext(model, "sample_posterior_predictive")
+    registry = model.registry
     draws = Trace(registry, trace, sample_dims)
-    redrawn = registry.select(() if sample_vars is None else sample_vars, "sample_vars")
-    frozen = registry.select(() if freeze_vars is None else freeze_vars, "freeze_vars")
+    redrawn = _choose(model, sample_vars, "sample_vars")
+    frozen = _choose(model, freeze_vars, "freeze_vars")
     if both := [entry.name for entry in redrawn if entry in frozen]:
         raise ValueError(f"{list_names(both)} cannot be in both sample_vars and freeze_vars")
-    if not (wanted := _choose(registry, var_names, redrawn or _responses(registry))):
+    if not (wanted := _choose(model, var_names, "var_names", redrawn or _responses(registry))):
         raise ValueError("there is nothing to predict: the model has no observed variable, so pass var_names")
 
-    given, partly_given = _conditions(registry, draws, wanted, redrawn, frozen)
+    given, partly_given = kept_values(registry, draws, wanted, redrawn, frozen)
     _warn_of_potentials(registry, [x for x in ancestry(registry, wanted, given) if x not in given])
     drawn = draw_forward(
         registry, wanted, draws.count, generator(random_seed), given, partly_given, progressbar
@@ -149,70 +156,3 @@ def sample_posterior_predictive(
         return results.container(groups)
     results.add_groups(trace, groups)
     return trace
-
-
-def _frozen_values(registry: Registry, trace: Trace, entry: Entry) -> np.ndarray:
-    if isinstance(entry, Observed) and not np.isnan(values := registry.observations(entry)).any():
-        return np.broadcast_to(values.astype(entry.variable.dtype), (trace.count, *values.shape))
-    if not trace.fits(entry):
-        raise ValueError(f"freeze_vars holds {entry.label}, but the draws do not, with its present shape")
-    return trace.values(entry)
-
-
-def _conditions(
-    registry: Registry, trace: Trace, wanted: list[Entry], redrawn: list[Entry], frozen: list[Entry]
-) -> tuple[dict[Entry, np.ndarray], dict[Entry, np.ndarray]]:
-    """The values that come from the trace, whole or in part. Warns of each choice that might surprise."""
-    given = {entry: _frozen_values(registry, trace, entry) for entry in frozen}
-    partly_given: dict[Entry, np.ndarray] = {}
-    changed: set[Entry] = set()  # These differ from what they were in the fit.
-    lacking: set[Entry] = set()  # These need a free variable that the trace does not hold.
-    notes = {}
-    for entry, parents in ancestry(registry, wanted, given).items():
-        upstream = [x.name for x in parents if x in changed]
-        if entry in given:
-            continue
-        if entry in redrawn or isinstance(entry, Observed | Completed):
-            changed.add(entry)
-        elif isinstance(entry, DataEntry):
-            changed.update([entry] if trace.has_other_data(entry) else [])
-        elif not isinstance(entry, Free):
-            if upstream:
-                changed.add(entry)
-            elif not lacking.isdisjoint(parents):
-                given.update({entry: trace.values(entry)} if trace.fits(entry) else {})
-                lacking.update([] if entry in given else [entry])
-        elif entry not in trace:
-            lacking.add(entry)
-            if entry not in wanted:
-                notes[entry] = "is not among the draws, so it is drawn from its prior"
-        elif trace.fits(entry):
-            given[entry] = trace.values(entry)
-            if upstream and not isinstance(entry, Imputed):
-                notes[entry] = f"keeps its posterior draws, though {list_names(upstream)} changed"
-        else:
-            changed.add(entry)
-            values = _matched_by_label(trace, entry)
-            if values is None:
-                notes[entry] = "has another shape than its draws, so it is drawn from its prior"
-            else:
-                (partly_given if np.isnan(values).any() else given)[entry] = values
-                notes[entry] = (
-                    "keeps its posterior draws at known labels, and is drawn from its prior at new ones"
-                )
-    for entry in ancestry(registry, wanted, given):
-        if entry in notes:
-            warn(f"{entry.label} {notes[entry]}. Name it in sample_vars= to draw all of it afresh.")
-    return given, partly_given
-
-
-def _matched_by_label(trace: Trace, entry: Free) -> np.ndarray | None:
-    values = trace.values_by_label(entry)
-    if values is not None and entry.dist.event_ndim:
-        gaps, axes = np.isnan(values[0]), tuple(range(-entry.dist.event_ndim, 0))
-        if (gaps.any(axis=axes) & ~gaps.all(axis=axes)).any():
-            raise ValueError(
-                f"{entry.label} has new labels along an axis whose elements depend on each other, so its "
-                "draws cannot be extended; name it in sample_vars= to draw all of it afresh"
-            )
-    return values

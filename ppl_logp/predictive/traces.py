@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl_logp import results
-from ppl_logp.model.dimensions import SAMPLE_DIMS
-from ppl_logp.model.entries import DataEntry, Entry
-from ppl_logp.model.groups import draws_dataset
+from ppl_logp.graph.walk import data_of
+from ppl_logp.messages import warn
+from ppl_logp.model.dimensions import SAMPLE_DIMS, label_codes, same_labels
+from ppl_logp.model.entries import DataEntry, Entry, Observed
+from ppl_logp.model.groups import data_groups, draws_dataset
 from ppl_logp.model.registry import Registry
 from ppl_logp.names import result_name
 
@@ -42,7 +45,7 @@ class Trace:
         import xarray as xr
 
         self._registry = registry
-        self._constants = results.group_of(source, "constant_data")
+        self._groups = {name: results.group_of(source, name) for name in ("constant_data", "observed_data")}
         if isinstance(source, dict):
             source = [source]
         if (dataset := results.group_of(source, group)) is not None:
@@ -83,23 +86,32 @@ class Trace:
         in_order = dims if set(array.dims) == {*self.leading, *dims} else [...]
         return array.transpose(*self.leading, *in_order)
 
-    def new_labels(self, entry: Entry) -> dict[str, Any]:
-        """The present labels of each of the entry's dimensions that had others when it was drawn."""
-        array, changed = self._array(entry), {}
-        for dim in filter(None, entry.dims):
-            dimension, key = self._registry.dimensions[dim], result_name(dim)
-            if dimension.labels is not None and key in array.indexes:
-                now = dimension.labels
-                if len(now) != array.sizes[key] or not (array.indexes[key] == now).all():
-                    changed[key] = now
-        return changed
+    def moved_labels(self, entry: Entry) -> dict[int, np.ndarray]:
+        """For each of the entry's axes that has other labels now, where its draws have each, or -1."""
+        array, moved = self._array(entry), {}
+        for axis, (dim, key) in enumerate(zip(entry.dims, array.dims[len(self.shape) :], strict=False)):
+            if dim is None or (labels := self._registry.dimensions[dim].labels) is None:
+                continue
+            if key == result_name(dim) and key in array.indexes:
+                before, now = label_codes(array.indexes[key], labels)
+                if not np.array_equal(before, now):
+                    places = np.full(len(before) + len(now) + 1, -1)
+                    if len(np.unique(before)) == len(before):  # A repeated label does not say which is meant.
+                        places[before] = np.arange(len(before))
+                    moved[axis] = places[now]
+            elif self._registry.dimensions[dim].was_relabelled and array.sizes[key] == len(labels):
+                warn(
+                    f"The labels of {dim!r} have changed, and the draws of {entry.label} carry none, "
+                    "so they are matched by position."
+                )
+        return moved
 
     def fits(self, entry: Entry) -> bool:
         """Whether there are draws of `entry` with its present shape and labels."""
         if entry not in self:
             return False
         shape = self._array(entry).shape[len(self.shape) :]
-        return shape == self._registry.shape(entry) and not self.new_labels(entry)
+        return shape == self._registry.shape(entry) and not self.moved_labels(entry)
 
     def values(self, entry: Entry) -> np.ndarray:
         """The draws of an entry that `fits`, along one leading axis."""
@@ -107,22 +119,43 @@ class Trace:
 
     def values_by_label(self, entry: Entry) -> np.ndarray | None:
         """The draws moved to the present labels, with NaN at new ones; None if labels cannot line them up."""
-        array, labels = self._array(entry), self.new_labels(entry)
-        if not labels or not all(array.indexes[key].is_unique for key in labels):
-            return None
-        values = self._flat(array.reindex(labels))
+        values = self._flat(self._array(entry))
+        for axis, places in self.moved_labels(entry).items():
+            if len(places) and places.max() < 0:
+                return None
+            is_new = np.expand_dims(places < 0, tuple(range(1, values.ndim - axis - 1)))
+            values = np.where(is_new, np.nan, values.take(places, axis + 1))
         return values if values.shape[1:] == self._registry.shape(entry) else None
 
     def _flat(self, array: xr.DataArray) -> np.ndarray:
         return array.to_numpy().reshape(self.count, *array.shape[len(self.shape) :])
 
-    def has_other_data(self, entry: DataEntry) -> bool:
-        """Whether the result records another value for this Data than it has now."""
-        if self._constants is None or (name := result_name(entry.name)) not in self._constants:
-            return False
-        return not np.array_equal(
-            self._constants[name], entry.variable.get_value(borrow=True), equal_nan=True
-        )
+    def has_same_data(self, entry: DataEntry | Observed) -> bool | None:
+        """Whether the fit had the entry's present values, or None if the result does not record them."""
+        is_data = isinstance(entry, DataEntry)
+        readers = [x for x in self._registry.of_kind(Observed) if x.data is entry.variable]
+        for x in (entry, *readers):
+            group = self._groups["constant_data" if isinstance(x, DataEntry) else "observed_data"]
+            if group is not None and (name := result_name(x.name)) in group.data_vars:
+                now = data_of(entry.variable) if is_data else self._registry.observations(entry)
+                return np.array_equal(group[name], now, equal_nan=True)
+        return None
+
+    def has_same_dimension(self, name: str) -> bool | None:
+        """Whether the fit had the present length and labels, or None if the result does not record them."""
+        dimension, key = self._registry.dimensions[name], result_name(name)
+        for group in (self.dataset, *self._groups.values()):
+            if group is not None and key in group.indexes:
+                labels = np.arange(dimension.size) if dimension.labels is None else dimension.labels
+                return same_labels(group.indexes[key], labels)
+        return None
+
+    @cached_property
+    def is_of_present_model(self) -> bool:
+        """Whether the result holds this model's very observations, which new data of any kind replace."""
+        theirs, ours = self._groups["observed_data"], data_groups(self._registry).get("observed_data", {})
+        names = [name for name in ours if theirs is not None and name in theirs]
+        return any(np.may_share_memory(theirs[name], ours[name]) for name in names)
 
     def as_group(self, arrays: Mapping[Entry, np.ndarray]) -> xr.Dataset:
         """Arrays with one row for each draw, labelled as these draws are."""

@@ -1,0 +1,150 @@
+"""Which values a prediction takes from earlier draws, and what must be said when their inputs differ."""
+
+from collections import ChainMap
+from collections.abc import Sequence
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant
+
+from ppl_logp.distributions.transforms import Ordered, ZeroSumTransform, simplex
+from ppl_logp.graph.walk import frontier
+from ppl_logp.messages import list_names, warn
+from ppl_logp.model.entries import Completed, Entry, Free, Imputed, Observed, Random, Seen
+from ppl_logp.model.registry import Registry
+from ppl_logp.predictive.forward import ancestry
+from ppl_logp.predictive.traces import Trace
+
+__all__ = ["kept_values"]
+
+Values = dict[Entry, np.ndarray]
+#: Whether each named input is as it was in the fit, or None where nothing tells.
+Sameness = dict[str, bool | None]
+_REDRAW = "Name it in sample_vars= to draw all of it afresh."
+
+
+def kept_values(
+    registry: Registry, trace: Trace, wanted: list[Entry], redrawn: list[Entry], frozen: list[Entry]
+) -> tuple[Values, Values]:
+    """The values that are kept whole, and those kept except at NaN. Warns of each that might surprise."""
+    given: Values = {}
+    partly_given: Values = {}
+
+    def keep(entry: Entry, values: np.ndarray) -> None:
+        has_gaps = isinstance(entry, Random) and _has_gaps(entry, values)
+        (partly_given if has_gaps else given)[entry] = values
+
+    for entry, values in _frozen(registry, trace, frozen, redrawn).items():
+        keep(entry, values)
+    lacking: set[Entry] = set()  # These need a free variable that the trace does not hold.
+    behind: dict[Entry, Sameness] = {}  # For each value that is not kept, the inputs that it would pass on.
+    notes = {}
+    for entry, parents in (graph := ancestry(registry, wanted, given)).items():
+        if entry in given:
+            behind[entry] = {entry.name: trace.has_same_data(entry)} if isinstance(entry, Observed) else {}
+            continue
+        behind[entry] = {entry.name: False}
+        if entry in redrawn or isinstance(entry, Observed | Completed):
+            continue
+        parents = graph[entry.whole] if isinstance(entry, Imputed) else parents
+        inputs = dict(ChainMap(_same_inputs(registry, trace, entry), *(behind[x] for x in parents)))
+        changed = [name for name, same in inputs.items() if same is False]
+        unknown = [name for name, same in inputs.items() if same is None and not trace.is_of_present_model]
+        doubt = f"the draws come with no record of {list_names(unknown)}, which may have changed"
+        doubt = f"{list_names(changed)} changed" if changed else doubt if unknown else ""
+        is_lacking = entry not in trace if isinstance(entry, Free) else not lacking.isdisjoint(parents)
+
+        if isinstance(entry, Free) and trace.fits(entry):
+            given[entry], behind[entry] = trace.values(entry), {}
+            notes[entry] = doubt and f"keeps its posterior draws, though {doubt}. {_REDRAW}"
+        elif isinstance(entry, Free) and not is_lacking:
+            if (matched := _matched_by_label(trace, entry)) is None:
+                outcome = "has another shape or other labels than its draws, so it is drawn from its prior"
+            else:
+                keep(entry, matched)
+                outcome = "keeps its posterior draws at known labels, and is drawn from its prior at new ones"
+            notes[entry] = f"{outcome}. {_REDRAW}"
+        elif is_lacking and not changed and trace.fits(entry):
+            given[entry], behind[entry] = trace.values(entry), {}
+            notes[entry] = doubt and (
+                f"cannot be computed from the draws, so it keeps its stored values, though {doubt}. "
+                "Store the variables behind it, or name it in freeze_vars= if that is meant."
+            )
+        else:
+            behind[entry] = {name: same for name, same in inputs.items() if not same}
+            lacking.update([entry] if is_lacking else [])
+            if isinstance(entry, Free) and entry not in wanted:
+                notes[entry] = f"is not among the draws, so it is drawn from its prior. {_REDRAW}"
+    for entry in ancestry(registry, wanted, given):
+        if notes.get(entry):
+            warn(f"{entry.label} {notes[entry]}")
+    return given, partly_given
+
+
+def _same_inputs(registry: Registry, trace: Trace, entry: Entry) -> Sameness:
+    """The arrays that `entry` reads directly. A plain one counts too, as the draws may be another model's."""
+    dimensions = {dimension.length: name for name, dimension in registry.dimensions.items()}
+    reads = entry.inputs + entry.bounds + ([] if entry in trace else entry.lengths)
+    same: Sameness = {}
+    for root in frontier(reads, registry.by_variable.__contains__):
+        if root in dimensions:
+            same[dimensions[root]] = trace.has_same_dimension(dimensions[root])
+        elif isinstance(root, SharedVariable):
+            data = registry.by_variable.get(root)
+            same[root.name or "a shared variable"] = data and trace.has_same_data(data)
+        elif isinstance(root, Constant) and np.size(root.data) > 1 and not isinstance(entry, Random):
+            same[root.name or "an array"] = None
+    return same
+
+
+def _frozen(registry: Registry, trace: Trace, frozen: Sequence[Entry], redrawn: Sequence[Entry]) -> Values:
+    """The values of `frozen`, and of each imputed variable that has a part among them. NaN is left open."""
+
+    def values_of(entry: Entry) -> np.ndarray:
+        if isinstance(entry, Observed) and (seen := registry.observations(entry)).shape == registry.shape(
+            entry
+        ):
+            seen = seen if np.isnan(seen).any() else seen.astype(entry.variable.dtype)
+            return np.broadcast_to(seen, (trace.count, *seen.shape))
+        if not trace.fits(entry):
+            holders = "its observations" if isinstance(entry, Observed) else "the draws"
+            raise ValueError(f"freeze_vars holds {entry.label}, but {holders} do not, with its present shape")
+        return trace.values(entry)
+
+    found = {entry: values_of(entry) for entry in frozen}
+    wholes = {x.whole for x in frozen if isinstance(x, Imputed | Seen)}.difference(frozen)
+    for part in registry.entries.values():
+        if isinstance(part, Imputed | Seen) and part.whole in wholes:
+            whole = found.setdefault(part.whole, np.full((trace.count, *part.whole.data.type.shape), np.nan))
+            if part in frozen or (isinstance(part, Imputed) and part in trace and part not in redrawn):
+                whole.reshape(trace.count, -1)[:, part.rows] = values_of(part)
+    return found
+
+
+def _has_gaps(entry: Random, values: np.ndarray) -> bool:
+    """Whether some of `values` remain to be drawn. Those must not depend on the ones that are kept."""
+    transform = entry.transform if isinstance(entry, Free) else None
+    gaps = np.isnan(values[:1])
+    axes = tuple(range(-max(entry.dist.event_ndim, transform.ndim_supp if transform else 0), 0))
+    if (gaps.any(axis=axes) & ~gaps.all(axis=axes)).any():
+        cause = "has new labels" if isinstance(entry, Free) else "is frozen only in part"
+        raise ValueError(
+            f"{entry.label} {cause} along an axis whose elements depend on each other, so its "
+            f"draws cannot be extended. {_REDRAW}"
+        )
+    return bool(gaps.any())
+
+
+def _matched_by_label(trace: Trace, entry: Free) -> np.ndarray | None:
+    if (values := trace.values_by_label(entry)) is None:
+        return None
+    for step in entry.transform.steps if entry.transform else ():
+        for axis, places in trace.moved_labels(entry).items():
+            is_symmetric = step == simplex or isinstance(step, ZeroSumTransform)
+            keeps_order = isinstance(step, Ordered) and (np.diff(places[places >= 0]) > 0).all()
+            if len(entry.dims) - axis <= step.ndim_supp and not (is_symmetric or keeps_order):
+                raise ValueError(
+                    f"{entry.label} has its labels along {entry.dims[axis]!r} in other places than its draws "
+                    f"have, which its {step.name} transform does not allow. {_REDRAW}"
+                )
+    return values
