@@ -2,7 +2,7 @@
 
 from ppl_logp.compiler.errors import CompileError, FallbackWarning
 from ppl_logp.compiler.functions import Function, batched_function, function
-from ppl_logp.compiler.pipeline import data_values, infer_shapes
+from ppl_logp.compiler.pipeline import evaluate_data, infer_shapes
 from ppl_logp.compiler.value_grad import ValueGradFunction
 
 __all__ = [
@@ -11,7 +11,8 @@ __all__ = [
     "Function",
     "ValueGradFunction",
     "batched_function",
-    "data_values",
+    "evaluate_data",
     "function",
     "infer_shapes",
 ]
+data_values = evaluate_data

@@ -52,8 +52,8 @@ __all__ = [
     "compile_density",
     "compile_graph",
     "compile_logp",
-    "data_values",
     "differentiate",
+    "evaluate_data",
     "infer_shapes",
     "lower",
     "transform",
@@ -115,9 +115,13 @@ def compile_graph(
     return compile_arrays(passed, nodes, checks), last_steps, provenance
 
 
-def data_values(outputs: Sequence[Variable]) -> list[np.ndarray]:
-    """The values of expressions of data alone, with no memory for a large broadcast that they reduce."""
-    return list(map(static, stream_broadcasts(new_lowering().run(with_numpy_types(outputs), {}))))
+def evaluate_data(
+    outputs: Sequence[Variable], givens: Mapping[Variable, np.ndarray] | None = None
+) -> list[np.ndarray]:
+    """Arrays that depend on data alone, with no memory for a large broadcast that they reduce."""
+    bindings = {x: constant(value) for x, value in (givens or {}).items()}
+    nodes = new_lowering().run(with_numpy_types(outputs, bindings), bindings)
+    return [np.array(static(node)) for node in stream_broadcasts(nodes)]
 
 
 def infer_shapes(outputs: Sequence[Variable], shapes: Mapping[Variable, Shape]) -> list[Shape]:
