@@ -101,12 +101,8 @@ class Function:
             shapes = [getattr(x.type, "shape", ()) for x in self.inputs]
             if unknown := [str(x) for x, shape in zip(self.inputs, shapes, strict=True) if None in shape]:
                 return _NEXT_CALL.format(", ".join(unknown))
-            version = self._version(
-                [
-                    np.zeros((1,) * self.batched + shape, t)
-                    for shape, t in zip(shapes, self._dtypes, strict=True)
-                ]
-            )
+            shapes = [(1,) * self.batched + shape for shape in shapes]
+            version = self._version(list(map(np.zeros, shapes, self._dtypes)))
         return "\n".join([*version.provenance.notes, *version.native.executable.describe()])
 
     def _version(self, arrays: Sequence[np.ndarray]) -> _Version:
@@ -152,11 +148,7 @@ def _as_argument(value: Any, dtype: np.dtype, variable: Variable) -> np.ndarray:
     except ValueError as error:
         raise ValueError(f"The value for the input {variable} is not an array: {error}") from None
     if given.dtype == dtype:
-        return (
-            given
-            if given.flags.carray or (given.flags.c_contiguous and given.flags.aligned)
-            else given.copy()
-        )
+        return given if given.flags.c_contiguous and given.flags.aligned else given.copy()
     if given.dtype.kind in "biuf":
         with np.errstate(invalid="ignore"):
             array = given.astype(dtype, order="C")

@@ -6,8 +6,9 @@ those of the LLVM back end.
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,7 @@ __all__ = [
     "evaluate_data",
     "infer_shapes",
     "lower",
+    "lowered_density",
     "transform",
 ]
 
@@ -86,15 +88,8 @@ def compile_logp(
     logp: Variable, variables: Sequence[Variable], shapes: Sequence[Shape], exclude: frozenset[str]
 ) -> tuple[Executable, Provenance]:
     """Code for a log density and its gradient, in variables of these shapes."""
-    parts = [placeholder(shape) for shape in shapes]
-    [node], lowering, provenance = lower([logp], dict(zip(variables, parts, strict=True)), exclude)
-    node = transform(cast(node, FLOAT), exclude, provenance.notes)
-    density = LoweredDensity(node, parts, lowering.checks, lowering.needs_positive_definite)
-    try:
+    with lowered_density(logp, variables, shapes, exclude) as (density, provenance):
         return compile_density(density), provenance
-    except NoDerivativeError as error:
-        origin = lowering.origins.get(error.node)
-        raise CompileError(f"{error}{'' if origin is None else lowering.place(origin)}") from None
 
 
 def compile_graph(
@@ -139,6 +134,22 @@ def infer_shapes(outputs: Sequence[Variable], shapes: Mapping[Variable, Shape]) 
 
 
 # The stages that know no back end
+
+
+@contextlib.contextmanager
+def lowered_density(
+    logp: Variable, variables: Sequence[Variable], shapes: Sequence[Shape], exclude: frozenset[str]
+) -> Iterator[tuple[LoweredDensity, Provenance]]:
+    """Rewrite, lower and transform a density. In the block, a missing derivative names the user's line."""
+    parts = [placeholder(shape) for shape in shapes]
+    [node], lowering, provenance = lower([logp], dict(zip(variables, parts, strict=True)), exclude)
+    node = transform(cast(node, FLOAT), exclude, provenance.notes)
+    density = LoweredDensity(node, parts, lowering.checks, lowering.needs_positive_definite)
+    try:
+        yield density, provenance
+    except NoDerivativeError as error:
+        origin = lowering.origins.get(error.node)
+        raise CompileError(f"{error}{'' if origin is None else lowering.place(origin)}") from None
 
 
 def lower(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from ppl_logp.compiler.arguments import checked_options, with_root_inputs
+from ppl_logp.compiler.arguments import as_point, checked_options, with_root_inputs
 from ppl_logp.compiler.executable import Executable
 from ppl_logp.compiler.native.workspace import Workspace
 from ppl_logp.compiler.pipeline import Provenance, compile_logp
@@ -55,7 +55,7 @@ class ValueGradFunction:
 
     def __call__(self, q: Any) -> tuple[float, np.ndarray]:
         if type(q) is not np.ndarray or q.shape != (self.ndim,) or q.dtype.char != "d":
-            q = self._as_point(q)
+            q = as_point(q, self.ndim)
         try:
             caller = self._idle.pop()
         except IndexError:
@@ -69,14 +69,6 @@ class ValueGradFunction:
         result = logp, caller.gradient.copy()
         self._idle.append(caller)
         return result
-
-    def _as_point(self, q: Any) -> np.ndarray:
-        point = np.asarray(q)
-        if point.dtype.kind not in "biuf":
-            raise TypeError(f"q must hold real numbers, not {point.dtype}.")
-        if point.shape != (self.ndim,):
-            raise ValueError(f"q must have shape ({self.ndim},), but has shape {point.shape}.")
-        return point.astype(np.float64)
 
     def _call_reference(self, reference: Reference, q: np.ndarray) -> tuple[float, np.ndarray]:
         logp, *shares = reference(
