@@ -200,6 +200,8 @@ def constants() -> Iterator[tuple[str, str, Sequence[mpf]]]:
 
 def literal(numbers: Sequence[mpf], indent: str = "") -> str:
     texts = [f"{float(number)!r}," for number in numbers]
+    if len(texts) <= 4:
+        return f"({' '.join(texts)[:-1]})"
     lines = [f"{indent}    {' '.join(texts[i : i + 4])}\n" for i in range(0, len(texts), 4)]
     return f"(\n{''.join(lines)}{indent})"
 

@@ -15,7 +15,7 @@ __all__ = ["POINTER", "Builder", "Module", "Operand", "Value", "Variable", "lite
 
 POINTER = "ptr"
 """The other kinds of value are the tensor IR's, whose names are also those of LLVM's types."""
-_SUFFIX = {FLOAT: "f64", INT: "i64", BOOL: "i1", "i32": "i32", "i8": "i8"}
+_SUFFIX = {FLOAT: "f64", INT: "i64", BOOL: "i1"}
 
 Operand: TypeAlias = "Value | float | int | bool"
 
@@ -30,6 +30,12 @@ def literal(number: float, kind: str) -> str:
     if kind == BOOL:
         return "true" if number else "false"
     return str(int(number))
+
+
+def _operator(
+    opcode: str, for_integers: str = "", kind: str | None = None
+) -> Callable[[Value, Operand], Value]:
+    return lambda a, b: a.builder.binary(opcode if a.kind == FLOAT else for_integers or opcode, a, b, kind)
 
 
 class Value:
@@ -60,27 +66,21 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("A generated value has no truth while compiling; use select or where_any.")
 
-    def _arithmetic(self, for_floats: str, for_integers: str, left: Operand, right: Operand) -> Value:
-        return self.builder.binary(for_floats if self.kind == FLOAT else for_integers, left, right)
-
-    def _compare(self, for_floats: str, for_integers: str, other: Operand) -> Value:
-        opcode = f"fcmp {for_floats}" if self.kind == FLOAT else f"icmp {for_integers}"
-        return self.builder.binary(opcode, self, other, BOOL)
-
-    def __add__(self, other: Operand) -> Value:
-        return self._arithmetic("fadd", "add", self, other)
-
-    def __sub__(self, other: Operand) -> Value:
-        return self._arithmetic("fsub", "sub", self, other)
+    __add__ = __radd__ = _operator("fadd", "add")
+    __sub__ = _operator("fsub", "sub")
+    __mul__ = __rmul__ = _operator("fmul", "mul")
+    __truediv__ = _operator("fdiv")
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    __lshift__, __rshift__ = _operator("shl"), _operator("lshr")
+    __lt__ = _operator("fcmp olt", "icmp slt", BOOL)
+    __le__ = _operator("fcmp ole", "icmp sle", BOOL)
+    __gt__ = _operator("fcmp ogt", "icmp sgt", BOOL)
+    __ge__ = _operator("fcmp oge", "icmp sge", BOOL)
+    eq = _operator("fcmp oeq", "icmp eq", BOOL)
+    ne = _operator("fcmp une", "icmp ne", BOOL)  # True for NaN, as in NumPy.
 
     def __rsub__(self, other: Operand) -> Value:
-        return self._arithmetic("fsub", "sub", other, self)
-
-    def __mul__(self, other: Operand) -> Value:
-        return self._arithmetic("fmul", "mul", self, other)
-
-    def __truediv__(self, other: Operand) -> Value:
-        return self.builder.binary("fdiv", self, other)
+        return self.builder.coerce(other, self.kind, self.lanes) - self
 
     def __rtruediv__(self, other: Operand) -> Value:
         return self.builder.binary("fdiv", other, self)
@@ -91,48 +91,11 @@ class Value:
     def __abs__(self) -> Value:
         return self.builder.absolute(self)
 
-    def __and__(self, other: Operand) -> Value:
-        return self.builder.binary("and", self, other)
-
-    def __or__(self, other: Operand) -> Value:
-        return self.builder.binary("or", self, other)
-
-    def __xor__(self, other: Operand) -> Value:
-        return self.builder.binary("xor", self, other)
-
     def __invert__(self) -> Value:
         return self ^ -1
 
-    def __lshift__(self, other: Operand) -> Value:
-        return self.builder.binary("shl", self, other)
-
-    def __rshift__(self, other: Operand) -> Value:
-        return self.builder.binary("lshr", self, other)
-
-    def __lt__(self, other: Operand) -> Value:
-        return self._compare("olt", "slt", other)
-
-    def __le__(self, other: Operand) -> Value:
-        return self._compare("ole", "sle", other)
-
-    def __gt__(self, other: Operand) -> Value:
-        return self._compare("ogt", "sgt", other)
-
-    def __ge__(self, other: Operand) -> Value:
-        return self._compare("oge", "sge", other)
-
-    def eq(self, other: Operand) -> Value:
-        return self._compare("oeq", "eq", other)
-
-    def ne(self, other: Operand) -> Value:
-        """True for NaN, as in NumPy."""
-        return self._compare("une", "ne", other)
-
     def isnan(self) -> Value:
-        return self._compare("uno", "ne", self)
-
-    __radd__ = __add__
-    __rmul__ = __mul__
+        return self.builder.binary("fcmp uno" if self.kind == FLOAT else "icmp ne", self, self, BOOL)
 
 
 class Module:
@@ -260,15 +223,12 @@ class Builder:
     def from_bits(self, value: Value) -> Value:
         return self.convert("bitcast", value, FLOAT)
 
-    def suffix(self, kind: str, lanes: int) -> str:
-        """A type as the names of intrinsics spell it."""
-        return _SUFFIX[kind] if lanes == 1 else f"v{lanes}{_SUFFIX[kind]}"
-
     def intrinsic(self, name: str, *operands: Operand) -> Value:
         """llvm.NAME on operands of one type: sqrt, floor, rint, copysign, smax and the like."""
         values = self.unify(*operands)
         kind, lanes = values[0].kind, values[0].lanes
-        return self.call(f"llvm.{name}.{self.suffix(kind, lanes)}", values, kind, lanes, pure=True)
+        suffix = _SUFFIX[kind] if lanes == 1 else f"v{lanes}{_SUFFIX[kind]}"
+        return self.call(f"llvm.{name}.{suffix}", values, kind, lanes, pure=True)
 
     def fma(self, a: Operand, b: Operand, c: Operand) -> Value:
         """a * b + c, rounded once if `cpu.has_fma` and twice if not."""

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 
 from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.compiler.emitters.special.arithmetic import sign
 from ppl_logp.compiler.emitters.special.exponential import decay
 from ppl_logp.compiler.emitters.special.kernels import write
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
@@ -26,11 +27,6 @@ def _extreme(larger: bool) -> Callable[[Value, Value], Value]:
         return a.builder.select(a.isnan(), a, chosen) if a.kind == FLOAT else chosen
 
     return native
-
-
-def _sign(x: Value) -> Value:
-    one = x.builder.constant(1, x.kind)
-    return x.builder.select(x > 0, one, x.builder.select(x < 0, -one, x))
 
 
 def _signs_differ(rest: Value, divisor: Value) -> Value:
@@ -92,7 +88,7 @@ _ARITHMETIC: dict[str, Callable[..., Value]] = {
     "min": _extreme(False),
     "mod": _remainder,
     "floordiv": _floor_divide,
-    "sign": _sign,
+    "sign": sign,
     "eq": Value.eq,
     "ne": Value.ne,
     "isnan": Value.isnan,

@@ -3,10 +3,13 @@
 from typing import Any
 
 from ppl_logp.compiler.emitters.emitter import Emitter
-from ppl_logp.compiler.emitters.linalg.convolution import CrossCorrelationEmitter
-from ppl_logp.compiler.emitters.linalg.exponential import MatrixExponentialEmitter
 from ppl_logp.compiler.emitters.linalg.factorisations import CholeskyEmitter, LUEmitter, SymmetricEigenEmitter
-from ppl_logp.compiler.emitters.linalg.product import Product, ProductEmitter
+from ppl_logp.compiler.emitters.linalg.product import (
+    CrossCorrelationEmitter,
+    MatrixExponentialEmitter,
+    Product,
+    ProductEmitter,
+)
 from ppl_logp.compiler.emitters.linalg.triangular import InverseFromFactorEmitter, TriangularSolveEmitter
 from ppl_logp.compiler.emitters.sorting import ArgSortEmitter
 from ppl_logp.compiler.linalg.cholesky import Cholesky

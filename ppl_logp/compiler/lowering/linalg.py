@@ -9,7 +9,6 @@ from ppl_logp.compiler.linalg.general import determinant, inverse, log_determina
 from ppl_logp.compiler.linalg.matrices import SMALL, band, identity, order_of, symmetric
 from ppl_logp.compiler.linalg.triangular import solve_triangular
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError
-from ppl_logp.compiler.lowering.shapes import on_arrays
 from ppl_logp.compiler.tensor.node import Node, kind_of
 from ppl_logp.compiler.tensor.shaping import assemble, reshape
 from ppl_logp.compiler.tensor.views import Placement, Step, transpose
@@ -62,7 +61,7 @@ def _block_diagonal(scope: Scope, node: Apply, *blocks: Node) -> Node:
     return assemble((rows, columns), pieces, kind_of(node.outputs[0].type.dtype))
 
 
-_ON_ARRAYS: dict[str, Handler] = {
+HANDLERS: dict[str, Handler] = {
     "Cholesky": _cholesky,
     "Solve": _solve,
     "SolveTriangular": lambda scope, node, a, b: solve_triangular(a, b, node.op.lower, node.op.unit_diagonal),
@@ -76,5 +75,3 @@ _ON_ARRAYS: dict[str, Handler] = {
     "SolveSylvester": _sylvester,
     "BlockDiagonal": _block_diagonal,
 }
-
-HANDLERS: dict[str, Handler] = {name: on_arrays(handler) for name, handler in _ON_ARRAYS.items()}

@@ -7,7 +7,6 @@ from pytensor.graph.basic import Apply
 
 from ppl_logp.compiler.linalg.convolution import convolve
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, static_int
-from ppl_logp.compiler.lowering.shapes import on_arrays
 from ppl_logp.compiler.tensor.indexing import scatter, take
 from ppl_logp.compiler.tensor.node import INT, Node
 from ppl_logp.compiler.tensor.products import matmul
@@ -45,6 +44,6 @@ def _convolve(scope: Scope, node: Apply, signal: Node, kernel: Node, is_full: No
 HANDLERS: dict[str, Handler] = {
     "Dot": _dot,
     "StructuredDot": _dot,
-    "Convolve1d": on_arrays(_convolve),
-    "Convolve2d": on_arrays(_convolve),
+    "Convolve1d": _convolve,
+    "Convolve2d": _convolve,
 }

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from ppl_logp.compiler.tensor.elementwise import f, guard, name_of, select
 from ppl_logp.compiler.tensor.finiteness import Finiteness, Level
-from ppl_logp.compiler.tensor.node import ChainRule, Node, NoDerivativeError
+from ppl_logp.compiler.tensor.node import ChainRule, Node
 from ppl_logp.compiler.tensor.views import compact, number_of
 
-__all__ = ["GuardedChainRule", "NoDerivativeError"]
+__all__ = ["GuardedChainRule"]
 
 _LONG = 64
 """Guards on fewer elements cost too little to risk a second compilation for."""

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.special.spec import ScalarFunction
-from ppl_logp.compiler.special.table import special_function
+from ppl_logp.compiler.special.table import ScalarFunction, special_function
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, KEEPS_KIND, RESULT_KINDS
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, ChainRule, Node, NoDerivativeError, Op, Shape
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, make, number_of
@@ -44,9 +43,7 @@ class Map(Op):
     def evaluate(self, *arrays: np.ndarray) -> np.ndarray:
         return definition(self.name).reference(*arrays)
 
-    def pullback(
-        self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule
-    ) -> Sequence[Any]:
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         shares: list[Node | None]
         if self.name == "select":
             if accepted := chain.accepted_branch(node):  # The gradient of a rejected point is never used.

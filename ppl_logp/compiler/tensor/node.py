@@ -105,6 +105,11 @@ class Op:
         return None
 
 
+def _operators(name: str) -> tuple[Callable[[Node, Any], Node], Callable[[Node, Any], Node]]:
+    """The methods for `node * other` and `other * node`, or the like."""
+    return lambda a, b: Node.apply(name, a, b), lambda a, b: Node.apply(name, b, a)
+
+
 class Node:
     """One tensor. Its operators broadcast as NumPy's do; `==` is identity, which is structural equality."""
 
@@ -127,56 +132,21 @@ class Node:
     def __repr__(self) -> str:
         return f"<{self.op} {self.kind}{list(self.shape)}>"
 
-    def __add__(self, other: Any) -> Node:
-        return Node.apply("add", self, other)
-
-    def __radd__(self, other: Any) -> Node:
-        return Node.apply("add", other, self)
-
-    def __sub__(self, other: Any) -> Node:
-        return Node.apply("sub", self, other)
-
-    def __rsub__(self, other: Any) -> Node:
-        return Node.apply("sub", other, self)
-
-    def __mul__(self, other: Any) -> Node:
-        return Node.apply("mul", self, other)
-
-    def __rmul__(self, other: Any) -> Node:
-        return Node.apply("mul", other, self)
-
-    def __truediv__(self, other: Any) -> Node:
-        return Node.apply("div", self, other)
-
-    def __rtruediv__(self, other: Any) -> Node:
-        return Node.apply("div", other, self)
-
-    def __pow__(self, other: Any) -> Node:
-        return Node.apply("pow", self, other)
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("sub")
+    __mul__, __rmul__ = _operators("mul")
+    __truediv__, __rtruediv__ = _operators("div")
+    __pow__, __rpow__ = _operators("pow")
+    __lt__, __gt__ = _operators("lt")
+    __le__, __ge__ = _operators("le")
+    __and__, __rand__ = _operators("and")
+    __or__, __ror__ = _operators("or")
 
     def __neg__(self) -> Node:
         return Node.apply("neg", self)
 
     def __abs__(self) -> Node:
         return Node.apply("abs", self)
-
-    def __lt__(self, other: Any) -> Node:
-        return Node.apply("lt", self, other)
-
-    def __le__(self, other: Any) -> Node:
-        return Node.apply("le", self, other)
-
-    def __gt__(self, other: Any) -> Node:
-        return Node.apply("lt", other, self)
-
-    def __ge__(self, other: Any) -> Node:
-        return Node.apply("le", other, self)
-
-    def __and__(self, other: Any) -> Node:
-        return Node.apply("and", self, other)
-
-    def __or__(self, other: Any) -> Node:
-        return Node.apply("or", self, other)
 
     def __invert__(self) -> Node:
         return Node.apply("not", self)

@@ -32,10 +32,7 @@ from ppl_logp.compiler.tensor.views import (
     view,
 )
 
-__all__ = ["Assemble", "Piece", "Reshape", "assemble", "concatenate", "contiguous", "reshape", "stack"]
-
-
-Piece = Placement
+__all__ = ["Assemble", "Reshape", "assemble", "concatenate", "contiguous", "reshape", "stack"]
 
 
 def contiguous(node: Node) -> Node:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ppl_logp.ops.special.formulas import formula_for
-from ppl_logp.ops.special.namespace import Flag, Namespace, Real, Step
+from ppl_logp.ops.special.namespace import Flag, Iteration, Namespace, Real
 
 __all__ = ["on_arrays"]
 
@@ -60,7 +60,7 @@ class _Arrays(Namespace):
     def branch(self, flags: Flag, slow: Callable[[], Sequence[Real]], fast: Sequence[Real]) -> Sequence[Real]:
         return _choose(flags, slow() if np.any(flags) else fast, fast)
 
-    def iterate(self, active: Flag, step: Step, state: Sequence[Real], limit: int) -> Sequence[Real]:
+    def iterate(self, active: Flag, step: Iteration, state: Sequence[Real], limit: int) -> Sequence[Real]:
         state = _choose(active, state, state)
         for k in range(1, limit + 1):
             if not np.any(active):

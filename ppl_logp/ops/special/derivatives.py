@@ -9,9 +9,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-__all__ = ["BY", "PARTIALS", "Rule", "rule_for"]
+__all__ = ["BY", "PARTIALS", "Partials", "rule_for"]
 
-Rule = Callable[..., Sequence[Any]]
+Partials = Callable[..., Sequence[Any]]
 
 BY = "_by"
 """A function's name, this and a position name its derivative in that argument, where no rule gives one."""
@@ -19,7 +19,7 @@ BY = "_by"
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
-def _by_helpers(name: str, *arguments: str) -> Rule:
+def _by_helpers(name: str, *arguments: str) -> Partials:
     return lambda f, _, *values: [getattr(f, f"{name}_d{argument}")(*values) for argument in arguments]
 
 
@@ -96,7 +96,7 @@ def _betaincinv(f: Any, x: Any, a: Any, b: Any, _: Any) -> Sequence[Any]:
     return [-in_a / in_x, -in_b / in_x, 1.0 / f.beta_density(a, b, x)]
 
 
-PARTIALS: dict[str, Rule] = {
+PARTIALS: dict[str, Partials] = {
     "exp": lambda f, r, x: [r],
     "exp2": lambda f, r, x: [math.log(2) * r],
     "expm1": lambda f, _, x: [f.exp(x)],
@@ -167,6 +167,6 @@ PARTIALS: dict[str, Rule] = {
 }
 
 
-def rule_for(name: str) -> Rule:
+def rule_for(name: str) -> Partials:
     """The rule in the table, or else one that differentiates the function's formula."""
     return PARTIALS.get(name) or (lambda f, _, *x: [getattr(f, f"{name}{BY}{k}")(*x) for k in range(len(x))])

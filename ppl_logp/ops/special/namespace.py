@@ -5,13 +5,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-__all__ = ["Flag", "Namespace", "Real", "Step"]
+__all__ = ["Flag", "Iteration", "Namespace", "Real"]
 
 Real: TypeAlias = Any
 """Doubles of some kind, with arithmetic operators, comparisons other than equality, and `abs`."""
 Flag: TypeAlias = Any
 """The result of a comparison, with `&`, `|` and `~`."""
-Step: TypeAlias = Callable[..., tuple[Sequence[Real], Flag]]
+Iteration: TypeAlias = Callable[..., tuple[Sequence[Real], Flag]]
 """`step(k, *state)` gives the next state, and whether to go on."""
 
 _NEGLIGIBLE = 2.0**-55
@@ -44,7 +44,7 @@ class Namespace(abc.ABC):
         """`where_any` for several values at once."""
 
     @abc.abstractmethod
-    def iterate(self, active: Flag, step: Step, state: Sequence[Real], limit: int) -> Sequence[Real]:
+    def iterate(self, active: Flag, step: Iteration, state: Sequence[Real], limit: int) -> Sequence[Real]:
         """Apply `step` for k = 1, 2, ... to the active elements, each until it asks to stop.
 
         An element that still goes on after `limit` steps becomes NaN.

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from ppl_logp.ops.special.derivatives import rule_for
-from ppl_logp.ops.special.namespace import Flag, Namespace, Real, Step
+from ppl_logp.ops.special.namespace import Flag, Iteration, Namespace, Real
 
 __all__ = ["derivative"]
 
@@ -141,7 +141,7 @@ class _Tangents(Namespace):
     def branch(self, flags: Flag, slow: Callable[[], Sequence[Real]], fast: Sequence[Real]) -> Sequence[Real]:
         return _pair_up(self.inner.branch(flags, lambda: _flatten(slow()), _flatten(fast)))
 
-    def iterate(self, active: Flag, step: Step, state: Sequence[Real], limit: int) -> Sequence[Real]:
+    def iterate(self, active: Flag, step: Iteration, state: Sequence[Real], limit: int) -> Sequence[Real]:
         def flat_step(k: Real, *parts: Real) -> tuple[Sequence[Real], Flag]:
             following, goes_on = step(_Dual(k, 0.0), *_pair_up(parts))
             return _flatten(following), goes_on

@@ -1,23 +1,30 @@
-"""Products of two matrices that are too big to be written out."""
-
-from __future__ import annotations
+"""Products of two matrices that are too big to be written out, and what is made of products."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import Builder, Operand, Value
+from ppl_logp.compiler.assembler.builder import Builder, Operand, Value, Variable
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.emitters.linalg.fortran import blas
-from ppl_logp.compiler.emitters.linalg.panels import Matrix, Panel, each_panel
+from ppl_logp.compiler.emitters.linalg.panels import Matrix, Panel, each_panel, each_vector, fill
+from ppl_logp.compiler.linalg.convolution import CrossCorrelation
+from ppl_logp.compiler.linalg.exponential import MatrixExponential
 from ppl_logp.compiler.linalg.matrices import SMALL, as_stored
-from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
+from ppl_logp.compiler.tensor.node import FLOAT, INT, Node, Shape
 from ppl_logp.compiler.tensor.routine import Routine, call
 from ppl_logp.compiler.tensor.views import transpose
 
-__all__ = ["Product", "ProductEmitter", "matrix_product"]
+__all__ = [
+    "CrossCorrelationEmitter",
+    "MatrixExponentialEmitter",
+    "Product",
+    "ProductEmitter",
+    "matrix_product",
+]
 
 _NARROW = 8
 """A result with so few columns is one panel, so the first matrix is read only once."""
@@ -101,3 +108,73 @@ class ProductEmitter(Emitter[Product]):
         sums = panel.add_rows(zeros, b, (0, self.op.inner, 1), lambda k: [a.load(i, k) for i in rows])
         for i, row in zip(rows, sums, strict=True):
             panel.store(result, i, row)
+
+
+class CrossCorrelationEmitter(Emitter[CrossCorrelation]):
+    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
+        (rows, columns), (height, width) = ((1, *shape)[-2:] for shape in (self.op.shape, self.op.kernel))
+        signal, kernel = Matrix(args[0], self.op.signal[-1]), Matrix(args[1], width)
+        result = Matrix(results[0], columns)
+        with builder.count(0, rows) as i:
+            for panel in each_panel(builder, columns):
+                panel.store(result, i, panel.zeros())
+                with builder.count(0, height) as j:
+                    shifts = Matrix(signal.address(i + j, 0), 1)
+                    so_far = [panel.load(result, i)]
+                    [row] = panel.add_rows(so_far, shifts, (0, width, 1), lambda k: [kernel.load(j, k)])
+                    panel.store(result, i, row)
+
+
+_MAX_NORM, _TERMS = 1.0, 18
+"""At this norm, the first term left out of the series is 1/19!, which is less than 1e-17."""
+
+
+class MatrixExponentialEmitter(Emitter[MatrixExponential]):
+    """Halves the matrix until Taylor's series converges quickly, and squares the sum as often."""
+
+    def scratch(self) -> int:
+        return 2 * self.op.n**2
+
+    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
+        n, (result,), scaled, product = self.op.n, results, scratch, builder.offset(scratch, self.op.n**2)
+
+        def multiply_into_result(left: Value, factor: Value | float) -> None:
+            ProductEmitter(Product(n, n, n, False, False)).emit(builder, [left, result], [product], scratch)
+            _scale(result, product, n * n, factor)
+
+        def add_identity() -> None:
+            with builder.count(0, n * n, n + 1) as k:
+                builder.store(builder.offset(result, k), builder.load(builder.offset(result, k)) + 1.0)
+
+        scale, squarings = self._emit_scaling(builder, Matrix(args[0], n))
+        _scale(scaled, args[0], n * n, scale)
+        fill(result, n * n, 0.0)
+        with builder.count(_TERMS, 0, -1) as k:
+            add_identity()
+            multiply_into_result(scaled, 1.0 / builder.convert("sitofp", k, FLOAT))
+        add_identity()
+        with builder.count(0, squarings):
+            multiply_into_result(result, 1.0)
+
+    def _emit_scaling(self, builder: Builder, matrix: Matrix) -> tuple[Value, Value]:
+        """The power of a half that makes the norm small, or NaN if none does, and its exponent."""
+        norm = Variable(builder, builder.constant(0.0))
+        with builder.count(0, self.op.n) as i:
+            row = Variable(builder, builder.constant(0.0))
+            with builder.count(0, self.op.n) as j:
+                row.set(row.get() + abs(matrix.load(i, j)))
+            norm.set(builder.select((row.get() > norm.get()) | row.get().isnan(), row.get(), norm.get()))
+        scale = Variable(builder, builder.select(norm.get() < math.inf, 1.0, math.nan))
+        squarings = Variable(builder, builder.constant(0, INT))
+        with builder.repeat_while(lambda: scale.get() * norm.get() > _MAX_NORM):
+            scale.set(0.5 * scale.get())
+            squarings.set(squarings.get() + 1)
+        return scale.get(), squarings.get()
+
+
+def _scale(target: Value, source: Value, length: int, factor: Value | float) -> None:
+    builder = target.builder
+    for k, lanes in each_vector(builder, 0, length):
+        builder.store(
+            builder.offset(target, k), builder.load(builder.offset(source, k), FLOAT, lanes) * factor
+        )

@@ -71,7 +71,8 @@ def floor(x: Value) -> Value:
 
 
 def sign(x: Value) -> Value:
-    return select(abs(x) > 0.0, copysign(1.0, x), x)
+    one = x.builder.constant(1, x.kind)
+    return select(x > 0, one, select(x < 0, -one, x))
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:

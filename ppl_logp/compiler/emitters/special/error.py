@@ -13,8 +13,7 @@ from ppl_logp.compiler.emitters.special.arithmetic import (
     sqrt,
     two_product,
 )
-from ppl_logp.compiler.emitters.special.exponential import exp_of_sum
-from ppl_logp.compiler.emitters.special.logarithm import log, log_of_sum
+from ppl_logp.compiler.emitters.special.exponential import exp_of_sum, log, log_of_sum
 from ppl_logp.ops.special.coefficients import ERF, ERFCINV, ERFCX, ERFINV
 
 __all__ = ["erf", "erfc", "erfcinv", "erfcx", "erfinv", "log_ndtr", "log_ndtr_dx"]

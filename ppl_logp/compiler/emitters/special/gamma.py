@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from ppl_logp.compiler.assembler.builder import Value
 from ppl_logp.compiler.emitters.special.arithmetic import fma, polynomial, ratio, select
-from ppl_logp.compiler.emitters.special.logarithm import log
+from ppl_logp.compiler.emitters.special.exponential import log
 from ppl_logp.compiler.emitters.special.trigonometric import sin_cos_pi
 from ppl_logp.ops.special.coefficients import (
     DIGAMMA,

@@ -11,24 +11,22 @@ from ppl_logp.compiler.emitters.special import (
     exponential,
     gamma,
     hyperbolic,
-    logarithm,
-    logistic,
-    power,
     trigonometric,
 )
 from ppl_logp.compiler.emitters.special.foreign import SCIPY_FUNCTIONS, from_scipy
+from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.node import FLOAT, INT
 from ppl_logp.ops.special.formulas import formula_for
-from ppl_logp.ops.special.namespace import Namespace, Step
+from ppl_logp.ops.special.namespace import Iteration, Namespace
 
 __all__ = ["write"]
 
-_FAMILIES = (error, exponential, gamma, hyperbolic, logarithm, logistic, power, trigonometric)
+_FAMILIES = (error, exponential, gamma, hyperbolic, trigonometric)
 
 _KERNELS: dict[str, Callable[..., Value]] = {
-    **{name: getattr(family, name) for family in _FAMILIES for name in family.__all__},
+    **{name: kernel for family in _FAMILIES for name, kernel in vars(family).items() if name in FUNCTIONS},
     **{name: functools.partial(from_scipy, name) for name in SCIPY_FUNCTIONS},
-    "pow": power.power,
+    "pow": exponential.power,
 }
 
 _PRIMITIVES: dict[str, Callable[..., Value]] = {
@@ -94,7 +92,7 @@ class _Generated(Namespace):
             self._assign(flags, results, slow())
         return [result.get() for result in results]
 
-    def iterate(self, active: Value, step: Step, state: Sequence[Operand], limit: int) -> list[Value]:
+    def iterate(self, active: Value, step: Iteration, state: Sequence[Operand], limit: int) -> list[Value]:
         builder, variables = self.builder, self._variables(state)
         going, k = Variable(builder, active), Variable(builder, builder.constant(1.0))
         with builder.repeat_while(lambda: builder.any(going.get()) & (k.get() <= limit)):

@@ -4,6 +4,7 @@ Each is `formula(f, *arguments)`, where `f` is a `Namespace`.
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 
 from ppl_logp.ops.special.derivatives import BY
@@ -13,26 +14,12 @@ from ppl_logp.ops.special.tangents import derivative
 
 __all__ = ["formula_for"]
 
-_NAMED: list[Callable[..., Real]] = [
-    *(getattr(module, name) for module in (bessel, incomplete) for name in module.__all__),
-    logarithms.log1pmx,
-    logarithms.xlog1py,
-    logarithms.xlogy,
-    rare.erfcx_dx,
-    rare.hyp2f1,
-    rare.polygamma,
-    stirling.log_beta,
-    stirling.log_rising,
-    stirling.log_rising_da,
-    stirling.log_rising_ratio,
-    stirling.log_rising_ratio_da,
-    stirling.log_rising_ratio_dn,
-    stirling.stirling_error,
-    stirling.stirling_error_dx,
-]
-
 _FORMULAS: dict[str, Callable[..., Real]] = {
-    **{formula.__name__: formula for formula in _NAMED},
+    **{
+        name: formula
+        for module in (bessel, incomplete, logarithms, rare, stirling)
+        for name, formula in inspect.getmembers(module, inspect.isfunction)
+    },
     "hyp2f1_da": derivative(rare.hyp2f1_series, 0),
     "hyp2f1_db": derivative(rare.hyp2f1_series, 1),
     "hyp2f1_dc": derivative(rare.hyp2f1_series, 2),

@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 
-class _Point(NamedTuple):
+class _UnitPoint(NamedTuple):
     """A point x of the unit interval and y = 1 - x, with logarithms that outlast their underflow."""
 
     x: Real
@@ -39,8 +39,8 @@ class _Point(NamedTuple):
     log_y: Real
 
 
-def _at(f: Namespace, x: Real) -> _Point:
-    return _Point(x, 1.0 - x, f.log(x), f.log1p(-x))
+def _at(f: Namespace, x: Real) -> _UnitPoint:
+    return _UnitPoint(x, 1.0 - x, f.log(x), f.log1p(-x))
 
 
 def _gamma_kernel(f: Namespace, a: Real, x: Real) -> Real:
@@ -48,7 +48,7 @@ def _gamma_kernel(f: Namespace, a: Real, x: Real) -> Real:
     return deviance(f, a, x - a, log_quotient(f, x, a, lambda: f.log(x) - f.log(a))) + stirling_rest(f, a)
 
 
-def _beta_kernel(f: Namespace, a: Real, b: Real, point: _Point) -> Real:
+def _beta_kernel(f: Namespace, a: Real, b: Real, point: _UnitPoint) -> Real:
     """The log of x^a y^b / beta(a, b)."""
     x, y, log_x, log_y = point
     n, gap = a + b, b * x - a * y
@@ -84,7 +84,7 @@ def _gamma_tail(f: Namespace, active: Flag, is_lower: Flag, a: Real, x: Real) ->
     return f.where_any(small, lambda: _small_shape(f, small, a, f.log(x), lambda k: -x / k), tail)
 
 
-def _beta_tail(f: Namespace, active: Flag, a: Real, b: Real, point: _Point) -> Real:
+def _beta_tail(f: Namespace, active: Flag, a: Real, b: Real, point: _UnitPoint) -> Real:
     """The lower tail, for an x below (a + 1) / (a + b + 2)."""
     peaked, small = active & (a >= PEAKED) & (b >= PEAKED), active & (a < 1.0)
     between = active & ~peaked & ~small
@@ -135,7 +135,7 @@ def log_gammaincc(f: Namespace, a: Real, x: Real) -> Real:
     return _log_gamma_tail(f, a, x, upper=True)
 
 
-def _log_beta_cdf(f: Namespace, a: Real, b: Real, point: _Point) -> Real:
+def _log_beta_cdf(f: Namespace, a: Real, b: Real, point: _UnitPoint) -> Real:
     x, y, log_x, log_y = point
     all_at_zero, all_at_one = f.eq(a, 0.0) | f.eq(b, math.inf), f.eq(b, 0.0) | f.eq(a, math.inf)
     is_valid = (a >= 0.0) & (b >= 0.0) & (x >= 0.0) & (y >= 0.0) & ~(all_at_zero & all_at_one)
@@ -144,7 +144,7 @@ def _log_beta_cdf(f: Namespace, a: Real, b: Real, point: _Point) -> Real:
     is_upper = (b + 1.0) * x > (a + 1.0) * y
     pairs = zip((b, a, y, x, log_y, log_x), (a, b, *point), strict=True)
     a, b, *mirrored = (f.select(is_upper, other, own) for other, own in pairs)
-    tail = _beta_tail(f, is_valid & ~is_empty & ~is_whole, a, b, _Point(*mirrored))
+    tail = _beta_tail(f, is_valid & ~is_empty & ~is_whole, a, b, _UnitPoint(*mirrored))
     return _wanted_tail(f, tail, is_upper, is_empty, is_whole, is_valid)
 
 
@@ -153,7 +153,7 @@ def log_betainc(f: Namespace, a: Real, b: Real, x: Real) -> Real:
 
 
 def log_betainc_logit(f: Namespace, a: Real, b: Real, t: Real) -> Real:
-    return _log_beta_cdf(f, a, b, _Point(f.sigmoid(t), f.sigmoid(-t), -f.softplus(-t), -f.softplus(t)))
+    return _log_beta_cdf(f, a, b, _UnitPoint(f.sigmoid(t), f.sigmoid(-t), -f.softplus(-t), -f.softplus(t)))
 
 
 def _log_gamma_density(f: Namespace, a: Real, x: Real) -> Real:
