@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from ppl_logp.compiler.arguments import checked_options, with_root_inputs
-from ppl_logp.compiler.errors import CompileError
-from ppl_logp.compiler.pipeline import compile_arrays, lower, transform
-from ppl_logp.compiler.tensor.elementwise import cast
+from ppl_logp.compiler.arguments import as_point, checked_options, with_root_inputs
+from ppl_logp.compiler.pipeline import compile_arrays, lowered_density
 from ppl_logp.compiler.tensor.gradient import directional_gradient
-from ppl_logp.compiler.tensor.node import FLOAT, NoDerivativeError, Shape, placeholder
+from ppl_logp.compiler.tensor.node import Shape, placeholder
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import full
 
 __all__ = ["HessianFunction"]
 
-MAX_ORDER = 30_000
+_MAX_ORDER = 30_000
 """A dense Hessian of this order takes 7 GB."""
 
 
@@ -37,41 +35,30 @@ class HessianFunction:
         *,
         exclude: str | Iterable[str] = (),
     ):
-        excluded = checked_options("llvm", exclude)
         if logp.type.ndim:
             raise ValueError(f"The log density must be a scalar, but {logp} has {logp.type.ndim} axes.")
         variables, [logp] = with_root_inputs(variables, [logp])
-        parts = [placeholder(tuple(map(int, shape))) for shape in shapes]
-        steps = [placeholder(part.shape) for part in parts]
-        [node], lowering, self._provenance = lower([logp], dict(zip(variables, parts, strict=True)), excluded)
-        density = transform(cast(node, FLOAT), excluded, self._provenance.notes)
-        try:
+        shapes = [tuple(map(int, shape)) for shape in shapes]
+        with lowered_density(logp, variables, shapes, checked_options("llvm", exclude)) as lowered:
+            (density, parts, checks, _), self._provenance = lowered
+            steps = [placeholder(part.shape) for part in parts]
             shares = directional_gradient(density, parts, steps)
-        except NoDerivativeError as error:
-            origin = lowering.origins.get(error.node)
-            raise CompileError(f"{error}{'' if origin is None else lowering.place(origin)}") from None
         product = concatenate([full((0,), 0.0), *(reshape(x, (x.size,)) for x in shares)])
         self.ndim: int = product.size
         self._ends = np.cumsum([part.size for part in parts], dtype=int)
-        self._product = compile_arrays([*parts, *steps], [density, product], lowering.checks)
+        self._product = compile_arrays([*parts, *steps], [density, product], checks)
 
     def __call__(self, q: Any, indices: Any = None) -> np.ndarray:
-        point, direction = np.asarray(q), np.zeros(self.ndim)
-        if point.dtype.kind not in "biuf":
-            raise TypeError(f"q must hold real numbers, not {point.dtype}.")
-        if point.shape != (self.ndim,):
-            raise ValueError(f"q must have shape ({self.ndim},), but has shape {point.shape}.")
+        point, direction = as_point(q, self.ndim), np.zeros(self.ndim)
         chosen = np.arange(self.ndim)[slice(None) if indices is None else indices]
         if chosen.ndim != 1:
             raise ValueError(f"indices must be a sequence of coordinates, not {indices!r}.")
-        if chosen.size > MAX_ORDER:
+        if chosen.size > _MAX_ORDER:
             raise ValueError(
-                f"A dense Hessian may have {MAX_ORDER:,} rows, not {chosen.size:,}. Ask for fewer variables."
+                f"A dense Hessian may have {_MAX_ORDER:,} rows, not {chosen.size:,}. Ask for fewer variables."
             )
         # These are views, so they follow the direction as it changes.
-        arrays = [
-            x for flat in (point.astype(np.float64), direction) for x in np.split(flat, self._ends)[:-1]
-        ]
+        arrays = [x for flat in (point, direction) for x in np.split(flat, self._ends)[:-1]]
         hessian = np.empty((chosen.size, chosen.size))
         for k, coordinate in enumerate(chosen):
             direction[coordinate] = 1.0

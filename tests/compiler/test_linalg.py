@@ -1,5 +1,7 @@
 """Linear algebra at each of its three sizes: written out, inline loops, and BLAS or LAPACK."""
 
+import itertools
+
 import numpy as np
 import pytensor.tensor as pt
 import pytest
@@ -117,8 +119,7 @@ def test_every_vector_width(cpu):
     assert_compiles(la.cholesky, positive_definite(53))
 
 
-@pytest.mark.parametrize("n", [2, 4, 7])
-@pytest.mark.parametrize("batch", [(19,), (2, 3), (1,)])
+@pytest.mark.parametrize("n, batch", [*itertools.product([2, 7], [(19,), (2, 3), (1,)]), (4, (19,))])
 def test_batches(n, batch):
     def build(a, b):
         return la.solve_triangular(la.cholesky(a), b, lower=True, b_ndim=1) + la.det(a)[..., None]

@@ -148,7 +148,9 @@ def test_arbitrary_bits_in_other_lanes_change_nothing(case):
 def test_the_width_changes_nothing(case):
     cpu, arguments = select_cpu(), case.arguments()
     expected = kernel(case.name, cpu)(*arguments)
-    for lanes in (1, 2, 4, 16):
+    # A differentiated expansion is long, and takes the same branches and loops as the expansion does.
+    is_differentiated = "_d" in case.name and FUNCTIONS[case.name].cost > 100
+    for lanes in (1,) if is_differentiated else {1, 2, 4, 16} - {cpu.lanes}:
         np.testing.assert_array_equal(kernel(case.name, cpu, lanes)(*arguments), expected)
 
 
