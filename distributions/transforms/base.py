@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pytensor.tensor as pt
@@ -49,10 +49,6 @@ class Transform:
     def inputs(self) -> list[TensorVariable]:
         """The tensors that it reads besides the value, as `Interval` reads its bounds."""
         return []
-
-    def with_inputs(self, values: Iterator[TensorVariable]) -> Transform:
-        """This transform with the next of `values` in place of each of `inputs`."""
-        return self
 
     @property
     def steps(self) -> list[Transform]:
@@ -106,9 +102,6 @@ class Chain(Transform):
     @property
     def inputs(self) -> list[TensorVariable]:
         return [x for step in self.transform_list for x in step.inputs]
-
-    def with_inputs(self, values: Iterator[TensorVariable]) -> Transform:
-        return Chain([step.with_inputs(values) for step in self.transform_list])
 
     @property
     def steps(self) -> list[Transform]:

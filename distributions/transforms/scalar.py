@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -126,9 +126,6 @@ class Interval(Transform):
     @property
     def inputs(self) -> list[TensorVariable]:
         return [bound for bound in (self.lower, self.upper) if bound is not None]
-
-    def with_inputs(self, values: Iterator[TensorVariable]) -> Transform:
-        return Interval(*(None if bound is None else next(values) for bound in (self.lower, self.upper)))
 
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         x = as_float(value)

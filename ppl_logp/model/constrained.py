@@ -4,61 +4,62 @@ The sampler's density is the distribution's, cut off outside the transform's ran
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeGuard
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, equal_computations
+from pytensor.graph.replace import vectorize_graph
+from pytensor.tensor import TensorVariable
 
 from ppl_logp import compiler
 from ppl_logp.distributions import CustomDist, Distribution
 from ppl_logp.distributions.transforms import Chain, Interval, Ordered, Transform
+from ppl_logp.distributions.transforms.scalar import Log, LogExpM1, LogOdds
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.messages import list_names, warn
 from ppl_logp.model.entries import Entry, Free, Imputed, Random
 from ppl_logp.model.prior_samplers import by_hmc, by_rejection, in_order
 
-__all__ = ["draw_variable", "is_constrained", "is_exchangeable", "is_reached", "propose", "warn_of_parents"]
+__all__ = ["draw_variable", "is_constrained", "is_exchangeable", "propose", "reaches", "warn_of_parents"]
 
 #: An array for each of an entry's `inputs` and `bounds`, with a leading axis of draws or of length 1.
 Inputs = Sequence[np.ndarray]
-
-
-def _is_default(dist: Distribution, steps: Sequence[Transform]) -> bool:
-    if (default := dist.default_transform()) is None or len(steps) != 1:
-        return not steps
-    if isinstance(default, Interval) and isinstance(step := steps[0], Interval):  # Bounds are built anew.
-        is_alike = (step.lower is None, step.upper is None) == (default.lower is None, default.upper is None)
-        return is_alike and equal_computations(step.inputs, default.inputs)
-    return steps[0] == default
+_RANGES = {Log: Interval(0.0), LogExpM1: Interval(0.0), LogOdds: Interval(0.0, 1.0)}
 
 
 def is_constrained(entry: Entry) -> TypeGuard[Free]:
-    """Whether the entry has a transform other than the one that covers its support."""
+    """Whether the entry has a transform that is not known to cover its support."""
     if not isinstance(entry, Free) or isinstance(entry, Imputed) or entry.transform is None:
         return False
-    return not _is_default(entry.dist, entry.transform.steps)
+    (step, *more), default = entry.transform.steps, entry.dist.default_transform()
+    if more or step == default:
+        return bool(more)
+    own, whole = _RANGES.get(type(step), step), _RANGES.get(type(default), default)
+    if isinstance(own, Interval) and isinstance(whole, Interval):  # Equal bounds may be different tensors.
+        is_alike = (own.lower is None, own.upper is None) == (whole.lower is None, whole.upper is None)
+        return not (is_alike and equal_computations(own.inputs, whole.inputs))
+    return True
 
 
-def is_reached(transform: Transform, values: np.ndarray, compute: Any = evaluate) -> np.ndarray:
-    """Which blocks of `values` lie in the transform's range or on its edge. `compute` evaluates tensors."""
-    u = transform.forward(pt.constant(values, dtype="float64"))
-    back, nudged = compute([transform.backward(u), transform.backward(u + 1e-12)])
-    axes = tuple(range(-transform.ndim_supp, 0))
-    with np.errstate(invalid="ignore"):
-        # The slack admits numbers that were held in single precision, and the transform's own rounding.
-        slack = 1e-6 * abs(values).max(axes, keepdims=True, initial=0) + abs(nudged - back)
-        return (abs(back - values) <= slack).all(axes)
+def reaches(transform: Transform, x: TensorVariable) -> TensorVariable:
+    """Which blocks of `x` lie in the transform's range or on its edge."""
+    u, axes = transform.forward(x), tuple(range(-transform.ndim_supp, 0))
+    back = transform.backward(u)
+    # The slack admits numbers that were held in single precision, and the transform's own rounding.
+    slack = 1e-6 * (abs(x) + abs(x).mean(axes, keepdims=True)) + abs(transform.backward(u + 1e-12) - back)
+    return (abs(back - x) <= slack).all(axes)
 
 
-def _transform_at(entry: Free, inputs: Inputs, ndim: int) -> Any:
-    """The entry's transform, for values that have `ndim` axes of which the first counts draws."""
-    bounds = inputs[len(entry.inputs) :]
-    aligned = (x.reshape(x.shape[:1] + (1,) * (ndim - x.ndim) + x.shape[1:]) for x in bounds)
-    # These are not constants, or bounds that cross in some draws would be refused.
-    return entry.transform.with_inputs(pytensor.shared(x, borrow=True, shape=x.shape) for x in aligned)
+def _each(entry: Free, function: Callable[..., Any], values: np.ndarray, inputs: Inputs) -> np.ndarray:
+    """A function of the entry's transform, applied to each draw with that draw's bounds."""
+    x, bounds = pt.tensor(dtype="float64", shape=values.shape[1:]), inputs[len(entry.inputs) :]
+    arrays = {bound: b if len(b) > 1 else b[0] for bound, b in zip(entry.bounds, bounds, strict=True)}
+    constants = {key: pt.constant(array, dtype="float64") for key, array in (arrays | {x: values}).items()}
+    return evaluate(vectorize_graph([function(x)], constants))[0]
 
 
 def _has_independent_elements(dist: Distribution) -> bool:
@@ -98,7 +99,7 @@ def propose(
     values = entry.dist.random(rng, inputs[: len(entry.inputs)], shape)
     if is_exchangeable(entry, inputs, len(shape)):
         values = _sorted(entry, values)
-    reached = is_reached(_transform_at(entry, inputs, len(shape)), values)
+    reached = _each(entry, partial(reaches, entry.transform), values, inputs)
     joint = len(shape) - entry.dist.event_ndim if not isinstance(entry.dist, CustomDist) else 1
     return values, reached.all(tuple(range(joint, reached.ndim)))
 
@@ -162,8 +163,7 @@ def _on_grid(entry: Free, rng: np.random.Generator, inputs: Inputs, shape: tuple
 
 
 def _by_hmc(entry: Free, rng: np.random.Generator, inputs: Inputs, starts: np.ndarray) -> np.ndarray:
-    transform = _transform_at(entry, inputs, starts.ndim)
-    (start,) = evaluate([transform.forward(pt.constant(starts))])
+    start = _each(entry, entry.transform.forward, starts, inputs)
     pairs = zip(entry.inputs + entry.bounds, inputs, strict=True)
     varying = {x: value for x, value in pairs if not isinstance(x, Constant)}
     arrays = [np.repeat(x, len(starts) // len(x), axis=0) for x in varying.values()]
@@ -172,7 +172,7 @@ def _by_hmc(entry: Free, rng: np.random.Generator, inputs: Inputs, starts: np.nd
     density = compiler.batched_function([entry.value, *varying], outputs)
     u, has_mixed = by_hmc(lambda u: density(u, *arrays), np.where(np.isfinite(start), start, 0.0), rng)
     if not np.isfinite(density(u, *arrays)[0]).all():
-        raise ValueError(f"cannot draw from {entry.label}: its transform reached no value of its support")
+        raise ValueError(f"cannot draw from {entry.label}: no value that its transform allows was found")
     if not has_mixed:
         warn(f"The prior draws of {entry.label} come from Markov chains that mix poorly, and may be off.")
-    return evaluate([transform.backward(pt.constant(u))])[0]
+    return _each(entry, entry.transform.backward, u, inputs)

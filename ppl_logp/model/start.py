@@ -13,7 +13,7 @@ from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import fits_into
 from ppl_logp.graph.evaluation import evaluate_at
 from ppl_logp.messages import suggest
-from ppl_logp.model.constrained import draw_variable, is_reached
+from ppl_logp.model.constrained import draw_variable, is_constrained, reaches
 from ppl_logp.model.entries import Free, Imputed
 from ppl_logp.model.registry import Registry
 
@@ -123,7 +123,8 @@ def start_values(
         choice = overrides.get(entry.variable, entry.initval if given is None else given)
         if isinstance(choice, Variable):
             point = np.broadcast_to(compute([choice])[0], registry.shape(entry))
-            _check_initval(entry, point, compute)
+            if not isinstance(entry, Imputed):  # Its transform and support span the observed rows too.
+                _check_initval(entry, point, compute)
         elif choice == "prior":
             whole = entry.whole if isinstance(entry, Imputed) else entry
             inputs = [x[None] for x in compute(whole.inputs + whole.bounds)]
@@ -145,17 +146,13 @@ def start_values(
 
 def _check_initval(entry: Free, point: np.ndarray, compute: Callable[..., list[np.ndarray]]) -> None:
     """Refuse a value that the transform would move, or that lies outside a support which none enforces."""
-
-    def refuse(ok: np.ndarray, fault: str) -> None:
-        if not ok.all():
-            where = describe_rows(~ok, point if point.shape == ok.shape else None)
-            raise ValueError(f"the initval of {entry.label} is {fault}" + f" at {where}" * bool(ok.ndim))
-
-    if isinstance(entry, Imputed):
-        return
-    outside = f"not strictly inside its support ({entry.dist.support.description})"
-    if (inside := entry.dist.in_support(pt.constant(point, dtype="float64"))) is not True:
-        refuse(compute([inside])[0], outside)
-    if entry.transform is not None:
-        reached = is_reached(entry.transform, point, compute)
-        refuse(reached, f"not strictly inside the range of its {entry.transform.name} transform")
+    x = pt.constant(point, dtype="float64")
+    support = f"its support ({entry.dist.support.description})"
+    tests = {support: entry.dist.in_support(x)}
+    if (transform := entry.transform) is not None:
+        region = f"the range of its {transform.name} transform" if is_constrained(entry) else support
+        tests[region] = reaches(transform, x)
+    for region, test in tests.items():
+        if test is not True and not (ok := compute([test])[0]).all():
+            where = f" at {describe_rows(~ok, point if point.shape == ok.shape else None)}" if ok.ndim else ""
+            raise ValueError(f"the initval of {entry.label} is not strictly inside {region}{where}")

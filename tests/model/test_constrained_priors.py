@@ -35,6 +35,18 @@ def normal_random(mu, rng=None, size=None):
     return rng.normal(mu, size=size)
 
 
+class RisingPair(tr.Transform):
+    """Written for one vector, with no thought of batches."""
+
+    name, ndim_supp = "pair", 1
+
+    def forward(self, x):
+        return pt.stack([x[0], pt.log(x[1] - x[0]), x[2]])
+
+    def backward(self, u):
+        return pt.stack([u[0], u[0] + pt.exp(u[1]), u[2]])
+
+
 def either(mu):
     return [ppl.Normal.dist(mu, 0.3), ppl.Normal.dist(mu + 2, 1)]
 
@@ -63,6 +75,7 @@ ROWS = {
         tr.Interval([1, 0, -1], 2),
         lambda x: ((x > [1, 0, -1]) & (x < 2)).all(1),
     ),
+    "own": (ppl.Normal, (MEANS,), RisingPair(), lambda x: x[:, 0] < x[:, 1]),
     "log": (ppl.MvNormal, (MEANS, COV), tr.log, lambda x: (x > 0).all(1)),
     "circular": (ppl.Normal, (MEANS, 3), tr.circular, lambda x: (abs(x) < np.pi).all(1)),
 }
@@ -171,6 +184,15 @@ def test_parents_that_cannot_be_shifted_are_announced():
         assert x.eval().sum() == pytest.approx(0, abs=1e-12)
 
 
+def test_a_transform_that_covers_the_support_is_no_constraint():
+    with ppl.Model() as model:
+        s = ppl.HalfNormal("s")
+        ppl.HalfNormal("soft", s, default_transform=tr.log_exp_m1)
+        ppl.Beta("share", s, 1, default_transform=tr.Interval(0, 1))
+        ppl.Truncated("cut", ppl.Gamma.dist(2, 1), lower=s)
+    assert not any(map(constrained.is_constrained, model.free))
+
+
 def test_every_way_to_a_prior_draw_keeps_the_constraint():
     with ppl.Model() as model:
         mu = ppl.Normal("mu", initval=1.0)
@@ -198,7 +220,7 @@ def test_a_constraint_that_nothing_meets_is_refused():
 FACTOR = [[1, 0], [0.6, 0.8]]
 # Each row: a family, its arguments, a value that it takes, and one that breaks its constraint.
 STARTS = {
-    "zero sum": (ppl.ZeroSumNormal, {"shape": 3}, [1, 2, -3], [1, 2, 3]),
+    "zero sum": (ppl.ZeroSumNormal, {"shape": 3}, np.float32([0.1, 0.2, -0.3]), [1, 2, 3]),
     "two zero sums": (ppl.ZeroSumNormal, {"n_zerosum_axes": 2, "shape": (2, 2)}, [[1, -1], [-1, 1]], [1, -1]),
     "zero sum by hand": (ppl.Normal, {"shape": 2, "transform": tr.ZeroSumTransform([-1])}, [1, -1], [1, 0]),
     "simplex": (ppl.Dirichlet, {"a": [1, 1, 1]}, np.float32([0.1, 0.2, 0.7]), [1, 2, 7]),

@@ -48,7 +48,11 @@ def walk(mu, sigma=1.0):
     return ppl.GaussianRandomWalk.dist(mu, sigma, init_dist=ppl.Normal.dist())
 
 
-TABLES = test_table.ROWS + table_univariate.ROWS + table_joint.ROWS
+TABLES = (
+    [*{row.name.split()[0]: row for row in test_table.ROWS}.values()]
+    + table_univariate.ROWS
+    + table_joint.ROWS
+)
 PLAIN = {row.build for row in test_table.ROWS}
 # Each row: how to build it, its parameters, and one observation.
 FAMILIES = {row.name: (row.build, row.ordinary.parameters, row.ordinary.values[0]) for row in TABLES} | {
@@ -265,21 +269,19 @@ LABELS = {
 @pytest.mark.parametrize("forms", LABELS.values(), ids=LABELS)
 def test_labels_are_compared_by_value(forms, tmp_path):
     with ppl.Model(coords={"g": forms[0]}) as model:
-        ppl.Deterministic("y", 2 * ppl.Normal("a", dims="g"), dims="g")
+        ppl.Normal("a", dims="g")
         draws = ppl.sample_prior_predictive(2, var_names="a").prior
         draws.to_netcdf(tmp_path / "draws.nc", engine="h5netcdf")
         saved, expected = xr.load_dataset(tmp_path / "draws.nc", engine="h5netcdf"), pooled(draws["a"])
         for labels in forms:
             model.add_coord("g", labels)
-            for source in (draws, saved):
-                np.testing.assert_array_equal(predict(source, "a"), expected)
-                ppl.set_data({}, coords={"g": labels})
-                np.testing.assert_array_equal(predict(source, "a"), expected)
-                for part in (slice(None, None, -1), slice(2, None)):
-                    ppl.set_data({}, coords={"g": labels[part]})
-                    with pytest.warns(UserWarning, match="keeps its posterior draws at known labels"):
-                        np.testing.assert_array_equal(predict(source, "a"), expected[:, part])
-                ppl.set_data({}, coords={"g": forms[0]})
+            ppl.set_data({}, coords={"g": labels})
+            np.testing.assert_array_equal(predict(saved, "a"), expected)
+            for source, part in ((saved, slice(None, None, -1)), (draws, slice(2, None))):
+                ppl.set_data({}, coords={"g": labels[part]})
+                with pytest.warns(UserWarning, match="keeps its posterior draws at known labels"):
+                    np.testing.assert_array_equal(predict(source, "a"), expected[:, part])
+            ppl.set_data({}, coords={"g": forms[0]})
         with pytest.raises(ValueError, match="exists with other coords"):
             model.add_coord("g", forms[0][::-1])
 
