@@ -28,7 +28,7 @@ __all__ = ["draw_variable", "is_constrained", "is_exchangeable", "propose", "rea
 
 #: An array for each of an entry's `inputs` and `bounds`, with a leading axis of draws or of length 1.
 Inputs = Sequence[np.ndarray]
-_RANGES = {Log: Interval(0.0), LogExpM1: Interval(0.0), LogOdds: Interval(0.0, 1.0)}
+_RANGES: dict[type, Any] = {Log: Interval(0.0), LogExpM1: Interval(0.0), LogOdds: Interval(0.0, 1.0)}
 
 
 def is_constrained(entry: Entry) -> TypeGuard[Free]:
@@ -43,6 +43,11 @@ def is_constrained(entry: Entry) -> TypeGuard[Free]:
         is_alike = (own.lower is None, own.upper is None) == (whole.lower is None, whole.upper is None)
         return not (is_alike and equal_computations(own.inputs, whole.inputs))
     return True
+
+
+def _transform(entry: Free) -> Any:
+    assert entry.transform is not None
+    return entry.transform
 
 
 def reaches(transform: Transform, x: TensorVariable) -> TensorVariable:
@@ -69,13 +74,13 @@ def _has_independent_elements(dist: Distribution) -> bool:
 
 
 def _is_ordered_elementwise(entry: Free) -> bool:
-    *before, last = entry.transform.steps
+    *before, last = _transform(entry).steps
     is_ordered = isinstance(last, Ordered) and not any(step.ndim_supp for step in before)
     return is_ordered and _has_independent_elements(entry.dist)
 
 
 def _sorted(entry: Free, values: np.ndarray) -> np.ndarray:
-    *before, last = entry.transform.steps
+    *before, last = _transform(entry).steps
     if not isinstance(last, Ordered):
         return values
     # log(upper - x) falls as x rises.
@@ -99,7 +104,7 @@ def propose(
     values = entry.dist.random(rng, inputs[: len(entry.inputs)], shape)
     if is_exchangeable(entry, inputs, len(shape)):
         values = _sorted(entry, values)
-    reached = _each(entry, partial(reaches, entry.transform), values, inputs)
+    reached = _each(entry, partial(reaches, _transform(entry)), values, inputs)
     joint = len(shape) - entry.dist.event_ndim if not isinstance(entry.dist, CustomDist) else 1
     return values, reached.all(tuple(range(joint, reached.ndim)))
 
@@ -146,7 +151,7 @@ def _is_one_vector(entry: Free, inputs: Inputs) -> bool:
 
 def _on_grid(entry: Free, rng: np.random.Generator, inputs: Inputs, shape: tuple[int, ...]) -> Any:
     """Ordered draws of independent elements. The order holds on the scale that the other steps give."""
-    (*before, last), length, count = entry.transform.steps, shape[-1], math.prod(shape[:-1])
+    (*before, last), length, count = _transform(entry).steps, shape[-1], math.prod(shape[:-1])
     givens = {x: value[0] for x, value in zip(entry.inputs + entry.bounds, inputs, strict=True)}
     scale, y = Chain(before) if before else None, pt.tensor(dtype="float64", shape=(None, length))
     rising = slice(None, None, 1 if last.ascending else -1)
@@ -163,7 +168,7 @@ def _on_grid(entry: Free, rng: np.random.Generator, inputs: Inputs, shape: tuple
 
 
 def _by_hmc(entry: Free, rng: np.random.Generator, inputs: Inputs, starts: np.ndarray) -> np.ndarray:
-    start = _each(entry, entry.transform.forward, starts, inputs)
+    start = _each(entry, _transform(entry).forward, starts, inputs)
     pairs = zip(entry.inputs + entry.bounds, inputs, strict=True)
     varying = {x: value for x, value in pairs if not isinstance(x, Constant)}
     arrays = [np.repeat(x, len(starts) // len(x), axis=0) for x in varying.values()]
@@ -175,4 +180,4 @@ def _by_hmc(entry: Free, rng: np.random.Generator, inputs: Inputs, starts: np.nd
         raise ValueError(f"cannot draw from {entry.label}: no value that its transform allows was found")
     if not has_mixed:
         warn(f"The prior draws of {entry.label} come from Markov chains that mix poorly, and may be off.")
-    return _each(entry, entry.transform.backward, u, inputs)
+    return _each(entry, _transform(entry).backward, u, inputs)

@@ -96,7 +96,7 @@ def _plain_labels(labels: Any) -> np.ndarray:
 
     if (missing := pd.Index(items, dtype=object, tupleize_cols=False).isna()).any():
         known = _plain_labels([item for item, absent in zip(items, missing, strict=True) if not absent])
-        gap = {"U": "nan", "M": np.datetime64("NaT", "D"), "m": np.timedelta64("NaT", "D")}
+        gap: dict[str, Any] = {"U": "nan", "M": np.datetime64("NaT", "D"), "m": np.timedelta64("NaT", "D")}
         filled = np.append(known, gap.get(known.dtype.kind, np.nan))
         return filled[np.where(missing, -1, np.cumsum(~missing) - 1)]
     index = pd.Index(items, tupleize_cols=False)
@@ -111,7 +111,7 @@ def _text(label: Any) -> str:
     return str(label)
 
 
-def label_codes(first: Any, second: Any) -> list[np.ndarray]:
+def label_codes(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
     """An integer for each label of two sequences. Labels of equal value share one, and so do missing ones."""
     import pandas as pd
 
@@ -132,7 +132,8 @@ def label_codes(first: Any, second: Any) -> list[np.ndarray]:
     before, after = (pd.Index(comparable(x)) for x in arrays)
     if before.dtype != after.dtype:
         before, after = before.astype(object), after.astype(object)
-    return np.split(before.append(after).factorize()[0], [len(before)])
+    codes, _ = before.append(after).factorize()
+    return codes[: len(before)], codes[len(before) :]
 
 
 def same_labels(first: Any, second: Any) -> bool:

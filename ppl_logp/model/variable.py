@@ -110,7 +110,7 @@ class DataVariable(ModelVariable, TensorSharedVariable):
         self.container.value = sealed(np.array(self.type.filter(new_value), order="C"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         self.container.value = sealed(self.container.value)
 
     @classmethod

@@ -38,7 +38,7 @@ def kept_values(
         keep(entry, values)
     lacking: set[Entry] = set()  # These need a free variable that the trace does not hold.
     behind: dict[Entry, Sameness] = {}  # For each value that is not kept, the inputs that it would pass on.
-    notes = {}
+    notes: dict[Entry, str] = {}
     for entry, parents in (graph := ancestry(registry, wanted, given)).items():
         if entry in given:
             behind[entry] = {entry.name: trace.has_same_data(entry)} if isinstance(entry, Observed) else {}
@@ -91,7 +91,7 @@ def _same_inputs(registry: Registry, trace: Trace, entry: Entry) -> Sameness:
             same[dimensions[root]] = trace.has_same_dimension(dimensions[root])
         elif isinstance(root, SharedVariable):
             data = registry.by_variable.get(root)
-            same[root.name or "a shared variable"] = data and trace.has_same_data(data)
+            same[root.name or "a shared variable"] = trace.has_same_data(data) if data else None
         elif isinstance(root, Constant) and np.size(root.data) > 1 and not isinstance(entry, Random):
             same[root.name or "an array"] = None
     return same

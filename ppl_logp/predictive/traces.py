@@ -130,14 +130,13 @@ class Trace:
     def _flat(self, array: xr.DataArray) -> np.ndarray:
         return array.to_numpy().reshape(self.count, *array.shape[len(self.shape) :])
 
-    def has_same_data(self, entry: DataEntry | Observed) -> bool | None:
+    def has_same_data(self, entry: Entry) -> bool | None:
         """Whether the fit had the entry's present values, or None if the result does not record them."""
-        is_data = isinstance(entry, DataEntry)
+        now = self._registry.observations(entry) if isinstance(entry, Observed) else data_of(entry.variable)
         readers = [x for x in self._registry.of_kind(Observed) if x.data is entry.variable]
         for x in (entry, *readers):
             group = self._groups["constant_data" if isinstance(x, DataEntry) else "observed_data"]
             if group is not None and (name := result_name(x.name)) in group.data_vars:
-                now = data_of(entry.variable) if is_data else self._registry.observations(entry)
                 return np.array_equal(group[name], now, equal_nan=True)
         return None
 
@@ -153,9 +152,9 @@ class Trace:
     @cached_property
     def is_of_present_model(self) -> bool:
         """Whether the result holds this model's very observations, which new data of any kind replace."""
-        theirs, ours = self._groups["observed_data"], data_groups(self._registry).get("observed_data", {})
-        names = [name for name in ours if theirs is not None and name in theirs]
-        return any(np.may_share_memory(theirs[name], ours[name]) for name in names)
+        theirs = self._groups["observed_data"] or {}
+        ours = data_groups(self._registry).get("observed_data", {})
+        return any(np.may_share_memory(theirs[name], ours[name]) for name in ours if name in theirs)
 
     def as_group(self, arrays: Mapping[Entry, np.ndarray]) -> xr.Dataset:
         """Arrays with one row for each draw, labelled as these draws are."""
