@@ -27,8 +27,8 @@ class Distribution(Fields):
     """A family of distributions. `Family("x", ...)` declares a variable; `Family.dist(...)` an instance.
 
     A subclass declares its `Parameter`s, `Component`s and `support`, assigns them in an `__init__` with
-    PyMC's signature, and defines `_logp`, `_support_point` and `_draw` (univariate ones also `_logcdf` and
-    `_logccdf`). Those are bare formulas on float64 values: the public methods add the checks.
+    PyMC's signature, and defines `_logp`, `_support_point` and `_draw` (univariate ones also `_logcdf`,
+    `_logccdf` or both). Those are bare formulas on float64 values: the public methods add the checks.
     """
 
     dtype = "float64"
@@ -325,13 +325,17 @@ class Distribution(Fields):
         raise NotImplementedError(f"{self.label} has no log density")
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        raise NotImplementedError(f"{self.label} has no cumulative distribution function")
+        if type(self)._logccdf is Distribution._logccdf:
+            raise NotImplementedError(f"{self.label} has no cumulative distribution function")
+        return pt.log1mexp(self._logccdf(value))
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return pt.log1mexp(self._logcdf(value))
 
     def _support_point(self) -> Any:
-        raise NotImplementedError(f"{self.label} has no initial point: pass initval=")
+        if self.location_scale is None:
+            raise NotImplementedError(f"{self.label} has no initial point: pass initval=")
+        return self.fields[self.location_scale[0]]
 
     # ---- random draws
 

@@ -1,15 +1,9 @@
 """The stack of open models, and what a distribution needs from one."""
 
-from __future__ import annotations
-
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from pytensor.tensor import TensorVariable
-
-if TYPE_CHECKING:
-    from ppl_logp.distributions.base import Distribution
-    from ppl_logp.distributions.transforms import Transform
 
 __all__ = ["ModelContext", "current_model", "enter_model", "exit_model", "open_models"]
 
@@ -18,15 +12,8 @@ class ModelContext(Protocol):
     """The part of a model that declarations talk to."""
 
     def register(
-        self,
-        name: str,
-        dist: Distribution,
-        *,
-        observed: Any = None,
-        dims: Any = None,
-        initval: Any = None,
-        transform: Transform | None = None,
-    ) -> TensorVariable:
+        self, name: str, dist: Any, *, observed: Any, dims: Any, initval: Any, transform: Any
+    ) -> Any:
         """Add a random variable. `transform` is final: the default and the user's are already combined."""
 
     def check_new_name(self, name: str) -> None:

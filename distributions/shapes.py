@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.graph.source import names_behind
@@ -21,6 +22,7 @@ __all__ = [
     "format_shape",
     "shape_of",
     "static_shape",
+    "with_last_lengths",
 ]
 
 Shape = tuple[Any, ...]
@@ -92,3 +94,17 @@ def fits_into(shape: Shape, target: Shape) -> bool:
     """Whether `shape` broadcasts to `target`, as far as fixed lengths can tell."""
     pairs = zip(static_shape(shape)[::-1], static_shape(target)[::-1], strict=False)
     return len(shape) <= len(target) and all(n in (None, 1) or m in (None, n) for n, m in pairs)
+
+
+def with_last_lengths(tensor: TensorVariable, lengths: tuple[int | None, ...], label: str) -> TensorVariable:
+    """`tensor`, checked to end in `lengths`: now if its own are fixed, else once they are known."""
+    own = tensor.type.shape[max(tensor.ndim - len(lengths), 0) :]
+    complaint = f"{label} must have a shape that ends in {format_shape(lengths)}"
+    pairs = list(zip(own, lengths, strict=False))
+    if len(own) < len(lengths) or any(None not in pair and pair[0] != pair[1] for pair in pairs):
+        raise ValueError(f"{complaint}, but has shape {format_shape(tensor.type.shape)}")
+    if all(wanted in (None, length) for length, wanted in pairs):
+        return tensor
+    tests = [pt.eq(tensor.shape[axis], n) for axis, n in enumerate(lengths, -len(lengths)) if n is not None]
+    checked = CheckAndRaise(ValueError, complaint)(tensor, *tests)
+    return pt.specify_shape(checked, (None,) * (tensor.ndim - len(lengths)) + lengths)

@@ -29,9 +29,6 @@ class Cauchy(ByTails, Continuous):
     def _log_tails(self, value: TensorVariable) -> Tails:
         return _log_angle(self.beta, self.alpha - value), _log_angle(self.beta, value - self.alpha)
 
-    def _support_point(self) -> Any:
-        return self.alpha
-
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.alpha + self.beta * rng.standard_cauchy(shape)
 

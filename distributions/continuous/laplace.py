@@ -31,9 +31,6 @@ class Laplace(Continuous):
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return _log_cdf((self.mu - value) / self.b, pt.ones(()))
 
-    def _support_point(self) -> Any:
-        return self.mu
-
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.laplace(self.mu, self.b, shape)
 

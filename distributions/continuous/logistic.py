@@ -31,8 +31,5 @@ class Logistic(Continuous):
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return -pt.softplus((value - self.mu) / self.s)
 
-    def _support_point(self) -> Any:
-        return self.mu
-
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.logistic(self.mu, self.s, shape)

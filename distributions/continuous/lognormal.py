@@ -6,34 +6,23 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter
-from ppl_logp.distributions.constraints import positive, real
-from ppl_logp.distributions.formulas import HALF_LOG_2PI, inside
-from ppl_logp.distributions.scales import Scaled
-from ppl_logp.ops.special import log_ndtr
+from ppl_logp.distributions.constraints import positive
+from ppl_logp.distributions.continuous.normal import OnNormalScale
+from ppl_logp.distributions.formulas import inside
 
 __all__ = ["LogNormal", "Lognormal"]
 
 
-class LogNormal(Scaled):
+class LogNormal(OnNormalScale):
     """exp(Normal(mu, sigma)), or with the precision tau = 1 / sigma^2."""
 
-    mu = Parameter(real)
     support = positive
 
-    def __init__(self, mu: Any = 0.0, sigma: Any = None, tau: Any = None) -> None:
-        self.mu = mu
-        self._set_scale(sigma, tau=tau)
+    def _to_normal(self, value: TensorVariable) -> TensorVariable:
+        return pt.log(value)
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        log_x = pt.log(value)
-        return -0.5 * pt.square((log_x - self.mu) / self.sigma) - (pt.log(self.sigma) + HALF_LOG_2PI) - log_x
-
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_ndtr((pt.log(value) - self.mu) / self.sigma)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_ndtr((self.mu - pt.log(value)) / self.sigma)
+        return super()._logp(value) - pt.log(value)
 
     def _support_point(self) -> Any:
         # The mean of a wide one lies far out in its tail, so that starts from the median.

@@ -13,29 +13,37 @@ from ppl_logp.distributions.gaussian import log_erf, log_erfc
 from ppl_logp.distributions.scales import Scaled
 from ppl_logp.ops.special import log_ndtr
 
-__all__ = ["HalfNormal", "Normal"]
+__all__ = ["HalfNormal", "Normal", "OnNormalScale"]
 
 
-class Normal(Scaled):
-    """Normal(mu=0, sigma=1), or with the precision tau = 1 / sigma^2."""
+class OnNormalScale(Scaled):
+    """A family that an increasing function takes to Normal(mu, sigma)."""
 
-    mu = Parameter(real, role="location")
+    mu = Parameter(real)
 
     def __init__(self, mu: Any = 0.0, sigma: Any = None, tau: Any = None) -> None:
         self.mu = mu
         self._set_scale(sigma, tau=tau)
 
+    def _to_normal(self, value: TensorVariable) -> TensorVariable:
+        return value
+
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        return -0.5 * pt.square((value - self.mu) / self.sigma) - (pt.log(self.sigma) + HALF_LOG_2PI)
+        """Without the function's slope, which a subclass adds."""
+        z = (self._to_normal(value) - self.mu) / self.sigma
+        return -0.5 * pt.square(z) - (pt.log(self.sigma) + HALF_LOG_2PI)
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_ndtr((value - self.mu) / self.sigma)
+        return log_ndtr((self._to_normal(value) - self.mu) / self.sigma)
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_ndtr((self.mu - value) / self.sigma)
+        return log_ndtr((self.mu - self._to_normal(value)) / self.sigma)
 
-    def _support_point(self) -> Any:
-        return self.mu
+
+class Normal(OnNormalScale):
+    """Normal(mu=0, sigma=1), or with the precision tau = 1 / sigma^2."""
+
+    mu = Parameter(real, role="location")
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.normal(self.mu, self.sigma, shape)

@@ -36,9 +36,6 @@ class Pareto(Continuous):
             lambda: (pt.log(alpha) + alpha * pt.log(self.m)) - (alpha + 1) * log_x,
         )
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return pt.log1mexp(self._logccdf(value))
-
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         near = pt.log1p((value - self.m) / self.m)
         return -self.alpha * pt.switch(value < 2 * self.m, near, pt.log(value) - pt.log(self.m))

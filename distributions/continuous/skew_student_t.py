@@ -56,9 +56,6 @@ class SkewStudentT(Scaled):
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return log_betainc_logit(self.b, self.a, -self._logit(value))
 
-    def _support_point(self) -> Any:
-        return self.mu
-
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         logit = np.log(rng.standard_gamma(self.a, shape)) - np.log(rng.standard_gamma(self.b, shape))
         return self.mu + self.sigma * np.sqrt(self.a + self.b) * np.sinh(0.5 * logit)

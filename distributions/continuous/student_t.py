@@ -34,9 +34,6 @@ class StudentT(Scaled):
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return _log_cdf(capped(self.nu), (self.mu - value) / self.sigma)
 
-    def _support_point(self) -> Any:
-        return self.mu
-
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.mu + self.sigma * rng.standard_t(capped(self.nu), shape)
 

@@ -7,6 +7,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Distribution
 from ppl_logp.distributions.constraints import Condition, all_of
+from ppl_logp.distributions.shapes import fits_into, format_shape
 
 __all__ = ["Compound", "is_valid", "part_logp", "rows_of"]
 
@@ -23,6 +24,19 @@ class Compound(Distribution):
     def _part(self, family: type[Family], **parameters: Any) -> Family:
         """A component whose errors name this variable."""
         return family._build(self.label, (), parameters, in_model=False)
+
+    def _check_vector_part(self, name: str, length: int, elements: str) -> None:
+        """Refuse a component that does not give `length` continuous values, one by one or jointly."""
+        part = self.fields[name]
+        if not isinstance(part, Distribution) or part.is_discrete or part.event_ndim > 1:
+            raise TypeError(
+                f"{name} of {self.label} must be one continuous distribution of numbers or vectors"
+            )
+        if not fits_into(part.shape[-1:], (length,)):
+            raise ValueError(
+                f"{name} of {self.label} has shape {format_shape(part.shape)}, "
+                f"but must give one or {length} {elements} along its last axis"
+            )
 
     def _batch_shapes(self) -> dict[str, tuple[Any, ...]]:
         shapes = super()._batch_shapes()

@@ -17,8 +17,7 @@ from ppl_logp.distributions.derived.compound import (
     part_logp,
     rows_of,
 )
-from ppl_logp.distributions.multivariate.base import with_last_lengths
-from ppl_logp.distributions.shapes import static_shape
+from ppl_logp.distributions.shapes import static_shape, with_last_lengths
 from ppl_logp.distributions.tails import ByTails, Tails
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval

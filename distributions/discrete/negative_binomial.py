@@ -91,9 +91,6 @@ class Geometric(Discrete):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return log_sequence(self.p, 1.0, value)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return pt.log1mexp(self._logccdf(value))
-
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return value * log_probabilities(self.p)[1]
 

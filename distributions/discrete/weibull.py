@@ -29,9 +29,6 @@ class DiscreteWeibull(Discrete):
         growth = pt.switch(value > 0, power * pt.expm1(self.beta * pt.log1p(1 / x)), 1.0)
         return pt.switch(value > 0, power, 0.0) * log_q + pt.log1mexp(growth * log_q)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return pt.log1mexp(self._logccdf(value))
-
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return pt.exp(self.beta * pt.log1p(value)) * log_probabilities(self.q)[0]
 

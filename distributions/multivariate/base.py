@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Distribution
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.parameters import as_float
-from ppl_logp.distributions.shapes import format_shape, static_shape
+from ppl_logp.distributions.shapes import static_shape, with_last_lengths
 
-__all__ = ["Multivariate", "with_last_lengths"]
+__all__ = ["Multivariate"]
 
 
 class Multivariate(Distribution):
@@ -28,7 +27,7 @@ class Multivariate(Distribution):
         density = super().logp(value, check_support=check_support)
         if not check_support:
             return density
-        return pt.switch(pt.isinf(value).any(axis=tuple(range(-self.event_ndim, 0))), -np.inf, density)
+        return pt.switch(pt.isinf(value).any(axis=self.event_axes_of_value), -np.inf, density)
 
     def _whole_number(self, name: str, value: Any, least: int) -> int:
         """An argument that fixes a shape, and so must be known at declaration."""
@@ -42,17 +41,3 @@ class Multivariate(Distribution):
         if number < least:
             raise ValueError(f"{name} of {self.label} must be at least {least}, but is {number}")
         return number
-
-
-def with_last_lengths(tensor: TensorVariable, lengths: tuple[int | None, ...], label: str) -> TensorVariable:
-    """`tensor`, checked to end in `lengths`: now if its own are fixed, else once they are known."""
-    own = tensor.type.shape[max(tensor.ndim - len(lengths), 0) :]
-    complaint = f"{label} must have a shape that ends in {format_shape(lengths)}"
-    pairs = list(zip(own, lengths, strict=False))
-    if len(own) < len(lengths) or any(None not in pair and pair[0] != pair[1] for pair in pairs):
-        raise ValueError(f"{complaint}, but has shape {format_shape(tensor.type.shape)}")
-    if all(wanted in (None, length) for length, wanted in pairs):
-        return tensor
-    tests = [pt.eq(tensor.shape[axis], n) for axis, n in enumerate(lengths, -len(lengths)) if n is not None]
-    checked = CheckAndRaise(ValueError, complaint)(tensor, *tests)
-    return pt.specify_shape(checked, (None,) * (tensor.ndim - len(lengths)) + lengths)

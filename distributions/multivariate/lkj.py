@@ -12,7 +12,6 @@ from ppl_logp.distributions.context import ModelContext
 from ppl_logp.distributions.derived.compound import Compound
 from ppl_logp.distributions.formulas import LOG_PI
 from ppl_logp.distributions.multivariate.base import Multivariate
-from ppl_logp.distributions.shapes import fits_into, format_shape
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.cholesky import (
     CholeskyCorrTransform,
@@ -130,15 +129,7 @@ class LKJCholeskyCov(_LKJ, Compound):
     ) -> None:
         self.eta, self.n, self.sd_dist = eta, self._whole_number("n", n, least=1), sd_dist
         self.compute_corr, self.store_in_trace = compute_corr, store_in_trace
-        if not isinstance(sd_dist, Distribution) or sd_dist.is_discrete or sd_dist.event_ndim > 1:
-            raise TypeError(
-                f"sd_dist of {self.label} must be one continuous distribution of numbers or vectors"
-            )
-        if not fits_into(sd_dist.shape[-1:], (self.n,)):
-            raise ValueError(
-                f"sd_dist of {self.label} has shape {format_shape(sd_dist.shape)}, "
-                f"but must give one or {self.n} standard deviations along its last axis"
-            )
+        self._check_vector_part("sd_dist", self.n, "standard deviations")
 
     def _declare(self, model: ModelContext, name: str, **options: Any) -> Any:
         if self.compute_corr and self.store_in_trace:

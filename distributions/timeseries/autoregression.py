@@ -14,9 +14,8 @@ from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.compound import Compound
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
 from ppl_logp.distributions.inputs import as_float
-from ppl_logp.distributions.multivariate.base import with_last_lengths
 from ppl_logp.distributions.scales import Scaled
-from ppl_logp.distributions.shapes import fits_into, format_shape
+from ppl_logp.distributions.shapes import with_last_lengths
 from ppl_logp.distributions.timeseries.base import TimeSeries
 
 __all__ = ["AR"]
@@ -53,15 +52,7 @@ class AR(TimeSeries, Compound, Scaled):
             self._warn_of_default_start("Normal.dist(0, 100)")
             init_dist = Normal.dist(0, 100)
         self.init_dist = init_dist
-        if not isinstance(init_dist, Distribution) or init_dist.is_discrete or init_dist.event_ndim > 1:
-            raise TypeError(
-                f"init_dist of {self.label} must be one continuous distribution of numbers or vectors"
-            )
-        if not fits_into(init_dist.shape[-1:], (self.initial,)):
-            raise ValueError(
-                f"init_dist of {self.label} has shape {format_shape(init_dist.shape)}, "
-                f"but must give one or {self.initial} first values along its last axis"
-            )
+        self._check_vector_part("init_dist", self.initial, "first values")
 
     def _spare_axes(self, part: Distribution) -> int:
         return 1 - part.event_ndim

@@ -43,7 +43,6 @@ class Draft:
     dims: Dims
     entries: list[Entry] = field(default_factory=list)
     dimensions: dict[str, Dimension] = field(default_factory=dict)
-    warnings: list[tuple[str, type[Warning]]] = field(default_factory=list)
 
     def fit_dims(self, shape: Lengths) -> None:
         """Check `shape` against the dims, and take from it the length of each that the model lacks."""
@@ -74,8 +73,6 @@ def declaring(
         warn_of_missing_codes(analysis, nodes, label)
         if result_name(name) != name:
             warn(f"{label} is called {result_name(name)!r} in results, where a slash would mean a group")
-        for message, category in draft.warnings:
-            warn(message, category)
     except BaseException:
         analysis.forget(nodes)
         raise
@@ -180,7 +177,7 @@ def _add_observed(
         _add_parts(draft, Completed(variable=variable, gaps=np.flatnonzero(gaps), **common), transform)
         return
     if message := left_out_message(dist, values, label):
-        draft.warnings.append((message, ImputationWarning))
+        warn(message, ImputationWarning)
     draft.entries.append(Observed(variable=variable, **common))
 
 
@@ -203,5 +200,4 @@ def _add_parts(draft: Draft, whole: Completed, transform: Transform | None) -> N
         Seen(data=pt.constant(values.ravel()[rows]), rows=rows, **part("observed", len(rows))),
     ]
     draft.entries += [whole, *parts]
-    message = f"{draft.label} is missing at {where}: those are imputed, as {unknown['name']!r}"
-    draft.warnings.append((message, ImputationWarning))
+    warn(f"{draft.label} is missing at {where}: those are imputed, as {unknown['name']!r}", ImputationWarning)
