@@ -26,6 +26,7 @@ __all__ = [
 LARGE = 1e5
 # Shapes switch sooner, since they also multiply the logs of scales, which may be in the hundreds.
 _LARGE_SHAPE = 1e3
+# From this many values on, a second formula for each would be most of a gradient's cost.
 _MANY_VALUES = 50
 
 

@@ -15,6 +15,7 @@ Tails = tuple[TensorVariable, TensorVariable]
 
 # An integral stops where its integrand has fallen by this many factors of e.
 NEGLIGIBLE = 40.0
+# Enough quadrature nodes to integrate such a fall to rounding error.
 _NODES = 32
 
 

@@ -13,6 +13,7 @@ __all__ = ["draw_between"]
 
 # Rejection goes on while a round accepts at least this share: the inverse of what inversion costs, in rounds.
 _LEAST_YIELD = {"int64": 0.1, "float64": 0.005}
+# Beyond this, float64 skips whole numbers.
 _LARGEST_COUNT = 2.0**53
 
 

@@ -28,6 +28,7 @@ __all__ = [
 
 # These take nothing from a NaN that would pass for a value.
 _BLIND = ("Shape", "Shape_i", "IsNan")
+_WITHOUT_NAN = ("Cast", "EQ", "NEQ", "GT", "GE", "LT", "LE")
 _WHEN_IMPUTED = (
     "Gaps are imputed in an array, but not in a Data or an expression, and only under a proper density "
     "with no point mass or joint constraint"
@@ -42,12 +43,14 @@ def is_imputable(registry: Registry, dist: Distribution, values: np.ndarray, has
         return True
     filled, far = np.where(gaps, values[~gaps][0], values), 1e9 * (1 + np.nanmax(abs(values))) + 0.5
     for density in trial_densities(registry, dist, values.shape, NEAR):
+        # A point mass shows as a jump on both sides of a value.
         for at in (np.where(gaps, 0, values), filled):
             here, below, above = (density(np.nextafter(at, towards)) for towards in (at, -np.inf, np.inf))
             if here is not None and below is not None and above is not None:
                 is_flat = np.isclose(below, here, atol=1e-3) | np.isclose(above, here, atol=1e-3)
                 if (np.isfinite(here) & ~is_flat).any():
                     return False
+        # Unless a transform bounds the gaps, the density must fall off in both tails.
         for end in () if has_transform or here is None or not np.isfinite(here).all() else (far, -far):
             if (tail := density(np.where(gaps, end, values))) is None or tail.sum() >= here.sum():
                 return False
@@ -114,14 +117,15 @@ def _rows_stand_alone(
 
 def _check_gaps_kept(entry: Observed, values: np.ndarray) -> None:
     """Refuse a response such as `data > 0` or `data.astype(int)` that makes a value of a NaN."""
-    for node in () if np.isnan(values).any() else ordered_nodes([entry.data]):
-        if op_name(node) in ("Cast", "GT", "GE", "LT", "LE") and not node.outputs[0].dtype.startswith(
-            "float"
-        ):
+    nodes = ordered_nodes([entry.data])
+    if any(op_name(node) == "IsNan" for node in nodes):  # The user has seen to them.
+        return
+    for node in nodes:
+        if op_name(node) in _WITHOUT_NAN and np.dtype(node.outputs[0].dtype).kind != "f":
             gaps = functools.reduce(np.logical_or, map(np.isnan, evaluate(node.inputs)))
-            if gaps.any() and gaps.shape == values.shape:
+            if gaps.shape == values.shape and (hidden := gaps & ~np.isnan(values)).any():
                 raise ValueError(
-                    f"the observations of {entry.label} are missing at {describe_rows(gaps)}, which a cast "
+                    f"the observations of {entry.label} are missing at {describe_rows(hidden)}, which a cast "
                     "or a comparison hides; keep them as floats, with NaN there"
                 )
 

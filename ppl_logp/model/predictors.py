@@ -19,7 +19,7 @@ from ppl_logp.model.start import start_values
 __all__ = ["check_finite_data", "warn_of_missing_codes"]
 
 
-class _Suspect(NamedTuple):
+class _NonFinite(NamedTuple):
     """A data-only expression that is not finite everywhere."""
 
     variable: Variable
@@ -38,7 +38,7 @@ def _is_float(variable: Variable) -> bool:
     return isinstance(variable, pt.TensorVariable) and variable.dtype.startswith("float")
 
 
-def _suspects(analysis: StaticAnalysis, expression: Variable) -> list[_Suspect]:
+def _non_finite_data(analysis: StaticAnalysis, expression: Variable) -> list[_NonFinite]:
     """Those that meet a random variable on the way to `expression`, or are `expression` itself."""
     nodes, uses = analysis.data_uses(expression)
     found = []
@@ -48,15 +48,15 @@ def _suspects(analysis: StaticAnalysis, expression: Variable) -> list[_Suspect]:
             continue
         value = data_of(variable) if variable.owner is None else evaluate([variable])[0]
         if _is_non_finite(value):
-            found.append(_Suspect(variable, value, user is not None and op_name(user) in ("Mul", "Dot")))
+            found.append(_NonFinite(variable, value, user is not None and op_name(user) in ("Mul", "Dot")))
     if not found:
         analysis.mark_clean(nodes)
     return found
 
 
-def _given_arrays(suspect: _Suspect) -> list[Variable]:
-    """The user's own arrays behind a suspect that are not finite themselves."""
-    return [x for x in frontier([suspect.variable], lambda _: False) if _is_non_finite(data_of(x))]
+def _given_arrays(source: _NonFinite) -> list[Variable]:
+    """The user's own arrays behind `source` that are not finite themselves."""
+    return [x for x in frontier([source.variable], lambda _: False) if _is_non_finite(data_of(x))]
 
 
 def check_finite_data(
@@ -67,28 +67,28 @@ def check_finite_data(
     Data that is masked out passes, and so does an infinity that has a limit, as in exp(x + log(0)).
     """
     for expression in expressions:
-        if not (suspects := _suspects(registry.analysis, expression)):
+        if not (sources := _non_finite_data(registry.analysis, expression)):
             continue
         # An infinite predictor is an error even where a sigmoid would hide it.
-        poisoned = {
+        as_nan = {
             x.variable: np.where(np.isinf(x.value), np.nan, x.value)
-            for x in suspects
+            for x in sources
             if x.is_multiplied and _given_arrays(x)
         }
         # The start is often zero, where products are special, so a second point must fail as well.
         start = start_values(registry)
         moved = {x: value + 0.5 if x.dtype == "float64" else value for x, value in start.items()}
-        results = (evaluate_at(registry.in_values([expression]), at | poisoned)[0] for at in (start, moved))
+        results = (evaluate_at(registry.in_values([expression]), at | as_nan)[0] for at in (start, moved))
         if all((np.isnan(x) if infinity_ok(expression) else ~np.isfinite(x)).any() for x in results):
-            raise ValueError(f"{label} depends on {_describe(suspects[0])}; drop those rows, or mend them")
+            raise ValueError(f"{label} depends on {_describe(sources[0])}; drop those rows, or mend them")
 
 
-def _describe(suspect: _Suspect) -> str:
-    if given := _given_arrays(suspect):
+def _describe(source: _NonFinite) -> str:
+    if given := _given_arrays(source):
         value = data_of(given[0])
         which = repr(given[0].name) if given[0].name else f"an array of shape {value.shape}"
     else:
-        value, which = suspect.value, f"an expression of {list_names(_names(suspect.variable)) or 'data'}"
+        value, which = source.value, f"an expression of {list_names(_names(source.variable)) or 'data'}"
     return f"{which}, which is NaN or infinite at {describe_rows(~np.isfinite(value), value)}"
 
 

@@ -55,18 +55,19 @@ def report(failures: list[str]) -> None:
 def check_values(row: Row) -> None:
     """Against mpmath: with constant arguments through `eval`, and with variable ones in native code."""
     failures = []
-    for method in methods(row):
-        columns = row.columns(edges=method == "logp")
+    # The two tails share most of their work, so they are compiled together.
+    for group in filter(None, (["logp"], methods(row)[1:])):
+        columns = row.columns(edges=group == ["logp"])
         points = points_of(columns)
-        want = np.array([row.exact(method, point) for point in points])
         variables = variables_for(columns, [name for name in columns if name not in row.counts])
-        compiled = function(list(variables.values()), expression(row, method, columns | variables))
-        results = {
-            "eval": expression(row, method, columns).eval(),
-            "compiled": compiled(*(columns[name] for name in variables)),
-        }
-        for route, got in results.items():
-            failures += mismatches(f"{method} ({route})", points, got, want, VALUE_TOLERANCE, FLOORS[method])
+        compiled = function(
+            list(variables.values()), [expression(row, m, columns | variables) for m in group]
+        )
+        for method, native in zip(group, compiled(*(columns[name] for name in variables)), strict=True):
+            want = np.array([row.exact(method, point) for point in points])
+            for route, got in (("eval", expression(row, method, columns).eval()), ("compiled", native)):
+                what = f"{method} ({route})"
+                failures += mismatches(what, points, got, want, VALUE_TOLERANCE, FLOORS[method])
     report(failures)
 
 
@@ -188,28 +189,26 @@ def check_invalid_parameters(row: Row) -> None:
         for value in [*invalid, np.nan]:
             with pytest.raises(ValueError, match=rf"\b{name}\b"):
                 row.build(**row.ordinary.parameters | {name: np.full(np.shape(ordinary), value)})
-        variable = variables_for(arguments, [name])
-        for method, value in itertools.product(["logp"] if name in row.counts else methods(row), invalid):
-            result = expression(row, method, arguments | variable).eval(
-                {name: np.full(np.shape(ordinary), value)}
-            )
-            assert result == -np.inf, (method, name, value)
+        if invalid:
+            variable = variables_for(arguments, [name])
+            chosen = ["logp"] if name in row.counts else methods(row)
+            compiled = function([variable[name]], [expression(row, m, arguments | variable) for m in chosen])
+            for value in invalid:
+                assert compiled(np.full(np.shape(ordinary), value)) == [-np.inf] * len(chosen), (name, value)
 
 
 def check_integer_dtypes(row: Row) -> None:
     """Whole-number arguments in the narrowest integer type give what their float64 values do."""
     arguments = {"x": row.ordinary.values[1], **row.ordinary.parameters}
-    want = {method: expression(row, method, arguments).eval() for method in methods(row)}
     whole = {name: np.asarray(x) for name, x in arguments.items() if np.all(np.mod(x, 1) == 0)}
     narrow = {
         name: x.astype(bool if np.isin(x, (0, 1)).all() else np.min_scalar_type(int(x.min())))
         for name, x in whole.items()
     }
-    for method, wrap in itertools.product(methods(row), (np.asarray, pt.constant)):
-        assert (
-            expression(row, method, arguments | {k: wrap(x) for k, x in narrow.items()}).eval()
-            == want[method]
-        )
+    ways = [{}, *({name: wrap(x) for name, x in narrow.items()} for wrap in (np.asarray, pt.constant))]
+    results = function([], [expression(row, m, arguments | way) for way in ways for m in methods(row)])()
+    want, *others = np.reshape(results, (len(ways), -1)).tolist()
+    assert others == [want, want]
 
 
 def check_argument_roles(row: Row) -> None:

@@ -1,0 +1,3 @@
+from tests.distributions.conftest import untraced
+
+__all__ = ["untraced"]
