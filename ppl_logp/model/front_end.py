@@ -117,7 +117,7 @@ class ModelFrontEnd:
         registry, shapes = self._registry, start.value_shapes(self._registry)
 
         def build(rng: np.random.Generator | None = None) -> Start:
-            given = {} if initvals is None else start.read_initvals(registry, initvals)
+            given = {} if initvals is None else start.read_initvals(registry, initvals, self._scope)
             loose = {
                 x.value: np.full(n, x.value not in given and x.variable not in given)
                 for x, n in shapes.items()

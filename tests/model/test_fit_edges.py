@@ -80,7 +80,9 @@ def test_short_names_work_inside_a_nested_model():
         x = ppl.Normal("x")
         ppl.Deterministic("twice", 2 * x)
         ppl.Normal("y", x, 0.01, observed=ppl.Data("seen", 1.0))
-        result = ppl.sample(20, var_names=["x"], idata_kwargs={"log_likelihood": ["y"]}, **QUIET)
+        result = ppl.sample(
+            20, var_names=["x"], initvals={"x": 1}, idata_kwargs={"log_likelihood": ["y"]}, **QUIET
+        )
     assert list(result.posterior.data_vars) == ["inner::x"]
     assert list(result.log_likelihood.data_vars) == ["inner::y"]
     [other] = ppl.sample_many(inner, [{"seen": -2.0}], 20, var_names="twice", random_seed=1, **QUIET)
