@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pytensor.tensor import TensorVariable
 
+from ppl_logp.distributions.constraints import Constraint
 from ppl_logp.distributions.inputs import as_float, as_tensor
-
-if TYPE_CHECKING:
-    from ppl_logp.distributions.constraints import Constraint
 
 __all__ = ["Component", "Fields", "Parameter", "as_float", "describe_failures"]
 
