@@ -266,12 +266,13 @@ def lift_reshape(measure: StaticValues, node: Apply, selection: Selection) -> _L
     """`x.reshape(s)[i]` becomes a reshape of the entries of `x` that it reads."""
     x, shape = node.inputs[0], measure.shape(node.inputs[0])
     own = _matching_axes(shape, selection.source)
-    grid = [selection.positions(measure, axis) for axis in range(len(selection.source))]
-    if not shape or selection.axes <= set(own) or any(each is None for each in grid):
+    positions = (selection.positions(measure, axis) for axis in range(len(selection.source)))
+    grid = [each for each in positions if each is not None]
+    if not shape or selection.axes <= set(own) or len(grid) < len(selection.source):
         return _through_axes(measure, node, selection, lambda _, xs, part: reshaped(xs[0], part.shape), [own])
     along = [selection.carrier if axis in selection.vectors else axis for axis in range(len(grid))]
     grid = [np.reshape(each, (-1, *[1] * (len(grid) - 1 - k))) for each, k in zip(grid, along, strict=True)]
-    flat = np.ravel_multi_index(np.broadcast_arrays(*grid), selection.source).ravel()
+    flat = np.ravel_multi_index(grid, selection.source).ravel()
     coordinates = np.unravel_index(flat, shape)
     spans = [span for each in coordinates if (span := as_range(np.unique(each))) is not None]
     if len(spans) == len(shape) and math.prod(map(len, spans)) == flat.size and (np.diff(flat) > 0).all():

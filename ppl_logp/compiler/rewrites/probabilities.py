@@ -71,9 +71,10 @@ def _log1p(reader: PolynomialReader, node: Apply) -> Variable | None:
 def _is_chosen_below_half(graph: Graph, node: Apply) -> bool:
     """Whether `log1p(-p)` is the branch of a switch on `p < 0.5`, where nothing cancels."""
     switch = graph.sole_reader(node.outputs[0])
-    test = switch.inputs[0].owner if name_of(switch) == "Switch" and switch.inputs[1].owner is node else None
-    p, bound = test.inputs if name_of(test) == "LT" else (None, None)
-    return p is not None and p is negated(node.inputs[0]) and number_of(bound) == 0.5
+    if switch is None or name_of(switch) != "Switch" or switch.inputs[1].owner is not node:
+        return False
+    test, p = switch.inputs[0].owner, negated(*node.inputs)
+    return name_of(test) == "LT" and test.inputs[0] is p and number_of(test.inputs[1]) == 0.5
 
 
 def _named(name: str, family: tuple[str, ...], tracks: tuple[str, ...], summary: str) -> Rule:
@@ -105,7 +106,7 @@ def cdf_difference(graph: Graph, node: Apply) -> Variable | None:
     """In `log(F(b) - F(a))`, for a logistic or normal cdf, the smaller tails are subtracted."""
     reader = PolynomialReader(graph)
     found = reader.read(node.inputs[0]) if first_saturating(node.inputs[0]) in ("Sigmoid", "Erfc") else {}
-    if list(map(len, found)) != [1, 1] or sum(found.values()):
+    if list(map(len, found)) != [1, 1] or sum(found.values()) != 0:
         return None
     (name, b), (other, a) = (reader.atoms[i] for (i,) in found)
     if name != other or name not in ("Sigmoid", "Erfc"):

@@ -152,7 +152,7 @@ class PolynomialReader:
         if all(name_of(move) in ("Identity", "Cast") for move in match.moves):
             return found
         new = {i: self._moved(self.atoms[i], match, len(_members(found)) > 1) for i in _members(found)}
-        terms = (functools.reduce(_times, map(new.__getitem__, m), {(): k}) for m, k in found.items())
+        terms = (functools.reduce(_times, [{(): k}, *map(new.__getitem__, m)]) for m, k in found.items())
         return functools.reduce(_plus, terms)
 
     def _moved(self, atom: Atom, match: Match, may_be_broadcast: bool) -> Polynomial:
