@@ -23,6 +23,7 @@ CASES = {
     "expanded": lambda v, w, m: v[BIG][:, None] * pt.exp(m[BIG]),
     "pairs": lambda v, w, m: pt.tanh(m[BIG, COLUMNS]),
     "matrix_index": lambda v, w, m: pt.exp(v[BIG.reshape(6, 10)]) * w[BIG.reshape(6, 10)],
+    "column_index": lambda v, w, m: pt.exp(v[BIG[:, None]] * w[:2]) + pt.sin(m[BIG[None]]).sum(),
     "comparison": lambda v, w, m: pt.switch(v[BIG] > 0, w[BIG], 1.0),
     "sum": lambda v, w, m: m[BIG].sum(1),
     "dot": lambda v, w, m: pt.exp(m[BIG] @ w[:3]),

@@ -77,7 +77,10 @@ class _Sinker:
         self.in_rows, self.tabulated = set(outputs), set[Node]()
         for node in postorder(outputs):
             if isinstance(node.op, Take) and node.args[0].shape[0] < node.args[1].size:
-                self.gathered[node] = _Gathered(node.args[1], node.args[0].shape[0], 0)
+                table, indices = node.args
+                long = [axis for axis, n in enumerate(indices.shape) if n > 1]
+                squeezed = reshape(indices, indices.shape[long[0] : long[-1] + 1])
+                self.gathered[node] = _Gathered(squeezed, table.shape[0], long[0])
                 self.sources[node] = {}
             elif (first := next(filter(self.gathered.get, node.args), None)) is not None:
                 rule, own = _RULE_OF.get(type(node.op)), self.gathered[first]
