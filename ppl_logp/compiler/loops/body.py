@@ -140,9 +140,10 @@ class _Body:
     def sink(self, task: Task, is_filled: bool) -> None:
         node, op, place = task.node, task.node.op, self.storage.place(task.node)
         if isinstance(op, Reduce):
-            values = list(self.combined(task, [aligned(node.shape)], op.name).items())
             if op.logarithm:  # Arguments of logarithms cannot be added first.
-                values = [(values[0][0], self.read(task.reads[0], each)) for each in task.plan.positions]
+                values = [(aligned(node.shape), self.read(task.reads[0], x)) for x in task.plan.positions]
+            else:
+                values = list(self.combined(task, [aligned(node.shape)], op.name).items())
             for target, value in values:
                 address = self.address(place, target)
                 compensated = op.compensated and node.args[0].size > _ONE_BLOCK * node.size
