@@ -6,7 +6,7 @@ import pytest
 from pytensor.compile.builders import OpFromGraph
 
 from ppl_logp.compiler import ValueGradFunction, function
-from tests.compiler.compare import assert_compiles, normal
+from tests.compiler.compare import assert_compiles, assert_same_values, normal
 
 
 def gradient(build, point):
@@ -76,7 +76,7 @@ def test_an_infinite_slope_at_the_zeros_of_a_cholesky_factor_does_not_spread():
 
 def test_a_gather_of_another_rank_sinks_through_an_op_that_holds_a_graph():
     rows = np.arange(30).reshape(1, 30) % 4
-    compiled = assert_compiles(lambda v: pt.special.xlogy(v[rows], v[rows] ** 2), normal(4))
+    compiled = assert_same_values(lambda v: pt.special.xlogy(v[rows], v[rows] ** 2), normal(4))
     assert "sink_elementwise" in compiled.explain()
 
 
