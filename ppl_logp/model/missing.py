@@ -51,7 +51,9 @@ def is_imputable(registry: Registry, dist: Distribution, values: np.ndarray, has
                 if (np.isfinite(here) & ~is_flat).any():
                     return False
         # Unless a transform bounds the gaps, the density must fall off in both tails.
-        for end in () if has_transform or here is None or not np.isfinite(here).all() else (far, -far):
+        if has_transform or here is None or not np.isfinite(here).all():
+            continue
+        for end in (far, -far):
             if (tail := density(np.where(gaps, end, values))) is None or tail.sum() >= here.sum():
                 return False
     return True

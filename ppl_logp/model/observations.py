@@ -74,5 +74,5 @@ def _singular(registry: Registry, dist: Distribution, values: np.ndarray) -> np.
             break
     offending = is_infinite if is_infinite.any() else is_finite_beside & ~is_finite
     if offending.shape != values.shape[: offending.ndim]:  # A user's terms need not follow the rows.
-        offending = offending.any()
+        offending = np.asarray(offending.any())
     return suspect & offending[..., *[None] * (values.ndim - offending.ndim)]

@@ -138,8 +138,6 @@ class Registry:
             self.forget()
         return self._analysis
 
-    survey = analysis
-
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """`build()`, reused until a declaration or new data."""
         if not self._analysis.is_current():
