@@ -14,7 +14,7 @@ Flag: TypeAlias = Any
 Iteration: TypeAlias = Callable[..., tuple[Sequence[Real], Flag]]
 """`step(k, *state)` gives the next state, and whether to go on."""
 
-_NEGLIGIBLE = 2.0**-55
+_NEGLIGIBLE = 2.0**-55  # A quarter of the spacing of doubles at one.
 
 
 class Namespace(abc.ABC):

@@ -10,7 +10,7 @@ __all__ = ["PEAKED", "continued_fraction", "series", "tail_integral"]
 PEAKED = 200.0
 """From this shape on, a density is close enough to a Gaussian for `tail_integral`."""
 
-_MOST_STEPS = 1000
+_MOST_STEPS = 1000  # Only a bound, so that no argument can make a loop endless.
 _DEPTH = 55.0
 """`tail_integral` stops where a parabola through the log of its integrand has fallen this far."""
 

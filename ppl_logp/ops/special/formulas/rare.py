@@ -13,7 +13,7 @@ _LARGEST_ORDER = 170
 """The factorial of any larger order overflows."""
 _LARGEST_PARAMETER = 1e6
 """SciPy's hyp2f1 runs recurrences that are as long as its parameters are large."""
-_MOST_TERMS = 100_000
+_MOST_TERMS = 100_000  # Gauss's series converges slowly near z = 1.
 
 
 def erfcx_dx(f: Namespace, x: Real) -> Real:

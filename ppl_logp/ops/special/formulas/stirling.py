@@ -23,7 +23,7 @@ __all__ = [
 CANCELS_FROM = 10.0
 """The shape from which plain sums of log-gamma functions lose more than Stirling's form does."""
 
-_SHORT_STEP = 0.01
+_SHORT_STEP = 0.01  # A three-point rule errs by the sixth power of its step, with a small factor.
 _OUTER_NODE = math.sqrt(0.15)
 """How far from the middle of a unit interval the outer nodes of the three-point Gauss rule lie."""
 
