@@ -31,7 +31,7 @@ CASES = {
     "transposed_product": lambda v, w, m: pt.exp(m[:2] @ m[BIG].T),
     "batched": lambda v, w, m: pt.linalg.cholesky((pt.exp(m)[:, :, None] * np.eye(3) + 1)[BIG]),
     "large_batch": lambda v, w, m: pt.linalg.det((pt.exp(v)[:, None, None] * np.eye(9) + 1)[BIG]),
-    "unread_rows": lambda v, w, m: pt.special.logsumexp(m[np.abs(BIG) % 3], axis=1),
+    "unread_rows": lambda v, w, m: pt.logsumexp(m[np.abs(BIG) % 3], axis=1),
     "softmax": lambda v, w, m: pt.special.softmax(m[BIG], axis=1),
 }
 

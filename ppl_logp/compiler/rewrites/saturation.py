@@ -40,6 +40,7 @@ _MAX_STEPS, _MAX_ATOMS, _MAX_KEY_DEPTH = 48, 6, 4
 
 Polynomial: TypeAlias = dict[tuple[int, ...], float]
 """A coefficient for each product of atoms, which are given by their places in a reader's list."""
+_ONE: Polynomial = {(): 1.0}
 
 
 class Atom(NamedTuple):
@@ -152,8 +153,11 @@ class PolynomialReader:
         if all(name_of(move) in ("Identity", "Cast") for move in match.moves):
             return found
         new = {i: self._moved(self.atoms[i], match, len(_members(found)) > 1) for i in _members(found)}
-        terms = (functools.reduce(_times, [{(): k}, *map(new.__getitem__, m)]) for m, k in found.items())
-        return functools.reduce(_plus, terms)
+        result: Polynomial = {}
+        for monomial, k in found.items():
+            factors = [new[i] for i in monomial] or [_ONE]
+            result = _plus(result, functools.reduce(_times, factors), k)
+        return result
 
     def _moved(self, atom: Atom, match: Match, may_be_broadcast: bool) -> Polynomial:
         name, x = atom
