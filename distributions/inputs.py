@@ -184,6 +184,5 @@ def accept_all_arrays() -> None:
         return (_convert if is_ours else plain)(value, *args, **options)
 
 
-accept_all_arrays()
 # Without this, `series * expression` multiplies the expression by each row in turn.
 TensorVariable.__pandas_priority__ = 5000

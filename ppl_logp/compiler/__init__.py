@@ -15,4 +15,3 @@ __all__ = [
     "function",
     "infer_shapes",
 ]
-data_values = evaluate_data

@@ -68,7 +68,7 @@ def _moved_inside(problem: Problem, start: Start) -> np.ndarray:
 
     def impossible(q: np.ndarray) -> float:
         with suppress(Exception):  # An index or a user's Op may refuse a point so far out.
-            return sum(np.count_nonzero(~np.isfinite(x)) for x in density.factor_values(q).values())
+            return sum(int((~np.isfinite(x)).sum()) for x in density.factor_values(q).values())
         return np.inf
 
     places = [*density.columns.values(), *(slice(k, k + 1) for k in range(density.ndim))]

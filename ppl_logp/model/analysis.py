@@ -10,7 +10,6 @@ from pytensor.tensor.random.type import RandomType
 
 from ppl_logp import compiler
 from ppl_logp.distributions.shapes import Shape
-from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import among, data_of, frontier, ordered_nodes
 
 __all__ = ["StaticAnalysis", "op_name"]
@@ -180,4 +179,4 @@ class StaticAnalysis:
             x: np.array(shape[x.owner.op.i] if x.ndim == 0 else shape, dtype=np.int64)
             for x, shape in zip(random, shapes, strict=True)
         }
-        return evaluate(outputs, givens)
+        return compiler.evaluate_data(outputs, givens)

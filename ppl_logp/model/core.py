@@ -15,7 +15,7 @@ from ppl_logp import compiler
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.context import current_model, enter_model, exit_model, open_models
 from ppl_logp.distributions.declaration import UNSET
-from ppl_logp.distributions.inputs import as_tensor
+from ppl_logp.distributions.inputs import accept_all_arrays, as_tensor
 from ppl_logp.distributions.transforms import Transform
 from ppl_logp.messages import suggest
 from ppl_logp.model import data, debugging, declaring, missing, printing, start
@@ -78,6 +78,7 @@ class Model:
             self.add_coords(coords)
 
     def __enter__(self) -> Self:
+        accept_all_arrays()
         enter_model(self)
         return self
 

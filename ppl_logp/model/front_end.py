@@ -82,7 +82,7 @@ class ModelFrontEnd:
     def outputs(self, var_names: Any = None) -> tuple[Output, ...]:
         registry, snapshot = self._registry, self._snapshot
         if var_names is None:
-            entries = [x for x in registry.entries.values() if isinstance(x, _RECORDED)]
+            entries: list[Entry] = [x for x in registry.entries.values() if isinstance(x, _RECORDED)]
         elif not (entries := registry.select(var_names, "var_names", self._scope)):
             raise ValueError("var_names is empty, so there would be nothing to store")
 

@@ -31,7 +31,7 @@ def support_of(registry: Registry, entry: Free) -> Support:
     if isinstance(transform, transforms.Interval) and transform.lower is not None:
         bounds = [transform.lower] if transform.upper is None else [transform.lower, transform.upper]
         if (values := registry.analysis.fixed_values(bounds, entry.label)) is not None:
-            return Support("interval", *values)
+            return Support("interval", values[0], np.inf if transform.upper is None else values[1])
     return Support("other")
 
 

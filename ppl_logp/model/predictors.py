@@ -44,7 +44,11 @@ def _non_finite_data(analysis: StaticAnalysis, expression: Variable) -> list[_No
     found = []
     for variable, user in uses:
         # The compiler scans a table of pairs in blocks, so that it is built only to report on it.
-        if variable.owner and _is_float(variable) and compiler.data_values([pt.isfinite(variable).all()])[0]:
+        if (
+            variable.owner
+            and _is_float(variable)
+            and compiler.evaluate_data([pt.isfinite(variable).all()])[0]
+        ):
             continue
         value = data_of(variable) if variable.owner is None else evaluate([variable])[0]
         if _is_non_finite(value):

@@ -7,7 +7,6 @@ from pytensor.graph.basic import Variable
 
 from ppl_logp import compiler
 from ppl_logp.compiler.functions import call_padded
-from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import among
 from ppl_logp.model.registry import Registry
 
@@ -24,7 +23,7 @@ class Batch:
         self._outputs, self._rows = outputs, 0
         pending = [x for x in dict.fromkeys(outputs) if x not in known]
         fixed = [x for x in pending if not among([x], known)]
-        self._fixed = {x: value[None] for x, value in zip(fixed, evaluate(fixed), strict=True)}
+        self._fixed = {x: value[None] for x, value in zip(fixed, compiler.evaluate_data(fixed), strict=True)}
         self._varying = [x for x in pending if x not in self._fixed]
         self._inputs = among(self._varying, known)
 

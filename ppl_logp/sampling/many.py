@@ -12,13 +12,12 @@ from pytensor.graph.basic import Variable
 from ppl_logp.distributions.arrays import library_of
 from ppl_logp.inference.mcmc.job import Job
 from ppl_logp.inference.mcmc.many import FitError, fit_each
-from ppl_logp.inference.mcmc.runs import default_cores
 from ppl_logp.messages import refuse_options
 from ppl_logp.model import Model
 from ppl_logp.problem import Problem
 from ppl_logp.problem.front_end import FrontEnd
-from ppl_logp.samplers.settings import HMC, NUTS
-from ppl_logp.sampling.arguments import Arguments
+from ppl_logp.samplers.settings import HMC, NUTS, Settings
+from ppl_logp.sampling.arguments import Arguments, cores_for
 from ppl_logp.sampling.front_ends import front_end_for
 from ppl_logp.seeds import chain_seeds
 
@@ -61,12 +60,10 @@ def sample_many(
     if not front_end.data_names:
         raise ValueError("the model has no ppl.Data, so there is nothing that a data set could replace")
     keyed, outputs = _keyed(datasets), front_end.outputs(var_names)
-    if cores is None:
-        cores = default_cores() if executor is None else 1
     names = None if var_names is None else [output.name for output in outputs]
-    given = Arguments(
-        draws, chains, cores, step, tune, target_accept, metric, reparameterize, initvals, names, executor
-    )
+    step = NUTS() if step is None else step
+    settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
+    given = Arguments(draws, chains, cores_for(executor, cores), settings, reparameterize, initvals, names)
     given.initvals = list(map(_portable, given.initvals))
     # Other outputs may shrink with the data, so each fit checks those for itself.
     fixed = [output for output in outputs if None not in output.variable.type.shape]

@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from ppl_logp.inference.mcmc.fit import fit
-from ppl_logp.inference.mcmc.runs import default_cores
 from ppl_logp.inference.mcmc.stored import stored_seeds
 from ppl_logp.messages import refuse_options
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.predictive.likelihood import compute_log_likelihood, likelihood_entries
 from ppl_logp.problem import Problem
-from ppl_logp.samplers.settings import HMC, NUTS
-from ppl_logp.sampling.arguments import Arguments
+from ppl_logp.samplers.settings import HMC, NUTS, Settings
+from ppl_logp.sampling.arguments import Arguments, cores_for
 from ppl_logp.sampling.front_ends import front_end_for
 from ppl_logp.seeds import chain_seeds
 from ppl_logp.store import Folder
@@ -86,10 +85,10 @@ def sample(
     """
     refuse_options(sample, unsupported, _UNSUPPORTED)
     front_end, chains = front_end_for(model, "sample"), 4 if chains is None else chains
-    if cores is None:
-        cores = default_cores() if executor is None else 1
+    step = NUTS() if step is None else step
+    settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
     given = Arguments(
-        draws, chains, cores, step, tune, target_accept, metric, reparameterize, initvals, var_names, executor
+        draws, chains, cores_for(executor, cores), settings, reparameterize, initvals, var_names
     )
     likelihoods = _read_idata_kwargs(model, idata_kwargs)
     given.check_size(front_end.outputs(var_names), on_disk=store is not None)
@@ -107,7 +106,7 @@ def sample(
         show,
         compute_convergence_checks,
     )
-    if likelihoods:
+    if likelihoods and not isinstance(model, Problem):
         compute_log_likelihood(result, var_names=likelihoods, model=model, progressbar=show)
     return result
 

@@ -66,6 +66,9 @@ CASES = {
     "weighted data": lambda x, y: (bump(d()) * y).sum(axis=1) ** 2,
     "data times a vector": lambda x, y: bump(d()) @ y,
     "data alone": lambda x, y: x * bump(d()).sum(axis=1) + pt.logsumexp(d()) + bump(d()) @ E,
+    "outer of data": lambda x, y: (
+        pt.cos((table := pt.outer(*map(pt.as_tensor, (D, E)))) * y[0]).sum() + table.max()
+    ),
     "data between": lambda x, y: x * (bump(d()) / bump(d()).sum(axis=0)).ravel().max(),
     "lower triangle": lambda x, y: pt.tril(bump(x[:, None] - x), -1).sum(),
     "off the diagonal": lambda x, y: (bump(x[:, None] - x) * (1 - pt.eye(N))).sum(),
@@ -137,10 +140,14 @@ def test_a_model_is_declared_compiled_and_recorded_without_memory_for_pairs():
             ppl.Potential("pairs", ppl.logp(ppl.Normal.dist(x[:, None], 2), t) / n)
             crowding = ppl.Deterministic("crowding", bump((t[:, None] - t) * x[0]).sum(axis=1))
             ppl.Potential("relative", crowding / pt.logsumexp(t[:, None] * t, axis=1))
+            ppl.Deterministic("neighbours", bump(t[:, None] - t).sum(axis=0))
+            ppl.Normal("z", 0, bump(t[:, None] * t).sum(axis=1), observed=data)
             ppl.Normal("y", bump(x[:, None] - t).mean(axis=1), observed=data)
         logp, _ = model.value_and_grad()(point)
         model.initial_point()
-        recorded = ppl.sample_prior_predictive(1, model=model, var_names=["x", "crowding"]).prior
+        recorded = ppl.sample_prior_predictive(
+            1, model=model, var_names=["x", "crowding", "neighbours"]
+        ).prior
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -154,6 +161,7 @@ def test_a_model_is_declared_compiled_and_recorded_without_memory_for_pairs():
     expected += stats.norm.logpdf(data, point[:, None], 2).sum() / n
     expected += (crowding(point) / special.logsumexp(data[:, None] * data, axis=1)).sum()
     expected += stats.norm.logpdf(data, np.exp(-((point[:, None] - data) ** 2)).mean(axis=1)).sum()
+    expected += stats.norm.logpdf(data, 0, np.exp(-((data[:, None] * data) ** 2)).sum(axis=1)).sum()
     np.testing.assert_allclose(logp, expected, 1e-12)
 
 

@@ -11,7 +11,8 @@ import pytest
 
 import ppl_logp as ppl
 from ppl_logp.compiler.native import team
-from ppl_logp.inference.mcmc import segmented, segments
+from ppl_logp.inference.mcmc import segments
+from ppl_logp.inference.mcmc.runs import Run
 from tests.store.helpers import assert_same, fit
 from tests.store.program import build
 
@@ -23,7 +24,7 @@ def model():
 
 def after_segment(monkeypatch, number, action):
     """Cut the chains into short segments, and call `action` when segment `number` has come back."""
-    keep, seen = segmented._InMemory.keep, []
+    keep, seen = Run.keep, []
 
     def keep_and_act(*arguments):
         seen.append(keep(*arguments))
@@ -31,7 +32,7 @@ def after_segment(monkeypatch, number, action):
             action()
 
     monkeypatch.setattr(segments, "SEGMENT_SECONDS", 0.0005)
-    monkeypatch.setattr(segmented._InMemory, "keep", keep_and_act)
+    monkeypatch.setattr(Run, "keep", keep_and_act)
     return seen
 
 
@@ -87,7 +88,7 @@ def test_a_worker_s_error_names_the_chain(model, monkeypatch):
     def fail(*_):
         raise MemoryError("no room")
 
-    monkeypatch.setattr(segmented, "next_segment", fail)
+    monkeypatch.setattr(segments, "next_segment", fail)
     with ThreadPoolExecutor(1) as pool, pytest.raises(MemoryError, match="chain 0 ran on the executor"):
         fit(model, executor=pool)
 

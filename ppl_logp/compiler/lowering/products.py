@@ -7,6 +7,7 @@ from pytensor.graph.basic import Apply
 
 from ppl_logp.compiler.linalg.convolution import convolve
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, static_int
+from ppl_logp.compiler.tensor.broadcasts import unfolded
 from ppl_logp.compiler.tensor.indexing import scatter, take
 from ppl_logp.compiler.tensor.node import INT, Node
 from ppl_logp.compiler.tensor.products import matmul
@@ -29,7 +30,7 @@ def _sparse_times(matrix: Any, dense: Node) -> Node:
 
 def _dot(scope: Scope, node: Apply, a: Any, b: Any) -> Node:
     if isinstance(a, Node) and isinstance(b, Node):
-        return matmul(a, b)
+        return matmul(*unfolded([a, b])) if a.shape[-1] == 1 else matmul(a, b)
     if not ((_is_sparse(a) and isinstance(b, Node)) or (isinstance(a, Node) and _is_sparse(b))):
         raise UnsupportedError("neither operand is a dense array of real numbers")
     if a.shape[-1] != b.shape[0]:

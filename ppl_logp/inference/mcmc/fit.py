@@ -1,14 +1,13 @@
 """One fit, from a job to its result and its warnings."""
 
-import time
 from typing import Any
 
 import numpy as np
 
 from ppl_logp.inference.mcmc.job import Job
-from ppl_logp.inference.mcmc.posterior import posterior_groups
-from ppl_logp.inference.mcmc.runs import Draws, run_in_memory
-from ppl_logp.inference.mcmc.segmented import gather_in_memory
+from ppl_logp.inference.mcmc.posterior import Draws
+from ppl_logp.inference.mcmc.runs import Run
+from ppl_logp.inference.mcmc.segments import run_on_executor
 from ppl_logp.inference.mcmc.stored import excerpt, sample_to_store
 from ppl_logp.inference.rounding import rounding_warning
 from ppl_logp.messages import ConvergenceWarning, warn
@@ -23,15 +22,13 @@ def fit(
     job: Job, draws: int, folder: Folder | None, executor: Any, cores: int, show: bool, checks: bool
 ) -> Any:
     if folder is None:
-        room = Draws.empty(job.recorder, len(job.seeds), draws)
-        chains = [job.chain(index) for index in range(len(job.seeds))]
         import_container()
-        began = time.perf_counter()
+        run = Run(job, draws)
         if executor is None:
-            run = run_in_memory(chains, job.recorder, room, cores, show)
+            run.on_threads(cores, show)
         else:
-            run = gather_in_memory(job, chains, room, executor, show)
-        result = container(posterior_groups(job.problem, run, job.settings, time.perf_counter() - began))
+            run_on_executor(job, run.chains, draws, run, executor, show)
+        result = container(run.groups())
         last, shape, checked = run.last, run.draws.stats.shape, run.draws if checks else None
     else:
         result, last = sample_to_store(job, folder, draws, executor, cores, show)

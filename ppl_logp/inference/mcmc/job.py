@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -14,7 +15,11 @@ from ppl_logp.inference.recorder import Recorder, recorder_for
 from ppl_logp.problem import Problem
 from ppl_logp.samplers import Chain, Settings, Target
 
-__all__ = ["Job"]
+__all__ = ["Job", "default_cores"]
+
+
+def default_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

@@ -8,20 +8,16 @@ import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ppl_logp import results
 from ppl_logp.inference.mcmc.fit import doubts
-from ppl_logp.inference.mcmc.job import Job
-from ppl_logp.inference.mcmc.posterior import posterior_groups
-from ppl_logp.inference.mcmc.runs import Draws, default_cores, run_in_memory
-from ppl_logp.inference.mcmc.segmented import PREPARING
+from ppl_logp.inference.mcmc.job import Job, default_cores
+from ppl_logp.inference.mcmc.runs import Run
+from ppl_logp.inference.mcmc.segments import PREPARING
 from ppl_logp.messages import ConvergenceWarning, list_names, warn
 from ppl_logp.progress.ticker import Ticker
 from ppl_logp.remote import Forks, Outcome, Workers, can_fork
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 __all__ = ["FitError", "fit_each"]
 
@@ -48,7 +44,7 @@ class _Recipe(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    groups: dict[str, xr.Dataset]
+    groups: dict[str, Any]
     warned: _Warnings
 
 
@@ -71,13 +67,11 @@ def _fit(prepare: _Prepare, recipe: _Recipe, arguments: tuple[Any, ...]) -> _Fit
     with PREPARING, warnings.catch_warnings(record=True, action="always") as caught:
         job = prepare(*arguments)
         job = replace(job, threads=max(1, recipe.cores // len(job.seeds)))
-        room = Draws.empty(job.recorder, len(job.seeds), recipe.draws)
-        chains = [job.chain(index) for index in range(len(job.seeds))]
-    began = time.perf_counter()
-    run = run_in_memory(chains, job.recorder, room, recipe.cores, show=False)
-    if any(chain.interrupted for chain in chains):
+        run = Run(job, recipe.draws)
+    run.on_threads(recipe.cores, show=False)
+    if any(chain.interrupted for chain in run.chains):
         raise KeyboardInterrupt
-    groups = posterior_groups(job.problem, run, job.settings, time.perf_counter() - began)
+    groups = run.groups()
     warned = [(str(each.message), each.category) for each in caught]
     warned += [
         (x, ConvergenceWarning)

@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl_logp import results
-from ppl_logp.inference.mcmc.runs import Draws, Run
 from ppl_logp.names import result_name
-from ppl_logp.problem import Problem
+from ppl_logp.problem import Output, Problem
 
-if TYPE_CHECKING:
-    import xarray as xr
-
-    from ppl_logp.samplers import Adaptation, Progress, Settings
-
-__all__ = ["draw_groups", "note_run", "posterior_groups", "run_attrs"]
+__all__ = ["Draws", "draw_groups", "note_run"]
 
 
-def run_attrs(
-    progress: Sequence[Progress],
-    adaptations: Sequence[Adaptation],
+class Draws(NamedTuple):
+    """The kept variables and the sampler's statistics. Every array starts with the axes (chain, draw)."""
+
+    variables: dict[Output, np.ndarray]
+    stats: np.ndarray
+    #: What to add to a warning, if these are only a part of the draws.
+    caveat: str = ""
+
+
+def note_run(
+    groups: Mapping[str, Any],
+    chains: Sequence[Any],
     sampler: str,
     target_accept: float | None,
     seconds: float,
-) -> dict[str, Any]:
-    """Only numbers, text and flat arrays, so that netCDF can hold them."""
+) -> None:
+    """Add attributes from each chain's `progress` and `adaptation`, in types that netCDF can hold."""
+    progress, adaptations = [x.progress for x in chains], [x.adaptation for x in chains]
     metrics = [adaptation.metric for adaptation in adaptations]
     attrs = {
         "sampler": sampler,
@@ -42,41 +46,27 @@ def run_attrs(
     for name in dict.fromkeys(name for adaptation in adaptations for name in adaptation.centring):
         learned = [np.ravel(x.centring[name]) for x in adaptations if name in x.centring]
         attrs[f"centring_{result_name(name)}"] = sum(learned) / len(learned)
-    return attrs
+    groups["posterior"].attrs.update(sampling_time=seconds, tuning_steps=attrs["tuning_steps"])
+    groups["sample_stats"].attrs.update(attrs)
 
 
-def draw_groups(problem: Problem, draws: Draws) -> dict[str, xr.Dataset]:
+def draw_groups(problem: Problem, draws: Draws) -> dict[str, Any]:
     """The groups of a result, with no attributes of the run yet."""
     stats, leading = draws.stats, results.sample_coords(*draws.stats.shape)
-    drawn = {
-        "posterior": {output.name: (output.dims, x) for output, x in draws.variables.items()},
-        "sample_stats": {name: ((), np.ascontiguousarray(stats[name])) for name in stats.dtype.names or ()},
-    }
 
-    def labelled(name: str, arrays: Mapping[str, tuple[Any, np.ndarray]]) -> xr.Dataset:
+    def labelled(name: str, arrays: Mapping[str, tuple[Any, np.ndarray]]) -> Any:
         # Labelling takes as long as a small fit, so later fits put their arrays into a hollow copy.
-        hollow = {
-            k: (dims, np.broadcast_to(np.zeros((), x.dtype), x.shape)) for k, (dims, x) in arrays.items()
-        }
-        template = problem.cached(
-            (name, stats.shape), lambda: results.labelled(hollow, problem.labels, leading)
-        )
-        return template.copy(data={result_name(k): x for k, (_, x) in arrays.items()})
+        def hollow() -> Any:
+            zeros = {k: (dims, np.broadcast_to(0.0, x.shape)) for k, (dims, x) in arrays.items()}
+            return results.labelled(zeros, problem.labels, leading)
+
+        data = {result_name(k): np.ascontiguousarray(x) for k, (_, x) in arrays.items()}
+        return problem.cached((name, stats.shape), hollow).copy(data=data)
 
     data = problem.cached("data groups", lambda: results.data_groups(problem.data, problem.labels))
-    return {name: labelled(name, x) for name, x in drawn.items()} | {
-        name: x.copy() for name, x in data.items()
-    }
-
-
-def posterior_groups(problem: Problem, run: Run, settings: Settings, seconds: float) -> dict[str, xr.Dataset]:
-    groups, sampler = draw_groups(problem, run.draws), type(settings.step).__name__
-    note_run(groups, run_attrs(run.progress, run.adaptations, sampler, settings.target_accept, seconds))
-    return groups
-
-
-def note_run(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -> None:
-    groups["posterior"].attrs.update(
-        {key: attrs[key] for key in ("sampling_time", "tuning_steps") if key in attrs}
-    )
-    groups["sample_stats"].attrs.update(attrs)
+    return {
+        "posterior": labelled("posterior", {x.name: (x.dims, array) for x, array in draws.variables.items()}),
+        "sample_stats": labelled(
+            "sample_stats", {name: ((), stats[name]) for name in stats.dtype.names or ()}
+        ),
+    } | {name: group.copy() for name, group in data.items()}

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import math
+import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ppl_logp.blas import single_threaded_blas
+from ppl_logp.inference.mcmc.job import Job, default_cores
 from ppl_logp.inference.recorder import Recorder
 from ppl_logp.names import result_name
-from ppl_logp.samplers import STATS, Adaptation, Chain, Progress
+from ppl_logp.problem import Problem
+from ppl_logp.progress.bars import ProgressBars
+from ppl_logp.remote import Workers
+from ppl_logp.samplers import STATS, Adaptation, Chain, Progress, run_chains
 
-__all__ = ["SEGMENT_SECONDS", "Segment", "next_segment", "segment_rows"]
+__all__ = ["PREPARING", "Segment", "run_on_executor", "run_on_threads", "segment_rows"]
 
 #: A segment ends with the first transition after this long, which bounds the work that can be lost.
 SEGMENT_SECONDS = 2.0
@@ -20,10 +28,11 @@ SEGMENT_SECONDS = 2.0
 _SEGMENT_BYTES, _FEWEST_ROWS, _MOST_ROWS = 2**23, 1000, 20_000
 # The clock is read about this often, as native code cannot watch it.
 _STEPS_PER_SEGMENT = 10
+#: Held by a worker's thread while it compiles, so that the others wait for its result.
+PREPARING = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     """A chain's latest draws, by their names in the result, and the chain after them. It may hold none."""
 
     variables: dict[str, np.ndarray]
@@ -57,15 +66,8 @@ def next_segment(chain: Chain, recorder: Recorder, draws: int, rows: int, second
         if (now := time.monotonic()) >= deadline:
             break
         gradients = 4 * gradients if now - began < seconds / _STEPS_PER_SEGMENT / 4 else gradients
-    variables = _record(recorder, positions[:count], start)
-    return Segment(
-        variables,
-        stats[:count],
-        chain.progress,
-        chain.adaptation,
-        chain.state(),
-        positions[:count][-1:].copy(),
-    )
+    variables, last = _record(recorder, positions[:count], start), positions[:count][-1:].copy()
+    return Segment(variables, stats[:count], chain.progress, chain.adaptation, chain.state(), last)
 
 
 def _record(recorder: Recorder, positions: np.ndarray, start: int) -> dict[str, np.ndarray]:
@@ -78,3 +80,69 @@ def _record(recorder: Recorder, positions: np.ndarray, start: int) -> dict[str, 
         block = slice(first, first + recorder.rows)
         recorder.record(positions[block], arrays, block)
     return {result_name(x.name): array[skip:] for x, array in arrays.items()}
+
+
+class Keeper(Protocol):
+    rows: int
+    """No segment runs past a multiple of this many draws."""
+    last: np.ndarray
+    """The flat position of a recent draw, if there is one, in a row of its own."""
+
+    def keep(self, index: int, segment: Segment) -> None: ...
+
+
+def _hand_over(keeper: Keeper, index: int, segment: Segment) -> None:
+    keeper.keep(index, segment)
+    keeper.last = segment.last if len(segment.last) else keeper.last
+
+
+def run_on_threads(
+    job: Job, chains: Sequence[Chain], draws: int, keeper: Keeper, cores: int, show: bool
+) -> None:
+    def work(index: int) -> None:
+        chain = chains[index]
+        while chain.progress.draws < draws and not chain.interrupted:
+            _hand_over(keeper, index, next_segment(chain, job.recorder, draws, keeper.rows, SEGMENT_SECONDS))
+
+    with ProgressBars(lambda: [chain.progress for chain in chains], draws, show) as bars:
+        run_chains(chains, work, cores=cores, poll=bars.update if show else None)
+
+
+def run_on_executor(
+    job: Job, chains: Sequence[Chain], draws: int, keeper: Keeper, executor: Any, show: bool
+) -> None:
+    """Each task takes a chain's state and returns the next, so a lost worker costs one segment."""
+    progress = [chain.progress for chain in chains]
+    options = (job.settings, job.reparameterize, job.threads)
+    limits = (draws, keeper.rows, SEGMENT_SECONDS)
+
+    with (
+        ProgressBars(lambda: progress, draws, show) as bars,
+        Workers(executor, job.problem, default_cores()) as workers,
+        suppress(KeyboardInterrupt),
+    ):
+        for index, chain in enumerate(chains):
+            if progress[index].draws < draws:
+                workers.submit(index, _segment_on_worker, options, chain.state(), *limits)
+        while workers.pending:
+            if (outcome := workers.wait()) is not None:
+                index, segment, error = outcome
+                if error is not None:
+                    error.add_note(f"This happened while chain {index} ran on the executor.")
+                    raise error
+                if segment.progress.draws < draws:
+                    workers.submit(index, _segment_on_worker, options, segment.state, *limits)
+                _hand_over(keeper, index, segment)
+                progress[index] = segment.progress
+            if show:
+                bars.update()
+
+
+def _segment_on_worker(
+    problem: Problem, options: tuple[Any, ...], state: Mapping[str, np.ndarray], *limits: Any
+) -> Segment:
+    job = Job(problem, *options)
+    with PREPARING:
+        chain, recorder = job.restore(state), job.recorder
+    with single_threaded_blas():
+        return next_segment(chain, recorder, *limits)

@@ -7,23 +7,20 @@ import os
 import time
 from collections.abc import Collection
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ppl_logp import results
 from ppl_logp.inference.mcmc.job import Job
-from ppl_logp.inference.mcmc.posterior import draw_groups, note_run, run_attrs
-from ppl_logp.inference.mcmc.runs import Draws, largest_table
-from ppl_logp.inference.mcmc.segmented import run_on_executor, run_on_threads
-from ppl_logp.inference.mcmc.segments import Segment, segment_rows
+from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, note_run
+from ppl_logp.inference.mcmc.runs import largest_table
+from ppl_logp.inference.mcmc.segments import Segment, run_on_executor, run_on_threads, segment_rows
 from ppl_logp.names import result_name
 from ppl_logp.problem import Output
+from ppl_logp.results.memory import allocate
 from ppl_logp.samplers import STATS, Chain
 from ppl_logp.store import Checkpoint, Folder, Identity, Reader, StoreError, Writer, model_digests
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = ["excerpt", "load", "sample_to_store", "stored_seeds"]
 
@@ -46,16 +43,9 @@ def _result(reader: Reader, wanted: int) -> Any:
     counts = [min(saved.progress.draws, wanted) if saved else 0 for saved in reader.checkpoints]
     chains, draws = largest_table(counts)
     groups, settings = reader.groups(chains, draws), reader.identity.settings
-    attrs: dict[str, Any] = {"finished": int(min(counts) == wanted)}
+    groups["sample_stats"].attrs["finished"] = int(min(counts) == wanted)
     if saved := [x for chain in chains if (x := reader.checkpoints[chain])]:
-        attrs |= run_attrs(
-            [x.progress for x in saved],
-            [x.adaptation for x in saved],
-            settings["step"],
-            settings["target_accept"],
-            max(x.seconds for x in saved),
-        )
-    note_run(groups, attrs)
+        note_run(groups, saved, settings["step"], settings["target_accept"], max(x.seconds for x in saved))
     return results.container(groups)
 
 
@@ -71,8 +61,7 @@ def sample_to_store(
     """Start, resume or extend the run in `folder`. Gives the result, and as rows any position just drawn."""
     last = np.empty((0, 0))
     with folder.locked():
-        rows, empty = segment_rows(job.recorder, draws), Draws.empty(job.recorder, len(job.seeds), 0)
-        writer = Writer(folder, _identity(job), lambda: draw_groups(job.problem, empty), rows)
+        writer = Writer(folder, _identity(job), lambda: _empty_groups(job), segment_rows(job.recorder, draws))
         saved = Reader(folder).checkpoints
         if any(x is None or x.progress.draws < draws for x in saved):
             chains = [_resumed(job, folder, index) for index in range(len(saved))]
@@ -87,6 +76,11 @@ def sample_to_store(
     if not any(x and x.progress.draws for x in reader.checkpoints):
         raise KeyboardInterrupt(f"stopped during warm-up; the same call resumes from the store {folder}")
     return _result(reader, draws), last
+
+
+def _empty_groups(job: Job) -> dict[str, Any]:
+    shape = (len(job.seeds), 0)
+    return draw_groups(job.problem, Draws(allocate(job.recorder.shapes, shape, ""), np.empty(shape, STATS)))
 
 
 def _identity(job: Job) -> Identity:
@@ -140,7 +134,6 @@ class _InStore:
     def keep(self, index: int, segment: Segment) -> None:
         """The draws go first, so a kill in between costs only this segment."""
         self._writer.write(index, segment.start, segment.variables, segment.stats)
-        self.last = segment.last if len(segment.last) else self.last
         seconds = time.perf_counter() - self._began
         Checkpoint(segment.progress, segment.adaptation, seconds, segment.state).write(self._folder, index)
 
