@@ -104,6 +104,8 @@ class Module:
     def __init__(self, cpu: Cpu):
         self.cpu = cpu
         self.definitions: dict[str, str] = {}
+        #: What writes each function that is to be compiled apart, by its symbol. With None, none is.
+        self.linked: dict[str, Callable[[Module], None]] | None = None
 
     def declare(self, name: str, result: str, arguments: Sequence[str]) -> None:
         self.definitions[name] = f'declare {result} @"{name}"({", ".join(arguments)})'
@@ -291,15 +293,28 @@ class Builder:
             return Value(self, "", kind, 1)
         return self.pure(text, kind, lanes) if pure else self.effect(text, kind, lanes)
 
-    def outline(self, name: str, body: Callable[..., Value], *operands: Operand) -> Value:
-        """`body(*operands)` as a call to a function that is written once for each width."""
+    def outline(
+        self, name: str, body: Callable[..., Value], *operands: Operand, apart: bool = False
+    ) -> Value:
+        """`body(*operands)` as a call to a function that is written once for each width.
+
+        One that is compiled `apart` serves every program, so its name must say all that its code depends on.
+        """
         values = self.unify(*operands)
-        lanes = values[0].lanes
-        name = f"{name}.{lanes}"
-        if name not in self.module.definitions:
-            inner = Builder(self.module, name, [(value.kind, lanes) for value in values])
-            inner.finish(inner.coerce(body(*inner.arguments), FLOAT, lanes))
-        return self.call(name, values, FLOAT, lanes, pure=True)
+        lanes, arguments = values[0].lanes, [(value.kind, value.lanes) for value in values]
+
+        def define(module: Module) -> None:
+            inner = Builder(module, symbol, arguments)
+            inner.finish(
+                inner.coerce(body(*inner.arguments), FLOAT, lanes), exported=module is not self.module
+            )
+
+        symbol = f"{name}.{lanes}"
+        if apart and self.module.linked is not None:
+            self.module.linked[symbol := f"linked:{symbol}"] = define
+        elif symbol not in self.module.definitions:
+            define(self.module)
+        return self.call(symbol, values, FLOAT, lanes, pure=True)
 
     # Control flow
 

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
@@ -68,8 +68,10 @@ def compile_module(text: str, cpu: Cpu) -> ObjectCode:
 class Library:
     """Loaded machine code, which stays callable while this object lives."""
 
-    def __init__(self, code: ObjectCode, cpu: Cpu, exports: Iterable[str]):
-        addresses = {symbol: resolve(symbol) for symbol in code.imports}
+    def __init__(
+        self, code: ObjectCode, cpu: Cpu, exports: Iterable[str], linked: Mapping[str, int] | None = None
+    ):
+        addresses = {symbol: (linked or {}).get(symbol) or resolve(symbol) for symbol in code.imports}
         with _LOCK:
             for symbol, address in addresses.items():
                 llvm.add_symbol(symbol, address)

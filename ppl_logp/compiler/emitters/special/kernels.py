@@ -21,6 +21,8 @@ from ppl_logp.ops.special.namespace import Iteration, Namespace
 
 __all__ = ["write"]
 
+# From this many cycles on, a function takes longer to compile than to link, and a far call costs it little.
+_LONG = 13
 _FAMILIES = (error, exponential, gamma, hyperbolic, trigonometric)
 
 _KERNELS: dict[str, Callable[..., Value]] = {
@@ -43,7 +45,8 @@ def write(name: str, inline: bool, *arguments: Value) -> Value:
     values = builder.unify(*arguments)
     if inline:
         return _body(name, True, *values)
-    return builder.outline(f"special.{name}", functools.partial(_body, name, False), *values)
+    is_long = name not in FUNCTIONS or FUNCTIONS[name].cost >= _LONG
+    return builder.outline(f"special.{name}", functools.partial(_body, name, False), *values, apart=is_long)
 
 
 def _body(name: str, inline: bool, *values: Value) -> Value:
