@@ -2,16 +2,14 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler import reduction, rewrites
 from ppl_logp.graph.walk import ordered_nodes
 
-__all__ = ["as_point", "checked_options", "with_root_inputs"]
+__all__ = ["checked_options", "with_root_inputs"]
 
 BACKENDS = ("llvm", "pytensor")
 
@@ -27,15 +25,6 @@ def checked_options(backend: str, exclude: str | Iterable[str]) -> frozenset[str
         hint = f"Did you mean {close[0]!r}?" if close else f"The names are: {', '.join(known)}."
         raise ValueError(f"exclude: no rule or phase is named {name!r}. {hint}")
     return names
-
-
-def as_point(q: Any, ndim: int) -> np.ndarray:
-    point = np.asarray(q)
-    if point.dtype.kind not in "biuf":
-        raise TypeError(f"q must hold real numbers, not {point.dtype}.")
-    if point.shape != (ndim,):
-        raise ValueError(f"q must have shape ({ndim},), but has shape {point.shape}.")
-    return point.astype(np.float64)
 
 
 def with_root_inputs(

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 
 from ppl_logp.compiler.arguments import checked_options, with_root_inputs
-from ppl_logp.compiler.executable import ArrayFunction, LastSteps
+from ppl_logp.compiler.arrays import ArrayFunction, LastSteps
 from ppl_logp.compiler.lowering import NeedsValuesError
 from ppl_logp.compiler.lowering.scope import is_real
 from ppl_logp.compiler.pipeline import Provenance, compile_graph
@@ -72,10 +72,8 @@ class Function:
             if x in inputs[:position]:
                 raise ValueError(f"The input {x} is listed twice.")
         self._is_list = isinstance(outputs, list | tuple)
-        listed = [
-            x if isinstance(x, Variable) else pt.as_tensor(x)
-            for x in (outputs if self._is_list else [outputs])
-        ]
+        listed = outputs if self._is_list else [outputs]
+        listed = [x if isinstance(x, Variable) else pt.as_tensor(x) for x in listed]
         self.inputs, self.outputs = with_root_inputs(inputs, listed)
         self.exclude, self.batched = exclude, batched
         self._dtypes = [DTYPES[kind_of(x.type.dtype)] for x in self.inputs]
@@ -119,14 +117,12 @@ class Function:
                 for k, x in enumerate(arrays)
             ]
             arguments = dict(zip(self.inputs, nodes, strict=True))
-            passed = [k for k in range(len(nodes)) if k not in decisive]
             try:
-                version = _Version(
-                    *compile_graph(self.outputs, arguments, self.exclude, self.batched), passed
-                )
+                compiled = compile_graph(self.outputs, arguments, self.exclude, self.batched)
             except NeedsValuesError as needed:
                 self._decisive |= {k for k, node in enumerate(nodes) if node in needed.inputs}
             else:
+                version = _Version(*compiled, [k for k in range(len(nodes)) if k not in decisive])
                 # A version that was made for earlier data would only keep that data alive.
                 current = [each for each in self._versions.items() if each[1].provenance.is_current()]
                 self._versions = dict(current[1 - _MAX_VERSIONS :]) | {key: version}
@@ -134,12 +130,9 @@ class Function:
     def _check_shapes(self, arrays: Sequence[np.ndarray]) -> None:
         for x, array in zip(self.inputs, arrays, strict=True):
             declared = arrays[0].shape[: self.batched] + getattr(x.type, "shape", ())
-            if array.ndim != len(declared) or any(
-                n not in (None, m) for n, m in zip(declared, array.shape, strict=True)
-            ):
-                raise ValueError(
-                    f"The input {x} has shape {declared}, but its value has shape {array.shape}."
-                )
+            shape = array.shape
+            if len(shape) != len(declared) or any(n not in (None, shape[k]) for k, n in enumerate(declared)):
+                raise ValueError(f"The input {x} has shape {declared}, but its value has shape {shape}.")
 
 
 def _as_argument(value: Any, dtype: np.dtype, variable: Variable) -> np.ndarray:
@@ -154,9 +147,8 @@ def _as_argument(value: Any, dtype: np.dtype, variable: Variable) -> np.ndarray:
             array = given.astype(dtype, order="C")
         if dtype.kind == "f" or np.array_equal(array, given):
             return array
-    raise TypeError(
-        f"The input {variable} holds {variable.type.dtype}, which cannot hold its {given.dtype} value."
-    )
+    declared = variable.type.dtype
+    raise TypeError(f"The input {variable} holds {declared}, which cannot hold its {given.dtype} value.")
 
 
 def call_padded(

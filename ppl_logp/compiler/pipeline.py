@@ -16,9 +16,9 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler import rewrites
+from ppl_logp.compiler.arrays import ArrayFunction, LastSteps
 from ppl_logp.compiler.assembler.cpu import select_cpu
 from ppl_logp.compiler.errors import CompileError
-from ppl_logp.compiler.executable import ArrayFunction, Executable, LastSteps
 from ppl_logp.compiler.loops.block import build_block
 from ppl_logp.compiler.loops.expand import expand
 from ppl_logp.compiler.loops.ir import Program
@@ -27,7 +27,7 @@ from ppl_logp.compiler.loops.verify import verify_program
 from ppl_logp.compiler.lowering import Check, Deferred, Lowering, announce, new_lowering
 from ppl_logp.compiler.lowering.control import repeat_with_checks
 from ppl_logp.compiler.lowering.scope import is_real, static
-from ppl_logp.compiler.native.code import code_for
+from ppl_logp.compiler.native.code import Executable, code_for
 from ppl_logp.compiler.tensor.broadcasts import stream_broadcasts
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.gradient import gradient
@@ -97,9 +97,7 @@ def compile_graph(
 ) -> tuple[ArrayFunction, LastSteps, Provenance]:
     """Code for any graph. It takes those of the arguments that are placeholders, and not constants."""
     passed = [node for node in arguments.values() if isinstance(node.op, Input)]
-    members = {
-        x: placeholder(node.shape[1:], node.kind) if batched else node for x, node in arguments.items()
-    }
+    members = {x: placeholder(n.shape[1:], n.kind) if batched else n for x, n in arguments.items()}
     results, lowering, provenance = lower(outputs, members, exclude, passed)
     last_steps = LastSteps(results, batched)
     provenance.notes.extend(last_steps.notes)
@@ -175,10 +173,8 @@ def lower(
     new = dict(zip(native, _verified(stream_broadcasts(sunk), "lowering"), strict=True))
     nodes = [new[x] if isinstance(x, Node) else x for x in nodes]
     lowering.checks[:] = [Check(new[check.passed], check.error) for check in lowering.checks]
-    notes = [
-        _listed("Rewrites", rewritten.fired | fired),
-        _listed("Done once, on data alone", lowering.folded),
-    ]
+    fired = rewritten.fired | fired
+    notes = [_listed("Rewrites", fired), _listed("Done once, on data alone", lowering.folded)]
     return nodes, lowering, Provenance(shared | lowering.shared, notes)
 
 
@@ -233,8 +229,10 @@ def compile_density(density: LoweredDensity, speculative: bool = True) -> Execut
 def compile_arrays(inputs: Sequence[Node], outputs: Sequence[Node], checks: Sequence[Check]) -> ArrayFunction:
     """Code that takes an array for each of the placeholders `inputs`, and gives one for each output."""
     table = Table()
-    sources, targets = ([(node, table.pointed_to(node)) for node in nodes] for nodes in (inputs, outputs))
-    return ArrayFunction(_generate(table, dict(sources), targets, checks), sources, targets)
+    sources = [table.pointed_to(node) for node in inputs]
+    targets = [(node, table.pointed_to(node)) for node in outputs]
+    executable = _generate(table, dict(zip(inputs, sources, strict=True)), targets, checks)
+    return ArrayFunction(executable, sources, targets)
 
 
 def _generate(

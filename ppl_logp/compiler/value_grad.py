@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,22 +10,49 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from ppl_logp.compiler.arguments import as_point, checked_options, with_root_inputs
-from ppl_logp.compiler.executable import Executable
-from ppl_logp.compiler.native.workspace import Workspace
+from ppl_logp.compiler.arguments import checked_options, with_root_inputs
+from ppl_logp.compiler.native.code import Executable, Workspace
 from ppl_logp.compiler.pipeline import Provenance, compile_logp
 from ppl_logp.compiler.reference import Reference, reference_gradient
 from ppl_logp.compiler.tensor.node import Shape
 
-__all__ = ["ValueGradFunction"]
+__all__ = ["DensityFunction", "ValueGradFunction"]
 
 
-class ValueGradFunction:
-    """`f(q)` gives the log density and its gradient. `q` holds the variables, flattened, one after another.
+class DensityFunction:
+    """A function of a log density at the point `q`, which holds its variables, flattened, one after another.
 
-    The data is that of the moment when it was made. Where the density is not finite the gradient means
-    nothing. Threads may share one function.
+    The data is that of the moment when it was made. Threads may share one function.
     """
+
+    _provenance: Provenance
+
+    def __init__(self, logp: Variable, shapes: Sequence[Shape]):
+        if logp.type.ndim:
+            raise ValueError(f"The log density must be a scalar, but {logp} has {logp.type.ndim} axes.")
+        self._shapes = [tuple(map(int, shape)) for shape in shapes]
+        self.ndim: int = sum(map(math.prod, self._shapes))
+
+    def is_current(self) -> bool:
+        """Whether every shared variable still holds the array that it held when this was compiled."""
+        return self._provenance.is_current()
+
+    def _as_point(self, q: Any) -> np.ndarray:
+        point = np.asarray(q)
+        if point.dtype.kind not in "biuf":
+            raise TypeError(f"q must hold real numbers, not {point.dtype}.")
+        if point.shape != (self.ndim,):
+            raise ValueError(f"q must have shape ({self.ndim},), but has shape {point.shape}.")
+        return point.astype(np.float64)
+
+    def _split(self, q: np.ndarray) -> list[np.ndarray]:
+        """A view of each variable."""
+        parts = np.split(q, np.cumsum([math.prod(shape) for shape in self._shapes], dtype=int))
+        return list(map(np.reshape, parts, self._shapes))
+
+
+class ValueGradFunction(DensityFunction):
+    """`f(q)` gives the log density and its gradient, which means nothing where the density is not finite."""
 
     def __init__(
         self,
@@ -38,13 +64,8 @@ class ValueGradFunction:
         backend: str = "llvm",
     ):
         excluded = checked_options(backend, exclude)
-        if logp.type.ndim:
-            raise ValueError(f"The log density must be a scalar, but {logp} has {logp.type.ndim} axes.")
+        super().__init__(logp, shapes)
         variables, [logp] = with_root_inputs(variables, [logp])
-        self._shapes = [tuple(map(int, shape)) for shape in shapes]
-        ends = list(itertools.accumulate(map(math.prod, self._shapes), initial=0))
-        self._spans = list(itertools.starmap(slice, itertools.pairwise(ends)))
-        self.ndim: int = ends[-1]
         self._idle: list[_Caller] = []
         self._reference: Reference | None = None
         if backend == "pytensor":
@@ -55,12 +76,13 @@ class ValueGradFunction:
 
     def __call__(self, q: Any) -> tuple[float, np.ndarray]:
         if type(q) is not np.ndarray or q.shape != (self.ndim,) or q.dtype.char != "d":
-            q = as_point(q, self.ndim)
+            q = self._as_point(q)
         try:
             caller = self._idle.pop()
         except IndexError:
             if self._reference:
-                return self._call_reference(self._reference, q)
+                value, *shares = self._reference(*self._split(q))
+                return float(value), np.concatenate([np.empty(0), *map(np.ravel, shares)])
             caller = _Caller(self._executable, self.ndim)
         caller.q[...] = q
         logp = caller.call(*caller.arguments)
@@ -70,19 +92,9 @@ class ValueGradFunction:
         self._idle.append(caller)
         return result
 
-    def _call_reference(self, reference: Reference, q: np.ndarray) -> tuple[float, np.ndarray]:
-        logp, *shares = reference(
-            *[q[span].reshape(n) for span, n in zip(self._spans, self._shapes, strict=True)]
-        )
-        return float(logp), np.concatenate([np.empty(0), *map(np.ravel, shares)])
-
     def explain(self) -> str:
         """The rewrites that fired, what was done once, the loops and their widths, and any fallback."""
         return "\n".join([*self._provenance.notes, *([] if self._reference else self._executable.describe())])
-
-    def is_current(self) -> bool:
-        """Whether every shared variable still holds the array that it held when this was compiled."""
-        return self._provenance.is_current()
 
     @property
     def _native(self) -> Executable:

@@ -1,8 +1,10 @@
 """Sums and products that declare any number of inputs, and the one summed graph of a model."""
 
 import math
+import operator
 from collections.abc import Sequence
 from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -45,15 +47,10 @@ class _Variadic(Op):
 
     def infer_shape(self, *arguments: Any) -> list[tuple[Any, ...]]:
         node, shapes = arguments[-2:]  # PyTensor 3.0 passes the function graph first.
-        stretched = [x.type.broadcastable for x in node.inputs]
-        return [
-            tuple(
-                next(
-                    (shape[axis] for shape, ones in zip(shapes, stretched, strict=True) if not ones[axis]), 1
-                )
-                for axis in range(node.outputs[0].type.ndim)
-            )
-        ]
+        lengths = [1] * node.outputs[0].type.ndim
+        for x, shape in zip(node.inputs[::-1], shapes[::-1], strict=True):
+            lengths = [lengths[axis] if one else shape[axis] for axis, one in enumerate(x.type.broadcastable)]
+        return [tuple(lengths)]
 
     def _partials(self, inputs: Sequence[Variable], seed: Variable) -> list[Variable]:
         """`seed` times the derivative in each input."""
@@ -62,7 +59,7 @@ class _Variadic(Op):
     def pullback(
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], cotangents: Sequence[Variable]
     ) -> list[Variable]:
-        if not _is_float(outputs[0]):
+        if not outputs[0].type.dtype.startswith("float"):
             return [x.zeros_like(dtype="float64") for x in inputs]
         partials = self._partials(inputs, cotangents[0])
         return [_sum_to(partial, x) for partial, x in zip(partials, inputs, strict=True)]
@@ -89,14 +86,9 @@ class VariadicProduct(_Variadic):
 
     def _partials(self, inputs: Sequence[Variable], seed: Variable) -> list[Variable]:
         # Running products from both ends: linear in the inputs, and no division by a factor that is zero.
-        partials = [seed]
-        for x in inputs[:-1]:
-            partials.append(partials[-1] * x)
-        after = None
-        for i in range(len(inputs) - 1, 0, -1):
-            after = inputs[i].astype(seed.type.dtype) if after is None else inputs[i] * after
-            partials[i - 1] = partials[i - 1] * after
-        return partials
+        before = accumulate(inputs[:-1], operator.mul, initial=seed)
+        after = accumulate(inputs[:0:-1], operator.mul, initial=pt.constant(1, dtype=seed.type.dtype))
+        return list(map(operator.mul, before, reversed(list(after))))
 
     def pushforward(
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], tangents: Sequence[Variable]
@@ -147,10 +139,6 @@ def sum_factors(factors: Sequence[Variable], summation: str) -> Variable:
     if summation == "stable":
         return StableSum()(*tensors)
     return VariadicSum()(*(x.sum() if x.type.ndim else x for x in tensors))
-
-
-def _is_float(x: Variable) -> bool:
-    return bool(x.type.dtype.startswith("float"))
 
 
 def _or_zeros(tangents: Sequence[Variable], inputs: Sequence[Variable]) -> list[Variable]:

@@ -117,7 +117,7 @@ def test_reading_a_small_entry_takes_little_memory(compiles):
         lambda data: data[:-1],
         lambda data: data + b"\0",
         lambda data: data[:200] + bytes([data[200] ^ 1]) + data[201:],
-        lambda data: data.replace(b"format 1", b"format 2"),
+        lambda data: bytes([data[0] ^ 1]) + data[1:],
     ],
 )
 def test_a_damaged_entry_is_compiled_again_and_mended(folder, compiles, damage):

@@ -6,12 +6,11 @@ import math
 from collections.abc import Mapping, Sequence
 
 from ppl_logp.compiler.emitters.routines import EMITTERS
-from ppl_logp.compiler.loops.body import build_kernel, overwrites
-from ppl_logp.compiler.loops.ir import Address, Call, Callback, Repeat, Statement
+from ppl_logp.compiler.loops.body import build_kernel
+from ppl_logp.compiler.loops.ir import Address, Call, Repeat, Statement
 from ppl_logp.compiler.loops.parallel import in_pieces
-from ppl_logp.compiler.loops.schedule import Cluster, Schedule
-from ppl_logp.compiler.loops.storage import Storage
-from ppl_logp.compiler.loops.table import Place, Table
+from ppl_logp.compiler.loops.schedule import Schedule, Task
+from ppl_logp.compiler.loops.table import Place, Storage, Table
 from ppl_logp.compiler.tensor.elementwise import Map
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, postorder
 from ppl_logp.compiler.tensor.reductions import Reduce
@@ -34,36 +33,33 @@ def build_block(
         if node.size:
             targets[node] = place
     schedule = Schedule(list(targets), inputs)
-    block = _Block(Storage(table, {**inputs, **targets}, schedule.row_major), schedule.order, depth)
-    for cluster in schedule:
-        block.add(cluster)
+    block = _Block(Storage(table, depth, {**inputs, **targets}, schedule.row_major), schedule.order)
+    for tasks, kept in schedule:
+        block.add(tasks, kept)
     return block.statements
 
 
 class _Block:
-    def __init__(self, storage: Storage, order: Sequence[Node], depth: int):
-        self.storage, self.table, self.depth = storage, storage.table, depth
+    def __init__(self, storage: Storage, order: Sequence[Node]):
+        self.storage, self.table, self.depth = storage, storage.table, storage.depth
         self.statements: list[Statement] = []
-        self.started: set[Node] = set()
         self.filled: set[Node] = set()
         self.results: dict[Node, dict[int, Node]] = {}
         for node in order:
             if isinstance(node.op, Result):
                 self.results.setdefault(node.args[0], {})[node.op.position] = node
 
-    def add(self, cluster: Cluster) -> None:
-        node = cluster.tasks[0].node
+    def add(self, tasks: Sequence[Task], kept: set[Node]) -> None:
+        node = tasks[0].node
         if isinstance(node.op, Scan):
             return self._scan(node, node.op)
         if isinstance(node.op, Routine):
             return self._call(node, node.op)
-        for task in cluster.tasks:
-            if not task.in_registers and task.node not in self.started:
-                self.started.add(task.node)
-                if not overwrites(task):
-                    self._fill(task.node)
-        kernel = build_kernel(cluster, self.storage, self.depth, self.filled)
-        self.statements += [kernel] if self.depth else in_pieces(kernel, self.table)
+        for task in tasks:
+            if not task.overwrites and task.node not in self.filled:
+                self._fill(task.node)
+        kernel = build_kernel(tasks, kept, self.storage)
+        self.statements.extend([kernel] if self.depth else in_pieces(kernel, self.table))
 
     def _fill(self, node: Node) -> None:
         name = node.op.name if isinstance(node.op, Reduce) else "add"
@@ -83,17 +79,15 @@ class _Block:
 
     def _call(self, node: Node, routine: Routine) -> None:
         args = tuple(self._start(self.storage.place(arg)) for arg in node.args)
-        results = tuple(
-            self._start(self._result_place(node, k, *each)) for k, each in enumerate(routine.results())
-        )
+        results = [self._start(self._result_place(node, k, *x)) for k, x in enumerate(routine.results())]
         if isinstance(routine, PythonRoutine):
             slot = self.table.new_slot()
             self.table.callbacks[slot] = routine, [(arg.shape, arg.kind) for arg in node.args]
-            self.statements.append(Callback(slot, args, results))
+            self.statements.append(Call(slot, args, tuple(results)))
         else:
             emitter = EMITTERS[type(routine)](routine)
             scratch = self._start(self._new_place((emitter.scratch(),), FLOAT))
-            self.statements.append(Call(emitter, args, results, scratch))
+            self.statements.append(Call(emitter, args, (*results, scratch)))
 
     def _scan(self, node: Node, op: Scan) -> None:
         count, used, place = len(op.states), self.results[node], self.storage.place
@@ -103,9 +97,7 @@ class _Block:
             for k, value in enumerate((*op.states, *op.outputs))
             if count + k in used
         ]
-        live = _live_states(
-            op, [*(op.states[k] for k in used if k < count), *(value for value, _ in stacked)]
-        )
+        live = _live_states(op, [op.states[k] for k in used if k < count] + [value for value, _ in stacked])
         now = {k: self._result_place(node, k, op.states[k].shape, op.states[k].kind) for k in live}
         after = {k: self._new_place(op.states[k].shape, op.states[k].kind) for k in live}
 
@@ -118,12 +110,10 @@ class _Block:
         inputs = {op.states[k]: now[k] for k in live}
         inputs |= {row: place(x).row(self.depth) for row, x in zip(op.rows, sequences, strict=True)}
         inputs |= {x: place(value) for x, value in zip(op.fixed, fixed, strict=True)}
-        body = build_block(
-            self.table, inputs, [*((op.updates[k], after[k]) for k in live), *stacked], self.depth + 1
-        )
-        self.statements.append(
-            Repeat(self.table.size(op.steps), op.backwards, (*body, *copy(after, self.depth + 1)))
-        )
+        outputs = [(op.updates[k], after[k]) for k in live] + stacked
+        body = build_block(self.table, inputs, outputs, self.depth + 1)
+        steps = self.table.size(op.steps)
+        self.statements.append(Repeat(steps, op.backwards, (*body, *copy(after, self.depth + 1))))
 
 
 def _live_states(op: Scan, needed: list[Node]) -> list[int]:

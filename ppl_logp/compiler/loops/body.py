@@ -6,11 +6,10 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
-from ppl_logp.compiler.loops.ir import Accumulate, Address, Compute, Instruction, Kernel, Load, Store
+from ppl_logp.compiler.loops.ir import Address, Compute, Instruction, Kernel, Load, Store
 from ppl_logp.compiler.loops.plan import plan_for
-from ppl_logp.compiler.loops.schedule import Cluster, Read, Task
-from ppl_logp.compiler.loops.storage import Storage
-from ppl_logp.compiler.loops.table import Place
+from ppl_logp.compiler.loops.schedule import Read, Task
+from ppl_logp.compiler.loops.table import Place, Storage
 from ppl_logp.compiler.tensor.elementwise import Map
 from ppl_logp.compiler.tensor.indexing import Scatter, Take, has_long_runs
 from ppl_logp.compiler.tensor.node import INT, Node
@@ -18,42 +17,30 @@ from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.shaping import Assemble
 from ppl_logp.compiler.tensor.views import Const, Index, Step, aligned, compose, row_major, strided
 
-__all__ = ["build_kernel", "overwrites"]
+__all__ = ["build_kernel"]
 
 _ONE_BLOCK = 512
 """A sum of this many terms is a single block, with nothing to compensate."""
 
 
-def overwrites(task: Task) -> bool:
-    """Whether the tasks of a node that is not in registers write each element once, needing no zeros."""
-    op = task.node.op
-    if isinstance(op, Assemble):
-        return op.tiles()
-    if isinstance(op, Reduce):
-        is_reduced = [axis in op.axes for axis in task.plan.looped]
-        return is_reduced == sorted(is_reduced) and not (op.logarithm and len(task.plan.positions) > 1)
-    return False
-
-
-def build_kernel(cluster: Cluster, storage: Storage, depth: int, filled: Container[Node]) -> Kernel:
-    """`depth` counts the scans around the kernel. The `filled` nodes are added to, the others overwritten."""
-    body = _Body(cluster.tasks[0].plan.extents, storage, depth)
-    for task in cluster.tasks:
+def build_kernel(tasks: Sequence[Task], kept: Container[Node], storage: Storage) -> Kernel:
+    body = _Body(tasks[0].plan.extents, storage)
+    for task in tasks:
         for inner, read in task.recomputed:
             body.recompute(inner, read)
         if task.in_registers:
-            body.compute(task, task.node in cluster.kept)
+            body.compute(task, task.node in kept)
         else:
-            body.sink(task, task.node in filled)
+            body.sink(task)
     extents = tuple(map(storage.table.size, body.extents))
     return Kernel(extents, tuple(body.instructions), tuple(body.effects))
 
 
 class _Body:
-    def __init__(self, extents: tuple[int, ...], storage: Storage, depth: int):
-        self.extents, self.storage, self.table, self.depth = extents, storage, storage.table, depth
+    def __init__(self, extents: tuple[int, ...], storage: Storage):
+        self.extents, self.storage, self.table = extents, storage, storage.table
         self.instructions: dict[Instruction, int] = {}
-        self.effects: list[Store | Accumulate] = []
+        self.effects: list[Store] = []
         self.values: dict[tuple[Node, Index], int] = {}
         self.with_runs: set[int] = set()
 
@@ -61,7 +48,7 @@ class _Body:
         return self.instructions.setdefault(instruction, len(self.instructions))
 
     def address(self, place: Place, position: Index) -> Address:
-        return self.table.address(place.viewed(position, len(self.extents)), self.depth)
+        return self.table.address(place.viewed(position, len(self.extents)), self.storage.depth)
 
     def row_address(self, node: Node, index: int, rest: Index) -> Address:
         place = self.storage.place(node)
@@ -115,9 +102,8 @@ class _Body:
                 results[position] = self.add(self.table.constant(0 if node.kind == INT else 0.0, node.kind))
             self.values[node, position] = results[position]
             if keep:
-                self.effects.append(
-                    Store(self.address(self.storage.place(node), position), results[position])
-                )
+                address = self.address(self.storage.place(node), position)
+                self.effects.append(Store(address, results[position]))
 
     def recompute(self, task: Task, read: Read) -> None:
         for position in [compose(read.index, each) for each in read.plan.positions]:
@@ -127,36 +113,31 @@ class _Body:
     def _element(self, task: Task, position: Index, is_repeated: bool = False) -> int:
         node, args = task.node, tuple([self.read(read, position) for read in task.reads])
         if isinstance(node.op, Take):
-            return self.add(
-                Load(node.kind, self.row_address(node.args[0], args[0], position[node.args[1].ndim :]))
-            )
+            rest = position[node.args[1].ndim :]
+            return self.add(Load(node.kind, self.row_address(node.args[0], args[0], rest)))
         assert isinstance(node.op, Map)
-        return (
-            args[0]
-            if node.op.name in ("copy", "stop_gradient")
-            else self.add(Compute(node.kind, node.op.name, args, is_repeated))
-        )
+        if node.op.name in ("copy", "stop_gradient"):
+            return args[0]
+        return self.add(Compute(node.kind, node.op.name, args, is_repeated))
 
-    def sink(self, task: Task, is_filled: bool) -> None:
+    def sink(self, task: Task) -> None:
         node, op, place = task.node, task.node.op, self.storage.place(task.node)
         if isinstance(op, Reduce):
             if op.logarithm:  # Arguments of logarithms cannot be added first.
                 values = [(aligned(node.shape), self.read(task.reads[0], x)) for x in task.plan.positions]
             else:
                 values = list(self.combined(task, [aligned(node.shape)], op.name).items())
+            compensated = op.compensated and node.args[0].size > _ONE_BLOCK * node.size
             for target, value in values:
-                address = self.address(place, target)
-                compensated = op.compensated and node.args[0].size > _ONE_BLOCK * node.size
-                self.effects.append(
-                    Accumulate(address, value, op.name, not is_filled, compensated, op.logarithm)
-                )
+                where = self.address(place, target)
+                self.effects.append(Store(where, value, op.name, task.overwrites, compensated, op.logarithm))
         elif isinstance(op, Assemble):
+            name = "" if task.overwrites else "add"
             for target, value in self.combined(task, [op.places[task.piece]], "add").items():
-                self.effects.append((Accumulate if is_filled else Store)(self.address(place, target), value))
+                self.effects.append(Store(self.address(place, target), value, name, task.overwrites))
         else:
             assert isinstance(op, Scatter)
             for position in task.plan.positions:
                 value, index = (self.read(read, position) for read in task.reads)
-                self.effects.append(
-                    Accumulate(self.row_address(node, index, position[node.args[1].ndim :]), value)
-                )
+                address = self.row_address(node, index, position[node.args[1].ndim :])
+                self.effects.append(Store(address, value, "add", overwrites=False))

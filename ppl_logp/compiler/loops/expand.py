@@ -13,6 +13,7 @@ import numpy as np
 from ppl_logp.compiler.emitters.linalg.product import matrix_product
 from ppl_logp.compiler.linalg.matrices import TINY
 from ppl_logp.compiler.loops.tiling import tiled
+from ppl_logp.compiler.tensor import views
 from ppl_logp.compiler.tensor.arithmetic import rounding_error
 from ppl_logp.compiler.tensor.broadcasts import is_unfolded_data, streamed
 from ppl_logp.compiler.tensor.custom import CustomDerivative
@@ -23,15 +24,7 @@ from ppl_logp.compiler.tensor.products import MatMul, matmul_by_elements
 from ppl_logp.compiler.tensor.reductions import Reduce, Total, sum_of
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import Assemble, reshape, stack
-from ppl_logp.compiler.tensor.views import (
-    View,
-    broadcast_to,
-    constant,
-    data_of,
-    number_of,
-    subscript,
-    transpose,
-)
+from ppl_logp.compiler.tensor.views import constant, data_of, number_of, subscript, transpose
 
 __all__ = ["expand"]
 
@@ -51,7 +44,7 @@ def _expanded(node: Node) -> Node:
     if isinstance(op, Total):
         return _compensated(node.args)
     if isinstance(op, CustomDerivative) or name_of(node) == "surrogate":
-        return broadcast_to(node.args[0], node.shape)
+        return views.broadcast_to(node.args[0], node.shape)
     if isinstance(op, MatMul):
         return _product(*node.args) if node.ndim == 1 else _matrix_product(*node.args)
     if isinstance(op, Scan):
@@ -118,7 +111,7 @@ def _scatter(node: Node) -> Node:
 def _is_column_major(matrix: Node) -> bool:
     if (array := data_of(matrix)) is not None:
         return abs(array.strides[0]) < abs(array.strides[1])
-    return isinstance(matrix.op, View) and matrix.op.index[-1].axis == 0
+    return isinstance(matrix.op, views.View) and matrix.op.index[-1].axis == 0
 
 
 def _add_all(terms: Sequence[Node]) -> Node:

@@ -19,11 +19,9 @@ __all__ = [
     "MAX_LITERAL",
     "STATUS_SLOT",
     "TABLE",
-    "Accumulate",
     "Address",
     "Buffer",
     "Call",
-    "Callback",
     "Compute",
     "Constant",
     "Instruction",
@@ -110,18 +108,12 @@ Instruction: TypeAlias = Constant | Load | Compute
 
 @dataclass(frozen=True, slots=True)
 class Store:
-    address: Address
-    value: int
-
-
-@dataclass(frozen=True, slots=True)
-class Accumulate:
-    """Combines the value into the element, with the elementwise function `name`."""
+    """Writes the value to the element, or combines the two with the elementwise function `name`."""
 
     address: Address
     value: int
-    name: str = "add"
-    overwrites: bool = False
+    name: str = ""
+    overwrites: bool = True
     """The element starts from nothing. Its address must not depend on loops inside one that it ignores."""
     compensated: bool = False
     logarithm: str = ""
@@ -137,7 +129,7 @@ class Kernel:
 
     extents: tuple[Size, ...]
     instructions: tuple[Instruction, ...]
-    effects: tuple[Store | Accumulate, ...]
+    effects: tuple[Store, ...]
 
 
 @dataclass(frozen=True)
@@ -151,22 +143,14 @@ class Repeat:
 
 @dataclass(frozen=True)
 class Call:
-    routine: Emitter
+    routine: Emitter | int
+    """Or the slot of a function in Python, which takes an array of the operands' addresses."""
     args: tuple[Address, ...]
     results: tuple[Address, ...]
-    scratch: Address
+    """An emitter's scratch memory comes last."""
 
 
-@dataclass(frozen=True)
-class Callback:
-    """Calls the function whose address is at `slot`, with an array of the operands' addresses."""
-
-    slot: int
-    args: tuple[Address, ...]
-    results: tuple[Address, ...]
-
-
-Statement: TypeAlias = Kernel | Repeat | Call | Callback
+Statement: TypeAlias = Kernel | Repeat | Call
 
 
 @dataclass(frozen=True)
@@ -190,7 +174,7 @@ def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
             yield from walk(statement.body)
 
 
-def operands(item: Instruction | Store | Accumulate) -> tuple[int, ...]:
+def operands(item: Instruction | Store) -> tuple[int, ...]:
     """The instructions whose values an instruction or an effect uses."""
     if isinstance(item, Compute):
         return item.args
@@ -206,8 +190,6 @@ def addresses(statements: Sequence[Statement]) -> Iterator[tuple[Address, bool]]
         if isinstance(statement, Kernel):
             yield from ((each.address, False) for each in statement.instructions if isinstance(each, Load))
             yield from ((effect.address, True) for effect in statement.effects)
-        elif not isinstance(statement, Repeat):
+        elif isinstance(statement, Call):
             yield from ((address, False) for address in statement.args)
             yield from ((address, True) for address in statement.results)
-            if isinstance(statement, Call):
-                yield statement.scratch, True

@@ -7,21 +7,11 @@ fixed order. So the numbers do not depend on how many threads there are, or on w
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
-from ppl_logp.compiler.loops.ir import (
-    MAX_LITERAL,
-    Accumulate,
-    Address,
-    Buffer,
-    Kernel,
-    Load,
-    Repeat,
-    Size,
-    Statement,
-    Store,
-)
+from ppl_logp.compiler.loops.ir import MAX_LITERAL, Address, Buffer, Kernel, Load, Repeat, Size, Store
 from ppl_logp.compiler.loops.report import iteration_cost
 from ppl_logp.compiler.loops.table import Place, Table
 
@@ -37,7 +27,7 @@ _PARTIALS_PER_CYCLE = 0.05
 """The partial results, which one thread combines, may number this share of the kernel's cycles."""
 
 
-def in_pieces(kernel: Kernel, table: Table) -> list[Statement]:
+def in_pieces(kernel: Kernel, table: Table) -> list[Kernel | Repeat]:
     """Statements that do the work of a kernel that is inside no scan."""
     extents = [table.value(extent) for extent in kernel.extents]
     cycles = math.prod(extents) * iteration_cost(kernel) if extents else 0
@@ -55,9 +45,8 @@ def in_pieces(kernel: Kernel, table: Table) -> list[Statement]:
     private = {}
     for buffer in contested:
         length = table.lengths[buffer] + -table.lengths[buffer] % _LINE
-        private[buffer] = Place(
-            table.temporary(max(pieces * length, MAX_LITERAL + 1), buffer.kind), (length, 1)
-        )
+        room = max(pieces * length, MAX_LITERAL + 1)
+        private[buffer] = Place(table.temporary(room, buffer.kind), (length, 1))
 
     def in_piece(address: Address) -> Address:
         strides = [(counter + 1, stride) for counter, stride in address.strides]
@@ -68,35 +57,33 @@ def in_pieces(kernel: Kernel, table: Table) -> list[Statement]:
 
     def in_rest(address: Address) -> Address:
         skipped = pieces * rows * table.value(dict(address.strides).get(level, Size(0)))
-        return (
-            address._replace(offset=table.size(table.value(address.offset) + skipped)) if skipped else address
-        )
+        offset = table.size(table.value(address.offset) + skipped) if skipped else address.offset
+        return address._replace(offset=offset)
 
     fills, combines = [], []
     for buffer, effect in contested.items():
-        assert isinstance(effect, Accumulate)
         place, length = private[buffer], table.lengths[buffer]
         if not effect.overwrites:
             fills.append(table.filling(place.row(0), length, effect.name, 1))
         combines.append(_combining(place, effect, (pieces, length), table))
     piece = _moved(kernel, level, table.size(rows), in_piece)
     rest = _moved(kernel, level, table.size(extents[level] - pieces * rows), in_rest)
-    return [Repeat(table.size(pieces), False, (*fills, piece), table.team_slot()), rest, *combines]
+    steps = table.size(pieces)
+    table.team = table.team or table.new_slot()
+    return [Repeat(steps, False, (*fills, piece), table.team), rest, *combines]
 
 
-def _is_contested(effect: Store | Accumulate, level: int) -> bool:
+def _is_contested(effect: Store, level: int) -> bool:
     return effect.address.index >= 0 or level not in dict(effect.address.strides)
 
 
-def _pieces_may_overlap(kernel: Kernel, contested: dict[Buffer, Store | Accumulate], table: Table) -> bool:
+def _pieces_may_overlap(kernel: Kernel, contested: Container[Buffer], table: Table) -> bool:
     """Whether two effects add to the same part of a buffer, as the gradients of x[1:] and x[:-1] do."""
     spans: dict[Buffer, list[tuple[int, int]]] = {}
     for effect in kernel.effects:
-        if isinstance(effect, Accumulate) and effect.address.buffer not in contested:
+        if effect.name and effect.address.buffer not in contested:
             spans.setdefault(effect.address.buffer, []).append(table.span(effect.address, kernel.extents))
-    return any(
-        a[1] >= b[0] for each in map(sorted, spans.values()) for a, b in zip(each, each[1:], strict=False)
-    )
+    return any(a[1] >= b[0] for each in spans.values() for a, b in itertools.pairwise(sorted(each)))
 
 
 def _moved(kernel: Kernel, level: int, extent: Size, move: Callable[[Address], Address]) -> Kernel:
@@ -107,9 +94,9 @@ def _moved(kernel: Kernel, level: int, extent: Size, move: Callable[[Address], A
     )
 
 
-def _combining(partials: Place, effect: Accumulate, shape: tuple[int, int], table: Table) -> Kernel:
+def _combining(partials: Place, effect: Store, shape: tuple[int, int], table: Table) -> Kernel:
     buffer, ndim = effect.address.buffer, 1 if shape[1] == 1 else 2
     source = table.address(partials._replace(strides=partials.strides[:ndim]))
     target = table.address(Place(buffer, (0, 1)[:ndim]))
     extents = tuple(map(table.size, shape[:ndim]))
-    return Kernel(extents, (Load(buffer.kind, source),), (Accumulate(target, 0, effect.name),))
+    return Kernel(extents, (Load(buffer.kind, source),), (Store(target, 0, effect.name, False),))

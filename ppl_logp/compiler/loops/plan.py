@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 
 from ppl_logp.compiler.tensor.node import Shape
-from ppl_logp.compiler.tensor.views import Index, Step
+from ppl_logp.compiler.tensor.views import Index, Step, row_major
 
 __all__ = ["Plan", "plan_for"]
 
@@ -42,14 +42,11 @@ class Plan:
 
 
 def _looped_axes(shape: Shape) -> tuple[int, ...]:
-    axes = [axis for axis, n in enumerate(shape) if n > 1]
-    if not axes:
-        return ()
-    longest = max(reversed(axes), key=shape.__getitem__)
-    length, size = shape[longest], math.prod(shape)
+    length, size = max(shape, default=1), math.prod(shape)
     if length <= _SCALAR_LENGTH and size <= _SCALAR_SIZE:
         return ()
-    width = size // length
+    axes = [axis for axis, n in enumerate(shape) if n > 1]
+    longest, width = max(reversed(axes), key=shape.__getitem__), size // length
     if width <= _ALWAYS_UNROLLED or (width <= _UNROLLED_BESIDE_LONG and length >= 8 * width):
         return (longest,)
     short = _SHORT_FOR_VECTORS if len(axes) == 2 else _SHORT_IN_A_BATCH
@@ -65,9 +62,7 @@ def plan_for(shape: Shape) -> Plan:
         [Step(0, looped.index(axis), 1)] if axis in looped else [Step(k) for k in range(n)]
         for axis, n in enumerate(shape)
     ]
-    strides, stride = [0] * len(shape), 1
-    for axis in reversed([*(axis for axis in range(len(shape)) if axis not in looped), *looped]):
-        strides[axis] = stride
-        stride *= shape[axis]
-    extents = tuple(shape[axis] for axis in looped)
-    return Plan(looped, extents, tuple(itertools.product(*choices)), tuple(strides))
+    order = [*(axis for axis in range(len(shape)) if axis not in looped), *looped]
+    in_order = row_major(tuple(shape[axis] for axis in order))
+    strides = tuple(in_order[order.index(axis)] for axis in range(len(shape)))
+    return Plan(looped, tuple(shape[axis] for axis in looped), tuple(itertools.product(*choices)), strides)

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ppl_logp.compiler.loops.ir import Accumulate, Call, Compute, Kernel, Load, Repeat, Statement
+from ppl_logp.compiler.loops.ir import Compute, Kernel, Load, Repeat, Statement
 from ppl_logp.compiler.loops.table import Table
 from ppl_logp.compiler.tensor.cost import GATHER, LOAD, LOG_SUM, LOOP, SCATTER, STORE, function_cost
 
@@ -17,7 +17,7 @@ _SCALAR_PENALTY = 4.0
 def iteration_cost(kernel: Kernel) -> float:
     """Processor cycles for one element of a vectorised loop."""
     cost = sum(SCATTER if x.address.index >= 0 and not x.address.has_runs else STORE for x in kernel.effects)
-    cost += sum(LOG_SUM for x in kernel.effects if isinstance(x, Accumulate) and x.logarithm)
+    cost += sum(LOG_SUM for x in kernel.effects if x.logarithm)
     for each in kernel.instructions:
         if isinstance(each, Compute):
             cost += function_cost(each.name)
@@ -37,9 +37,8 @@ def cost_of(statements: Sequence[Statement], table: Table) -> float:
         elif isinstance(statement, Repeat):
             cost += table.value(statement.steps) * cost_of(statement.body, table)
         else:
-            cost += (
-                statement.routine if isinstance(statement, Call) else table.callbacks[statement.slot][0]
-            ).cost()
+            routine = statement.routine
+            cost += (table.callbacks[routine][0] if isinstance(routine, int) else routine).cost()
     return cost
 
 
@@ -47,7 +46,7 @@ def _work(kernel: Kernel) -> str:
     counts = Counter(x.name for x in kernel.instructions if isinstance(x, Compute))
     counts.update("gather" for x in kernel.instructions if isinstance(x, Load) and x.address.index >= 0)
     for effect in kernel.effects:
-        if not isinstance(effect, Accumulate):
+        if not effect.name:
             counts["store"] += 1
         elif effect.address.index >= 0:
             counts["segment sum" if effect.address.has_runs else "scatter"] += 1
@@ -69,14 +68,14 @@ def describe(statements: Sequence[Statement], table: Table, lanes: int, indent: 
         elif isinstance(statement, Kernel):
             if any(isinstance(each, Compute) for each in statement.instructions):
                 yield f"{indent}scalars: {_work(statement)}"
-        elif isinstance(statement, Repeat) and statement.team >= 0:
-            yield f"{indent}{table.value(statement.steps)} pieces, which threads can share:"
-            yield from describe(statement.body, table, lanes, indent + "  ")
         elif isinstance(statement, Repeat):
-            direction = "backwards " if statement.backwards else ""
-            yield f"{indent}scan {direction}over {table.value(statement.steps):,} steps:"
+            steps, direction = table.value(statement.steps), "backwards " if statement.backwards else ""
+            if statement.team >= 0:
+                yield f"{indent}{steps} pieces, which threads can share:"
+            else:
+                yield f"{indent}scan {direction}over {steps:,} steps:"
             yield from describe(statement.body, table, lanes, indent + "  ")
-        elif isinstance(statement, Call):
-            yield f"{indent}call: {statement.routine.describe()}"
+        elif isinstance(statement.routine, int):
+            yield f"{indent}fallback to Python: {table.callbacks[statement.routine][0].describe()}"
         else:
-            yield f"{indent}fallback to Python: {table.callbacks[statement.slot][0].describe()}"
+            yield f"{indent}call: {statement.routine.describe()}"

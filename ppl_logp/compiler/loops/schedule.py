@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 import math
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
@@ -20,7 +19,7 @@ from ppl_logp.compiler.tensor.routine import Result, Routine
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
 from ppl_logp.compiler.tensor.views import Index, View, aligned, compose
 
-__all__ = ["Cluster", "Read", "Schedule", "Task"]
+__all__ = ["Read", "Schedule", "Task"]
 
 _MAX_WEIGHT = 800
 """LLVM's time grows faster than the length of a block, so long kernels are cut."""
@@ -50,6 +49,8 @@ class Task:
     in_registers: bool
     """Each iteration finishes its elements, so that users in the same kernel need no memory."""
     piece: int = -1
+    overwrites: bool = True
+    """The node's tasks write each element once, so that its memory needs no filling first."""
     whole: Sequence[Node] = ()
     """The arguments that must be complete in memory, whatever their shape."""
     number: int = 0
@@ -63,33 +64,23 @@ class Task:
     """The large broadcasts that this task computes for itself, arguments first, and where it reads each."""
 
     @property
-    def key(self) -> Shape:
-        return _ROUTINES if isinstance(self.node.op, Routine) else self.plan.extents
+    def key(self) -> tuple[int, Shape]:
+        """Tasks with equal keys can share a kernel. The least goes first."""
+        extents = _ROUTINES if isinstance(self.node.op, Routine) else self.plan.extents
+        return math.prod(extents), extents
 
     @property
     def weight(self) -> int:
         op = self.node.op
         is_call = isinstance(op, Take | Scatter) or (isinstance(op, Map) and function_cost(op.name) > 3)
-        return (
-            sum(len(read.plan.positions) for read in self.reads) * (_CALL_WEIGHT if is_call else 1) // 2 + 1
-        )
-
-
-class Cluster(NamedTuple):
-    """The tasks of one kernel, or one routine, and those of their nodes that are needed afterwards."""
-
-    tasks: list[Task]
-    kept: set[Node]
+        count = sum(len(read.plan.positions) for read in self.reads)
+        return count * (_CALL_WEIGHT if is_call else 1) // 2 + 1
 
 
 def _read(arg: Node, index: Index, plan: Plan) -> Read:
     if isinstance(arg.op, View):
         return Read(arg.args[0], compose(arg.op.index, index), plan)
     return Read(arg, index, plan)
-
-
-def _whole_read(arg: Node) -> Read:
-    return _read(arg, aligned(arg.shape), plan_for(arg.shape))
 
 
 def _lines_up(plan: Plan, index: Index, target: Plan) -> bool:
@@ -107,16 +98,20 @@ def _tasks(node: Node) -> list[Task]:
         return [Task(node, plan, [_read(args[1], aligned(args[1].shape), plan)], True, whole=args[:1])]
     if isinstance(op, Routine):
         return [Task(node, plan, [], False, whole=args)]
-    reads = [_whole_read(arg) for arg in args]
+    reads = [_read(x, aligned(x.shape), plan_for(x.shape)) for x in args]
+    rows = reads[0].plan
     if isinstance(op, Reduce):
-        return [Task(node, reads[0].plan, reads, _lines_up(reads[0].plan, aligned(node.shape), plan))]
+        in_registers = _lines_up(rows, aligned(node.shape), plan)
+        is_reduced = [axis in op.axes for axis in rows.looped]
+        is_once = is_reduced == sorted(is_reduced) and not (op.logarithm and len(rows.positions) > 1)
+        return [Task(node, rows, reads, in_registers, overwrites=in_registers or is_once)]
     if isinstance(op, Scatter):
-        reads[1] = reads[1]._replace(plan=reads[0].plan)
-        return [Task(node, reads[0].plan, reads, False)]
+        return [Task(node, rows, [reads[0], reads[1]._replace(plan=rows)], False, overwrites=False)]
     assert isinstance(op, Assemble), f"{op} has no loop"
     if all(_lines_up(read.plan, place, plan) for read, place in zip(reads, op.places, strict=True)):
         return [Task(node, plan, reads, True)]
-    return [Task(node, read.plan, [read], False, piece) for piece, read in enumerate(reads)]
+    tiles = op.tiles()
+    return [Task(node, read.plan, [read], False, piece, tiles) for piece, read in enumerate(reads)]
 
 
 class Schedule:
@@ -134,8 +129,7 @@ class Schedule:
         self._tasks: dict[Node, list[Task]] = {}
         self._waiters: dict[Node, list[Task]] = {}
         self._readers: Counter[Node] = Counter()
-        self._ready: dict[Shape, list[Task]] = {}
-        self._keys: list[tuple[int, Shape]] = []
+        self._ready: dict[tuple[int, Shape], list[Task]] = {}
         for node in self.order:
             if isinstance(node.op, Reshape | Routine):
                 self.row_major.update(x.args[0] if isinstance(x.op, View) else x for x in node.args)
@@ -196,32 +190,29 @@ class Schedule:
         while tasks:
             task = tasks.pop()
             if task.is_root:
-                if task.key not in self._ready:
-                    heapq.heappush(self._keys, (math.prod(task.key), task.key))
                 self._ready.setdefault(task.key, []).append(task)
             tasks.extend(_stop_waiting(task.fused_users))
 
-    def __iter__(self) -> Iterator[Cluster]:
-        while self._keys:
-            _, key = heapq.heappop(self._keys)
+    def __iter__(self) -> Iterator[tuple[list[Task], set[Node]]]:
+        """The tasks of each kernel or routine, and those of their nodes that are needed afterwards."""
+        while self._ready:
+            key = min(self._ready)
             tasks = _with_producers(self._ready.pop(key))
-            for part in _cut(tasks, 0 if key == _ROUTINES else _MAX_WEIGHT):
+            for part in _cut(tasks, 0 if key[1] == _ROUTINES else _MAX_WEIGHT):
                 members = set(part)
                 self._readers.subtract(x.node for task in part for x in task.fused if x in members)
-                yield Cluster(part, {task.node for task in part if self._readers[task.node]})
+                yield part, {task.node for task in part if self._readers[task.node]}
             for task in tasks:
                 self._unfinished[task.node] -= 1
                 if not self._unfinished[task.node]:
-                    self._release(_stop_waiting(self._waiters.get(task.node, ())))
+                    self._release(list(_stop_waiting(self._waiters.get(task.node, ()))))
 
 
-def _stop_waiting(tasks: Sequence[Task]) -> list[Task]:
-    free = []
+def _stop_waiting(tasks: Sequence[Task]) -> Iterator[Task]:
     for task in tasks:
         task.waiting -= 1
         if not task.waiting:
-            free.append(task)
-    return free
+            yield task
 
 
 def _with_producers(roots: list[Task]) -> list[Task]:

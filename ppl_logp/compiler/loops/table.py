@@ -3,39 +3,26 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_logp.compiler.loops.ir import (
-    ARGUMENT,
-    GUARDED_SLOT,
-    LOCAL,
-    MAX_LITERAL,
-    TABLE,
-    Address,
-    Buffer,
-    Constant,
-    Kernel,
-    Size,
-    Statement,
-    Store,
-    addresses,
-)
+from ppl_logp.compiler.loops import ir
+from ppl_logp.compiler.loops.ir import MAX_LITERAL, Address, Buffer, Constant, Kernel, Size, Statement, Store
+from ppl_logp.compiler.loops.plan import plan_for
 from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, INT, Node, kind_of
 from ppl_logp.compiler.tensor.reductions import IDENTITIES
 from ppl_logp.compiler.tensor.routine import PythonRoutine
-from ppl_logp.compiler.tensor.views import Index, row_major
+from ppl_logp.compiler.tensor.shaping import Reshape
+from ppl_logp.compiler.tensor.views import Index, View, data_of, row_major
 
-__all__ = ["Place", "Table", "aligned_empty"]
+__all__ = ["Place", "Storage", "Table", "aligned_empty"]
 
 _ALIGNMENT = 64
 _COPIED_BYTES = 2**20
 """Data up to this size is copied to an aligned address. Larger data is read where it lies, if it can be."""
-_LITERALS = frozenset(
-    map(repr, (0, 1, -1, 0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, np.inf, -np.inf, np.nan))
-)
+_LITERALS = set(map(repr, (0, 1, -1, 0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, np.inf, -np.inf, np.nan)))
 
 
 def aligned_empty(size: int) -> np.ndarray:
@@ -68,13 +55,14 @@ class Place(NamedTuple):
 
 class Table:
     def __init__(self) -> None:
-        self.words: list[int] = [0] * (GUARDED_SLOT + 2)
+        self.words: list[int] = [0] * (ir.GUARDED_SLOT + 2)
         self.lengths: dict[Buffer, int] = {}
         self.temporaries: dict[Buffer, None] = {}
         self.callbacks: dict[int, tuple[PythonRoutine, Sequence[tuple[tuple[int, ...], str]]]] = {}
         """Each routine that runs in Python, with the shapes and kinds of its arguments, by slot."""
         self.arrays: list[np.ndarray] = []
         self.team: int | None = None
+        """The slot of the team of threads, if a loop is cut into pieces."""
         self.arena_bytes = 0
         self._data: dict[Hashable, Buffer] = {}
         self._slots: dict[tuple[str, int], int] = {}
@@ -83,11 +71,6 @@ class Table:
     def new_slot(self, word: int = 0) -> int:
         self.words.append(word)
         return len(self.words) - 1
-
-    def team_slot(self) -> int:
-        if self.team is None:
-            self.team = self.new_slot()
-        return self.team
 
     def _slot(self, role: str, word: int) -> int:
         if (role, word) not in self._slots:
@@ -139,7 +122,7 @@ class Table:
 
     def pointer(self, length: int, kind: str, address: int = 0) -> Buffer:
         """A buffer whose address is in the table."""
-        buffer = Buffer(TABLE, self.new_slot(address), kind)
+        buffer = Buffer(ir.TABLE, self.new_slot(address), kind)
         self.lengths[buffer] = length
         return buffer
 
@@ -149,7 +132,7 @@ class Table:
 
     def argument(self, position: int, node: Node) -> Place:
         """A place for an array that is passed to the native function."""
-        buffer = Buffer(ARGUMENT, position, node.kind)
+        buffer = Buffer(ir.ARGUMENT, position, node.kind)
         self.lengths[buffer] = node.size
         return Place(buffer, row_major(node.shape))
 
@@ -158,7 +141,7 @@ class Table:
             buffer = self.pointer(length, kind)
             self.temporaries[buffer] = None
         else:
-            buffer = Buffer(LOCAL, len(self.lengths), kind, length)
+            buffer = Buffer(ir.LOCAL, len(self.lengths), kind, length)
             self.lengths[buffer] = length
         return buffer
 
@@ -178,24 +161,48 @@ class Table:
     def allocate(self, body: Sequence[Statement]) -> None:
         """Give each temporary its offset in an arena, reusing the space of dead ones."""
         self._data.clear()
-        used = [
-            list(dict.fromkeys(a.buffer for a, _ in addresses([statement]) if a.buffer in self.temporaries))
-            for statement in body
-        ]
+        used = [[a.buffer for a, _ in ir.addresses([x]) if a.buffer in self.temporaries] for x in body]
         last_use = {buffer: position for position, buffers in enumerate(used) for buffer in buffers}
         free: dict[int, list[int]] = {}
         sizes: dict[Buffer, int] = {}
-        end = 0
-        for position, buffers in enumerate(used):
+        for position, buffers in enumerate(map(dict.fromkeys, used)):
             for buffer in buffers:
                 if buffer not in sizes:
                     size = self.lengths[buffer] * DTYPES[buffer.kind].itemsize
                     size = sizes[buffer] = size + -size % _ALIGNMENT
-                    if free.get(size):
-                        self.words[buffer.number] = free[size].pop()
-                    else:
-                        self.words[buffer.number], end = end, end + size
+                    if not free.get(size):
+                        free[size], self.arena_bytes = [self.arena_bytes], self.arena_bytes + size
+                    self.words[buffer.number] = free[size].pop()
             for buffer in buffers:
                 if last_use[buffer] == position:
-                    free.setdefault(sizes[buffer], []).append(self.words[buffer.number])
-        self.arena_bytes = end
+                    free[sizes[buffer]].append(self.words[buffer.number])
+
+
+class Storage:
+    """Where the nodes of one block are in memory. `depth` counts the scans around the block."""
+
+    def __init__(self, table: Table, depth: int, given: Mapping[Node, Place], in_row_major: Container[Node]):
+        self.table, self.depth, self._places, self._in_row_major = table, depth, dict(given), in_row_major
+
+    def place(self, node: Node) -> Place:
+        """A computed node gets its memory when this is first asked."""
+        views = []
+        while node not in self._places and isinstance(node.op, View | Reshape) and data_of(node) is None:
+            views.append(node)
+            node = node.args[0]
+        if node not in self._places:
+            self._places[node] = self._new_place(node, data_of(node))
+        place = self._places[node]
+        for view in reversed(views):
+            if isinstance(view.op, View):
+                place = place.viewed(view.op.index, view.ndim)
+            else:
+                place = place._replace(strides=row_major(view.shape))
+            self._places[view] = place
+        return place
+
+    def _new_place(self, node: Node, array: np.ndarray | None) -> Place:
+        if array is not None:
+            return Place(self.table.data(node, array), row_major(node.shape))
+        strides = row_major(node.shape) if node in self._in_row_major else plan_for(node.shape).strides
+        return Place(self.table.temporary(node.size, node.kind), strides)

@@ -30,9 +30,8 @@ def tiled(node: Node) -> Node:
         boxes = [box for _, box in blocks]
         edges = [sorted({0, n}.union(*(box[axis] for box in boxes))) for axis, n in enumerate(node.shape)]
         if _overlap(boxes) and math.prod(len(each) - 1 for each in edges) <= _MAX_TILES:
-            pieces = [
-                _tile(node, tile, blocks) for tile in itertools.product(*map(itertools.pairwise, edges))
-            ]
+            tiles = itertools.product(*map(itertools.pairwise, edges))
+            pieces = [_tile(node, tile, blocks) for tile in tiles]
     return assemble(node.shape, pieces, node.kind)
 
 
@@ -51,24 +50,19 @@ def _opened(piece: Placement) -> list[Placement]:
 
 def _is_block(piece: Placement) -> bool:
     moving = [step for step in piece.index if step.axis >= 0]
-    return all(step.step == 1 for step in moving) and all(
-        a.axis < b.axis for a, b in itertools.pairwise(moving)
-    )
+    axes = [step.axis for step in moving]
+    return all(step.step == 1 for step in moving) and axes == sorted(set(axes))
 
 
 def _as_block(piece: Placement) -> tuple[Node, _Box]:
     """The values with the axes of their target, and where they start and stop on each."""
     values = transpose(piece.values, [step.axis if step.axis >= 0 else None for step in piece.index])
-    return values, tuple(
-        (step.start, step.start + n) for step, n in zip(piece.index, values.shape, strict=True)
-    )
+    return values, tuple((x.start, x.start + n) for x, n in zip(piece.index, values.shape, strict=True))
 
 
 def _overlap(boxes: list[_Box]) -> bool:
-    return any(
-        all(a < d and c < b for (a, b), (c, d) in zip(*pair, strict=True))
-        for pair in itertools.combinations(boxes, 2)
-    )
+    pairs = itertools.combinations(boxes, 2)
+    return any(all(a < d and c < b for (a, b), (c, d) in zip(*pair, strict=True)) for pair in pairs)
 
 
 def _tile(node: Node, tile: _Box, blocks: list[tuple[Node, _Box]]) -> Placement:

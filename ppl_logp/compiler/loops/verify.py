@@ -2,21 +2,7 @@
 
 from collections.abc import Sequence
 
-from ppl_logp.compiler.loops.ir import (
-    LOCAL,
-    Accumulate,
-    Address,
-    Buffer,
-    Compute,
-    Kernel,
-    Load,
-    Program,
-    Repeat,
-    Size,
-    Statement,
-    addresses,
-    operands,
-)
+from ppl_logp.compiler.loops import ir
 from ppl_logp.compiler.loops.table import Table
 from ppl_logp.compiler.tensor.elementwise import definition
 from ppl_logp.compiler.tensor.interpret import VerificationError
@@ -25,14 +11,13 @@ from ppl_logp.compiler.tensor.node import BOOL, INT
 __all__ = ["verify_program"]
 
 
-def verify_program(program: Program, table: Table) -> None:
-    written: set[Buffer] = set()
-    for address, writes in addresses(program.body):
-        buffer = address.buffer
+def verify_program(program: ir.Program, table: Table) -> None:
+    written: set[ir.Buffer] = set()
+    for (buffer, *_), writes in ir.addresses(program.body):
         if writes:
             written.add(buffer)
-        elif (buffer.home == LOCAL or buffer in table.temporaries) and buffer not in written:
-            raise VerificationError(f"{buffer} is read before it is written")
+        elif buffer.home == ir.LOCAL or buffer in table.temporaries:
+            _require(buffer in written, "a buffer is read before it is written", buffer)
     _verify_block(program.body, table, [])
 
 
@@ -41,44 +26,35 @@ def _require(holds: bool, fault: str, item: object) -> None:
         raise VerificationError(f"{fault}: {item}")
 
 
-def _verify_block(statements: Sequence[Statement], table: Table, extents: list[Size]) -> None:
+def _verify_block(statements: Sequence[ir.Statement], table: Table, extents: list[ir.Size]) -> None:
     for statement in statements:
-        if isinstance(statement, Repeat):
+        if isinstance(statement, ir.Repeat):
             _verify_block(statement.body, table, [*extents, statement.steps])
-        elif isinstance(statement, Kernel):
-            _verify_kernel(statement)
-            for address, _ in addresses([statement]):
-                _verify_bounds(address, table, [*extents, *statement.extents])
+        elif isinstance(statement, ir.Kernel):
+            _verify_kinds(statement)
+            _verify_bounds(statement, table, [*extents, *statement.extents])
 
 
-def _verify_bounds(address: Address, table: Table, extents: list[Size]) -> None:
+def _verify_bounds(kernel: ir.Kernel, table: Table, extents: list[ir.Size]) -> None:
     """An index is left out: the tensor IR's verifier, or a run-time check, bounds it."""
-    _require(all(counter < len(extents) for counter, _ in address.strides), "no such loop", address)
-    low, high = table.span(address, extents)
-    _require(low >= 0 and high < table.lengths[address.buffer], "an address leaves its buffer", address)
-
-
-def _verify_kernel(kernel: Kernel) -> None:
-    kinds = [instruction.kind for instruction in kernel.instructions]
     written = {effect.address.buffer for effect in kernel.effects}
-    for position, instruction in enumerate(kernel.instructions):
-        used = operands(instruction)
-        _require(all(0 <= arg < position for arg in used), "a value is used before it is made", instruction)
-        if isinstance(instruction, Compute):
-            alike = used[1:] if instruction.name == "select" else used
-            _require(len(used) == definition(instruction.name).arity, "wrong arity", instruction)
-            _require(len({kinds[arg] for arg in alike}) == 1, "operands differ in kind", instruction)
-        elif isinstance(instruction, Load):
-            buffer = instruction.address.buffer
-            _require(buffer not in written, "a kernel reads what it writes", instruction)
-            _require(
-                buffer.kind == instruction.kind and all(kinds[k] == INT for k in used),
-                "wrong kind",
-                instruction,
-            )
+    for address, writes in ir.addresses([kernel]):
+        _require(writes or address.buffer not in written, "a kernel reads what it writes", address)
+        _require(all(counter < len(extents) for counter, _ in address.strides), "no such loop", address)
+        low, high = table.span(address, extents)
+        _require(low >= 0 and high < table.lengths[address.buffer], "an address leaves its buffer", address)
+
+
+def _verify_kinds(kernel: ir.Kernel) -> None:
+    for position, each in enumerate((*kernel.instructions, *kernel.effects)):
+        used = ir.operands(each)
+        _require(all(0 <= arg < position for arg in used), "a value is used before it is made", each)
+        kinds = [kernel.instructions[arg].kind for arg in used]
+        if isinstance(each, ir.Compute):
+            _require(len(used) == definition(each.name).arity, "wrong arity", each)
+            _require(len(set(kinds[1:] if each.name == "select" else kinds)) == 1, "unlike operands", each)
+        elif not isinstance(each, ir.Constant):
+            kind, *index = [each.kind, *kinds] if isinstance(each, ir.Load) else kinds
+            _require(kind == each.address.buffer.kind and index in ([], [INT]), "wrong kind", each)
     for effect in kernel.effects:
-        value, *index = (kinds[arg] for arg in operands(effect))
-        _require(value == effect.address.buffer.kind and index in ([], [INT]), "wrong kind", effect)
-        _require(
-            not (isinstance(effect, Accumulate) and value == BOOL), "flags cannot be accumulated", effect
-        )
+        _require(not effect.name or effect.address.buffer.kind != BOOL, "flags cannot be accumulated", effect)

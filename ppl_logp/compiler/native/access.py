@@ -30,9 +30,8 @@ class Segment:
         if self.fresh is not None:
             return builder.select(self.fresh, value, nothing)
         if self.count < self.lanes:
-            return builder.shuffle(
-                value, [*range(self.count), *[self.lanes] * (self.lanes - self.count)], nothing
-            )
+            order = [lane if lane < self.count else self.lanes for lane in range(self.lanes)]
+            return builder.shuffle(value, order, nothing)
         return value
 
 
@@ -42,24 +41,22 @@ def _pieces(count: int) -> list[tuple[int, int]]:
     return [(sum(widths[:k]), width) for k, width in enumerate(widths)]
 
 
+@dataclass
 class Access:
     """One address in one segment. `index` gives a lane's index, where that differs between lanes."""
 
-    def __init__(
-        self,
-        frame: Frame,
-        address: Address,
-        base: Value,
-        segment: Segment,
-        index: Callable[[int], Value] | None,
-    ):
-        self.frame, self.builder, self.address, self.segment = frame, frame.builder, address, segment
-        self.kind, self.index = address.buffer.kind, index
-        self.stride = dict(address.strides).get(len(frame.counters))
-        self.first = (
-            base if self.stride is None else frame.advance(base, segment.start, self.stride, self.kind)
-        )
-        self.is_contiguous = index is None and self.stride == Size(1)
+    frame: Frame
+    address: Address
+    first: Value
+    segment: Segment
+    index: Callable[[int], Value] | None
+
+    def __post_init__(self) -> None:
+        self.builder, self.kind = self.frame.builder, self.address.buffer.kind
+        self.stride = dict(self.address.strides).get(len(self.frame.counters))
+        if self.stride is not None:
+            self.first = self.frame.advance(self.first, self.segment.start, self.stride, self.kind)
+        self.is_contiguous = self.index is None and self.stride == Size(1)
 
     def lane(self, lane: int) -> Value:
         pointer = self.first
@@ -70,14 +67,9 @@ class Access:
         return pointer
 
     def _is_one_run(self) -> Value | None:
-        if (
-            self.index is None
-            or not self.address.has_runs
-            or self.stride is not None
-            or self.segment.count == 1
-        ):
-            return None
-        return self.index(0).eq(self.index(self.segment.count - 1))
+        if self.index and self.address.has_runs and self.stride is None and self.segment.count > 1:
+            return self.index(0).eq(self.index(self.segment.count - 1))
+        return None
 
     def _load_lanes(self) -> Value:
         count, lanes = self.segment.count, self.segment.lanes

@@ -37,11 +37,7 @@ class Accumulator:
         self.builder, self.name = builder, name
         self._empty = identity(builder, name, kind, lanes)
         self.running = Variable(builder, self._empty)
-        self._blocks = [Variable(builder, self._empty) for _ in range(2 if compensated else 0)]
-
-    @property
-    def has_blocks(self) -> bool:
-        return bool(self._blocks)
+        self.blocks = [Variable(builder, self._empty) for _ in range(2 if compensated else 0)]
 
     def add(self, value: Value) -> None:
         builder, lanes = self.builder, self.running.lanes
@@ -53,7 +49,7 @@ class Accumulator:
         self.running.set(combine(self.name, self.running.get(), value))
 
     def end_block(self) -> None:
-        total, error = self._blocks
+        total, error = self.blocks
         before, block = total.get(), self.running.get()
         after = before + block
         error.set(error.get() + rounding_error(before, block, after))
@@ -62,8 +58,8 @@ class Accumulator:
 
     def result(self) -> Value:
         value = self.running.get()
-        if self._blocks:
-            total, error = (variable.get() for variable in self._blocks)
+        if self.blocks:
+            total, error = (variable.get() for variable in self.blocks)
             # An infinite total leaves a NaN as its error.
             value = total + (value + self.builder.select(error.isnan(), 0.0, error))
         return across_lanes(self.name, value)

@@ -16,22 +16,21 @@ from pathlib import Path
 
 import llvmlite
 import llvmlite.binding as llvm
-import platformdirs
+from platformdirs import user_cache_dir
 
 from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.native import jit
-from ppl_logp.compiler.native.jit import ObjectCode
 
 __all__ = ["object_code"]
 
-_HEADER = b"ppl_logp object code, format 1\n"
+_FORMAT = "ppl_logp object code, format 2: the checksum, then the code"
 _DEFAULT_MEGABYTES = 64
 _FEW_ENTRIES, _MAX_ENTRIES = 100, 2000
 _OUR_FILES = re.compile(r"[0-9a-f]{64}\.(bin|\w+\.tmp)")
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
-def object_code(text: str, cpu: Cpu) -> ObjectCode:
+def object_code(text: str, cpu: Cpu) -> bytes:
     """The object code for LLVM assembly: read from the cache, or else compiled and then kept there."""
     limit = _size_limit()
     folder = _private_folder() if limit else None
@@ -65,10 +64,8 @@ def _is_private(status: os.stat_result) -> bool:
 def _private_folder() -> Path | None:
     """A folder of our own inside the chosen one, which may be shared or hold other things."""
     try:
-        chosen = os.environ.get("PPL_LOGP_CACHE_DIR") or platformdirs.user_cache_dir(
-            "ppl_logp", appauthor=False
-        )
-        folder = Path(os.path.expanduser(chosen), "code")
+        chosen = os.environ.get("PPL_LOGP_CACHE_DIR")
+        folder = Path(os.path.expanduser(chosen or user_cache_dir("ppl_logp", appauthor=False)), "code")
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
         return folder if _is_private(folder.stat()) else None
@@ -86,38 +83,32 @@ def _toolchain() -> str:
 
 def _key(text: str, cpu: Cpu) -> str:
     """Every choice of the compiler's is in the text. Data and foreign functions are bound after loading."""
-    return hashlib.sha256(_HEADER + f"{_toolchain()}\n{cpu!r}\n{text}".encode()).hexdigest()
+    return hashlib.sha256(f"{_FORMAT}\n{_toolchain()}\n{cpu!r}\n{text}".encode()).hexdigest()
 
 
-def _checksum(key: str, payload: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + payload).digest()
+def _checksum(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + code).digest()
 
 
-def _read(folder: Path, key: str, limit: int) -> ObjectCode | None:
-    path = folder / f"{key}.bin"
+def _read(folder: Path, key: str, limit: int) -> bytes | None:
+    path, nonblocking = folder / f"{key}.bin", getattr(os, "O_NONBLOCK", 0)
     try:
         # The open file is what is checked, so that nobody can swap it in between. A pipe must not block.
-        with open(
-            path, "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))
-        ) as file:
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | nonblocking)) as file:
             status = os.fstat(file.fileno())
             if not (stat.S_ISREG(status.st_mode) and _is_private(status)):
                 return None
-            header, checksum = file.read(len(_HEADER)), file.read(_DIGEST_SIZE)
-            payload = file.read(min(status.st_size, limit))  # `read` reserves all that it is asked for.
+            checksum = file.read(_DIGEST_SIZE)
+            code = file.read(min(status.st_size, limit))  # `read` reserves all that it is asked for.
     except OSError:
-        return None
-    if header != _HEADER or checksum != _checksum(key, payload):
         return None
     with contextlib.suppress(OSError):
         os.utime(path)
-    imports, _, data = payload.partition(b"\n")
-    return ObjectCode(data, tuple(imports.decode().split()))
+    return code if checksum == _checksum(key, code) else None
 
 
-def _write(folder: Path, key: str, code: ObjectCode, limit: int) -> None:
-    payload = " ".join(code.imports).encode() + b"\n" + code.data
-    entry = _HEADER + _checksum(key, payload) + payload
+def _write(folder: Path, key: str, code: bytes, limit: int) -> None:
+    entry = _checksum(key, code) + code
     if len(entry) > limit:
         return
     _make_room(folder, key, len(entry), limit)

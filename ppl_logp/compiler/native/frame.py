@@ -81,6 +81,5 @@ class Frame:
         return value.ne(0) if kind == BOOL else value
 
     def store(self, pointer: Value, value: Value) -> None:
-        self.builder.store(
-            pointer, self.builder.convert("zext", value, "i8") if value.kind == BOOL else value
-        )
+        stored = self.builder.convert("zext", value, "i8") if value.kind == BOOL else value
+        self.builder.store(pointer, stored)

@@ -4,24 +4,16 @@ import ctypes
 import functools
 import importlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
 from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.locks import fork_safe_lock
 
-__all__ = ["Library", "ObjectCode", "compile_module", "resolve"]
+__all__ = ["Library", "compile_module", "resolve"]
 
 # An execution engine and its target machine are not safe to share between threads.
 _LOCK = fork_safe_lock()
-
-
-@dataclass(frozen=True)
-class ObjectCode:
-    data: bytes
-    imports: tuple[str, ...]
-    """The symbols that `resolve` must find before the code can be loaded."""
 
 
 def resolve(symbol: str) -> int:
@@ -57,23 +49,21 @@ def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
 
 
-def compile_module(text: str, cpu: Cpu) -> ObjectCode:
+def compile_module(text: str, cpu: Cpu) -> bytes:
     # A context frees its modules, so it must close last. The cycle collector would close it first.
     with _LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         _optimize(module, _machine(cpu))
-        imports = tuple(f.name for f in module.functions if f.is_declaration and ":" in f.name)
-        return ObjectCode(_machine(cpu).emit_object(module), imports)
+        return _machine(cpu).emit_object(module)
 
 
 class Library:
     """Loaded machine code, which stays callable while this object lives."""
 
     def __init__(
-        self, code: ObjectCode, cpu: Cpu, exports: Iterable[str], linked: Mapping[str, int] | None = None
+        self, code: bytes, cpu: Cpu, exports: Iterable[str], imports: Mapping[str, int] | None = None
     ):
-        addresses = {symbol: (linked or {}).get(symbol) or resolve(symbol) for symbol in code.imports}
         with _LOCK:
-            for symbol, address in addresses.items():
+            for symbol, address in (imports or {}).items():
                 llvm.add_symbol(symbol, address)
             # The engine takes ownership of its machine. Its own memory manager keeps code and
             # constants adjacent, as the small code model needs.
@@ -81,6 +71,6 @@ class Library:
             # In the global context, since the cycle collector could free another before the engine.
             empty = llvm.parse_assembly("")
             self._engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
-            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code.data))
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             self.addresses = {name: self._engine.get_function_address(name) for name in exports}

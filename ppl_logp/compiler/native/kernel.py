@@ -7,7 +7,7 @@ from collections import Counter
 
 from ppl_logp.compiler.assembler.builder import Value, Variable
 from ppl_logp.compiler.emitters.functions import INLINE, function_emitter
-from ppl_logp.compiler.loops.ir import Accumulate, Address, Compute, Constant, Kernel, Load, Store, operands
+from ppl_logp.compiler.loops.ir import Address, Compute, Constant, Kernel, Load, Store, operands
 from ppl_logp.compiler.loops.report import iteration_cost
 from ppl_logp.compiler.native.access import Access, Segment
 from ppl_logp.compiler.native.accumulators import BLOCK_STEPS, Accumulator, LogAccumulator, combine
@@ -58,7 +58,6 @@ class KernelWriter:
                 self._write_scalar(effect, self.values[effect.value])
             return
         for k, effect in own.items():
-            assert isinstance(effect, Accumulate)
             self.accumulators[k] = self._new_accumulator(effect, level)
         extent = self.frame.size(self.kernel.extents[level + 1])
         if level + 1 == self.innermost:
@@ -71,7 +70,7 @@ class KernelWriter:
         for k, effect in own.items():
             self._write_scalar(effect, self.accumulators.pop(k).result())
 
-    def _new_accumulator(self, effect: Accumulate, level: int) -> Accumulator:
+    def _new_accumulator(self, effect: Store, level: int) -> Accumulator:
         if effect.logarithm:
             return LogAccumulator(self.builder, effect.logarithm, self.lanes)
         compensated = effect.compensated and any(x.slot >= 0 for x in self.kernel.extents[level + 1 :])
@@ -79,27 +78,25 @@ class KernelWriter:
 
     def _make_room(self, rows: Value) -> None:
         """Before these rows and a last segment, end the accumulators' blocks if they are long enough."""
-        if blocked := [accumulator for accumulator in self.accumulators.values() if accumulator.has_blocks]:
+        if blocked := [accumulator for accumulator in self.accumulators.values() if accumulator.blocks]:
             with self.builder.when(self.rows_in_block.get() >= BLOCK_STEPS * self.lanes):
                 for accumulator in blocked:
                     accumulator.end_block()
                 self.rows_in_block.set(0)
             self.rows_in_block.set(self.rows_in_block.get() + rows + self.lanes)
 
-    def _write_scalar(self, effect: Store | Accumulate, value: Value) -> None:
+    def _write_scalar(self, effect: Store, value: Value) -> None:
         pointer = self._pointer(effect.address)
-        if isinstance(effect, Accumulate) and not effect.overwrites:
+        if not effect.overwrites:
             value = combine(effect.name, self.frame.load(pointer, value.kind), value)
         self.frame.store(pointer, value)
 
     def _pointer(self, address: Address) -> Value:
         """The address, without what the vector loop changes."""
-        pointer = self.frame.pointer(address)
-        if address.index >= 0 and not self._varies(address.index):
-            pointer = self.frame.advance(
-                pointer, self.values[address.index], address.scale, address.buffer.kind
-            )
-        return pointer
+        pointer, index = self.frame.pointer(address), address.index
+        if index < 0 or self._varies(index):
+            return pointer
+        return self.frame.advance(pointer, self.values[index], address.scale, address.buffer.kind)
 
     def _varies(self, instruction: int) -> bool:
         return self.levels[instruction] == self.innermost >= 0
@@ -128,17 +125,15 @@ class KernelWriter:
         def overlapping(start: Value) -> Segment:
             begin = builder.intrinsic("smin", start, last)
             done = builder.convert("sitofp", start - begin, FLOAT)
-            return Segment(
-                begin, lanes, lanes, builder.sequence([float(k) for k in range(lanes)], FLOAT) >= done
-            )
+            positions = builder.sequence([float(k) for k in range(lanes)], FLOAT)
+            return Segment(begin, lanes, lanes, positions >= done)
 
         def steps(first: Value | int, end: Value) -> None:
+            is_whole = is_copied or lanes == 1
             with builder.count(first, end, lanes) as start:
-                self._write_segment(
-                    Segment(start, lanes, lanes) if is_copied or lanes == 1 else overlapping(start)
-                )
+                self._write_segment(Segment(start, lanes, lanes) if is_whole else overlapping(start))
 
-        if any(accumulator.has_blocks for accumulator in self.accumulators.values()):
+        if any(accumulator.blocks for accumulator in self.accumulators.values()):
             with builder.count(0, stop, BLOCK_STEPS * lanes) as first:
                 end = builder.intrinsic("smin", first + BLOCK_STEPS * lanes, stop)
                 self._make_room(end - first)
@@ -168,22 +163,19 @@ class KernelWriter:
                 continue
             value = self.builder.coerce(self.values[effect.value], FLOAT, segment.lanes)
             access = self._access(effect.address, segment)
-            if isinstance(effect, Accumulate) and not effect.overwrites:
+            if not effect.overwrites:
                 access.accumulate(effect.name, value)
             else:
                 access.store(value)
 
     def _add_to(self, accumulator: Accumulator, instruction: int, segment: Segment) -> None:
-        is_whole = segment.fresh is None and segment.count == self.lanes
+        value = self.builder.coerce(self.values[instruction], FLOAT, segment.lanes)
+        can_fuse = segment.fresh is None and segment.count == self.lanes and accumulator.name == "add"
         if isinstance(accumulator, LogAccumulator):
-            value = self.builder.coerce(self.values[instruction], FLOAT, segment.lanes)
             accumulator.add_logarithm(value, segment.fresh)
-        elif (
-            is_whole and accumulator.name == "add" and (factors := self._factors(instruction, self.innermost))
-        ):
+        elif can_fuse and (factors := self._factors(instruction, self.innermost)):
             accumulator.running.set(self.builder.fma(*factors, accumulator.running.get()))
         else:
-            value = self.builder.coerce(self.values[instruction], FLOAT, segment.lanes)
             accumulator.add(segment.masked(accumulator.name, value))
 
     def _access(self, address: Address, segment: Segment) -> Access:
@@ -195,9 +187,8 @@ class KernelWriter:
         source = self.kernel.instructions[index]
         if isinstance(source, Load) and source.address.index < 0:
             # Loading an index by itself is cheaper than taking it out of a vector.
-            return self.builder.pure(
-                f"load i64, {self._access(source.address, segment).lane(lane)}, align 8", INT
-            )
+            pointer = self._access(source.address, segment).lane(lane)
+            return self.builder.pure(f"load i64, {pointer}, align 8", INT)
         return self.builder.lane(self.values[index], lane)
 
     # Instructions

@@ -9,21 +9,8 @@ from collections.abc import Iterator, Sequence
 from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value, Variable
 from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.emitters.emitter import Emitter
-from ppl_logp.compiler.loops.ir import (
-    GUARDED_SLOT,
-    LOCAL,
-    STATUS_SLOT,
-    Buffer,
-    Call,
-    Callback,
-    Compute,
-    Kernel,
-    Program,
-    Repeat,
-    Statement,
-    addresses,
-    walk,
-)
+from ppl_logp.compiler.loops import ir
+from ppl_logp.compiler.loops.ir import Buffer, Call, Compute, Kernel, Program, Repeat, Statement, walk
 from ppl_logp.compiler.native.frame import Frame
 from ppl_logp.compiler.native.kernel import KernelWriter
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
@@ -37,8 +24,8 @@ _MAX_FUNCTION_WEIGHT = 600
 """Parts of LLVM take time that is quadratic in a function's length, so long programs become several."""
 _LOOP_WEIGHT = 20
 """The instructions that open and close a loop."""
-_MAX_INLINED_SCALARS, _MAX_INLINED_IN_LOOPS = 16, 48
-"""Past this many, special functions are called: inlining them all would cost much time to compile."""
+_MAX_INLINED = {False: 16, True: 48}
+"""Past this many special functions, outside loops and in them, they are called, which compiles faster."""
 
 
 def _weight(statements: Sequence[Statement]) -> int:
@@ -65,7 +52,7 @@ def _buffers_by_function(statements: Sequence[Statement], own: list[Buffer]) -> 
     called = parts if len(parts) > 1 else []
     for statement in () if called else statements:
         if not isinstance(statement, Repeat):
-            own += [address.buffer for address, _ in addresses([statement])]
+            own += [address.buffer for address, _ in ir.addresses([statement])]
         elif statement.team >= 0:
             called.append(statement.body)
         else:
@@ -90,17 +77,14 @@ class ProgramWriter:
             for each in kernel.instructions
             if isinstance(each, Compute) and each.name not in ARITHMETIC
         )
-        self.inline = {
-            False: specials[False] <= _MAX_INLINED_SCALARS,
-            True: specials[True] <= _MAX_INLINED_IN_LOOPS,
-        }
+        self.inline = {in_loop: specials[in_loop] <= most for in_loop, most in _MAX_INLINED.items()}
 
         own = list(filter(None, [program.result, program.status, program.deoptimize]))
         used = map(dict.fromkeys, [*_buffers_by_function(program.body, own), own])
         self.shared: dict[Buffer, int] = {}
         self.table_length = program.table_length
         for buffer, users in Counter(buffer for buffers in used for buffer in buffers).items():
-            if buffer.home == LOCAL and users > 1:
+            if buffer.home == ir.LOCAL and users > 1:
                 self.shared[buffer] = self.table_length
                 self.table_length += buffer.length
 
@@ -109,15 +93,12 @@ class ProgramWriter:
         builder = frame.builder
         self._block(frame, program.body)
         result = frame.load(frame.start(program.result), FLOAT) if program.result else builder.constant(0.0)
-        if (
-            program.status
-            or program.deoptimize
-            or any(isinstance(statement, Callback) for statement in walk(program.body))
-        ):
-            status = frame.load(frame.slot(STATUS_SLOT), INT)
+        calls_python = any(isinstance(x, Call) and isinstance(x.routine, int) for x in walk(program.body))
+        if program.status or program.deoptimize or calls_python:
+            status = frame.load(frame.slot(ir.STATUS_SLOT), INT)
             if program.status:
                 status = builder.select(status.eq(0), frame.load(frame.start(program.status), INT), status)
-                frame.store(frame.slot(STATUS_SLOT), status)
+                frame.store(frame.slot(ir.STATUS_SLOT), status)
             result = builder.select(status.eq(0), result, math.nan)
         if program.deoptimize:
             result = _deoptimized(frame, program.deoptimize, result)
@@ -136,11 +117,11 @@ class ProgramWriter:
                 KernelWriter(frame, step, self.inline[bool(step.extents or frame.counters)]).write()
             elif isinstance(step, Repeat):
                 self._loop(frame, step)
-            elif isinstance(step, Call):
-                operands = (*step.args, *step.results, step.scratch)
-                builder.call(self._routine(step), [frame.pointer(x) for x in operands], "void")
+            elif isinstance(step.routine, int):
+                _write_callback(frame, step.routine, (*step.args, *step.results))
             else:
-                _write_callback(frame, step)
+                name = self._routine(step.routine, len(step.args), len(step.results))
+                builder.call(name, [frame.pointer(x) for x in (*step.args, *step.results)], "void")
 
     def _function(self, body: Sequence[Statement], depth: int) -> str:
         self.functions += 1
@@ -162,29 +143,28 @@ class ProgramWriter:
             self._block(frame, repeat.body)
             frame.counters.pop()
 
-    def _routine(self, call: Call) -> str:
-        if call.routine not in self.routines:
-            name = self.routines[call.routine] = f"routine{len(self.routines)}"
-            count = len(call.args)
-            builder = Builder(self.module, name, [(POINTER, 1)] * (count + len(call.results) + 1))
+    def _routine(self, emitter: Emitter, args: int, results: int) -> str:
+        if emitter not in self.routines:
+            name = self.routines[emitter] = f"routine{len(self.routines)}"
+            builder = Builder(self.module, name, [(POINTER, 1)] * (args + results))
             *operands, scratch = builder.arguments
-            call.routine.emit(builder, operands[:count], operands[count:], scratch)
+            emitter.emit(builder, operands[:args], operands[args:], scratch)
             builder.finish()
-        return self.routines[call.routine]
+        return self.routines[emitter]
 
 
 def _deoptimized(frame: Frame, flag: Buffer, result: Value) -> Value:
     builder, final = frame.builder, Variable(frame.builder, result)
     with builder.when(frame.load(frame.start(flag), BOOL) & ~result.isnan(), rare=True):
-        function, table = (builder.load(frame.slot(GUARDED_SLOT + k), POINTER) for k in range(2))
+        function, table = (builder.load(frame.slot(ir.GUARDED_SLOT + k), POINTER) for k in range(2))
         arguments = ", ".join(map(str, [*frame.arguments[:2], table]))
         final.set(builder.effect(f"call double {function.text}({arguments})", FLOAT))
     return final.get()
 
 
-def _write_callback(frame: Frame, callback: Callback) -> None:
-    builder, operands = frame.builder, (*callback.args, *callback.results)
+def _write_callback(frame: Frame, slot: int, operands: Sequence[ir.Address]) -> None:
+    builder = frame.builder
     pointers = builder.allocate(f"[{len(operands)} x ptr]")
     for position, address in enumerate(operands):
         builder.store(builder.offset(pointers, position, POINTER), frame.pointer(address))
-    builder.write(f"call void {frame.word(callback.slot, POINTER).text}({pointers})")
+    builder.write(f"call void {frame.word(slot, POINTER).text}({pointers})")

@@ -10,6 +10,8 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -56,15 +58,20 @@ _MAX_UNROLLED = 32
 """Each term of an unrolled reduction lengthens the code."""
 
 
-class _Small:
+@dataclass
+class _Failing:
+    """The nodes that fail a test, at which a walk stops."""
+
+    test: Callable[[Any], bool]
+
     def __contains__(self, node: object) -> bool:
-        return isinstance(node, Node) and node.size < _LARGE
+        return not self.test(node)
 
 
 def large_broadcasts(roots: Sequence[Node], stored: Container[Node] = ()) -> set[Node]:
     """Those among the roots, and among the large tensors that these are computed from."""
     largest_source: dict[Node, int] = {}
-    for node in postorder(roots, _Small()):
+    for node in postorder(roots, _Failing(lambda node: node.size >= _LARGE)):
         if isinstance(node.op, Map | View | Take) and node not in stored:
             source = max(largest_source.get(arg, arg.size) for arg in node.args)
             if node.size / source >= max(_GROWTH, _SIZE_TIMES_GROWTH / node.size):
@@ -109,9 +116,8 @@ def stream_broadcasts(outputs: Sequence[Node]) -> list[Node]:
         elif isinstance(old.op, Map | View | Reshape | Reduce | Take | Assemble):
             new = old.with_args(tuple(unfolded(args)) if isinstance(old.op, Map) else args)
         else:  # These read their arguments from memory, so a table is better built once than in each call.
-            new = old.with_args(
-                tuple(_folded(x) if arg in on_data else x for arg, x in zip(old.args, args, strict=True))
-            )
+            pairs = zip(old.args, args, strict=True)
+            new = old.with_args(tuple(_folded(x) if arg in on_data else x for arg, x in pairs))
         new = streamed(new)
         source = new.args[0] if isinstance(new.op, Reshape) else new
         stays = old not in on_data or (old not in tabulated and is_large_broadcast(source))
@@ -192,11 +198,6 @@ def _is_large_map(node: Node) -> bool:
 
 def _on_operands(node: Node, change: Callable[[Node], Node]) -> Node:
     """The large elementwise expression under a node, of changed operands."""
-    leaves, stack, seen = {}, [node], {node}
-    for each in stack:
-        if _is_large_map(each):
-            stack += [x for x in dict.fromkeys(each.args) if x not in seen]
-            seen.update(each.args)
-        else:
-            leaves[each] = change(each)
+    operands = [x for each in postorder([node], _Failing(_is_large_map)) for x in each.args] or [node]
+    leaves = {x: change(x) for x in dict.fromkeys(operands) if not _is_large_map(x)}
     return rebuild([node], leaves, lambda old, args: old.op.build(*unfolded(args)))[0]

@@ -1,68 +1,23 @@
-"""What the pipeline makes: machine code with its data bound, and the ways to call it."""
+"""Calls compiled code on NumPy arrays."""
 
-from __future__ import annotations
-
-import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.cpu import Cpu
-from ppl_logp.compiler.loops.ir import Program
-from ppl_logp.compiler.loops.report import cost_of, describe
-from ppl_logp.compiler.loops.table import Place, Table
+from ppl_logp.compiler.loops.table import Place
 from ppl_logp.compiler.lowering import Deferred, Evaluation, announce
-from ppl_logp.compiler.native.code import Code
-from ppl_logp.compiler.native.team import Team
-from ppl_logp.compiler.native.workspace import Workspace
+from ppl_logp.compiler.native.code import Executable, Workspace
 from ppl_logp.compiler.tensor.node import DTYPES, Node
 
-__all__ = ["ArrayFunction", "Executable", "LastSteps"]
-
-
-@dataclass(eq=False, repr=False)
-class Executable:
-    code: Code
-    program: Program
-    table: Table
-    cpu: Cpu
-    errors: Sequence[Callable[[], Exception]]
-    """What each run-time check raises."""
-    guarded: Callable[[], Executable] | None = None
-    """Compiles the code to which a speculative gradient deoptimizes, when a call first needs it."""
-
-    @property
-    def can_fail(self) -> bool:
-        return bool(self.errors or self.table.callbacks)
-
-    @functools.cached_property
-    def cost(self) -> float:
-        return cost_of(self.program.body, self.table)
-
-    def new_workspace(self, threads: int = 1) -> Workspace:
-        team = None if self.table.team is None else Team(self.cpu, threads)
-        workspace = Workspace(self.code, self.table, self.errors, team)
-        if guarded := self.guarded:
-            workspace.prepare_deoptimization(lambda: guarded().new_workspace(threads))
-        return workspace
-
-    def describe(self) -> list[str]:
-        head = f"Native code for {self.cpu.name}, about {self.cost:,.0f} cycles a call:"
-        return [head, *describe(self.program.body, self.table, self.cpu.lanes)]
+__all__ = ["ArrayFunction", "LastSteps"]
 
 
 class ArrayFunction:
     """Calls code on row-major arrays of its inputs' shapes and dtypes. Threads may share it."""
 
-    def __init__(
-        self,
-        executable: Executable,
-        inputs: Sequence[tuple[Node, Place]],
-        outputs: Sequence[tuple[Node, Place]],
-    ):
+    def __init__(self, executable: Executable, inputs: list[Place], outputs: list[tuple[Node, Place]]):
         self.executable = executable
-        self._inputs = [place.buffer.number for _, place in inputs]
+        self._inputs = [place.buffer.number for place in inputs]
         self._outputs = [(node.shape, DTYPES[node.kind], place.buffer.number) for node, place in outputs]
         self._idle: list[Workspace] = []
 
@@ -89,12 +44,11 @@ class LastSteps:
 
     def __init__(self, outputs: Sequence[Node | Deferred], batched: bool):
         self._is_native, self._batched = [isinstance(x, Node) for x in outputs], batched
-        self._evaluation = Evaluation([x for x in outputs if isinstance(x, Deferred)])
+        deferred = [x for x in outputs if isinstance(x, Deferred)]
+        self._evaluation = Evaluation(deferred)
         self.nodes = [*(x for x in outputs if isinstance(x, Node)), *self._evaluation.nodes]
         """What native code has to compute."""
-        self.notes = (
-            [] if all(self._is_native) else [f"Last, fallback to Python: {self._evaluation.describe()}"]
-        )
+        self.notes = [f"Last, fallback to Python: {self._evaluation.describe()}"] if deferred else []
         announce(self._evaluation.notices())
 
     def __call__(self, results: list[np.ndarray]) -> list[np.ndarray]:
