@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 import pytest
 
 import ppl_logp as ppl
-from ppl_logp.compiler.transformations.reduction import partition
+from ppl_logp.compiler.transformations.reduction import distinct
 from tests.reduction.compare import assert_reduces, compile_sum, fired
 from tests.reduction.models import Data
 
@@ -130,14 +130,14 @@ def test_statistics_are_summed_stably():
 
 def test_rows_that_differ_in_the_last_bit_or_the_sign_of_zero_stay_apart():
     column = np.array([0.0, -0.0, 1.0, np.nextafter(1.0, 2), NAN, INF])[d.h % 6]
-    assert partition.partition_by(column).count == 6
-    assert partition.partition_by(column[np.abs(column) < 1]).count == 2
-    assert partition.partition_by(np.column_stack([column, d.flag])).count == 12
+    assert distinct.partition_by(column).count == 6
+    assert distinct.partition_by(column[np.abs(column) < 1]).count == 2
+    assert distinct.partition_by(np.column_stack([column, d.flag])).count == 12
 
 
 def test_rows_whose_hashes_collide_stay_apart(monkeypatch):
-    monkeypatch.setattr(partition, "_hashes", lambda array, salt=0: np.zeros(len(array), np.uint64))
-    found = partition.partition_by(d.X[d.g])
+    monkeypatch.setattr(distinct, "_hashes", lambda array, salt=0: np.zeros(len(array), np.uint64))
+    found = distinct.partition_by(d.X[d.g])
     assert found.count == 30
     np.testing.assert_array_equal(d.g[found.members][found.labels], d.g)
 

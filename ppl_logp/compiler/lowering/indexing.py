@@ -1,20 +1,25 @@
-"""Reading, setting and incrementing subtensors."""
+"""Reading, setting and incrementing subtensors. Every index is checked before any code can use it."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from pytensor.graph.basic import Apply
 
-from ppl_logp.compiler.lowering.keys import Key, read_key
-from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError
-from ppl_logp.compiler.tensor.elementwise import cast, f, select
+from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, static, static_int
+from ppl_logp.compiler.tensor.elementwise import broadcast_shapes, cast, f, name_of, select
 from ppl_logp.compiler.tensor.indexing import scatter, take
-from ppl_logp.compiler.tensor.node import BOOL, INT, Node
+from ppl_logp.compiler.tensor.node import BOOL, INT, Node, Shape
 from ppl_logp.compiler.tensor.shaping import Assemble, assemble, reshape
 from ppl_logp.compiler.tensor.views import (
+    Index,
     Placement,
     broadcast_to,
     constant,
     data_of,
     full,
+    index_of,
     is_data,
     number_of,
     subscript,
@@ -22,46 +27,168 @@ from ppl_logp.compiler.tensor.views import (
     view,
 )
 
-__all__ = ["HANDLERS"]
+__all__ = ["HANDLERS", "block_position", "checked_indices", "key_entries", "map_bounds"]
+
+_MAX_ROWS_SHOWN = 5
+
+
+class _Gather(NamedTuple):
+    """What index arrays do to a view. The axes that they index move to the front, and become one."""
+
+    order: list[int]
+    table_shape: Shape
+    rows: Node
+    result_order: list[int]
+    """The gather's axes, in the result's order."""
+
+
+def _out_of_range(array: np.ndarray, length: int) -> IndexError:
+    bad = np.flatnonzero((array < -length) | (array >= length))
+    message = f"index {array.flat[bad[0]]} is out of range for an axis of length {length}"
+    if array.ndim:
+        more = ", ..." if bad.size > _MAX_ROWS_SHOWN else ""
+        message += f", in rows {', '.join(map(str, bad[:_MAX_ROWS_SHOWN]))}{more} of the index"
+        if array.min() >= 1 and array.max() == length:
+            message += "; it looks one-based, but positions start at 0, so subtract 1"
+    return IndexError(message)
+
+
+def checked_indices(scope: Scope, node: Apply, indices: Node, length: int) -> Node:
+    """The indices as positions from zero, which are in range even where the run-time check fails."""
+    array = data_of(indices)
+    if array is not None:
+        if array.size and (array.min() < -length or array.max() >= length):
+            raise _out_of_range(array, length)
+        return constant(array % length) if array.size and array.min() < 0 else indices
+    message = f"an index is out of range for an axis of length {length}"
+    if not length:
+        raise IndexError(message)
+    inside = (indices >= -length) & (indices < length)
+    scope.require(inside, node, IndexError, message)
+    return select(inside, select(indices < 0, indices + length, indices), 0)
+
+
+def _offset_form(value: Node) -> tuple[Node, int]:
+    """An integer as a node plus a constant."""
+    if (name := name_of(value)) in ("add", "sub"):
+        a, b = sorted(value.args, key=is_data) if name == "add" else value.args
+        if (number := number_of(b)) is not None:
+            base, offset = _offset_form(a)
+            return base, offset + (number if name == "add" else -number)
+    return value, 0
+
+
+def _window(scope: Scope, node: Apply, entry: slice, length: int) -> Node | None:
+    """The positions of `x[t + a : t + b]`, a slice that moves but keeps its length."""
+    start, stop = entry.start, entry.stop
+    if entry.step or not (start and stop) or is_data(start):
+        return None
+    (base, low), (other, high) = _offset_form(start), _offset_form(stop)
+    if base is not other or high <= low or base in scope.lowering.specialisable:
+        return None
+    inside = ((start >= 0) & (stop <= length)) | ((start >= -length) & (stop < 0))
+    scope.require(inside, node, IndexError, f"a slice that moves reaches past an axis of length {length}")
+    return checked_indices(scope, node, start + np.arange(high - low), length)
+
+
+def map_bounds(entry: slice, function: Callable[[Any], Any]) -> slice:
+    return slice(*[None if x is None else function(x) for x in (entry.start, entry.stop, entry.step)])
+
+
+def block_position(axes: Sequence[int]) -> int:
+    """NumPy's rule for where the axes of index arrays go: in place if they are neighbours, else in front."""
+    return axes[0] if axes and axes[-1] - axes[0] + 1 == len(axes) else 0
+
+
+def key_entries(node: Apply, args: Sequence[Node], shape: Shape) -> list[Any]:
+    """One slice of nodes, or one node of integers, for each leading axis."""
+    entries: list[Any] = []
+    for entry in getattr(node.op, "idx_list", (0,)):
+        if isinstance(entry, slice):
+            entries.append(map_bounds(entry, args.__getitem__))
+        elif args[entry].kind == BOOL:
+            mask, axes = static(args[entry]), shape[len(entries) : len(entries) + args[entry].ndim]
+            if mask.shape != axes:
+                raise IndexError(f"a mask of shape {mask.shape} does not fit axes of shape {axes}")
+            entries.extend(constant(positions, INT) for positions in np.nonzero(mask))
+        else:
+            entries.append(args[entry])
+    return entries
+
+
+def _read_key(
+    scope: Scope, node: Apply, x: Node, args: Sequence[Node]
+) -> tuple[Shape, Index, _Gather | None]:
+    """The shape and the index of a view of `x`, and the gather that follows it, if any."""
+    entries = key_entries(node, args, x.shape)
+    position = block_position([axis for axis, entry in enumerate(entries) if isinstance(entry, Node)])
+    may_move = all(isinstance(entry, slice) or not entry.ndim for entry in entries)
+    basic: list[int | slice] = []
+    arrays: dict[int, Node] = {}  # By the view's axis.
+    for entry, length in zip(entries, x.shape, strict=False):
+        axis = sum(isinstance(each, slice) for each in basic)
+        if may_move and isinstance(entry, slice) and (window := _window(scope, node, entry, length)):
+            entry, position, may_move = window, axis - len(arrays), False
+        if isinstance(entry, slice):
+            basic.append(map_bounds(entry, static_int))
+        elif is_data(entry) and not entry.ndim:
+            basic.append(static_int(checked_indices(scope, node, entry, length)))
+        else:
+            basic.append(slice(None))
+            arrays[axis] = entry
+    shape, index = index_of(x.shape, basic)
+    return shape, index, _gather(scope, node, shape, arrays, position) if arrays else None
+
+
+def _gather(scope: Scope, node: Apply, shape: Shape, arrays: dict[int, Node], position: int) -> _Gather:
+    try:
+        rows = constant(np.broadcast_to(0, broadcast_shapes([array.shape for array in arrays.values()])))
+    except ValueError as error:
+        raise IndexError(f"index arrays of {error}") from None
+    if rows.size:
+        for axis, array in arrays.items():
+            rows = rows * shape[axis] + checked_indices(scope, node, array, shape[axis])
+    others = [axis for axis in range(len(shape)) if axis not in arrays]
+    table_shape = (math.prod(shape[axis] for axis in arrays), *(shape[axis] for axis in others))
+    result_order = list(range(rows.ndim, rows.ndim + len(others)))
+    result_order[position:position] = range(rows.ndim)
+    return _Gather([*arrays, *others], table_shape, rows, result_order)
 
 
 def _read(scope: Scope, node: Apply, x: Node, *indices: Node) -> Node:
-    key = read_key(scope, node, indices, x.shape)
-    selected = view(x, key.shape, key.index)
-    if key.rows is None:
-        return selected
-    table = reshape(transpose(selected, key.order), key.table_shape)
-    return transpose(take(table, key.rows), key.result_order)
+    shape, index, gather = _read_key(scope, node, x, indices)
+    if gather is None:
+        return view(x, shape, index)
+    table = reshape(transpose(view(x, shape, index), gather.order), gather.table_shape)
+    return transpose(take(table, gather.rows), gather.result_order)
 
 
-def _in_view(key: Key, table: Node) -> Node:
-    """A node shaped as the key's table, with the axes of its view."""
-    lengths = tuple(key.shape[axis] for axis in key.order)
-    return transpose(reshape(table, lengths), np.argsort(key.order).tolist())
+def _in_view(gather: _Gather, table: Node, shape: Shape) -> Node:
+    """A node shaped as the gather's table, with the axes of the view."""
+    lengths = tuple(shape[axis] for axis in gather.order)
+    return transpose(reshape(table, lengths), np.argsort(gather.order).tolist())
 
 
-def _as_rows(key: Key, values: Node) -> Node:
-    """Values for the key's result, with the axes of its gather."""
-    assert key.rows is not None
-    shape = key.rows.shape + key.table_shape[1:]
-    spread = broadcast_to(values, tuple(shape[axis] for axis in key.result_order))
-    return transpose(spread, np.argsort(key.result_order).tolist())
+def _as_rows(gather: _Gather, values: Node) -> Node:
+    """Values for the result, with the axes of the gather."""
+    shape = gather.rows.shape + gather.table_shape[1:]
+    spread = broadcast_to(values, tuple(shape[axis] for axis in gather.result_order))
+    return transpose(spread, np.argsort(gather.result_order).tolist())
 
 
-def _last_written(key: Key, values: Node) -> tuple[Node, Node]:
-    """The table that setting the key's rows gives, and which of its rows are set. Later rows win."""
-    assert key.rows is not None
-    length, *rest = key.table_shape
-    rows, values = reshape(key.rows, (key.rows.size,)), reshape(values, (key.rows.size, *rest))
+def _last_written(gather: _Gather, values: Node) -> tuple[Node, Node]:
+    """The table that setting the gather's rows gives, and which of its rows are set. Later rows win."""
+    length, *rest = gather.table_shape
+    rows, values = reshape(gather.rows, (gather.rows.size,)), reshape(values, (gather.rows.size, *rest))
     if (positions := data_of(rows)) is not None:
         source = np.full(length, -1)
         source[positions] = np.arange(rows.size)
         table, is_set = take(values, constant(np.maximum(source, 0))), constant(source >= 0)
     elif rows.size == 1:
-        table, is_set = broadcast_to(values, key.table_shape), f.eq(np.arange(length), rows)
+        table, is_set = broadcast_to(values, gather.table_shape), f.eq(np.arange(length), rows)
     else:
         raise UnsupportedError("it sets several positions that depend on the values of variables")
-    return table, broadcast_to(subscript(is_set, slice(None), *[None] * len(rest)), key.table_shape)
+    return table, broadcast_to(subscript(is_set, slice(None), *[None] * len(rest)), gather.table_shape)
 
 
 def _varying_mask(node: Apply, x: Node, values: Node, indices: tuple[Node, ...]) -> Node | None:
@@ -78,27 +205,26 @@ def _write(scope: Scope, node: Apply, x: Node, values: Node, *indices: Node) -> 
     replace, values = node.op.set_instead_of_inc, cast(values, x.kind)
     if (mask := _varying_mask(node, x, values, indices)) is not None:
         return select(mask, values if replace else x + values, x)
-    key = read_key(scope, node, indices, x.shape)
-    is_set = full(key.shape, True, BOOL)
-    if key.rows is None:
-        values = broadcast_to(values, key.shape)
-    elif not (rows := _as_rows(key, values)).size:
+    shape, index, gather = _read_key(scope, node, x, indices)
+    is_set = full(shape, True, BOOL)
+    if gather is None:
+        values = broadcast_to(values, shape)
+    elif not (rows := _as_rows(gather, values)).size:
         return x
     elif replace or getattr(node.op, "ignore_duplicates", False):
-        values, is_set = (_in_view(key, part) for part in _last_written(key, rows))
+        values, is_set = (_in_view(gather, part, shape) for part in _last_written(gather, rows))
         values = values if replace else select(is_set, values, cast(constant(0), x.kind))
     else:
-        values = _in_view(
-            key, scatter(cast(rows, INT) if x.kind == BOOL else rows, key.rows, key.table_shape[0])
-        )
-    piece = Placement(values, key.index)
+        table = scatter(cast(rows, INT) if x.kind == BOOL else rows, gather.rows, gather.table_shape[0])
+        values = _in_view(gather, table, shape)
+    piece = Placement(values, index)
     if not replace:
         return x + assemble(x.shape, [piece], x.kind)
-    if key.rows is None and number_of(x) == 0:
+    if gather is None and number_of(x) == 0:
         return assemble(x.shape, [piece], x.kind)
-    if key.rows is None and isinstance(x.op, Assemble) and not x.op.touching(x, key.shape, key.index):
+    if gather is None and isinstance(x.op, Assemble) and not x.op.touching(x, shape, index):
         return assemble(x.shape, [*map(Placement, x.args, x.op.places), piece], x.kind)
-    mask = assemble(x.shape, [Placement(is_set, key.index)], BOOL)
+    mask = assemble(x.shape, [Placement(is_set, index)], BOOL)
     return select(mask, assemble(x.shape, [piece], x.kind), x)
 
 

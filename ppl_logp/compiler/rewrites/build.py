@@ -31,6 +31,7 @@ __all__ = [
 ]
 
 _PREDICATES = (ps.eq, ps.neq, ps.lt, ps.gt, ps.isinf, ps.and_)
+_elemwise, _dimshuffle = functools.cache(Elemwise), functools.lru_cache(maxsize=256)(DimShuffle)
 
 
 def typed(op: Op, inputs: Sequence[Variable], dtype: str, shape: Sequence[int | None]) -> Variable:
@@ -52,9 +53,6 @@ def broadcast(op: Op, operands: Sequence[Any], dtype: str) -> Variable:
         for lengths in zip(*[x.type.shape for x in inputs], strict=True)
     ]
     return typed(op, inputs, dtype, shape)
-
-
-_elemwise = functools.cache(Elemwise)
 
 
 def call(scalar_op: ps.ScalarOp, *operands: Any) -> Variable:
@@ -94,17 +92,13 @@ def peak(x: Variable, axes: Sequence[int]) -> Variable:
     return shuffle(Peak(axes).make_node(x).outputs[0], order)
 
 
-@functools.lru_cache(maxsize=256)
-def _dimshuffle(ndim: int, order: tuple[int | None, ...]) -> Op:
-    return DimShuffle(input_ndim=ndim, new_order=["x" if axis is None else axis for axis in order])
-
-
-def shuffle(x: Variable, order: Sequence[int | None]) -> Variable:
-    """`x` with its axes in this order. None adds an axis of length 1, and those left out must have it."""
-    if list(order) == list(range(x.type.ndim)):
+def shuffle(x: Variable, order: Sequence[int | str | None]) -> Variable:
+    """`x` with its axes in this order. None or "x" adds an axis of length 1; those left out must have it."""
+    axes = tuple("x" if axis is None else axis for axis in order)
+    if axes == tuple(range(x.type.ndim)):
         return x
-    shape = [1 if axis is None else x.type.shape[axis] for axis in order]
-    return typed(_dimshuffle(x.type.ndim, tuple(order)), [x], x.type.dtype, shape)
+    shape = [1 if axis == "x" else x.type.shape[axis] for axis in axes]
+    return typed(_dimshuffle(input_ndim=x.type.ndim, new_order=axes), [x], x.type.dtype, shape)
 
 
 def declared(x: Variable, shape: Sequence[int]) -> Variable:

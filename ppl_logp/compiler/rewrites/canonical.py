@@ -128,9 +128,8 @@ def spelled_sigmoid(graph: Graph, node: Apply) -> Variable | None:
     power = beside(denominator, SUMS, 1)
     if power is None or (x := argument_of(power, "Exp")) is None:
         return None
-    factors = (
-        numerator[0].owner.inputs if numerator and name_of(numerator[0].owner) in PRODUCTS else numerator
-    )
+    is_product = numerator and name_of(numerator[0].owner) in PRODUCTS
+    factors = numerator[0].owner.inputs if is_product else numerator
     same = next((k for k, c in enumerate(factors) if _same_exp(c, power) is not None), None)
     others = [c for k, c in enumerate(factors) if k != same and number_of(c) != 1]
     return fold(ps.mul, [*others, call(ps.sigmoid, minus(x) if same is None else x)])

@@ -6,7 +6,7 @@ import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Variable
 
 from ppl_logp.compiler.rewrites.build import broadcast, call
-from ppl_logp.compiler.rewrites.graph import Graph
+from ppl_logp.compiler.rewrites.graph import Graph, UnknownError
 from ppl_logp.compiler.rewrites.match import (
     INDEXING,
     argument_of,
@@ -15,7 +15,6 @@ from ppl_logp.compiler.rewrites.match import (
     name_of,
     number_of,
 )
-from ppl_logp.compiler.rewrites.measure import UnknownError
 from ppl_logp.compiler.rewrites.rule import rule
 
 __all__ = ["range_check", "switch_then_apply"]

@@ -16,7 +16,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Apply, Variable
 
 from ppl_logp.compiler.rewrites.build import call, constant, fold, logsumexp, peak, shuffle, to_float, typed
-from ppl_logp.compiler.rewrites.graph import Graph
+from ppl_logp.compiler.rewrites.graph import Graph, UnknownError
 from ppl_logp.compiler.rewrites.match import (
     PRODUCTS,
     SUMS,
@@ -27,7 +27,6 @@ from ppl_logp.compiler.rewrites.match import (
     name_of,
     reduced_axes,
 )
-from ppl_logp.compiler.rewrites.measure import UnknownError
 from ppl_logp.compiler.rewrites.rule import rule
 
 __all__ = ["log_sum_exp"]

@@ -1,16 +1,71 @@
-"""A private copy of a graph that knows each value's users, so that one replacement takes constant time."""
+"""What rules read: a private copy of a graph, with each value's users, actual shape and data."""
 
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
+import numpy as np
 from pytensor.graph.basic import Apply, Variable
 
+from ppl_logp.compiler.lowering.scope import Lowering, Scope, is_real
+from ppl_logp.compiler.lowering.table import HANDLERS
 from ppl_logp.compiler.rewrites.build import identity
 from ppl_logp.compiler.rewrites.match import name_of
-from ppl_logp.compiler.rewrites.measure import StaticValues
+from ppl_logp.compiler.tensor.node import Node, Shape, kind_of, placeholder
+from ppl_logp.compiler.tensor.views import data_of
 from ppl_logp.graph.walk import ordered_nodes
 
-__all__ = ["Graph", "copy_graph"]
+__all__ = ["Graph", "StaticValues", "UnknownError", "copy_graph"]
+
+
+class UnknownError(Exception):
+    """A shape cannot be known before the code runs, or the expression is invalid. No rule then applies."""
+
+
+def _give_up(*_: Any) -> NoReturn:
+    raise UnknownError
+
+
+class StaticValues:
+    """Lowers only what a rule asks for. Answers stay true, as a rewrite keeps the values that it leaves."""
+
+    def __init__(self, shapes: Mapping[Variable, Shape | None]):
+        known = {x: shape for x, shape in shapes.items() if shape is not None and is_real(x)}
+        bindings = {x: placeholder(tuple(shape), kind_of(x.type.dtype)) for x, shape in known.items()}
+        self._scope = Scope(_Unplaced(HANDLERS, _give_up, frozenset()), bindings, [])
+        self._unknown = set(shapes) - set(known)
+
+    def node(self, x: Variable) -> Node:
+        """`x` in the tensor IR, where equal expressions and equal data are one object."""
+        values, unknown, stack = self._scope.values, self._unknown, [x]
+        while stack:
+            current = stack.pop()
+            if current in values or current in unknown:
+                continue
+            inputs = current.owner.inputs if current.owner else []
+            if missing := [each for each in inputs if each not in values and each not in unknown]:
+                stack += [current, *missing]
+                continue
+            if unknown.isdisjoint(inputs):
+                with contextlib.suppress(Exception):  # The real lowering will report the fault.
+                    self._scope.value(current)
+            if current not in values:
+                unknown.add(current)
+        if not isinstance(values.get(x), Node):
+            raise UnknownError
+        return values[x]
+
+    def shape(self, x: Variable) -> Shape:
+        return self.node(x).shape
+
+    def data(self, x: Variable) -> np.ndarray | None:
+        """The value of `x`, if it depends on no input."""
+        return data_of(self.node(x))
+
+
+class _Unplaced(Lowering):
+    def place(self, variable: Variable) -> str:
+        return ""  # Nobody reads these errors, and finding a place takes a walk over the graph.
 
 
 def copy_graph(outputs: Sequence[Variable], roots: Mapping[Variable, Variable]) -> list[Variable]:
@@ -35,7 +90,7 @@ def _reads_only_shape(node: Apply, position: int) -> bool:
 
 
 class Graph:
-    """What rules read and the driver changes. The user's own nodes are never touched."""
+    """One replacement takes constant time. The user's own nodes are never touched."""
 
     def __init__(self, outputs: Sequence[Variable], shapes: Mapping[Variable, tuple[int, ...] | None]):
         self.measure = StaticValues(shapes)

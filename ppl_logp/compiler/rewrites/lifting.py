@@ -14,7 +14,7 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.raise_op import CheckAndRaise
 
 from ppl_logp.compiler.rewrites.build import call, constant, declared, identity, reshaped, shuffle, typed
-from ppl_logp.compiler.rewrites.graph import Graph
+from ppl_logp.compiler.rewrites.graph import Graph, StaticValues
 from ppl_logp.compiler.rewrites.match import (
     INDEXING,
     first_piece,
@@ -24,7 +24,6 @@ from ppl_logp.compiler.rewrites.match import (
     name_of,
     reduced_axes,
 )
-from ppl_logp.compiler.rewrites.measure import StaticValues
 from ppl_logp.compiler.rewrites.rule import Rule, rule
 from ppl_logp.compiler.rewrites.selection import Indexing, Selection, as_range, read_indexing
 from ppl_logp.compiler.tensor import cost
@@ -36,6 +35,8 @@ _MAX_READERS, _LOOKAHEAD = 32, 16  # These keep rewriting linear in the graph.
 _MAX_COPIES = 8  # Each copy of a computation lengthens the code.
 _REDUCTIONS = ("Sum", "Prod", "ProdWithoutZeros", "Max", "Min", "All", "Any", "Argmax", "LogSumExp", "Peak")
 _ALONG_AXES = ("Softmax", "LogSoftmax", "CumOp")
+_ASSERTIONS = ("SpecifyShape", "CheckAndRaise", "Assert", "Alloc")
+_RESHAPES = ("Reshape", "JoinDims", "SplitDims")
 
 _Follows: TypeAlias = list[tuple[int | None, ...]]
 """For each leading input and each of its axes: the result's axis, or None if the Op reads all along it."""
@@ -51,7 +52,6 @@ class _Lifted(NamedTuple):
 
 
 _Lifter: TypeAlias = Callable[[StaticValues, Apply, Selection], _Lifted | None]
-_Rebuild: TypeAlias = Callable[[Apply, list[Variable], Selection], Variable]
 
 
 def _lift(graph: Graph, node: Apply, lifter: _Lifter) -> dict[Variable, Variable] | None:
@@ -119,13 +119,21 @@ def _without(measure: StaticValues, node: Apply) -> Variable:
 
 
 def _same_op(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
+    """What the node does to the whole, on inputs from which it gives this part."""
+    name, x = name_of(node), inputs[0]
+    if name == "DimShuffle":
+        return shuffle(x, node.op.new_order)
+    if name in _RESHAPES:
+        return reshaped(x, part.shape)
+    if name in ("Alloc", "SpecifyShape"):  # A shape that could be measured has passed its assertion.
+        return declared(pt.alloc(x, *part.shape) if name == "Alloc" else identity(x), part.shape)
     return typed(node.op, inputs, node.outputs[0].type.dtype, part.shape)
 
 
 def _follows(node: Apply) -> _Follows:
     """The inputs that it leaves out, such as lengths and conditions, follow no axis."""
     name, ndim = name_of(node), node.outputs[0].type.ndim
-    if is_elementwise(node) or name in ("Alloc", "SpecifyShape", "CheckAndRaise", "Assert"):
+    if is_elementwise(node) or name in _ASSERTIONS:
         operands = node.inputs if is_elementwise(node) else node.inputs[:1]
         return [tuple(range(ndim - x.type.ndim, ndim)) for x in operands]
     own = range(node.inputs[0].type.ndim)
@@ -147,11 +155,7 @@ def _follows(node: Apply) -> _Follows:
 
 
 def _through_axes(
-    measure: StaticValues,
-    node: Apply,
-    selection: Selection,
-    rebuild: _Rebuild = _same_op,
-    maps: _Follows | None = None,
+    measure: StaticValues, node: Apply, selection: Selection, maps: _Follows | None = None
 ) -> _Lifted:
     """Select from the inputs along the axes that they share with the result.
 
@@ -159,19 +163,14 @@ def _through_axes(
     """
     maps = maps or _follows(node)
     shapes = [measure.shape(x) if own else () for x, own in zip(node.inputs, maps, strict=False)]
+    long = {(axis, n) for axis, n in enumerate(selection.source) if n > 1}
     shared = [
-        {
-            axis
-            for axis, n in zip(own, shape, strict=True)
-            if axis is not None and n == selection.source[axis] > 1
-        }
-        for own, shape in zip(maps, shapes, strict=True)
+        {axis for axis, _ in long & set(zip(*pair, strict=True))} for pair in zip(maps, shapes, strict=True)
     ]
     axes = set().union(*shared)
     early, late = selection.split(axes)
-    if any(
-        each & set(early.vectors) and early.carrier not in own for each, own in zip(shared, maps, strict=True)
-    ):
+    gathered = [own for own, each in zip(maps, shared, strict=True) if each & set(early.vectors)]
+    if any(early.carrier not in own for own in gathered):
         early, late = selection.split(axes - set(early.vectors) | {min(early.vectors)})
 
     def build() -> Variable:
@@ -179,7 +178,7 @@ def _through_axes(
             early.seen_from(shape, own).of(x)
             for x, shape, own in zip(node.inputs, shapes, maps, strict=False)
         ]
-        return rebuild(node, [*parts, *node.inputs[len(parts) :]], early)
+        return _same_op(node, [*parts, *node.inputs[len(parts) :]], early)
 
     return _Lifted(early, late, build, bool(early.vectors))
 
@@ -188,13 +187,13 @@ def _whole(selection: Selection, build: Callable[[], Variable], gathers: bool) -
     return _Lifted(selection, Selection(selection.shape, tuple(map(range, selection.shape))), build, gathers)
 
 
-def _lifting(*tracks: str, valid: str = "") -> Callable[[_Lifter], Rule]:
+def _lifting(*tracks: str, valid: str = "Always.") -> Callable[[_Lifter], Rule]:
     def decorate(lifter: _Lifter) -> Rule:
         def transform(graph: Graph, node: Apply) -> dict[Variable, Variable] | None:
             return _lift(graph, node, lifter) if tracks or is_elementwise(node) else None
 
         transform.__name__, transform.__doc__ = lifter.__name__, lifter.__doc__
-        return rule(*tracks, valid=valid or "Always.")(transform)
+        return rule(*tracks, valid=valid)(transform)
 
     return decorate
 
@@ -214,30 +213,13 @@ def lift_reduction(measure: StaticValues, node: Apply, selection: Selection) -> 
 @_lifting("DimShuffle")
 def lift_transpose(measure: StaticValues, node: Apply, selection: Selection) -> _Lifted:
     """`x.T[i]` becomes `x[:, i].T`; likewise `expand_dims` and `squeeze`."""
-
-    def rebuild(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
-        return shuffle(inputs[0], [None if axis == "x" else axis for axis in node.op.new_order])
-
-    return _through_axes(measure, node, selection, rebuild)
+    return _through_axes(measure, node, selection)
 
 
-@_lifting(
-    "SpecifyShape", "CheckAndRaise", "Assert", "Alloc", valid="Always. An assertion that fails still does."
-)
+@_lifting(*_ASSERTIONS, valid="Always. An assertion that fails still does.")
 def lift_assertion(measure: StaticValues, node: Apply, selection: Selection) -> _Lifted:
     """Indexing passes through `specify_shape`, `Assert` and `broadcast_to`."""
-
-    def rebuild(node: Apply, inputs: list[Variable], part: Selection) -> Variable:
-        if name_of(node) == "Alloc":
-            return declared(pt.alloc(inputs[0], *part.shape), part.shape)
-        # A shape that could be measured has passed its assertion.
-        return (
-            declared(identity(inputs[0]), part.shape)
-            if name_of(node) == "SpecifyShape"
-            else _same_op(node, inputs, part)
-        )
-
-    return _through_axes(measure, node, selection, rebuild)
+    return _through_axes(measure, node, selection)
 
 
 @_lifting("Dot", "Blockwise", valid="On batch axes, and on the rows and columns of a product.")
@@ -261,7 +243,7 @@ def _matching_axes(shape: Sequence[int], result: Sequence[int]) -> tuple[int | N
     return tuple(places.get((math.prod(shape[:axis]), n)) if n > 1 else None for axis, n in enumerate(shape))
 
 
-@_lifting("Reshape", "JoinDims", "SplitDims", valid="On axes that keep their length, or at known positions.")
+@_lifting(*_RESHAPES, valid="On axes that keep their length, or at known positions.")
 def lift_reshape(measure: StaticValues, node: Apply, selection: Selection) -> _Lifted:
     """`x.reshape(s)[i]` becomes a reshape of the entries of `x` that it reads."""
     x, shape = node.inputs[0], measure.shape(node.inputs[0])
@@ -269,7 +251,7 @@ def lift_reshape(measure: StaticValues, node: Apply, selection: Selection) -> _L
     positions = (selection.positions(measure, axis) for axis in range(len(selection.source)))
     grid = [each for each in positions if each is not None]
     if not shape or selection.axes <= set(own) or len(grid) < len(selection.source):
-        return _through_axes(measure, node, selection, lambda _, xs, part: reshaped(xs[0], part.shape), [own])
+        return _through_axes(measure, node, selection, [own])
     along = [selection.carrier if axis in selection.vectors else axis for axis in range(len(grid))]
     grid = [np.reshape(each, (-1, *[1] * (len(grid) - 1 - k))) for each, k in zip(grid, along, strict=True)]
     flat = np.ravel_multi_index(grid, selection.source).ravel()
@@ -278,9 +260,8 @@ def lift_reshape(measure: StaticValues, node: Apply, selection: Selection) -> _L
     if len(spans) == len(shape) and math.prod(map(len, spans)) == flat.size and (np.diff(flat) > 0).all():
         part = Selection(shape, tuple(spans))
     else:
-        part = Selection(
-            shape, tuple(map(range, shape)), dict(enumerate(map(constant, coordinates))), 0, flat.size
-        )
+        vectors = dict(enumerate(map(constant, coordinates)))
+        part = Selection(shape, tuple(map(range, shape)), vectors, 0, flat.size)
     return _whole(selection, lambda: reshaped(part.of(x), selection.shape), bool(part.vectors))
 
 
@@ -297,7 +278,7 @@ def lift_join(measure: StaticValues, node: Apply, selection: Selection) -> _Lift
     own = tuple(None if k == axis else k for k in range(ndim))
     positions = selection.positions(measure, axis)
     if positions is None or axis not in selection.axes or {axis} < set(selection.vectors):
-        return _through_axes(measure, node, selection, maps=[()] * first + [own] * len(pieces))
+        return _through_axes(measure, node, selection, [()] * first + [own] * len(pieces))
 
     def build() -> Variable:
         starts = np.cumsum([0, *(measure.shape(x)[axis] for x in pieces)])
@@ -307,10 +288,8 @@ def lift_join(measure: StaticValues, node: Apply, selection: Selection) -> _Lift
         parts = []
         for i, rows in zip(used, np.split(order, begins[1:]), strict=True):
             shape = measure.shape(pieces[i])
-            across, along = (
-                selection.seen_from(shape, own),
-                Selection.along(shape, axis, positions[rows] - starts[i]),
-            )
+            across = selection.seen_from(shape, own)
+            along = Selection.along(shape, axis, positions[rows] - starts[i])
             ranges = (*across.ranges[:axis], along.ranges[axis], *across.ranges[axis + 1 :])
             gather = along if along.vectors else across
             parts.append(Selection(shape, ranges, gather.vectors, gather.carrier, gather.rows).of(pieces[i]))
@@ -318,16 +297,6 @@ def lift_join(measure: StaticValues, node: Apply, selection: Selection) -> _Lift
         return Selection.along(selection.shape, axis, np.argsort(order)).of(joined)
 
     return _whole(selection, build, bool(selection.vectors))
-
-
-def _checked(measure: StaticValues, x: Variable, arrays: Sequence[tuple[Variable, int]]) -> Variable:
-    """`x`, once each array that is not known yet has been found to be in range for its length."""
-    for array, n in arrays:
-        if measure.data(array) is None:
-            check = CheckAndRaise(IndexError, f"an index is out of range for an axis of length {n}")
-            wide = array.astype(wide_dtype(array.type.dtype))
-            x = check(x, pt.all((wide >= -n) & (wide < n)))
-    return x
 
 
 @_lifting(*INDEXING, valid="Always. The entries of `j` that are dropped are still checked.")
@@ -353,9 +322,8 @@ def lift_index(measure: StaticValues, node: Apply, selection: Selection) -> _Lif
             else:
                 ranges[axis] = _within(span, early.ranges[k])
         carrier = inner.layout[early.carrier] if vectors else -1
-        return shuffle(
-            Selection(inner.source, tuple(ranges), vectors, carrier, early.rows).of(x), inner.layout
-        )
+        part = Selection(inner.source, tuple(ranges), vectors, carrier, early.rows)
+        return shuffle(part.of(x), inner.layout)
 
     def from_gather() -> Variable:
         ranges = tuple(
@@ -367,9 +335,12 @@ def lift_index(measure: StaticValues, node: Apply, selection: Selection) -> _Lif
         arrays = {axis: rows.of(pt.alloc(array, *inner.block)) for axis, array in inner.arrays.items()}
         fewer = Indexing(inner.source, ranges, arrays, rows.shape, inner.layout)
         result = fewer.arrange(fewer.selection().of(x))
-        return _checked(
-            measure, result, [(array, inner.source[axis]) for axis, array in inner.arrays.items()]
-        )
+        for axis, array in inner.arrays.items():
+            if measure.data(array) is None:
+                n, wide = inner.source[axis], array.astype(wide_dtype(array.type.dtype))
+                check = CheckAndRaise(IndexError, f"an index is out of range for an axis of length {n}")
+                result = check(result, pt.all((wide >= -n) & (wide < n)))
+        return result
 
     return _Lifted(early, late, from_gather if inner.arrays else from_view, bool(early.vectors))
 

@@ -79,9 +79,7 @@ def is_matrix_product(node: Apply) -> bool:
 
 def reduced_axes(node: Apply) -> tuple[int, ...]:
     axis, ndim = node.op.axis, node.inputs[0].type.ndim
-    return (
-        tuple(range(ndim)) if axis is None else tuple(sorted(a % ndim for a in np.atleast_1d(axis).tolist()))
-    )
+    return tuple(range(ndim) if axis is None else sorted(a % ndim for a in np.atleast_1d(axis).tolist()))
 
 
 def first_piece(node: Apply) -> int:

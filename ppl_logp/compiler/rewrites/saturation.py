@@ -166,7 +166,7 @@ class PolynomialReader:
             return self._atom(name, match.moved(whole))
         for move in reversed(match.moves):
             if name_of(move) == "DimShuffle":
-                x = shuffle(x, [None if axis == "x" else axis for axis in move.op.new_order])
+                x = shuffle(x, move.op.new_order)
         return self._atom(name, x)
 
     def _other(self, x: Variable) -> Polynomial:

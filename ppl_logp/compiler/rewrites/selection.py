@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 
+from ppl_logp.compiler.lowering.indexing import block_position, key_entries, map_bounds
 from ppl_logp.compiler.rewrites.build import constant, declared, identity, reshaped, shuffle
-from ppl_logp.compiler.rewrites.measure import StaticValues, UnknownError
-from ppl_logp.compiler.tensor.node import Shape
+from ppl_logp.compiler.rewrites.graph import StaticValues, UnknownError
+from ppl_logp.compiler.tensor.node import Node, Shape
+from ppl_logp.compiler.tensor.views import data_of, is_data
 
 __all__ = ["Indexing", "Selection", "as_range", "read_indexing"]
 
@@ -81,9 +82,8 @@ class Selection:
             late[carrier] = constant(np.arange(self.rows))
         shape = first.shape
         rest = tuple(range(shape[axis]) if axis in axes else span for axis, span in enumerate(self.ranges))
-        return first, Selection(
-            shape, rest, dict(sorted(late.items())), self.carrier if late else -1, self.rows
-        )
+        late = dict(sorted(late.items()))
+        return first, Selection(shape, rest, late, self.carrier if late else -1, self.rows)
 
     def seen_from(self, shape: Shape, follows: Sequence[int | None]) -> Selection:
         """The part of an input that this part of a result needs. Its axes follow these of the result."""
@@ -93,9 +93,8 @@ class Selection:
                 ranges[axis] = self.ranges[own]
                 if own in self.vectors:
                     vectors[axis] = self.vectors[own]
-        return Selection(
-            shape, tuple(ranges), vectors, follows.index(self.carrier) if vectors else -1, self.rows
-        )
+        carrier = follows.index(self.carrier) if vectors else -1
+        return Selection(shape, tuple(ranges), vectors, carrier, self.rows)
 
     def of(self, x: Variable) -> Variable:
         """This part of `x`, by one indexing node that reads `x` itself."""
@@ -107,7 +106,7 @@ class Selection:
         )
         order: list[int] = [axis for axis in range(len(key)) if axis not in self.vectors]
         if self.vectors:
-            order.insert(_block_position(sorted(self.vectors)), -1)
+            order.insert(block_position(sorted(self.vectors)), -1)
         part = declared(x[key], [self.rows if axis < 0 else len(self.ranges[axis]) for axis in order])
         wanted = [
             -1 if axis == self.carrier else None if axis in self.vectors else axis for axis in range(len(key))
@@ -130,11 +129,6 @@ def _as_slice(span: range, length: int) -> slice:
         return slice(span[0], span[0] + 1) if span else slice(0)
     stop = span[-1] + (1 if span.step > 0 else -1)
     return slice(span.start, stop if stop >= 0 else None, span.step)
-
-
-def _block_position(axes: Sequence[int]) -> int:
-    """NumPy's rule for where the axes of index arrays go: in place if they are neighbours, else in front."""
-    return axes[0] if axes[-1] - axes[0] + 1 == len(axes) else 0
 
 
 @dataclass(frozen=True)
@@ -164,55 +158,38 @@ class Indexing:
         """The node's result, from the part that `selection` gives."""
         carrier = min(self.arrays, default=-1)
         part = shuffle(part, [carrier if axis < 0 else axis for axis in self.layout if axis >= -1])
-        if len(self.block) < 2:
-            return part
-        return reshaped(
-            part, [self.block[~axis] if axis < 0 else len(self.ranges[axis]) for axis in self.layout]
-        )
+        shape = [self.block[~axis] if axis < 0 else len(self.ranges[axis]) for axis in self.layout]
+        return part if len(self.block) < 2 else reshaped(part, shape)
 
 
-def _entries(measure: StaticValues, node: Apply) -> list[Any]:
-    """A slice of integers, an integer or an integer tensor for each leading axis."""
-
-    def known(position: int) -> np.ndarray:
-        if (array := measure.data(node.inputs[1 + position])) is None:
-            raise UnknownError
-        return array
-
-    entries: list[Any] = []
-    for entry in getattr(node.op, "idx_list", (0,)):
-        if isinstance(entry, slice):
-            bounds = (entry.start, entry.stop, entry.step)
-            entries.append(slice(*[None if bound is None else int(known(bound)) for bound in bounds]))
-        elif (x := node.inputs[1 + entry]).type.dtype == "bool":
-            entries.extend(map(constant, np.nonzero(known(entry))))
-        elif not measure.shape(x) and measure.data(x) is not None:
-            entries.append(int(known(entry)))
-        else:
-            entries.append(pt.as_tensor_variable(x))
-    return entries
+def _known_int(node: Node) -> int:
+    if (value := data_of(node)) is None:
+        raise UnknownError
+    return int(value)
 
 
 def read_indexing(measure: StaticValues, node: Apply) -> Indexing:
     """Raises UnknownError if an index is known to be out of range, so that the node stays and reports it."""
     measure.shape(node.outputs[0])
-    source, entries = measure.shape(node.inputs[0]), _entries(measure, node)
+    source, args = measure.shape(node.inputs[0]), list(map(measure.node, node.inputs[1:]))
+    variables = dict(zip(args, node.inputs[1:], strict=True))
     ranges, arrays, indexed = list(map(range, source)), {}, []
-    for axis, entry in enumerate(entries):
+    for axis, entry in enumerate(key_entries(node, args, source)):
         if isinstance(entry, slice):
-            ranges[axis] = ranges[axis][entry]
+            ranges[axis] = ranges[axis][map_bounds(entry, _known_int)]
             continue
         indexed.append(axis)
-        if isinstance(entry, int):
-            ranges[axis] = ranges[axis][entry:][:1]
-        else:
-            arrays[axis] = entry
+        if is_data(entry) and not entry.shape:
+            ranges[axis] = ranges[axis][_known_int(entry) :][:1]
+        elif entry in variables:
+            arrays[axis] = pt.as_tensor_variable(variables[entry])
+        else:  # The positions in a mask.
+            arrays[axis] = constant(data_of(entry))
     block = np.broadcast_shapes(*map(measure.shape, arrays.values()))
     for axis, x in arrays.items():
         if x.type.shape != (shape := measure.shape(x)) and len(arrays) > 1:
             arrays[axis] = declared(identity(x), shape)  # Only a declared length of 1 may stretch.
     layout = [axis for axis in range(len(source)) if axis not in indexed]
-    if block:
-        position = _block_position(indexed)
-        layout[position:position] = [~k for k in range(len(block))]
+    position = block_position(indexed)
+    layout[position:position] = [~k for k in range(len(block))]
     return Indexing(source, tuple(ranges), arrays, block, tuple(layout))

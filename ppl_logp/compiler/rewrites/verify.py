@@ -7,9 +7,8 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.type import TensorType
 
 from ppl_logp.compiler.rewrites.canonical import BINARY
-from ppl_logp.compiler.rewrites.graph import Graph
+from ppl_logp.compiler.rewrites.graph import Graph, UnknownError
 from ppl_logp.compiler.rewrites.match import name_of
-from ppl_logp.compiler.rewrites.measure import UnknownError
 from ppl_logp.graph.dtypes import wide_dtype
 
 __all__ = ["InvalidGraphError", "verify_nodes", "verify_replacements"]
@@ -39,9 +38,9 @@ def verify_replacements(
 
 def _node_fault(node: Apply, strict_arity: bool) -> str | None:
     kind = type(node.op).__name__
-    if kind == "Elemwise":
-        arity = 2 if strict_arity and name_of(node) in BINARY else node.op.scalar_op.nin
-        if (strict_arity or name_of(node) not in BINARY) and arity not in (-1, len(node.inputs)):
+    if kind == "Elemwise" and (strict_arity or name_of(node) not in BINARY):
+        arity = 2 if name_of(node) in BINARY else node.op.scalar_op.nin
+        if arity not in (-1, len(node.inputs)):
             return f"its arity is {arity}, but it has {len(node.inputs)} inputs"
     if kind in ("Elemwise", "VariadicSum", "VariadicProduct"):
         if len({x.type.ndim for x in (*node.inputs, *node.outputs)}) > 1:
@@ -78,8 +77,6 @@ def _shape_fault(graph: Graph, old: Variable, new: Variable, new_nodes: Iterable
             return f"shape {before} became {after}"
         for x in (x for node in new_nodes for x in node.outputs if isinstance(x.type, TensorType)):
             actual = graph.measure.shape(x)
-            if len(actual) != x.type.ndim or any(
-                n not in (None, m) for n, m in zip(x.type.shape, actual, strict=True)
-            ):
+            if not x.type.is_super(x.type.clone(shape=actual)):
                 return f"{x} is declared with shape {x.type.shape}, but has shape {actual}"
     return None

@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ppl_logp.compiler.tensor.elementwise import Map
 from ppl_logp.compiler.tensor.node import Node, Op, rebuild
@@ -22,15 +22,19 @@ Captures: TypeAlias = dict[str, Node]
 _COMMUTATIVE = frozenset({"add", "mul", "max", "min", "eq", "ne", "and", "or", "xor", "logaddexp"})
 
 
+def _operator(name: str) -> Callable[[Pattern, Pattern | float], Pattern]:
+    return lambda a, b: operation(Map, a, b, name=name)
+
+
 @dataclass(frozen=True)
 class Pattern:
     """`+`, `-`, `*` and `/` match those functions, a number matches itself, and `a | b` matches either."""
 
-    extend: Callable[[Node, Captures], Iterator[Captures]]
+    extend: Callable[[Node, Captures], Iterable[Captures]]
     """Each way in which a node matches, and agrees with what has been captured so far."""
 
     def matches(self, node: Node) -> Iterator[Captures]:
-        return self.extend(node, {})
+        return iter(self.extend(node, {}))
 
     def match(self, node: Node) -> Captures | None:
         return next(self.matches(node), None)
@@ -44,11 +48,7 @@ class Pattern:
 
     def named(self, name: str) -> Pattern:
         """A name that occurs twice stands for one node."""
-        return Pattern(
-            lambda node, known: (
-                self.extend(node, {name: node} | known) if known.get(name, node) is node else iter(())
-            )
-        )
+        return Pattern(lambda x, known: self.extend(x, {name: x} | known) if known.get(name, x) is x else ())
 
     def or_view(self) -> Pattern:
         """The same, or any slice, transpose, diagonal or broadcast of it."""
@@ -57,20 +57,10 @@ class Pattern:
     def __or__(self, other: Pattern) -> Pattern:
         return Pattern(lambda node, known: (found for p in (self, other) for found in p.extend(node, known)))
 
-    def __add__(self, other: Pattern | float) -> Pattern:
-        return like.add(self, other)
-
-    def __sub__(self, other: Pattern | float) -> Pattern:
-        return like.sub(self, other)
-
-    def __mul__(self, other: Pattern | float) -> Pattern:
-        return like.mul(self, other)
-
-    def __truediv__(self, other: Pattern | float) -> Pattern:
-        return like.div(self, other)
+    __add__, __sub__, __mul__, __truediv__ = map(_operator, ("add", "sub", "mul", "div"))
 
 
-_ANY = Pattern(lambda node, known: iter([known]))
+_ANY = Pattern(lambda node, known: [known])
 
 
 def capture(name: str, condition: Callable[[Node], Any] | None = None) -> Pattern:
@@ -119,8 +109,7 @@ class _Elementwise:
 like = _Elementwise()
 
 
-@dataclass(frozen=True)
-class PatternRule:
+class PatternRule(NamedTuple):
     pattern: Pattern
     replace: Callable[..., Node | None]
     """Gets the node and the captures, by name. Gives a node of the same shape and kind, or None to pass."""

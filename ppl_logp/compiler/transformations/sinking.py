@@ -115,9 +115,8 @@ class _Sinker:
             # Data reduction can sort known indices into runs.
             price = cost.sorted_cost(indices.size, entries) if is_data(indices) else cost.INDEXED
             best[node] = cost.node_cost(node, price) + sum(best[arg] / readers[arg] for arg in own)
-            work[node] = cost.node_cost(node) * bool(self.sources[node]) + sum(
-                work[x] / readers[x] for x in own
-            )
+            work[node] = cost.node_cost(node) if self.sources[node] else 0.0
+            work[node] += sum(work[arg] / readers[arg] for arg in own)
             as_table = cost.table_cost(work[node] / indices.size, entries, node.size, price)
             if isinstance(node.op, Map | Reduce | MatMul | Result) and as_table < best[node]:
                 best[node] = as_table
@@ -136,10 +135,8 @@ class _Sinker:
     @functools.cached_property
     def _nonlinear(self) -> set[Node]:
         """The indices into tables in which an entry that no row selects could spoil the gradient."""
-        nodes = (
-            x for x in self.tabulated if type(x.op) in _RULE_OF and name_of(x) not in ("add", "sub", "neg")
-        )
-        return {self.gathered[node].indices for node in nodes}
+        nodes = (x for x in self.tabulated if type(x.op) in _RULE_OF)
+        return {self.gathered[x].indices for x in nodes if name_of(x) not in ("add", "sub", "neg")}
 
     def table(self, node: Node, args: Sequence[Node], tables: dict[Node, Node]) -> Node:
         op, rows = node.op, self.gathered[node]
@@ -167,11 +164,8 @@ def _row_axes(node: Node, start: int, block: Shape) -> dict[int, int]:
     if isinstance(op, View):
         driven = [k for k, position in enumerate(op.index) if start <= position.axis < stop]
         whole = tuple(Step(0, axis, 1) for axis in range(start, stop))
-        return (
-            {0: driven[0]}
-            if len(driven) == len(block) and op.index[driven[0] :][: len(block)] == whole
-            else {}
-        )
+        is_whole = len(driven) == len(block) and op.index[driven[0] :][: len(block)] == whole
+        return {0: driven[0]} if is_whole else {}
     if isinstance(op, MatMul):
         return {start: start} if len(block) == 1 else {}
     if isinstance(op, Reshape):
@@ -189,9 +183,8 @@ def _table_of_data(node: Node, rows: _Gathered) -> Node | None:
     members[indices] = np.arange(indices.size)
     table = flat.take(members, start)
     for count in (64, indices.size):  # The first rows settle it for nearly all data.
-        if not np.array_equal(
-            table.take(indices[:count], start), flat[(*[slice(None)] * start, slice(count))]
-        ):
+        first_rows = flat[(*[slice(None)] * start, slice(count))]
+        if not np.array_equal(table.take(indices[:count], start), first_rows):
             return None
     return constant(table.reshape(rows.table_shape(node.shape)))
 

@@ -16,14 +16,7 @@ from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_d
 from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
 from ppl_logp.compiler.transformations.reduction.flatten import flatten
 from ppl_logp.compiler.transformations.reduction.gathers import join_gathers
-from ppl_logp.compiler.transformations.reduction.merge import (
-    RowLoop,
-    is_uniform,
-    loop_for,
-    share_out,
-    summand_of,
-    uniform_value,
-)
+from ppl_logp.compiler.transformations.reduction.merge import RowLoop, loop_for, share_out, summand_of
 from ppl_logp.compiler.transformations.reduction.responses import rearranges, reduce_responses
 from ppl_logp.compiler.transformations.reduction.row_order import best_order, padding
 from ppl_logp.compiler.transformations.reduction.rows import restrict
@@ -61,7 +54,9 @@ def reduce_data(density: Node, exclude: Container[str] = ()) -> Reduction:
         node = old.with_args(args)
         if not isinstance(op := node.op, Reduce) or node.size != 1 or not rearranges(node):
             return node
-        rows, before = _summed(node), graph_cost(node, computed)
+        rows, before = node, graph_cost(node, computed)
+        while rearranges(rows):
+            rows = rows.args[0]
         if rows.size >= _MIN_ROWS and before >= _MIN_COST and not is_large_broadcast(rows):
             reducer = _SumReducer(rows, rules, op.compensated)
             value = reducer.run()
@@ -75,13 +70,6 @@ def reduce_data(density: Node, exclude: Container[str] = ()) -> Reduction:
         with np.errstate(all="ignore"):
             [density] = rebuild([density], visit=visit)
     return Reduction(density, ["Data reduction:", *notes] if notes else ["Data reduction: none"])
-
-
-def _summed(node: Node) -> Node:
-    """The tensor whose elements a sum adds up, seen through partial sums and changes of shape."""
-    while rearranges(node):
-        node = node.args[0]
-    return node
 
 
 class _SumReducer:
@@ -99,8 +87,8 @@ class _SumReducer:
             summand, notes = reduce_responses(summand)
             self.notes += [f"gaussian_qr: {note}" for note in notes]
         terms = split(flatten(summand), self.distinct, self.rules)
-        self._add_uniform([term for term in terms if is_uniform(term)])
-        rest = [term for term in terms if not is_uniform(term) and not self._add_squares(term, merging)]
+        self._add_uniform([term for term in terms if term.is_uniform])
+        rest = [term for term in terms if not term.is_uniform and not self._add_squares(term, merging)]
         for loop in share_out(rest, self.distinct, merging):
             self._add_loop(loop)
         value = total(self.values) if self.compensated else sum(self.values, constant(0.0))
@@ -109,9 +97,9 @@ class _SumReducer:
     def _add_uniform(self, terms: list[WeightedTerm]) -> None:
         for term in terms:
             if term.is_guard:
-                self.guard &= uniform_value(term, self.distinct.rows)
+                self.guard &= term.uniform_value(self.distinct.rows)
             else:
-                self.values.append(uniform_value(term, self.distinct.rows))
+                self.values.append(term.uniform_value(self.distinct.rows))
         if count := sum(not term.is_guard for term in terms):
             has_totals = any(term.weight.shape and not is_data(term.scale * term.core) for term in terms)
             rule = _STATISTICS if has_totals and _STATISTICS in self.rules else "split_sums"
@@ -120,10 +108,9 @@ class _SumReducer:
     def _add_squares(self, term: WeightedTerm, merging: bool) -> bool:
         if "gaussian_qr" not in self.rules:
             return False
-        reduced = reduce_squares(term, self.distinct, loop_for([term], self.distinct, merging).cost)
-        if reduced:
-            self.values.append(reduced.value)
-            self.notes.append(f"gaussian_qr: {reduced.note}")
+        if reduced := reduce_squares(term, self.distinct, loop_for([term], self.distinct, merging).cost):
+            self.values.append(reduced[0])
+            self.notes.append(f"gaussian_qr: {reduced[1]}")
         return reduced is not None
 
     def _add_loop(self, loop: RowLoop) -> None:

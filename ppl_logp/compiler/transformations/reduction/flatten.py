@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -78,9 +79,7 @@ class _Flattener:
         return tuple([compact(constant(axis)) for axis in np.unravel_index(array_of(flat), shape)])
 
     def _ravel(self, position: _Position, shape: Shape) -> Node:
-        return compact(
-            sum((at * stride for at, stride in zip(position, row_major(shape), strict=True)), self.zero)
-        )
+        return compact(sum(map(operator.mul, position, row_major(shape)), self.zero))
 
     def _expansion(self, node: Node, position: _Position) -> _Expansion:
         """The elements that this one is made of, and how."""

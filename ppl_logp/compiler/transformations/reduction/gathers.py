@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ppl_logp.compiler.tensor import cost
 from ppl_logp.compiler.tensor.indexing import take
@@ -15,6 +15,7 @@ from ppl_logp.compiler.transformations.algebra import Signed, addends, is_sum, s
 from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows, Keys
 from ppl_logp.compiler.transformations.reduction.merge import join_greedily
 from ppl_logp.compiler.transformations.reduction.rows import (
+    is_block,
     is_gather,
     is_inner,
     restrict,
@@ -38,8 +39,7 @@ def join_gathers(roots: Sequence[Node], rows: int) -> tuple[list[Node], list[int
     return joiner.run(roots) if is_worth_trying else list(roots), joiner.lengths
 
 
-@dataclass(frozen=True)
-class _Cluster:
+class _Cluster(NamedTuple):
     parts: tuple[Signed, ...]
     keys: Keys
     cost: float
@@ -83,8 +83,7 @@ class _Joiner:
     def _built(self, cluster: _Cluster, new: dict[Node, Node]) -> list[Signed]:
         if not cluster.is_table:
             return [(substitute([node], new)[0], sign) for node, sign in cluster.parts]
-        cells = self.distinct.partition(cluster.keys)
-        assert cells is not None
+        cells = self.distinct.cells(cluster.keys)
         [table] = restrict([signed_sum(cluster.parts)], cells.members)
         self.lengths.append(cells.count)
         return [(compact(take(broadcast_to(table, (cells.count,)), constant(cells.labels))), 1)]
@@ -95,11 +94,14 @@ class _Joiner:
         keys, rows = self.distinct.keys(*nodes), self.distinct.rows
         each = row_cost(nodes) + cost.PRODUCT * len(parts)
         in_rows = _Cluster(tuple(parts), keys, rows * each, False)
-        if each <= cost.INDEXED + cost.PRODUCT or self.distinct.count(keys) * _MIN_REUSE > rows:
+        if each <= cost.INDEXED + cost.PRODUCT:
             return in_rows
-        as_table = (
-            cost.table_cost(each, self.distinct.count(keys), rows) + rows * cost.PRODUCT + cost.ROW_LOOP
-        )
+        entries = self.distinct.count(keys)
+        # A product with a matrix of group-level predictors brings its groups with it, so it spoils none.
+        blocks = [self.distinct.count(self.distinct.keys(node)) for node in nodes if is_block(node)]
+        if entries * (1 if entries in blocks else _MIN_REUSE) > rows:
+            return in_rows
+        as_table = cost.table_cost(each, entries, rows) + rows * cost.PRODUCT + cost.ROW_LOOP
         return _Cluster(tuple(parts), keys, as_table, True) if as_table < in_rows.cost else in_rows
 
     def _clusters(self, parts: Sequence[Signed]) -> list[_Cluster]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -13,46 +12,17 @@ from ppl_logp.compiler.tensor.elementwise import name_of, select
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import compact, constant, is_data
 from ppl_logp.compiler.transformations.log_sums import LOGARITHMS
-from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows, Keys
-from ppl_logp.compiler.transformations.reduction.partition import Partition, accurate_sum
+from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows, Keys, Partition
 from ppl_logp.compiler.transformations.reduction.rows import array_of, restrict, row_cost
 from ppl_logp.compiler.transformations.reduction.terms import WeightedTerm
 
-__all__ = [
-    "RowLoop",
-    "RowSummand",
-    "is_uniform",
-    "join_greedily",
-    "loop_for",
-    "share_out",
-    "summand_of",
-    "uniform_value",
-]
+__all__ = ["RowLoop", "join_greedily", "loop_for", "share_out", "summand_of"]
 
 _LOGARITHM = cost.function_cost("log") - cost.LOG_SUM
 """What a weight adds to a logarithm, since rows without weights share the logarithm of their product."""
 
 
-def is_uniform(term: WeightedTerm) -> bool:
-    return not term.when.shape and (not term.core.shape or is_data(term.core))
-
-
-def uniform_value(term: WeightedTerm, rows: int) -> Node:
-    """The sum of a term whose parameters are the same in each row; for a guard, whether it holds."""
-    if term.is_guard:
-        holds = constant(term.active(term.core).all()) if is_data(term.core) else term.core
-        return holds | ~term.when
-    if term.weight.shape:
-        weight = accurate_sum(term.active(term.weight))
-    else:
-        weight = array_of(term.weight).item() * (
-            np.count_nonzero(array_of(term.mask)) if term.mask.shape else rows
-        )
-    return select(term.when, term.scale * weight * term.core, 0.0)
-
-
-@dataclass(frozen=True)
-class RowLoop:
+class RowLoop(NamedTuple):
     terms: tuple[WeightedTerm, ...]
     keys: Keys
     mask: Node
@@ -73,9 +43,9 @@ def loop_for(terms: Sequence[WeightedTerm], distinct: DistinctRows, merging: boo
     cells = distinct.partition(keys) if merging else None
     if cells:
         fewer = int(np.count_nonzero(cells.any(array_of(mask)))) if mask.shape else cells.count
-        heavier = each + cost.PRODUCT * sum(not term.weight.shape for term in terms)
-        heavier += _LOGARITHM * sum(
-            name_of(term.core) in LOGARITHMS for term in terms if not term.weight.shape
+        unweighted = [name_of(term.core) for term in terms if not term.weight.shape]
+        heavier = (
+            each + cost.PRODUCT * len(unweighted) + _LOGARITHM * sum(x in LOGARITHMS for x in unweighted)
         )
         if fewer * heavier < length * each:
             return RowLoop(tuple(terms), keys, mask, cells, fewer, cost.ROW_LOOP + fewer * heavier)
@@ -115,15 +85,8 @@ def share_out(terms: Sequence[WeightedTerm], distinct: DistinctRows, merging: bo
     return join_greedily(sorted(alone, key=lambda loop: -loop.cost), join)
 
 
-class RowSummand(NamedTuple):
-    """What each row adds to a sum that `scale` multiplies, and whether it passes its guards."""
-
-    scale: Node
-    summand: Node
-    guard: Node
-
-
-def summand_of(loop: RowLoop) -> RowSummand:
+def summand_of(loop: RowLoop) -> tuple[Node, Node, Node]:
+    """A scale for the sum, what each row adds to it, and whether the row passes its guards."""
     cells = loop.cells
     kept: np.ndarray | None = None
     if loop.mask.shape:
@@ -154,7 +117,7 @@ def summand_of(loop: RowLoop) -> RowSummand:
         [(scale, summand)] = by_scale.items()
     else:
         scale, summand = constant(1.0), sum((own * value for own, value in by_scale.items()), zero)
-    return RowSummand(scale, compact(summand), compact(guard))
+    return scale, compact(summand), compact(guard)
 
 
 def _cell_weights(term: WeightedTerm, cells: Partition) -> np.ndarray:

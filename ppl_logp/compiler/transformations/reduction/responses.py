@@ -26,7 +26,7 @@ from ppl_logp.compiler.tensor.views import (
     view,
 )
 from ppl_logp.compiler.transformations.algebra import linear_arguments
-from ppl_logp.compiler.transformations.reduction.origins import origins_of
+from ppl_logp.compiler.transformations.reduction.linear import origins_of
 from ppl_logp.compiler.transformations.reduction.rows import array_of
 from ppl_logp.compiler.transformations.reduction.squares import with_overflow
 from ppl_logp.compiler.transformations.reduction.triangles import triangulate
@@ -107,7 +107,7 @@ def _sum_of_squares(residuals: Node, axis: int) -> tuple[Node, int] | None:
 
 
 class _NotLinearError(Exception):
-    pass
+    """The rows are not one linear function of their data."""
 
 
 class _RowSubstitution:
@@ -159,9 +159,8 @@ class _RowSubstitution:
             if all(varies) or (name == "div" and varies[1]):
                 raise _NotLinearError
             pairs = zip(args, varies, strict=True)
-            return apply(
-                name, *[self.rebuilt(x, x.ndim + from_end) if own else self._uniform(x) for x, own in pairs]
-            )
+            new = [self.rebuilt(x, x.ndim + from_end) if own else self._uniform(x) for x, own in pairs]
+            return apply(name, *new)
         if name == "sub" and varies == [True, False] and is_data(args[0]):
             origin = np.expand_dims(origins_of(np.moveaxis(array_of(args[0]), from_end, 0)), from_end)
             args = (args[0] - origin, args[1] - origin)
@@ -169,8 +168,5 @@ class _RowSubstitution:
 
 
 def _has_rows(node: Node, axis: int) -> bool:
-    return (
-        axis >= 0
-        and node.shape[axis] > 1
-        and not (isinstance(node.op, View) and axis in node.op.repeated_axes)
-    )
+    is_broadcast = isinstance(node.op, View) and axis in node.op.repeated_axes
+    return axis >= 0 and node.shape[axis] > 1 and not is_broadcast

@@ -15,8 +15,7 @@ import numpy as np
 
 from ppl_logp.compiler.tensor import cost
 from ppl_logp.compiler.tensor.node import Node
-from ppl_logp.compiler.transformations.reduction.distinct import OPAQUE, DistinctRows, Keys
-from ppl_logp.compiler.transformations.reduction.partition import Partition
+from ppl_logp.compiler.transformations.reduction.distinct import OPAQUE, DistinctRows, Keys, Partition
 from ppl_logp.compiler.transformations.reduction.rows import is_block, is_gather, row_cost, walk
 
 __all__ = ["LoopRows", "RowOrder", "best_order", "padding"]
@@ -98,11 +97,6 @@ class _OrderSearch:
                     elif self.distinct.count(keys | other) > max(map(self.distinct.count, (keys, other))):
                         yield from self._grids(keys | other)
 
-    def _groups(self, keys: Keys) -> Partition:
-        groups = self.distinct.partition(keys)
-        assert groups is not None, "indices always have a partition"
-        return groups
-
     def _within(self, *choices: Keys) -> int:
         """How many gathers read one value throughout each group of one of the choices."""
         determines = self.distinct.determines
@@ -112,13 +106,13 @@ class _OrderSearch:
         return self.arithmetic + _IN_GRID * within + cost.INDEXED * (self.tables.total() - within)
 
     def _sorted(self, keys: Keys) -> _Option:
-        groups = self._groups(keys)
+        groups = self.distinct.cells(keys)
         saving = self.tables[keys] * (cost.INDEXED - cost.sorted_cost(self.rows, groups.count))
         total = self.rows * (self._place_cost(0) - saving)
         return _Option(total, lambda: RowOrder([LoopRows(groups.order(), _ALL)], f"{groups.count:,} runs"))
 
     def _grids(self, keys: Keys) -> Iterator[_Option]:
-        groups, within = self._groups(keys), self._within(keys)
+        groups, within = self.distinct.cells(keys), self._within(keys)
         usual = int(np.bincount(groups.sizes).argmax())
         for height in dict.fromkeys([*_HEIGHTS, usual]):
             counts = groups.sizes // height
@@ -132,7 +126,7 @@ class _OrderSearch:
                 yield _Option(total, functools.partial(_grid, groups, height))
 
     def _crossed(self, first: Keys, second: Keys) -> _Option:
-        down, across = sorted(map(self._groups, (first, second)), key=lambda groups: groups.count)
+        down, across = sorted(map(self.distinct.cells, (first, second)), key=lambda groups: groups.count)
         each = self._place_cost(self._within(first, second))
         total = down.count * (_padded(across.count) * each + _GRID_ROW)
         return _Option(total, functools.partial(_cross_table, down, across))
@@ -143,9 +137,8 @@ def _grid(groups: Partition, height: int) -> RowOrder:
     order, ends = groups.order(), np.cumsum(groups.sizes)
     fits = np.arange(order.size) < np.repeat(ends - groups.sizes % height, groups.sizes)
     grid, rest = order[fits].reshape(-1, height).T, np.sort(order[~fits])
-    note = f"a grid of {height:,} x {grid.shape[1]:,}" + (
-        f", and {rest.size:,} beside it" if rest.size else ""
-    )
+    beside = f", and {rest.size:,} beside it" if rest.size else ""
+    note = f"a grid of {height:,} x {grid.shape[1]:,}{beside}"
     return RowOrder([LoopRows(np.ascontiguousarray(rows), _ALL) for rows in (grid, rest) if rows.size], note)
 
 

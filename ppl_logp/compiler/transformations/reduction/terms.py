@@ -11,16 +11,9 @@ import numpy as np
 from ppl_logp.compiler.tensor.elementwise import apply, f, name_of, select
 from ppl_logp.compiler.tensor.node import BOOL, Node
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, number_of
-from ppl_logp.compiler.transformations.algebra import (
-    Signed,
-    addends,
-    factors,
-    is_sum,
-    product,
-    signed_sum,
-)
+from ppl_logp.compiler.transformations.algebra import Signed, addends, factors, is_sum, product, signed_sum
 from ppl_logp.compiler.transformations.patterns import capture, like
-from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
+from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows, accurate_sum
 from ppl_logp.compiler.transformations.reduction.rows import array_of, is_inner, substitute, walk
 
 __all__ = ["WeightedTerm", "split"]
@@ -57,6 +50,20 @@ class WeightedTerm:
         """What must be computed for each distinct row."""
         return self.core, self.when
 
+    @property
+    def is_uniform(self) -> bool:
+        """Whether its parameters are the same in each row."""
+        return not self.when.shape and (not self.core.shape or is_data(self.core))
+
+    def uniform_value(self, rows: int) -> Node:
+        """The sum of a uniform term; for a guard, whether it holds."""
+        if self.is_guard:
+            return (constant(self.active(self.core).all()) if is_data(self.core) else self.core) | ~self.when
+        weights = self.active(self.weight)
+        count = np.count_nonzero(array_of(self.mask)) if self.mask.shape else rows
+        weight = accurate_sum(weights) if weights.ndim else weights.item() * count
+        return select(self.when, self.scale * weight * self.core, 0.0)
+
     def active(self, data: Node) -> np.ndarray:
         """The values of a column in the rows that count."""
         values = array_of(data)
@@ -86,7 +93,8 @@ def split(summand: Node, distinct: DistinctRows, rules: Container[str]) -> list[
             continue
         parts = splitter.parts(term) if is_inner(term.core) and "split_sums" in rules else None
         if parts is None or len(found) + len(stack) + len(parts) > _MAX_TERMS:
-            found.append(term.weighted(term.core).of(one) if _is_known_addend(term) else term)
+            is_known_addend = is_data(term.core) and not term.is_guard
+            found.append(term.weighted(term.core).of(one) if is_known_addend else term)
         else:
             stack.extend(reversed(parts))
     return found
@@ -95,10 +103,6 @@ def split(summand: Node, distinct: DistinctRows, rules: Container[str]) -> list[
 def _is_inert(term: WeightedTerm) -> bool:
     """Whether a core of zero makes the term zero."""
     return not term.is_guard and is_data(term.scale) and bool(np.isfinite(array_of(term.scale)))
-
-
-def _is_known_addend(term: WeightedTerm) -> bool:
-    return not term.is_guard and is_data(term.core)
 
 
 def _is_column(node: Node) -> bool:
@@ -138,11 +142,9 @@ class _Splitter:
 
     def _pays(self, before: Node, *after: Node) -> bool:
         """Whether the `after` nodes have markedly fewer distinct rows."""
-        distinct = self.distinct
-        fewer = distinct.count(distinct.keys(*after))
-        return fewer < _FEWER_ROWS * distinct.rows and fewer < _FEWER_ROWS * distinct.count(
-            distinct.keys(before)
-        )
+        count, keys = self.distinct.count, self.distinct.keys
+        fewer = count(keys(*after))
+        return fewer < _FEWER_ROWS * self.distinct.rows and fewer < _FEWER_ROWS * count(keys(before))
 
     def _conditions(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         """A guard as simpler ones."""

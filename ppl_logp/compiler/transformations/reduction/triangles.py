@@ -6,7 +6,7 @@ its own coefficients for them. Groups lie within pools, and each pool has its ow
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,9 @@ __all__ = ["Triangles", "triangulate"]
 _CHUNK = 2**19
 """Elements of the design that exist at one time."""
 _TINY, _HUGE = 1e-140, 1e140  # Between these, sums of squares neither underflow nor overflow.
+
+_Labelled = tuple[np.ndarray, np.ndarray]
+"""Rows or triangles, and the group or pool of each."""
 
 
 class Triangles(NamedTuple):
@@ -35,32 +38,38 @@ def triangulate(
     The result is None for data that is not finite, or whose squares would not be.
     """
     step = max(_CHUNK // width, 4 * width)
-    heads, owners = [], []
-    tails = _SharedTriangles(width - local, pools)
+    is_one_pool = not pools.any()
+    heads: list[_Labelled] = []
+    tails: list[_Labelled] = []
+
+    def add(rows: np.ndarray, labels: np.ndarray) -> None:
+        heads.append(_eliminate(rows, labels, local))
+        tails.append(_compress(rows[local:], pools[labels], is_one_pool))
+        if len(tails) > 16 and is_one_pool:
+            tails[:] = [_compress(*_as_rows(tails), is_one_pool)]
+
     for start in range(0, groups.size, step):
         span = slice(start, start + step)
-        rows, labels = design(span), groups[span]
+        rows = design(span)
         largest = np.abs(rows).max(axis=1)
         if not ((largest == 0) | ((largest > _TINY) & (largest < _HUGE))).all():
             return None
-        head, own = _eliminate(rows, labels, local)
-        heads.append(head)
-        owners.append(own)
-        tails.add(rows[local:], labels)
-    head = np.concatenate(heads, axis=2)
+        add(rows, groups[span])
+    head = np.concatenate([triangles for triangles, _ in heads], axis=2)
     if local and head.shape[2] > pools.size:  # Some groups were cut in two.
-        rows, labels = _as_rows(head, np.concatenate(owners))
-        head, _ = _eliminate(rows, labels, local)
-        tails.add(rows[local:], labels)
-    return Triangles(head, tails.result())
+        add(*_as_rows(heads))
+        head, _ = heads[-1]
+    tail, _ = _compress(*_as_rows(tails), is_one_pool) if tails[1:] else tails[0]
+    return Triangles(head, tail)
 
 
-def _as_rows(triangles: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _as_rows(parts: Sequence[_Labelled]) -> _Labelled:
+    triangles, labels = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
     height, width, _ = triangles.shape
     return triangles.transpose(1, 2, 0).reshape(width, -1).copy(), np.repeat(labels, height)
 
 
-def _eliminate(rows: np.ndarray, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _eliminate(rows: np.ndarray, labels: np.ndarray, count: int) -> _Labelled:
     """Modified Gram-Schmidt on the first `count` columns, in place, within each run of equal labels.
 
     Each step splits a sum of squares exactly, along a unit vector, so dependent columns do no harm.
@@ -83,31 +92,15 @@ def _eliminate(rows: np.ndarray, labels: np.ndarray, count: int) -> tuple[np.nda
     return result, labels[starts]
 
 
-class _SharedTriangles:
-    """Rows in the shared columns alone, kept as one triangle for each pool."""
-
-    def __init__(self, width: int, pools: np.ndarray):
-        self.width, self.pools, self.count = width, pools, int(pools.max()) + 1
-        self.parts: list[tuple[np.ndarray, np.ndarray]] = []
-
-    def _compress(self, rows: np.ndarray, pools: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self.count > 1:
-            order = np.argsort(pools, kind="stable")
-            return _eliminate(rows[:, order], pools[order], self.width)
-        triangle = np.zeros((self.width, self.width, 1))
-        # Threads would gain little on a narrow matrix, and their number would change the last digits.
-        with single_threaded_blas():
-            factor = np.linalg.qr(rows.T, mode="r")
-        triangle[: len(factor), :, 0] = factor
-        return triangle, pools[:1]
-
-    def add(self, rows: np.ndarray, groups: np.ndarray) -> None:
-        self.parts.append(self._compress(rows, self.pools[groups]))
-        if len(self.parts) > 16 and self.count == 1:
-            self.parts = [(self.result(), np.zeros(1, np.int64))]
-
-    def result(self) -> np.ndarray:
-        if len(self.parts) == 1:
-            return self.parts[0][0]
-        triangles, pools = zip(*self.parts, strict=True)
-        return self._compress(*_as_rows(np.concatenate(triangles, axis=2), np.concatenate(pools)))[0]
+def _compress(rows: np.ndarray, pools: np.ndarray, is_one_pool: bool) -> _Labelled:
+    """Rows in the shared columns alone, as one triangle for each of their pools."""
+    width = len(rows)
+    if not is_one_pool:
+        order = np.argsort(pools, kind="stable")
+        return _eliminate(rows[:, order], pools[order], width)
+    triangle = np.zeros((width, width, 1))
+    # Threads would gain little on a narrow matrix, and their number would change the last digits.
+    with single_threaded_blas():
+        factor = np.linalg.qr(rows.T, mode="r")
+    triangle[: len(factor), :, 0] = factor
+    return triangle, pools[:1]
