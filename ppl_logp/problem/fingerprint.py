@@ -15,7 +15,7 @@ from pytensor.graph.op import HasInnerGraph
 from ppl_logp.graph.walk import data_of, ordered_nodes
 from ppl_logp.problem.core import Problem
 
-__all__ = ["fingerprint"]
+__all__ = ["data_digest", "fingerprint"]
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -81,3 +81,8 @@ def fingerprint(problem: Problem) -> dict[str, str]:
         if not x.is_free:
             found[f"Deterministic {x.name!r}"] = _digest(graphs.digests([x.variable]), x.dims, x.shape)
     return found
+
+
+def data_digest(values: np.ndarray) -> str:
+    """Of the numbers, whatever their type. A posterior keeps one for each Data of its fit."""
+    return _value_digest(np.asarray(values, np.float64))

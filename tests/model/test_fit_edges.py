@@ -132,6 +132,10 @@ def constant(name, value):
 COARSE = {
     "a constant": (lambda: constant("c", -4e16), "stable"),
     "a distant datum": (lambda: ppl.Normal("c", 0, 1, observed=3e8), "stable"),
+    "a term that a constant cancels": (
+        lambda: (ppl.Potential("c", 4e16 - ppl.modelcontext(None)["x"].sum()), constant("d", -4e16)),
+        "stable",
+    ),
     "constants that cancel plainly": (lambda: (constant("c", 1e17), constant("d", -1e17)), "flat"),
 }
 
@@ -148,7 +152,7 @@ def test_coarse_rounding_is_reported_by_every_method(name, tmp_path):
             fit(model, 20, tune=20, **options)
     with pytest.warns(ppl.ConvergenceWarning, match=message):
         ppl.sample_many(model, [{}], 20, 20, random_seed=1, **QUIET)
-    if summation == "stable":
+    if "cancel" not in name:
         with pytest.warns(ppl.ConvergenceWarning, match="rounding hides its mode"):
             ppl.find_MAP(model=model)
 

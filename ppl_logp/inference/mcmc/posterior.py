@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from ppl_logp import results
 from ppl_logp.names import result_name
 from ppl_logp.problem import Output, Problem
+from ppl_logp.problem.fingerprint import data_digest
 
 __all__ = ["Draws", "draw_groups", "note_run"]
 
@@ -58,7 +60,11 @@ def draw_groups(problem: Problem, draws: Draws) -> dict[str, Any]:
         # Labelling takes as long as a small fit, so later fits put their arrays into a hollow copy.
         def hollow() -> Any:
             zeros = {k: (dims, np.broadcast_to(0.0, x.shape)) for k, (dims, x) in arrays.items()}
-            return results.labelled(zeros, problem.labels, leading)
+            group = results.labelled(zeros, problem.labels, leading)
+            given = [x for x in problem.data if x.group != "observed_data"]
+            if name == "posterior" and given:  # They stay with the draws when the other groups do not.
+                group.attrs["data_digests"] = json.dumps({x.name: data_digest(x.values) for x in given})
+            return group
 
         data = {result_name(k): np.ascontiguousarray(x) for k, (_, x) in arrays.items()}
         return problem.cached((name, stats.shape), hollow).copy(data=data)
