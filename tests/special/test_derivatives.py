@@ -17,11 +17,12 @@ from ppl_logp.compiler.tensor.node import FLOAT
 from ppl_logp.ops import special
 from ppl_logp.ops.special.arrays import on_arrays
 from ppl_logp.ops.special.coefficients import COTH, EXPM1
-from ppl_logp.ops.special.derivatives import PARTIALS
+from ppl_logp.ops.special.table import ROWS
 from tests.special.cases import CASES
 from tests.special.exact import slope
 from tests.special.harness import loop_module
 
+PARTIALS = {name: row.partials for name, row in ROWS.items() if row.partials}
 EXACT = {case.name: case.exact for case in CASES}
 POINTS = {1: [(0.3,), (0.8,)], 2: [(2.5, 0.3), (0.6, 0.8)], 3: [(2.5, 4.0, 0.3), (0.6, 1.0, 0.8)]}
 POINTS_OF = {

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.linalg.matrices import TINY, band, entries, from_entries, order_of, symmetric
+from ppl_logp.compiler.linalg.matrices import (
+    TINY,
+    SquareRoutine,
+    band,
+    entries,
+    from_entries,
+    order_of,
+    symmetric,
+)
 from ppl_logp.compiler.linalg.triangular import solve_triangular
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
-from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul
-from ppl_logp.compiler.tensor.routine import Routine, call, result_of
+from ppl_logp.compiler.tensor.routine import call, result_of
 from ppl_logp.compiler.tensor.views import constant, subscript, transpose
 
 __all__ = ["Cholesky", "cholesky", "solve_with_factor", "through_triangle"]
@@ -50,20 +57,13 @@ def _written_out(matrix: Node) -> Node:
     return from_entries([[select(is_positive, x, np.nan) for x in row] for row in rows])
 
 
-@dataclass(frozen=True)
-class Cholesky(Routine):
+class Cholesky(SquareRoutine):
     """The upper factor."""
 
-    n: int
-
-    def results(self) -> Sequence[tuple[Shape, str]]:
-        return [((self.n, self.n), FLOAT)]
+    title = "Cholesky factorisation"
 
     def cost(self) -> float:
         return 50 * self.n + self.n**3 / 20
-
-    def describe(self) -> str:
-        return f"Cholesky factorisation of order {self.n}"
 
     def evaluate(self, matrix: np.ndarray) -> list[np.ndarray]:
         try:
@@ -76,9 +76,8 @@ class Cholesky(Routine):
         # With M the symmetric matrix that has the upper triangle of `cotangent @ U.T`, it is U⁻¹ M U⁻ᵀ.
         upper = result_of(node, 0)
         # The zeros under the diagonal are constants, so a NaN slope there must not spread.
-        share = (
-            cotangent[0] if chain.is_finite(cotangent[0], may_overflow=True) else band(cotangent[0], lowest=0)
-        )
+        is_finite = chain.is_finite(cotangent[0], may_overflow=True)
+        share = cotangent[0] if is_finite else band(cotangent[0], lowest=0)
         middle = symmetric(matmul(share, transpose(upper)), lower=False)
         half = solve_triangular(upper, middle, False)
         return [through_triangle(upper, solve_triangular(upper, transpose(half), False))]

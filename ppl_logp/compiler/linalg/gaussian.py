@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.linalg.cholesky import cholesky, through_triangle
-from ppl_logp.compiler.linalg.matrices import SMALL, band, outer, symmetric
+from ppl_logp.compiler.linalg.cholesky import cholesky, solve_with_factor, through_triangle
+from ppl_logp.compiler.linalg.matrices import SMALL, SquareRoutine, band, outer, symmetric
 from ppl_logp.compiler.linalg.triangular import solve_triangular
 from ppl_logp.compiler.tensor.custom import CustomDerivative
 from ppl_logp.compiler.tensor.elementwise import f, guard
-from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
+from ppl_logp.compiler.tensor.node import ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import all_of
-from ppl_logp.compiler.tensor.routine import Routine, call, result_of
+from ppl_logp.compiler.tensor.routine import call, result_of
 from ppl_logp.compiler.tensor.views import transpose
 
 __all__ = ["HalfLogDeterminant", "InverseFromFactor", "SquaredDistances"]
@@ -43,26 +43,20 @@ class SquaredDistances(CustomDerivative):
     def shares(self, node: Node, cotangent: Node, chain: ChainRule) -> Sequence[Node]:
         _, matrix, right = node.args
         upper = cholesky(matrix, lower=False)
-        solved = solve_triangular(upper, solve_triangular(transpose(upper), right, True), False)
+        solved = solve_with_factor(transpose(upper), right)
         share = chain.times(2.0 * cotangent, solved)
         return [through_triangle(upper, -outer(chain, share, solved)), share]
 
 
 @dataclass(frozen=True)
-class InverseFromFactor(Routine):
+class InverseFromFactor(SquareRoutine):
     """`inverse(U.T @ U)`. Only one triangle of it is to be read."""
 
-    n: int
+    title = "inverse from a Cholesky factor"
     lower: bool
-
-    def results(self) -> Sequence[tuple[Shape, str]]:
-        return [((self.n, self.n), FLOAT)]
 
     def cost(self) -> float:
         return 30 * self.n + self.n**3 / 12
-
-    def describe(self) -> str:
-        return f"inverse from a Cholesky factor of order {self.n}"
 
     def evaluate(self, upper: np.ndarray) -> list[np.ndarray]:
         from scipy.linalg.lapack import dpotri
@@ -74,6 +68,5 @@ class InverseFromFactor(Routine):
         # With X the inverse, it is -U X (X̄ + X̄ᵀ) X, where U X = U⁻ᵀ.
         (upper,), share = node.args, cotangent[0] + transpose(cotangent[0])
         product = matmul(share, symmetric(result_of(node, 0), self.lower))
-        return [
-            guard(all_of(f.eq(share, 0)), band(-solve_triangular(transpose(upper), product, True), lowest=0))
-        ]
+        solved = solve_triangular(transpose(upper), product, True)
+        return [guard(all_of(f.eq(share, 0)), band(-solved, lowest=0))]

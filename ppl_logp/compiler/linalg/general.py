@@ -1,15 +1,20 @@
-"""Solves, inverses and determinants of square matrices."""
+"""Solves, inverses and determinants of square matrices, by the LU factorisation with partial pivoting."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from ppl_logp.compiler.linalg.cholesky import cholesky, solve_with_factor
-from ppl_logp.compiler.linalg.lu import eliminate, factorise
 from ppl_logp.compiler.linalg.matrices import (
     TINY,
+    SquareRoutine,
+    band,
     entries,
+    from_entries,
     identity,
     order_of,
     outer,
@@ -18,13 +23,16 @@ from ppl_logp.compiler.linalg.matrices import (
 )
 from ppl_logp.compiler.linalg.triangular import solve_triangular
 from ppl_logp.compiler.tensor.custom import CustomDerivative
-from ppl_logp.compiler.tensor.elementwise import cast, f
+from ppl_logp.compiler.tensor.elementwise import cast, f, guard, select
 from ppl_logp.compiler.tensor.indexing import scatter, take
-from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node
-from ppl_logp.compiler.tensor.reductions import reduce, sum_of
-from ppl_logp.compiler.tensor.views import constant, diagonal, full, transpose
+from ppl_logp.compiler.tensor.node import FLOAT, INT, ChainRule, Node, Shape
+from ppl_logp.compiler.tensor.products import matmul
+from ppl_logp.compiler.tensor.reductions import all_of, reduce, sum_of
+from ppl_logp.compiler.tensor.routine import call, result_of
+from ppl_logp.compiler.tensor.shaping import stack
+from ppl_logp.compiler.tensor.views import constant, diagonal, full, subscript, transpose
 
-__all__ = ["determinant", "inverse", "log_determinant", "solve"]
+__all__ = ["LU", "determinant", "inverse", "log_determinant", "solve"]
 
 
 def solve(matrix: Node, right: Node, positive: bool = False) -> Node:
@@ -35,10 +43,10 @@ def solve(matrix: Node, right: Node, positive: bool = False) -> Node:
     if positive:
         solution = solve_with_factor(cholesky(matrix), right)
     elif n <= TINY:
-        upper, reduced, _ = eliminate(matrix, right)
+        upper, reduced, _ = _eliminate(matrix, right)
         solution = solve_triangular(upper, reduced, False)
     else:
-        packed, rows, _ = factorise(matrix)
+        packed, rows, _ = _factorise(matrix)
         solution = solve_triangular(packed, solve_triangular(packed, take(right, rows), True, True), False)
     return solution if n <= TINY else Solution(positive).build(solution, matrix, right)
 
@@ -48,7 +56,7 @@ def inverse(matrix: Node) -> Node:
 
 
 def _solve_transposed(matrix: Node, right: Node) -> Node:
-    packed, rows, _ = factorise(matrix)
+    packed, rows, _ = _factorise(matrix)
     halfway = solve_triangular(transpose(packed), right, True)
     return scatter(solve_triangular(transpose(packed), halfway, False, True), rows, rows.size)
 
@@ -69,7 +77,7 @@ def _pivots(matrix: Node) -> tuple[Node, Node]:
     n = order_of(matrix)
     if not n:
         return full((0,), 1.0), constant(1.0)
-    upper, _, sign = eliminate(matrix, full((n,), 0.0)) if n <= TINY else factorise(matrix)
+    upper, _, sign = _eliminate(matrix, full((n,), 0.0)) if n <= TINY else _factorise(matrix)
     return diagonal(upper), sign
 
 
@@ -107,3 +115,60 @@ class Determinant(CustomDerivative):
         scale = cotangent if self.logarithm else chain.times(cotangent, node)
         share = chain.times(scale, transpose(inverse(matrix)))
         return [share if self.logarithm else without_slope(share, f.eq(node, 0) & f.ne(cotangent, 0), matrix)]
+
+
+def _factorise(matrix: Node) -> tuple[Node, Node, Node]:
+    """For `matrix[rows] = L @ U`: U with L below its diagonal, `rows`, and the sign of that permutation."""
+    packed, rows, sign = call(LU(matrix.shape[0]), transpose(matrix))
+    return transpose(packed), rows, sign
+
+
+def _eliminate(matrix: Node, right: Node) -> tuple[Node, Node, Node]:
+    """For a tiny matrix: U, `right` after the same steps, and the sign of the permutation."""
+    rows = [[*row, subscript(right, i)] for i, row in enumerate(entries(matrix))]
+    n, sign = len(rows), constant(1.0)
+    for k in range(n):
+        for i in range(k + 1, n):
+            swap = abs(rows[i][k]) > abs(rows[k][k])
+            sign = select(swap, -sign, sign)
+            for j in range(k, n + 1):
+                a, b = rows[k][j], rows[i][j]
+                rows[k][j], rows[i][j] = select(swap, b, a), select(swap, a, b)
+        pivot = select(f.eq(rows[k][k], 0), 1.0, rows[k][k])
+        for row in rows[k + 1 :]:
+            ratio = row[k] / pivot
+            row[k:] = [constant(0.0), *(row[j] - ratio * rows[k][j] for j in range(k + 1, n + 1))]
+    return from_entries([row[:n] for row in rows]), stack([row[n] for row in rows]), sign
+
+
+class LU(SquareRoutine):
+    """As in LAPACK, the argument and the factors are stored column by column."""
+
+    title = "LU factorisation"
+
+    def results(self) -> Sequence[tuple[Shape, str]]:
+        return [((self.n, self.n), FLOAT), ((self.n,), INT), ((), FLOAT)]
+
+    def cost(self) -> float:
+        return 4 * self.n**2 + self.n**3 / 10
+
+    def evaluate(self, columns: np.ndarray) -> list[np.ndarray]:
+        from scipy.linalg.lapack import dgetrf
+
+        packed, pivots, _ = dgetrf(columns.T)
+        rows = np.arange(self.n)
+        for k, pivot in enumerate(pivots):
+            rows[[k, pivot]] = rows[[pivot, k]]
+        return [packed.T, rows, (-1.0) ** np.sum(pivots != np.arange(self.n))]
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
+        if cotangent[0] is None:  # The sign is constant.
+            return [None]
+        # With F the sum of Lᵀ L̄ below the diagonal and Ū Uᵀ on and above it, it is L⁻ᵀ F U⁻ᵀ.
+        packed, share = transpose(result_of(node, 0)), transpose(cotangent[0])
+        lower, upper = band(packed, highest=-1) + identity(self.n), band(packed, lowest=0)
+        middle = band(matmul(transpose(lower), band(share, highest=-1)), highest=-1)
+        middle += band(matmul(band(share, lowest=0), transpose(upper)), lowest=0)
+        half = solve_triangular(transpose(packed), middle, False, True)
+        permuted = transpose(solve_triangular(packed, transpose(half), False))
+        return [guard(all_of(f.eq(share, 0)), transpose(scatter(permuted, result_of(node, 1), self.n)))]

@@ -8,14 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.linalg.matrices import (
-    TINY,
-    as_stored,
-    band,
-    order_of,
-    outer,
-    solved_cotangent,
-)
+from ppl_logp.compiler.linalg.matrices import TINY, as_stored, band, order_of, outer, solved_cotangent
 from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
 from ppl_logp.compiler.tensor.routine import Routine, call, result_of

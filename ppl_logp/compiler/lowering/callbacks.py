@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pytensor
@@ -16,11 +16,11 @@ from pytensor.tensor.elemwise import Elemwise
 
 from ppl_logp.compiler.lowering.deferred import Deferred, merged
 from ppl_logp.compiler.lowering.notices import Notice, innermost, op_and_line
-from ppl_logp.compiler.lowering.scope import is_complex, is_from_a_library
+from ppl_logp.compiler.lowering.scope import is_complex
 from ppl_logp.compiler.tensor.elementwise import f, guard
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, NoDerivativeError, Shape, kind_of
 from ppl_logp.compiler.tensor.routine import PythonRoutine, call, result_of
-from ppl_logp.graph.evaluation import Evaluator
+from ppl_logp.graph.evaluation import Evaluator, is_from_a_library
 from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.locks import Turns
 
@@ -118,11 +118,9 @@ class _Evaluated(PythonRoutine):
 
 
 class Fallback(_Evaluated):
-    def __init__(self, values: Sequence[Deferred], shapes: Sequence[Shape]):
+    def __init__(self, values: Sequence[Deferred]):
         self.evaluation = Evaluation(values)
-        self._results = [
-            (shape, kind_of(x.variable.type.dtype)) for x, shape in zip(values, shapes, strict=True)
-        ]
+        self._results = [(cast(Shape, x.shape), kind_of(x.variable.type.dtype)) for x in values]
 
     def results(self) -> Sequence[tuple[Shape, str]]:
         return self._results
@@ -199,10 +197,8 @@ class _Differences(_Pullback):
         return [Notice(cause, has_gradient=False) for cause in self.forward.evaluation.causes]
 
     def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
-        raise NoDerivativeError(
-            f"{self.forward.describe()} has no gradient, and finite differences are too rough to take twice",
-            node,
-        )
+        reason = "has no gradient, and finite differences are too rough to take twice"
+        raise NoDerivativeError(f"{self.forward.describe()} {reason}", node)
 
     def _shares(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         args, cotangents = arrays[: len(self.forward.evaluation.inputs)], arrays[-len(self.seeded) :]

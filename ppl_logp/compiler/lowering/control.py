@@ -1,27 +1,22 @@
 """Ops that hold other graphs or other Ops: scans, batches, branches and assertions."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pytensor.graph.basic import Apply
 
-from ppl_logp.compiler.lowering.batches import as_one
 from ppl_logp.compiler.lowering.elementwise import common_shape
-from ppl_logp.compiler.lowering.scope import (
-    Check,
-    Handler,
-    Scope,
-    UnsupportedError,
-    is_from_a_library,
-    static_int,
-)
+from ppl_logp.compiler.lowering.scope import Check, Handler, Scope, UnsupportedError, static_int
 from ppl_logp.compiler.tensor.elementwise import cast, select
-from ppl_logp.compiler.tensor.node import BOOL, Node, placeholder
+from ppl_logp.compiler.tensor.node import BOOL, Node, Shape, placeholder
+from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import all_of
 from ppl_logp.compiler.tensor.scan import Carry, Rows, scan
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
-from ppl_logp.compiler.tensor.views import broadcast_to, full, number_of, subscript
+from ppl_logp.compiler.tensor.views import broadcast_to, full, move_axis, number_of, subscript
+from ppl_logp.graph.evaluation import is_from_a_library
 
 __all__ = ["HANDLERS", "repeat_with_checks"]
 
@@ -61,9 +56,8 @@ class _Trace:
         if self.buffer.shape[0] < self.steps + self.width or min(self.writes) < self.low:
             raise UnsupportedError("it keeps only some of its steps")
         self.window = [placeholder(self.buffer.shape[1:], self.buffer.kind) for _ in range(self.width + 1)]
-        self.entering = Rows(
-            self.window[-1], subscript(self.buffer, slice(self.width, self.width + self.steps))
-        )
+        beyond = subscript(self.buffer, slice(self.width, self.width + self.steps))
+        self.entering = Rows(self.window[-1], beyond)
         self.only_appends = list(self.writes) == [self.low + self.width]
 
     def step(self, written: Sequence[Node]) -> tuple[list[Carry], Node]:
@@ -122,6 +116,25 @@ def _scan(scope: Scope, node: Apply, length: Node, *args: Any) -> list[Node]:
     return [*wholes, *last]
 
 
+def _as_one(scope: Scope, node: Apply, batch: Shape, args: tuple[Node, ...]) -> Node | None:
+    """A batch whose members share one matrix as one bigger product or solve, or None for any other."""
+    op, ndim = node.op.core_op, len(batch)
+    name = type(op).__name__
+    if name not in ("Dot", "Solve", "SolveTriangular", "CholeskySolve") or not is_from_a_library(op):
+        return None
+    first, second = args
+    if name == "Dot" and math.prod(second.shape[:ndim]) == 1:
+        rows = reshape(first, (math.prod(first.shape[:-1]), first.shape[-1]))
+        return reshape(matmul(rows, subscript(second, *[0] * ndim)), first.shape[:-1] + second.shape[-1:])
+    if math.prod(first.shape[:ndim]) != 1:
+        return None
+    length, *others = move_axis(second, ndim, 0).shape
+    columns = reshape(move_axis(second, ndim, 0), (length, math.prod(others)))
+    # These handlers take a matrix on the right, whatever the Op declares.
+    result = scope.lowering.handlers[name](scope, Apply(op, [], []), subscript(first, *[0] * ndim), columns)
+    return move_axis(reshape(result, (result.shape[0], *others)), 0, ndim)
+
+
 def _blockwise(scope: Scope, node: Apply, *args: Any) -> list[Node]:
     ndim = node.op.batch_ndim(node)
     if not ndim:
@@ -129,7 +142,7 @@ def _blockwise(scope: Scope, node: Apply, *args: Any) -> list[Node]:
     if not all(isinstance(arg, Node) for arg in args):
         raise UnsupportedError("an operand is not a dense array of real numbers")
     batch = common_shape(node, [arg.shape[:ndim] for arg in args])
-    if (whole := as_one(scope, node, batch, args)) is not None:
+    if (whole := _as_one(scope, node, batch, args)) is not None:
         return [whole]
     steps = full(batch, 0).size
     members, sequences = [], []

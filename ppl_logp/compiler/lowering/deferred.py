@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -37,19 +37,15 @@ class Deferred:
     causes: tuple[Cause, ...] = ()
 
 
-def merged(values: Iterable[Deferred]) -> tuple[dict[Variable, Any], tuple[Cause, ...]]:
+def merged(values: Sequence[Deferred]) -> tuple[dict[Variable, Any], tuple[Cause, ...]]:
     """The sources and causes of several expressions together."""
-    sources: dict[Variable, Any] = {}
-    causes: dict[Cause, None] = {}
-    for value in values:
-        sources |= value.sources
-        causes |= dict.fromkeys(value.causes)
-    return sources, tuple(causes)
+    sources = {root: source for value in values for root, source in value.sources.items()}
+    return sources, tuple(dict.fromkeys(cause for value in values for cause in value.causes))
 
 
 def defer(node: Apply, args: Sequence[Any], cause: Cause | None) -> list[Deferred]:
     """The outputs of `node`, with the shapes that their types declare."""
-    sources, causes = merged(arg for arg in args if isinstance(arg, Deferred))
+    sources, causes = merged([arg for arg in args if isinstance(arg, Deferred)])
     inputs = []
     for variable, arg in zip(node.inputs, args, strict=True):
         if isinstance(arg, Deferred):

@@ -7,12 +7,13 @@ from typing import Any
 
 from pytensor.graph.basic import Apply
 
-from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, is_from_a_library
+from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.broadcasts import unfolded
 from ppl_logp.compiler.tensor.elementwise import apply, broadcast_shapes, cast, f, select
 from ppl_logp.compiler.tensor.node import FLOAT, INT, Node, Shape
 from ppl_logp.compiler.tensor.views import broadcast_to, full
+from ppl_logp.graph.evaluation import is_from_a_library
 
 __all__ = ["HANDLERS", "common_shape"]
 
@@ -41,50 +42,27 @@ def _integer_power(scope: Scope, node: Apply, base: Node, exponent: Node) -> Nod
     return result
 
 
-def _same(x: Node) -> Node:
-    return x
-
-
 _SCALAR_OPS: dict[str, Callable[..., Node]] = {
-    "Add": _fold("add"),
-    "Mul": _fold("mul"),
+    **{op: _fold(op.lower()) for op in ("Add", "Mul", "AND", "OR", "XOR")},
+    **{op: getattr(f, op.lower()) for op in ("Sub", "Mod", "Neg", "Abs", "Sign", "Sqrt")},
+    **{op: getattr(f, op.lower()) for op in ("LT", "LE", "EQ", "IsNan", "IsInf")},
+    **{op: _whole(op.lower()) for op in ("Ceil", "Floor", "Trunc")},
+    **dict.fromkeys(("Identity", "Cast", "Real", "Conj"), lambda x: x),
     "Maximum": _fold("max"),
     "Minimum": _fold("min"),
-    "AND": _fold("and"),
-    "OR": _fold("or"),
-    "XOR": _fold("xor"),
-    "Sub": f.sub,
     "TrueDiv": f.div,
     "IntDiv": f.floordiv,
-    "Mod": f.mod,
-    "Pow": f.pow,
-    "Neg": f.neg,
-    "Abs": f.abs,
-    "Sign": f.sign,
     "Sqr": f.square,
-    "Sqrt": f.sqrt,
     "Reciprocal": lambda x: 1.0 / x,
-    "Ceil": _whole("ceil"),
-    "Floor": _whole("floor"),
-    "Trunc": _whole("trunc"),
     "RoundHalfToEven": _whole("rint"),
     "RoundHalfAwayFromZero": _round_away,
-    "LT": Node.__lt__,
-    "LE": Node.__le__,
     "GT": Node.__gt__,
     "GE": Node.__ge__,
-    "EQ": f.eq,
     "NEQ": f.ne,
-    "IsNan": f.isnan,
-    "IsInf": f.isinf,
     "Invert": Node.__invert__,
     "Switch": select,
     "Clip": lambda x, low, high: select(x < low, low, select(x > high, high, x)),
     "Second": lambda _, x: x,
-    "Identity": _same,
-    "Cast": _same,
-    "Real": _same,
-    "Conj": _same,
     "Imag": lambda x: full(x.shape, 0.0),
     "Deg2Rad": lambda x: x * (math.pi / 180),
     "Rad2Deg": lambda x: x * (180 / math.pi),
@@ -97,12 +75,10 @@ def common_shape(node: Apply, shapes: Sequence[Shape]) -> Shape:
     """As in PyTensor, only an axis that is declared to have length 1 may stretch."""
     shape = broadcast_shapes(shapes)
     for variable, own in zip(node.inputs, shapes, strict=True):
-        if own != shape and any(
-            n != m and declared != 1 for n, m, declared in zip(own, shape, variable.type.shape, strict=False)
-        ):
-            raise ValueError(
-                f"shape {own} does not match {shape}: only an axis declared to have length 1 can stretch"
-            )
+        axes = zip(own, shape, variable.type.shape, strict=False)
+        if own != shape and any(n != m and declared != 1 for n, m, declared in axes):
+            reason = "only an axis declared to have length 1 can stretch"
+            raise ValueError(f"shape {own} does not match {shape}: {reason}")
     return shape
 
 
@@ -127,28 +103,18 @@ def _elemwise(scope: Scope, node: Apply, *args: Node) -> list[Node]:
     return [broadcast_to(result, shape) for result in results]
 
 
-def _function(build: Callable[..., Node]) -> Handler:
-    def handler(scope: Scope, node: Apply, *args: Node) -> Node:
-        common_shape(node, [arg.shape for arg in args])
-        return build(*unfolded(args))
-
-    return handler
-
-
-def _variadic(name: str) -> Handler:
-    def fold(*args: Node) -> Node:
-        # Integers are converted first, as they are in the Op's own fold.
-        is_float = any(arg.kind == FLOAT for arg in args)
-        return _fold(name)(*[cast(arg, FLOAT) if is_float else arg for arg in args])
-
-    return _function(fold)
+def _variadic(name: str, scope: Scope, node: Apply, *args: Node) -> Node:
+    common_shape(node, [arg.shape for arg in args])
+    # Integers are converted first, as they are in the Op's own fold.
+    is_float = any(arg.kind == FLOAT for arg in args)
+    return _fold(name)(*[cast(arg, FLOAT) if is_float else arg for arg in unfolded(args)])
 
 
 HANDLERS: dict[str, Handler] = {
     "Elemwise": _elemwise,
     "ScalarOp": lambda scope, node, *args: _scalar(scope, node, node.op, args),
-    "VariadicSum": _variadic("add"),
-    "VariadicProduct": _variadic("mul"),
+    "VariadicSum": functools.partial(_variadic, "add"),
+    "VariadicProduct": functools.partial(_variadic, "mul"),
     "XLogY": lambda scope, node, x, y: f.xlogy(*unfolded([x, y])),
     "XLog1PY": lambda scope, node, x, y: f.xlog1py(*unfolded([x, y])),
     "LogAddExp": lambda scope, node, *args: _fold("logaddexp")(*unfolded(args)),

@@ -1,16 +1,17 @@
-"""Tells the user, once, about each Op that runs in Python."""
+"""What the user is told: where in the model an expression is, and, once, that an Op runs in Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler.errors import FallbackWarning
 from ppl_logp.compiler.lowering.deferred import Cause
-from ppl_logp.graph.source import user_line
+from ppl_logp.graph.source import names_behind, user_line
+from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.messages import warn
 
-__all__ = ["Notice", "announce", "innermost", "op_and_line"]
+__all__ = ["Notice", "announce", "describe_place", "innermost", "op_and_line"]
 
 _MAX_NAME_LENGTH = 40  # A longer text spells out an inner graph.
 _MAX_REMEMBERED = 4096  # Bounds memory. An Op that is forgotten is only announced again.
@@ -67,3 +68,27 @@ def announce(notices: Iterable[Notice]) -> None:
         _ANNOUNCED.pop(oldest, None)
     for name, text in messages.items():
         warn(f"{name} {text}", FallbackWarning)
+
+
+def describe_place(variable: Variable, outputs: Sequence[Variable]) -> str:
+    """The nearest names on either side of `variable`, and the user's line, as the end of a sentence."""
+    parts = []
+    if names := names_behind(variable.owner.inputs if variable.owner else [variable]):
+        parts.append(f"in an expression of {', '.join(map(repr, names))}")
+    if (user := _name_below(variable, outputs)) and user not in names:
+        parts.append(f"used by {user!r}")
+    if line := user_line(variable):
+        parts.append(f"at {line}")
+    return f" ({'; '.join(parts)})" if parts else ""
+
+
+def _name_below(variable: Variable, outputs: Sequence[Variable]) -> str | None:
+    if variable.name:
+        return variable.name
+    reached = {variable}
+    for node in ordered_nodes(outputs):
+        if not reached.isdisjoint(node.inputs):
+            reached.update(node.outputs)
+            if name := next((x.name for x in node.outputs if x.name), None):
+                return name
+    return None

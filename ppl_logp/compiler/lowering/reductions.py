@@ -5,10 +5,10 @@ import math
 from pytensor.graph.basic import Apply
 
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError
-from ppl_logp.compiler.tensor.cumulative import accumulate
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, Node, kind_of
 from ppl_logp.compiler.tensor.reductions import all_of, logsumexp, reduce, sum_of, total
+from ppl_logp.compiler.tensor.scan import accumulate
 
 __all__ = ["HANDLERS"]
 
@@ -58,13 +58,9 @@ def _stable_sum(scope: Scope, node: Apply, *factors: Node) -> Node:
     return total([sum_of(cast(factor, FLOAT), compensated=True) for factor in factors])
 
 
-def _cumulative(scope: Scope, node: Apply, x: Node) -> Node:
-    return accumulate(node.op.mode, x, node.op.axis)
-
-
 HANDLERS: dict[str, Handler] = {
     "CAReduce": _reduce,
-    "CumOp": _cumulative,
+    "CumOp": lambda scope, node, x: accumulate(node.op.mode, x, node.op.axis),
     "Softmax": _softmax,
     "LogSoftmax": _log_softmax,
     "LogSumExp": lambda scope, node, x: logsumexp(x, _axes(node, x)),

@@ -15,14 +15,14 @@ from pytensor.tensor.type import TensorType
 
 from ppl_logp.compiler.errors import CompileError
 from ppl_logp.compiler.lowering.deferred import Deferred
-from ppl_logp.compiler.lowering.place import describe_place
+from ppl_logp.compiler.lowering.notices import describe_place, innermost
 from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.interpret import interpret
 from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, kind_of, postorder
 from ppl_logp.compiler.tensor.reductions import all_of
 from ppl_logp.compiler.tensor.views import constant, data_of, is_data, number_of
 from ppl_logp.graph.dtypes import require_float64, wide_array, with_numpy_types
-from ppl_logp.graph.evaluation import LIBRARIES, is_from_a_library, node_kernel
+from ppl_logp.graph.evaluation import LIBRARIES, node_kernel
 
 __all__ = [
     "Check",
@@ -33,7 +33,6 @@ __all__ = [
     "Scope",
     "UnsupportedError",
     "is_complex",
-    "is_from_a_library",
     "is_real",
     "static",
     "static_int",
@@ -215,8 +214,7 @@ class Scope:
         if not is_data(result):
             self.lowering.origins.setdefault(result, variable)
         elif number_of(result) is None and not variable.owner.op.view_map:
-            op = variable.owner.op
-            self.lowering.folded[type(getattr(op, "scalar_op", getattr(op, "core_op", op))).__name__] += 1
+            self.lowering.folded[type(innermost(variable.owner.op)).__name__] += 1
 
     def lower(self, node: Apply, args: list[Any]) -> list[Any]:
         """The values of a node's outputs, given those of its inputs."""
@@ -237,12 +235,8 @@ class Scope:
         except UnsupportedError as reason:
             del self.checks[checks:]
             results = self._without_handler(node, args, reason)
-        return [
-            cast(result, kind_of(x.type.dtype)) if isinstance(result, Node) and is_real(x) else result
-            for x, result in zip(
-                node.outputs, results if isinstance(results, list) else [results], strict=True
-            )
-        ]
+        pairs = zip(node.outputs, results if isinstance(results, list) else [results], strict=True)
+        return [cast(r, kind_of(x.type.dtype)) if isinstance(r, Node) and is_real(x) else r for x, r in pairs]
 
     def _without_handler(self, node: Apply, args: list[Any], reason: UnsupportedError) -> list[Any]:
         if isinstance(reason, NotStaticError):

@@ -1,7 +1,7 @@
 """Ops that read shapes, or move and repeat values."""
 
+import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,14 +60,8 @@ def _split(scope: Scope, node: Apply, x: Node, *args: Node) -> list[Node]:
     sizes = static(args[-1]).tolist()
     if sum(sizes) != x.shape[axis] or min(sizes, default=0) < 0 or len(sizes) != len(node.outputs):
         raise ValueError(f"an axis of length {x.shape[axis]} cannot be split into {sizes}")
-    ends = np.cumsum(sizes).tolist()
-    return [
-        subscript(x, *[slice(None)] * axis, slice(end - n, end)) for n, end in zip(sizes, ends, strict=True)
-    ]
-
-
-def _from_static(build: Callable[..., np.ndarray]) -> Handler:
-    return lambda scope, node, *args: constant(build(*[static(arg).item() for arg in args]))
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [subscript(x, *[slice(None)] * axis, slice(start, stop)) for start, stop in edges]
 
 
 def _eye(scope: Scope, node: Apply, *args: Node) -> Node:
@@ -75,15 +69,13 @@ def _eye(scope: Scope, node: Apply, *args: Node) -> Node:
     return f.eq(*unfolded([constant(rows[:, None] + static_int(args[2])), constant(columns)]))
 
 
-def _same(scope: Scope, node: Apply, x: Any) -> Any:
-    return x
-
-
 def _view_op(scope: Scope, node: Apply, x: Any) -> Any:
     if type(node.op).__name__ != "ViewOp":
         raise UnsupportedError("it changes the gradient")
     return x
 
+
+_UNCHANGING = ("ScalarFromTensor", "TensorFromScalar", "DeepCopyOp", "CpuContiguous", "SpecifyAssumptions")
 
 HANDLERS: dict[str, Handler] = {
     "Shape": lambda scope, node, x: constant(x.shape, INT),
@@ -98,11 +90,9 @@ HANDLERS: dict[str, Handler] = {
     "MakeVector": lambda scope, node, *args: stack(args) if args else full((0,), 0),
     "Join": _join,
     "Split": _split,
-    "ARange": _from_static(np.arange),
+    "ARange": lambda scope, node, *args: constant(np.arange(*[static(arg).item() for arg in args])),
     "Eye": _eye,
     "ExtractDiag": lambda scope, node, x: diagonal(x, node.op.offset, node.op.axis1, node.op.axis2),
-    **dict.fromkeys(
-        ["ScalarFromTensor", "TensorFromScalar", "DeepCopyOp", "CpuContiguous", "SpecifyAssumptions"], _same
-    ),
+    **dict.fromkeys(_UNCHANGING, lambda scope, node, x: x),
     "ViewOp": _view_op,
 }

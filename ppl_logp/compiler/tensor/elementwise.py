@@ -18,11 +18,7 @@ from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_d
 __all__ = ["Map", "apply", "broadcast_shapes", "cast", "definition", "f", "guard", "name_of", "select"]
 
 
-_KINKS: dict[str, Callable[[Node], Any]] = {
-    "abs": lambda r: 1.0,
-    "log_i0e": lambda r: -1.0,
-    "ive": lambda r: -r,
-}
+_KINKS: dict[str, Any] = {"abs": lambda r: 1.0, "log_i0e": lambda r: -1.0, "ive": lambda r: -r}
 """What the slope to the right of zero adds to that at zero, given the result. Higher derivatives keep to that
 side, or else a smooth function of `abs` would have no curvature at zero."""
 
@@ -253,7 +249,5 @@ _SIMPLIFIERS: dict[str, Callable[..., Node | None]] = {
     "surrogate": _surrogate,
     "and": _logical(True),
     "or": _logical(False),
-    "to_float": lambda x: (
-        cast(x.args[0], FLOAT) if name_of(x) == "to_int" and x.args[0].kind == BOOL else None
-    ),
+    "to_float": lambda x: f.to_float(*x.args) if name_of(x) == "to_int" and x.args[0].kind == BOOL else None,
 }

@@ -36,6 +36,7 @@ class Sign(IntEnum):
 _STRICT = frozenset(["add", "sub", "mul", "neg", "abs", "square", "sqrt", "log", "log1p", "lgamma", "copy"])
 """A finite result of these means finite arguments."""
 
+_LINEAR = (Total, Assemble, Reshape, MatMul)
 _EXPONENTIAL = frozenset(["exp", "exp2", "expm1", "sinh", "cosh", "erfcx", "i0", "i1"])
 
 
@@ -67,10 +68,8 @@ class Finiteness:
             return [] if branch is None else [node.args[branch]]
         if isinstance(op, View):
             return node.args if compact(node).size == node.args[0].size else []
-        linear = isinstance(op, Total | Assemble | Reshape | MatMul) or (
-            isinstance(op, Reduce) and op.name == "add"
-        )
-        return node.args if linear or name in _STRICT else []
+        is_linear = op.name == "add" if isinstance(op, Reduce) else isinstance(op, _LINEAR)
+        return node.args if is_linear or name in _STRICT else []
 
     def accepted_branch(self, node: Node) -> int | None:
         """For a select whose other branch would reject the point, the argument that it gives."""
@@ -140,18 +139,11 @@ class Finiteness:
             return least
         if name in _EXPONENTIAL:
             return min(least, Level.REGULAR)
-        if name == "div":
-            divisor = node.args[1]
-            if divisor not in self._nonzero and self._signs.get(divisor) != Sign.POSITIVE:
-                return Level.UNKNOWN
-            # A positive divisor may underflow to zero; one that the density divides by may not.
-            return least if divisor in self._nonzero else min(least, Level.REGULAR)
-        if definition(name).total:
+        if definition(name).total or (name == "div" and node.args[1] in self._nonzero):
             return least
-        if (
-            name in ("log", "log1p", "sqrt", "lgamma", "digamma")
-            and self._signs.get(node.args[0]) == Sign.POSITIVE
-        ):
+        # A positive divisor or argument may still underflow to zero.
+        is_positive = self._signs.get(node.args[-1]) == Sign.POSITIVE
+        if is_positive and name in ("div", "log", "log1p", "sqrt", "lgamma", "digamma"):
             return min(least, Level.REGULAR)
         return Level.UNKNOWN
 

@@ -88,9 +88,8 @@ def reduce(
         return result if name == "add" else cast(result, BOOL)
     chosen = set(range(node.ndim)) if axes is None else {axis % node.ndim for axis in axes}
     result = _reduce(name, node, tuple(sorted(axis for axis in chosen if node.shape[axis] != 1)), compensated)
-    return (
-        result if keepdims else transpose(result, [axis for axis in range(node.ndim) if axis not in chosen])
-    )
+    kept = [axis for axis in range(node.ndim) if axis not in chosen]
+    return result if keepdims else transpose(result, kept)
 
 
 def _reduce(name: str, node: Node, axes: tuple[int, ...], compensated: bool) -> Node:

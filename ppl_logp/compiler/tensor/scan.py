@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_logp.compiler.tensor.batching import batch
+from ppl_logp.compiler.tensor.elementwise import apply
 from ppl_logp.compiler.tensor.gradient import differentiable, pullback
 from ppl_logp.compiler.tensor.indexing import Take
 from ppl_logp.compiler.tensor.interpret import interpret
@@ -23,14 +26,26 @@ from ppl_logp.compiler.tensor.node import (
     rebuild,
 )
 from ppl_logp.compiler.tensor.routine import Routine, call, result_of
-from ppl_logp.compiler.tensor.views import View, broadcast_to, full, is_data
+from ppl_logp.compiler.tensor.shaping import stack
+from ppl_logp.compiler.tensor.views import (
+    View,
+    broadcast_to,
+    constant,
+    data_of,
+    full,
+    is_data,
+    move_axis,
+    subscript,
+)
 
-__all__ = ["Carry", "Rows", "Scan", "scan"]
+__all__ = ["Carry", "Rows", "Scan", "accumulate", "scan"]
 
 _SMALL_ROW, _SMALL_BATCH = 16, 2**15
 """Work leaves the loop if one step's values, or those of all steps together, are at most this many."""
 _MAX_INTERPRETED = 10_000
 """A scan of data alone runs while compiling, in NumPy, unless it has more operations than this."""
+_MAX_WRITTEN_OUT = 12
+"""A running sum this short needs no loop of its own, so the work fuses with the loop over the other axes."""
 
 
 class Carry(NamedTuple):
@@ -102,13 +117,12 @@ class Scan(Routine):
                 seeds.append((output, rows[-1].row))
 
         # The body is differentiated on its placeholders, since simplifying may look through an argument.
-        known = [*rows, *zip(self.fixed, values, strict=True)]
-        inner = chain.within_loop(known)
+        outer = dict(zip(self.fixed, values, strict=True))
+        inner = chain.within_loop([*rows, *outer.items()])
         varying = [x for x in inputs if x in active]
         shares = dict(zip(varying, pullback(seeds, varying, inner), strict=True))
-        found = {x: share for x, share in shares.items() if share is not None}
-        closed = rebuild(list(found.values()), dict(zip(self.fixed, values, strict=True)))
-        found = dict(zip(found, closed, strict=True))
+        used = {x: share for x, share in shares.items() if share is not None}
+        found = dict(zip(used, rebuild(list(used.values()), outer), strict=True))
 
         carries = {}
         for k, seed in later.items():
@@ -128,12 +142,10 @@ class Scan(Routine):
         order = postorder([*self.updates, *self.outputs])
         while True:
             active = differentiable(order, sources)
-            more = [
-                s for s, u in zip(self.states, self.updates, strict=True) if u in active and s not in active
-            ]
-            if not more:
+            reached = [state for state, new in zip(self.states, self.updates, strict=True) if new in active]
+            if active.issuperset(reached):
                 return active
-            sources = sources + more
+            sources = sources + reached
 
 
 def scan(
@@ -149,29 +161,20 @@ def scan(
     """
     if not steps:
         return [carry.initial for carry in carries], [full((0, *x.shape), 0, x.kind) for x in outputs]
-    states = [carry.state for carry in carries]
-    roots = [*(carry.update for carry in carries), *outputs]
-    order = postorder(roots)
+    states, updates = tuple(carry.state for carry in carries), [carry.update for carry in carries]
+    order = postorder([*updates, *outputs])
     varying = dependents(order, [*states, *(each.row for each in sequences)])
     stacked = _hoist([node for node in order if node in varying], varying, dict(sequences), steps)
     inside = [x for x in outputs if x in varying and x not in stacked and x.size]
 
-    rows, fixed = _captures([*roots[: len(carries)], *inside], varying, stacked)
+    rows, fixed = _captures([*updates, *inside], varying, stacked)
     inner = {node: placeholder(node.shape, node.kind) for node in (*rows, *fixed)}
-    body = rebuild([*roots[: len(carries)], *inside], inner)
-    op = Scan(
-        steps,
-        backwards,
-        tuple(states),
-        tuple(inner[node] for node in rows),
-        tuple(inner[node] for node in fixed),
-        tuple(body[: len(carries)]),
-        tuple(body[len(carries) :]),
-    )
+    inner_rows, inner_fixed = (tuple(inner[node] for node in part) for part in (rows, fixed))
+    body, count = tuple(rebuild([*updates, *inside], inner)), len(carries)
+    op = Scan(steps, backwards, states, inner_rows, inner_fixed, body[:count], body[count:])
     results = _results(op, [*(carry.initial for carry in carries), *(stacked[node] for node in rows), *fixed])
-    stacked |= zip(inside, results[2 * len(carries) :], strict=True)
-    finals = results[: len(carries)]
-    return finals, [stacked.get(x) or broadcast_to(x, (steps, *x.shape)) for x in outputs]
+    stacked |= zip(inside, results[2 * count :], strict=True)
+    return results[:count], [stacked.get(x) or broadcast_to(x, (steps, *x.shape)) for x in outputs]
 
 
 def _results(op: Scan, args: Sequence[Node]) -> list[Node]:
@@ -215,3 +218,21 @@ def _captures(
         else:
             (rows if node in varying else fixed).append(node)
     return rows, fixed
+
+
+def accumulate(name: str, node: Node, axis: int) -> Node:
+    """The running "add" or "mul" along an axis. Its gradient never divides, so zeros do no harm."""
+    if not node.size:
+        return node
+    if (array := data_of(node)) is not None:
+        with np.errstate(all="ignore"):
+            return constant({"add": np.cumsum, "mul": np.cumprod}[name](array, axis))
+    rows, combine = move_axis(node, axis, 0), functools.partial(apply, name)
+    length, *shape = rows.shape
+    if length <= _MAX_WRITTEN_OUT:
+        result = stack(list(itertools.accumulate((subscript(rows, k) for k in range(length)), combine)))
+    else:
+        before, row = (placeholder(tuple(shape), node.kind) for _ in range(2))
+        start, after = full(row.shape, int(name == "mul"), node.kind), combine(before, row)
+        _, [result] = scan(length, [Carry(before, start, after)], [Rows(row, rows)], [after])
+    return move_axis(result, 0, axis)

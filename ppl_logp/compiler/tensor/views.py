@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,11 +77,7 @@ def aligned(shape: Shape, ndim: int | None = None) -> Index:
 
 
 def row_major(shape: Shape) -> tuple[int, ...]:
-    strides, stride = [], 1
-    for n in reversed(shape):
-        strides.append(stride)
-        stride *= n
-    return tuple(reversed(strides))
+    return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
 
 
 def strided(array: np.ndarray, shape: Shape, index: Index) -> np.ndarray:
@@ -90,8 +87,7 @@ def strided(array: np.ndarray, shape: Shape, index: Index) -> np.ndarray:
         if position.axis >= 0:
             strides[position.axis] += position.step * stride
     key: Any = (*(slice(position.start, None) for position in index), ...)
-    corner = array[key]
-    return np.lib.stride_tricks.as_strided(corner, shape, strides)
+    return np.lib.stride_tricks.as_strided(array[key], shape, strides)
 
 
 def _bits(array: np.ndarray) -> np.ndarray:
@@ -131,22 +127,17 @@ def constant(value: Any, kind: str | None = None) -> Node:
     array = np.asarray(value)
     kind = kind or kind_of(array.dtype)
     shape = array.shape
+    if array.size and 0 in array.strides:
+        array = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+    array = np.asarray(array, DTYPES[kind])
     if array.size and shape:
-        if 0 in array.strides:
-            array = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
-        array = np.asarray(array, DTYPES[kind])
         bits = _bits(array)
-        first = bits.flat[0]
-        if first == bits.flat[-1] and (bits == first).all():
+        if bits.flat[0] == bits.flat[-1] and (bits == bits.flat[0]).all():
             array = np.array(array.flat[0])
-    else:
-        array = np.asarray(array, DTYPES[kind])
     node = intern(Const(array), (), array.shape, kind)
-    return (
-        node
-        if node.shape == shape
-        else intern(View(shape, aligned(node.shape, len(shape))), (node,), shape, kind)
-    )
+    if node.shape == shape:
+        return node
+    return intern(View(shape, aligned(node.shape, len(shape))), (node,), shape, kind)
 
 
 def full(shape: Shape, number: float, kind: str = FLOAT) -> Node:
@@ -218,9 +209,8 @@ def view(base: Node, shape: Shape, index: Sequence[Step]) -> Node:
 def broadcast_to(node: Node, shape: Shape) -> Node:
     if node.shape == shape:
         return node
-    if node.ndim > len(shape) or any(
-        n not in (1, m) for n, m in zip(node.shape[::-1], shape[::-1], strict=False)
-    ):
+    trailing = zip(node.shape[::-1], shape[::-1], strict=False)
+    if node.ndim > len(shape) or any(n not in (1, m) for n, m in trailing):
         raise ValueError(f"shape {node.shape} cannot be broadcast to {shape}")
     return view(node, shape, aligned(node.shape, len(shape)))
 

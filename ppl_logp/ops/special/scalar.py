@@ -10,7 +10,7 @@ from pytensor.scalar.basic import ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 
 from ppl_logp.ops.special.arrays import on_arrays
-from ppl_logp.ops.special.derivatives import rule_for
+from ppl_logp.ops.special.table import rule_for
 
 __all__ = ["SpecialOp", "elementwise"]
 
@@ -63,7 +63,7 @@ class SpecialOp(ScalarOp):
 
 
 class _ScalarFunctions:
-    """Scalar Ops by the names that the rules in `derivatives` use."""
+    """Scalar Ops by the names that the rules in `table` use."""
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         return _ARITHMETIC.get(name) or (lambda *arguments: SpecialOp(name, len(arguments))(*arguments))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 
-from ppl_logp.ops.special.derivatives import rule_for
 from ppl_logp.ops.special.namespace import Flag, Iteration, Namespace, Real
+from ppl_logp.ops.special.table import rule_for
 
 __all__ = ["derivative"]
 
@@ -28,6 +29,10 @@ def _over(slope: Real, divisor: Real) -> Real:
     return slope if _is_flat(slope) else slope / divisor
 
 
+def _on_values(compare: Callable[[Real, Real], Flag]) -> Callable[[Real, Real], Flag]:
+    return lambda a, b: compare(_value(a), _value(b))
+
+
 class _Dual:
     """A value and its slope. Comparisons see only the value."""
 
@@ -42,9 +47,7 @@ class _Dual:
         return abs(self.value)
 
     def __add__(self, other: Real) -> _Dual:
-        if isinstance(other, _Dual):
-            return _Dual(self.value + other.value, _plus(self.slope, other.slope))
-        return _Dual(self.value + other, self.slope)
+        return _Dual(self.value + _value(other), _plus(self.slope, _slope(other)))
 
     def __sub__(self, other: Real) -> _Dual:
         return self + -other
@@ -53,35 +56,19 @@ class _Dual:
         return -self + other
 
     def __mul__(self, other: Real) -> _Dual:
-        if isinstance(other, _Dual):
-            slope = _plus(_times(self.slope, other.value), _times(other.slope, self.value))
-            return _Dual(self.value * other.value, slope)
-        return _Dual(self.value * other, _times(self.slope, other))
+        slope = _plus(_times(self.slope, _value(other)), _times(_slope(other), self.value))
+        return _Dual(self.value * _value(other), slope)
 
     def __truediv__(self, other: Real) -> _Dual:
-        if isinstance(other, _Dual):
-            quotient = self.value / other.value
-            return _Dual(quotient, _over(_plus(self.slope, _times(-other.slope, quotient)), other.value))
-        return _Dual(self.value / other, _over(self.slope, other))
+        quotient = self.value / _value(other)
+        return _Dual(quotient, _over(_plus(self.slope, _times(-_slope(other), quotient)), _value(other)))
 
     def __rtruediv__(self, other: Real) -> _Dual:
-        quotient = other / self.value
-        return _Dual(quotient, _over(_times(-self.slope, quotient), self.value))
+        return _Dual(other, 0.0) / self
 
-    def __lt__(self, other: Real) -> Flag:
-        return self.value < _value(other)
-
-    def __le__(self, other: Real) -> Flag:
-        return self.value <= _value(other)
-
-    def __gt__(self, other: Real) -> Flag:
-        return self.value > _value(other)
-
-    def __ge__(self, other: Real) -> Flag:
-        return self.value >= _value(other)
-
-    __radd__ = __add__
-    __rmul__ = __mul__
+    __radd__, __rmul__ = __add__, __mul__
+    __lt__, __le__ = _on_values(operator.lt), _on_values(operator.le)
+    __gt__, __ge__ = _on_values(operator.gt), _on_values(operator.ge)
 
 
 def _value(x: Real) -> Real:
@@ -150,9 +137,8 @@ class _Tangents(Namespace):
 
     def matters(self, term: Real, total: Real) -> Flag:
         # At a whole-number parameter a series may end while that of its derivative goes on.
-        return self.inner.matters(_value(term), _value(total)) | self.inner.matters(
-            _slope(term), _slope(total)
-        )
+        in_value, in_slope = (self.inner.matters(part(term), part(total)) for part in (_value, _slope))
+        return in_value | in_slope
 
 
 def derivative(formula: Callable[..., Real], position: int) -> Callable[..., Real]:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from ppl_logp.compiler.assembler.builder import Builder, Value, Variable
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.emitters.linalg.fortran import INTEGER, lapack
-from ppl_logp.compiler.emitters.linalg.panels import Matrix, Panel, each_vector, fill
+from ppl_logp.compiler.emitters.linalg.panels import Array, Matrix, Panel, each_vector, fill
 from ppl_logp.compiler.linalg.cholesky import Cholesky
-from ppl_logp.compiler.linalg.eigen import SymmetricEigen
-from ppl_logp.compiler.linalg.lu import LU
+from ppl_logp.compiler.linalg.general import LU
 from ppl_logp.compiler.linalg.matrices import SMALL
-from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
+from ppl_logp.compiler.linalg.spectral import SymmetricEigen
+from ppl_logp.compiler.tensor.node import BOOL, INT
 
 __all__ = ["CholeskyEmitter", "LUEmitter", "SymmetricEigenEmitter"]
 
@@ -52,9 +52,8 @@ class CholeskyEmitter(Emitter[Cholesky]):
             stop = min(start + length, self.op.n)
             panel = Panel(builder, start, stop - start)
             with builder.count(0, stop) as i:
-                [row] = panel.add_rows(
-                    [panel.load(matrix, i)], upper, (0, i, 1), lambda k: [-upper.load(k, i)]
-                )
+                given = [panel.load(matrix, i)]
+                [row] = panel.add_rows(given, upper, (0, i, 1), lambda k: [-upper.load(k, i)])
                 root = Variable(builder, upper.load(i, i))
                 with builder.when(i >= start):
                     panel.store(upper, i, row)
@@ -77,22 +76,22 @@ class LUEmitter(Emitter[LU]):
         return self.op.n
 
     def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
-        n, (packed, rows, sign) = self.op.n, results
+        n, packed, rows, sign = self.op.n, results[0], Array(results[1], INT), Array(results[2])
         fill(packed, n * n, args[0])
         if self.library:
             lapack(builder, "dgetrf", n, n, packed, n, scratch)
         with builder.count(0, n) as k:
-            builder.store(builder.offset(rows, k, INT), k)
-        builder.store(sign, builder.constant(1.0))
+            rows[k] = k
+        sign[0] = builder.constant(1.0)
         with builder.count(0, n) as k:
             if self.library:
-                reported = builder.load(builder.offset(scratch, k, INTEGER), INTEGER)
+                reported = Array(scratch, INTEGER)[k]
                 # The rows become indices, so they are kept in range whatever the library makes of NaNs.
                 pivot = builder.intrinsic("umin", builder.convert("sext", reported, INT) - 1, n - 1)
             else:
                 pivot = self._emit_step(builder, Matrix(packed, 1, n), k)
-            _swap(builder.offset(rows, k, INT), builder.offset(rows, pivot, INT), INT)
-            builder.store(sign, builder.load(sign) * builder.select(pivot.eq(k), 1.0, -1.0))
+            rows[k], rows[pivot] = rows[pivot], rows[k]
+            sign[0] *= builder.select(pivot.eq(k), 1.0, -1.0)
 
     def _emit_step(self, builder: Builder, matrix: Matrix, k: Value) -> Value:
         """Clear column `k` below the diagonal. Returns the row that was swapped with row `k`."""
@@ -103,7 +102,8 @@ class LUEmitter(Emitter[LU]):
             best.set(builder.select(is_larger, i, best.get()))
             largest.set(builder.select(is_larger, size, largest.get()))
         with builder.count(0, n) as j:
-            _swap(matrix.address(k, j), matrix.address(best.get(), j), FLOAT)
+            column = Array(builder.offset(matrix.pointer, j * n))
+            column[k], column[best.get()] = column[best.get()], column[k]
         pivot = matrix.load(k, k)
         pivot = builder.select(pivot.eq(0.0), 1.0, pivot)
         for i, lanes in each_vector(builder, k + 1, n):
@@ -112,13 +112,6 @@ class LUEmitter(Emitter[LU]):
             with builder.count(k + 1, n) as j:
                 matrix.store(i, j, builder.fma(-ratio, matrix.load(k, j), matrix.load(i, j, lanes)))
         return best.get()
-
-
-def _swap(first: Value, second: Value, kind: str) -> None:
-    builder = first.builder
-    a, b = builder.load(first, kind), builder.load(second, kind)
-    builder.store(first, b)
-    builder.store(second, a)
 
 
 class SymmetricEigenEmitter(Emitter[SymmetricEigen]):
@@ -130,13 +123,11 @@ class SymmetricEigenEmitter(Emitter[SymmetricEigen]):
     def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
         n, (values, vectors) = self.op.n, results
         reals, integers = n * _REALS_PER_ROW, n * _INTEGERS_PER_ROW
-        work, counts, support = (
-            builder.offset(scratch, n * n + skip) for skip in (0, reals, reals + integers)
-        )
+        work, counts, support = (builder.offset(scratch, n * n + k) for k in (0, reals, reals + integers))
         # LAPACK's iterations need not end on a NaN.
         is_sound = Variable(builder, builder.constant(True, BOOL))
         with builder.count(0, n * n) as k:
-            is_sound.set(is_sound.get() & (abs(builder.load(builder.offset(args[0], k))) < math.inf))
+            is_sound.set(is_sound.get() & (abs(Array(args[0])[k]) < math.inf))
         with builder.when(is_sound.get()):
             fill(scratch, n * n, args[0])
             problem = ("V", "A", "L" if self.op.lower else "U", n, scratch, n, 0.0, 0.0, 1, n, 0.0)

@@ -5,10 +5,23 @@ from collections.abc import Callable, Iterator, Sequence
 from ppl_logp.compiler.assembler.builder import Builder, Operand, Value, Variable
 from ppl_logp.compiler.tensor.node import FLOAT, INT
 
-__all__ = ["Matrix", "Panel", "each_panel", "each_vector", "fill"]
+__all__ = ["Array", "Matrix", "Panel", "each_panel", "each_vector", "fill"]
 
 _ACCUMULATORS = 8
 """Enough independent sums to hide the latency of a multiply-add."""
+
+
+class Array:
+    """Elements of one kind in memory."""
+
+    def __init__(self, pointer: Value, kind: str = FLOAT):
+        self.builder, self.pointer, self.kind = pointer.builder, pointer, kind
+
+    def __getitem__(self, position: Operand) -> Value:
+        return self.builder.load(self.builder.offset(self.pointer, position, self.kind), self.kind)
+
+    def __setitem__(self, position: Operand, value: Value) -> None:
+        self.builder.store(self.builder.offset(self.pointer, position, self.kind), value)
 
 
 class Matrix:
@@ -105,12 +118,12 @@ def each_vector(builder: Builder, start: Operand, stop: int) -> Iterator[tuple[V
         yield position, 1
 
 
-def fill(target: Value, length: int, source: Value | float) -> None:
-    """Set `length` doubles to a number, or to those at another address."""
+def fill(target: Value, length: int, source: Value | float, factor: Value | None = None) -> None:
+    """Set `length` doubles to a number, or to those at another address, times any factor."""
     builder = target.builder
     for position, lanes in each_vector(builder, 0, length):
         if isinstance(source, Value):
             value = builder.load(builder.offset(source, position), FLOAT, lanes)
         else:
             value = builder.constant(source, FLOAT, lanes)
-        builder.store(builder.offset(target, position), value)
+        builder.store(builder.offset(target, position), value if factor is None else value * factor)

@@ -1,6 +1,5 @@
 """Products of two matrices that are too big to be written out, and what is made of products."""
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +9,10 @@ import numpy as np
 from ppl_logp.compiler.assembler.builder import Builder, Operand, Value, Variable
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.emitters.linalg.fortran import blas
-from ppl_logp.compiler.emitters.linalg.panels import Matrix, Panel, each_panel, each_vector, fill
+from ppl_logp.compiler.emitters.linalg.panels import Array, Matrix, Panel, each_panel, fill
 from ppl_logp.compiler.linalg.convolution import CrossCorrelation
-from ppl_logp.compiler.linalg.exponential import MatrixExponential
 from ppl_logp.compiler.linalg.matrices import SMALL, as_stored
+from ppl_logp.compiler.linalg.spectral import MatrixExponential
 from ppl_logp.compiler.tensor.node import FLOAT, INT, Node, Shape
 from ppl_logp.compiler.tensor.routine import Routine, call
 from ppl_logp.compiler.tensor.views import transpose
@@ -67,8 +66,7 @@ class Product(Routine):
         return 20 + self.rows * self.inner * self.columns / 6
 
     def describe(self) -> str:
-        shapes = f"({self.rows}, {self.inner}) and ({self.inner}, {self.columns})"
-        return f"matrix product of shapes {shapes}"
+        return f"matrix product of shapes {self.rows, self.inner} and {self.inner, self.columns}"
 
     def evaluate(self, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
         return [(a.T if self.a_transposed else a) @ (b.T if self.b_transposed else b)]
@@ -77,37 +75,31 @@ class Product(Routine):
 class ProductEmitter(Emitter[Product]):
     @property
     def library(self) -> str | None:
-        return (
-            None
-            if _is_inline(self.op.rows, self.op.inner, self.op.columns, self.op.a_transposed)
-            else "dgemm"
-        )
+        op = self.op
+        return None if _is_inline(op.rows, op.inner, op.columns, op.a_transposed) else "dgemm"
 
     def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
         rows, inner, columns = self.op.rows, self.op.inner, self.op.columns
         if self.library:
             flip_a, a_stride = ("T", rows) if self.op.a_transposed else ("N", inner)
             flip_b, b_stride = ("T", inner) if self.op.b_transposed else ("N", columns)
-            operands = (args[1], b_stride, args[0], a_stride)
-            return blas(
-                builder, "dgemm", flip_b, flip_a, columns, rows, inner, 1.0, *operands, 0.0, *results, columns
-            )
+            operands = (args[1], b_stride, args[0], a_stride, 0.0, results[0], columns)
+            return blas(builder, "dgemm", flip_b, flip_a, columns, rows, inner, 1.0, *operands)
         a = Matrix.stored(args[0], rows, inner, self.op.a_transposed)
-        block = functools.partial(self._emit_block, a, Matrix(args[1], columns), Matrix(results[0], columns))
+        b, result = Matrix(args[1], columns), Matrix(results[0], columns)
+
+        def block(panel: Panel, some_rows: Sequence[Operand]) -> None:
+            zeros = [panel.zeros()] * len(some_rows)
+            sums = panel.add_rows(zeros, b, (0, inner, 1), lambda k: [a.load(i, k) for i in some_rows])
+            for i, row in zip(some_rows, sums, strict=True):
+                panel.store(result, i, row)
+
         whole = rows - rows % _BLOCK_ROWS
         for panel in each_panel(builder, columns, _BLOCK_VECTORS):
             with builder.count(0, whole, _BLOCK_ROWS) as i:
                 block(panel, [i + offset for offset in range(_BLOCK_ROWS)])
             if whole < rows:
                 block(panel, range(whole, rows))
-
-    def _emit_block(
-        self, a: Matrix, b: Matrix, result: Matrix, panel: Panel, rows: Sequence[Operand]
-    ) -> None:
-        zeros = [panel.zeros()] * len(rows)
-        sums = panel.add_rows(zeros, b, (0, self.op.inner, 1), lambda k: [a.load(i, k) for i in rows])
-        for i, row in zip(rows, sums, strict=True):
-            panel.store(result, i, row)
 
 
 class CrossCorrelationEmitter(Emitter[CrossCorrelation]):
@@ -138,23 +130,23 @@ class MatrixExponentialEmitter(Emitter[MatrixExponential]):
     def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
         n, (result,), scaled, product = self.op.n, results, scratch, builder.offset(scratch, self.op.n**2)
 
-        def multiply_into_result(left: Value, factor: Value | float) -> None:
+        def multiply_into_result(left: Value, factor: Value | None = None) -> None:
             ProductEmitter(Product(n, n, n, False, False)).emit(builder, [left, result], [product], scratch)
-            _scale(result, product, n * n, factor)
+            fill(result, n * n, product, factor)
 
         def add_identity() -> None:
             with builder.count(0, n * n, n + 1) as k:
-                builder.store(builder.offset(result, k), builder.load(builder.offset(result, k)) + 1.0)
+                Array(result)[k] += 1.0
 
         scale, squarings = self._emit_scaling(builder, Matrix(args[0], n))
-        _scale(scaled, args[0], n * n, scale)
+        fill(scaled, n * n, args[0], scale)
         fill(result, n * n, 0.0)
         with builder.count(_TERMS, 0, -1) as k:
             add_identity()
             multiply_into_result(scaled, 1.0 / builder.convert("sitofp", k, FLOAT))
         add_identity()
         with builder.count(0, squarings):
-            multiply_into_result(result, 1.0)
+            multiply_into_result(result)
 
     def _emit_scaling(self, builder: Builder, matrix: Matrix) -> tuple[Value, Value]:
         """The power of a half that makes the norm small, or NaN if none does, and its exponent."""
@@ -170,11 +162,3 @@ class MatrixExponentialEmitter(Emitter[MatrixExponential]):
             scale.set(0.5 * scale.get())
             squarings.set(squarings.get() + 1)
         return scale.get(), squarings.get()
-
-
-def _scale(target: Value, source: Value, length: int, factor: Value | float) -> None:
-    builder = target.builder
-    for k, lanes in each_vector(builder, 0, length):
-        builder.store(
-            builder.offset(target, k), builder.load(builder.offset(source, k), FLOAT, lanes) * factor
-        )

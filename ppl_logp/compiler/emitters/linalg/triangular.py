@@ -33,10 +33,8 @@ class TriangularSolveEmitter(Emitter[TriangularSolve]):
             flip = "N" if self.op.transposed else "T"
             blas(builder, "dtrsv", triangle, flip, diagonal, n, stored, n, solution, 1)
         else:
-            flip = "T" if self.op.transposed else "N"
-            blas(
-                builder, "dtrsm", "R", triangle, flip, diagonal, columns, n, 1.0, stored, n, solution, columns
-            )
+            flip, operands = "T" if self.op.transposed else "N", (stored, n, solution, columns)
+            blas(builder, "dtrsm", "R", triangle, flip, diagonal, columns, n, 1.0, *operands)
 
     def _emit_loops(self, builder: Builder, stored: Value, right: Matrix, solution: Matrix) -> None:
         n = self.op.shape[0]
@@ -44,9 +42,8 @@ class TriangularSolveEmitter(Emitter[TriangularSolve]):
         first, stop, step = (0, n, 1) if self.op.lower else (n - 1, -1, -1)
         for panel in each_panel(builder, self.op.columns):
             with builder.count(first, stop, step) as i:
-                [row] = panel.add_rows(
-                    [panel.load(right, i)], solution, (first, i, step), lambda k: [-matrix.load(i, k)]
-                )
+                given = [panel.load(right, i)]
+                [row] = panel.add_rows(given, solution, (first, i, step), lambda k: [-matrix.load(i, k)])
                 if not self.op.unit:
                     scale = 1.0 / matrix.load(i, i)
                     row = [value * scale for value in row]

@@ -5,14 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from ppl_logp.compiler.assembler.builder import Builder, Operand, Value, Variable
-from ppl_logp.compiler.emitters.special import (
-    arithmetic,
-    error,
-    exponential,
-    gamma,
-    hyperbolic,
-    trigonometric,
-)
+from ppl_logp.compiler.emitters.special import error, exponential, gamma, hyperbolic, trigonometric
+from ppl_logp.compiler.emitters.special.arithmetic import floor, polynomial, sign, sqrt
 from ppl_logp.compiler.emitters.special.foreign import SCIPY_FUNCTIONS, from_scipy
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.node import FLOAT, INT
@@ -31,12 +25,7 @@ _KERNELS: dict[str, Callable[..., Value]] = {
     "pow": exponential.power,
 }
 
-_PRIMITIVES: dict[str, Callable[..., Value]] = {
-    "eq": Value.eq,
-    "floor": arithmetic.floor,
-    "sign": arithmetic.sign,
-    "sqrt": arithmetic.sqrt,
-}
+_PRIMITIVES: dict[str, Callable[..., Value]] = {"eq": Value.eq, "floor": floor, "sign": sign, "sqrt": sqrt}
 
 
 def write(name: str, inline: bool, *arguments: Value) -> Value:
@@ -74,7 +63,7 @@ class _Generated(Namespace):
         return self.builder.select(condition, if_true, if_false)
 
     def polynomial(self, x: Value, coefficients: Sequence[float]) -> Value:
-        return arithmetic.polynomial(x, coefficients)
+        return polynomial(x, coefficients)
 
     def entry(self, name: str, table: Sequence[float], k: Value) -> Value:
         builder = self.builder

@@ -7,9 +7,9 @@ import functools
 import inspect
 from collections.abc import Callable
 
-from ppl_logp.ops.special.derivatives import BY
 from ppl_logp.ops.special.formulas import bessel, incomplete, logarithms, rare, stirling
 from ppl_logp.ops.special.namespace import Real
+from ppl_logp.ops.special.table import BY
 from ppl_logp.ops.special.tangents import derivative
 
 __all__ = ["formula_for"]
@@ -20,18 +20,14 @@ _FORMULAS: dict[str, Callable[..., Real]] = {
         for module in (bessel, incomplete, logarithms, rare, stirling)
         for name, formula in inspect.getmembers(module, inspect.isfunction)
     },
-    "hyp2f1_da": derivative(rare.hyp2f1_series, 0),
-    "hyp2f1_db": derivative(rare.hyp2f1_series, 1),
-    "hyp2f1_dc": derivative(rare.hyp2f1_series, 2),
+    **{f"hyp2f1_d{x}": derivative(rare.hyp2f1_series, k) for k, x in enumerate("abc")},
     "gammainc": lambda f, a, x: f.exp(f.log_gammainc(a, x)),
     "gammaincc": lambda f, a, x: f.exp(f.log_gammaincc(a, x)),
     "betainc": lambda f, a, b, x: f.exp(f.log_betainc(a, b, x)),
     "log_gammainc_da": derivative(incomplete.log_gammainc, 0),
     "log_gammaincc_da": derivative(incomplete.log_gammaincc, 0),
-    "log_betainc_da": derivative(incomplete.log_betainc, 0),
-    "log_betainc_db": derivative(incomplete.log_betainc, 1),
-    "log_betainc_logit_da": derivative(incomplete.log_betainc_logit, 0),
-    "log_betainc_logit_db": derivative(incomplete.log_betainc_logit, 1),
+    **{f"log_betainc_d{x}": derivative(incomplete.log_betainc, k) for k, x in enumerate("ab")},
+    **{f"log_betainc_logit_d{x}": derivative(incomplete.log_betainc_logit, k) for k, x in enumerate("ab")},
 }
 
 

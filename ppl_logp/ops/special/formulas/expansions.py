@@ -7,6 +7,8 @@ from ppl_logp.ops.special.namespace import Flag, Namespace, Real
 
 __all__ = ["PEAKED", "continued_fraction", "series", "tail_integral"]
 
+_Term = Callable[[Real], Real]
+
 PEAKED = 200.0
 """From this shape on, a density is close enough to a Gaussian for `tail_integral`."""
 
@@ -16,11 +18,7 @@ _DEPTH = 55.0
 
 
 def series(
-    f: Namespace,
-    active: Flag,
-    ratio: Callable[[Real], Real],
-    weight: Callable[[Real], Real] | None = None,
-    limit: int = _MOST_STEPS,
+    f: Namespace, active: Flag, ratio: _Term, weight: _Term | None = None, limit: int = _MOST_STEPS
 ) -> Real:
     """The sum from k = 1 of ratio(1) ratio(2) ... ratio(k) weight(k)."""
 

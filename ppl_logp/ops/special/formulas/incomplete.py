@@ -102,9 +102,8 @@ def _beta_tail(f: Namespace, active: Flag, a: Real, b: Real, point: _UnitPoint) 
     def by_series() -> Real:
         return _small_shape(f, small, a, point.log_x, lambda k: (k - b) * x / k) + f.log_rising(b, a)
 
-    factor = f.where_any(
-        peaked, by_quadrature, 1.0 / continued_fraction(f, between, a / (a + 1.0) * lead, terms)
-    )
+    fraction = continued_fraction(f, between, a / (a + 1.0) * lead, terms)
+    factor = f.where_any(peaked, by_quadrature, 1.0 / fraction)
     return f.where_any(small, by_series, _beta_kernel(f, a, b, point) + f.log(factor))
 
 

@@ -1,4 +1,4 @@
-"""Eigenvalues and eigenvectors of a symmetric matrix."""
+"""Eigenvalues and eigenvectors of a symmetric matrix, and the exponential of any square one."""
 
 from __future__ import annotations
 
@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.linalg.matrices import band, order_of, without_slope
-from ppl_logp.compiler.tensor.elementwise import cast, f, select
+from ppl_logp.compiler.linalg.matrices import SquareRoutine, band, order_of, without_slope
+from ppl_logp.compiler.tensor.elementwise import cast, f, guard, select
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
 from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import reduce
-from ppl_logp.compiler.tensor.routine import Routine, call, result_of
+from ppl_logp.compiler.tensor.routine import call, result_of
+from ppl_logp.compiler.tensor.shaping import concatenate
 from ppl_logp.compiler.tensor.views import full, subscript, transpose
 
-__all__ = ["SymmetricEigen", "symmetric_eigen"]
+__all__ = ["MatrixExponential", "SymmetricEigen", "exponential", "symmetric_eigen"]
 
 _LEAST_GAP = 1e-12
 """Dividing by a smaller relative gap leaves fewer than four digits."""
@@ -32,10 +33,10 @@ def symmetric_eigen(matrix: Node, lower: bool) -> tuple[Node, Node]:
 
 
 @dataclass(frozen=True)
-class SymmetricEigen(Routine):
+class SymmetricEigen(SquareRoutine):
     """Matrices are stored column by column, so the vectors have SciPy's signs. NaN stands for failure."""
 
-    n: int
+    title = "eigendecomposition"
     lower: bool
 
     def results(self) -> Sequence[tuple[Shape, str]]:
@@ -43,9 +44,6 @@ class SymmetricEigen(Routine):
 
     def cost(self) -> float:
         return 3000 + 300 * self.n**2 + self.n**3
-
-    def describe(self) -> str:
-        return f"eigendecomposition of order {self.n}"
 
     def evaluate(self, columns: np.ndarray) -> list[np.ndarray]:
         from scipy.linalg import eigh
@@ -69,3 +67,28 @@ class SymmetricEigen(Routine):
             is_repeated = reduce("min", abs(gaps), [0]) <= _LEAST_GAP * reduce("max", abs(values))
             share = without_slope(share, is_repeated, cotangent[0])
         return [band(share, lowest=0) if self.lower else band(share, highest=0)]
+
+
+def exponential(matrix: Node) -> Node:
+    n, matrix = order_of(matrix), cast(matrix, FLOAT)
+    return call(MatrixExponential(n), matrix)[0] if n else matrix
+
+
+class MatrixExponential(SquareRoutine):
+    title = "matrix exponential"
+
+    def cost(self) -> float:
+        return 22 * (20 + self.n**2 + self.n**3 / 6)  # About so many matrix products.
+
+    def evaluate(self, matrix: np.ndarray) -> list[np.ndarray]:
+        from scipy.linalg import expm
+
+        return [expm(matrix) if np.isfinite(matrix).all() else np.full(matrix.shape, np.nan)]
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
+        # The derivative at A in the direction E is the upper right block of exp([[A, E], [0, A]]).
+        flipped, largest = transpose(node.args[0]), f.stop_gradient(reduce("max", abs(cotangent[0])))
+        size = select(largest <= 0, 1.0, largest)
+        top = concatenate([flipped, cotangent[0] / size], 1)
+        whole = exponential(concatenate([top, concatenate([full(flipped.shape, 0.0), flipped], 1)]))
+        return [guard(largest <= 0, size * subscript(whole, slice(self.n), slice(self.n, None)))]
