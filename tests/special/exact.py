@@ -19,6 +19,11 @@ def precise(function: Exact) -> Exact:
     return with_more_digits
 
 
+def _absolutely(*arguments: mpf):
+    """Enough digits to bound the absolute error of terms like x log(x). Many more would slow `loggamma`."""
+    return mp.extraprec(30 + max(0, *map(mp.mag, arguments)))
+
+
 def slope(function: Exact, position: int = 0) -> Exact:
     def central_difference(*arguments: mpf) -> mpf:
         with mp.extradps(25):
@@ -70,9 +75,10 @@ def stirling_error_dx(x):
         return mp.digamma(x + 1) - mp.log(x) - 0.5 / x
 
 
-@precise
 def log_rising(a, n):
-    return mp.loggamma(a + n) - mp.loggamma(a)
+    # What cancels is at most a / n, or for a small a, 1 / n, times a logarithm.
+    with mp.extraprec(30 + max(0, max(mp.mag(a), 0) - mp.mag(n)) if n else 0):
+        return mp.loggamma(a + n) - mp.loggamma(a)
 
 
 @precise
@@ -80,9 +86,9 @@ def log_rising_da(a, n):
     return mp.digamma(a + n) - mp.digamma(a)
 
 
-@precise
 def log_beta(a, b):
-    return mp.loggamma(a) + mp.loggamma(b) - mp.loggamma(a + b)
+    with _absolutely(a, b):
+        return mp.loggamma(a) + mp.loggamma(b) - mp.loggamma(a + b)
 
 
 @precise
@@ -113,11 +119,14 @@ def _log_tails(log_density: Exact, t: mpf, rise: mpf, curvature: mpf) -> tuple[m
     width = min(1, 1 / (abs(rise) + mp.sqrt(curvature))) * (-1 if rise > 0 else 1)
     at_t = log_density(t)
     edges = [0, 1, 2, 4, 7, 12, 20, 32, 50, 80, 130]
+
+    def fall(distance):
+        return max(log_density(t + width * distance) - at_t, -999)
+
     mass = mp.fsum(
-        (stop - start)
-        * weight
-        * mp.exp(max(log_density(t + width * (start + (stop - start) * node)) - at_t, -999))
+        (stop - start) * weight * mp.exp(fall(start + (stop - start) * node))
         for start, stop in zip(edges, edges[1:], strict=False)
+        if fall(start) > -200  # The rest is beyond even the digits of a slope.
         for node, weight in _gauss_rule()
     )
     tail = at_t + mp.log(abs(width) * mass)
@@ -171,9 +180,9 @@ def log_betainc(a, b, x):
     return log_betainc_logit(a, b, mp.log(x) - mp.log1p(-x))
 
 
-@precise
 def gamma_density(a, x):
-    return mp.exp((a - 1) * mp.log(x) - x - mp.loggamma(a))
+    with _absolutely(a, x):
+        return mp.exp((a - 1) * mp.log(x) - x - mp.loggamma(a))
 
 
 def beta_density(a, b, x):

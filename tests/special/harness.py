@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import mpmath as mp
 import numpy as np
@@ -15,25 +15,37 @@ from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.node import FLOAT, INT
 
 
-def loop_module(body: Callable[..., Value], arity: int, cpu: Cpu, lanes: int) -> str:
-    """A function `run(size, table)` that maps the first `arity` rows of a table to its last."""
+def loop_module(bodies: Mapping[str, Callable[..., Value]], arity: int, cpu: Cpu, lanes: int) -> str:
+    """For each body, a function `run_NAME(size, table)` that maps the first rows of a table to its last."""
     module = Module(cpu)
-    builder = Builder(module, "run", [(INT, 1), (POINTER, 1)])
-    size, table = builder.arguments
-    with builder.count(0, size, lanes) as start:
-        *inputs, output = (builder.offset(table, size * row + start) for row in range(arity + 1))
-        builder.store(output, body(*(builder.load(place, FLOAT, lanes) for place in inputs)))
-    builder.finish(exported=True)
+    for name, body in bodies.items():
+        builder = Builder(module, f"run_{name}", [(INT, 1), (POINTER, 1)])
+        size, table = builder.arguments
+        with builder.count(0, size, lanes) as start:
+            *inputs, output = (builder.offset(table, size * row + start) for row in range(arity + 1))
+            builder.store(output, body(*(builder.load(place, FLOAT, lanes) for place in inputs)))
+        builder.finish(exported=True)
     return str(module)
+
+
+@functools.cache
+def _library(names: tuple[str, ...], cpu: Cpu, lanes: int) -> Library:
+    text = loop_module(
+        {name: function_emitter(name) for name in names}, FUNCTIONS[names[0]].arity, cpu, lanes
+    )
+    return Library(compile_module(text, cpu), cpu, [f"run_{name}" for name in names])
+
+
+def is_differentiated_expansion(name: str) -> bool:
+    return "_d" in name and FUNCTIONS[name].cost > 100
 
 
 class Kernel:
     """Compiled elementwise code, callable on arrays."""
 
-    def __init__(self, body: Callable[..., Value], arity: int, cpu: Cpu, lanes: int):
-        self.lanes = lanes
-        self.library = Library(compile_module(loop_module(body, arity, cpu, lanes), cpu), cpu, ["run"])
-        self.run = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p)(self.library.addresses["run"])
+    def __init__(self, library: Library, name: str, lanes: int):
+        self.library, self.lanes = library, lanes
+        self.run = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p)(library.addresses[f"run_{name}"])
 
     def __call__(self, *arguments) -> np.ndarray:
         rows = np.broadcast_arrays(*map(np.atleast_1d, arguments))
@@ -44,9 +56,13 @@ class Kernel:
         return table[-1, :size]
 
 
-@functools.cache
 def kernel(name: str, cpu: Cpu, lanes: int | None = None) -> Kernel:
-    return Kernel(function_emitter(name), FUNCTIONS[name].arity, cpu, lanes or cpu.lanes)
+    """Like functions are compiled together, so that those which they all call are compiled once."""
+    lanes, arity = lanes or cpu.lanes, FUNCTIONS[name].arity
+    names = [other for other, function in FUNCTIONS.items() if function.arity == arity]
+    if lanes not in (1, cpu.lanes):
+        names = [other for other in names if not is_differentiated_expansion(other)]
+    return Kernel(_library(tuple(names), cpu, lanes), name, lanes)
 
 
 class Truth:

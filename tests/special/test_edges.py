@@ -1,5 +1,6 @@
 """Zeros, subnormals, infinities, NaN, arbitrary bits and every vector width."""
 
+import functools
 import itertools
 import math
 
@@ -10,7 +11,7 @@ import scipy.special
 from ppl_logp.compiler.assembler.cpu import available_cpus, select_cpu
 from ppl_logp.compiler.special import FUNCTIONS
 from tests.special.cases import CASES
-from tests.special.harness import kernel
+from tests.special.harness import is_differentiated_expansion, kernel
 
 INF, NAN = math.inf, math.nan
 ORDINARY = [0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 3.0, INF, -INF, NAN]
@@ -23,13 +24,18 @@ def grid(values, arity):
     return np.array(list(itertools.product(values, repeat=arity))).T
 
 
+@functools.cache
+def at_special_arguments(name):
+    function = FUNCTIONS[name]
+    arguments = grid(EXTREME if function.arity < 4 else [0.0, 0.5, -1.0, INF, NAN], function.arity)
+    return arguments, function.reference(*arguments)
+
+
 @on_every_cpu
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_special_arguments_give_what_the_numpy_version_gives(name, cpu):
-    function = FUNCTIONS[name]
-    arguments = grid(EXTREME if function.arity < 4 else [0.0, 0.5, -1.0, INF, NAN], function.arity)
+    arguments, expected = at_special_arguments(name)
     floor = 1e-15 if name.startswith(("log_rising", "log_beta")) else 1e-320
-    expected = function.reference(*arguments)
     np.testing.assert_allclose(kernel(name, cpu)(*arguments), expected, rtol=1e-11, atol=floor)
 
 
@@ -149,8 +155,7 @@ def test_the_width_changes_nothing(case):
     cpu, arguments = select_cpu(), case.arguments()
     expected = kernel(case.name, cpu)(*arguments)
     # A differentiated expansion is long, and takes the same branches and loops as the expansion does.
-    is_differentiated = "_d" in case.name and FUNCTIONS[case.name].cost > 100
-    for lanes in (1,) if is_differentiated else {1, 2, 4, 16} - {cpu.lanes}:
+    for lanes in (1,) if is_differentiated_expansion(case.name) else {1, 2, 4, 16} - {cpu.lanes}:
         np.testing.assert_array_equal(kernel(case.name, cpu, lanes)(*arguments), expected)
 
 
