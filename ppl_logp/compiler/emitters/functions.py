@@ -20,13 +20,10 @@ INLINE = frozenset(
 """The special functions that are written into each loop that uses them. Others are called."""
 
 
-def _extreme(larger: bool) -> Callable[[Value, Value], Value]:
-    def native(a: Value, b: Value) -> Value:
-        # The comparison alone would pick `b` when `a` is NaN.
-        chosen = a.builder.select(a > b if larger else a < b, a, b)
-        return a.builder.select(a.isnan(), a, chosen) if a.kind == FLOAT else chosen
-
-    return native
+def _extreme(a: Value, b: Value, prefers_a: Value) -> Value:
+    # The comparison alone would pick `b` when `a` is NaN.
+    chosen = a.builder.select(prefers_a, a, b)
+    return a.builder.select(a.isnan(), a, chosen) if a.kind == FLOAT else chosen
 
 
 def _signs_differ(rest: Value, divisor: Value) -> Value:
@@ -82,16 +79,14 @@ def _intrinsic(name: str) -> Callable[[Value], Value]:
 _ARITHMETIC: dict[str, Callable[..., Value]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "lt", "le", "xor")},
     **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint")},
+    **{name: getattr(Value, name) for name in ("eq", "ne", "isnan")},
     "div": operator.truediv,
     "square": lambda x: x * x,
-    "max": _extreme(True),
-    "min": _extreme(False),
+    "max": lambda a, b: _extreme(a, b, a > b),
+    "min": lambda a, b: _extreme(a, b, a < b),
     "mod": _remainder,
     "floordiv": _floor_divide,
     "sign": sign,
-    "eq": Value.eq,
-    "ne": Value.ne,
-    "isnan": Value.isnan,
     "isinf": lambda x: abs(x).eq(math.inf),
     "and": operator.and_,
     "or": operator.or_,

@@ -7,20 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.linalg.matrices import (
-    TINY,
-    SquareRoutine,
-    band,
-    entries,
-    from_entries,
-    order_of,
-    symmetric,
-)
+from ppl_logp.compiler.linalg.matrices import TINY, band, entries, from_entries, order_of, symmetric
 from ppl_logp.compiler.linalg.triangular import solve_triangular
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul
-from ppl_logp.compiler.tensor.routine import call, result_of
+from ppl_logp.compiler.tensor.routine import SquareRoutine, call, result_of
 from ppl_logp.compiler.tensor.views import constant, subscript, transpose
 
 __all__ = ["Cholesky", "cholesky", "solve_with_factor", "through_triangle"]

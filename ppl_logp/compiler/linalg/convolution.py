@@ -13,7 +13,7 @@ import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
-from ppl_logp.compiler.tensor.routine import Routine, call
+from ppl_logp.compiler.tensor.routine import Results, Routine, call
 from ppl_logp.compiler.tensor.shaping import assemble
 from ppl_logp.compiler.tensor.views import Placement, Step, subscript
 
@@ -67,7 +67,7 @@ class CrossCorrelation(Routine):
     def shape(self) -> Shape:
         return tuple(n - k + 1 for n, k in zip(self.signal, self.kernel, strict=True))
 
-    def results(self) -> Sequence[tuple[Shape, str]]:
+    def results(self) -> Results:
         return [(self.shape, FLOAT)]
 
     def cost(self) -> float:

@@ -11,7 +11,6 @@ import numpy as np
 from ppl_logp.compiler.linalg.cholesky import cholesky, solve_with_factor
 from ppl_logp.compiler.linalg.matrices import (
     TINY,
-    SquareRoutine,
     band,
     entries,
     from_entries,
@@ -25,10 +24,10 @@ from ppl_logp.compiler.linalg.triangular import solve_triangular
 from ppl_logp.compiler.tensor.custom import CustomDerivative
 from ppl_logp.compiler.tensor.elementwise import cast, f, guard, select
 from ppl_logp.compiler.tensor.indexing import scatter, take
-from ppl_logp.compiler.tensor.node import FLOAT, INT, ChainRule, Node, Shape
+from ppl_logp.compiler.tensor.node import FLOAT, INT, ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import all_of, reduce, sum_of
-from ppl_logp.compiler.tensor.routine import call, result_of
+from ppl_logp.compiler.tensor.routine import Results, SquareRoutine, call, result_of
 from ppl_logp.compiler.tensor.shaping import stack
 from ppl_logp.compiler.tensor.views import constant, diagonal, full, subscript, transpose
 
@@ -146,7 +145,7 @@ class LU(SquareRoutine):
 
     title = "LU factorisation"
 
-    def results(self) -> Sequence[tuple[Shape, str]]:
+    def results(self) -> Results:
         return [((self.n, self.n), FLOAT), ((self.n,), INT), ((), FLOAT)]
 
     def cost(self) -> float:

@@ -1,23 +1,19 @@
 """Small helpers on matrices of the tensor IR."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import f, guard, select
-from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
+from ppl_logp.compiler.tensor.node import ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import all_of, sum_of
-from ppl_logp.compiler.tensor.routine import Routine
 from ppl_logp.compiler.tensor.shaping import assemble, contiguous
 from ppl_logp.compiler.tensor.views import Placement, Step, constant, is_data, subscript, transpose
 
 __all__ = [
     "SMALL",
     "TINY",
-    "SquareRoutine",
     "as_stored",
     "band",
     "entries",
@@ -36,20 +32,6 @@ SMALL = 120
 """Up to this order our own loops are quicker than the libraries', and spare the time to import them."""
 
 _ALL = slice(None)
-
-
-@dataclass(frozen=True)
-class SquareRoutine(Routine):
-    """A routine on one matrix of order `n`, which by default gives another."""
-
-    n: int
-    title: ClassVar[str]
-
-    def results(self) -> Sequence[tuple[Shape, str]]:
-        return [((self.n, self.n), FLOAT)]
-
-    def describe(self) -> str:
-        return f"{self.title} of order {self.n}"
 
 
 def order_of(matrix: Node, right: Node | None = None) -> int:

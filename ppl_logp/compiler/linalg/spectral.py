@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.linalg.matrices import SquareRoutine, band, order_of, without_slope
+from ppl_logp.compiler.linalg.matrices import band, order_of, without_slope
 from ppl_logp.compiler.tensor.elementwise import cast, f, guard, select
-from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import reduce
-from ppl_logp.compiler.tensor.routine import call, result_of
+from ppl_logp.compiler.tensor.routine import Results, SquareRoutine, call, result_of
 from ppl_logp.compiler.tensor.shaping import concatenate
 from ppl_logp.compiler.tensor.views import full, subscript, transpose
 
@@ -39,7 +39,7 @@ class SymmetricEigen(SquareRoutine):
     title = "eigendecomposition"
     lower: bool
 
-    def results(self) -> Sequence[tuple[Shape, str]]:
+    def results(self) -> Results:
         return [((self.n,), FLOAT), ((self.n, self.n), FLOAT)]
 
     def cost(self) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from ppl_logp.compiler.linalg.matrices import TINY, as_stored, band, order_of, outer, solved_cotangent
 from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
-from ppl_logp.compiler.tensor.routine import Routine, call, result_of
+from ppl_logp.compiler.tensor.routine import Results, Routine, call, result_of
 from ppl_logp.compiler.tensor.shaping import stack
 from ppl_logp.compiler.tensor.views import subscript, transpose
 
@@ -55,7 +55,7 @@ class TriangularSolve(Routine):
     def columns(self) -> int:
         return self.shape[1] if len(self.shape) == 2 else 1
 
-    def results(self) -> Sequence[tuple[Shape, str]]:
+    def results(self) -> Results:
         return [(self.shape, FLOAT)]
 
     def cost(self) -> float:

@@ -19,7 +19,7 @@ from ppl_logp.compiler.lowering.notices import Notice, innermost, op_and_line
 from ppl_logp.compiler.lowering.scope import is_complex
 from ppl_logp.compiler.tensor.elementwise import f, guard
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, NoDerivativeError, Shape, kind_of
-from ppl_logp.compiler.tensor.routine import PythonRoutine, call, result_of
+from ppl_logp.compiler.tensor.routine import PythonRoutine, Results, call, result_of
 from ppl_logp.graph.evaluation import Evaluator, is_from_a_library
 from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.locks import Turns
@@ -122,7 +122,7 @@ class Fallback(_Evaluated):
         self.evaluation = Evaluation(values)
         self._results = [(cast(Shape, x.shape), kind_of(x.variable.type.dtype)) for x in values]
 
-    def results(self) -> Sequence[tuple[Shape, str]]:
+    def results(self) -> Results:
         return self._results
 
     def cost(self) -> float:
@@ -151,7 +151,7 @@ class _Pullback(_Evaluated):
     def __init__(self, forward: _Evaluated, seeded: Sequence[int], shapes: Mapping[int, Shape]):
         self.forward, self.seeded, self.shapes = forward, seeded, shapes
 
-    def results(self) -> Sequence[tuple[Shape, str]]:
+    def results(self) -> Results:
         return [(shape, FLOAT) for shape in self.shapes.values()]
 
     def evaluate(self, *arrays: np.ndarray) -> list[np.ndarray]:

@@ -24,8 +24,8 @@ def special_function(name: str) -> ScalarFunction:
     """A function of the table, or a derivative that is made from its formula. Each order doubles the work."""
     base = ROWS[name.partition(BY)[0]]
     row = ROWS.get(name) or Row(base.arity, base.cost * 2 ** name.count(BY))
-    fields = vars(row) | {"partials": rule_for(name), "reference": functools.partial(on_arrays.apply, name)}
-    return ScalarFunction(**fields)
+    fields: dict[str, Any] = vars(row) | {"partials": rule_for(name)}
+    return ScalarFunction(**fields, reference=functools.partial(on_arrays.apply, name))
 
 
 FUNCTIONS = {name: special_function(name) for name in ROWS}

@@ -13,7 +13,7 @@ from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.indexing import take
 from ppl_logp.compiler.tensor.node import BOOL, INT, Node, Shape
 from ppl_logp.compiler.tensor.reductions import reduce
-from ppl_logp.compiler.tensor.routine import Routine, call
+from ppl_logp.compiler.tensor.routine import Results, Routine, call
 from ppl_logp.compiler.tensor.shaping import reshape
 from ppl_logp.compiler.tensor.views import constant, full, move_axis, transpose
 
@@ -71,7 +71,7 @@ class ArgSort(Routine):
     shape: Shape
     kind: str
 
-    def results(self) -> Sequence[tuple[Shape, str]]:
+    def results(self) -> Results:
         return [(self.shape, INT)]
 
     def cost(self) -> float:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from ppl_logp.compiler.tensor.node import ChainRule, Node, Op, Shape, intern
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Op, Shape, intern
 from ppl_logp.compiler.tensor.shaping import contiguous
 from ppl_logp.compiler.tensor.views import constant, data_of, is_data, make
 
-__all__ = ["SEVERAL", "PythonRoutine", "Result", "Routine", "call", "result_of"]
+__all__ = ["SEVERAL", "PythonRoutine", "Result", "Results", "Routine", "SquareRoutine", "call", "result_of"]
 
+Results: TypeAlias = Sequence[tuple[Shape, str]]
+"""The shape and kind of each result of a routine."""
 SEVERAL = "results"
 """The kind of a routine's own node. Its values are the `Result` nodes."""
 
@@ -25,8 +27,7 @@ class Routine(Op):
     each, None where it is zero.
     """
 
-    def results(self) -> Sequence[tuple[Shape, str]]:
-        """Each result's shape and kind."""
+    def results(self) -> Results:
         raise NotImplementedError
 
     def cost(self) -> float:
@@ -39,6 +40,20 @@ class Routine(Op):
 
     def build(self, *args: Node) -> Node:
         return intern(self, tuple(map(contiguous, args)), (), SEVERAL)
+
+
+@dataclass(frozen=True)
+class SquareRoutine(Routine):
+    """A routine on one matrix of order `n`, which by default gives another."""
+
+    n: int
+    title: ClassVar[str]
+
+    def results(self) -> Results:
+        return [((self.n, self.n), FLOAT)]
+
+    def describe(self) -> str:
+        return f"{self.title} of order {self.n}"
 
 
 class PythonRoutine(Routine):

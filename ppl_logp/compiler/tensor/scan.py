@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_logp.compiler.tensor.batching import batch
-from ppl_logp.compiler.tensor.elementwise import apply
 from ppl_logp.compiler.tensor.gradient import differentiable, pullback
 from ppl_logp.compiler.tensor.indexing import Take
 from ppl_logp.compiler.tensor.interpret import interpret
@@ -19,33 +16,25 @@ from ppl_logp.compiler.tensor.node import (
     DTYPES,
     ChainRule,
     Node,
-    Shape,
     dependents,
     placeholder,
     postorder,
     rebuild,
 )
-from ppl_logp.compiler.tensor.routine import Routine, call, result_of
-from ppl_logp.compiler.tensor.shaping import stack
+from ppl_logp.compiler.tensor.routine import Results, Routine, call, result_of
 from ppl_logp.compiler.tensor.views import (
     View,
     broadcast_to,
-    constant,
-    data_of,
     full,
     is_data,
-    move_axis,
-    subscript,
 )
 
-__all__ = ["Carry", "Rows", "Scan", "accumulate", "scan"]
+__all__ = ["Carry", "Rows", "Scan", "scan"]
 
 _SMALL_ROW, _SMALL_BATCH = 16, 2**15
 """Work leaves the loop if one step's values, or those of all steps together, are at most this many."""
 _MAX_INTERPRETED = 10_000
 """A scan of data alone runs while compiling, in NumPy, unless it has more operations than this."""
-_MAX_WRITTEN_OUT = 12
-"""A running sum this short needs no loop of its own, so the work fuses with the loop over the other axes."""
 
 
 class Carry(NamedTuple):
@@ -80,7 +69,7 @@ class Scan(Routine):
     def __repr__(self) -> str:
         return f"Scan({self.steps} steps)"
 
-    def results(self) -> Sequence[tuple[Shape, str]]:
+    def results(self) -> Results:
         stacked = [((self.steps, *x.shape), x.kind) for x in (*self.states, *self.outputs)]
         return [*((x.shape, x.kind) for x in self.states), *stacked]
 
@@ -218,21 +207,3 @@ def _captures(
         else:
             (rows if node in varying else fixed).append(node)
     return rows, fixed
-
-
-def accumulate(name: str, node: Node, axis: int) -> Node:
-    """The running "add" or "mul" along an axis. Its gradient never divides, so zeros do no harm."""
-    if not node.size:
-        return node
-    if (array := data_of(node)) is not None:
-        with np.errstate(all="ignore"):
-            return constant({"add": np.cumsum, "mul": np.cumprod}[name](array, axis))
-    rows, combine = move_axis(node, axis, 0), functools.partial(apply, name)
-    length, *shape = rows.shape
-    if length <= _MAX_WRITTEN_OUT:
-        result = stack(list(itertools.accumulate((subscript(rows, k) for k in range(length)), combine)))
-    else:
-        before, row = (placeholder(tuple(shape), node.kind) for _ in range(2))
-        start, after = full(row.shape, int(name == "mul"), node.kind), combine(before, row)
-        _, [result] = scan(length, [Carry(before, start, after)], [Rows(row, rows)], [after])
-    return move_axis(result, 0, axis)

@@ -13,8 +13,8 @@ from ppl_logp.compiler.emitters.linalg.panels import Array, Matrix, Panel, each_
 from ppl_logp.compiler.linalg.convolution import CrossCorrelation
 from ppl_logp.compiler.linalg.matrices import SMALL, as_stored
 from ppl_logp.compiler.linalg.spectral import MatrixExponential
-from ppl_logp.compiler.tensor.node import FLOAT, INT, Node, Shape
-from ppl_logp.compiler.tensor.routine import Routine, call
+from ppl_logp.compiler.tensor.node import FLOAT, INT, Node
+from ppl_logp.compiler.tensor.routine import Results, Routine, call
 from ppl_logp.compiler.tensor.views import transpose
 
 __all__ = [
@@ -59,7 +59,7 @@ class Product(Routine):
     a_transposed: bool
     b_transposed: bool
 
-    def results(self) -> Sequence[tuple[Shape, str]]:
+    def results(self) -> Results:
         return [((self.rows, self.columns), FLOAT)]
 
     def cost(self) -> float:

@@ -9,17 +9,9 @@ __all__ = ["SCIPY_FUNCTIONS", "from_libm", "from_scipy"]
 
 # A Cython function with fused argument types is exported once for each type, under a numbered name.
 SCIPY_FUNCTIONS = {
-    "gamma": "__pyx_fuse_1gamma",
-    "ndtri_exp": "ndtri_exp",
-    "owens_t": "owens_t",
-    "j0": "j0",
-    "j1": "j1",
-    "jv": "__pyx_fuse_1jv",
-    "ive": "__pyx_fuse_1ive",
-    "kve": "__pyx_fuse_1kve",
+    **{name: name for name in ("ndtri_exp", "owens_t", "j0", "j1", "gammaincinv", "gammainccinv")},
+    **{name: f"__pyx_fuse_1{name}" for name in ("gamma", "jv", "ive", "kve")},
     "scipy_hyp2f1": "__pyx_fuse_1hyp2f1",
-    "gammaincinv": "gammaincinv",
-    "gammainccinv": "gammainccinv",
     "betaincinv": "__pyx_fuse_0betaincinv",
 }
 

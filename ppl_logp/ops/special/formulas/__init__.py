@@ -7,7 +7,7 @@ import functools
 import inspect
 from collections.abc import Callable
 
-from ppl_logp.ops.special.formulas import bessel, incomplete, logarithms, rare, stirling
+from ppl_logp.ops.special.formulas import bessel, incomplete, logarithms, rare
 from ppl_logp.ops.special.namespace import Real
 from ppl_logp.ops.special.table import BY
 from ppl_logp.ops.special.tangents import derivative
@@ -17,7 +17,7 @@ __all__ = ["formula_for"]
 _FORMULAS: dict[str, Callable[..., Real]] = {
     **{
         name: formula
-        for module in (bessel, incomplete, logarithms, rare, stirling)
+        for module in (bessel, incomplete, logarithms, rare)
         for name, formula in inspect.getmembers(module, inspect.isfunction)
     },
     **{f"hyp2f1_d{x}": derivative(rare.hyp2f1_series, k) for k, x in enumerate("abc")},

@@ -11,8 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ppl_logp.ops.special.formulas.expansions import PEAKED, continued_fraction, series, tail_integral
-from ppl_logp.ops.special.formulas.logarithms import deviance, log_quotient
-from ppl_logp.ops.special.formulas.stirling import CANCELS_FROM, stirling_rest
+from ppl_logp.ops.special.formulas.logarithms import CANCELS_FROM, deviance, log_quotient, stirling_rest
 from ppl_logp.ops.special.namespace import Flag, Namespace, Real
 from ppl_logp.ops.special.tangents import derivative
 
