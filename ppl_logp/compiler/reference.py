@@ -59,9 +59,8 @@ class Reference:
     def __call__(self, *arrays: Any) -> list[Any]:
         for x, shape in zip(self.inputs, map(np.shape, arrays), strict=True):
             static = getattr(x.type, "shape", shape)
-            if len(static) != len(shape) or any(
-                n not in (None, m) for n, m in zip(static, shape, strict=True)
-            ):
+            fits = (n in (None, m) for n, m in zip(static, shape, strict=True))
+            if len(static) != len(shape) or not all(fits):
                 raise ValueError(f"The input {x} has shape {static}, but its value has shape {shape}")
         return [np.array(x) if isinstance(x, np.ndarray | np.generic) else x for x in self.run(*arrays)]
 

@@ -135,7 +135,5 @@ def with_numpy_types(
     for node in ordered_nodes(outputs, inputs):
         if (new and any(x in new for x in node.inputs)) or _as_in_numpy(node, node.inputs) is not None:
             results = wide_outputs(node, [new.get(x, x) for x in node.inputs])
-            new.update(
-                (x, result) for x, result in zip(node.outputs, results, strict=True) if x not in inputs
-            )
+            new |= {x: result for x, result in zip(node.outputs, results, strict=True) if x not in inputs}
     return [_typed_as(x, new.get(x, x)) if is_body else new.get(x, x) for x in outputs]

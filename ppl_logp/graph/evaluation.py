@@ -27,6 +27,7 @@ from ppl_logp.graph.walk import among, data_of, ordered_nodes
 __all__ = ["LIBRARIES", "Evaluator", "evaluate", "evaluate_at", "is_from_a_library", "node_kernel"]
 
 Kernel = Callable[..., Sequence[Any]]
+Shape = tuple[int, ...]
 
 LIBRARIES = ("pytensor.", "ppl_logp.")
 _NUMERIC = (TensorType, ps.ScalarType)
@@ -42,19 +43,13 @@ class Evaluator:
         given = set(inputs)
         self.inputs, self.outputs = list(inputs), with_numpy_types(outputs, given)
         nodes = ordered_nodes(self.outputs, given)
-        self._constants: dict[Variable, Any] = {}
-        self._shared: list[SharedVariable] = []
         last_reader: dict[Variable, Apply | None] = {x: node for node in nodes for x in node.inputs}
         last_reader.update(dict.fromkeys(self.outputs))
-        for x in last_reader:
-            if x.owner is not None or x in given:
-                continue
-            if isinstance(x, Constant):
-                self._constants[x] = _root_value(x)
-            elif isinstance(x, SharedVariable):
-                self._shared.append(x)
-            else:
-                raise ValueError(f"No value was given for the input {x}")
+        roots = [x for x in last_reader if x.owner is None and x not in given]
+        if missing := [x for x in roots if not isinstance(x, Constant | SharedVariable)]:
+            raise ValueError(f"No value was given for the input {missing[0]}")
+        self._constants = {x: _root_value(x) for x in roots if isinstance(x, Constant)}
+        self._shared = [x for x in roots if isinstance(x, SharedVariable)]
         self._steps = [
             (node, node_kernel(node), {x for x in node.inputs if last_reader[x] is node}) for node in nodes
         ]
@@ -148,9 +143,9 @@ def _checked(value: Any, variable: Variable) -> Any:
 
 def _stand_in(variable: Variable, is_wide: bool) -> Variable:
     kind = variable.type
-    return (
-        kind.clone(dtype=wide_dtype(kind.dtype)) if is_wide and type(kind) in _NUMERIC else kind
-    ).make_variable()
+    if is_wide and type(kind) in _NUMERIC:
+        kind = kind.clone(dtype=wide_dtype(kind.dtype))
+    return kind.make_variable()
 
 
 def _perform_kernel(node: Apply) -> Kernel:
@@ -189,15 +184,14 @@ def _increment_kernel(node: Apply) -> Kernel:
     write = _perform_kernel(node)
 
     def kernel(x: np.ndarray, values: np.ndarray, *key: Any) -> Sequence[Any]:
-        shape = np.shape(read(x, *key)[0])
-        return write(
-            x, np.array(np.broadcast_to(values, shape)) if values.ndim < len(shape) else values, *key
-        )
+        if values.ndim < len(shape := np.shape(read(x, *key)[0])):
+            values = np.broadcast_to(values, shape).copy()
+        return write(x, values, *key)
 
     return kernel
 
 
-def _broadcast_shape(node: Apply, inputs: Sequence[np.ndarray], ndim: int) -> tuple[int, ...]:
+def _broadcast_shape(node: Apply, inputs: Sequence[np.ndarray], ndim: int) -> Shape:
     """The common shape of the first `ndim` axes. Only an axis declared to have length 1 may stretch."""
     shape = np.broadcast_shapes(*{x.shape[:ndim] for x in inputs})
     for x, variable in zip(inputs, node.inputs, strict=True):
@@ -255,15 +249,11 @@ def _blockwise_kernel(node: Apply) -> Kernel:
     return kernel
 
 
-def _core_shapes(
-    op: Blockwise, core: Kernel, inputs: Sequence[np.ndarray], ndim: int
-) -> list[tuple[int, ...]]:
+def _core_shapes(op: Blockwise, core: Kernel, inputs: Sequence[np.ndarray], ndim: int) -> list[Shape]:
     """The shapes of one member's outputs, for a batch that has no members."""
-    lengths = {
-        name: n
-        for names, x in zip(op.inputs_sig, inputs, strict=True)
-        for name, n in zip(names, x.shape[ndim:], strict=True)
-    }
+    lengths: dict[str, int] = {}
+    for names, x in zip(op.inputs_sig, inputs, strict=True):
+        lengths.update(zip(names, x.shape[ndim:], strict=True))
     if all(name in lengths for names in op.outputs_sig for name in names):
         return [tuple(lengths[name] for name in names) for names in op.outputs_sig]
     samples = [x[(0,) * ndim + (...,)] if x.size else np.zeros(x.shape[ndim:], x.dtype) for x in inputs]
@@ -311,11 +301,10 @@ def _scan_kernel(node: Apply) -> Kernel:
             traces[i] = traces[i][: len(traces[i]) - (steps - taken)]
         for rows, length, output in zip(collected, lengths, node.outputs[len(reads) :], strict=False):
             row_shape = rows[0].shape if rows else tuple(n or 0 for n in output.type.shape[1:])
-            traces.append(
-                np.zeros((int(length) - (steps - taken), *row_shape), wide_dtype(output.type.dtype))
-            )
+            trace = np.zeros((int(length) - (steps - taken), *row_shape), wide_dtype(output.type.dtype))
             if rows:
-                traces[-1][:taken] = rows
+                trace[:taken] = rows
+            traces.append(trace)
         return [*traces, *carried]
 
     return kernel

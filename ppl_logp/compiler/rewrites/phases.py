@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pytensor.graph.basic import Apply, Variable
 
-from ppl_logp.compiler.rewrites import canonical, checks, exponentials, lifting, probabilities, stability
+from ppl_logp.compiler.rewrites import canonical, checks, exponentials, lifting, stability
 from ppl_logp.compiler.rewrites.graph import Graph, UnknownError, copy_graph
 from ppl_logp.compiler.rewrites.match import name_of
 from ppl_logp.compiler.rewrites.rule import Rule
@@ -33,7 +33,7 @@ PHASES: dict[str, tuple[Sweep, ...]] = {
         Sweep(stability.RULES),
         # These come last, since they leave a logarithm, and fit sums that the rules above do better.
         Sweep(
-            (exponentials.log_sum_exp, stability.log_one_plus_terms, probabilities.cdf_difference),
+            (exponentials.log_sum_exp, stability.log_one_plus_terms, stability.cdf_difference),
             revisits=False,
         ),
     ),

@@ -1,5 +1,7 @@
 """Rules that turn plain formulas into ones that keep their digits, in value and gradient."""
 
+import math
+
 import numpy as np
 import pytensor.scalar as ps
 from pytensor.graph.basic import Apply, Variable
@@ -7,7 +9,6 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.linalg.summary import Det, SLogDet
 from pytensor.tensor.special import log_softmax
 
-from ppl_logp.compiler.rewrites import probabilities
 from ppl_logp.compiler.rewrites.build import broadcast, call, fold, to_float, typed
 from ppl_logp.compiler.rewrites.canonical import minus
 from ppl_logp.compiler.rewrites.graph import Graph
@@ -24,11 +25,114 @@ from ppl_logp.compiler.rewrites.match import (
     number_of,
     reduced_axes,
 )
-from ppl_logp.compiler.rewrites.rule import LIMIT, rule
+from ppl_logp.compiler.rewrites.rule import LIMIT, Rule, rule
+from ppl_logp.compiler.rewrites.saturation import Atom, PolynomialReader, first_saturating, product_of
 from ppl_logp.ops import special
 from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 
-__all__ = ["RULES", "log_one_plus_terms"]
+__all__ = ["RULES", "cdf_difference", "log_one_plus_terms"]
+
+_LOGISTIC, _NORMAL, _EXPONENTIAL = ("Sigmoid", "Tanh"), ("Erf", "Erfc"), ("Exp", "Expm1")
+
+
+def _may_round_to_one(graph: Graph, p: Variable) -> bool:
+    """Whether `1 - p` vanishes where the functions in `p` saturate."""
+    return bool(first_saturating(p)) and PolynomialReader(graph).factorise(p, 1, -1).vanishes
+
+
+def _without_cancellation(reader: PolynomialReader, node: Apply) -> Variable | None:
+    found = reader.factorise(node.outputs[0])
+    # `1 - p` is a complement. `a * b - 1` seldom is, and to interpolate it would only cost time.
+    is_wanted = found.rest is None or (number_of(node.inputs[0]) or 0) > 0 or name_of(node) != "Sub"
+    return found.built() if found.vanishes and is_wanted else None
+
+
+def _log(reader: PolynomialReader, node: Apply) -> Variable | None:
+    found = reader.factorise(node.inputs[0])
+    scale, logs, others = found.scale, [], []
+    for name, x in found.atoms:
+        if name == "Sigmoid":
+            logs.append(call(ps.neg, call(ps.softplus, minus(x))))
+        elif name == "Erfc":
+            scale *= 2
+            logs.append(call(special.log_ndtr.scalar_op, call(ps.mul, x, -math.sqrt(2))))
+        elif name == "Exp" and find(x, "xlogy", "Sum"):  # A power or a product that was read as one.
+            logs.append(x)
+        elif name == "Expm1" and len(found.atoms) == 1 and scale < 0 and found.rest is None:
+            scale *= -1
+            logs.append(call(ps.log1mexp, x))
+        else:
+            others.append(Atom(name, x))
+    if not logs:
+        return None
+    if isinstance(rest := found._replace(scale=scale, atoms=others).built(), Variable):
+        logs.append(call(ps.log, rest))
+    elif rest != 1:
+        logs.append(math.log(rest) if rest > 0 else math.nan)
+    return fold(ps.add, logs)
+
+
+def _log1p(reader: PolynomialReader, node: Apply) -> Variable | None:
+    (x,) = node.inputs
+    found = reader.factorise(x, 1)
+    if not found.vanishes or _is_chosen_below_half(reader.graph, node):
+        return None
+    logarithm, names = call(ps.log, found.built()), [atom.name for atom in found.atoms]
+    # Near x = 0 the digits of log1p are kept only by a sum of logs that are each exact, and of one sign.
+    are_exact = names == ["Expm1"] or {"Erf", "Tanh", "Expm1"}.isdisjoint(names)
+    if are_exact and found.rest is None and abs(found.scale) * 2 ** names.count("Erfc") <= 1:
+        return logarithm
+    return call(ps.switch, call(ps.gt, x, -0.5), call(ps.log1p, call(ps.maximum, x, -0.5)), logarithm)
+
+
+def _is_chosen_below_half(graph: Graph, node: Apply) -> bool:
+    """Whether `log1p(-p)` is the branch of a switch on `p < 0.5`, where nothing cancels."""
+    switch = graph.sole_reader(node.outputs[0])
+    if switch is None or name_of(switch) != "Switch" or switch.inputs[1].owner is not node:
+        return False
+    test, p = switch.inputs[0].owner, negated(*node.inputs)
+    return name_of(test) == "LT" and test.inputs[0] is p and number_of(test.inputs[1]) == 0.5
+
+
+def _named(name: str, family: tuple[str, ...], tracks: tuple[str, ...], summary: str) -> Rule:
+    """A rule that keeps a probability's distance from zero and one, for one family of functions."""
+
+    def transform(graph: Graph, node: Apply) -> Variable | None:
+        step = {"Log": _log, "Log1p": _log1p}.get(name_of(node) or "")
+        if not (step or any(map(number_of, node.inputs))):
+            return None
+        if first_saturating(node.inputs[0] if step else node.outputs[0]) not in family:
+            return None
+        return (step or _without_cancellation)(PolynomialReader(graph), node)
+
+    return Rule(name, summary, LIMIT, frozenset(tracks), transform)
+
+
+_SUMS = ("Sub", *SUMS)
+_SATURATION_RULES = (
+    _named("log_sigmoid", _LOGISTIC, ("Log",), "`log(sigmoid(x))` becomes `-softplus(-x)`."),
+    _named("log_one_minus_sigmoid", _LOGISTIC, ("Log1p",), "`log1p(-sigmoid(x))` becomes `-softplus(x)`."),
+    _named("log_normal_cdf", _NORMAL, ("Log", "Log1p"), "The log of either normal tail becomes `log_ndtr`."),
+    _named("log_one_minus_exp", _EXPONENTIAL, ("Log", "Log1p"), "`log1p(-exp(x))` becomes `log1mexp(x)`."),
+    _named("one_minus_sigmoid", _LOGISTIC, _SUMS, "`1 - sigmoid(x)` becomes `sigmoid(-x)`."),
+    _named("one_minus_erf", _NORMAL, _SUMS, "`1 - erf(x)` becomes `erfc(x)`."),
+    _named("exp_minus_one", _EXPONENTIAL, _SUMS, "`exp(x) - 1` becomes `expm1(x)`."),
+)
+
+
+@rule("Log", valid=LIMIT)
+def cdf_difference(graph: Graph, node: Apply) -> Variable | None:
+    """In `log(F(b) - F(a))`, for a logistic or normal cdf, the smaller tails are subtracted."""
+    reader = PolynomialReader(graph)
+    found = reader.read(node.inputs[0]) if first_saturating(node.inputs[0]) in ("Sigmoid", "Erfc") else {}
+    if list(map(len, found)) != [1, 1] or sum(found.values()) != 0:
+        return None
+    (name, b), (other, a) = (reader.atoms[i] for (i,) in found)
+    if name != other or name not in ("Sigmoid", "Erfc"):
+        return None
+    sign = call(ps.switch, call(ps.gt if name == "Sigmoid" else ps.lt, call(ps.add, a, b), 0), -1, 1)
+    upper, lower = (Atom(name, call(ps.mul, sign, x)).built() for x in (b, a))
+    return call(ps.log, product_of([next(iter(found.values())), sign, call(ps.sub, upper, lower)]))
 
 
 def _from_one(x: Variable) -> Variable | None:
@@ -103,7 +207,7 @@ def log_of_complement(graph: Graph, node: Apply) -> Variable | None:
     """`log1p(-(1 - q))` becomes `log(q)`, and `log1p(expm1(x))` becomes `x`."""
     excess = node.inputs[0]
     if (p := negated(excess)) is not None:
-        if (q := _from_one(p)) is not None and not probabilities.may_round_to_one(graph, q):
+        if (q := _from_one(p)) is not None and not _may_round_to_one(graph, q):
             return call(ps.log, to_float(q))
         excess = negated(p)
     return None if excess is None else argument_of(excess, "Expm1")
@@ -157,7 +261,7 @@ def log_diff_exp(graph: Graph, node: Apply) -> Variable | None:
 
 
 def _has_stable_log(graph: Graph, x: Variable, depth: int = 3) -> bool:
-    if find(x, "Softmax") or probabilities.may_round_to_one(graph, x):
+    if find(x, "Softmax") or _may_round_to_one(graph, x):
         return True
     p = _from_one(x)
     return depth > 0 and _branches(graph, x if p is None else p, depth - 1) is not None
@@ -230,7 +334,7 @@ RULES = (
     log_one_plus,
     log1p_exp,
     log_of_complement,
-    *probabilities.RULES,
+    *_SATURATION_RULES,
     log_of_branches,
     weighted_log,
     log_determinant,

@@ -94,14 +94,13 @@ class _Joiner:
         keys, rows = self.distinct.keys(*nodes), self.distinct.rows
         each = row_cost(nodes) + cost.PRODUCT * len(parts)
         in_rows = _Cluster(tuple(parts), keys, rows * each, False)
-        if each <= cost.INDEXED + cost.PRODUCT:
+        # A product with group-level predictors brings groups of its own, by which the rows can be sorted.
+        groups = [self.distinct.count(self.distinct.keys(node)) for node in nodes if is_block(node)]
+        is_grouped = bool(groups) and self.distinct.count(keys) in groups
+        price, reuse = (cost.INDEXED / 2, 4) if is_grouped else (cost.INDEXED, _MIN_REUSE)
+        if each <= price + cost.PRODUCT or (entries := self.distinct.count(keys)) * reuse > rows:
             return in_rows
-        entries = self.distinct.count(keys)
-        # A product with a matrix of group-level predictors brings its groups with it, so it spoils none.
-        blocks = [self.distinct.count(self.distinct.keys(node)) for node in nodes if is_block(node)]
-        if entries * (1 if entries in blocks else _MIN_REUSE) > rows:
-            return in_rows
-        as_table = cost.table_cost(each, entries, rows) + rows * cost.PRODUCT + cost.ROW_LOOP
+        as_table = cost.table_cost(each, entries, rows, price) + rows * cost.PRODUCT + cost.ROW_LOOP
         return _Cluster(tuple(parts), keys, as_table, True) if as_table < in_rows.cost else in_rows
 
     def _clusters(self, parts: Sequence[Signed]) -> list[_Cluster]:

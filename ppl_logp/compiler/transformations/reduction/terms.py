@@ -152,7 +152,7 @@ class _Splitter:
         if name == "and":
             return [term.of(arg) for arg in args]
         if name in ("lt", "le") and number_of(args[0]) == 0:  # Only the sign of a known factor matters.
-            _, data, rest = self._sorted_factors(term, args[1], scalars=False)
+            data, rest = self._sorted_factors(term, args[1])
             if data:
                 simpler = compact(apply(name, args[0], f.sign(product(data)) * product(rest)))
                 return [term.of(simpler)] if self._pays(term.core, simpler) else None
@@ -183,12 +183,12 @@ class _Splitter:
         return None
 
     def _addends(self, term: WeightedTerm) -> list[WeightedTerm] | None:
-        if term.core in self.shared:
-            if not (pair := self._without_offset(term, term.core)):
-                return None
-            parts = [(pair[0], 1), (pair[1], 1)]
-        else:
+        if term.core not in self.shared:
             parts = addends(term.core, self.shared)
+        elif pair := self._without_offset(term, term.core):
+            parts = [(node, 1) for node in pair]
+        else:
+            return None
         if any(_is_column(node) and _may_cancel(term, node) for node, _ in parts):
             return None
         if len(set(parts)) > len(dict(parts)):  # One addend with both signs cancels exactly only in place.
@@ -215,22 +215,20 @@ class _Splitter:
             else:
                 yield node, power
 
-    def _sorted_factors(
-        self, term: WeightedTerm, root: Node, scalars: bool = True
-    ) -> tuple[list[Signed], list[Signed], list[Signed]]:
-        """The factors that are scalars, those that are finite data, and the others."""
-        found: tuple[list[Signed], list[Signed], list[Signed]] = [], [], []
+    def _sorted_factors(self, term: WeightedTerm, root: Node) -> tuple[list[Signed], list[Signed]]:
+        """The factors that are columns of finite data, and the others."""
+        data, others = [], []
         for node, power in self._opened_factors(term, root):
-            if self.with_statistics and _is_column(node):
-                values = term.active(node)
-                is_weight = np.isfinite(values).all() and (power > 0 or values.all())
-                found[1 if is_weight else 2].append((node, power))
+            values = term.active(node) if self.with_statistics and _is_column(node) else None
+            if values is not None and np.isfinite(values).all() and (power > 0 or values.all()):
+                data.append((node, power))
             else:
-                found[0 if scalars and not node.shape else 2].append((node, power))
-        return found
+                others.append((node, power))
+        return data, others
 
     def _factored(self, term: WeightedTerm) -> list[WeightedTerm] | None:
-        scalars, data, rest = self._sorted_factors(term, term.core)
+        data, others = self._sorted_factors(term, term.core)
+        scalars, rest = [x for x in others if not x[0].shape], [x for x in others if x[0].shape]
         if not data and (not scalars or term.core in self.shared):
             return None
         scaled = replace(term, scale=product([(term.scale, 1), *scalars]))
@@ -246,7 +244,7 @@ class _Splitter:
 
     def _logarithm(self, term: WeightedTerm) -> list[WeightedTerm] | None:
         """`log(d * x)`, for positive data d, as `log(d) + log(x)`."""
-        _, data, rest = self._sorted_factors(term, term.core.args[0], scalars=False)
+        data, rest = self._sorted_factors(term, term.core.args[0])
         if not data or not (term.active(known := compact(product(data))) > 0).all():
             return None
         if not self._pays(term.core, other := compact(product(rest))):
@@ -259,7 +257,7 @@ class _Splitter:
         That one has the commoner sign, and rows with the other use `softplus(-z) = softplus(z) - z`. They are
         fewer than half, so little cancels.
         """
-        _, data, rest = self._sorted_factors(term, term.core.args[0], scalars=False)
+        data, rest = self._sorted_factors(term, term.core.args[0])
         if not data or not (np.abs(term.active(signs := compact(product(data)))) == 1).all():
             return None
         x, weights = compact(product(rest)), term.active(term.weight)
