@@ -424,6 +424,13 @@ def logistic_with_crossed_groups(d):
     ppl.Bernoulli("y", logit_p=eta, observed=d.outcome)
 
 
+@case("joint_gathers")
+def logistic_with_predictors_of_small_groups(d):
+    table, group = d.rng.normal(size=(d.n // 10, 12)), d.rng.integers(d.n // 10, size=d.n)
+    eta = table[group] @ ppl.Normal("beta", shape=12) + ppl.Normal("b") * d.x
+    ppl.Bernoulli("y", logit_p=eta, observed=d.outcome)
+
+
 @case(None)
 def logistic(d):
     ppl.Bernoulli("y", logit_p=d.X @ ppl.Normal("b", shape=6), observed=d.outcome)

@@ -47,6 +47,9 @@ SPELLINGS = {
     "either": (NORMAL, lambda m, x: 1 - (1 - phi(m, x)) * (1 - m.sigmoid(9 * x))),
     "mixed": (NORMAL, lambda m, x: (w := m.sigmoid(x / 9)) * phi(m, x) + (1 - w) * m.sigmoid(9 * x)),
     "at_least_once": (LOGISTIC, lambda m, x: 1 - (1 - m.sigmoid(x)) ** 2.5),
+    "hill": (positive(LOGISTIC), lambda m, x: x**12 / (1 + x**12)),
+    "falling_hill": (positive(LOGISTIC), lambda m, x: 2 / (x**3 + 2)),
+    "hill_with_background": (positive(LOGISTIC), lambda m, x: 0.25 + 0.75 * x**12 / (3 + x**12 + x)),
     "between": (NORMAL, lambda m, x: phi(m, x + 1) - phi(m, x)),
 }
 
@@ -92,6 +95,28 @@ def test_special_values_are_as_they_were():
     ):
         compared = ~(np.isinf(values) & np.isnan(plain))  # A rule may give the limit of inf / inf.
         np.testing.assert_allclose(actual[compared], plain[compared], rtol=1e-9, atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("share", "odds"),
+    [
+        (lambda v: v**12 / (1 + v**12), lambda v: v**12),
+        (lambda v: (0.5 + v**12 / (1 + v**12) / 2)[[1, 0]][::-1], lambda v: 1 + 2 * v**12),
+        (lambda v: pt.special.softmax(pt.stack([v, 0 * v]), axis=0)[0], mp.exp),
+        (lambda v: pt.special.softmax(pt.stack([0 * v, v, 0 * v], 1), axis=1)[:, 1], lambda v: mp.exp(v) / 2),
+    ],
+)
+def test_a_share_of_a_whole_keeps_its_complement(share, odds):
+    doses, trials, successes = [50.0, 1.0], [5000, 400], [4998, 270]
+    with ppl.Model() as model:
+        p = share(np.array(doses) * pt.exp(ppl.Flat("u")))
+        ppl.Binomial("y", trials, p, observed=successes)
+
+    def exact(u):
+        rows = zip((odds(dose * mp.exp(u)) for dose in doses), trials, successes, strict=True)
+        return sum(mp.log(mp.binomial(n, k) * r**k / (1 + r) ** n) for r, n, k in rows)
+
+    assert_exact(model.value_and_grad(), exact, [0.0, -3.0, 1.0])
 
 
 def _pair(p):

@@ -20,6 +20,7 @@ from ppl_logp.compiler.rewrites.match import (
     negated,
     number_of,
     reduced_axes,
+    uncopied,
 )
 from ppl_logp.compiler.rewrites.rule import rule
 from ppl_logp.graph.dtypes import wide_dtype
@@ -107,18 +108,11 @@ def minus(x: Variable) -> Variable:
     return call(ps.neg, x) if y is None else y
 
 
-def _bare(x: Variable) -> Variable:
-    while name_of(x.owner) == "Identity":
-        x = x.owner.inputs[0]
-    return x
-
-
 def _same_exp(a: Variable, b: Variable) -> Variable | None:
     """`x`, if `a` and `b` are both `exp(x)`."""
-    a, b = _bare(a), _bare(b)
-    if name_of(a.owner) == name_of(b.owner) == "Exp" and _bare(a.owner.inputs[0]) is _bare(b.owner.inputs[0]):
-        return a.owner.inputs[0]
-    return None
+    x, y = (uncopied(each).owner for each in (a, b))
+    is_same = name_of(x) == name_of(y) == "Exp" and uncopied(x.inputs[0]) is uncopied(y.inputs[0])
+    return x.inputs[0] if is_same else None
 
 
 @rule("TrueDiv", "Reciprocal", valid="Always. Where `exp` would overflow, the result is the limit.")

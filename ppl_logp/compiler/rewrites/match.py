@@ -87,6 +87,12 @@ def first_piece(node: Apply) -> int:
     return int(name_of(node) == "Join" and not hasattr(node.op, "axis"))
 
 
+def uncopied(x: Variable) -> Variable:
+    while name_of(x.owner) == "Identity":
+        x = x.owner.inputs[0]
+    return x
+
+
 def number_of(x: Variable) -> float | None:
     """The value of a constant with one entry."""
     for _ in range(_MAX_MOVES):

@@ -17,7 +17,16 @@ from pytensor.graph.basic import Apply, Constant, Variable
 
 from ppl_logp.compiler.rewrites.build import call, fold, shuffle
 from ppl_logp.compiler.rewrites.graph import Graph
-from ppl_logp.compiler.rewrites.match import PRODUCTS, SUMS, Match, find, name_of, number_of, reduced_axes
+from ppl_logp.compiler.rewrites.match import (
+    PRODUCTS,
+    SUMS,
+    Match,
+    find,
+    name_of,
+    number_of,
+    reduced_axes,
+    uncopied,
+)
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.ops import special
 
@@ -29,12 +38,13 @@ _DISTANCES: dict[str, dict[float, tuple[float, str, float]]] = {
     "Tanh": {1: (-2, "Sigmoid", -2), -1: (2, "Sigmoid", 2)},
     "Erf": {1: (-1, "Erfc", 1), -1: (1, "Erfc", -1)},
     "Erfc": {2: (-1, "Erfc", -1), 1: (-1, "Erf", 1)},
+    "Share": {1: (-1, "Rest", 1)},  # `a / (a + b)`, or an entry of a softmax.
     "Fraction": {1: (-1, "Complement", 1)},  # Data from 0 to 1.
     "Exp": {1: (1, "Expm1", 1)},
     "Other": {1: (-1, "Complement", 1)},
 }
 _FUNCTIONS = {type(op).__name__: op for op in (ps.sigmoid, ps.tanh, ps.erf, ps.erfc, ps.exp, ps.expm1)}
-_ARITHMETIC = ("Neg", "Sub", "TrueDiv", "Sqr", "Pow", "Prod", *SUMS, *PRODUCTS)
+_OPENED = ("Neg", "Sub", "TrueDiv", "Sqr", "Pow", "Prod", "Softmax", *SUMS, *PRODUCTS)
 # Each log and each sum with a number is read, so these limits keep rewriting linear in the graph.
 _MAX_STEPS, _MAX_ATOMS, _MAX_KEY_DEPTH = 48, 6, 4
 
@@ -52,6 +62,8 @@ class Atom(NamedTuple):
     def built(self) -> Variable:
         if self.name in _FUNCTIONS:
             return call(_FUNCTIONS[self.name], self.x)
+        if self.name == "Rest":
+            return _rest_of(self.x)
         return call(ps.sub, 1, self.x) if self.name == "Complement" else self.x
 
 
@@ -79,11 +91,44 @@ def first_saturating(x: Variable) -> str | None:
     """The nearest function that saturates, of those that the arithmetic of `x` combines."""
     queue = [x]
     for each in queue:
-        if match := find(each, *_FUNCTIONS, *_ARITHMETIC):
+        if match := find(each, *_FUNCTIONS, *_OPENED):
             if (name := name_of(match.node)) in _FUNCTIONS:
                 return name
+            if _as_share(match.node):
+                return "Share"
             queue += match.node.inputs[: max(_MAX_STEPS - len(queue), 0)]
     return None
+
+
+def _as_share(node: Apply) -> tuple[Variable, list[Variable]] | None:
+    """The node as a share of a whole, and the factors that multiply it."""
+    if name_of(node) != "TrueDiv":
+        return (node.outputs[0], []) if name_of(node) == "Softmax" else None
+    numerator, whole = map(uncopied, node.inputs)
+    terms = list(map(_key, whole.owner.inputs)) if name_of(whole.owner) in SUMS else []
+    if _key(numerator) in terms:
+        return node.outputs[0], []
+    factors = numerator.owner.inputs if terms and name_of(numerator.owner) in PRODUCTS else []
+    k = next((k for k, x in enumerate(factors) if _key(x) in terms), None)
+    return None if k is None else (call(ps.true_div, factors[k], whole), factors[:k] + factors[k + 1 :])
+
+
+def _rest_of(share: Variable) -> Variable:
+    """`1 - share`, from the other parts of the whole."""
+    if (match := find(share, "TrueDiv", "Softmax", "Second")) is None:
+        return call(ps.sub, 1, share)
+    node, p = match.node, match.node.outputs[0]
+    if name_of(node) == "Second":
+        return match.moved(call(ps.second, node.inputs[0], _rest_of(node.inputs[1])))
+    if name_of(node) == "Softmax":  # Only an entry near one cancels, and at most one is there.
+        is_most = call(ps.gt, p, 0.75)
+        small, whole = (x.sum(reduced_axes(node), keepdims=True) for x in (call(ps.switch, is_most, 0, p), p))
+        return match.moved(call(ps.switch, is_most, small, call(ps.sub, whole, p)))
+    part, whole = map(uncopied, node.inputs)
+    others = list(whole.owner.inputs)
+    del others[list(map(_key, others)).index(_key(part))]
+    is_dwarfed = call(ps.and_, call(ps.isinf, whole), call(ps.eq, p, 0))
+    return match.moved(call(ps.switch, is_dwarfed, 1, call(ps.true_div, fold(ps.add, others), whole)))
 
 
 def _plus(a: Polynomial, b: Polynomial, times: float = 1.0) -> Polynomial:
@@ -120,9 +165,7 @@ def _divide(polynomial: Polynomial, i: int, level: float) -> tuple[Polynomial, P
 
 def _key(x: Variable, depth: int = _MAX_KEY_DEPTH) -> Hashable:
     """Equal for expressions that were written alike, such as two gathers by one index."""
-    while name_of(x.owner) == "Identity":
-        x = x.owner.inputs[0]
-    if isinstance(x, Constant):
+    if isinstance(x := uncopied(x), Constant):
         return x.signature()
     if not depth or name_of(x.owner) is None:
         return x
@@ -141,13 +184,13 @@ class PolynomialReader:
         return self._factorised(polynomial) if self._saturates(polynomial) else Factorised(1.0, [], x, False)
 
     def _saturates(self, polynomial: Polynomial) -> bool:
-        return any(self.atoms[i].name in _FUNCTIONS for i in _members(polynomial))
+        return any(self.atoms[i].name in (*_FUNCTIONS, "Share") for i in _members(polynomial))
 
     def read(self, x: Variable) -> Polynomial:
         if (number := number_of(x)) is not None and math.isfinite(number):
             return {(): float(number)} if number else {}
         self.steps += 1
-        match = find(x, *_FUNCTIONS, *_ARITHMETIC) if self.steps < _MAX_STEPS else None
+        match = find(x, *_FUNCTIONS, *_OPENED) if self.steps < _MAX_STEPS else None
         if match is None or not (found := self._opened(match.node)):
             return self._other(x)
         if all(name_of(move) in ("Identity", "Cast") for move in match.moves):
@@ -192,13 +235,15 @@ class PolynomialReader:
             return _plus(self._atom("Exp", x), {(): -1.0})
         if name in _FUNCTIONS:
             return self._atom(name, x)
-        if name == "Sqr" or (name == "Pow" and number_of(others[0]) == 2):
+        if share := _as_share(node):
+            name, x, others = "Mul", *share
+        elif name == "Sqr" or (name == "Pow" and number_of(others[0]) == 2):
             name, others = "Mul", [x]
         elif name in ("Pow", "Prod"):
             return self._as_exponential(node)
         if len(others) > _MAX_ATOMS or (name == "TrueDiv" and not number_of(others[0])):
             return None
-        parts = [self.read(each) for each in (x, *others)]
+        parts = [self._atom("Share", x) if share else self.read(x), *map(self.read, others)]
         members, degree = _members(*parts), sum(max(map(len, each), default=0) for each in parts)
         if len(members) > _MAX_ATOMS or degree > 2 * _MAX_ATOMS:
             return None

@@ -32,7 +32,7 @@ from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 
 __all__ = ["RULES", "cdf_difference", "log_one_plus_terms"]
 
-_LOGISTIC, _NORMAL, _EXPONENTIAL = ("Sigmoid", "Tanh"), ("Erf", "Erfc"), ("Exp", "Expm1")
+_LOGISTIC, _NORMAL, _EXPONENTIAL = ("Sigmoid", "Tanh", "Share"), ("Erf", "Erfc"), ("Exp", "Expm1")
 
 
 def _may_round_to_one(graph: Graph, p: Variable) -> bool:
@@ -79,7 +79,7 @@ def _log1p(reader: PolynomialReader, node: Apply) -> Variable | None:
         return None
     logarithm, names = call(ps.log, found.built()), [atom.name for atom in found.atoms]
     # Near x = 0 the digits of log1p are kept only by a sum of logs that are each exact, and of one sign.
-    are_exact = names == ["Expm1"] or {"Erf", "Tanh", "Expm1"}.isdisjoint(names)
+    are_exact = names == ["Expm1"] or {"Erf", "Tanh", "Expm1", "Rest"}.isdisjoint(names)
     if are_exact and found.rest is None and abs(found.scale) * 2 ** names.count("Erfc") <= 1:
         return logarithm
     return call(ps.switch, call(ps.gt, x, -0.5), call(ps.log1p, call(ps.maximum, x, -0.5)), logarithm)
