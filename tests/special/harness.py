@@ -10,12 +10,12 @@ import numpy as np
 from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value
 from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.emitters.functions import function_emitter
-from ppl_logp.compiler.native.jit import Library, compile_module
+from ppl_logp.compiler.native.jit import Library, compile_module, resolve
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.node import FLOAT, INT
 
 
-def loop_module(bodies: Mapping[str, Callable[..., Value]], arity: int, cpu: Cpu, lanes: int) -> str:
+def loop_module(bodies: Mapping[str, Callable[..., Value]], arity: int, cpu: Cpu, lanes: int) -> Module:
     """For each body, a function `run_NAME(size, table)` that maps the first rows of a table to its last."""
     module = Module(cpu)
     for name, body in bodies.items():
@@ -25,15 +25,15 @@ def loop_module(bodies: Mapping[str, Callable[..., Value]], arity: int, cpu: Cpu
             *inputs, output = (builder.offset(table, size * row + start) for row in range(arity + 1))
             builder.store(output, body(*(builder.load(place, FLOAT, lanes) for place in inputs)))
         builder.finish(exported=True)
-    return str(module)
+    return module
 
 
 @functools.cache
 def _library(names: tuple[str, ...], cpu: Cpu, lanes: int) -> Library:
-    text = loop_module(
-        {name: function_emitter(name) for name in names}, FUNCTIONS[names[0]].arity, cpu, lanes
-    )
-    return Library(compile_module(text, cpu), cpu, [f"run_{name}" for name in names])
+    bodies = {name: function_emitter(name) for name in names}
+    module = loop_module(bodies, FUNCTIONS[names[0]].arity, cpu, lanes)
+    imports = {symbol: resolve(symbol) for symbol in module.definitions if ":" in symbol}
+    return Library(compile_module(str(module), cpu), cpu, [f"run_{name}" for name in names], imports)
 
 
 def is_differentiated_expansion(name: str) -> bool:

@@ -124,6 +124,6 @@ def call(name, *arguments):
     ids=["logistic", "log1mexp", "log_ndtr"],
 )
 def test_a_function_and_its_derivative_share_one_exponential(body, divisions, mark):
-    code = loop_module({"both": body}, 1, select_cpu(), 4)
+    code = str(loop_module({"both": body}, 1, select_cpu(), 4))
     assert code.count(literal(mark, FLOAT)) == 1
     assert code.count(" fdiv ") <= divisions
