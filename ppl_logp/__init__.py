@@ -10,28 +10,16 @@ _here = _Path(__file__).resolve().parent
 if not (_here / "samplers").is_dir():
     __path__.append(str(_here.parent))
 
-from ppl_logp import distributions, math
+from ppl_logp import distributions, math, model, sampling
 from ppl_logp.compiler import CompileError, FallbackWarning, function
 from ppl_logp.density import logccdf, logcdf, logp
 from ppl_logp.distributions import *  # noqa: F403
 from ppl_logp.math import expand_packed_triangular, invlogit, invprobit, logaddexp, logit, logsumexp, probit
 from ppl_logp.messages import ConvergenceWarning, ImputationWarning
 from ppl_logp.migration import refuse_name as _refuse_name
-from ppl_logp.model import Data, Deterministic, Model, Potential, model_to_graphviz, modelcontext, set_data
+from ppl_logp.model import *  # noqa: F403
 from ppl_logp.samplers import HMC, NUTS, HamiltonianMC
-from ppl_logp.sampling import (
-    FitError,
-    compute_deterministics,
-    compute_log_likelihood,
-    draw,
-    find_hessian,
-    find_MAP,
-    load,
-    sample,
-    sample_many,
-    sample_posterior_predictive,
-    sample_prior_predictive,
-)
+from ppl_logp.sampling import *  # noqa: F403
 from ppl_logp.store import StoreError
 
 __all__ = [
@@ -39,26 +27,15 @@ __all__ = [
     "NUTS",
     "CompileError",
     "ConvergenceWarning",
-    "Data",
-    "Deterministic",
     "FallbackWarning",
-    "FitError",
     "HamiltonianMC",
     "ImputationWarning",
-    "Model",
-    "Potential",
     "StoreError",
-    "compute_deterministics",
-    "compute_log_likelihood",
     "distributions",
-    "draw",
     "expand_packed_triangular",
-    "find_MAP",
-    "find_hessian",
     "function",
     "invlogit",
     "invprobit",
-    "load",
     "logaddexp",
     "logccdf",
     "logcdf",
@@ -66,16 +43,9 @@ __all__ = [
     "logp",
     "logsumexp",
     "math",
-    "model_to_graphviz",
-    "modelcontext",
     "probit",
-    "sample",
-    "sample_many",
-    "sample_posterior_predictive",
-    "sample_prior_predictive",
-    "set_data",
 ]
-__all__ += distributions.__all__
+__all__ += distributions.__all__ + model.__all__ + sampling.__all__
 
 if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
     __getattr__ = _partial(_refuse_name, namespace=globals())

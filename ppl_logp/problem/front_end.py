@@ -28,13 +28,7 @@ class FrontEnd(Protocol):
     def outputs(self, var_names: Any = None) -> tuple[Output, ...]:
         """What a fit would record: by default, every free variable and Deterministic."""
 
-    def problem(
-        self,
-        var_names: Any = None,
-        initvals: Sequence[Any] = (None,),
-        seeds: Any = (0,),
-        jacobian: bool = True,
-    ) -> Problem:
+    def problem(self, var_names: Any, initvals: Sequence[Any], seeds: Any, jacobian: bool) -> Problem:
         """It records `var_names`. `initvals` and `seeds` have an item for each chain."""
 
     def faults(self, q: np.ndarray) -> list[str]:
@@ -65,13 +59,7 @@ class ProblemFrontEnd:
         names = known if var_names is None else [var_names] if isinstance(var_names, str) else var_names
         return tuple(_chosen(known, name, "var_names") for name in dict.fromkeys(names))
 
-    def problem(
-        self,
-        var_names: Any = None,
-        initvals: Sequence[Any] = (None,),
-        seeds: Any = (0,),
-        jacobian: bool = True,
-    ) -> Problem:
+    def problem(self, var_names: Any, initvals: Sequence[Any], seeds: Any, jacobian: bool) -> Problem:
         problem, density = self.given, self.given.density
         if var_names is not None:
             problem = problem.rebuilt(outputs=self.outputs(var_names))
@@ -89,12 +77,8 @@ class ProblemFrontEnd:
         return Start(point, is_loose)
 
     def faults(self, q: np.ndarray) -> list[str]:
-        values = self.given.density.factor_values(q)
-        return [
-            f"{factor.label} has a logp of {x.sum()}"
-            for factor, x in values.items()
-            if not np.isfinite(x).all()
-        ]
+        totals = {factor.label: x.sum() for factor, x in self.given.density.factor_values(q).items()}
+        return [f"{label} has a logp of {total}" for label, total in totals.items() if not np.isfinite(total)]
 
     @contextmanager
     def with_data(self, dataset: Mapping[str, Any]) -> Iterator[FrontEnd]:

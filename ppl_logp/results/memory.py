@@ -52,13 +52,9 @@ def check_room(
     """Refuse `draws` of each entry, and `extra` bytes besides, if they cannot fit."""
     sizes = {x: draws * math.prod(shape) * np.dtype(x.variable.dtype).itemsize for x, shape in shapes.items()}
     needed = sum(sizes.values()) + extra
-    if needed <= _ALWAYS_FITS or needed <= (_LARGEST_ON_DISK if on_disk else available_bytes()):
+    if needed <= _ALWAYS_FITS or needed <= (room := _LARGEST_ON_DISK if on_disk else available_bytes()):
         return
-    limit = (
-        f"on disk, and the limit is {_size(_LARGEST_ON_DISK)}"
-        if on_disk
-        else "of memory, which is more than is free"
-    )
+    limit = f"on disk, and the limit is {_size(room)}" if on_disk else "of memory, which is more than is free"
     largest = max(sizes, key=sizes.__getitem__, default=None)
     share = "" if largest is None else f"; {largest.name!r} alone takes {_size(sizes[largest])}"
     raise ResultTooLargeError(f"the result would take {_size(needed)} {limit}{share}. {way_out}")

@@ -1,24 +1,38 @@
-"""The arguments that `sample` and `sample_many` share."""
+"""From the user's model and arguments, through its front end, to what inference takes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
-from ppl_logp.inference.mcmc.job import Job, default_cores
-from ppl_logp.inference.mcmc.runs import check_size
-from ppl_logp.inference.starts import find_starts
-from ppl_logp.problem import Output
-from ppl_logp.problem.front_end import FrontEnd
+from ppl_logp.inference.mcmc.job import Job, Options, default_cores
+from ppl_logp.inference.starts import StartError, find_starts
+from ppl_logp.model import modelcontext
+from ppl_logp.model.front_end import ModelFrontEnd
+from ppl_logp.problem import Problem
+from ppl_logp.problem.front_end import FrontEnd, ProblemFrontEnd
 from ppl_logp.remote import check_executor
-from ppl_logp.samplers.settings import MOST_TRANSITIONS, Settings, checked_count
-from ppl_logp.sampling.front_ends import explaining
 
-__all__ = ["Arguments", "cores_for"]
 
-# Far above real use. Each chain costs memory and time before its first draw, and each core may be a thread.
-_MOST_CHAINS, _MOST_THREADS = 100_000, 1024
+def front_end_for(model: Any, needed_by: str) -> FrontEnd:
+    """That of `model`, or if that is None, of the open one."""
+    if isinstance(model, Problem):
+        return ProblemFrontEnd(model)
+    model = modelcontext(model, needed_by)
+    return ModelFrontEnd(model.registry, model.name, model.summation)
+
+
+@contextmanager
+def explaining(front_end: FrontEnd) -> Iterator[None]:
+    """Adds to a StartError what only the front end knows: the rows and the parameters at fault."""
+    try:
+        yield
+    except StartError as error:
+        faults = front_end.faults(error.point)
+        more = f"\n... and {len(faults) - 3} more, which model.debug() lists" if len(faults) > 3 else ""
+        report = "\n".join(faults[:3]) or "The factors are finite, but their sum or its gradient is not."
+        advice = "Check the data and the parameters, or pass initvals."
+        error.args = (f"{error}. At the initial point:\n{report}{more}\n{advice}",)
+        raise
 
 
 def cores_for(executor: Any, cores: int | None) -> int:
@@ -28,40 +42,18 @@ def cores_for(executor: Any, cores: int | None) -> int:
     return cores if cores is not None else default_cores() if executor is None else 1
 
 
-@dataclass
-class Arguments:
-    """Making them checks them, and turns `initvals` into a list with an item for each chain."""
+def initvals_by_chain(initvals: Any, chains: int) -> Sequence[Any]:
+    if not isinstance(initvals, list | tuple):
+        return [initvals] * chains
+    if len(initvals) != chains:
+        raise ValueError(f"initvals lists {len(initvals)} starts, but there are {chains} chains")
+    return initvals
 
-    draws: int
-    chains: int
-    cores: int
-    settings: Settings
-    reparameterize: bool
-    initvals: Any
-    var_names: Any
 
-    def __post_init__(self) -> None:
-        self.draws = checked_count("draws", self.draws, 1)
-        self.chains = checked_count("chains", self.chains, 1, _MOST_CHAINS)
-        self.cores = min(checked_count("cores", self.cores, 1), _MOST_THREADS)
-        if not isinstance(self.reparameterize, bool | np.bool_):
-            raise TypeError(f"reparameterize must be True or False, not {self.reparameterize!r}")
-        if not isinstance(self.initvals, list | tuple):
-            self.initvals = [self.initvals] * self.chains
-        if len(self.initvals) != self.chains:
-            raise ValueError(
-                f"initvals lists {len(self.initvals)} starts, but there are {self.chains} chains"
-            )
-
-    def check_size(self, outputs: Sequence[Output], fits: int = 1, on_disk: bool = False) -> None:
-        """The size comes before the limit on draws, as its message says more."""
-        check_size(outputs, fits * self.chains, self.draws, on_disk)
-        checked_count("draws", self.draws, 1, MOST_TRANSITIONS)
-
-    def job(self, front_end: FrontEnd, seeds: Sequence[np.random.SeedSequence]) -> Job:
-        """Take the Problem, compile it and find the starts. Cores beyond one a chain go to the long loops."""
-        problem = front_end.problem(self.var_names, self.initvals, seeds)
-        with explaining(front_end):
-            positions = find_starts(problem, seeds)
-        threads = max(1, self.cores // self.chains)
-        return Job(problem, self.settings, bool(self.reparameterize), threads, seeds, positions)
+def job_for(
+    front_end: FrontEnd, options: Options, var_names: Any, initvals: Sequence[Any], seeds: Any
+) -> Job:
+    """Take the Problem, compile it and find the starts."""
+    problem = front_end.problem(var_names, initvals, seeds, jacobian=True)
+    with explaining(front_end):
+        return Job(problem, options, seeds, find_starts(problem, seeds))

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp.distributions.arrays import library_of
-from ppl_logp.inference.mcmc.job import Job
+from ppl_logp.inference.mcmc.job import Job, Options
 from ppl_logp.inference.mcmc.many import FitError, fit_each
 from ppl_logp.messages import refuse_options
 from ppl_logp.model import Model
 from ppl_logp.problem import Problem
 from ppl_logp.problem.front_end import FrontEnd
 from ppl_logp.samplers.settings import HMC, NUTS, Settings
-from ppl_logp.sampling.arguments import Arguments, cores_for
-from ppl_logp.sampling.front_ends import front_end_for
+from ppl_logp.sampling.arguments import cores_for, front_end_for, initvals_by_chain, job_for
 from ppl_logp.seeds import chain_seeds
 
 __all__ = ["FitError", "sample_many"]
@@ -63,30 +62,25 @@ def sample_many(
     names = None if var_names is None else [output.name for output in outputs]
     step = NUTS() if step is None else step
     settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
-    given = Arguments(draws, chains, cores_for(executor, cores), settings, reparameterize, initvals, names)
-    given.initvals = list(map(_portable, given.initvals))
+    cores = cores_for(executor, cores)
+    options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks))
     # Other outputs may shrink with the data, so each fit checks those for itself.
-    fixed = [output for output in outputs if None not in output.variable.type.shape]
-    given.check_size(fixed, len(keyed))
+    options.check_size([output for output in outputs if None not in output.variable.type.shape], len(keyed))
     if isinstance(random_seed, list | tuple | range | np.ndarray) and len(random_seed) != len(keyed):
         raise ValueError(f"random_seed lists {len(random_seed)} seeds, but there are {len(keyed)} data sets")
     seeds = chain_seeds(random_seed, len(keyed))
     tasks = {key: (_portable(keyed[key]), seed) for key, seed in zip(keyed, seeds, strict=True)}
-    checks, show = bool(compute_convergence_checks), bool(progressbar)
-    found = fit_each(_Jobs(front_end, given), tasks, given.draws, given.cores, executor, checks, show)
+    starts = list(map(_portable, initvals_by_chain(initvals, options.chains)))
+    found = fit_each(partial(_job, front_end, names, starts), options, tasks, executor, bool(progressbar))
     return found if isinstance(datasets, Mapping) else list(found.values())
 
 
-@dataclass(frozen=True)
-class _Jobs:
+def _job(
+    front_end: FrontEnd, var_names: Any, initvals: Any, options: Options, dataset: Any, seed: Any
+) -> Job:
     """Checking a data set is much of a small fit, so each worker makes its own Problems."""
-
-    front_end: FrontEnd
-    arguments: Arguments
-
-    def __call__(self, dataset: Mapping[str, Any], seed: np.random.SeedSequence) -> Job:
-        with self.front_end.with_data(dataset) as filled:
-            return self.arguments.job(filled, chain_seeds(seed, self.arguments.chains))
+    with front_end.with_data(dataset) as filled:
+        return job_for(filled, options, var_names, initvals, chain_seeds(seed, options.chains))
 
 
 def _keyed(datasets: Any) -> dict[Any, Mapping[Any, Any]]:

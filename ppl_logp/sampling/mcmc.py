@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from ppl_logp.inference.mcmc.fit import fit
+from ppl_logp.inference.mcmc.job import Options
 from ppl_logp.inference.mcmc.stored import stored_seeds
 from ppl_logp.messages import refuse_options
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.predictive.likelihood import compute_log_likelihood, likelihood_entries
 from ppl_logp.problem import Problem
 from ppl_logp.samplers.settings import HMC, NUTS, Settings
-from ppl_logp.sampling.arguments import Arguments, cores_for
-from ppl_logp.sampling.front_ends import front_end_for
+from ppl_logp.sampling.arguments import cores_for, front_end_for, initvals_by_chain, job_for
 from ppl_logp.seeds import chain_seeds
 from ppl_logp.store import Folder
 
@@ -87,25 +87,17 @@ def sample(
     front_end, chains = front_end_for(model, "sample"), 4 if chains is None else chains
     step = NUTS() if step is None else step
     settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
-    given = Arguments(
-        draws, chains, cores_for(executor, cores), settings, reparameterize, initvals, var_names
-    )
+    cores = cores_for(executor, cores)
+    options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks))
     likelihoods = _read_idata_kwargs(model, idata_kwargs)
-    given.check_size(front_end.outputs(var_names), on_disk=store is not None)
+    options.check_size(front_end.outputs(var_names), on_disk=store is not None)
 
-    seeds, folder = chain_seeds(random_seed, given.chains), None if store is None else Folder(store)
+    seeds, folder = chain_seeds(random_seed, options.chains), None if store is None else Folder(store)
     if folder is not None and random_seed is None and len(stored := stored_seeds(folder)) == len(seeds):
         seeds = stored
+    job = job_for(front_end, options, var_names, initvals_by_chain(initvals, options.chains), seeds)
     show = bool(progressbar) and not quiet
-    result = fit(
-        given.job(front_end, seeds),
-        given.draws,
-        folder,
-        executor,
-        given.cores,
-        show,
-        compute_convergence_checks,
-    )
+    result = fit(job, folder, executor, show)
     if likelihoods and not isinstance(model, Problem):
         compute_log_likelihood(result, var_names=likelihoods, model=model, progressbar=show)
     return result
@@ -119,6 +111,5 @@ def _read_idata_kwargs(model: Any, options: Mapping[str, Any] | None) -> list[st
     if not (wanted := (options or {}).get("log_likelihood")):
         return []
     model = modelcontext(model, "sample")
-    return [
-        x.name for x in likelihood_entries(model.registry, None if wanted is True else wanted, model.name)
-    ]
+    entries = likelihood_entries(model.registry, None if wanted is True else wanted, model.name)
+    return [entry.name for entry in entries]

@@ -10,7 +10,7 @@ from scipy.integrate import cumulative_trapezoid
 import ppl_logp as ppl
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.hierarchy import find_groups
-from ppl_logp.inference.mcmc.job import Job
+from ppl_logp.inference.mcmc.job import Job, Options
 from ppl_logp.inference.starts import find_starts
 from ppl_logp.samplers import Chain, Correlation, Noise, Series, Settings
 from ppl_logp.samplers.centring import Centring, fit_centring
@@ -211,7 +211,7 @@ def test_the_fit_whitens_what_is_normal(name):
 @pytest.mark.parametrize("name", ["centred vectors", "AR"])
 def test_a_restored_chain_goes_on_alike(name):
     problem, seeds = normal_model(name)[0].to_problem(), [np.random.SeedSequence(0)]
-    job = Job(problem, Settings(), seeds=seeds, positions=find_starts(problem, seeds))
+    job = Job(problem, Options(1, 1, 1, Settings(), True, False), seeds, find_starts(problem, seeds))
     chain = job.chain(0)
     (first, stats), (second, _) = (targets.buffers(20, job.recorder.ndim) for _ in range(2))
     chain.advance(first, stats)

@@ -1,5 +1,6 @@
 """One fit, from a job to its result and its warnings."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,35 +19,33 @@ from ppl_logp.store import Folder
 __all__ = ["doubts", "fit"]
 
 
-def fit(
-    job: Job, draws: int, folder: Folder | None, executor: Any, cores: int, show: bool, checks: bool
-) -> Any:
+def fit(job: Job, folder: Folder | None, executor: Any, show: bool) -> Any:
     if folder is None:
         import_container()
-        run = Run(job, draws)
+        run = Run(job)
         if executor is None:
-            run.on_threads(cores, show)
+            run.on_threads(show)
         else:
-            run_on_executor(job, run.chains, draws, run, executor, show)
+            run_on_executor(job, run.chains, run, executor, show)
         result = container(run.groups())
-        last, shape, checked = run.last, run.draws.stats.shape, run.draws if checks else None
+        shape, found = run.draws.stats.shape, doubts(job, run.last, lambda: run.draws)
     else:
-        result, last = sample_to_store(job, folder, draws, executor, cores, show)
+        result, last = sample_to_store(job, folder, executor, show)
         shape = result["sample_stats"]["lp"].shape
-        checked = excerpt(result, job.problem.outputs) if checks else None
-    if shape != (len(job.seeds), draws):
+        found = doubts(job, last, lambda: excerpt(result, job.problem.outputs))
+    if shape != (job.options.chains, job.options.draws):
         warn(f"Sampling was interrupted: the result holds {shape[1]:,} draws of {shape[0]} chain(s).")
-    for message in doubts(job, last, checked):
+    for message in found:
         warn(message, ConvergenceWarning)
     return result
 
 
-def doubts(job: Job, positions: np.ndarray, draws: Draws | None) -> list[str]:
-    """What to warn of. Rounding is checked even without `draws`, as no later summary would show it."""
+def doubts(job: Job, positions: np.ndarray, read_draws: Callable[[], Draws]) -> list[str]:
+    """What to warn of. Rounding is always checked, as no later summary would show it."""
     found = [message for q in positions if (message := rounding_warning(job.problem.density, q))]
-    if draws is not None:
+    if job.options.checks_convergence:
+        variables, stats, caveat = read_draws()
         found += [
-            message + draws.caveat
-            for message in convergence_warnings(draws.variables, draws.stats, job.settings)
+            message + caveat for message in convergence_warnings(variables, stats, job.options.settings)
         ]
     return found

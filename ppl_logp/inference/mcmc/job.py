@@ -1,9 +1,7 @@
-"""A Problem with the sampler's settings, and the chains that they define in any process."""
-
-from __future__ import annotations
+"""A Problem with a fit's options, and the chains that they define in any process."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,24 +10,52 @@ import numpy as np
 
 from ppl_logp.hierarchy import find_groups
 from ppl_logp.inference.recorder import Recorder, recorder_for
-from ppl_logp.problem import Problem
-from ppl_logp.samplers import Chain, Settings, Target
+from ppl_logp.problem import Output, Problem
+from ppl_logp.results.memory import check_room
+from ppl_logp.samplers import STATS, Chain, Settings, Target
+from ppl_logp.samplers.settings import MOST_TRANSITIONS, checked_count
 
-__all__ = ["Job", "default_cores"]
+WAY_OUT = "Pass var_names=[...] to store fewer variables, or ask for fewer draws."
+# Far above real use. Each chain costs memory and time before its first draw, and each core may be a thread.
+_MOST_CHAINS, _MOST_THREADS = 100_000, 1024
 
 
 def default_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@dataclass
+class Options:
+    """What `sample` and `sample_many` share. Making them checks them."""
+
+    draws: int
+    chains: int
+    cores: int
+    settings: Settings
+    reparameterize: bool
+    checks_convergence: bool
+
+    def __post_init__(self) -> None:
+        self.draws = checked_count("draws", self.draws, 1)
+        self.chains = checked_count("chains", self.chains, 1, _MOST_CHAINS)
+        self.cores = min(checked_count("cores", self.cores, 1), _MOST_THREADS)
+        if not isinstance(self.reparameterize, bool | np.bool_):
+            raise TypeError(f"reparameterize must be True or False, not {self.reparameterize!r}")
+
+    def check_size(self, outputs: Collection[Output], fits: int = 1, on_disk: bool = False) -> None:
+        """The size comes before the limit on draws, as its message says more."""
+        shapes, count = {output: output.shape for output in outputs}, fits * self.chains * self.draws
+        way_out = WAY_OUT if on_disk else f"{WAY_OUT} With store=, they stream to disk."
+        check_room(shapes, count, way_out, count * STATS.itemsize, on_disk)
+        checked_count("draws", self.draws, 1, MOST_TRANSITIONS)
+
+
 @dataclass(frozen=True)
 class Job:
-    """Restoring a chain needs no `seeds` or `positions`. Its long loops are shared by `threads`."""
+    """`seeds` and `positions` start each chain. Restoring one needs neither."""
 
     problem: Problem
-    settings: Settings
-    reparameterize: bool = True
-    threads: int = 1
+    options: Options
     seeds: Sequence[np.random.SeedSequence] = ()
     positions: Sequence[np.ndarray] = ()
 
@@ -46,12 +72,13 @@ class Job:
         return Chain.restore(self._target(), self._chain_settings(), state)
 
     def _target(self) -> Target:
+        """Cores beyond one for each chain go to the long loops."""
         density = self.problem.density.value_and_grad()
         if density.ndim == 0:
             raise ValueError("the model's free variables are all empty, so there is nothing to sample")
-        return Target(
-            density.ndim, density.address, partial(density.new_workspace, self.threads), density.cost
-        )
+        new_workspace = partial(density.new_workspace, max(1, self.options.cores // self.options.chains))
+        return Target(density.ndim, density.address, new_workspace, density.cost)
 
     def _chain_settings(self) -> Settings:
-        return replace(self.settings, hierarchy=find_groups(self.problem) if self.reparameterize else ())
+        hierarchy = find_groups(self.problem) if self.options.reparameterize else ()
+        return replace(self.options.settings, hierarchy=hierarchy)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ppl_logp import results
 from ppl_logp.inference.mcmc.fit import doubts
-from ppl_logp.inference.mcmc.job import Job, default_cores
+from ppl_logp.inference.mcmc.job import Job, Options, default_cores
 from ppl_logp.inference.mcmc.runs import Run
 from ppl_logp.inference.mcmc.segments import PREPARING
 from ppl_logp.messages import ConvergenceWarning, list_names, warn
@@ -35,77 +35,58 @@ class FitError(RuntimeError):
     """Takes the place of a result in `sample_many`. Its `__cause__` is what went wrong."""
 
 
-class _Recipe(NamedTuple):
-    """What all the fits share."""
-
-    draws: int
-    cores: int
-    checks_convergence: bool
-
-
 class _Fit(NamedTuple):
     groups: dict[str, Any]
     warned: _Warnings
 
 
 def fit_each(
-    prepare: _Prepare,
-    tasks: Mapping[Any, tuple[Any, ...]],
-    draws: int,
-    cores: int,
-    executor: Any,
-    checks: bool,
-    show: bool,
+    prepare: _Prepare, options: Options, tasks: Mapping[Any, tuple[Any, ...]], executor: Any, show: bool
 ) -> dict[Any, Any]:
-    """Each key's result of the job `prepare(*tasks[key])`, or a FitError. A worker gets `prepare` once."""
+    """The result of each job `prepare(options, *task)`, or a FitError. A worker gets `prepare` once."""
     results.import_container()
-    work = (prepare, _Recipe(draws, cores, checks), list(enumerate(tasks.values())))
+    work = (prepare, options, list(enumerate(tasks.values())))
     return _collect(list(tasks), _locally(*work) if executor is None else _on_executor(*work, executor), show)
 
 
-def _fit(prepare: _Prepare, recipe: _Recipe, arguments: tuple[Any, ...]) -> _Fit:
+def _fit(prepare: _Prepare, options: Options, arguments: tuple[Any, ...]) -> _Fit:
     with PREPARING, warnings.catch_warnings(record=True, action="always") as caught:
-        job = prepare(*arguments)
-        job = replace(job, threads=max(1, recipe.cores // len(job.seeds)))
-        run = Run(job, recipe.draws)
-    run.on_threads(recipe.cores, show=False)
+        job = prepare(options, *arguments)
+        run = Run(job)
+    run.on_threads(show=False)
     if any(chain.interrupted for chain in run.chains):
         raise KeyboardInterrupt
     groups = run.groups()
     warned = [(str(each.message), each.category) for each in caught]
-    warned += [
-        (x, ConvergenceWarning)
-        for x in doubts(job, run.last, run.draws if recipe.checks_convergence else None)
-    ]
+    warned += [(doubt, ConvergenceWarning) for doubt in doubts(job, run.last, lambda: run.draws)]
     if warned:
         groups["sample_stats"].attrs["warnings"] = "\n".join(text for text, _ in warned)
     return _Fit(groups, warned)
 
 
-def _locally(prepare: _Prepare, recipe: _Recipe, tasks: _Tasks) -> _Outcomes:
+def _locally(prepare: _Prepare, options: Options, tasks: _Tasks) -> _Outcomes:
     """Most of a small fit is Python's work, which only processes can share. The first compiles for all."""
     for done, (index, arguments) in enumerate(tasks, 1):
         began = time.perf_counter()
         try:
-            outcome = Outcome(index, _fit(prepare, recipe, arguments), None)
+            outcome = Outcome(index, _fit(prepare, options, arguments), None)
         except Exception as error:
             traceback.clear_frames(error.__traceback__)  # They would keep the failed fit's arrays alive.
             outcome = Outcome(index, None, error)
         left, seconds = len(tasks) - done, time.perf_counter() - began
         yield outcome
-        is_long = done > 1 and left >= recipe.cores > 1 and left * seconds > _SECONDS_WORTH_FORKING
+        is_long = done > 1 and left >= options.cores > 1 and left * seconds > _SECONDS_WORTH_FORKING
         if is_long and can_fork():
-            alone = recipe._replace(cores=1)
-            with Forks(recipe.cores) as forks:
-                yield from _on_executor(prepare, alone, tasks[done:], forks)
+            with Forks(options.cores) as forks:
+                yield from _on_executor(prepare, replace(options, cores=1), tasks[done:], forks)
             return
 
 
-def _on_executor(prepare: _Prepare, recipe: _Recipe, tasks: _Tasks, executor: Any) -> _Outcomes:
+def _on_executor(prepare: _Prepare, options: Options, tasks: _Tasks, executor: Any) -> _Outcomes:
     with Workers(executor, prepare, default_cores()) as workers:
         for index, arguments in tasks:
             try:
-                workers.submit(index, _fit, recipe, arguments)
+                workers.submit(index, _fit, options, arguments)
             except Exception as error:  # The data set does not pickle, or the executor was shut down.
                 yield Outcome(index, None, error)
         try:

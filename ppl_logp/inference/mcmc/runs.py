@@ -1,44 +1,33 @@
 """A run whose draws are kept in memory."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl_logp.inference.mcmc.job import Job
+from ppl_logp.inference.mcmc.job import WAY_OUT, Job
 from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, note_run
 from ppl_logp.inference.mcmc.segments import Segment, segment_rows
 from ppl_logp.names import result_name
-from ppl_logp.problem import Output
 from ppl_logp.progress.bars import ProgressBars
-from ppl_logp.results.memory import allocate, check_room
+from ppl_logp.results.memory import allocate
 from ppl_logp.samplers import STATS, run_chains
-
-__all__ = ["Run", "check_size", "largest_table"]
-
-_WAY_OUT = "Pass var_names=[...] to store fewer variables, or ask for fewer draws."
-_OR_STORE = f"{_WAY_OUT} With store=, they stream to disk."
-
-
-def check_size(outputs: Collection[Output], chains: int, draws: int, on_disk: bool = False) -> None:
-    shapes, count = {output: output.shape for output in outputs}, chains * draws
-    check_room(shapes, count, _WAY_OUT if on_disk else _OR_STORE, count * STATS.itemsize, on_disk)
 
 
 class Run:
     """Room for a job's draws, and its chains at their starts. It is a `Keeper` for chains on an executor."""
 
-    def __init__(self, job: Job, draws: int) -> None:
-        self._job, shape = job, (len(job.seeds), draws)
-        check_size(job.problem.outputs, *shape)
-        self.draws = Draws(allocate(job.recorder.shapes, shape, _OR_STORE), np.empty(shape, STATS))
+    def __init__(self, job: Job) -> None:
+        self._job, shape = job, (job.options.chains, job.options.draws)
+        job.options.check_size(job.problem.outputs)
+        self.draws = Draws(allocate(job.recorder.shapes, shape, WAY_OUT), np.empty(shape, STATS))
         self.chains = [job.chain(index) for index in range(len(job.seeds))]
-        self.rows, self.last = segment_rows(job.recorder, draws), np.empty((0, 0))
+        self.rows, self.last = segment_rows(job), np.empty((0, 0))
         self._counts, self._reports = [0] * len(self.chains), dict[int, Segment]()
         self._began = time.perf_counter()
 
-    def on_threads(self, cores: int, show: bool) -> None:
+    def on_threads(self, show: bool) -> None:
         """The chains write straight into the result, with no segments and no saved states."""
         recorder, wanted = self._job.recorder, self.draws.stats.shape[1]
 
@@ -51,7 +40,7 @@ class Run:
                     self._counts[index], self.last = done + count, block[count - 1 : count].copy()
 
         with ProgressBars(lambda: [chain.progress for chain in self.chains], wanted, show) as bars:
-            run_chains(self.chains, work, cores=cores, poll=bars.update if show else None)
+            run_chains(self.chains, work, cores=self._job.options.cores, poll=bars.update if show else None)
 
     def keep(self, index: int, segment: Segment) -> None:
         place = (index, slice(segment.start, segment.progress.draws))
@@ -62,7 +51,7 @@ class Run:
 
     def groups(self) -> dict[str, Any]:
         """Those of the result. After Ctrl-C, `draws` are first cut down to their largest full table."""
-        seconds, settings, whole = time.perf_counter() - self._began, self._job.settings, self.draws
+        seconds, settings, whole = time.perf_counter() - self._began, self._job.options.settings, self.draws
         if not any(self._counts):
             raise KeyboardInterrupt("stopped during warm-up, before any draw was kept")
         kept, length = largest_table(self._counts)

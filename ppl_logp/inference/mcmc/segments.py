@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ppl_logp.blas import single_threaded_blas
-from ppl_logp.inference.mcmc.job import Job, default_cores
+from ppl_logp.inference.mcmc.job import Job, Options, default_cores
 from ppl_logp.inference.recorder import Recorder
 from ppl_logp.names import result_name
 from ppl_logp.problem import Problem
@@ -48,8 +48,9 @@ class Segment(NamedTuple):
         return self.progress.draws - len(self.stats)
 
 
-def segment_rows(recorder: Recorder, draws: int) -> int:
+def segment_rows(job: Job) -> int:
     """The most draws in one segment, so that its memory does not grow with the run."""
+    recorder, draws = job.recorder, job.options.draws
     width = max(recorder.ndim, sum(map(math.prod, recorder.shapes.values())))
     return max(1, min(_SEGMENT_BYTES // (8 * width + STATS.itemsize), max(draws, _FEWEST_ROWS), _MOST_ROWS))
 
@@ -96,24 +97,21 @@ def _hand_over(keeper: Keeper, index: int, segment: Segment) -> None:
     keeper.last = segment.last if len(segment.last) else keeper.last
 
 
-def run_on_threads(
-    job: Job, chains: Sequence[Chain], draws: int, keeper: Keeper, cores: int, show: bool
-) -> None:
+def run_on_threads(job: Job, chains: Sequence[Chain], keeper: Keeper, show: bool) -> None:
+    draws = job.options.draws
+
     def work(index: int) -> None:
         chain = chains[index]
         while chain.progress.draws < draws and not chain.interrupted:
             _hand_over(keeper, index, next_segment(chain, job.recorder, draws, keeper.rows, SEGMENT_SECONDS))
 
     with ProgressBars(lambda: [chain.progress for chain in chains], draws, show) as bars:
-        run_chains(chains, work, cores=cores, poll=bars.update if show else None)
+        run_chains(chains, work, cores=job.options.cores, poll=bars.update if show else None)
 
 
-def run_on_executor(
-    job: Job, chains: Sequence[Chain], draws: int, keeper: Keeper, executor: Any, show: bool
-) -> None:
+def run_on_executor(job: Job, chains: Sequence[Chain], keeper: Keeper, executor: Any, show: bool) -> None:
     """Each task takes a chain's state and returns the next, so a lost worker costs one segment."""
-    progress = [chain.progress for chain in chains]
-    options = (job.settings, job.reparameterize, job.threads)
+    progress, draws = [chain.progress for chain in chains], job.options.draws
     limits = (draws, keeper.rows, SEGMENT_SECONDS)
 
     with (
@@ -123,7 +121,7 @@ def run_on_executor(
     ):
         for index, chain in enumerate(chains):
             if progress[index].draws < draws:
-                workers.submit(index, _segment_on_worker, options, chain.state(), *limits)
+                workers.submit(index, _segment_on_worker, job.options, chain.state(), *limits)
         while workers.pending:
             if (outcome := workers.wait()) is not None:
                 index, segment, error = outcome
@@ -131,7 +129,7 @@ def run_on_executor(
                     error.add_note(f"This happened while chain {index} ran on the executor.")
                     raise error
                 if segment.progress.draws < draws:
-                    workers.submit(index, _segment_on_worker, options, segment.state, *limits)
+                    workers.submit(index, _segment_on_worker, job.options, segment.state, *limits)
                 _hand_over(keeper, index, segment)
                 progress[index] = segment.progress
             if show:
@@ -139,9 +137,9 @@ def run_on_executor(
 
 
 def _segment_on_worker(
-    problem: Problem, options: tuple[Any, ...], state: Mapping[str, np.ndarray], *limits: Any
+    problem: Problem, options: Options, state: Mapping[str, np.ndarray], *limits: Any
 ) -> Segment:
-    job = Job(problem, *options)
+    job = Job(problem, options)
     with PREPARING:
         chain, recorder = job.restore(state), job.recorder
     with single_threaded_blas():

@@ -55,22 +55,20 @@ def stored_seeds(folder: Folder) -> list[np.random.SeedSequence]:
     return [np.random.SeedSequence(int(entropy), spawn_key=key) for entropy, key in seeds]
 
 
-def sample_to_store(
-    job: Job, folder: Folder, draws: int, executor: Any, cores: int, show: bool
-) -> tuple[Any, np.ndarray]:
+def sample_to_store(job: Job, folder: Folder, executor: Any, show: bool) -> tuple[Any, np.ndarray]:
     """Start, resume or extend the run in `folder`. Gives the result, and as rows any position just drawn."""
-    last = np.empty((0, 0))
+    last, draws = np.empty((0, 0)), job.options.draws
     with folder.locked():
-        writer = Writer(folder, _identity(job), lambda: _empty_groups(job), segment_rows(job.recorder, draws))
+        writer = Writer(folder, _identity(job), lambda: _empty_groups(job), segment_rows(job))
         saved = Reader(folder).checkpoints
         if any(x is None or x.progress.draws < draws for x in saved):
             chains = [_resumed(job, folder, index) for index in range(len(saved))]
             writer.make_room(draws)
             keeper = _InStore(folder, writer, max((x.seconds for x in saved if x), default=0.0))
             if executor is None:
-                run_on_threads(job, chains, draws, keeper, cores, show)
+                run_on_threads(job, chains, keeper, show)
             else:
-                run_on_executor(job, chains, draws, keeper, executor, show)
+                run_on_executor(job, chains, keeper, executor, show)
             last = keeper.last
         reader = Reader(folder)
     if not any(x and x.progress.draws for x in reader.checkpoints):
@@ -84,15 +82,15 @@ def _empty_groups(job: Job) -> dict[str, Any]:
 
 
 def _identity(job: Job) -> Identity:
-    step, density = job.settings.step, job.problem.density.value_and_grad()
+    step, density = job.options.settings.step, job.problem.density.value_and_grad()
     settings = {
         "chains": len(job.seeds),
-        "tune": job.settings.tune,
+        "tune": job.options.settings.tune,
         "step": type(step).__name__,
         **asdict(step),
-        "target_accept": job.settings.target_accept,
-        "metric": job.settings.metric,
-        "reparameterize": job.reparameterize,
+        "target_accept": job.options.settings.target_accept,
+        "metric": job.options.settings.metric,
+        "reparameterize": bool(job.options.reparameterize),
         "summation": job.problem.density.summation,
         "var_names": sorted(output.name for output in job.problem.outputs),
     }
