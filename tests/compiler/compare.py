@@ -3,7 +3,7 @@
 import numpy as np
 import pytensor.tensor as pt
 
-from ppl_logp.compiler import ValueGradFunction, function
+from ppl_logp.compiler import ValueGradFunction, function, infer_shapes
 
 # Sums run in another order, and special functions differ by a few units in the last place.
 RTOL, ATOL = 1e-10, 1e-11
@@ -28,11 +28,18 @@ def assert_same_values(build, *arrays, exclude=()):
 
 
 def assert_compiles(build, *arrays, exclude=()):
-    """The value, and the gradient of a sum of it with unequal weights. Returns the gradient's function."""
+    """The values and then the gradient, each by its own code. Returns the gradient's function."""
+    assert_same_values(build, *[np.asarray(x, float) for x in arrays], exclude=exclude)
+    return assert_same_gradient(build, *arrays, exclude=exclude)
+
+
+def assert_same_gradient(build, *arrays, exclude=()):
+    """A sum of the values with unequal weights, and its gradient. Returns their function."""
     arrays = [np.asarray(x, float) for x in arrays]
-    value = assert_same_values(build, *arrays, exclude=exclude)(*arrays)
     inputs = symbols(arrays)
-    cost = (build(*inputs) * np.random.default_rng(0).uniform(0.5, 1.5, value.shape)).sum()
+    output = build(*inputs)
+    [shape] = infer_shapes([output], {x: array.shape for x, array in zip(inputs, arrays, strict=True)})
+    cost = (output * np.random.default_rng(0).uniform(0.5, 1.5, shape)).sum()
     shapes, q = [x.shape for x in arrays], np.concatenate([x.ravel() for x in arrays])
     compiled = ValueGradFunction(cost, inputs, shapes, exclude=exclude)
     expected = ValueGradFunction(cost, inputs, shapes, backend="pytensor")(q)

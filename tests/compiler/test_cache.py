@@ -11,29 +11,12 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
-import ppl_logp
 from ppl_logp.compiler import function
 from ppl_logp.compiler.assembler.cpu import select_cpu
 from ppl_logp.compiler.native import cache, code, jit
 from tests.compiler.compare import normal
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and limits")
-
-WORKER = """
-import sys
-from ppl_logp.compiler.native import cache, jit
-from ppl_logp.compiler.assembler.cpu import select_cpu
-import ctypes
-
-{setup}
-cpu = select_cpu()
-print("ready", flush=True)
-sys.stdin.readline()
-for k in [*range(12)] * 2:
-    text = "@room = global i8 1\\ndefine i64 @f() {{ ret i64 %d }}" % k
-    library = jit.Library(cache.object_code(text, cpu), cpu, ["f"])
-    assert ctypes.CFUNCTYPE(ctypes.c_int64)(library.addresses["f"])() == k
-"""
 
 
 @pytest.fixture
@@ -58,24 +41,10 @@ def fetch(number=0, cpu=None):
     return cache.object_code(assembly(number), cpu or select_cpu())
 
 
-def run_workers(count, setup=""):
-    """Processes that all start compiling the same functions at the same moment."""
-    workers = [
-        subprocess.Popen(
-            [sys.executable, "-B", "-c", WORKER.format(setup=setup)],
-            cwd=Path(ppl_logp.__file__).parents[1],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        for _ in range(count)
-    ]
-    for worker in workers:
-        worker.stdout.readline()
-    for worker in workers:
-        worker.stdin.close()
-        worker.stdout.close()
-    assert [worker.wait(timeout=300) for worker in workers] == [0] * count
+def in_a_new_process(statements):
+    script = f"from tests.compiler.cache_workers import *; {statements}"
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-B", "-c", script], cwd=root, check=True, timeout=600)
 
 
 def test_new_data_reuses_the_code_with_its_calls_to_lapack(compiles):
@@ -157,7 +126,7 @@ def test_a_read_only_folder_still_serves_what_it_has(folder, compiles, monkeypat
 
 @posix_only
 def test_a_full_disk_leaves_nothing_behind(folder):
-    run_workers(1, "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))")
+    in_a_new_process("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); work()")
     assert list(folder.iterdir()) == []
 
 
@@ -225,12 +194,12 @@ def test_the_size_can_turn_it_off_and_must_be_a_number(folder, monkeypatch):
 
 
 def test_eight_processes_at_once_and_then_one_that_never_compiles(folder):
-    run_workers(8)
+    in_a_new_process("work_together(8)")
     assert [path.suffix for path in folder.iterdir()] == [".bin"] * 12
-    run_workers(1, "del jit.compile_module")
+    in_a_new_process("del jit.compile_module; work()")
 
 
 def test_processes_that_evict_each_others_entries(folder, monkeypatch):
     monkeypatch.setenv("PPL_LOGP_CACHE_MB", "0.002")
-    run_workers(3)
+    in_a_new_process("work_together(3)")
     assert 0 < len(list(folder.iterdir())) < 12

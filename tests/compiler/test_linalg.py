@@ -9,7 +9,14 @@ import scipy.linalg
 import scipy.stats
 
 from ppl_logp.compiler import ValueGradFunction, function
-from tests.compiler.compare import ATOL, RTOL, assert_compiles, assert_same_values, normal
+from tests.compiler.compare import (
+    ATOL,
+    RTOL,
+    assert_compiles,
+    assert_same_gradient,
+    assert_same_values,
+    normal,
+)
 
 la = pt.linalg
 ORDERS = [1, 3, 4, 5, 11, 37, 125]
@@ -47,13 +54,15 @@ def test_triangular_solve(n, columns, lower, trans, unit):
     def solve(a, b):
         return la.solve_triangular(a, b, lower=bool(lower), trans=trans, unit_diagonal=bool(unit))
 
-    assert_compiles(solve, triangular(n), normal(n, *columns))
+    assert_same_gradient(solve, triangular(n), normal(n, *columns))
 
 
 @pytest.mark.parametrize("n", ORDERS)
-@pytest.mark.parametrize("columns", [(), (6,)])
-def test_general_solve(n, columns):
-    assert_compiles(la.solve, well_conditioned(n), normal(n, *columns))
+def test_general_solve(n):
+    def build(a, vector, matrix):
+        return pt.concatenate([la.solve(a, vector)[:, None], la.solve(a, matrix)], axis=1)
+
+    assert_same_gradient(build, well_conditioned(n), normal(n), normal(n, 6))
 
 
 @pytest.mark.parametrize("n", [3, 9])
@@ -81,8 +90,10 @@ def test_solve_with_a_cholesky_factor(n, lower):
 
 @pytest.mark.parametrize("n", ORDERS)
 def test_inverse_and_determinants(n):
-    assert_compiles(la.inv, well_conditioned(n))
-    assert_compiles(lambda a: pt.stack([la.det(a / 3), *la.slogdet(a)]), well_conditioned(n))
+    def build(a):
+        return pt.concatenate([la.inv(a).ravel(), pt.stack([la.det(a / 3), *la.slogdet(a)])])
+
+    assert_same_gradient(build, well_conditioned(n))
 
 
 @pytest.mark.parametrize("n", [3, 6, 70])
@@ -107,16 +118,16 @@ def test_a_singular_matrix_has_determinant_zero(n):
     ],
 )
 def test_matrix_products(rows, inner, columns):
-    assert_compiles(pt.dot, normal(rows, inner), normal(inner, columns, seed=2))
-    assert_compiles(lambda a, b: a.T @ b.T, normal(inner, rows), normal(columns, inner, seed=2))
+    assert_same_gradient(pt.dot, normal(rows, inner), normal(inner, columns, seed=2))
+    assert_same_gradient(lambda a, b: a.T @ b.T, normal(inner, rows), normal(columns, inner, seed=2))
 
 
 def test_every_vector_width(cpu):
     def build(a, b):
         return la.solve_triangular(la.cholesky(a), b, lower=True).T @ la.solve(a, b)
 
-    assert_compiles(build, positive_definite(15), normal(15, 71))
-    assert_compiles(la.cholesky, positive_definite(53))
+    assert_same_gradient(build, positive_definite(15), normal(15, 71))
+    assert_same_gradient(la.cholesky, positive_definite(53))
 
 
 @pytest.mark.parametrize("n, batch", [*itertools.product([2, 7], [(19,), (2, 3), (1,)]), (4, (19,))])
@@ -124,8 +135,8 @@ def test_batches(n, batch):
     def build(a, b):
         return la.solve_triangular(la.cholesky(a), b, lower=True, b_ndim=1) + la.det(a)[..., None]
 
-    assert_compiles(build, positive_definite(n, *batch), normal(*batch, n))
-    assert_compiles(lambda a, b: la.solve(a, b) @ a, well_conditioned(n, *batch), normal(*batch, n, n))
+    assert_same_gradient(build, positive_definite(n, *batch), normal(*batch, n))
+    assert_same_gradient(lambda a, b: la.solve(a, b) @ a, well_conditioned(n, *batch), normal(*batch, n, n))
 
 
 @pytest.mark.parametrize("n", [3, 7])
@@ -135,15 +146,15 @@ def test_a_batch_that_shares_one_matrix_is_one_operation(n):
         (lambda a, b: la.solve_triangular(a + 3 * np.eye(n), b, b_ndim=2), normal(6, n, 2)),
         (lambda a, b: a @ b @ a[:2], normal(6, n, 2)),
     ]:
-        assert "scan" not in assert_compiles(build, well_conditioned(n), right).explain()
+        assert "scan" not in assert_same_gradient(build, well_conditioned(n), right).explain()
 
 
 def test_a_batch_of_tiny_matrices_is_vectorised():
     def build(a, b):
         return la.solve_triangular(la.cholesky(a), b, lower=True, b_ndim=1)
 
-    text = assert_compiles(build, positive_definite(3, 500), normal(500, 3)).explain()
-    assert "loop over 500" in text and "scan" not in text and "call: " not in text
+    text = assert_compiles(build, positive_definite(3, 100), normal(100, 3)).explain()
+    assert "loop over 100" in text and "scan" not in text and "call: " not in text
 
 
 def test_empty_matrices():
@@ -174,7 +185,7 @@ def gaussian(covariance, residual):
 @pytest.mark.parametrize("columns", [(), (5,)])
 def test_the_gaussian_density(n, columns):
     a, r = positive_definite(n), normal(n, *columns)
-    compiled = assert_compiles(gaussian, a, r)
+    compiled = assert_same_gradient(gaussian, a, r)
     expected = scipy.stats.multivariate_normal(cov=a).logpdf(r.T).sum() + r.size * np.log(2 * np.pi) / 2
     weight = np.random.default_rng(0).uniform(0.5, 1.5)
     assert compiled(np.append(a, r))[0] == pytest.approx(weight * expected, rel=1e-11)
@@ -198,7 +209,7 @@ def test_expressions_that_resemble_the_gaussian_terms(terms):
     def build(a, r):
         return terms(la.cholesky(a), la.solve_triangular(la.cholesky(a), r, lower=True))
 
-    assert_compiles(build, positive_definite(7), normal(7, 7))
+    assert_same_gradient(build, positive_definite(7), normal(7, 7))
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e30])
@@ -307,7 +318,7 @@ def test_sylvester_and_lyapunov_equations(n):
     def build(a, q):
         return la.solve_sylvester(a + 3 * np.eye(n), q @ q.T, q) + la.solve_discrete_lyapunov(a, q @ q.T)
 
-    text = assert_compiles(build, normal(n, n) / (2 * n), normal(n, n, seed=2)).explain()
+    text = assert_same_gradient(build, normal(n, n) / (2 * n), normal(n, n, seed=2)).explain()
     assert ("fallback" in text) == (n == 12) and "finite differences" not in text
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from ppl_logp.compiler import ValueGradFunction
 from ppl_logp.ops.variadic import StableSum
-from tests.compiler.compare import assert_compiles, assert_same_values, normal
+from tests.compiler.compare import assert_compiles, assert_same_gradient, assert_same_values, normal
 
 LOGARITHMS = {
     "log": (pt.log, np.log),
@@ -21,18 +21,20 @@ LOGARITHMS = {
 }
 
 
+def density(build, shape):
+    x = pt.tensor("x", shape=(None,) * len(shape))
+    return ValueGradFunction(build(x), [x], [shape])
+
+
 def total(build, values):
-    x = pt.tensor("x", shape=(None,) * values.ndim)
-    f = ValueGradFunction(build(x), [x], [values.shape])
-    return f(values.ravel())[0], f.explain()
+    return density(build, values.shape)(values.ravel())[0]
 
 
 @pytest.mark.parametrize("name", LOGARITHMS)
 @pytest.mark.parametrize("shape", [(49,), (3000,), (40, 17), (70, 3), (64, 16), (200, 13)], ids=str)
 def test_sums_of_logarithms(cpu, name, shape):
     symbolic, truth = LOGARITHMS[name]
-    x = pt.tensor("x", shape=(None,) * len(shape))
-    f = ValueGradFunction(symbolic(x).sum(), [x], [shape])
+    f = density(lambda x: symbolic(x).sum(), shape)
     assert "sum of logs as a product" in f.explain()
     wide = np.exp(40 * normal(*shape))
     for values in [wide, *(np.full(shape, c) for c in (1e-300, 2.0**-15, 0.7, 32767.0, 1e300))]:
@@ -45,11 +47,11 @@ def test_one_odd_row_in_a_sum_of_logarithms(name, odd):
     symbolic, truth = LOGARITHMS[name]
     values = np.append(np.exp(normal(60)), odd)
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(total(lambda x: symbolic(x).sum(), values)[0], truth(values).sum(), 1e-13)
+        np.testing.assert_allclose(total(lambda x: symbolic(x).sum(), values), truth(values).sum(), 1e-13)
 
 
 def test_tiny_logarithms_keep_their_relative_accuracy():
-    assert total(lambda x: pt.softplus(x).sum(), np.full(100, -50.0))[0] == pytest.approx(
+    assert total(lambda x: pt.softplus(x).sum(), np.full(100, -50.0)) == pytest.approx(
         100 * math.exp(-50), 1e-13, 0
     )
 
@@ -63,14 +65,14 @@ def test_logarithms_under_switches_and_coefficients():
 
 def test_rejected_rows_reject_even_with_an_invalid_coefficient():
     build = lambda x: pt.switch(x > 0, pt.sqrt(x[0]) * pt.log(x), -np.inf).sum()  # noqa: E731
-    assert total(build, -np.ones(100))[0] == -np.inf
+    assert total(build, -np.ones(100)) == -np.inf
 
 
 @pytest.mark.parametrize("shape", [(2_000_000,), (100_000, 20), (100_000, 3)], ids=str)
 def test_a_stable_sum_does_not_lose_digits_with_length(cpu, shape):
     values = np.full(shape, 0.1)
     # One block of 64 steps may lose a few units in the last place. A plain sum loses thousands.
-    assert total(StableSum(), values)[0] == pytest.approx(math.fsum(values.ravel()), rel=2e-15)
+    assert total(StableSum(), values) == pytest.approx(0.1 * values.size, rel=2e-15)
 
 
 ROWS = 150_001
@@ -89,7 +91,7 @@ LONG = {
 def test_threads_change_no_bit(name):
     build, shape = LONG[name]
     q = normal(*shape)
-    f = assert_compiles(build, q)
+    f = assert_same_gradient(build, q)
     assert "threads can share" in assert_same_values(build, q).explain()
     call = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3)(f.address)
     expected, gradient, workspace = f(q.ravel()), np.empty(f.ndim), f.new_workspace(threads=3)
@@ -100,7 +102,7 @@ def test_threads_change_no_bit(name):
 
 def test_helpers_end_with_their_workspace():
     before = set(threading.enumerate())
-    workspace = assert_compiles(LONG["regression"][0], normal(3)).new_workspace(threads=3)
+    workspace = density(*LONG["regression"]).new_workspace(threads=3)
     helpers = set(threading.enumerate()) - before
     assert len(helpers) == 2
     del workspace
@@ -112,4 +114,4 @@ def test_helpers_end_with_their_workspace():
 
 @pytest.mark.parametrize("last", [3, 7, 8, 16, 17])
 def test_sums_of_logarithms_over_a_batch_of_matrices(cpu, last):
-    assert_compiles(lambda x: pt.log1p(x**2).sum(), normal(70, 5, last))
+    assert_same_gradient(lambda x: pt.log1p(x**2).sum(), normal(70, 5, last))

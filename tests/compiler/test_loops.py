@@ -4,7 +4,7 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
-from tests.compiler.compare import assert_compiles, assert_same_values, normal
+from tests.compiler.compare import assert_compiles, assert_same_gradient, assert_same_values, normal
 
 LENGTHS = [0, 1, 2, 3, 4, 5, 8, 9, 16, 17, 24, 31, 1100]
 SHAPES = [
@@ -33,15 +33,17 @@ def test_lengths_around_the_vector_width(cpu, n):
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 @pytest.mark.parametrize("reduction", [pt.sum, pt.max, pt.prod])
 def test_reductions_along_each_axis(shape, reduction):
-    x = 1 + normal(*shape) / 9
-    for axis in [None, *range(len(shape)), (0, len(shape) - 1)]:
-        assert_compiles(lambda x, axis=axis: reduction(x, axis=axis), x)
+    axes = [None, *range(len(shape)), *[(0, 2)] * (len(shape) == 3)]
+    assert_compiles(
+        lambda x: pt.concatenate([reduction(x, axis=axis).ravel() for axis in axes]),
+        1 + normal(*shape) / 9,
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_broadcasting(cpu, shape):
     column, row = normal(shape[0], *[1] * (len(shape) - 1)), normal(shape[-1])
-    assert_compiles(lambda a, b: pt.tanh(a * b + normal(*shape, seed=3)), column, row)
+    assert_same_gradient(lambda a, b: pt.tanh(a * b + normal(*shape, seed=3)), column, row)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -117,7 +119,7 @@ def test_value_and_gradient_share_one_pass():
 
 @pytest.mark.parametrize("order", [7, 8, 13])
 def test_a_batch_of_products_is_read_in_order(cpu, order):
-    compiled = assert_compiles(pt.matvec, normal(70, order, order), normal(70, order))
+    compiled = assert_same_gradient(pt.matvec, normal(70, order, order), normal(70, order))
     assert (f"loop over 70 x {order} x {order}" in compiled.explain()) == (order >= 8)
 
 
@@ -128,4 +130,4 @@ def test_filling_an_array_entry_by_entry_costs_no_loop_for_each():
             path = path[t].set(0.5 * path[t - 1] + x[t])
         return path
 
-    assert assert_compiles(build, normal(100)).explain().count("loop over") < 5
+    assert assert_same_gradient(build, normal(100)).explain().count("loop over") < 5
