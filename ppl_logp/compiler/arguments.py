@@ -7,7 +7,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler import reduction, rewrites
-from ppl_logp.graph.walk import ordered_nodes
+from ppl_logp.graph.walk import substitute
 
 __all__ = ["checked_options", "with_root_inputs"]
 
@@ -32,10 +32,4 @@ def with_root_inputs(
 ) -> tuple[list[Variable], list[Variable]]:
     """The same function, of inputs that have no history or value for a rewrite to look at."""
     new = {x: x.type.make_variable(x.name) for x in inputs if x.owner or isinstance(x, SharedVariable)}
-    if new:
-        for node in ordered_nodes(outputs, set(inputs)):
-            if any(x in new for x in node.inputs):
-                clone = node.clone_with_new_inputs([new.get(x, x) for x in node.inputs])
-                for old, fresh in zip(node.outputs, clone.outputs, strict=True):
-                    new.setdefault(old, fresh)
-    return [new.get(x, x) for x in inputs], [new.get(x, x) for x in outputs]
+    return [new.get(x, x) for x in inputs], substitute(outputs, new) if new else list(outputs)

@@ -42,9 +42,11 @@ def symmetrised(a):
 
 
 @pytest.mark.parametrize("n", ORDERS)
-@pytest.mark.parametrize("lower", [True, False])
-def test_cholesky_reads_one_triangle(n, lower):
-    assert_compiles(lambda a: la.cholesky(a, lower=lower), positive_definite(n) + 0.01 * normal(n, n))
+def test_cholesky_reads_one_triangle(n):
+    def build(a):
+        return pt.stack([la.cholesky(a, lower=True), la.cholesky(a, lower=False)])
+
+    assert_compiles(build, positive_definite(n) + 0.01 * normal(n, n))
 
 
 @pytest.mark.parametrize("n", [3, 11, 125])
@@ -69,7 +71,7 @@ def test_general_solve(n):
 @pytest.mark.parametrize("structure", ["pos", "sym"])
 def test_symmetric_solves(n, structure):
     a, b = positive_definite(n), normal(n, 2)
-    assert_compiles(lambda a, b: la.solve(symmetrised(a), b, assume_a=structure), a, b)
+    assert_same_gradient(lambda a, b: la.solve(symmetrised(a), b, assume_a=structure), a, b)
     for lower, half in ((True, np.tril(a)), (False, np.triu(a))):
         assert_same_values(lambda a, b: la.solve(a, b, assume_a=structure, lower=lower), half, b)  # noqa: B023
 
@@ -153,7 +155,7 @@ def test_a_batch_of_tiny_matrices_is_vectorised():
     def build(a, b):
         return la.solve_triangular(la.cholesky(a), b, lower=True, b_ndim=1)
 
-    text = assert_compiles(build, positive_definite(3, 100), normal(100, 3)).explain()
+    text = assert_same_gradient(build, positive_definite(3, 100), normal(100, 3)).explain()
     assert "loop over 100" in text and "scan" not in text and "call: " not in text
 
 
@@ -229,7 +231,7 @@ def test_symmetric_eigenproblem(n, lower):
         values, vectors = la.eigh(a, lower=lower)
         return vectors * values + la.eigvalsh(a, lower=lower)[:, None]
 
-    assert "fallback" not in assert_compiles(build, normal(n, n)).explain()
+    assert "fallback" not in assert_same_gradient(build, normal(n, n)).explain()
 
 
 @pytest.mark.parametrize("n, scale", [(1, 1), (2, 0), (3, 1e-9), (4, 1), (7, 1), (65, 0.1)])

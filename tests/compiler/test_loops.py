@@ -71,7 +71,7 @@ def test_lags():
 @pytest.mark.parametrize("runs", [1, 3, 40])
 def test_sorted_indices(cpu, runs):
     groups = np.sort(np.random.default_rng(0).integers(0, 12, 12 * runs + 5))
-    compiled = assert_compiles(lambda t: pt.sin(t[groups] + normal(groups.size)), normal(13))
+    compiled = assert_same_gradient(lambda t: pt.sin(t[groups] + normal(groups.size)), normal(13))
     assert ("segment sum" in compiled.explain()) == (runs == 40)
 
 
@@ -83,9 +83,9 @@ def test_short_runs_of_indices(groups):
 
 @pytest.mark.parametrize(("m", "k"), [(2, 2), (3, 5), (100, 4), (4, 100), (40, 50), (25, 25)])
 def test_products(m, k):
-    assert_compiles(lambda b: pt.tanh(normal(m, k) @ b), normal(k))
-    assert_compiles(lambda a, b: pt.dot(a, b), normal(m, k), normal(k))
-    assert_compiles(lambda a, b: a @ b, normal(m, k), normal(k, 6))
+    assert_same_gradient(lambda b: pt.tanh(normal(m, k) @ b), normal(k))
+    assert_same_gradient(lambda a, b: pt.dot(a, b), normal(m, k), normal(k))
+    assert_same_gradient(lambda a, b: a @ b, normal(m, k), normal(k, 6))
 
 
 @pytest.mark.parametrize("n", [2, 7, 45])

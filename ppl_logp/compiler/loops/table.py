@@ -57,7 +57,7 @@ class Table:
     def __init__(self) -> None:
         self.words: list[int] = [0] * (ir.GUARDED_SLOT + 2)
         self.lengths: dict[Buffer, int] = {}
-        self.temporaries: dict[Buffer, None] = {}
+        self.temporaries: set[Buffer] = set()
         self.callbacks: dict[int, tuple[PythonRoutine, Sequence[tuple[tuple[int, ...], str]]]] = {}
         """Each routine that runs in Python, with the shapes and kinds of its arguments, by slot."""
         self.arrays: list[np.ndarray] = []
@@ -120,11 +120,14 @@ class Table:
         target = self.address(place._replace(strides=(1,) * len(extents)), depth)
         return Kernel(extents, (self.constant(IDENTITIES[kind][name] + 0, kind),), (Store(target, 0),))
 
-    def pointer(self, length: int, kind: str, address: int = 0) -> Buffer:
-        """A buffer whose address is in the table."""
-        buffer = Buffer(ir.TABLE, self.new_slot(address), kind)
+    def _buffer(self, home: str, number: int, kind: str, length: int) -> Buffer:
+        buffer = Buffer(home, number, kind, length if home == ir.LOCAL else 0)
         self.lengths[buffer] = length
         return buffer
+
+    def pointer(self, length: int, kind: str, address: int = 0) -> Buffer:
+        """A buffer whose address is in the table."""
+        return self._buffer(ir.TABLE, self.new_slot(address), kind, length)
 
     def pointed_to(self, node: Node) -> Place:
         """A place for an array whose address the caller writes into the workspace."""
@@ -132,17 +135,13 @@ class Table:
 
     def argument(self, position: int, node: Node) -> Place:
         """A place for an array that is passed to the native function."""
-        buffer = Buffer(ir.ARGUMENT, position, node.kind)
-        self.lengths[buffer] = node.size
-        return Place(buffer, row_major(node.shape))
+        return Place(self._buffer(ir.ARGUMENT, position, node.kind, node.size), row_major(node.shape))
 
     def temporary(self, length: int, kind: str) -> Buffer:
-        if length > MAX_LITERAL:
-            buffer = self.pointer(length, kind)
-            self.temporaries[buffer] = None
-        else:
-            buffer = Buffer(ir.LOCAL, len(self.lengths), kind, length)
-            self.lengths[buffer] = length
+        if length <= MAX_LITERAL:
+            return self._buffer(ir.LOCAL, len(self.lengths), kind, length)
+        buffer = self.pointer(length, kind)
+        self.temporaries.add(buffer)
         return buffer
 
     def data(self, key: Hashable, array: np.ndarray) -> Buffer:

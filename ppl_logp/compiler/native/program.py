@@ -46,21 +46,16 @@ def _parts(statements: Sequence[Statement]) -> Iterator[Sequence[Statement]]:
     yield statements[start:]
 
 
-def _buffers_by_function(statements: Sequence[Statement], own: list[Buffer]) -> Iterator[list[Buffer]]:
-    """The buffers of each function under the statements. Those of their own function are added to `own`."""
-    parts = list(_parts(statements))
-    called = parts if len(parts) > 1 else []
-    for statement in () if called else statements:
-        if not isinstance(statement, Repeat):
-            own += [address.buffer for address, _ in ir.addresses([statement])]
-        elif statement.team >= 0:
-            called.append(statement.body)
+def _uses(statements: Sequence[Statement], function: object) -> Iterator[tuple[Buffer, object]]:
+    """Each use of a buffer, with a token for the function into which it will be written."""
+    if len(parts := list(_parts(statements))) > 1:
+        yield from (use for part in parts for use in _uses(part, object()))
+        return
+    for statement in statements:
+        if isinstance(statement, Repeat):
+            yield from _uses(statement.body, object() if statement.team >= 0 else function)
         else:
-            yield from _buffers_by_function(statement.body, own)
-    for body in called:
-        inner: list[Buffer] = []
-        yield from _buffers_by_function(body, inner)
-        yield inner
+            yield from ((address.buffer, function) for address, _ in ir.addresses([statement]))
 
 
 class ProgramWriter:
@@ -79,11 +74,11 @@ class ProgramWriter:
         )
         self.inline = {in_loop: specials[in_loop] <= most for in_loop, most in _MAX_INLINED.items()}
 
-        own = list(filter(None, [program.result, program.status, program.deoptimize]))
-        used = map(dict.fromkeys, [*_buffers_by_function(program.body, own), own])
+        returned = [(x, ENTRY) for x in (program.result, program.status, program.deoptimize) if x]
+        uses = dict.fromkeys([*_uses(program.body, ENTRY), *returned])
         self.shared: dict[Buffer, int] = {}
         self.table_length = program.table_length
-        for buffer, users in Counter(buffer for buffers in used for buffer in buffers).items():
+        for buffer, users in Counter(buffer for buffer, _ in uses).items():
             if buffer.home == ir.LOCAL and users > 1:
                 self.shared[buffer] = self.table_length
                 self.table_length += buffer.length

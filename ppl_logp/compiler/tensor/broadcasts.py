@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl_logp.compiler.tensor import views
 from ppl_logp.compiler.tensor.elementwise import Map, apply, name_of
 from ppl_logp.compiler.tensor.indexing import Take, take
 from ppl_logp.compiler.tensor.interpret import interpret
@@ -23,18 +24,7 @@ from ppl_logp.compiler.tensor.products import MatMul, matmul_by_elements
 from ppl_logp.compiler.tensor.reductions import Reduce, reduce
 from ppl_logp.compiler.tensor.routine import SEVERAL
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape, reshape
-from ppl_logp.compiler.tensor.views import (
-    Index,
-    View,
-    aligned,
-    broadcast_to,
-    compact,
-    compose,
-    constant,
-    index_of,
-    is_data,
-    view,
-)
+from ppl_logp.compiler.tensor.views import Index, View, broadcast_to, compact, constant, index_of, is_data
 
 __all__ = [
     "is_large_broadcast",
@@ -174,7 +164,7 @@ def _sliced(node: Node, shape: Shape, index: Index) -> Node:
     """A view of a large elementwise expression, as that expression of views."""
 
     def part(x: Node) -> Node:
-        seen = view(x, shape, compose(aligned(x.shape, node.ndim), index))
+        seen = views.view(x, shape, views.compose(views.aligned(x.shape, node.ndim), index))
         if isinstance(seen.op, View) and _is_large_map(seen.args[0]):
             return _sliced(seen.args[0], shape, seen.op.index)
         return seen
