@@ -15,7 +15,7 @@ from ppl_logp.distributions.arrays import library_of
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, all_of
 from ppl_logp.distributions.context import ModelContext, current_model
-from ppl_logp.distributions.declaration import UNSET, check_arguments, choose_parameters, combine_transforms
+from ppl_logp.distributions.declaration import UNSET, check_arguments, combine_transforms
 from ppl_logp.distributions.parameters import Component, Fields, Parameter, as_float, describe_failures
 from ppl_logp.distributions.shapes import Shape, as_shape, broadcast_shapes, fits_into, format_shape, shape_of
 from ppl_logp.distributions.transforms.base import Transform, add_over_common_axes
@@ -92,10 +92,7 @@ class Distribution(Fields):
 
     def _declare(self, model: ModelContext, name: str, **options: Any) -> Any:
         """Add the variable to `model`. A family that also records deterministics extends this."""
-        variable = model.register(name, self, **options)
-        if getattr(variable.tag, "distribution", None) is None:
-            variable.tag.distribution = self
-        return variable
+        return model.register(name, self, **options)
 
     def _check_records(self, model: ModelContext, *names: str) -> None:
         """Refuse, before the model changes, a declaration that could not record these deterministics."""
@@ -107,10 +104,15 @@ class Distribution(Fields):
 
     def _choose(self, *alternatives: str, **given: Any) -> str:
         """Assign the arguments that are not None, and return the alternative that they form: "mu sigma"."""
-        chosen = choose_parameters(self.label, alternatives, given)
-        for name in chosen.split():
-            setattr(self, name, given[name])
-        return chosen
+        present = [name for name, value in given.items() if value is not None]
+        for alternative in alternatives:
+            if set(alternative.split()) == set(present):
+                for name in alternative.split():
+                    setattr(self, name, given[name])
+                return alternative
+        options = ", or ".join(" and ".join(a.split()) for a in alternatives if a)
+        found = " and ".join(present) or "none of them"
+        raise ValueError(f"{self.label} takes {options}, but was given {found}")
 
     def _derive(self, **values: Any) -> None:
         """Assign fields that follow from the user's arguments. They are checked too, but not printed."""
@@ -133,6 +135,10 @@ class Distribution(Fields):
     def is_built_in(self) -> bool:
         """Whether all of its formulas are the package's own."""
         return library_of(type(self)) == "ppl_logp" and all(x.is_built_in for _, x in self._components())
+
+    def _nested(self) -> list[Distribution]:
+        """It, and every distribution that it is built from."""
+        return [self, *(inner for _, part in self._components() for inner in part._nested())]
 
     def __repr__(self) -> str:
         def show(value: Any) -> str:
@@ -184,10 +190,8 @@ class Distribution(Fields):
                     wanted = parameter.constraint.description
                     if not (np.isfinite(value[~ok]).all() or parameter.constraint.infinite_ok):
                         wanted = "finite"
-                    failures = describe_failures(ok, value)
-                    raise ValueError(
-                        f"{self.label}: {parameter.name}{origin} must be {wanted}, but {failures}"
-                    )
+                    fault = f"must be {wanted}, but {describe_failures(ok, value)}"
+                    raise ValueError(f"{self.label}: {parameter.name}{origin} {fault}")
 
         refuse(derived=False)
         for phrase, condition in self._relations().items():
@@ -230,12 +234,16 @@ class Distribution(Fields):
     def ndim(self) -> int:
         return len(self.batch_shape) + self.event_ndim
 
+    def _spare_axes(self, part: Distribution) -> int:
+        """How many trailing batch axes of `part` are not batch axes of the whole, as a mixture's last is."""
+        return 0
+
     def _batch_shapes(self) -> dict[str, Shape]:
-        """The batch shape that each field implies. Override it to use up axes of a component."""
+        """The batch shape that each field implies."""
         shapes = {p.name: shape_of(value)[: value.ndim - p.ndim] for p, value in self._parameters()}
-        return shapes | {
-            f"{name}[{i}]": part.batch_shape for i, (name, part) in enumerate(self._components())
-        }
+        for position, (name, part) in enumerate(self._components()):
+            shapes[f"{name}[{position}]"] = part.batch_shape[: -self._spare_axes(part) or None]
+        return shapes
 
     def _implied_batch_shape(self) -> Shape:
         return broadcast_shapes(self._batch_shapes(), self.label)
@@ -339,9 +347,7 @@ class Distribution(Fields):
 
     # ---- random draws
 
-    def random(
-        self, rng: np.random.Generator, values: Sequence[np.ndarray], shape: tuple[int, ...]
-    ) -> np.ndarray:
+    def random(self, rng: np.random.Generator, values: Sequence[np.ndarray], shape: Shape) -> np.ndarray:
         """Draws of shape `shape`, which is (draws, *batch, *event).
 
         `values` holds an array for each of `inputs`, with one extra leading axis of length `draws` or 1.
@@ -387,14 +393,28 @@ class Continuous(Distribution):
     """A distribution of float64 values."""
 
 
+class Scaled(Continuous):
+    """A family whose scale `sigma` is 1 by default, or follows from a precision called `tau` or `lam`."""
+
+    sigma = Parameter(constraints.positive, role="scale")
+    tau = Parameter(constraints.positive)
+    lam = Parameter(constraints.positive)
+
+    def _set_scale(self, sigma: Any, **precision: Any) -> None:
+        (name,) = precision
+        chosen = self._choose("sigma", name, "", sigma=sigma, **precision)
+        if chosen == name:
+            self._derive(sigma=1 / pt.sqrt(getattr(self, name)))
+        elif not chosen:
+            self.sigma = 1.0
+
+
 class Discrete(Distribution):
     """A distribution of int64 values."""
 
     dtype = "int64"
 
-    def _poisson_draws(
-        self, rng: np.random.Generator, mean: np.ndarray, shape: tuple[int, ...]
-    ) -> np.ndarray:
+    def _poisson_draws(self, rng: np.random.Generator, mean: np.ndarray, shape: Shape) -> np.ndarray:
         if not np.all(mean < 9e18):
             raise ValueError(
                 f"cannot draw from {self.label}: its mean reaches {np.max(mean):.3g}, "

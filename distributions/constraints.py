@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -112,6 +112,22 @@ def _is_met(value: Any, bound: Any, limit: float, functions: Any) -> bool:
     if not (isinstance(value, Variable) and isinstance(bound, float) and bound == limit):
         return False
     return argument_of(value, functions) is not None
+
+
+@dataclass(frozen=True, eq=False)
+class JointConstraint(Constraint):
+    """The arrays of `ndim` axes that pass `test`."""
+
+    description: str
+    test: Callable[[Any], Condition]
+    ndim: int = 1
+    transform: Transform | None = None
+
+    def check(self, value: Any) -> Condition:
+        return self.test(value)
+
+    def default_transform(self) -> Transform | None:
+        return self.transform
 
 
 class _Probabilities(Constraint):

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from pytensor.tensor import TensorVariable
 
-__all__ = ["ModelContext", "current_model", "enter_model", "exit_model", "open_models"]
+__all__ = ["ModelContext", "current_model", "open_models"]
 
 
 class ModelContext(Protocol):
@@ -23,25 +23,12 @@ class ModelContext(Protocol):
         """Record `value` under `name` in every draw."""
 
 
-# A context variable, so that threads and tasks that build models at once do not see each other's.
-_stack: ContextVar[tuple[ModelContext, ...]] = ContextVar("open_models", default=())
+# Outermost first. Threads and tasks that build models at once do not see each other's.
+open_models: ContextVar[tuple[ModelContext, ...]] = ContextVar("open_models", default=())
 
 
-def enter_model(model: ModelContext) -> None:
-    _stack.set((*_stack.get(), model))
-
-
-def exit_model() -> None:
-    _stack.set(_stack.get()[:-1])
-
-
-def open_models() -> tuple[ModelContext, ...]:
-    """The models whose `with` blocks are open, outermost first."""
-    return _stack.get()
-
-
-def current_model(needed_by: str = "this call", hint: str = "") -> ModelContext:
+def current_model(needed_by: str, hint: str) -> ModelContext:
     """The innermost open model. `needed_by` and `hint` word the TypeError if there is none."""
-    if not (models := _stack.get()):
+    if not (models := open_models.get()):
         raise TypeError(f"{needed_by} needs a model: put it inside a `with ppl.Model():` block{hint}")
     return models[-1]

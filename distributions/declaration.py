@@ -1,4 +1,4 @@
-"""Reading the arguments of a declaration: their names, alternative parameterisations and transforms."""
+"""Reading the arguments of a declaration: their names, and the transforms."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 from ppl_logp.distributions.transforms.base import Chain, Transform
 from ppl_logp.messages import warn
 
-__all__ = ["UNSET", "check_arguments", "choose_parameters", "combine_transforms"]
+__all__ = ["UNSET", "check_arguments", "combine_transforms"]
 
 
 class _Unset:
@@ -58,16 +58,6 @@ def check_arguments(
         by_name = " and ".join(f"{p.name}=" for p in accepted if p.kind is p.KEYWORD_ONLY)
         note = f", with {by_name} by name only" if by_name and "positional" in str(error) else ""
         raise TypeError(f"{label}: {error}; its parameters are ({', '.join(names)}){note}") from None
-
-
-def choose_parameters(label: str, alternatives: Sequence[str], given: Mapping[str, Any]) -> str:
-    """The one of `alternatives`, such as "mu sigma", that lists exactly the arguments that are not None."""
-    present = [name for name, value in given.items() if value is not None]
-    for alternative in alternatives:
-        if set(alternative.split()) == set(present):
-            return alternative
-    options = ", or ".join(" and ".join(a.split()) for a in alternatives if a)
-    raise ValueError(f"{label} takes {options}, but was given {' and '.join(present) or 'none of them'}")
 
 
 def combine_transforms(label: str, built_in: Transform | None, default: Any, extra: Any) -> Transform | None:

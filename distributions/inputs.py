@@ -180,7 +180,7 @@ def accept_all_arrays() -> None:
 
     @pt._as_tensor_variable.register(np.ndarray)
     def convert(value: np.ndarray, *args: Any, **options: Any) -> TensorVariable:
-        is_ours = open_models() and _is_refused_by_pytensor(value)
+        is_ours = open_models.get() and _is_refused_by_pytensor(value)
         return (_convert if is_ours else plain)(value, *args, **options)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -89,9 +89,11 @@ class Fields:
         found = [value for _, value in self._parameters()]
         return found + [tensor for _, part in self._components() for tensor in part.inputs]
 
-    def with_inputs(self, values: Sequence[Any]) -> Self:
+    def with_inputs(self, values: Iterable[Any]) -> Self:
         """A copy with `values`, tensors or arrays, in place of `inputs`. The requested shape stays."""
-        return self._take_inputs(iter(values))
+        remaining = iter(values)
+        fields = {parameter.name: next(remaining) for parameter, _ in self._parameters()}
+        return self.replace(**fields, **self._map_components(lambda part: part.with_inputs(remaining)))
 
     def replace(self, **fields: Any) -> Self:
         """A copy with some fields replaced, unchecked. Nothing derived from them is computed again."""
@@ -105,14 +107,10 @@ class Fields:
         roles = {parameter.role: parameter.name for parameter, _ in self._parameters()}
         return (roles["location"], roles["scale"]) if "location" in roles and "scale" in roles else None
 
-    def _take_inputs(self, values: Iterator[Any]) -> Self:
-        fields = {parameter.name: next(values) for parameter, _ in self._parameters()}
-        for name, value in self.fields.items():
-            if isinstance(value, Fields):
-                fields[name] = value._take_inputs(values)
-            elif isinstance(value, tuple):
-                fields[name] = tuple(part._take_inputs(values) for part in value)
-        return self.replace(**fields)
+    def _map_components(self, change: Callable[[Any], Any]) -> dict[str, Any]:
+        """The `Component` fields, with `change` applied to each distribution in them."""
+        fields = {name: self.fields[name] for name, _ in self._components()}
+        return {k: tuple(map(change, v)) if isinstance(v, tuple) else change(v) for k, v in fields.items()}
 
     def _parameters(self) -> list[tuple[Parameter, Any]]:
         declared = ((getattr(type(self), name), value) for name, value in self.fields.items())
@@ -127,11 +125,11 @@ class Fields:
         ]
 
 
-def describe_failures(ok: np.ndarray, value: np.ndarray | None = None, most: int = 3) -> str:
+def describe_failures(ok: np.ndarray, value: np.ndarray | None = None) -> str:
     """The first places where `ok` is False, with the values there: "is -1.0 at index 2"."""
     if np.ndim(ok) == 0:
         return "is not" if value is None else f"is {np.array2string(value, threshold=12)}"
-    places = [tuple(int(i) for i in index) for index in np.argwhere(~ok)[:most]]
+    places = [tuple(int(i) for i in index) for index in np.argwhere(~ok)[:3]]
     shown = ", ".join(
         ("" if value is None else f"{np.array2string(np.asarray(value[index]), threshold=12)} ")
         + f"at index {index[0] if len(index) == 1 else index}"

@@ -47,7 +47,13 @@ class Density(Expression):
 
 
 def _density(method: str, rv: Any, value: Any) -> Density:
-    dist, tensor = _distribution_of(rv, method), as_tensor(value, f"the value for {method}")
+    dist = getattr(rv.tag, "distribution", None) if isinstance(rv, Variable) else rv
+    if not isinstance(dist, Distribution):
+        raise TypeError(
+            f"{method} takes a distribution, such as Normal.dist(0, 1), or a random variable of a model, "
+            f"but was given {rv!r}"
+        )
+    tensor = as_tensor(value, f"the value for {method}")
     try:
         expression = getattr(dist, method)(tensor)
     except ValueError:
@@ -57,13 +63,3 @@ def _density(method: str, rv: Any, value: Any) -> Density:
         raise
     # A node of its own, since the expression may be one that the user holds.
     return Density.adopt(pt.identity(expression))
-
-
-def _distribution_of(rv: Any, caller: str) -> Distribution:
-    dist = getattr(rv.tag, "distribution", None) if isinstance(rv, Variable) else rv
-    if not isinstance(dist, Distribution):
-        raise TypeError(
-            f"{caller} takes a distribution, such as Normal.dist(0, 1), or a random variable of a model, "
-            f"but was given {rv!r}"
-        )
-    return dist

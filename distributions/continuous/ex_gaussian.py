@@ -8,8 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import positive, real
-from ppl_logp.distributions.gaussian import log_mills_drop, log_scaled_tail
-from ppl_logp.distributions.tails import ByTails, Tails
+from ppl_logp.distributions.tails import ByTails, Tails, log_mills_drop, log_scaled_tail
 from ppl_logp.ops.special import log_ndtr, logaddexp
 
 __all__ = ["ExGaussian"]

@@ -37,12 +37,10 @@ class Gamma(Continuous):
             saddle = poisson_saddle(alpha, beta * value, pt.log(beta) + log_x) + pt.log(alpha) - log_x
             return pt.switch(log_x > -np.inf, saddle, -np.inf)
 
-        return by_shape(
-            alpha,
-            value,
-            large,
-            lambda: (alpha * pt.log(beta) - pt.gammaln(alpha)) + log_power(log_x, alpha - 1) - beta * value,
-        )
+        def plain() -> TensorVariable:
+            return (alpha * pt.log(beta) - pt.gammaln(alpha)) + log_power(log_x, alpha - 1) - beta * value
+
+        return by_shape(alpha, value, large, plain)
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
         return log_gammainc(self.alpha, self.beta * value)

@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import positive, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, log1mexp_exp
-from ppl_logp.distributions.gaussian import log_erf, log_erfc
+from ppl_logp.distributions.tails import log_erf, log_erfc
 
 __all__ = ["Gumbel", "Moyal"]
 
@@ -58,9 +58,8 @@ class Moyal(Continuous):
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         log_z = 0.5 * (self.mu - value) / self.sigma
-        return pt.switch(
-            log_z < -40, log_z + (LOG_2 - HALF_LOG_2PI), log_erf(pt.exp(pt.maximum(log_z, -41.0)))
-        )
+        far_out = log_z + (LOG_2 - HALF_LOG_2PI)
+        return pt.switch(log_z < -40, far_out, log_erf(pt.exp(pt.maximum(log_z, -41.0))))
 
     def _support_point(self) -> Any:
         return self.mu + (np.euler_gamma + LOG_2) * self.sigma

@@ -30,9 +30,8 @@ class Kumaraswamy(Continuous):
         return pt.log1mexp(self.a * log_probabilities(value)[0])
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        powers = log_power(log_probabilities(value)[0], self.a - 1) + log_power(
-            self._log_rest(value), self.b - 1
-        )
+        log_x = log_probabilities(value)[0]
+        powers = log_power(log_x, self.a - 1) + log_power(self._log_rest(value), self.b - 1)
         return powers + (pt.log(self.a) + pt.log(self.b))
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:

@@ -6,11 +6,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter
+from ppl_logp.distributions.base import Parameter, Scaled
 from ppl_logp.distributions.constraints import nonnegative, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2
-from ppl_logp.distributions.gaussian import log_erf, log_erfc
-from ppl_logp.distributions.scales import Scaled
+from ppl_logp.distributions.tails import log_erf, log_erfc
 from ppl_logp.ops.special import log_ndtr
 
 __all__ = ["HalfNormal", "Normal", "OnNormalScale"]

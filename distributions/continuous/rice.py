@@ -31,9 +31,8 @@ class Rice(ByTails, Continuous):
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         bessel = _log_bessel(value * (self.nu / self.sigma / self.sigma))
-        return (
-            bessel - 0.5 * pt.square((value - self.nu) / self.sigma) + pt.log(value) - 2 * pt.log(self.sigma)
-        )
+        z = (value - self.nu) / self.sigma
+        return bessel - 0.5 * pt.square(z) + pt.log(value) - 2 * pt.log(self.sigma)
 
     def _log_tails(self, value: TensorVariable) -> Tails:
         x, b, excess = value / self.sigma, self.nu / self.sigma, (value - self.nu) / self.sigma

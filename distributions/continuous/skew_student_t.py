@@ -6,11 +6,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter
+from ppl_logp.distributions.base import Parameter, Scaled
 from ppl_logp.distributions.constraints import positive, real
 from ppl_logp.distributions.formulas import LOG_2, log1p_square
 from ppl_logp.distributions.saddle import beta_saddle, by_shape
-from ppl_logp.distributions.scales import Scaled
 from ppl_logp.ops.special import log_beta, log_betainc_logit
 
 __all__ = ["SkewStudentT"]

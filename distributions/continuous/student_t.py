@@ -6,10 +6,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter
+from ppl_logp.distributions.base import Parameter, Scaled
 from ppl_logp.distributions.constraints import nonnegative, positive_or_infinite, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, capped, log1p_square
-from ppl_logp.distributions.scales import Scaled
 from ppl_logp.ops.special import log_betainc_logit, log_rising_ratio
 
 __all__ = ["HalfStudentT", "StudentT"]

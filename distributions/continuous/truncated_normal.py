@@ -6,12 +6,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter
+from ppl_logp.distributions.base import Parameter, Scaled
 from ppl_logp.distributions.constraints import Condition, Constraint, extended_real, interval, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
-from ppl_logp.distributions.gaussian import log_scaled_mass, log_scaled_tail
-from ppl_logp.distributions.scales import Scaled
-from ppl_logp.distributions.tails import ByTails, Tails
+from ppl_logp.distributions.tails import ByTails, Tails, log_scaled_mass, log_scaled_tail
 
 __all__ = ["TruncatedNormal"]
 
@@ -66,15 +64,12 @@ class TruncatedNormal(ByTails, Scaled):
         return log_scaled_mass((lower - mu) / sigma, (upper - mu) / sigma, (upper - lower) / sigma)
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        return self._log_height(value) - (
-            self._log_mass(self.lower, self.upper) + pt.log(self.sigma) + HALF_LOG_2PI
-        )
+        normaliser = self._log_mass(self.lower, self.upper) + pt.log(self.sigma) + HALF_LOG_2PI
+        return self._log_height(value) - normaliser
 
     def _log_tails(self, value: TensorVariable) -> Tails:
-        below, above = (
-            self._log_mass(*ends) + self._log_height(self._mode(*ends))
-            for ends in ((self.lower, value), (value, self.upper))
-        )
+        sides = (self.lower, value), (value, self.upper)
+        below, above = (self._log_mass(*ends) + self._log_height(self._mode(*ends)) for ends in sides)
         return below, above
 
     def _support_point(self) -> Any:

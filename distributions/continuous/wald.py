@@ -9,8 +9,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import Constraint, Range, nonnegative, positive
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
-from ppl_logp.distributions.gaussian import log_mills_drop, log_scaled_tail
-from ppl_logp.distributions.tails import ByTails, Tails
+from ppl_logp.distributions.tails import ByTails, Tails, log_mills_drop, log_scaled_tail
 from ppl_logp.distributions.transforms.scalar import log
 from ppl_logp.ops.special import log_ndtr, logaddexp
 
@@ -42,9 +41,8 @@ class Wald(ByTails, Continuous):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         x = value - self.alpha
         residual = (x - self.mu) / self.mu * (1 / pt.sqrt(x))
-        density = (
-            -0.5 * self.lam * pt.square(residual) + (0.5 * pt.log(self.lam) - HALF_LOG_2PI) - 1.5 * pt.log(x)
-        )
+        normaliser = 0.5 * pt.log(self.lam) - HALF_LOG_2PI
+        density = -0.5 * self.lam * pt.square(residual) + normaliser - 1.5 * pt.log(x)
         # The log transform does not keep a free variable above alpha.
         return pt.switch(x > 0, density, -np.inf)
 

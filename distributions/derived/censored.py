@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, all_of
-from ppl_logp.distributions.derived.bounded import Bounded
+from ppl_logp.distributions.derived.compound import Bounded
 from ppl_logp.distributions.transforms.base import Transform
 
 __all__ = ["Censored"]

@@ -1,12 +1,15 @@
-"""The base class of distributions that have other distributions as parts."""
+"""The base classes of distributions that have other distributions as parts."""
 
 from typing import Any, Self, TypeVar
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Distribution
-from ppl_logp.distributions.constraints import Condition, all_of
+from ppl_logp.distributions.base import Component, Distribution, Parameter
+from ppl_logp.distributions.constants import constant_value
+from ppl_logp.distributions.constraints import Condition, all_of, extended_real
+from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.shapes import fits_into, format_shape
 
 __all__ = ["Compound", "is_valid", "part_logp", "rows_of"]
@@ -16,10 +19,6 @@ Family = TypeVar("Family", bound=Distribution)
 
 class Compound(Distribution):
     """A distribution with `Component`s. An invalid parameter in any of them makes the whole invalid."""
-
-    def _spare_axes(self, part: Distribution) -> int:
-        """How many trailing batch axes of `part` are not batch axes of the whole, as a mixture's last is."""
-        return 0
 
     def _part(self, family: type[Family], **parameters: Any) -> Family:
         """A component whose errors name this variable."""
@@ -38,13 +37,6 @@ class Compound(Distribution):
                 f"but must give one or {length} {elements} along its last axis"
             )
 
-    def _batch_shapes(self) -> dict[str, tuple[Any, ...]]:
-        shapes = super()._batch_shapes()
-        for position, (name, part) in enumerate(self._components()):
-            batch = part.batch_shape
-            shapes[f"{name}[{position}]"] = batch[: max(len(batch) - self._spare_axes(part), 0)]
-        return shapes
-
     def _parts_valid(self) -> Condition:
         conditions = []
         for _, part in self._components():
@@ -57,12 +49,38 @@ class Compound(Distribution):
         return super()._guard(formula, self._parts_valid(), *more)
 
     def _align(self, leading: int) -> Self:
-        def align(part: Distribution) -> Distribution:
-            return part._align(leading + self._spare_axes(part))
-
-        fields = {name: self.fields[name] for name, _ in self._components()}
-        parts = {k: tuple(map(align, v)) if isinstance(v, tuple) else align(v) for k, v in fields.items()}
+        parts = self._map_components(lambda part: part._align(leading + self._spare_axes(part)))
         return super()._align(leading).replace(**parts)
+
+
+class Bounded(Compound):
+    """A univariate `base` with bounds. A bound that is one infinity, on its own side, reads as None."""
+
+    base = Component()
+    lower = Parameter(extended_real)
+    upper = Parameter(extended_real)
+
+    def _set_bounds(self, base: Any, lower: Any, upper: Any) -> None:
+        if not isinstance(base, Distribution):
+            raise TypeError(
+                f"dist of {self.label} must be made with .dist(), as in Normal.dist(0, 1), but is {base!r}"
+            )
+        if base.event_ndim:
+            raise ValueError(f"{self.label} takes a univariate distribution, and {base.name} is not one")
+        self.base, self.dtype = base, base.dtype
+        for name, bound, absent in (("lower", lower, -np.inf), ("upper", upper, np.inf)):
+            if bound is not None:
+                known = constant_value(as_float(bound, f"{name} of {self.label}"))
+                if known is None or known.ndim or known != absent:
+                    setattr(self, name, bound)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"dist" if name == "base" else name: value for name, value in super().arguments.items()}
+
+    def _clip(self, value: Any) -> TensorVariable:
+        value = value if self.lower is None else pt.maximum(value, self.lower)
+        return value if self.upper is None else pt.minimum(value, self.upper)
 
 
 def is_valid(dist: Distribution) -> Condition:

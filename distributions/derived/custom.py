@@ -205,11 +205,9 @@ class CustomDist(Distribution):
 
     def _support_point(self) -> Any:
         if "support_point" not in self.functions:
-            if self.transform is None:
+            if (transform := self.transform) is None:
                 return 0.0
-            return self.transform.backward(
-                pt.zeros(self.transform.unconstrained_shape(self.shape), "float64")
-            )
+            return transform.backward(pt.zeros(transform.unconstrained_shape(self.shape), "float64"))
         size = pt.as_tensor(self.batch_shape, ndim=1, dtype="int64")
         return self.functions["support_point"](pt.zeros(self.shape, self.dtype), size, *self.fields.values())
 

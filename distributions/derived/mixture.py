@@ -12,11 +12,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Component, Distribution, Parameter
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, probabilities
 from ppl_logp.distributions.continuous.normal import Normal
-from ppl_logp.distributions.derived.compound import (
-    Compound,
-    part_logp,
-    rows_of,
-)
+from ppl_logp.distributions.derived.compound import Compound, part_logp, rows_of
 from ppl_logp.distributions.shapes import static_shape, with_last_lengths
 from ppl_logp.distributions.tails import ByTails, Tails
 from ppl_logp.distributions.transforms.base import Transform
@@ -137,18 +133,14 @@ class Mixture(Compound, ByTails):
         """The log of the weighted sum of exp(measure) over the components."""
         logs = [measure(part, self._against_parts(value)) for part in self._parts]
         if self.w.type.shape[-1] == 2:  # This takes one exponential fewer.
-            log_w = pt.log(self.w)
-            terms = [
-                (log_w + logs[0])[..., k] if self._is_stacked else log_w[..., k] + logs[k] for k in (0, 1)
-            ]
+            log_w, is_stacked = pt.log(self.w), self._is_stacked
+            terms = ((log_w + logs[0])[..., k] if is_stacked else log_w[..., k] + logs[k] for k in (0, 1))
             return logaddexp(*terms)
         w, axis = self.w, -1
         if len(logs) > _SHORT_LIST:  # Each component fills a row, which takes less code than a column.
             ndim, axis = max(w.ndim - 1, *(x.ndim for x in logs)), 0
-            w, logs = (
-                pt.moveaxis(pt.atleast_Nd(w, n=ndim + 1), -1, 0),
-                [pt.atleast_Nd(x, n=ndim) for x in logs],
-            )
+            w = pt.moveaxis(pt.atleast_Nd(w, n=ndim + 1), -1, 0)
+            logs = [pt.atleast_Nd(x, n=ndim) for x in logs]
         stacked = logs[0] if self._is_stacked else _stack(logs, axis)
         # A component of weight zero must not set the shift, or the others could underflow.
         counted = pt.switch(w > 0, stacked, -np.inf)
@@ -161,9 +153,8 @@ class Mixture(Compound, ByTails):
         return self._mix(part_logp, value)
 
     def _log_tails(self, value: TensorVariable) -> Tails:
-        return self._mix(lambda part, x: part.logcdf(x), value), self._mix(
-            lambda part, x: part.logccdf(x), value
-        )
+        below = self._mix(lambda part, x: part.logcdf(x), value)
+        return below, self._mix(lambda part, x: part.logccdf(x), value)
 
     def _support_point(self) -> Any:
         """The weighted mean of the components' points, or the heaviest one's if the mean falls in a gap."""

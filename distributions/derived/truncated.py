@@ -8,22 +8,26 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Component
+from ppl_logp.distributions.base import Component, Distribution
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Range
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.continuous.truncated_normal import TruncatedNormal
-from ppl_logp.distributions.derived.bounded import Bounded
-from ppl_logp.distributions.derived.tail_draws import draw_between
+from ppl_logp.distributions.derived.compound import Bounded, rows_of
 from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.tails import ByTails, Tails
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval
+from ppl_logp.graph.evaluation import Evaluator
 
 __all__ = ["Truncated"]
 
 # Where the log tails at the two bounds differ by less, their difference has lost too many digits.
 _NARROW = 1e-4
+# Rejection goes on while a round accepts at least this share: the inverse of what inversion costs, in rounds.
+_LEAST_YIELD = {"int64": 0.1, "float64": 0.005}
+# Beyond this, float64 skips whole numbers.
+_LARGEST_COUNT = 2.0**53
 
 
 class Truncated(Bounded, ByTails):
@@ -61,21 +65,17 @@ class Truncated(Bounded, ByTails):
     @property
     def _ends(self) -> tuple[Any, Any]:
         """The least and greatest values within the bounds."""
-        if not self.is_discrete:
-            return self.lower, self.upper
-        return (
-            None if self.lower is None else pt.ceil(self.lower),
-            None if self.upper is None else pt.floor(self.upper),
-        )
+        lower = pt.ceil(self.lower) if self.is_discrete and self.lower is not None else self.lower
+        upper = pt.floor(self.upper) if self.is_discrete and self.upper is not None else self.upper
+        return lower, upper
 
     @property
     def support(self) -> Range:
         inner, (lower, upper) = self.base.support, self._ends
         lower, upper = _tighter(lower, inner.lower, pt.maximum), _tighter(upper, inner.upper, pt.minimum)
         description = f"between lower and upper, and {inner.description}"
-        return Range(
-            description, lower, upper, inner.open_lower and self.lower is None, whole=self.is_discrete
-        )
+        is_open = inner.open_lower and self.lower is None
+        return Range(description, lower, upper, is_open, whole=self.is_discrete)
 
     def default_transform(self) -> Transform | None:
         if self.is_discrete:
@@ -134,23 +134,93 @@ class Truncated(Bounded, ByTails):
         upper = as_float(np.inf if support.upper is None else support.upper)
         if self.is_discrete:
             return pt.clip(point, lower, upper)
-        step_in = pt.switch(
-            pt.isinf(upper),
-            lower + pt.maximum(1.0, 1e-6 * abs(lower)),
-            upper - pt.maximum(1.0, 1e-6 * abs(upper)),
-        )
+        from_lower = lower + pt.maximum(1.0, 1e-6 * abs(lower))
+        step_in = pt.switch(pt.isinf(upper), from_lower, upper - pt.maximum(1.0, 1e-6 * abs(upper)))
         fallback = pt.switch(pt.isinf(lower) | pt.isinf(upper), step_in, 0.5 * lower + 0.5 * upper)
         return pt.switch((lower < point) & (point < upper), point, fallback)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """Rejection serves most draws. The rest, far in a tail, come from inverting the cdf.
+
+        Without a cdf, rejection goes on for up to `max_n_steps` rounds.
+        """
         if self.closed_form is not None:
             return self.closed_form.draw(rng, shape)
-        lower = -np.inf if self.lower is None else self.lower
-        upper = np.inf if self.upper is None else self.upper
-        return draw_between(rng, self.base, lower, upper, shape, self.max_n_steps)
+        base, rounds = self.base, self.max_n_steps
+        lower = np.broadcast_to(-np.inf if self.lower is None else self.lower, shape).ravel()
+        upper = np.broadcast_to(np.inf if self.upper is None else self.upper, shape).ravel()
+        draws = base.draw(rng, shape).ravel()
+        pending = np.flatnonzero((draws < lower) | (draws > upper))
+        before, invertible = draws.size, True
+        while pending.size:
+            members = rows_of(base, shape, np.unravel_index(pending, shape))
+            if invertible and (rounds <= 0 or before - pending.size < _LEAST_YIELD[base.dtype] * before):
+                try:
+                    draws[pending] = _invert(rng, members, lower[pending], upper[pending])
+                    break
+                except NotImplementedError:
+                    invertible = False
+            if rounds <= 0:
+                raise ValueError(
+                    f"{pending.size} draws of {base.label} keep falling outside the bounds: "
+                    "raise max_n_steps, or give the distribution a logcdf"
+                )
+            before, rounds = pending.size, rounds - 1
+            draws[pending] = fresh = members.draw(rng, (pending.size,))
+            pending = pending[(fresh < lower[pending]) | (fresh > upper[pending])]
+        return draws.reshape(shape)
 
 
 def _tighter(bound: Any, other: Any, pick: Callable[[Any, Any], TensorVariable]) -> Any:
     if bound is None or other is None:
         return other if bound is None else bound
     return pick(bound, as_float(other))
+
+
+def _invert(
+    rng: np.random.Generator, members: Distribution, lower: np.ndarray, upper: np.ndarray
+) -> np.ndarray:
+    """Search on the log of the nearer tail, among the counts or among the floats in their order."""
+    arrays, x = members.inputs, pt.dvector("x")
+    inputs = [pt.tensor(dtype=array.dtype.name, shape=(None, *array.shape[1:])) for array in arrays]
+    symbolic = members.with_inputs(inputs)
+    reference = Evaluator([x, *inputs], [symbolic.logcdf(x), symbolic.logccdf(x)])
+
+    def value_at(rank: np.ndarray) -> np.ndarray:
+        return rank.astype(np.float64) if members.is_discrete else _ranks(rank).view(np.float64)
+
+    def tails(rank: np.ndarray, rows: Any = ...) -> list[np.ndarray]:
+        return reference(value_at(rank), *(array[rows] for array in arrays))
+
+    # Each draw lies above `low`, and at or below `high`.
+    if members.is_discrete:
+        ends = np.clip([np.ceil(lower) - 1, np.floor(upper)], -_LARGEST_COUNT, _LARGEST_COUNT)
+        low, high = ends.astype(np.int64)
+    else:
+        low, high = _ranks(np.nextafter(lower, -np.inf)), _ranks(upper)
+    (cdf_low, ccdf_low), (cdf_high, ccdf_high) = tails(low), tails(high)
+    from_above = ccdf_low < cdf_high
+    if not np.all(np.where(from_above, ccdf_low > ccdf_high, cdf_low < cdf_high)):
+        raise ValueError(f"cannot draw from {members.label} within the bounds: it has no mass between them")
+    u = rng.random(lower.shape)
+    target = np.logaddexp(
+        np.log(u) + np.where(from_above, ccdf_high, cdf_low),
+        np.log1p(-u) + np.where(from_above, ccdf_low, cdf_high),
+    )
+    stride = 1
+    while (rows := np.flatnonzero(low + 1 < high)).size:
+        a, b, above = low[rows], high[rows], from_above[rows]
+        probe = (a >> 1) + (b >> 1) + (a & b & 1)
+        if members.is_discrete:  # Counts in a tail lie near its bound, so strides grow from there.
+            probe = np.where(above, np.minimum(probe, a + stride), np.maximum(probe, b - stride))
+            stride = min(2 * stride, int(_LARGEST_COUNT))
+        cdf, ccdf = tails(probe, rows)
+        reached = np.where(above, ccdf <= target[rows], cdf >= target[rows])
+        low[rows], high[rows] = np.where(reached, a, probe), np.where(reached, probe, b)
+    return value_at(high)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Integers in the order of the floats with these bits. The map is its own inverse."""
+    bits = values.view(np.int64)
+    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)

@@ -42,9 +42,8 @@ class BetaBinomial(ByTails, Discrete):
             return joint - beta_saddle(hits, misses, pt.zeros(()), *logs)
 
         def plain() -> TensorVariable:
-            return (
-                log_choose(n, value) + log_rising(a, value) + log_rising(b, failures) - log_rising(a + b, n)
-            )
+            ways = log_choose(n, value)
+            return ways + log_rising(a, value) + log_rising(b, failures) - log_rising(a + b, n)
 
         return either(n > 0.1 * LARGE, large, plain)
 

@@ -15,13 +15,7 @@ from ppl_logp.distributions.constraints import (
     integers,
     unit_interval,
 )
-from ppl_logp.distributions.formulas import (
-    either,
-    log_odds,
-    log_probabilities,
-    log_sequence,
-    logit_behind,
-)
+from ppl_logp.distributions.formulas import either, log_odds, log_probabilities, log_sequence, logit_behind
 from ppl_logp.distributions.saddle import LARGE, binomial_saddle, log_choose
 from ppl_logp.ops.special import log_betainc_logit
 
@@ -102,13 +96,10 @@ class Binomial(_Trials):
         return either((value > LARGE) & (failures > LARGE), large, plain)
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_betainc_logit(self.n - value, value + 1, -self._log_odds())
+        return log_betainc_logit(self.n - value, value + 1, -log_odds(self._probabilities()[0]))
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_betainc_logit(value + 1, self.n - value, self._log_odds())
-
-    def _log_odds(self) -> TensorVariable:
-        return log_odds(self.p) if self.logit_p is None else self.logit_p
+        return log_betainc_logit(value + 1, self.n - value, log_odds(self._probabilities()[0]))
 
     def _support_point(self) -> Any:
         return pt.round(self.n * self._probabilities()[0])

@@ -71,24 +71,20 @@ class Categorical(ByTails, Categories):
 
     def _log_tails(self, value: TensorVariable) -> Tails:
         logits, is_below = self._logits(), self._labels() <= value[..., None]
-        if logits is None:
-            below, above = (
-                pt.log(pt.switch(side, self.p, 0.0).sum(axis=-1)) for side in (is_below, ~is_below)
-            )
-        else:
-            below, above = (
-                log_sum(pt.switch(side, logits, -np.inf), axis=-1) for side in (is_below, ~is_below)
-            )
-        return below, above
+
+        def log_mass(side: TensorVariable) -> TensorVariable:
+            if logits is None:
+                return pt.log(pt.switch(side, self.p, 0.0).sum(axis=-1))
+            return log_sum(pt.switch(side, logits, -np.inf), axis=-1)
+
+        return log_mass(is_below), log_mass(~is_below)
 
     def _support_point(self) -> Any:
         return pt.argmax(self.logit_p if self.p is None else self.p, axis=-1)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        weights = (
-            np.exp(self.logit_p - self.logit_p.max(axis=-1, keepdims=True)) if self.p is None else self.p
-        )
-        edges = np.cumsum(weights, axis=-1)
+        logits = self.logit_p
+        edges = np.cumsum(self.p if logits is None else np.exp(logits - logits.max(-1, keepdims=True)), -1)
         return count_passed(rng.random(shape) * edges[..., -1], edges[..., :-1])
 
 

@@ -11,8 +11,8 @@ from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constraints import Condition, positive, real
 from ppl_logp.distributions.context import ModelContext
 from ppl_logp.distributions.discrete.categorical import Categories, count_passed
-from ppl_logp.distributions.gaussian import log_scaled_mass
 from ppl_logp.distributions.shapes import shape_of
+from ppl_logp.distributions.tails import log_scaled_mass
 from ppl_logp.ops.special import log_ndtr
 
 __all__ = ["OrderedLogistic", "OrderedProbit"]
@@ -27,11 +27,8 @@ class _Ordinal(Categories):
     compute_p: bool
 
     def _relations(self) -> dict[str, Condition]:
-        return {
-            "cutpoints[i] <= cutpoints[i + 1]": (self.cutpoints[..., :-1] <= self.cutpoints[..., 1:]).all(
-                axis=-1
-            )
-        }
+        rises = self.cutpoints[..., :-1] <= self.cutpoints[..., 1:]
+        return {"cutpoints[i] <= cutpoints[i + 1]": rises.all(axis=-1)}
 
     def _declare(self, model: ModelContext, name: str, **options: Any) -> Any:
         if not self.compute_p:
@@ -77,11 +74,8 @@ class OrderedLogistic(_Ordinal):
     def _log_mass(self, pick: Callable[[TensorVariable], TensorVariable]) -> TensorVariable:
         # A difference of two sigmoids is this product, in which nothing cancels.
         lower, upper = self._edges()
-        return (
-            pick(pt.log1mexp(lower - upper))
-            - pt.softplus(pick(lower) - self.eta)
-            - pt.softplus(self.eta - pick(upper))
-        )
+        width = pick(pt.log1mexp(lower - upper))
+        return width - pt.softplus(pick(lower) - self.eta) - pt.softplus(self.eta - pick(upper))
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
         return -pt.softplus(-self._headroom(value))

@@ -37,6 +37,5 @@ class DiscreteWeibull(Discrete):
         return pt.clip(median, 0.0, 2.0**53)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return self._as_counts(
-            np.floor((rng.standard_exponential(shape) / -np.log(self.q)) ** (1 / self.beta))
-        )
+        continuous = (rng.standard_exponential(shape) / -np.log(self.q)) ** (1 / self.beta)
+        return self._as_counts(np.floor(continuous))

@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Parameter
-from ppl_logp.distributions.constraints import Condition, Constraint, positive, probabilities
+from ppl_logp.distributions.constraints import JointConstraint, positive, probabilities
 from ppl_logp.distributions.formulas import log_power
 from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.saddle import by_shape, poisson_saddle
@@ -18,22 +18,11 @@ from ppl_logp.distributions.transforms.simplex import simplex
 __all__ = ["Dirichlet", "draw_dirichlet"]
 
 
-class _Simplex(Constraint):
-    description = probabilities.description
-    ndim = 1
-
-    def check(self, value: Any) -> Condition:
-        return probabilities.check(value)
-
-    def default_transform(self) -> Transform:
-        return simplex
-
-
 class Dirichlet(Multivariate):
     """Probabilities along the last axis, with concentrations a."""
 
     a = Parameter(positive, ndim=1)
-    support = _Simplex()
+    support = JointConstraint(probabilities.description, probabilities.check, transform=simplex)
     singular_points = (0.0,)
 
     def __init__(self, a: Any) -> None:

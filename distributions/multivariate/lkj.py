@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Component, Distribution, Parameter
-from ppl_logp.distributions.constraints import Condition, Constraint, positive
+from ppl_logp.distributions.constraints import Condition, Constraint, JointConstraint, positive
 from ppl_logp.distributions.context import ModelContext
 from ppl_logp.distributions.derived.compound import Compound
 from ppl_logp.distributions.formulas import LOG_PI
@@ -23,36 +23,6 @@ from ppl_logp.distributions.transforms.cholesky import (
 from ppl_logp.ops.special import log_rising
 
 __all__ = ["LKJCholeskyCov", "LKJCorr"]
-
-
-class _CorrelationFactor(Constraint):
-    description = "lower triangular, with a positive diagonal and rows of length 1"
-    ndim = 2
-
-    def __init__(self, n: int) -> None:
-        self.n = n
-
-    def check(self, value: Any) -> Condition:
-        triangular = ((abs(value) <= 0) | np.tri(self.n, dtype=bool)).all(axis=-1)
-        unit = abs((value * value).sum(axis=-1) - 1) <= 1e-6
-        return (triangular & unit & (value.diagonal(axis1=-2, axis2=-1) > 0)).all(axis=-1)
-
-    def default_transform(self) -> Transform:
-        return CholeskyCorrTransform(self.n)
-
-
-class _PackedFactor(Constraint):
-    description = "the lower triangle, row by row, of a matrix with a positive diagonal"
-    ndim = 1
-
-    def __init__(self, n: int) -> None:
-        self.n = n
-
-    def check(self, value: Any) -> Condition:
-        return (value[..., packed_diagonal(self.n)] > 0).all(axis=-1)
-
-    def default_transform(self) -> Transform:
-        return CholeskyCovPacked(self.n)
 
 
 class _LKJ(Multivariate):
@@ -90,7 +60,13 @@ class LKJCorr(_LKJ):
 
     @property
     def support(self) -> Constraint:
-        return _CorrelationFactor(self.n)
+        def test(value: Any) -> Condition:
+            triangular = ((abs(value) <= 0) | np.tri(self.n, dtype=bool)).all(axis=-1)
+            unit = abs((value * value).sum(axis=-1) - 1) <= 1e-6
+            return (triangular & unit & (value.diagonal(axis1=-2, axis2=-1) > 0)).all(axis=-1)
+
+        description = "lower triangular, with a positive diagonal and rows of length 1"
+        return JointConstraint(description, test, 2, CholeskyCorrTransform(self.n))
 
     @property
     def event_shape(self) -> tuple[Any, ...]:
@@ -155,7 +131,11 @@ class LKJCholeskyCov(_LKJ, Compound):
 
     @property
     def support(self) -> Constraint:
-        return _PackedFactor(self.n)
+        return JointConstraint(
+            "the lower triangle, row by row, of a matrix with a positive diagonal",
+            lambda value: (value[..., packed_diagonal(self.n)] > 0).all(axis=-1),
+            transform=CholeskyCovPacked(self.n),
+        )
 
     @property
     def event_shape(self) -> tuple[Any, ...]:

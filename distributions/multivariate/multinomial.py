@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constants import constant_value
-from ppl_logp.distributions.constraints import Condition, Constraint, count, positive, probabilities
+from ppl_logp.distributions.constraints import Constraint, JointConstraint, count, positive, probabilities
 from ppl_logp.distributions.formulas import either, weighted
 from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.multivariate.dirichlet import draw_dirichlet
@@ -20,17 +20,6 @@ from ppl_logp.ops.special import log_beta, log_rising
 __all__ = ["DirichletMultinomial", "Multinomial"]
 
 
-class _Counts(Constraint):
-    description = "whole numbers, zero or more, that sum to n along the last axis"
-    ndim = 1
-
-    def __init__(self, n: TensorVariable) -> None:
-        self.n = n
-
-    def check(self, value: Any) -> Condition:
-        return count.check(value).all(axis=-1) & pt.eq(value.sum(axis=-1), self.n)
-
-
 class _Allocation(Multivariate):
     """n items shared among the categories along the last axis."""
 
@@ -39,12 +28,16 @@ class _Allocation(Multivariate):
 
     @property
     def _weights(self) -> TensorVariable:
-        """Numbers in proportion to the categories' mean counts."""
-        raise NotImplementedError
+        """Numbers in proportion to the categories' mean counts: the parameter besides n."""
+        (weights,) = (value for name, value in self.fields.items() if name != "n")
+        return weights
 
     @property
     def support(self) -> Constraint:
-        return _Counts(self.n)
+        return JointConstraint(
+            "whole numbers, zero or more, that sum to n along the last axis",
+            lambda value: count.check(value).all(axis=-1) & pt.eq(value.sum(axis=-1), self.n),
+        )
 
     @property
     def event_shape(self) -> tuple[Any, ...]:
@@ -75,10 +68,6 @@ class Multinomial(_Allocation):
             warn(f"p of {self.label} does not sum to 1, so it is rescaled")
             self.p = known / sums
 
-    @property
-    def _weights(self) -> TensorVariable:
-        return self.p
-
     def _logp(self, value: TensorVariable) -> TensorVariable:
         n, log_p = self.n, pt.log(self.p)
 
@@ -106,10 +95,6 @@ class DirichletMultinomial(_Allocation):
 
     def __init__(self, n: Any, a: Any) -> None:
         self.n, self.a = n, a
-
-    @property
-    def _weights(self) -> TensorVariable:
-        return self.a
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return _log_multisets(self.a, value).sum(axis=-1) - _log_multisets(self.a.sum(axis=-1), self.n)

@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Parameter
-from ppl_logp.distributions.constraints import Condition, Constraint, all_of, positive
+from ppl_logp.distributions.constraints import Condition, Constraint, JointConstraint, all_of, positive
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
 from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.parameters import as_float
@@ -17,19 +17,6 @@ from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.zero_sum import ZeroSumTransform
 
 __all__ = ["ZeroSumNormal"]
-
-
-class _ZeroSums(Constraint):
-    def __init__(self, ndim: int) -> None:
-        self.ndim, self.axes = ndim, tuple(range(-ndim, 0))
-        self.description = f"numbers that sum to zero along each of the last {ndim} axes"
-
-    def check(self, value: Any) -> Condition:
-        slack = 1e-9 * (1 + abs(value).sum(axis=self.axes, keepdims=True))
-        return all_of((abs(value.sum(axis=a, keepdims=True)) <= slack).all(axis=self.axes) for a in self.axes)
-
-    def default_transform(self) -> Transform:
-        return ZeroSumTransform(self.axes)
 
 
 class ZeroSumNormal(Multivariate):
@@ -55,8 +42,14 @@ class ZeroSumNormal(Multivariate):
                 raise ValueError(f"support_shape of {self.label} needs one length for each zero-sum axis")
 
     @property
-    def support(self) -> _ZeroSums:
-        return _ZeroSums(self.event_ndim)
+    def support(self) -> Constraint:
+        def test(value: Any) -> Condition:
+            slack = 1e-9 * (1 + abs(value).sum(axis=axes, keepdims=True))
+            return all_of((abs(value.sum(axis=a, keepdims=True)) <= slack).all(axis=axes) for a in axes)
+
+        axes = self.event_axes_of_value
+        description = f"numbers that sum to zero along each of the last {len(axes)} axes"
+        return JointConstraint(description, test, len(axes), ZeroSumTransform(axes))
 
     @property
     def needs_shape(self) -> bool:
@@ -86,13 +79,13 @@ class ZeroSumNormal(Multivariate):
     def _density(self, value: TensorVariable, free_lengths: list[Any]) -> TensorVariable:
         z = value / self.sigma[..., *[None] * self.event_ndim]
         normaliser = as_float(math.prod(free_lengths)) * (pt.log(self.sigma) + HALF_LOG_2PI)
-        return -0.5 * pt.square(z).sum(axis=self.support.axes) - normaliser
+        return -0.5 * pt.square(z).sum(axis=self.event_axes_of_value) - normaliser
 
     def _support_point(self) -> Any:
         return 0.0
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         draws = rng.normal(0.0, self.sigma[..., *[None] * self.event_ndim], shape)
-        for axis in self.support.axes:
+        for axis in self.event_axes_of_value:
             draws -= draws.mean(axis=axis, keepdims=True)
         return draws

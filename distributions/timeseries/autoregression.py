@@ -8,13 +8,12 @@ import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Component, Distribution, Parameter
+from ppl_logp.distributions.base import Component, Distribution, Parameter, Scaled
 from ppl_logp.distributions.constraints import real
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.compound import Compound
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
 from ppl_logp.distributions.inputs import as_float
-from ppl_logp.distributions.scales import Scaled
 from ppl_logp.distributions.shapes import with_last_lengths
 from ppl_logp.distributions.timeseries.base import TimeSeries
 

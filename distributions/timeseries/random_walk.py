@@ -49,9 +49,8 @@ class RandomWalk(TimeSeries, Compound):
         # With time first, the parts' parameters broadcast against the batch axes.
         padded = pt.atleast_Nd(value, n=len(self._implied_batch_shape()) + self.event_ndim)
         series = pt.moveaxis(padded, -self.event_ndim, 0)
-        return self.init_dist.logp(series[0]) + part_logp(self.innovation_dist, series[1:] - series[:-1]).sum(
-            axis=0
-        )
+        steps = part_logp(self.innovation_dist, series[1:] - series[:-1])
+        return self.init_dist.logp(series[0]) + steps.sum(axis=0)
 
     def _support_point(self) -> Any:
         time = pt.arange(self.event_shape[0], dtype="int64")[:, *[None] * (self.event_ndim - 1)]

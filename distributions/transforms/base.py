@@ -56,8 +56,8 @@ class Transform:
         return [self]
 
     def starts_with(self, other: Transform) -> bool:
-        """Whether `other` is the step next to the support, so that `backward` stays in its image."""
-        return self == other
+        """Whether the steps next to the support are those of `other`, so `backward` stays in its image."""
+        return self.steps[: len(other.steps)] == other.steps
 
     def __repr__(self) -> str:
         return f"<{self.name} transform>"
@@ -106,10 +106,6 @@ class Chain(Transform):
     @property
     def steps(self) -> list[Transform]:
         return [inner for step in self.transform_list for inner in step.steps]
-
-    def starts_with(self, other: Transform) -> bool:
-        steps = other.transform_list if isinstance(other, Chain) else (other,)
-        return self.transform_list[: len(steps)] == steps or self.transform_list[0].starts_with(other)
 
 
 def add_over_common_axes(*terms: TensorVariable) -> TensorVariable:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,9 @@ from ppl_logp.distributions.transforms.base import Transform
 __all__ = ["Circular", "Interval", "Log", "LogExpM1", "LogOdds", "circular", "log", "log_exp_m1", "logodds"]
 
 
+@dataclass(frozen=True, repr=False)
 class _Stateless(Transform):
     """All instances of such a class are equal, so they stay equal across pickling."""
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self)
-
-    def __hash__(self) -> int:
-        return hash(type(self))
 
 
 class Log(_Stateless):

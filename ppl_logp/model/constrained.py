@@ -22,11 +22,11 @@ from ppl_logp.distributions.transforms.scalar import Log, LogExpM1, LogOdds
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.messages import list_names, warn
 from ppl_logp.model.entries import Entry, Free, Imputed, Random
-from ppl_logp.model.prior_samplers import by_hmc, by_rejection, in_order
+from ppl_logp.model.prior_samplers import LEAST_YIELD, by_hmc, by_rejection, in_order
 
 __all__ = ["draw_variable", "is_constrained", "is_exchangeable", "propose", "reaches", "warn_of_parents"]
 
-#: An array for each of an entry's `inputs` and `bounds`, with a leading axis of draws or of length 1.
+#: An array for each of an entry's `reads`, with a leading axis of draws or of length 1.
 Inputs = Sequence[np.ndarray]
 _RANGES: dict[type, Any] = {Log: Interval(0.0), LogExpM1: Interval(0.0), LogOdds: Interval(0.0, 1.0)}
 
@@ -132,9 +132,7 @@ def draw_variable(
         return [values], reached
 
     has_grid = _is_ordered_elementwise(entry) and _is_one_vector(entry, inputs)
-    (values,), pending = (
-        by_rejection(proposal, shape[0], 0.05) if has_grid else by_rejection(proposal, shape[0])
-    )
+    (values,), pending = by_rejection(proposal, shape[0], 0.05 if has_grid else LEAST_YIELD)
     if has_grid and pending.any() and (drawn := _on_grid(entry, rng, inputs, shape)) is not None:
         return drawn
     if len(rows := np.flatnonzero(pending.reshape(shape[0], -1).any(axis=1))):
@@ -152,7 +150,7 @@ def _is_one_vector(entry: Free, inputs: Inputs) -> bool:
 def _on_grid(entry: Free, rng: np.random.Generator, inputs: Inputs, shape: tuple[int, ...]) -> Any:
     """Ordered draws of independent elements. The order holds on the scale that the other steps give."""
     (*before, last), length, count = _transform(entry).steps, shape[-1], math.prod(shape[:-1])
-    givens = {x: value[0] for x, value in zip(entry.inputs + entry.bounds, inputs, strict=True)}
+    givens = {x: value[0] for x, value in zip(entry.reads, inputs, strict=True)}
     scale, y = Chain(before) if before else None, pt.tensor(dtype="float64", shape=(None, length))
     rising = slice(None, None, 1 if last.ascending else -1)
 
@@ -169,8 +167,7 @@ def _on_grid(entry: Free, rng: np.random.Generator, inputs: Inputs, shape: tuple
 
 def _by_hmc(entry: Free, rng: np.random.Generator, inputs: Inputs, starts: np.ndarray) -> np.ndarray:
     start = _each(entry, _transform(entry).forward, starts, inputs)
-    pairs = zip(entry.inputs + entry.bounds, inputs, strict=True)
-    varying = {x: value for x, value in pairs if not isinstance(x, Constant)}
+    varying = {x: value for x, value in zip(entry.reads, inputs, strict=True) if not isinstance(x, Constant)}
     arrays = [np.repeat(x, len(starts) // len(x), axis=0) for x in varying.values()]
     factor = entry.factor(jacobian=True)
     outputs = [factor, pytensor.grad(factor.sum(), entry.value, disconnected_inputs="ignore")]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -13,7 +14,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp import compiler
 from ppl_logp.distributions import Distribution
-from ppl_logp.distributions.context import current_model, enter_model, exit_model, open_models
+from ppl_logp.distributions.context import current_model, open_models
 from ppl_logp.distributions.declaration import UNSET
 from ppl_logp.distributions.inputs import accept_all_arrays, as_tensor
 from ppl_logp.distributions.transforms import Transform
@@ -36,18 +37,9 @@ from ppl_logp.model.registry import Registry
 from ppl_logp.ops.variadic import SUMMATIONS, sum_factors
 from ppl_logp.problem import Problem
 
-if TYPE_CHECKING:
-    from ppl_logp.compiler import ValueGradFunction
-
 __all__ = ["Model", "modelcontext"]
 
 Point = Mapping[str, Any]
-
-
-def _checked_summation(summation: Any) -> str:
-    if summation not in SUMMATIONS:
-        raise ValueError(f"summation must be 'stable' or 'flat', not {summation!r}")
-    return summation
 
 
 class Model:
@@ -69,21 +61,21 @@ class Model:
         if not isinstance(name, str):
             raise TypeError(f"a Model's name must be a string, not {name!r}; labels go in coords=")
         if model is UNSET:
-            model = modelcontext(None) if open_models() else None
+            model = modelcontext(None) if open_models.get() else None
         self.registry: Registry = model.registry if model else Registry()
         self.name: str = model.full_name(name) if model and name else model.name if model else name
-        inherited = model.summation if model else "stable"
-        self.summation: str = _checked_summation(inherited if summation is None else summation)
+        self.summation: str = model.summation if model else "stable"
+        self.summation = self._summation(summation)
         if coords is not None:
             self.add_coords(coords)
 
     def __enter__(self) -> Self:
         accept_all_arrays()
-        enter_model(self)
+        open_models.set((*open_models.get(), self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        exit_model()
+        open_models.set(open_models.get()[:-1])
 
     # ---- declaring
 
@@ -149,9 +141,8 @@ class Model:
         has_labels = self.coords.get(name) is not None
         if has_labels if coord_values is None else len(coord_values) != size:
             raise ValueError(f"the dimension {name!r} needs {size} labels in coord_values")
-        data.replace_data(
-            self.registry, {}, {} if coord_values is None else {name: coord_values}, {name: size}
-        )
+        coords = {} if coord_values is None else {name: coord_values}
+        data.replace_data(self.registry, {}, coords, {name: size})
 
     # ---- contents
 
@@ -231,8 +222,7 @@ class Model:
         def as_tuple(labels: Any) -> tuple[Any, ...]:
             return tuple(labels if labels.dtype.kind in "Mm" else labels.tolist())
 
-        dimensions = self.registry.dimensions.items()
-        return {name: None if x.labels is None else as_tuple(x.labels) for name, x in dimensions}
+        return {name: None if x is None else as_tuple(x) for name, x in self.registry.labels.items()}
 
     @property
     def dim_lengths(self) -> dict[str, TensorVariable]:
@@ -256,7 +246,9 @@ class Model:
         return {entry.name: factor for entry, factor in factors_of(self.registry).items()}
 
     def _summation(self, summation: str | None) -> str:
-        return _checked_summation(self.summation if summation is None else summation)
+        if (chosen := self.summation if summation is None else summation) not in SUMMATIONS:
+            raise ValueError(f"summation must be 'stable' or 'flat', not {chosen!r}")
+        return chosen
 
     def logp(
         self, summation: str | None = None, jacobian: bool = True, *, vars: Any = None, sum: bool = True
@@ -277,7 +269,7 @@ class Model:
         *,
         exclude: Iterable[str] = (),
         jacobian: bool = True,
-    ) -> ValueGradFunction:
+    ) -> compiler.ValueGradFunction:
         """`f(q) -> (logp, gradient)` on the flat unconstrained vector, for the present data.
 
         `backend="pytensor"` is the unoptimized reference. `exclude` turns off rewrites by name.
@@ -350,11 +342,14 @@ class Model:
 
     def compile_dlogp(self, vars: Any = None, jacobian: bool = True) -> Callable[[Point], np.ndarray]:
         """A function from a point to the flat gradient, in all free variables or in `vars`."""
+
+        def gradient(point: Point) -> np.ndarray:
+            _, whole = self.value_and_grad(jacobian=jacobian)(self._flat(point))
+            return whole[self._coordinates(vars, jacobian)]
+
         self.value_and_grad(jacobian=jacobian)
         self._coordinates(vars, jacobian)
-        return lambda point: self.value_and_grad(jacobian=jacobian)(self._flat(point))[1][
-            self._coordinates(vars, jacobian)
-        ]
+        return gradient
 
     def compile_d2logp(
         self, vars: Any = None, jacobian: bool = True, negate_output: bool = True
@@ -398,7 +393,8 @@ class Model:
         return self.str_repr()
 
     def _repr_html_(self) -> str:
-        return printing.as_html(self.registry)
+        # <pre> keeps a notebook from reading dollar signs as mathematics.
+        return f"<pre>{html.escape(self.str_repr())}</pre>"
 
     def _repr_latex_(self) -> str:
         return self.str_repr("latex")

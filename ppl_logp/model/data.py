@@ -1,4 +1,4 @@
-"""Declaring data and replacing it."""
+"""Declaring data, replacing it, and listing it for results."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from ppl_logp import results
 from ppl_logp.distributions.arrays import as_array, describe_rows, library_of
 from ppl_logp.graph.walk import among, ordered_nodes
 from ppl_logp.messages import suggest
-from ppl_logp.model import checks
 from ppl_logp.model.declaring import declaring
 from ppl_logp.model.dimensions import (
     Dimension,
@@ -22,8 +22,9 @@ from ppl_logp.model.dimensions import (
 from ppl_logp.model.entries import DataEntry, Entry, Observed, Random
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.validation import check_inputs, warn_of_gaps, warn_of_observations
+from ppl_logp.model.validation import check_inputs, check_parameter_shapes, warn_of_gaps, warn_of_observations
 from ppl_logp.model.variable import new_data_variable
+from ppl_logp.problem import DataValues
 
 __all__ = ["declare_data", "dimensions_from", "labels_of", "replace_data"]
 
@@ -159,7 +160,7 @@ def _check_users(registry: Registry, changed: set[Variable]) -> None:
             try:
                 analysis.shapes(entry.inputs, entry.label)
                 if isinstance(entry, Random):
-                    checks.check_parameter_shapes(analysis, entry.dist, entry.label)
+                    check_parameter_shapes(analysis, entry.dist, entry.label)
             except ValueError:
                 continue
             warn_of_missing_codes(analysis, ordered_nodes(entry.inputs, registry.by_variable), entry.label)
@@ -178,3 +179,23 @@ def _check_new_observations(registry: Registry, entry: Observed) -> None:
         return
     warn_of_observations(registry, entry.dist, values, entry.label)
     warn_of_gaps(registry, entry)
+
+
+def data_values(registry: Registry) -> tuple[DataValues, ...]:
+    """Every Data, and then every variable's observations. A Data that is a response is shown only as that."""
+    observed, found = registry.of_kind(Observed), []
+    responses = {entry.data for entry in observed}
+    for x in registry.of_kind(DataEntry):
+        group: Any = None if x.variable in responses else "constant_data"
+        found.append(DataValues(x.name, x.variable.get_value(borrow=True), group, x.dims))
+    for entry in observed:
+        values = registry.observations(entry)
+        # A dummy response may hold fractions where the variable counts.
+        is_whole = values.dtype.kind != "f" or (np.isfinite(values) & (np.floor(values) == values)).all()
+        dtype = entry.variable.dtype if is_whole else None
+        found.append(DataValues(entry.name, values, "observed_data", entry.dims, dtype))
+    return tuple(found)
+
+
+def data_groups(registry: Registry) -> dict[str, Any]:
+    return results.data_groups(data_values(registry), registry.labels)

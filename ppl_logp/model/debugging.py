@@ -14,17 +14,15 @@ from ppl_logp.distributions.shapes import fits_into
 from ppl_logp.graph.evaluation import evaluate_at
 from ppl_logp.graph.walk import frontier
 from ppl_logp.messages import list_names
-from ppl_logp.model.checks import nested
 from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Random, Seen
 from ppl_logp.model.factors import factors_of
 from ppl_logp.model.missing import rows_in_likelihood
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.start import flatten, unflatten
+from ppl_logp.model.start import Values, flatten
 from ppl_logp.ops.variadic import sum_factors
 
 __all__ = ["factor_values", "find_faults"]
 
-Values = Mapping[Variable, np.ndarray]
 _ROWS_SHOWN = 5
 
 
@@ -61,7 +59,8 @@ def _gradient_faults(
         [*values, *weights],
         [x.shape for x in (*values.values(), *densities.values())],
     )
-    q = flatten(dict(values))
+    q = flatten(values)
+    owners = np.repeat([x.name for x in registry.of_kind(Free)], [x.size for x in values.values()])
 
     def gradient(start: int, stop: int) -> np.ndarray:
         point = np.concatenate([q, np.zeros(function.ndim - len(q))])
@@ -71,10 +70,7 @@ def _gradient_faults(
     start = 0
     for entry, density in densities.items():
         stop = start + density.size
-        parts = unflatten(registry, gradient(start, stop))
-        if names := [
-            registry.by_value_name[x.name].name for x, g in parts.items() if not np.isfinite(g).all()
-        ]:
+        if names := list(dict.fromkeys(owners[~np.isfinite(gradient(start, stop))].tolist())):
             offending = np.zeros(density.size, bool)
             offending[np.array(_first_faults(gradient, start, stop), int) - start] = True
             yield entry, offending.reshape(density.shape), names
@@ -130,7 +126,7 @@ def _describe(registry: Registry, values: Values, entry: Entry, offending: np.nd
         lines.append(f"value = {_show(compute(whole.variable), offending, dist.event_ndim)}")
         for name, tensor, core_ndim in _parameters(dist):
             lines.append(f"{name} = {_show(compute(tensor), offending, core_ndim)}")
-        for phrase, condition in (pair for part in nested(dist) for pair in part.conditions().items()):
+        for phrase, condition in (pair for part in dist._nested() for pair in part.conditions().items()):
             if isinstance(condition, Variable) and not compute(condition).all():
                 lines.append(phrase)
         inside = dist.in_support(as_float(whole.variable))

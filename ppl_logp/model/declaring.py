@@ -9,29 +9,24 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.type import TensorType
 
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.inputs import as_tensor
-from ppl_logp.distributions.shapes import Shape, static_shape
 from ppl_logp.distributions.transforms import Transform
 from ppl_logp.messages import ImputationWarning, warn
-from ppl_logp.model import checks
 from ppl_logp.model.dimensions import Dimension, Dims, in_order_of, read_dims
-from ppl_logp.model.entries import Completed, Entry, Free, Imputed, Observed, Random, Seen
-from ppl_logp.model.missing import is_imputable, left_out_message
+from ppl_logp.model.entries import Completed, Entry, Free, Imputed, Observed, Seen
+from ppl_logp.model.missing import is_imputable, warn_of_left_out
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.shaping import shape_from_dims, shape_of_predictions
 from ppl_logp.model.start import read_initval
-from ppl_logp.model.validation import check_inputs, warn_of_observations
-from ppl_logp.model.variable import ModelVariable, new_random_variable
+from ppl_logp.model.validation import check_inputs, check_parameter_shapes, warn_of_observations
+from ppl_logp.model.variable import ModelVariable, new_random
 from ppl_logp.names import result_name
 
 __all__ = ["Draft", "declare_expression", "declare_random", "declaring"]
-
-Lengths = tuple[int, ...]
 
 
 @dataclass
@@ -44,13 +39,16 @@ class Draft:
     entries: list[Entry] = field(default_factory=list)
     dimensions: dict[str, Dimension] = field(default_factory=dict)
 
-    def fit_dims(self, shape: Lengths) -> None:
+    def fit_dims(self, shape: tuple[int, ...]) -> None:
         """Check `shape` against the dims, and take from it the length of each that the model lacks."""
-        known = self.registry.dimensions | self.dimensions
-        checks.check_against_dims(self.label, shape, self.dims, known)
+        known, has_shape = self.registry.dimensions | self.dimensions, f"{self.label} has shape {shape}"
+        if self.dims and len(self.dims) != len(shape):
+            raise ValueError(f"{has_shape}, but dims={self.dims} names {len(self.dims)} axes")
         for name, length in zip(self.dims, shape, strict=False):
             if name is not None and name not in known:
                 self.dimensions[name] = Dimension.of(name, length)
+            elif name is not None and known[name].size != length:
+                raise ValueError(f"{has_shape}, but its dimension {name!r} has length {known[name].size}")
 
 
 @contextmanager
@@ -105,7 +103,7 @@ def declare_random(
 ) -> TensorVariable:
     label = f"{dist.name} {name!r}"
     with declaring(registry, name, label, dims, dist.inputs) as draft:
-        checks.check_parameter_shapes(registry.analysis, dist, label)
+        check_parameter_shapes(registry.analysis, dist, label)
         if observed is None:
             _add_free(draft, name, dist, transform, initval)
         elif initval is not None:
@@ -117,39 +115,20 @@ def declare_random(
     return registry.entries[name].variable
 
 
-def _value_for(variable: TensorVariable, transform: Transform | None, shape: Shape) -> TensorVariable:
-    if transform is None:
-        return variable
-    return TensorType("float64", static_shape(shape))(f"{variable.name}_{transform.name}__")
-
-
 def _add_free(draft: Draft, name: str, dist: Distribution, transform: Transform | None, initval: Any) -> None:
     if draft.dims and dist.requested_shape is None:
         dist = dist.expand(shape_from_dims(draft.registry, draft.label, draft.dims, dist))
     elif dist.needs_shape:
         raise ValueError(f"{draft.label} needs a length: pass shape= or dims=")
-    shape = dist.shape
-    lengths = draft.registry.analysis.lengths(shape, draft.label)
+    lengths = draft.registry.analysis.lengths(dist.shape, draft.label)
     draft.fit_dims(lengths)
-    if transform is not None and transform.ndim_supp > len(shape):
+    if transform is not None and transform.ndim_supp > len(lengths):
         raise ValueError(
             f"{draft.label} has shape {lengths}, too few axes for the {transform.name} transform"
         )
-    variable = new_random_variable(name, dist, shape)
-    value = _value_for(variable, transform, transform.unconstrained_shape(shape) if transform else shape)
     initval = read_initval(initval, lengths, draft.label)
-    draft.entries.append(
-        Free(
-            name=name,
-            variable=variable,
-            dims=draft.dims,
-            dist=dist,
-            shape=shape,
-            transform=transform,
-            value=value,
-            initval=initval,
-        )
-    )
+    entry = new_random(Free, name, dist, dist.shape, dims=draft.dims, transform=transform, initval=initval)
+    draft.entries.append(entry)
 
 
 def _add_observed(
@@ -169,35 +148,23 @@ def _add_observed(
     shape = shape_of_predictions(draft.registry, label, along, dist, data, values.shape)
     dist = dist.expand(shape)
     warn_of_observations(draft.registry, dist, values, label)
-    common: dict[str, Any] = {"name": name, "dims": draft.dims, "dist": dist, "shape": shape, "data": data}
-    variable = new_random_variable(name, dist, shape)
-    gaps = np.isnan(values)
-    has_gaps = gaps.any() and isinstance(data, Constant)
+    gaps = np.flatnonzero(np.isnan(values))
+    has_gaps = len(gaps) and isinstance(data, Constant)
     if has_gaps and is_imputable(draft.registry, dist, values, transform is not None):
-        _add_parts(draft, Completed(variable=variable, gaps=np.flatnonzero(gaps), **common), transform)
-        return
-    if message := left_out_message(dist, values, label):
-        warn(message, ImputationWarning)
-    draft.entries.append(Observed(variable=variable, **common))
+        whole = new_random(Completed, name, dist, shape, dims=draft.dims, data=data, gaps=gaps)
+        _add_parts(draft, whole, transform)
+    else:
+        warn_of_left_out(dist, values, label)
+        draft.entries.append(new_random(Observed, name, dist, shape, dims=draft.dims, data=data))
 
 
 def _add_parts(draft: Draft, whole: Completed, transform: Transform | None) -> None:
-    dist, values = whole.dist, whole.data.data
-    where = describe_rows(np.isnan(values))
+    name, dist, values = whole.name, whole.dist, whole.data.data
+    where, rows = describe_rows(np.isnan(values)), np.flatnonzero(~np.isnan(values))
     if transform is not None and transform.ndim_supp:
         raise ValueError(f"{draft.label} is missing at {where}, and is too constrained to impute")
-
-    def part(suffix: str, length: int) -> dict[str, Any]:
-        name = f"{whole.name}_{suffix}"
-        variable = new_random_variable(name, dist, (length,))
-        return {"name": name, "variable": variable, "dist": dist, "shape": (length,), "whole": whole}
-
-    unknown = part("unobserved", len(whole.gaps))
-    value = _value_for(unknown["variable"], transform, unknown["shape"])
-    rows = np.flatnonzero(~np.isnan(values))
-    parts: list[Random] = [
-        Imputed(transform=transform, value=value, **unknown),
-        Seen(data=pt.constant(values.ravel()[rows]), rows=rows, **part("observed", len(rows))),
-    ]
-    draft.entries += [whole, *parts]
-    warn(f"{draft.label} is missing at {where}: those are imputed, as {unknown['name']!r}", ImputationWarning)
+    gaps, data = whole.gaps, pt.constant(values.ravel()[rows])
+    imputed = new_random(Imputed, f"{name}_unobserved", dist, gaps.shape, whole=whole, transform=transform)
+    seen = new_random(Seen, f"{name}_observed", dist, rows.shape, whole=whole, data=data, rows=rows)
+    draft.entries += [whole, imputed, seen]
+    warn(f"{draft.label} is missing at {where}: those are imputed, as {imputed.name!r}", ImputationWarning)

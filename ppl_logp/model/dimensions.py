@@ -65,11 +65,8 @@ def check_dimension_name(name: Any) -> None:
 
 def read_labels(name: str, labels: Any) -> np.ndarray:
     """A dimension's own copy of its labels, in a type that netCDF can hold: numbers, UTC times or text."""
-    if (
-        isinstance(labels, str | bytes | Integral)
-        or not hasattr(labels, "__iter__")
-        or not getattr(labels, "ndim", 1)
-    ):
+    is_single = isinstance(labels, str | bytes | Integral) or not getattr(labels, "ndim", 1)
+    if is_single or not hasattr(labels, "__iter__"):
         raise TypeError(f"the coords of {name!r} must be a sequence of labels, not {labels!r}")
     if isinstance(labels, set | frozenset):
         raise TypeError(f"the coords of {name!r} are a set, which has no order; sort them first")
@@ -88,9 +85,8 @@ def _plain_labels(labels: Any) -> np.ndarray:
     items = list(labels) if array is None else array.tolist()
     if all(isinstance(item, str) for item in items):
         return np.array(items, dtype=str)
-    if any(
-        all(isinstance(item, kind) for item in items) for kind in (int | float | np.number, np.datetime64)
-    ):
+    native = (int | float | np.number, np.datetime64)
+    if any(all(isinstance(item, kind) for item in items) for kind in native):
         return np.array(items)
     import pandas as pd
 

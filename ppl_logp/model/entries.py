@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
@@ -35,6 +35,8 @@ class Entry:
     name: str
     variable: TensorVariable
     dims: Dims = ()
+    #: That of its factor, if it has one.
+    role: ClassVar[Any] = "potential"
 
     @property
     def kind(self) -> str:
@@ -58,6 +60,11 @@ class Entry:
     def bounds(self) -> list[TensorVariable]:
         """The expressions that its transform reads."""
         return []
+
+    @property
+    def reads(self) -> list[TensorVariable]:
+        """All that a draw of it needs."""
+        return self.inputs + self.bounds
 
 
 class DataEntry(Entry):
@@ -99,6 +106,7 @@ class Free(Random):
     transform: Transform | None
     value: TensorVariable
     initval: Any = None
+    role = "prior"
 
     @property
     def bounds(self) -> list[TensorVariable]:
@@ -122,6 +130,7 @@ class Observed(Random):
     """A variable whose value is `data`. `shape` is that of a prediction, which may follow new predictors."""
 
     data: TensorVariable
+    role = "likelihood"
 
     def factor(self) -> TensorVariable:
         return self.dist.logp(self.data)

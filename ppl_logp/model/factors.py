@@ -5,7 +5,6 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions import CustomDist
 from ppl_logp.distributions.constants import noting_sizes
 from ppl_logp.distributions.parameters import as_float
-from ppl_logp.model.checks import nested
 from ppl_logp.model.entries import DeterministicEntry, Entry, Free, Observed, PotentialEntry, Random
 from ppl_logp.model.missing import check_gaps_unread, density_at_rows, rows_in_likelihood
 from ppl_logp.model.registry import Registry
@@ -57,4 +56,4 @@ def _reads_data(registry: Registry, entry: Entry) -> bool:
     """Whether the present data may shape the entry's graph: some are missing, or a user's code builds it."""
     if isinstance(entry, Observed) and rows_in_likelihood(registry, entry) is not None:
         return True
-    return isinstance(entry, Random) and any(isinstance(part, CustomDist) for part in nested(entry.dist))
+    return isinstance(entry, Random) and any(isinstance(part, CustomDist) for part in entry.dist._nested())

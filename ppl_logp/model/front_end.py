@@ -12,11 +12,10 @@ import numpy as np
 
 from ppl_logp import compiler
 from ppl_logp.model import start
-from ppl_logp.model.data import replace_data
+from ppl_logp.model.data import data_values, replace_data
 from ppl_logp.model.debugging import find_faults
-from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Entry, Free, Observed
+from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Entry, Free
 from ppl_logp.model.factors import factors_of
-from ppl_logp.model.groups import data_values
 from ppl_logp.model.hints import hints_of, support_of
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_shape
@@ -51,16 +50,12 @@ class ModelFrontEnd:
 
         def build() -> JointDensity:
             _refuse_what_has_no_gradient(registry)
-            factors = tuple(
-                Factor(x.label, logp, _role(x), registry.shape(x), x.dims)
-                for x, logp in factors_of(registry, jacobian).items()
-            )
-            shapes = start.value_shapes(registry)
+            logps, shapes = factors_of(registry, jacobian), start.value_shapes(registry)
+            factors = tuple(Factor(x.label, logps[x], x.role, registry.shape(x), x.dims) for x in logps)
+            graphs = registry.in_values([x.variable for x in shapes])
             free = tuple(
-                FreeVariable(
-                    x.name, x.value, shapes[x], graph, registry.shape(x), support_of(registry, x), x.dims
-                )
-                for x, graph in zip(shapes, registry.in_values([x.variable for x in shapes]), strict=True)
+                FreeVariable(x.name, x.value, n, graph, registry.shape(x), support_of(registry, x), x.dims)
+                for (x, n), graph in zip(shapes.items(), graphs, strict=True)
             )
             return JointDensity(*snapshot.take((free, factors)), self._summation)
 
@@ -105,9 +100,8 @@ class ModelFrontEnd:
 
         def build() -> Problem:
             axes = tuple((name, Axis(x.size, x.labels)) for name, x in registry.dimensions.items())
-            return Problem(
-                density, (), outputs, *self._snapshot.take((data_values(registry), axes, hints_of(registry)))
-            )
+            parts = self._snapshot.take((data_values(registry), axes, hints_of(registry)))
+            return Problem(density, (), outputs, *parts)
 
         starts = tuple(self._start(given, seed) for given, seed in zip(initvals, seeds, strict=True))
         return replace(registry.cached(("problem", density, outputs), build), starts=starts)
@@ -118,10 +112,7 @@ class ModelFrontEnd:
 
         def build(rng: np.random.Generator | None = None) -> Start:
             given = {} if initvals is None else start.read_initvals(registry, initvals, self._scope)
-            loose = {
-                x.value: np.full(n, x.value not in given and x.variable not in given)
-                for x, n in shapes.items()
-            }
+            loose = {x.value: np.full(n, not {x.value, x.variable} & given.keys()) for x, n in shapes.items()}
             point = start.flatten(start.start_values(registry, given, rng))
             return Start(read_only(point), read_only(start.flatten(loose) > 0), rng)
 
@@ -130,7 +121,9 @@ class ModelFrontEnd:
         return build(np.random.default_rng(seed))
 
     def faults(self, q: np.ndarray) -> list[str]:
-        return find_faults(self._registry, start.unflatten(self._registry, q))
+        inputs = [entry.value for entry in self._registry.of_kind(Free)]
+        values = self.density().unflatten(q).values()
+        return find_faults(self._registry, dict(zip(inputs, values, strict=True)))
 
     @property
     def data_names(self) -> list[str]:
@@ -143,7 +136,7 @@ class ModelFrontEnd:
         registry = self._idle.pop() if self._idle else deepcopy(original)
         try:
             values = {x.name: x.variable.get_value(borrow=True) for x in original.of_kind(DataEntry)}
-            labels = {name: x.labels for name, x in original.dimensions.items() if x.labels is not None}
+            labels = {name: x for name, x in original.labels.items() if x is not None}
             for name, value in dataset.items():
                 if name in original.dimensions:
                     labels[name] = value
@@ -160,12 +153,6 @@ class ModelFrontEnd:
 
 
 as_problem.register(Registry, lambda registry: ModelFrontEnd(registry, "", "stable").problem())
-
-
-def _role(entry: Entry) -> Any:
-    return (
-        "prior" if isinstance(entry, Free) else "likelihood" if isinstance(entry, Observed) else "potential"
-    )
 
 
 def _refuse_what_has_no_gradient(registry: Registry) -> None:

@@ -69,9 +69,8 @@ def _prior_of(entry: Free) -> LocationScale | None:
         return None if dist.chol is None else LocationScale(entry.name, dist.mu, _ONE, factor=dist.chol)
     if isinstance(dist, distributions.AR) and dist.initial == 1:
         drift = dist.rho[..., 0] if dist.constant else _ZERO
-        return LocationScale(
-            entry.name, drift, dist.sigma, dist.rho[..., -1], first=_location_and_scale(dist.init_dist)
-        )
+        first = _location_and_scale(dist.init_dist)
+        return LocationScale(entry.name, drift, dist.sigma, dist.rho[..., -1], first=first)
     if isinstance(dist, distributions.RandomWalk) and (step := _location_and_scale(dist.innovation_dist)):
         return LocationScale(entry.name, step[0], step[1], _ONE, first=_location_and_scale(dist.init_dist))
     return LocationScale(entry.name, own[0], own[1]) if (own := _location_and_scale(dist)) else None

@@ -11,17 +11,17 @@ from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import ordered_nodes
+from ppl_logp.messages import ImputationWarning, warn
 from ppl_logp.model.analysis import op_name
-from ppl_logp.model.checks import nested
 from ppl_logp.model.entries import Completed, Observed, Seen
-from ppl_logp.model.probing import NEAR, trial_densities
+from ppl_logp.model.observations import NEAR, trial_densities
 from ppl_logp.model.registry import Registry
 
 __all__ = [
     "check_gaps_unread",
     "density_at_rows",
     "is_imputable",
-    "left_out_message",
+    "warn_of_left_out",
     "rows_in_likelihood",
 ]
 
@@ -37,7 +37,7 @@ _WHEN_IMPUTED = (
 
 def is_imputable(registry: Registry, dist: Distribution, values: np.ndarray, has_transform: bool) -> bool:
     """Whether the gaps could be sampled. A user's formula is tried, as it may be meant for counts."""
-    if any(part.is_discrete or part.has_mass_at_lower or part.support.ndim for part in nested(dist)):
+    if any(part.is_discrete or part.has_mass_at_lower or part.support.ndim for part in dist._nested()):
         return False
     if dist.is_built_in or (gaps := np.isnan(values)).all():
         return True
@@ -69,11 +69,10 @@ def _missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.nd
     return missing
 
 
-def left_out_message(dist: Distribution, values: np.ndarray, label: str) -> str | None:
-    if not (missing := _missing_events(dist, values, label)).any():
-        return None
-    where = describe_rows(missing)
-    return f"{label} is missing at {where}: those are left out of the likelihood. {_WHEN_IMPUTED}"
+def warn_of_left_out(dist: Distribution, values: np.ndarray, label: str) -> None:
+    if (missing := _missing_events(dist, values, label)).any():
+        message = f"{label} is missing at {describe_rows(missing)}: those are left out of the likelihood"
+        warn(f"{message}. {_WHEN_IMPUTED}", ImputationWarning)
 
 
 def rows_in_likelihood(registry: Registry, entry: Observed) -> np.ndarray | None:

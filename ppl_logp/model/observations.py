@@ -1,19 +1,29 @@
-"""The checks of observed values: each must have a finite density, whatever the parameters."""
+"""The checks of observed values: each must have a finite density, whatever the parameters.
+
+What a formula does not declare is learned by evaluating it at widely spread parameters.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
+import pytensor.tensor as pt
 
 from ppl_logp.distributions import Distribution, RandomWalk
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.parameters import as_float
-from ppl_logp.graph.walk import conjuncts
-from ppl_logp.model.checks import nested
-from ppl_logp.model.probing import trial_densities
+from ppl_logp.graph.evaluation import Evaluator
+from ppl_logp.graph.walk import among, conjuncts
 from ppl_logp.model.registry import Registry
+from ppl_logp.model.start import start_values
 
 __all__ = ["find_bad_observations"]
 
 # Far above the rounding of data near 1, and below the slack of a check that probabilities sum to 1.
 _NUDGE = 1e-10
+# Distances from the start, on the unconstrained scale. At the furthest, 1 + exp(-x) still differs from 1.
+NEAR = (0.7,)
+_NEAR_AND_FAR = (0.7, 4.0, 16.0)
 
 
 def find_bad_observations(
@@ -55,7 +65,7 @@ def _singular(registry: Registry, dist: Distribution, values: np.ndarray) -> np.
     whether a bound's mass or another component of a mixture explains such a value, so it is tried out.
     """
     points = dist.singular_points
-    has_steps = bool(points) and any(isinstance(part, RandomWalk) for part in nested(dist))
+    has_steps = bool(points) and any(isinstance(part, RandomWalk) for part in dist._nested())
     if not (suspect := np.isin(values, points) | has_steps).any():
         return suspect
     values = np.where(np.isnan(values), np.nanmean(values), values)
@@ -76,3 +86,33 @@ def _singular(registry: Registry, dist: Distribution, values: np.ndarray) -> np.
     if offending.shape != values.shape[: offending.ndim]:  # A user's terms need not follow the rows.
         offending = np.asarray(offending.any())
     return suspect & offending[..., *[None] * (values.ndim - offending.ndim)]
+
+
+def trial_densities(
+    registry: Registry, dist: Distribution, shape: tuple[int, ...], reaches: tuple[float, ...] = _NEAR_AND_FAR
+) -> Iterator[Callable[[np.ndarray], np.ndarray | None]]:
+    """The log density as a function of a value of `shape`, at four fixed points for each reach.
+
+    The points come in opposite pairs, so that a linear predictor takes both signs. A function gives None
+    where a user's code refuses what it is given.
+    """
+    value, rng = pt.tensor(shape=shape, dtype="float64"), np.random.default_rng(0)
+    try:
+        outputs, start = registry.in_values([dist.logp(value)]), start_values(registry, random_seed=0)
+    except NotImplementedError:  # A model that only simulates needs neither a density nor a start.
+        return
+    free = among(outputs, start)
+    evaluate = Evaluator([value, *free], outputs)
+
+    def density(point: list[np.ndarray], values: np.ndarray) -> np.ndarray | None:
+        try:
+            return evaluate(values, *point)[0]
+        except (ArithmeticError, IndexError, ValueError):
+            return None
+
+    for reach in reaches:
+        for signs in ([1.0], [1.0, -1.0]):
+            steps = {x: rng.uniform(0.5, 1, start[x].shape) * rng.choice(signs, start[x].shape) for x in free}
+            for scale in (reach, -reach):
+                point = [start[x] + scale * steps[x] if x.dtype == "float64" else start[x] for x in free]
+                yield partial(density, point)

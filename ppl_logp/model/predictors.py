@@ -1,6 +1,6 @@
 """The checks of the data that enter a model's expressions: NaN, infinities and missing codes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,11 @@ class _NonFinite(NamedTuple):
     value: np.ndarray
     is_multiplied: bool
 
+    @property
+    def given(self) -> list[Variable]:
+        """The user's own arrays behind it that are not finite themselves."""
+        return [x for x in frontier([self.variable], lambda _: False) if _is_non_finite(data_of(x))]
+
 
 def _is_non_finite(array: object) -> bool:
     """A lone infinity does not count: it is how one writes a bound or a rejection."""
@@ -34,21 +39,14 @@ def _is_non_finite(array: object) -> bool:
     return not np.isfinite(array).all() if array.size > 1 else bool(np.isnan(array).any())
 
 
-def _is_float(variable: Variable) -> bool:
-    return isinstance(variable, pt.TensorVariable) and variable.dtype.startswith("float")
-
-
 def _non_finite_data(analysis: StaticAnalysis, expression: Variable) -> list[_NonFinite]:
     """Those that meet a random variable on the way to `expression`, or are `expression` itself."""
     nodes, uses = analysis.data_uses(expression)
     found = []
     for variable, user in uses:
         # The compiler scans a table of pairs in blocks, so that it is built only to report on it.
-        if (
-            variable.owner
-            and _is_float(variable)
-            and compiler.evaluate_data([pt.isfinite(variable).all()])[0]
-        ):
+        is_float = isinstance(variable, pt.TensorVariable) and variable.dtype.startswith("float")
+        if variable.owner and is_float and compiler.evaluate_data([pt.isfinite(variable).all()])[0]:
             continue
         value = data_of(variable) if variable.owner is None else evaluate([variable])[0]
         if _is_non_finite(value):
@@ -58,13 +56,8 @@ def _non_finite_data(analysis: StaticAnalysis, expression: Variable) -> list[_No
     return found
 
 
-def _given_arrays(source: _NonFinite) -> list[Variable]:
-    """The user's own arrays behind `source` that are not finite themselves."""
-    return [x for x in frontier([source.variable], lambda _: False) if _is_non_finite(data_of(x))]
-
-
 def check_finite_data(
-    registry: Registry, label: str, expressions: Sequence[Variable], infinity_ok: Callable[[Variable], bool]
+    registry: Registry, label: str, expressions: Sequence[Variable], may_be_infinite: Container[Variable]
 ) -> None:
     """Refuse NaN or infinite data that reaches one of `expressions`.
 
@@ -77,18 +70,18 @@ def check_finite_data(
         as_nan = {
             x.variable: np.where(np.isinf(x.value), np.nan, x.value)
             for x in sources
-            if x.is_multiplied and _given_arrays(x)
+            if x.is_multiplied and x.given
         }
         # The start is often zero, where products are special, so a second point must fail as well.
         start = start_values(registry)
         moved = {x: value + 0.5 if x.dtype == "float64" else value for x, value in start.items()}
         results = (evaluate_at(registry.in_values([expression]), at | as_nan)[0] for at in (start, moved))
-        if all((np.isnan(x) if infinity_ok(expression) else ~np.isfinite(x)).any() for x in results):
+        if all((np.isnan(x) if expression in may_be_infinite else ~np.isfinite(x)).any() for x in results):
             raise ValueError(f"{label} depends on {_describe(sources[0])}; drop those rows, or mend them")
 
 
 def _describe(source: _NonFinite) -> str:
-    if given := _given_arrays(source):
+    if given := source.given:
         value = data_of(given[0])
         which = repr(given[0].name) if given[0].name else f"an array of shape {value.shape}"
     else:

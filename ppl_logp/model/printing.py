@@ -1,6 +1,5 @@
-"""A model as its equations: plain text, HTML and LaTeX."""
+"""A model as its equations: plain text and LaTeX."""
 
-import html
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,7 +13,7 @@ from ppl_logp.graph.walk import among
 from ppl_logp.model.entries import DataEntry, Entry, Imputed, Random, Seen
 from ppl_logp.model.registry import Registry
 
-__all__ = ["as_html", "as_latex", "as_text"]
+__all__ = ["as_latex", "as_text"]
 
 _INFIX = {"Add": ("+", 1), "Sub": ("-", 1), "Mul": ("*", 2), "TrueDiv": ("/", 2), "Pow": ("**", 4)}
 _PRODUCT, _NEGATION, _ATOM = 2, 3, 5
@@ -50,10 +49,8 @@ class _Writer:
         if self.budget < 0:
             raise _TooComplexError
         if factors := _factors_of_product(x):
-            return (
-                f"{self.operand(factors[0], _PRODUCT)} @ {self.operand(factors[1], _PRODUCT + 1)}",
-                _PRODUCT,
-            )
+            first, second = self.operand(factors[0], _PRODUCT), self.operand(factors[1], _PRODUCT + 1)
+            return f"{first} @ {second}", _PRODUCT
         op, inputs = x.owner.op, x.owner.inputs
         kind = type(getattr(op, "scalar_op", op) if type(op).__name__ == "Elemwise" else op).__name__
         if kind in _TRANSPARENT or getattr(op, "is_left_expand_dims", False):
@@ -67,11 +64,8 @@ class _Writer:
             return f"{self.operand(inputs[0], _ATOM)}.T", _ATOM
         if kind == "Neg":
             return f"-{self.operand(inputs[0], _NEGATION)}", _NEGATION
-        if (
-            kind.endswith(("Subtensor", "Subtensor1"))
-            and "Inc" not in kind
-            and getattr(op, "idx_list", (0,)) == (0,)
-        ):
+        is_indexing = kind.endswith(("Subtensor", "Subtensor1")) and "Inc" not in kind
+        if is_indexing and getattr(op, "idx_list", (0,)) == (0,):
             return f"{self.operand(inputs[0], _ATOM)}[{self.operand(inputs[1], 0)}]", _ATOM
         if type(op).__name__ == "Elemwise":
             return f"{kind.lower()}({', '.join(self.operand(y, 0) for y in inputs)})", _ATOM
@@ -110,16 +104,17 @@ def _argument(registry: Registry, value: Any) -> str:
     if not isinstance(value, Variable):
         return str(value)
     with suppress(_TooComplexError):
-        if (
-            len(text := _Writer(registry.by_variable).write(value)[0]) <= _LONGEST
-            or value in registry.by_variable
-        ):
+        text, _ = _Writer(registry.by_variable).write(value)
+        if len(text) <= _LONGEST or value in registry.by_variable:
             return text
     names = [registry.by_variable[x].name for x in among([value], registry.by_variable)]
     return f"f({', '.join(names[:8])}{', ...' if len(names) > 8 else ''})" if names else "<constant>"
 
 
-def _equations(registry: Registry) -> list[tuple[str, str, str]]:
+def _equations(registry: Registry, escape: Callable[[str], str]) -> list[tuple[str, str, str]]:
+    def clean(text: str) -> str:
+        return escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+
     rows = []
     for entry in registry.entries.values():
         if isinstance(entry, Imputed | Seen):
@@ -132,28 +127,14 @@ def _equations(registry: Registry) -> list[tuple[str, str, str]]:
             rows.append((left, "=", f"Data({_constant(entry.variable.get_value(borrow=True))})"))
         else:
             rows.append((left, "=", f"{entry.kind}({_argument(registry, entry.inputs[0])})"))
-    return rows
-
-
-def _rows(registry: Registry, escape: Callable[[str], str]) -> list[tuple[str, str, str]]:
-    def clean(text: str) -> str:
-        return escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
-
-    return [(clean(left), sign, clean(right)) for left, sign, right in _equations(registry)]
+    return [(clean(left), sign, clean(right)) for left, sign, right in rows]
 
 
 def as_text(registry: Registry) -> str:
-    rows = _rows(registry, str)
+    rows = _equations(registry, str)
     width = max((len(left) for left, _, _ in rows), default=0)
-    return (
-        "\n".join(f"{left:>{width}} {sign} {right}" for left, sign, right in rows)
-        or "Model with no variables"
-    )
-
-
-def as_html(registry: Registry) -> str:
-    # <pre> keeps a notebook from reading dollar signs as mathematics.
-    return f"<pre>{html.escape(as_text(registry))}</pre>"
+    lines = [f"{left:>{width}} {sign} {right}" for left, sign, right in rows]
+    return "\n".join(lines) or "Model with no variables"
 
 
 _LATEX = {"\\": r"\backslash ", "^": r"\hat{}", "~": r"\sim ", "<": r"\lt ", ">": r"\gt "}
@@ -171,5 +152,5 @@ def _latex_text(text: str) -> str:
 
 def as_latex(registry: Registry) -> str:
     signs = {"~": r"\sim", "=": "="}
-    lines = [f"{left} &{signs[sign]}& {right}" for left, sign, right in _rows(registry, _latex_text)]
+    lines = [f"{left} &{signs[sign]}& {right}" for left, sign, right in _equations(registry, _latex_text)]
     return "$$\n\\begin{array}{rcl}\n" + " \\\\\n".join(lines) + "\n\\end{array}\n$$"

@@ -3,21 +3,22 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.random import Generator
 
 __all__ = ["by_hmc", "by_rejection", "in_order"]
 
 Density = Callable[[np.ndarray], Sequence[np.ndarray]]
+Proposal = Callable[[np.ndarray], tuple[list[np.ndarray], np.ndarray]]
+#: Rejection gives up at about the thousand evaluations that a chain of `by_hmc` takes.
+LEAST_YIELD = 1e-3
 
 
 def by_rejection(
-    propose: Callable[[np.ndarray], tuple[list[np.ndarray], np.ndarray]],
-    count: int,
-    least_yield: float = 1e-3,
+    propose: Proposal, count: int, least_yield: float = LEAST_YIELD
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """`count` draws, and where they are still pending once less than `least_yield` is accepted.
 
     `propose(rows)` gives arrays with a proposal for each of those draws, and booleans over their first axes.
-    The default gives up at about the thousand evaluations that a chain of `by_hmc` takes.
     """
     arrays, accepted = propose(np.arange(count))
     arrays, pending = [np.array(x) for x in arrays], ~accepted
@@ -38,11 +39,7 @@ def by_rejection(
 
 
 def in_order(
-    log_density: Callable[[np.ndarray], np.ndarray],
-    seeds: np.ndarray,
-    lowest: float,
-    count: int,
-    rng: np.random.Generator,
+    log_density: Callable[..., np.ndarray], seeds: np.ndarray, lowest: float, count: int, rng: Generator
 ) -> np.ndarray | None:
     """Independent elements, given that they rise from `lowest`; None if no grid that fits in memory will do.
 
@@ -81,19 +78,18 @@ def in_order(
     return None
 
 
-def _backward(grid: np.ndarray, cdfs: list[np.ndarray], count: int, rng: np.random.Generator) -> np.ndarray:
+def _backward(grid: np.ndarray, cdfs: list[np.ndarray], count: int, rng: Generator) -> np.ndarray:
     """Each element below the next, by its log CDF, which is taken to be linear in each cell."""
     drawn = [np.full(count, grid[-1])]
     for cdf in reversed(cdfs):
         first = np.argmax(cdf > -np.inf)
         edges, levels = grid[first - 1 :], np.append(cdf[first] - 40, cdf[first:])
-        drawn.append(
-            np.interp(np.interp(drawn[-1], edges, levels) - rng.exponential(size=count), levels, edges)
-        )
+        level = np.interp(drawn[-1], edges, levels) - rng.exponential(size=count)
+        drawn.append(np.interp(level, levels, edges))
     return np.array(drawn[:0:-1])
 
 
-def by_hmc(density: Density, start: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
+def by_hmc(density: Density, start: np.ndarray, rng: Generator) -> tuple[np.ndarray, bool]:
     """The last state of one chain for each log density, and whether the chains mixed.
 
     `density(u)` gives log densities over the first axes of `u`, and their gradient. Each chain tunes its own
@@ -113,10 +109,8 @@ def by_hmc(density: Density, start: np.ndarray, rng: np.random.Generator) -> tup
         for window in range(25):
             origin, sums, is_last = u, np.zeros((3, *u.shape)), has_mixed
             for _ in range(length):
-                momentum, stride = (
-                    rng.standard_normal(u.shape),
-                    scale * step * rng.uniform(0.2, 1, step.shape),
-                )
+                momentum = rng.standard_normal(u.shape)
+                stride = scale * step * rng.uniform(0.2, 1, step.shape)
                 energy, new_u = (momentum**2).sum(1, keepdims=True) / 2 - logp, u
                 momentum += stride * gradient / 2
                 for _ in range(8 << window // 6):  # Chains that are slow to mix get longer paths.

@@ -43,6 +43,10 @@ class Registry:
     def of_kind(self, kind: type[E]) -> list[E]:
         return [entry for entry in self.entries.values() if isinstance(entry, kind)]
 
+    @property
+    def labels(self) -> dict[str, np.ndarray | None]:
+        return {name: dimension.labels for name, dimension in self.dimensions.items()}
+
     def named(self, name: str, scope: str = "") -> Entry | None:
         return self.entries.get(f"{scope}::{name}") or self.entries.get(name)
 
@@ -189,11 +193,8 @@ def _sources(entry: Entry) -> list[Entry]:
     """The random variables and Data that an entry's value or shape reads."""
     if isinstance(entry, Imputed | Seen):
         return [entry.whole]
-    return [
-        x.tag.entry
-        for x in frontier(entry.inputs + entry.lengths + entry.bounds, lambda _: False)
-        if hasattr(x.tag, "entry")
-    ]
+    roots = frontier(entry.inputs + entry.lengths + entry.bounds, lambda _: False)
+    return [x.tag.entry for x in roots if hasattr(x.tag, "entry")]
 
 
 def _unpickle(version: int, contents: bytes) -> Registry:

@@ -9,9 +9,9 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions import CustomDist, Distribution
 from ppl_logp.distributions.shapes import Shape, shape_of
 from ppl_logp.messages import suggest
-from ppl_logp.model.checks import check_fits
 from ppl_logp.model.dimensions import Dimension, Dims
 from ppl_logp.model.registry import Registry
+from ppl_logp.model.validation import check_fits
 
 __all__ = ["shape_from_dims", "shape_of_predictions"]
 

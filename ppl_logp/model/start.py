@@ -1,6 +1,5 @@
 """Points: a model's starting values, and the flat vector that samplers move in."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -23,7 +22,6 @@ __all__ = [
     "read_initvals",
     "read_point",
     "start_values",
-    "unflatten",
     "value_shapes",
 ]
 
@@ -43,16 +41,6 @@ def value_shapes(registry: Registry) -> dict[Free, tuple[int, ...]]:
 
 def flatten(values: Values) -> np.ndarray:
     return np.concatenate([np.zeros(0), *(np.ravel(value) for value in values.values())])
-
-
-def unflatten(registry: Registry, q: np.ndarray) -> Values:
-    """Views of the last axis of `q`, one for each unconstrained variable."""
-    values, start = {}, 0
-    for entry, shape in value_shapes(registry).items():
-        size = math.prod(shape)
-        values[entry.value] = q[..., start : start + size].reshape(q.shape[:-1] + shape)
-        start += size
-    return values
 
 
 def read_point(registry: Registry, point: Mapping[str, Any]) -> Values:
@@ -127,7 +115,7 @@ def start_values(
                 _check_initval(entry, point, compute)
         elif choice == "prior":
             whole = entry.whole if isinstance(entry, Imputed) else entry
-            inputs = [x[None] for x in compute(whole.inputs + whole.bounds)]
+            inputs = [x[None] for x in compute(whole.reads)]
             point = draw_variable(whole, rng, inputs, (1, *registry.shape(whole)))[0]
             point = point.ravel()[entry.rows] if isinstance(entry, Imputed) else point
         else:

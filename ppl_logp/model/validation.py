@@ -1,11 +1,14 @@
-"""Which checks apply to an entry, at its declaration and again when the data have changed."""
+"""The checks of an entry, at its declaration and when the data have changed. Each error names the entry."""
 
 import numpy as np
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Constant
 
 from ppl_logp.distributions import Distribution
-from ppl_logp.messages import ImputationWarning, warn
-from ppl_logp.model import checks
+from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.distributions.shapes import broadcast_shapes, fits_into
+from ppl_logp.graph.walk import conjuncts
+from ppl_logp.messages import warn
+from ppl_logp.model.analysis import Lengths, StaticAnalysis
 from ppl_logp.model.entries import (
     Completed,
     DataEntry,
@@ -16,7 +19,7 @@ from ppl_logp.model.entries import (
     Random,
     Seen,
 )
-from ppl_logp.model.missing import left_out_message
+from ppl_logp.model.missing import warn_of_left_out
 from ppl_logp.model.observations import find_bad_observations
 from ppl_logp.model.predictors import check_finite_data
 from ppl_logp.model.registry import Registry
@@ -24,25 +27,55 @@ from ppl_logp.model.registry import Registry
 __all__ = ["check_inputs", "check_likelihood", "check_shape", "warn_of_gaps", "warn_of_observations"]
 
 
-def _unbounded_parameters(dist: Distribution) -> set[Variable]:
-    """The parameters that may be infinite, such as a bound or a logit."""
-    declared = (pair for part in checks.nested(dist) for pair in part._parameters())
-    return {x for parameter, x in declared if parameter.constraint.infinite_ok}
+def check_fits(label: str, implied: Lengths, shape: Lengths, owner: str, note: str = "") -> None:
+    """Refuse parameters whose broadcast shape, `implied`, does not fit `shape`, which `owner` gave."""
+    if fits_into(implied, shape):
+        return
+    is_column = any(len(x) == 2 and x[1] == 1 for x in (implied, shape)) or implied == shape * 2
+    if is_column:
+        note += "; an (n, 1) column against an (n,) vector makes an (n, n) table: use .ravel()"
+    misfit = f"its parameters have shape {implied}, which does not fit {shape}, the shape of {owner}"
+    raise ValueError(f"{label}: {misfit}{note}")
+
+
+def _check_fixed_parameters(analysis: StaticAnalysis, dist: Distribution, label: str) -> None:
+    """Refuse invalid parameters that depend only on data."""
+    if all(x.owner is None and not x.name or analysis.is_random(x, label) for x in dist.inputs):
+        return  # A distribution checks plain constants by itself.
+    for phrase, condition in (pair for part in dist._nested() for pair in part.conditions().items()):
+        for test in conjuncts(condition):
+            values = analysis.fixed_values([test], label)
+            if values is not None and not values[0].all():
+                raise ValueError(f"{label}: {phrase}, but is not at {describe_rows(~values[0])}")
+
+
+def check_parameter_shapes(analysis: StaticAnalysis, dist: Distribution, label: str) -> None:
+    """Refuse parameters whose present shapes disagree with each other, or with the variable's."""
+    analysis.shapes(dist.inputs, label)
+    # The compiled code checks a length that is not known until it runs.
+    shapes = {name: analysis.known_lengths(x, label) or () for name, x in dist._batch_shapes().items()}
+    try:
+        implied = broadcast_shapes(shapes, label)
+    except ValueError as error:
+        raise ValueError(f"{error}{analysis.describe_data(dist.inputs)}") from None
+    if dist.requested_shape is not None:
+        batch = analysis.lengths(dist.batch_shape, label)
+        if not fits_into(implied, batch):
+            check_fits(label, implied, batch, "the variable", analysis.describe_data(dist.inputs))
 
 
 def check_inputs(registry: Registry, entry: Entry) -> None:
     """Refuse data that makes a factor's parameters NaN, infinite or invalid."""
     if not isinstance(entry, Random | PotentialEntry):
         return
-    analysis, label = registry.analysis, entry.label
-
-    def infinity_ok(expression: Variable) -> bool:
-        return not isinstance(entry, Random) or expression in _unbounded_parameters(entry.dist)
-
-    analysis.visit(entry.inputs, label)
-    check_finite_data(registry, label, entry.inputs, infinity_ok)
+    registry.analysis.visit(entry.inputs, entry.label)
     if isinstance(entry, Random):
-        checks.check_fixed_parameters(analysis, entry.dist, label)
+        declared = (pair for part in entry.dist._nested() for pair in part._parameters())
+        unbounded = {x for parameter, x in declared if parameter.constraint.infinite_ok}
+        check_finite_data(registry, entry.label, entry.inputs, unbounded)
+        _check_fixed_parameters(registry.analysis, entry.dist, entry.label)
+    else:
+        check_finite_data(registry, entry.label, entry.inputs, entry.inputs)
 
 
 def check_shape(registry: Registry, entry: Entry) -> tuple[int, ...]:
@@ -53,7 +86,7 @@ def check_shape(registry: Registry, entry: Entry) -> tuple[int, ...]:
     if None in shape and not isinstance(entry, PotentialEntry):
         raise ValueError(f"{label} cannot be stored, since its length changes with the values of variables")
     if isinstance(entry, Random):
-        checks.check_parameter_shapes(analysis, entry.dist, label)
+        check_parameter_shapes(analysis, entry.dist, label)
     for name, length in zip(entry.dims, shape, strict=False):
         labels = registry.dimensions[name].labels if name in registry.dimensions else None
         if labels is not None and len(labels) != length:
@@ -78,12 +111,8 @@ def warn_of_observations(registry: Registry, dist: Distribution, values: np.ndar
 
 def warn_of_gaps(registry: Registry, entry: Observed) -> None:
     """Say which observations are left out, once for the present data."""
-
-    def announce() -> None:
-        if message := left_out_message(entry.dist, registry.observations(entry), entry.label):
-            warn(message, ImputationWarning)
-
-    registry.cached(("gaps announced", entry), announce)
+    values = registry.observations(entry)
+    registry.cached(("gaps announced", entry), lambda: warn_of_left_out(entry.dist, values, entry.label))
 
 
 def check_likelihood(registry: Registry) -> None:

@@ -1,6 +1,6 @@
 """The tensors that declarations give."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -16,10 +16,12 @@ from ppl_logp.graph.evaluation import evaluate_at
 from ppl_logp.graph.walk import among, substitute
 from ppl_logp.model.constrained import draw_variable, is_constrained, is_exchangeable, warn_of_parents
 from ppl_logp.model.dimensions import sealed
-from ppl_logp.model.entries import DeterministicEntry, Imputed, Random, Seen
+from ppl_logp.model.entries import DeterministicEntry, Free, Imputed, Random, Seen
 from ppl_logp.model.registry import Registry
 
-__all__ = ["ModelVariable", "new_data_variable", "new_random_variable"]
+__all__ = ["ModelVariable", "new_data_variable", "new_random"]
+
+R = TypeVar("R", bound=Random)
 
 
 class ModelVariable(Expression):
@@ -87,13 +89,10 @@ class ModelVariable(Expression):
             if isinstance(entry, Imputed | Seen):
                 values[entry.variable] = np.ravel(values[entry.whole.variable])[entry.rows]
             else:
-                reads, shape = entry.inputs + entry.bounds, (1, *registry.shape(entry))
-                inputs = [x[None] for x in evaluate_at(reads, values)]
-                if (
-                    is_constrained(entry)
-                    and among(reads, drawn)
-                    and not is_exchangeable(entry, inputs, len(shape))
-                ):
+                shape = (1, *registry.shape(entry))
+                inputs = [x[None] for x in evaluate_at(entry.reads, values)]
+                has_parents = among(entry.reads, drawn)
+                if is_constrained(entry) and has_parents and not is_exchangeable(entry, inputs, len(shape)):
                     warn_of_parents([entry])
                 values[entry.variable] = draw_variable(entry, rng, inputs, shape)[0]
         return evaluate_at([self], values)[0]
@@ -124,7 +123,13 @@ def new_data_variable(name: str, array: np.ndarray) -> DataVariable:
     return DataVariable(type=kind, value=sealed(array), strict=False, name=name)
 
 
-def new_random_variable(name: str, dist: Distribution, shape: Shape) -> ModelVariable:
+def new_random(kind: type[R], name: str, dist: Distribution, shape: Shape, **fields: Any) -> R:
+    """An entry of a random variable, with its tensor and, if it is free, its unconstrained one."""
     variable = ModelVariable(TensorType(dist.dtype, static_shape(shape)), None, name=name)
     variable.tag.distribution = dist
-    return variable
+    if (transform := fields.get("transform")) is not None:
+        lengths = static_shape(transform.unconstrained_shape(shape))
+        fields["value"] = TensorType("float64", lengths)(f"{name}_{transform.name}__")
+    elif issubclass(kind, Free):
+        fields["value"] = variable
+    return kind(name=name, variable=variable, dist=dist, shape=shape, **fields)

@@ -14,7 +14,7 @@ from ppl_logp.model.entries import DeterministicEntry, Entry, Free, Imputed, Ran
 from ppl_logp.model.prior_samplers import by_rejection
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_shape
-from ppl_logp.model.variable import new_random_variable
+from ppl_logp.model.variable import new_random
 from ppl_logp.predictive.batches import Batch
 from ppl_logp.progress.ticker import tracked
 from ppl_logp.results.memory import allocate, blocks
@@ -30,7 +30,7 @@ _WAY_OUT = "Ask for fewer variables with var_names=[...], or for fewer draws."
 def _parents(registry: Registry, entry: Entry) -> list[Entry]:
     if isinstance(entry, Imputed | Seen):
         return [entry.whole]
-    return [registry.by_variable[x] for x in among(entry.inputs + entry.bounds, registry.by_variable)]
+    return [registry.by_variable[x] for x in among(entry.reads, registry.by_variable)]
 
 
 def ancestry(registry: Registry, wanted: Sequence[Entry], given: Any = ()) -> dict[Entry, list[Entry]]:
@@ -71,7 +71,7 @@ class _ForwardPass:
         known = frozenset(entry.variable for entry in given)
         self.steps = []
         for generation in _generations(parents, given):
-            reads = [x for e in generation if not isinstance(e, Imputed | Seen) for x in e.inputs + e.bounds]
+            reads = [x for e in generation if not isinstance(e, Imputed | Seen) for x in e.reads]
             self.steps.append((generation, reads, Batch(registry, reads, known)))
             known |= {entry.variable for entry in generation}
         self.finish = Batch(registry, [entry.variable for entry in wanted], known)
@@ -89,20 +89,17 @@ class _ForwardPass:
                 if isinstance(entry, Imputed | Seen):
                     drawn = values[entry.whole.variable].reshape(len(rows), -1)[:, entry.rows]
                 elif isinstance(entry, Free) and entry in proposed:
-                    drawn, reached = propose(
-                        entry, rng, [arrays[x] for x in entry.inputs + entry.bounds], shape
-                    )
+                    drawn, reached = propose(entry, rng, [arrays[x] for x in entry.reads], shape)
                     accepted &= reached.reshape(len(rows), -1).all(axis=1)
                 else:
-                    drawn = draw_variable(entry, rng, [arrays[x] for x in entry.inputs + entry.bounds], shape)
+                    drawn = draw_variable(entry, rng, [arrays[x] for x in entry.reads], shape)
                 if entry in self.partly_given:
                     kept = self.partly_given[entry][rows]
                     drawn = np.where(np.isnan(kept), drawn, kept).astype(drawn.dtype)
                 values[entry.variable] = drawn
             if not accepted.any():
-                return [
-                    np.zeros((len(rows), *self.shapes[x]), x.variable.dtype) for x in self.wanted
-                ], accepted
+                blanks = [np.zeros((len(rows), *self.shapes[x]), x.variable.dtype) for x in self.wanted]
+                return blanks, accepted
             if not accepted.all():  # A refused value may be no valid parameter for what follows.
                 usable = np.where(accepted, np.arange(len(rows)), accepted.argmax())
                 values = {x: array[usable] for x, array in values.items()}
@@ -151,8 +148,7 @@ def _as_entry(item: Any) -> Entry:
     if isinstance(item, Distribution):
         if item.needs_shape:
             raise ValueError(f"{item.label} needs a length before it can be drawn from: pass shape=")
-        variable = new_random_variable(item.label, item, item.shape)
-        return Random(name=item.label, variable=variable, dist=item, shape=item.shape)
+        return new_random(Random, item.label, item, item.shape)
     tensor = as_tensor(item, "The argument of draw")
     if hasattr(tensor.tag, "entry"):
         return tensor.tag.entry

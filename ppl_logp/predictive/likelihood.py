@@ -55,9 +55,8 @@ def _over_draws(
                 raise ValueError(f"this needs {free.label}, but the draws {lack}")
             values[root] = trace.values(free)
     shapes = dict(zip(entries, registry.analysis.shapes(outputs, entries[0].label), strict=True))
-    arrays = allocate(
-        shapes, (trace.count,), "Ask for fewer variables, or thin the draws with .isel(draw=...)."
-    )
+    way_out = "Ask for fewer variables, or thin the draws with .isel(draw=...)."
+    arrays = allocate(shapes, (trace.count,), way_out)
     batch = Batch(registry, outputs, frozenset(values))
     for rows in tracked(blocks(trace.count, sum(map(math.prod, shapes.values()))), progressbar):
         for entry, array in zip(entries, batch({x: value[rows] for x, value in values.items()}), strict=True):

@@ -84,7 +84,7 @@ def kept_values(
 def _same_inputs(registry: Registry, trace: Trace, entry: Entry) -> Sameness:
     """The arrays that `entry` reads directly. A plain one counts too, as the draws may be another model's."""
     dimensions = {dimension.length: name for name, dimension in registry.dimensions.items()}
-    reads = entry.inputs + entry.bounds + ([] if entry in trace else entry.lengths)
+    reads = entry.reads + ([] if entry in trace else entry.lengths)
     same: Sameness = {}
     for root in frontier(reads, registry.by_variable.__contains__):
         if root in dimensions:
@@ -101,9 +101,8 @@ def _frozen(registry: Registry, trace: Trace, frozen: Sequence[Entry], redrawn: 
     """The values of `frozen`, and of each imputed variable that has a part among them. NaN is left open."""
 
     def values_of(entry: Entry) -> np.ndarray:
-        if isinstance(entry, Observed) and (seen := registry.observations(entry)).shape == registry.shape(
-            entry
-        ):
+        seen = registry.observations(entry) if isinstance(entry, Observed) else None
+        if seen is not None and seen.shape == registry.shape(entry):
             seen = seen if np.isnan(seen).any() else seen.astype(entry.variable.dtype)
             return np.broadcast_to(seen, (trace.count, *seen.shape))
         if not trace.fits(entry):

@@ -7,6 +7,7 @@ from ppl_logp import results
 from ppl_logp.messages import list_names, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.model.constrained import is_constrained
+from ppl_logp.model.data import data_groups
 from ppl_logp.model.entries import (
     Completed,
     DeterministicEntry,
@@ -17,7 +18,6 @@ from ppl_logp.model.entries import (
     Random,
     Seen,
 )
-from ppl_logp.model.groups import data_groups, draws_dataset
 from ppl_logp.model.registry import Registry
 from ppl_logp.predictive.forward import ancestry, draw_forward
 from ppl_logp.predictive.reuse import kept_values
@@ -57,10 +57,8 @@ def _choose(model: Model, names: Any, argument: str, default: Sequence[Entry] = 
 def _warn_of_potentials(registry: Registry, drawn: Sequence[Entry]) -> None:
     """Warn where a Potential would have changed the distribution of something in `drawn`."""
     random = {entry for entry in drawn if isinstance(entry, Random)}
-    ignored = [
-        x.name for x in registry.of_kind(PotentialEntry) if not random.isdisjoint(ancestry(registry, [x]))
-    ]
-    if ignored:
+    potentials = registry.of_kind(PotentialEntry)
+    if ignored := [x.name for x in potentials if not random.isdisjoint(ancestry(registry, [x]))]:
         warn(f"These draws take no account of the Potential {list_names(ignored)}.")
 
 
@@ -82,17 +80,16 @@ def sample_prior_predictive(
     needed = ancestry(registry, wanted)
     _warn_of_potentials(registry, list(needed))
     # A constraint shifts the prior of a variable's parents, whether or not the variable is asked for.
+    random = {x for x in needed if isinstance(x, Random)}
     unseen = [x for x in everything if x not in needed and is_constrained(x)]
-    unseen = [
-        x for x in unseen if any(y in needed and isinstance(y, Random) for y in ancestry(registry, [x]))
-    ]
+    unseen = [x for x in unseen if not random.isdisjoint(ancestry(registry, [x]))]
     drawn = draw_forward(registry, wanted + unseen, draws, generator(random_seed))
 
     responses = set(_responses(registry))
     groups = {}
     for name, is_response in (("prior", False), ("prior_predictive", True)):
-        if arrays := {x: drawn[x][None] for x in wanted if (x in responses) == is_response}:
-            groups[name] = draws_dataset(registry, arrays, results.sample_coords(1, draws))
+        if arrays := {x.name: (x.dims, drawn[x][None]) for x in wanted if (x in responses) == is_response}:
+            groups[name] = results.labelled(arrays, registry.labels, results.sample_coords(1, draws))
     return results.container(groups | data_groups(registry))
 
 
@@ -124,9 +121,8 @@ def sample_posterior_predictive(
         extend_inferencedata: Add the groups to `trace` and return that.
         predictions: Name the groups `predictions` and `predictions_constant_data`.
     """
-    refuse_options(
-        sample_posterior_predictive, unsupported, {"samples": "thin the draws with .isel(draw=...)"}
-    )
+    reasons = {"samples": "thin the draws with .isel(draw=...)"}
+    refuse_options(sample_posterior_predictive, unsupported, reasons)
     model = modelcontext(model, "sample_posterior_predictive")
     registry = model.registry
     draws = Trace(registry, trace, sample_dims)
@@ -139,19 +135,15 @@ def sample_posterior_predictive(
 
     given, partly_given = kept_values(registry, draws, wanted, redrawn, frozen)
     _warn_of_potentials(registry, [x for x in ancestry(registry, wanted, given) if x not in given])
-    drawn = draw_forward(
-        registry, wanted, draws.count, generator(random_seed), given, partly_given, progressbar
-    )
+    rng = generator(random_seed)
+    drawn = draws.as_group(draw_forward(registry, wanted, draws.count, rng, given, partly_given, progressbar))
 
     data = data_groups(registry)
     if predictions:
-        groups = {"predictions": draws.as_group(drawn)}
-        groups |= {"predictions_constant_data": data["constant_data"]} if "constant_data" in data else {}
-    else:
-        groups = {"posterior_predictive": draws.as_group(drawn)}
-        groups |= {
-            k: x for k, x in data.items() if not extend_inferencedata or results.group_of(trace, k) is None
-        }
+        data = {f"predictions_{name}": group for name, group in data.items() if name == "constant_data"}
+    elif extend_inferencedata:
+        data = {name: group for name, group in data.items() if results.group_of(trace, name) is None}
+    groups = {"predictions" if predictions else "posterior_predictive": drawn, **data}
     if not extend_inferencedata:
         return results.container(groups)
     results.add_groups(trace, groups)

@@ -12,9 +12,9 @@ import numpy as np
 from ppl_logp import results
 from ppl_logp.graph.walk import data_of
 from ppl_logp.messages import warn
+from ppl_logp.model.data import data_groups
 from ppl_logp.model.dimensions import SAMPLE_DIMS, label_codes, same_labels
 from ppl_logp.model.entries import DataEntry, Entry, Observed
-from ppl_logp.model.groups import data_groups, draws_dataset
 from ppl_logp.model.registry import Registry
 from ppl_logp.names import result_name
 
@@ -27,13 +27,11 @@ __all__ = ["Trace"]
 def _from_points(points: Sequence[Mapping[str, Any]]) -> xr.Dataset:
     import xarray as xr
 
-    arrays = {result_name(name): np.array([[point[name] for point in points]]) for name in points[0]}
-    return xr.Dataset(
-        {
-            name: ((*SAMPLE_DIMS, *(f"{name}_dim_{axis}" for axis in range(x.ndim - 2))), x)
-            for name, x in arrays.items()
-        }
-    )
+    variables = {}
+    for key in points[0]:
+        name, draws = result_name(key), np.array([[point[key] for point in points]])
+        variables[name] = (*SAMPLE_DIMS, *(f"{name}_dim_{axis}" for axis in range(draws.ndim - 2))), draws
+    return xr.Dataset(variables)
 
 
 class Trace:
@@ -61,13 +59,8 @@ class Trace:
                 f"the draws must be a result with a {group} group, a Dataset or a list of points, "
                 f"but are a {type(source).__name__} without them"
             )
-        names = (
-            SAMPLE_DIMS
-            if sample_dims is None
-            else [sample_dims]
-            if isinstance(sample_dims, str)
-            else sample_dims
-        )
+        names = SAMPLE_DIMS if sample_dims is None else sample_dims
+        names = [names] if isinstance(names, str) else names
         if absent := [name for name in names if name not in self.dataset.dims]:
             raise ValueError(
                 f"the draws have no dimension {absent[0]!r}; name those that count draws in sample_dims="
@@ -158,5 +151,5 @@ class Trace:
 
     def as_group(self, arrays: Mapping[Entry, np.ndarray]) -> xr.Dataset:
         """Arrays with one row for each draw, labelled as these draws are."""
-        shaped = {entry: x.reshape(self.shape + x.shape[1:]) for entry, x in arrays.items()}
-        return draws_dataset(self._registry, shaped, self.leading)
+        shaped = {x.name: (x.dims, rows.reshape(self.shape + rows.shape[1:])) for x, rows in arrays.items()}
+        return results.labelled(shaped, self._registry.labels, self.leading)

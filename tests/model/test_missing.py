@@ -8,7 +8,6 @@ from scipy import stats
 
 import ppl_logp as ppl
 from ppl_logp.graph.evaluation import evaluate, evaluate_at
-from ppl_logp.model.start import unflatten
 from ppl_logp.predictive.likelihood import _pointwise
 from tests.model.families import ROWS
 from tests.model.helpers import fit, logp_at
@@ -83,7 +82,8 @@ def test_a_gap_is_imputed_left_out_or_refused(name):
         model, draw = modelled(row, chosen)
         assert [x.name for x in model.free_RVs] == list(draw)
         points = [x.unconstrain(pt.constant(np.array(draw[x.name]))) for x in model.free]
-        q = np.concatenate([np.ravel(x) for x in evaluate(model.in_values(points), {model["t"]: T})])
+        points = evaluate(model.in_values(points), {model["t"]: T})
+        q = np.concatenate([np.ravel(x) for x in points])
         density = model.value_and_grad(backend=backend, jacobian=False)
         logp, gradient = density(q)
         wanted = [terms if fate == "imputed" else np.delete(terms, 1) for _, fate in chosen.values()]
@@ -98,7 +98,9 @@ def test_a_gap_is_imputed_left_out_or_refused(name):
     for way, (values, fate) in ways.items():
         seen, name = ~np.isnan(values).reshape(4, -1).any(axis=1), way + "_observed" * (fate == "imputed")
         entry, rows = _pointwise(model.registry, model.registry.entries[name])
-        (pointwise,) = evaluate_at(model.in_values([entry.variable]), unflatten(model.registry, q))
+        (pointwise,) = evaluate_at(
+            model.in_values([entry.variable]), dict(zip(model.value_vars, points, strict=True))
+        )
         np.testing.assert_allclose(pointwise, terms[seen], rtol=1e-10, atol=1e-12)
         assert rows is None or list(rows) == list(np.flatnonzero(seen))
 

@@ -13,7 +13,7 @@ import xarray as xr
 import ppl_logp as ppl
 from ppl_logp import results
 from ppl_logp.distributions import transforms
-from ppl_logp.model.groups import data_groups
+from ppl_logp.model.data import data_groups
 from tests.composite import table_joint, table_univariate
 from tests.distributions import test_table
 from tests.model.helpers import logp_at, norm, pooled
