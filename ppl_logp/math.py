@@ -65,6 +65,17 @@ def _wide(function: _Function, arrays: int | None = None) -> _Function:
     return wrapper
 
 
+def _numeric(function: _Function, arrays: int | None = None) -> _Function:
+    """`_wide`, for a function that PyTensor refuses or miscomputes on booleans. They count as 0 and 1."""
+
+    @wraps(function, assigned=("__name__", "__doc__"), updated=())
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        numbers = [x.astype("int64") if x.dtype == "bool" else x for x in arguments[:arrays]]
+        return function(*numbers, *arguments[len(numbers) :], **options)
+
+    return _wide(wrapper, arrays)
+
+
 def _or_sparse(product: _Function) -> _Function:
     """Let either operand of a matrix product be a SciPy sparse matrix."""
 
@@ -77,7 +88,7 @@ def _or_sparse(product: _Function) -> _Function:
 
 
 # Element by element.
-abs, ceil, floor, sign, sqrt, square = map(_wide, (pt.abs, pt.ceil, pt.floor, pt.sign, pt.sqrt, pt.square))
+abs, ceil, floor, sqrt, square = map(_wide, (pt.abs, pt.ceil, pt.floor, pt.sqrt, pt.square))
 exp, expm1, log, log1p, log2, log10 = map(_wide, (pt.exp, pt.expm1, pt.log, pt.log1p, pt.log2, pt.log10))
 sin, cos, tan, sinh, cosh, tanh = map(_wide, (pt.sin, pt.cos, pt.tan, pt.sinh, pt.cosh, pt.tanh))
 arcsin, arccos, arctan, arctan2 = map(_wide, (pt.arcsin, pt.arccos, pt.arctan, pt.arctan2))
@@ -85,23 +96,23 @@ arcsinh, arccosh, arctanh = map(_wide, (pt.arcsinh, pt.arccosh, pt.arctanh))
 erf, erfc, erfinv, erfcinv = map(_wide, (pt.erf, pt.erfc, pt.erfinv, pt.erfcinv))
 gamma, gammaln, digamma, polygamma = map(_wide, (pt.gamma, pt.gammaln, pt.digamma, pt.polygamma))
 gammainc, gammaincc, betainc = map(_wide, (pt.gammainc, pt.gammaincc, pt.betainc))
-i0, i1, iv, kv = map(_wide, (pt.i0, pt.i1, pt.iv, pt.kv))
+i0, i1, iv, kv, sign = map(_numeric, (pt.i0, pt.i1, pt.iv, pt.kv, pt.sign))
 sigmoid, softplus, log1mexp = map(_wide, (pt.sigmoid, pt.softplus, pt.log1mexp))
 eq, neq, lt, le, gt, ge, and_, or_ = map(_wide, (pt.eq, pt.neq, pt.lt, pt.le, pt.gt, pt.ge, pt.and_, pt.or_))
 maximum, minimum, clip, switch, where = map(_wide, (pt.maximum, pt.minimum, pt.clip, pt.switch, pt.where))
-round = _wide(pt.round, 1)
 invlogit, log1pexp, sgn, sqr = sigmoid, softplus, sign, square
 
 # Along axes.
 sum, prod, mean, std, var = (_wide(f, 1) for f in (pt.sum, pt.prod, pt.mean, pt.std, pt.var))
 max, min, argmax, argmin = (_wide(f, 1) for f in (pt.max, pt.min, pt.argmax, pt.argmin))
-all, any, cumsum, cumprod, diff = (_wide(f, 1) for f in (pt.all, pt.any, pt.cumsum, pt.cumprod, pt.diff))
+all, any, cumsum, cumprod = (_wide(f, 1) for f in (pt.all, pt.any, pt.cumsum, pt.cumprod))
 sort, argsort, unique = (_wide(f, 1) for f in (pt.sort, pt.argsort, pt.unique))
-logsumexp, softmax, log_softmax = (_wide(f, 1) for f in (pt.logsumexp, special.softmax, special.log_softmax))
+logsumexp, norm = _numeric(pt.logsumexp, 1), _numeric(linalg.norm, 1)
+softmax, log_softmax = _numeric(special.softmax, 1), _numeric(special.log_softmax, 1)
 
 # Making and rearranging arrays.
-arange, eye, full, linspace = (_wide(f, 0) for f in (pt.arange, pt.eye, pt.full, pt.linspace))
-ones, zeros = _wide(pt.ones, 0), _wide(pt.zeros, 0)
+arange, eye, full, ones, zeros = (_wide(f, 0) for f in (pt.arange, pt.eye, pt.full, pt.ones, pt.zeros))
+linspace = _wide(pt.linspace, 0)
 as_tensor, constant = _wide(pt.as_tensor, 1), _wide(pt.constant, 1)
 ones_like, zeros_like, full_like = _wide(pt.ones_like, 1), _wide(pt.zeros_like, 1), _wide(pt.full_like, 2)
 reshape, flatten, squeeze = (_wide(f, 1) for f in (pt.reshape, pt.flatten, pt.squeeze))
@@ -113,11 +124,30 @@ broadcast_arrays = _wide(pt.broadcast_arrays)
 # Matrices.
 dot, matmul = _or_sparse(_wide(pt.dot)), _or_sparse(_wide(pt.matmul))
 outer, kron, block_diag = map(_wide, (pt.outer, linalg.kron, linalg.block_diag))
-diag, tril, triu, trace = (_wide(f, 1) for f in (pt.diag, pt.tril, pt.triu, pt.trace))
+diag, tril, trace = (_wide(f, 1) for f in (pt.diag, pt.tril, pt.trace))
 det, slogdet, matrix_inverse = map(_wide, (linalg.det, linalg.slogdet, linalg.inv))
-cholesky, eigh, norm = (_wide(f, 1) for f in (linalg.cholesky, linalg.eigh, linalg.norm))
+cholesky, eigh = _wide(linalg.cholesky, 1), _wide(linalg.eigh, 1)
 solve, solve_triangular = _wide(linalg.solve, 2), _wide(linalg.solve_triangular, 2)
 cho_solve = _wide(linalg.cho_solve, 0)
+
+
+def round(a: Any, mode: str | None = None) -> TensorVariable:
+    """The nearest whole numbers. Integers and booleans stay as they are."""
+    a = as_tensor(a)
+    return _wide(pt.round, 1)(a, mode) if a.dtype == "float64" else a
+
+
+def diff(x: Any, n: int = 1, axis: int = -1) -> TensorVariable:
+    """The n-th differences along an axis. Of booleans, as in NumPy, whether neighbours differ."""
+    x = as_tensor(x)
+    steps = _numeric(pt.diff, 1)(x, n, axis)
+    return neq(steps % 2, 0) if x.dtype == "bool" else steps
+
+
+def triu(m: Any, k: Any = 0) -> TensorVariable:
+    """The entries on and above the k-th diagonal, with zeros below it."""
+    m = as_tensor(m)
+    return _numeric(pt.triu, 1)(m, k).astype(m.dtype)
 
 
 def stack(tensors: Sequence[Any], axis: int = 0) -> TensorVariable:
@@ -143,13 +173,13 @@ def logaddexp(*terms: TensorVariable) -> TensorVariable:
     return reduce(native.logaddexp, terms)
 
 
-@_wide
+@_numeric
 def logdiffexp(a: TensorVariable, b: TensorVariable) -> TensorVariable:
     """log(exp(a) - exp(b)), without overflow."""
     return pt.switch(pt.eq(b, -np.inf), a, a + pt.log1mexp(b - a))
 
 
-@_wide
+@_numeric
 def logit(p: TensorVariable) -> TensorVariable:
     """The log odds of a probability."""
     return pt.log(p) - pt.log1p(-p)
@@ -161,7 +191,7 @@ def probit(p: TensorVariable) -> TensorVariable:
     return -np.sqrt(2.0) * pt.erfcinv(2 * p)
 
 
-@_wide
+@_numeric
 def invprobit(x: TensorVariable) -> TensorVariable:
     """The standard normal distribution function."""
     return pt.erfc(-x / np.sqrt(2.0)) / 2

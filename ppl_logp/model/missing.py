@@ -21,8 +21,8 @@ __all__ = [
     "check_gaps_unread",
     "density_at_rows",
     "is_imputable",
-    "warn_of_left_out",
     "rows_in_likelihood",
+    "warn_of_left_out",
 ]
 
 

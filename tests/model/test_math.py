@@ -49,6 +49,32 @@ def test_narrow_input_is_computed_in_double_precision(name):
     np.testing.assert_allclose(evaluate([result])[0], ELEMENTWISE[name](P.astype(float)), 1e-13, 1e-15)
 
 
+FLAGS = np.array([[True, False], [True, True]])
+LIKE_NUMPY = {"diff": np.diff, "dot": np.dot, "matmul": np.matmul}
+# These take shapes or lists of arrays, or take no floats.
+NOT_OF_ARRAYS = {"arange", "eye", "full", "linspace", "ones", "zeros", "expand_packed_triangular"}
+NOT_OF_ARRAYS |= {"cho_solve", "kron_dot", "kron_solve_lower", "kron_solve_upper", "and_", "or_"}
+OPTIONS = {"broadcast_to": [(2, 2)], "reshape": [(4,)], "moveaxis": [0, 1], "swapaxes": [0, 1], "take": [[1]]}
+OPTIONS |= {"expand_dims": [0], "repeat": [2], "tile": [2]}
+PAIRS = "arctan2 eq neq ge gt le lt gammainc gammaincc iv kv kron maximum minimum outer flat_outer logdiffexp"
+PAIRS += " dot matmul solve solve_triangular full_like"
+ARITY = dict.fromkeys(PAIRS.split(), 2) | dict.fromkeys(["betainc", "clip", "switch", "where"], 3)
+
+
+@pytest.mark.parametrize("name", sorted(set(math.__all__) - NOT_OF_ARRAYS))
+def test_booleans_and_narrow_integers_count_as_their_values(name):
+    def compute(dtype):
+        arrays = [x.astype(dtype) for x in (FLAGS, FLAGS.T, FLAGS)[: ARITY.get(name, 1)]]
+        made = getattr(math, name)(*[1] * (name == "polygamma"), *arrays, *OPTIONS.get(name, []))
+        return evaluate([math.as_tensor(x) for x in (made if isinstance(made, list | tuple) else [made])])
+
+    expected = compute(float)
+    np.testing.assert_equal(compute("int8"), expected)
+    if name in LIKE_NUMPY:
+        expected = [LIKE_NUMPY[name](*(FLAGS, FLAGS.T)[: ARITY.get(name, 1)])]
+    np.testing.assert_equal(compute(bool), expected)
+
+
 @pytest.mark.parametrize("name", OTHERS)
 def test_composed_functions(name):
     arguments, expected = OTHERS[name]
