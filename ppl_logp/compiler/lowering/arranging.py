@@ -3,7 +3,7 @@
 import numpy as np
 from pytensor.graph.basic import Apply
 
-from ppl_logp.compiler.lowering.keys import checked_indices
+from ppl_logp.compiler.lowering.indexing import checked_indices
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, static, static_int
 from ppl_logp.compiler.tensor.elementwise import broadcast_shapes, cast, f, select
 from ppl_logp.compiler.tensor.indexing import take
