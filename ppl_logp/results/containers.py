@@ -32,10 +32,12 @@ def container(groups: Mapping[str, xr.Dataset]) -> Any:
     if not _arviz_takes_trees():
         import arviz
 
-        return arviz.InferenceData(**groups)
+        return arviz.InferenceData(**{name: dataset.copy() for name, dataset in groups.items()})
     import xarray as xr
 
-    return xr.DataTree(children={name: xr.DataTree(dataset) for name, dataset in groups.items()})
+    tree = xr.DataTree()  # Its constructor would copy each child once more.
+    tree.children = {name: xr.DataTree(dataset) for name, dataset in groups.items()}
+    return tree
 
 
 def group_of(result: Any, name: str) -> xr.Dataset | None:

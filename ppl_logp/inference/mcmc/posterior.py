@@ -53,7 +53,7 @@ def note_run(
 
 
 def draw_groups(problem: Problem, draws: Draws) -> dict[str, Any]:
-    """The groups of a result, with no attributes of the run yet."""
+    """The groups of a result, with no attributes of the run yet. Those of the data are shared."""
     stats, leading = draws.stats, results.sample_coords(*draws.stats.shape)
 
     def labelled(name: str, arrays: Mapping[str, tuple[Any, np.ndarray]]) -> Any:
@@ -75,4 +75,4 @@ def draw_groups(problem: Problem, draws: Draws) -> dict[str, Any]:
         "sample_stats": labelled(
             "sample_stats", {name: ((), stats[name]) for name in stats.dtype.names or ()}
         ),
-    } | {name: group.copy() for name, group in data.items()}
+    } | data
