@@ -53,6 +53,24 @@ class StaticAnalysis:
                 x.set_value(array.view(), borrow=True)  # Compiled code tells new data by its identity.
         return all(data_of(x) is array for x, (array, _) in self._shared.items())
 
+    def renewed(self) -> "StaticAnalysis":
+        """A blank analysis that watches the same shared variables. Those with new values are tagged so."""
+        fresh = StaticAnalysis()
+        for x, (array, contents) in self._shared.items():
+            is_sealed, now = isinstance(array, np.ndarray) and contents is None, data_of(x)
+            if now is not array and not (is_sealed and np.array_equal(now, array, equal_nan=True)):
+                x.tag.was_replaced = True
+            fresh._watch(x)
+        return fresh
+
+    def _watch(self, x: SharedVariable) -> None:
+        may_change = isinstance(array := data_of(x), np.ndarray) and array.flags.writeable
+        self._shared[x] = array, array.tobytes() if may_change else None
+
+    def replaced_names(self) -> set[str | None]:
+        """Those of the shared variables that have ever had other values."""
+        return {x.name for x in self._shared if hasattr(x.tag, "was_replaced")}
+
     def add_data(self, variable: SharedVariable) -> None:
         self._own_data.add(variable)
         self._facts[variable] = self._root_facts(variable, "")
@@ -102,8 +120,7 @@ class StaticAnalysis:
         if not isinstance(root, Constant | SharedVariable):
             raise ValueError(f"{label} uses the symbolic input {root}, which has no value; make it a Data")
         if isinstance(root, SharedVariable):
-            may_change = isinstance(array := data_of(root), np.ndarray) and array.flags.writeable
-            self._shared[root] = array, array.tobytes() if may_change else None
+            self._watch(root)
         return _Facts(False, _has_open_shape(root))
 
     def is_random(self, variable: Variable, label: str) -> bool:

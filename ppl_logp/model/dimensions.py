@@ -1,8 +1,11 @@
 """Named dimensions: their lengths and labels."""
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
 from numbers import Integral
 from typing import Any
 
@@ -80,9 +83,12 @@ def _plain_labels(labels: Any) -> np.ndarray:
     if np.ma.is_masked(labels):
         labels = [None if item is np.ma.masked else item for item in labels]
     array = np.array(labels) if hasattr(labels, "__array__") else None
+    if array is not None and array.dtype.kind == "f" and (abs(array) >= 2**53).any():
+        array = np.array(list(labels), object)  # Integers with a gap among them would have been rounded.
     if array is not None and array.dtype.kind not in "OT":
         return array
     items = list(labels) if array is None else array.tolist()
+    items = [float(x) if isinstance(x, Decimal | Fraction) else x for x in items]
     if all(isinstance(item, str) for item in items):
         return np.array(items, dtype=str)
     native = (int | float | np.number, np.datetime64)
@@ -92,6 +98,8 @@ def _plain_labels(labels: Any) -> np.ndarray:
 
     if (missing := pd.Index(items, dtype=object, tupleize_cols=False).isna()).any():
         known = _plain_labels([item for item, absent in zip(items, missing, strict=True) if not absent])
+        if known.dtype.kind in "iu" and (abs(known) >= 2**53).any():
+            known = known.astype(str)
         gap: dict[str, Any] = {"U": "nan", "M": np.datetime64("NaT", "D"), "m": np.timedelta64("NaT", "D")}
         filled = np.append(known, gap.get(known.dtype.kind, np.nan))
         return filled[np.where(missing, -1, np.cumsum(~missing) - 1)]
@@ -104,7 +112,18 @@ def _plain_labels(labels: Any) -> np.ndarray:
 def _text(label: Any) -> str:
     if isinstance(label, tuple):  # NumPy's scalars would print with the names of their types.
         label = tuple(x.item() if isinstance(x, np.number | np.str_ | np.bool_) else x for x in label)
-    return str(label)
+    return label.decode() if isinstance(label, bytes) else str(label)
+
+
+def _value_of(text: str, has_numbers: bool) -> Any:
+    """What a label stood for before it became text. In a tuple or an interval, 1.0 is 1."""
+    for kind in (int, float) if has_numbers else ():
+        with suppress(ValueError):
+            if str(kind(text)) == text:
+                return kind(text)
+    if text.startswith(("(", "[")):
+        return re.sub(r"(?<=\d)\.0(?=[,)\]])", "", text)
+    return np.nan if text == "nan" else text
 
 
 def label_codes(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -123,12 +142,14 @@ def label_codes(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
         with suppress(ValueError):
             if "M" in types:
                 return np.where(text == "nan", "NaT", text).astype("datetime64[us]")
-        return np.where(text == "nan", np.nan, text.astype(object))
+        # Numbers among other labels are held as text, which a subset of them is not.
+        is_mixed = not types <= {"U", "S"} and not all(re.fullmatch(r"[-\d.]+", x) for x in text)
+        return np.array([_value_of(x, is_mixed) for x in text.tolist()], object)
 
     before, after = (pd.Index(comparable(x)) for x in arrays)
     if before.dtype != after.dtype:
         before, after = before.astype(object), after.astype(object)
-    codes, _ = before.append(after).factorize()
+    codes, _ = pd.factorize(np.concatenate([before, after]))
     return codes[: len(before)], codes[len(before) :]
 
 

@@ -132,7 +132,7 @@ class Registry:
     def forget(self) -> None:
         """Drop everything that was worked out from the data."""
         self._cache.clear()
-        self._analysis, self.is_checked = StaticAnalysis(), False
+        self._analysis, self.is_checked = self._analysis.renewed(), False
         for entry in self.entries.values():
             _introduce(self._analysis, entry)
 

@@ -20,6 +20,7 @@ __all__ = ["kept_values"]
 Values = dict[Entry, np.ndarray]
 #: Whether each named input is as it was in the fit, or None where nothing tells.
 Sameness = dict[str, bool | None]
+_UNNAMED = "a shared variable"
 _REDRAW = "Name it in sample_vars= to draw all of it afresh."
 
 
@@ -39,6 +40,8 @@ def kept_values(
     lacking: set[Entry] = set()  # These need a free variable that the trace does not hold.
     behind: dict[Entry, Sameness] = {}  # For each value that is not kept, the inputs that it would pass on.
     notes: dict[Entry, str] = {}
+    replaced = {name or _UNNAMED for name in registry.analysis.replaced_names()}
+    replaced |= {name for name, dimension in registry.dimensions.items() if dimension.was_relabelled}
     for entry, parents in (graph := ancestry(registry, wanted, given)).items():
         if entry in given:
             behind[entry] = {entry.name: trace.has_same_data(entry)} if isinstance(entry, Observed) else {}
@@ -50,6 +53,8 @@ def kept_values(
         inputs = dict(ChainMap(_same_inputs(registry, trace, entry), *(behind[x] for x in parents)))
         changed = [name for name, same in inputs.items() if same is False]
         unknown = [name for name, same in inputs.items() if same is None and not trace.is_of_present_model]
+        if isinstance(entry, Free):  # Reusing draws under another model's priors is ordinary.
+            unknown = [name for name in unknown if name in replaced]
         doubt = f"the draws come with no record of {list_names(unknown)}, which may have changed"
         doubt = f"{list_names(changed)} changed" if changed else doubt if unknown else ""
         is_lacking = entry not in trace if isinstance(entry, Free) else not lacking.isdisjoint(parents)
@@ -63,7 +68,9 @@ def kept_values(
             else:
                 keep(entry, matched)
                 outcome = "keeps its posterior draws at known labels, and is drawn from its prior at new ones"
-            notes[entry] = f"{outcome}. {_REDRAW}"
+                if entry in given:  # No label is new.
+                    outcome = doubt and f"keeps its posterior draws, though {doubt}"
+            notes[entry] = outcome and f"{outcome}. {_REDRAW}"
         elif is_lacking and not changed and trace.fits(entry):
             given[entry], behind[entry] = trace.values(entry), {}
             notes[entry] = doubt and (
@@ -91,7 +98,7 @@ def _same_inputs(registry: Registry, trace: Trace, entry: Entry) -> Sameness:
             same[dimensions[root]] = trace.has_same_dimension(dimensions[root])
         elif isinstance(root, SharedVariable):
             data = registry.by_variable.get(root)
-            same[root.name or "a shared variable"] = trace.has_same_data(data) if data else None
+            same[root.name or _UNNAMED] = trace.has_same_data(data) if data else None
         elif isinstance(root, Constant) and np.size(root.data) > 1 and not isinstance(entry, Random):
             same[root.name or "an array"] = None
     return same

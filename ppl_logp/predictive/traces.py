@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -17,6 +18,7 @@ from ppl_logp.model.dimensions import SAMPLE_DIMS, label_codes, same_labels
 from ppl_logp.model.entries import DataEntry, Entry, Observed
 from ppl_logp.model.registry import Registry
 from ppl_logp.names import result_name
+from ppl_logp.problem.fingerprint import data_digest
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -126,6 +128,9 @@ class Trace:
     def has_same_data(self, entry: Entry) -> bool | None:
         """Whether the fit had the entry's present values, or None if the result does not record them."""
         now = self._registry.observations(entry) if isinstance(entry, Observed) else data_of(entry.variable)
+        # The digests stay with the draws, while a later prediction may overwrite the groups.
+        if digest := json.loads(self.dataset.attrs.get("data_digests", "{}")).get(entry.name):
+            return digest == data_digest(now)
         readers = [x for x in self._registry.of_kind(Observed) if x.data is entry.variable]
         for x in (entry, *readers):
             group = self._groups["constant_data" if isinstance(x, DataEntry) else "observed_data"]

@@ -84,8 +84,12 @@ def test_a_gap_is_imputed_left_out_or_refused(name):
         points = [x.unconstrain(pt.constant(np.array(draw[x.name]))) for x in model.free]
         points = evaluate(model.in_values(points), {model["t"]: T})
         q = np.concatenate([np.ravel(x) for x in points])
-        density = model.value_and_grad(backend=backend, jacobian=False)
-        logp, gradient = density(q)
+        at = dict(zip(model.value_vars, points, strict=True))
+        if backend == "llvm":
+            density = model.value_and_grad(jacobian=False)
+            logp, gradient = density(q)
+        else:
+            (logp,) = evaluate_at([model.logp(jacobian=False)], at)
         wanted = [terms if fate == "imputed" else np.delete(terms, 1) for _, fate in chosen.values()]
         assert logp == pytest.approx(sum(map(np.sum, wanted)), rel=1e-10)
     slopes = [(density(q + step)[0] - density(q - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(q))]
@@ -98,9 +102,7 @@ def test_a_gap_is_imputed_left_out_or_refused(name):
     for way, (values, fate) in ways.items():
         seen, name = ~np.isnan(values).reshape(4, -1).any(axis=1), way + "_observed" * (fate == "imputed")
         entry, rows = _pointwise(model.registry, model.registry.entries[name])
-        (pointwise,) = evaluate_at(
-            model.in_values([entry.variable]), dict(zip(model.value_vars, points, strict=True))
-        )
+        (pointwise,) = evaluate_at(model.in_values([entry.variable]), at)
         np.testing.assert_allclose(pointwise, terms[seen], rtol=1e-10, atol=1e-12)
         assert rows is None or list(rows) == list(np.flatnonzero(seen))
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from ppl_logp.distributions import transforms
 from ppl_logp.model.data import data_groups
 from tests.composite import table_joint, table_univariate
 from tests.distributions import test_table
-from tests.model.helpers import logp_at, norm, pooled
+from tests.model.helpers import fit, logp_at, norm, pooled
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 SAMPLE = ("chain", "draw")
@@ -176,6 +177,33 @@ def test_an_effect_for_each_row_is_not_kept_in_silence():
                 predict(draws)
 
 
+def test_a_prior_whose_inputs_were_never_replaced_gives_no_warning():
+    with ppl.Model():
+        centre, other = pytensor.shared(np.array(0.0), name="centre"), pytensor.shared(np.array(1.0))
+        shifted = ppl.Deterministic("shifted", centre + ppl.Normal("a") * X)
+        ppl.Normal("y", ppl.Normal("b", shifted, ppl.Data("s", 2.0)), other, observed=X)
+        other.set_value(np.array(2.0))
+        ppl.set_data({"s": 2.0})
+        predict(points := [{"a": 0.0, "b": X}])
+        ppl.set_data({"s": 3.0})
+        centre.set_value(np.array(1.0))
+        with pytest.warns(UserWarning, match="'b' keeps .* no record of ('s', 'centre'|'centre', 's')"):
+            predict(points)
+
+
+def test_the_draws_of_a_fit_know_its_data():
+    with ppl.Model() as model:
+        line(ppl.Data("x", X))
+        result = fit(model, 5, 1, tune=5, var_names=["mean"])
+        predict(result.posterior)
+        ppl.set_data({"x": -X})
+        bare = results.group_of(result, "posterior")
+        overwritten = results.container({"posterior": bare, **data_groups(model.registry)})
+        for draws in (bare, overwritten):
+            with pytest.warns(UserWarning, match="'b' is not among the draws"):
+                predict(draws)
+
+
 def test_draws_without_labels_are_not_matched_to_new_ones_in_silence():
     with ppl.Model(coords={"g": ["a", "b"]}):
         ppl.Normal("y", ppl.Normal("a", dims="g"), observed=[0, 0])
@@ -279,11 +307,29 @@ def test_labels_are_compared_by_value(forms, tmp_path):
             np.testing.assert_array_equal(predict(saved, "a"), expected)
             for source, part in ((saved, slice(None, None, -1)), (draws, slice(2, None))):
                 ppl.set_data({}, coords={"g": labels[part]})
-                with pytest.warns(UserWarning, match="keeps its posterior draws at known labels"):
-                    np.testing.assert_array_equal(predict(source, "a"), expected[:, part])
+                np.testing.assert_array_equal(predict(source, "a"), expected[:, part])
             ppl.set_data({}, coords={"g": forms[0]})
         with pytest.raises(ValueError, match="exists with other coords"):
             model.add_coord("g", forms[0][::-1])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "places"),
+    [
+        (np.array([b"a", b"b"]), np.array([b"a", b"b"]), [0, 1]),
+        ([1, "a", 2], [2, 1], [2, 0]),
+        (pd.MultiIndex.from_tuples([("a", 1), ("b", 2)]), [("b", 2.0)], [1]),
+        (pd.cut([1, 5], [0, 2, 6]).categories, pd.IntervalIndex.from_breaks([2.0, 6.0]), [1]),
+        ([Decimal("1.5"), Decimal("2")], [2, 1.5], [1, 0]),
+        (pd.array([2**60, 2**60 + 1, None], "Int64"), [2**60 + 1, 2**60], [1, 0]),
+    ],
+)
+def test_labels_keep_their_draws_when_their_form_changes(before, after, places):
+    with ppl.Model(coords={"g": before}):
+        ppl.Normal("a", dims="g")
+        draws = ppl.sample_prior_predictive(2).prior
+        ppl.set_data({}, coords={"g": after})
+        np.testing.assert_array_equal(predict(draws, "a"), pooled(draws["a"])[:, places])
 
 
 def test_labels_that_line_nothing_up_are_announced():
@@ -306,10 +352,10 @@ def test_new_labels_under_a_joint_constraint():
 
         def relabelled(name, **labels):
             ppl.set_data({}, coords=coords | labels)
-            with pytest.warns(UserWarning, match="keeps its posterior draws at known labels"):
-                return predict(draws, name)[0]
+            return predict(draws, name)[0]
 
-        known, new = relabelled("cuts", row=["q", "new"], k=["a", "c"])
+        with pytest.warns(UserWarning, match="keeps its posterior draws at known labels"):
+            known, new = relabelled("cuts", row=["q", "new"], k=["a", "c"])
         assert list(known) == [-3, 2] and new[0] < new[1]
         np.testing.assert_array_equal(relabelled("effects", k=list("cba")), values[:, ::-1])
         for name, labels, fault in [
