@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-__all__ = ["as_array", "describe_rows", "library_of"]
-
 _ROWS_SHOWN = 5
 _MISSING = ("NoneType", "MaskedConstant", "NAType", "NaTType")
 _INT64 = np.iinfo(np.int64)

@@ -16,7 +16,8 @@ from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, all_of
 from ppl_logp.distributions.context import ModelContext, current_model
 from ppl_logp.distributions.declaration import UNSET, check_arguments, combine_transforms
-from ppl_logp.distributions.parameters import Component, Fields, Parameter, as_float, describe_failures
+from ppl_logp.distributions.inputs import as_float
+from ppl_logp.distributions.parameters import Component, Fields, Parameter, describe_failures
 from ppl_logp.distributions.shapes import Shape, as_shape, broadcast_shapes, fits_into, format_shape, shape_of
 from ppl_logp.distributions.transforms.base import Transform, add_over_common_axes
 

@@ -18,8 +18,6 @@ from pytensor.tensor.subtensor import Subtensor
 
 from ppl_logp.graph.evaluation import evaluate
 
-__all__ = ["argument_of", "constant_value", "has_at_least", "noting_sizes", "softmax_behind"]
-
 _CHEAP_OPS = (Alloc, CAReduce, DimShuffle, Elemwise, Join, MakeVector, Subtensor)
 # Enough for any change of parameterisation, while a declaration's cost stays independent of the model's size.
 _MOST_NODES = 24

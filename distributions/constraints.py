@@ -1,7 +1,5 @@
 """Sets of numbers: the domains of parameters and the supports of distributions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

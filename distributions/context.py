@@ -5,8 +5,6 @@ from typing import Any, Protocol
 
 from pytensor.tensor import TensorVariable
 
-__all__ = ["ModelContext", "current_model", "open_models"]
-
 
 class ModelContext(Protocol):
     """The part of a model that declarations talk to."""

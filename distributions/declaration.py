@@ -9,8 +9,6 @@ from typing import Any
 from ppl_logp.distributions.transforms.base import Chain, Transform
 from ppl_logp.messages import warn
 
-__all__ = ["UNSET", "check_arguments", "combine_transforms"]
-
 
 class _Unset:
     def __repr__(self) -> str:

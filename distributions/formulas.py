@@ -11,27 +11,6 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.constants import argument_of, constant_value
 
-__all__ = [
-    "HALF_LOG_2PI",
-    "LOG_2",
-    "LOG_PI",
-    "Branch",
-    "capped",
-    "complement",
-    "either",
-    "inside",
-    "log1mexp_exp",
-    "log1p_square",
-    "log_odds",
-    "log_power",
-    "log_probabilities",
-    "log_sequence",
-    "log_share",
-    "logit_behind",
-    "magnitude",
-    "weighted",
-]
-
 LOG_2 = math.log(2)
 LOG_PI = math.log(math.pi)
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)

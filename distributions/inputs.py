@@ -22,8 +22,6 @@ from ppl_logp.graph.dtypes import require_float64, wide_outputs, widen
 from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.messages import warn
 
-__all__ = ["accept_all_arrays", "as_float", "as_operand", "as_tensor"]
-
 # Each variable met so far -> its wide form, or None if it needs none. Walks stop here, so that
 # building a model costs time in proportion to its size.
 _wide: WeakKeyDictionary[Variable, Variable | None] = WeakKeyDictionary()

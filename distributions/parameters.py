@@ -12,8 +12,6 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.constraints import Constraint
 from ppl_logp.distributions.inputs import as_float, as_tensor
 
-__all__ = ["Component", "Fields", "Parameter", "as_float", "describe_failures"]
-
 
 class _Field:
     """An attribute kept in `Distribution.fields`; it reads as None until it is assigned."""

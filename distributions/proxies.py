@@ -19,8 +19,6 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.arrays import as_array
 from ppl_logp.distributions.shapes import describe_tensor
 
-__all__ = ["array_for", "holds_proxies", "tensor_behind"]
-
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
 _SELECTED = "its rows are selected, reordered or replaced"
 _COMBINED = "its rows are combined with each other, or with other rows"

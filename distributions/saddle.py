@@ -11,17 +11,6 @@ from ppl_logp.distributions.constants import constant_value, has_at_least
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, Branch, either, weighted
 from ppl_logp.ops.special import log1pmx, log_rising, stirling_error
 
-__all__ = [
-    "LARGE",
-    "beta_saddle",
-    "binomial_mass",
-    "binomial_saddle",
-    "by_shape",
-    "favours_speed",
-    "log_choose",
-    "poisson_saddle",
-]
-
 # Below this count, a textbook formula's relative error stays under 1e-10.
 LARGE = 1e5
 # Shapes switch sooner, since they also multiply the logs of scales, which may be in the hundreds.

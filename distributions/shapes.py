@@ -13,18 +13,6 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.graph.source import names_behind
 
-__all__ = [
-    "Shape",
-    "as_shape",
-    "broadcast_shapes",
-    "describe_tensor",
-    "fits_into",
-    "format_shape",
-    "shape_of",
-    "static_shape",
-    "with_last_lengths",
-]
-
 Shape = tuple[Any, ...]
 
 

@@ -12,8 +12,6 @@ from ppl_logp.distributions.base import Distribution
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, magnitude
 from ppl_logp.ops.special import log_ndtr
 
-__all__ = ["NEGLIGIBLE", "ByTails", "Tails", "gaussian_reach", "log_mean", "log_sum", "summed_tails"]
-
 Tails = tuple[TensorVariable, TensorVariable]
 
 # An integral stops where its integrand has fallen by this many factors of e.

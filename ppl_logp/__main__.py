@@ -4,8 +4,6 @@ import argparse
 
 from ppl_logp.demo import run_demo
 
-__all__ = ["main"]
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m ppl_logp", description="Probabilistic models, compiled.")

@@ -7,8 +7,6 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-__all__ = ["single_threaded_blas"]
-
 _lock = threading.Lock()
 _holders = 0
 _limits = ExitStack()

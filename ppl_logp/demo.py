@@ -8,8 +8,6 @@ import numpy as np
 
 import ppl_logp as ppl
 
-__all__ = ["run_demo"]
-
 _GROUPS, _ROWS = 40, 2000
 _TRUTH = {"mu": 1.5, "tau": 0.6, "slope": -0.7, "sigma": 0.8}
 

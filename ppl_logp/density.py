@@ -14,8 +14,6 @@ from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import broadcast_shapes, shape_of
 from ppl_logp.expression import Expression
 
-__all__ = ["logccdf", "logcdf", "logp"]
-
 
 def logp(rv: Any, value: Any) -> TensorVariable:
     """The log density of `rv` at `value`: one number for each event, and -inf outside the support."""

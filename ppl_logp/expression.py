@@ -15,8 +15,6 @@ from ppl_logp.distributions.proxies import array_for
 from ppl_logp.distributions.shapes import describe_tensor, format_shape, shape_of
 from ppl_logp.graph.dtypes import with_numpy_types
 
-__all__ = ["Expression", "describe_operand", "sparse_product"]
-
 
 def describe_operand(tensor: TensorVariable) -> str:
     return f"{describe_tensor(tensor)} with shape {format_shape(shape_of(tensor))}"

@@ -1,11 +1,7 @@
 """Locks that a forked process does not inherit from a thread that it lacks."""
 
-from __future__ import annotations
-
 import os
 import threading
-
-__all__ = ["Turns", "fork_safe_lock"]
 
 
 def fork_safe_lock() -> threading.RLock:

@@ -8,16 +8,6 @@ from difflib import get_close_matches
 from types import FrameType
 from typing import Any
 
-__all__ = [
-    "ConvergenceWarning",
-    "ImputationWarning",
-    "list_names",
-    "refuse_options",
-    "suggest",
-    "warn",
-]
-
-
 _OURS = ("ppl_logp", "contextlib", "pytensor", "functools")
 _ALWAYS_TRUE = ("return_inferencedata", "discard_tuned_samples")
 _COMMON_REASONS = {

@@ -3,8 +3,6 @@
 from difflib import get_close_matches
 from typing import Any, NoReturn
 
-__all__ = ["refuse_name"]
-
 _ADVICE = {
     "MutableData ConstantData": "use Data",
     "Bound": "use Truncated",

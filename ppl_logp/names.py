@@ -1,7 +1,5 @@
 """The names under which variables and dimensions appear in results."""
 
-__all__ = ["result_name"]
-
 
 def result_name(name: str) -> str:
     """xarray and netCDF read "/" as a path, so it becomes the division slash, which looks the same."""

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-__all__ = ["chain_seeds", "generator", "seed_sequence"]
-
 
 def seed_sequence(random_seed: Any) -> np.random.SeedSequence:
     if isinstance(random_seed, np.random.SeedSequence):

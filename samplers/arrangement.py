@@ -18,8 +18,6 @@ from ppl_logp.samplers.blocks import Block, blocks_of
 from ppl_logp.samplers.groups import MOST_STRANDS, Correlation, Group, Noise, check_groups
 from ppl_logp.samplers.layout import INDEPENDENT, LANES, SERIES, Array, Indices
 
-__all__ = ["RUN_COLUMNS", "Arrangement", "arrange"]
-
 RUN_COLUMNS = ["start", "stop", "parents", "first_term", "last_term", "centred"]
 RUN_COLUMNS += ["kind", "formula", "strand", "n_strands"]
 

@@ -10,8 +10,6 @@ import numpy as np
 from ppl_logp.samplers.groups import MOST_STRANDS, Correlation, Group, Linear, Series
 from ppl_logp.samplers.layout import CORRELATED, INDEPENDENT, SERIES, Indices
 
-__all__ = ["Block", "blocks_of"]
-
 #: The column, weight, floor and saturation of each term of a log scale.
 Terms = tuple[tuple[float, ...], ...]
 

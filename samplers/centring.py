@@ -28,8 +28,6 @@ from ppl_logp.samplers.curvature import Curvature
 from ppl_logp.samplers.layout import Array
 from ppl_logp.samplers.tail import Tail
 
-__all__ = ["Centring", "fit_centring"]
-
 _MOST_SOLVER_STEPS = 12  # Each costs two gradients a row, and a rough solution costs only speed.
 
 

@@ -18,8 +18,6 @@ from ppl_logp.samplers.state import State, engine_state, restore_engine
 from ppl_logp.samplers.target import Target
 from ppl_logp.samplers.warmup import Warmup
 
-__all__ = ["Adaptation", "Chain", "Progress"]
-
 _UNLIMITED = 2**62
 
 

@@ -7,8 +7,6 @@ import numpy as np
 
 from ppl_logp.samplers.layout import Array
 
-__all__ = ["Curvature"]
-
 # Differences are taken over this share of a conditional standard deviation.
 _PROBE_LENGTH = 1e-3
 

@@ -15,8 +15,6 @@ from ppl_logp.samplers.native_map import NativeMap
 from ppl_logp.samplers.settings import NUTS, Settings
 from ppl_logp.samplers.target import Target
 
-__all__ = ["Engine", "Interrupted"]
-
 # The vectors of a point, in the order of their rows in memory.
 _POINT_VECTORS = ("position", "slope", "force", "x", "gradient")
 

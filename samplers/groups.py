@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from ppl_logp.samplers.target import Target
 
-__all__ = ["MOST_STRANDS", "Correlation", "Formula", "Group", "Linear", "Noise", "Series", "check_groups"]
-
 #: The longest vector whose elements a map treats together.
 MOST_STRANDS = 6
 

@@ -8,38 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = [
-    "CORRELATED",
-    "DENSE",
-    "DIAGONAL",
-    "EVALUATE",
-    "FORMULA",
-    "INDEPENDENT",
-    "LANES",
-    "LOW_RANK",
-    "POINTS",
-    "PULL_BACK",
-    "REFRESH",
-    "RUN",
-    "SERIES",
-    "STATS",
-    "TERM",
-    "TRANSITIONS",
-    "TRUSTED_CLIMB",
-    "TRUSTED_WIDTHS",
-    "Array",
-    "Counts",
-    "Indices",
-    "NativeCentring",
-    "NativeChain",
-    "Point",
-    "RandomState",
-    "RowRun",
-    "address_of",
-    "aligned_zeros",
-    "padded",
-]
-
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 

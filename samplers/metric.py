@@ -9,8 +9,6 @@ import numpy as np
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK, Array
 from ppl_logp.samplers.moments import Moments, metric_costs, step_cost, steps_per_time
 
-__all__ = ["LARGEST_DENSE", "NAMES", "Metric", "MetricFit"]
-
 NAMES = {DIAGONAL: "diag", LOW_RANK: "low_rank", DENSE: "dense"}
 #: Beyond this a dense metric's matrix passes 130 MB, and a leapfrog 30 million operations.
 LARGEST_DENSE = 4096

@@ -8,8 +8,6 @@ import numpy as np
 
 from ppl_logp.samplers.layout import TRUSTED_CLIMB, TRUSTED_WIDTHS, Array, padded
 
-__all__ = ["Moments", "effective_draws", "metric_costs", "step_cost", "steps_per_time"]
-
 
 @dataclass(frozen=True, eq=False)
 class Moments:

@@ -8,8 +8,6 @@ from ppl_logp.samplers.centring import Centring
 from ppl_logp.samplers.groups import Correlation, Formula, Series
 from ppl_logp.samplers.layout import LANES, Array, address_of, aligned_zeros, padded
 
-__all__ = ["NativeMap"]
-
 _SCRATCH = ["info", "shrinkage", "standard", "deviation", "carried", "filtered"]
 _SCRATCH += ["info_adjoint", "adjoint", "rotated", "gathered"]
 _NUMBERS = ("offset", "width", "precision", "bias")

@@ -15,8 +15,6 @@ from ppl_logp.samplers.metric import Metric, MetricFit
 from ppl_logp.samplers.moments import Moments, effective_draws, step_cost, steps_per_time
 from ppl_logp.samplers.schedule import FEWEST_STEPS
 
-__all__ = ["Evidence", "refit"]
-
 # A fit may cost as much as this many draws, and this many operations however cheap they are.
 _BUDGET_IN_DRAWS, _LEAST_BUDGET = 60, 1e6
 # A map under which no coordinate spreads further than this is left as it is.

@@ -8,8 +8,6 @@ from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.chain import Chain
 from ppl_logp.samplers.settings import checked_count
 
-__all__ = ["run_chains"]
-
 _POLL_SECONDS = 0.1  # Progress is drawn no more often than this.
 
 

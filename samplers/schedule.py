@@ -4,19 +4,6 @@ from dataclasses import dataclass
 
 from ppl_logp.samplers.settings import DEEPEST_TREE
 
-__all__ = [
-    "CLOSING",
-    "FEWEST_STEPS",
-    "OPENING",
-    "SHORTEST_FIT",
-    "Window",
-    "WindowOutcome",
-    "expected_length",
-    "first_window",
-    "next_window",
-    "ran_at_best",
-]
-
 #: An opening adapts a diagonal metric at every draw. All but the closing, which tunes the step, end in a fit.
 OPENING, FITTING, CLOSING = range(3)
 

@@ -6,8 +6,6 @@ from numbers import Integral, Real
 
 from ppl_logp.samplers.groups import Group
 
-__all__ = ["DEEPEST_TREE", "HMC", "MOST_TRANSITIONS", "NUTS", "HamiltonianMC", "Settings", "checked_count"]
-
 METRICS = ("auto", "diag", "low_rank", "dense")
 DEFAULT_TARGET_ACCEPT = 0.8
 # A tree this deep takes a billion gradients for one draw.

@@ -12,8 +12,6 @@ from ppl_logp.samplers.engine import Engine
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK
 from ppl_logp.samplers.metric import Metric
 
-__all__ = ["State", "engine_state", "restore_engine"]
-
 State = dict[str, NDArray[Any]]
 
 VERSION = 2

@@ -10,8 +10,6 @@ from ppl_logp.samplers.curvature import Curvature
 from ppl_logp.samplers.groups import Group, Series
 from ppl_logp.samplers.layout import Array, Indices
 
-__all__ = ["Tail"]
-
 _PROBES = 2  # Their mean damps the noise from elements that do share data.
 
 

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-__all__ = ["Target"]
-
 
 class Workspace(Protocol):
     """One chain's scratch memory. It keeps the code and the data alive while it lives."""

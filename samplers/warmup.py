@@ -25,8 +25,6 @@ from ppl_logp.samplers.schedule import (
 )
 from ppl_logp.samplers.settings import DEEPEST_TREE, NUTS, Settings
 
-__all__ = ["Warmup"]
-
 # A window keeps this many numbers of its draws, or the next many draws if that is more.
 _STORED_NUMBERS, _LEAST_STORED_DRAWS = 2_000_000, 48
 _USED_STATS = ("lp", "n_steps", "diverging", "acceptance_rate")

@@ -12,8 +12,6 @@ from ppl_logp.distributions.formulas import complement, inside, log_odds, log_po
 from ppl_logp.distributions.saddle import beta_saddle, by_shape, favours_speed
 from ppl_logp.ops.special import log_beta, log_betainc_logit
 
-__all__ = ["Beta"]
-
 
 class Beta(Continuous):
     """Beta(alpha, beta), or with mean mu and either standard deviation sigma or size nu = alpha + beta."""

@@ -11,8 +11,6 @@ from ppl_logp.distributions.constraints import nonnegative, positive, real
 from ppl_logp.distributions.formulas import LOG_2, LOG_PI, log1p_square
 from ppl_logp.distributions.tails import ByTails, Tails
 
-__all__ = ["Cauchy", "HalfCauchy"]
-
 
 class Cauchy(ByTails, Continuous):
     """Cauchy with centre alpha and scale beta."""

@@ -11,8 +11,6 @@ from ppl_logp.distributions.constraints import positive, real
 from ppl_logp.distributions.tails import ByTails, Tails, log_mills_drop, log_scaled_tail
 from ppl_logp.ops.special import log_ndtr, logaddexp
 
-__all__ = ["ExGaussian"]
-
 
 class ExGaussian(ByTails, Continuous):
     """Normal(mu, sigma) plus an exponential with mean nu."""

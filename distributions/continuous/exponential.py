@@ -10,8 +10,6 @@ from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import nonnegative, positive
 from ppl_logp.distributions.formulas import log1mexp_exp
 
-__all__ = ["Exponential"]
-
 
 class Exponential(Continuous):
     """Exponential with rate lam, 1 by default, or with scale = 1 / lam."""

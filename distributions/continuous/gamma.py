@@ -12,8 +12,6 @@ from ppl_logp.distributions.formulas import inside, log_power
 from ppl_logp.distributions.saddle import by_shape, poisson_saddle
 from ppl_logp.ops.special import log_gammainc, log_gammaincc
 
-__all__ = ["ChiSquared", "Gamma", "InverseGamma"]
-
 
 class Gamma(Continuous):
     """Gamma with shape alpha and rate beta, or with mean mu and standard deviation sigma."""

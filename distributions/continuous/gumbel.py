@@ -11,8 +11,6 @@ from ppl_logp.distributions.constraints import positive, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, log1mexp_exp
 from ppl_logp.distributions.tails import log_erf, log_erfc
 
-__all__ = ["Gumbel", "Moyal"]
-
 
 class Gumbel(Continuous):
     """The distribution of maxima, with mode mu and scale beta."""

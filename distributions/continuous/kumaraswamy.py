@@ -11,8 +11,6 @@ from ppl_logp.distributions.constraints import positive, unit_interval
 from ppl_logp.distributions.formulas import inside, log1mexp_exp, log_power, log_probabilities
 from ppl_logp.ops.special import log_beta
 
-__all__ = ["Kumaraswamy"]
-
 
 class Kumaraswamy(Continuous):
     """On the unit interval, with P(X > x) = (1 - x^a)^b."""

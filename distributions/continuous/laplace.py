@@ -10,8 +10,6 @@ from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import open_unit_interval, positive, real
 from ppl_logp.distributions.formulas import LOG_2, complement, log1p_square
 
-__all__ = ["AsymmetricLaplace", "Laplace"]
-
 
 class Laplace(Continuous):
     """Laplace with centre mu and scale b."""

@@ -9,8 +9,6 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import positive, real
 
-__all__ = ["Logistic"]
-
 
 class Logistic(Continuous):
     """Logistic with centre mu and scale s."""

@@ -11,8 +11,6 @@ from ppl_logp.distributions.continuous.normal import OnNormalScale
 from ppl_logp.distributions.formulas import inside, log_odds, log_probabilities
 from ppl_logp.ops.special import log_ndtr
 
-__all__ = ["LogitNormal"]
-
 
 class LogitNormal(OnNormalScale):
     """sigmoid(Normal(mu, sigma)), or with the precision tau = 1 / sigma^2."""

@@ -10,8 +10,6 @@ from ppl_logp.distributions.constraints import positive
 from ppl_logp.distributions.continuous.normal import OnNormalScale
 from ppl_logp.distributions.formulas import inside
 
-__all__ = ["LogNormal", "Lognormal"]
-
 
 class LogNormal(OnNormalScale):
     """exp(Normal(mu, sigma)), or with the precision tau = 1 / sigma^2."""

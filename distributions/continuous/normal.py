@@ -12,8 +12,6 @@ from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2
 from ppl_logp.distributions.tails import log_erf, log_erfc
 from ppl_logp.ops.special import log_ndtr
 
-__all__ = ["HalfNormal", "Normal", "OnNormalScale"]
-
 
 class OnNormalScale(Scaled):
     """A family that an increasing function takes to Normal(mu, sigma)."""

@@ -11,8 +11,6 @@ from ppl_logp.distributions.constraints import Constraint, interval, positive
 from ppl_logp.distributions.formulas import LOG_2
 from ppl_logp.distributions.saddle import by_shape
 
-__all__ = ["Pareto"]
-
 
 class Pareto(Continuous):
     """A power law with exponent alpha, from m upward."""

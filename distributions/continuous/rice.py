@@ -12,8 +12,6 @@ from ppl_logp.distributions.constraints import nonnegative, positive
 from ppl_logp.distributions.tails import ByTails, Tails, gaussian_reach, log_mean
 from ppl_logp.ops.special import log_i0e
 
-__all__ = ["Rice"]
-
 
 class Rice(ByTails, Continuous):
     """The length of a plane vector with normal noise sigma about one of length nu, or of length b sigma."""

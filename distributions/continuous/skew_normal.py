@@ -13,8 +13,6 @@ from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, magnitude
 from ppl_logp.distributions.tails import ByTails, Tails, gaussian_reach, log_erfc, log_mean
 from ppl_logp.ops.special import log_ndtr
 
-__all__ = ["SkewNormal"]
-
 
 class SkewNormal(ByTails, Scaled):
     """Density 2 pdf(z) cdf(alpha z) / sigma, with the standard normal pdf and cdf, z = (x - mu) / sigma."""

@@ -12,8 +12,6 @@ from ppl_logp.distributions.formulas import LOG_2, log1p_square
 from ppl_logp.distributions.saddle import beta_saddle, by_shape
 from ppl_logp.ops.special import log_beta, log_betainc_logit
 
-__all__ = ["SkewStudentT"]
-
 
 class SkewStudentT(Scaled):
     """A t distribution whose left tail has 2 a degrees of freedom and whose right tail has 2 b.

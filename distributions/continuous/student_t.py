@@ -11,8 +11,6 @@ from ppl_logp.distributions.constraints import nonnegative, positive_or_infinite
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, capped, log1p_square
 from ppl_logp.ops.special import log_betainc_logit, log_rising_ratio
 
-__all__ = ["HalfStudentT", "StudentT"]
-
 
 class StudentT(Scaled):
     """Student's t with nu degrees of freedom, centre mu and scale sigma, or precision lam = 1 / sigma^2."""

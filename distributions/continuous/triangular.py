@@ -11,8 +11,6 @@ from ppl_logp.distributions.constraints import Condition, Constraint, interval, 
 from ppl_logp.distributions.formulas import LOG_2
 from ppl_logp.distributions.tails import ByTails, Tails
 
-__all__ = ["Triangular"]
-
 
 class Triangular(ByTails, Continuous):
     """A density that rises in a straight line from lower to its mode c, and falls to upper."""

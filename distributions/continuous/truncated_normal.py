@@ -11,8 +11,6 @@ from ppl_logp.distributions.constraints import Condition, Constraint, extended_r
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
 from ppl_logp.distributions.tails import ByTails, Tails, log_scaled_mass, log_scaled_tail
 
-__all__ = ["TruncatedNormal"]
-
 
 class TruncatedNormal(ByTails, Scaled):
     """Normal(mu, sigma) between lower and upper, either of which may be None or infinite.

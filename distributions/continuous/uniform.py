@@ -10,8 +10,6 @@ from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import Condition, Constraint, interval, positive, real
 from ppl_logp.distributions.formulas import LOG_2, log_share
 
-__all__ = ["Flat", "HalfFlat", "Uniform"]
-
 
 class Uniform(Continuous):
     """Uniform between lower and upper."""

@@ -13,8 +13,6 @@ from ppl_logp.distributions.formulas import HALF_LOG_2PI
 from ppl_logp.distributions.tails import NEGLIGIBLE, ByTails, Tails, log_mean
 from ppl_logp.ops.special import log_i0e
 
-__all__ = ["VonMises"]
-
 
 class VonMises(ByTails, Continuous):
     """Angles in [-pi, pi] with mode mu and concentration kappa. Its cumulative distribution starts at -pi."""

@@ -13,8 +13,6 @@ from ppl_logp.distributions.tails import ByTails, Tails, log_mills_drop, log_sca
 from ppl_logp.distributions.transforms.scalar import log
 from ppl_logp.ops.special import log_ndtr, logaddexp
 
-__all__ = ["Wald"]
-
 
 class Wald(ByTails, Continuous):
     """Inverse Gaussian with two of mean mu, precision lam and shape phi = lam / mu, shifted by alpha."""

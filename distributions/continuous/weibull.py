@@ -10,8 +10,6 @@ from ppl_logp.distributions.base import Continuous, Parameter
 from ppl_logp.distributions.constraints import nonnegative, positive
 from ppl_logp.distributions.formulas import inside, log1mexp_exp, log_power
 
-__all__ = ["Weibull"]
-
 
 class Weibull(Continuous):
     """Weibull with shape alpha and scale beta."""

@@ -11,8 +11,6 @@ from ppl_logp.distributions.constraints import Condition, Constraint, Range, all
 from ppl_logp.distributions.derived.compound import Bounded
 from ppl_logp.distributions.transforms.base import Transform
 
-__all__ = ["Censored"]
-
 
 class Censored(Bounded):
     """clip(X, lower, upper) for X drawn from dist: each bound holds all the mass beyond it."""

@@ -9,10 +9,8 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Component, Distribution, Parameter
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, all_of, extended_real
-from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.shapes import fits_into, format_shape
-
-__all__ = ["Compound", "is_valid", "part_logp", "rows_of"]
 
 Family = TypeVar("Family", bound=Distribution)
 

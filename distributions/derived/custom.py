@@ -12,12 +12,9 @@ from pytensor.tensor.utils import _parse_gufunc_signature
 from ppl_logp.distributions.base import Distribution, Parameter
 from ppl_logp.distributions.constraints import Condition, Constraint, extended_real, integer, real
 from ppl_logp.distributions.context import ModelContext
-from ppl_logp.distributions.inputs import as_tensor
-from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.inputs import as_float, as_tensor
 from ppl_logp.distributions.shapes import Shape, broadcast_shapes, shape_of
 from ppl_logp.distributions.transforms.base import Transform
-
-__all__ = ["CustomDist", "DensityDist"]
 
 Function = Callable[..., Any]
 

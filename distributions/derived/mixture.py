@@ -19,8 +19,6 @@ from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval
 from ppl_logp.ops.special import logaddexp
 
-__all__ = ["Mixture", "NormalMixture"]
-
 Measure = Callable[[Distribution, TensorVariable], TensorVariable]
 
 _SHORT_LIST = 12

@@ -14,13 +14,11 @@ from ppl_logp.distributions.constraints import Condition, Range
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.continuous.truncated_normal import TruncatedNormal
 from ppl_logp.distributions.derived.compound import Bounded, rows_of
-from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.tails import ByTails, Tails
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval
 from ppl_logp.graph.evaluation import Evaluator
-
-__all__ = ["Truncated"]
 
 # Where the log tails at the two bounds differ by less, their difference has lost too many digits.
 _NARROW = 1e-4

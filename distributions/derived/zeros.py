@@ -19,16 +19,6 @@ from ppl_logp.distributions.tails import ByTails, Tails
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.ops.special import logaddexp
 
-__all__ = [
-    "HurdleGamma",
-    "HurdleLogNormal",
-    "HurdleNegativeBinomial",
-    "HurdlePoisson",
-    "ZeroInflatedBinomial",
-    "ZeroInflatedNegativeBinomial",
-    "ZeroInflatedPoisson",
-]
-
 
 class _WithZeros(Compound, ByTails):
     """Zero with probability 1 - psi, and otherwise a draw that comes from `base`."""

@@ -13,8 +13,6 @@ from ppl_logp.distributions.saddle import LARGE, beta_saddle, binomial_mass, log
 from ppl_logp.distributions.tails import ByTails, Tails, summed_tails
 from ppl_logp.ops.special import log_rising
 
-__all__ = ["BetaBinomial"]
-
 
 class BetaBinomial(ByTails, Discrete):
     """The successes in n trials whose shared probability follows Beta(alpha, beta)."""

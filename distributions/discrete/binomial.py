@@ -19,8 +19,6 @@ from ppl_logp.distributions.formulas import either, log_odds, log_probabilities,
 from ppl_logp.distributions.saddle import LARGE, binomial_saddle, log_choose
 from ppl_logp.ops.special import log_betainc_logit
 
-__all__ = ["Bernoulli", "Binomial"]
-
 
 class _Trials(Discrete):
     """A family with a probability of success, given as p or as logit_p."""

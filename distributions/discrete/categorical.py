@@ -12,8 +12,6 @@ from ppl_logp.distributions.constraints import Condition, Constraint, Range, int
 from ppl_logp.distributions.shapes import shape_of
 from ppl_logp.distributions.tails import ByTails, Tails, log_sum
 
-__all__ = ["Categorical", "Categories", "count_passed"]
-
 _LOG_WEIGHTS = Range("finite or -inf", upper=np.inf, open_upper=True, infinite_ok=True)
 
 

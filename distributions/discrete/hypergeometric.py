@@ -12,8 +12,6 @@ from ppl_logp.distributions.formulas import log_share
 from ppl_logp.distributions.saddle import binomial_mass
 from ppl_logp.distributions.tails import ByTails, Tails, summed_tails
 
-__all__ = ["HyperGeometric"]
-
 
 class HyperGeometric(ByTails, Discrete):
     """The marked items among n drawn without replacement from N, of which k are marked."""

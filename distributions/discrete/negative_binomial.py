@@ -28,8 +28,6 @@ from ppl_logp.distributions.formulas import (
 from ppl_logp.distributions.saddle import LARGE, binomial_saddle
 from ppl_logp.ops.special import log_betainc_logit, log_rising_ratio
 
-__all__ = ["Geometric", "NegativeBinomial"]
-
 
 class NegativeBinomial(Discrete):
     """Counts with mean mu and variance mu + mu^2 / alpha, or failures before success n, at rate p."""

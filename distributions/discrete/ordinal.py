@@ -15,8 +15,6 @@ from ppl_logp.distributions.shapes import shape_of
 from ppl_logp.distributions.tails import log_scaled_mass
 from ppl_logp.ops.special import log_ndtr
 
-__all__ = ["OrderedLogistic", "OrderedProbit"]
-
 # Stands for the outermost cutpoints. Unlike infinity, it leaves every partial derivative finite.
 _FAR = 1e100
 

@@ -12,8 +12,6 @@ from ppl_logp.distributions.formulas import either, weighted
 from ppl_logp.distributions.saddle import LARGE, poisson_saddle
 from ppl_logp.ops.special import log_gammainc, log_gammaincc
 
-__all__ = ["Poisson"]
-
 
 class Poisson(Discrete):
     """Poisson with mean mu, which may be zero."""

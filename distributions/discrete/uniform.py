@@ -10,8 +10,6 @@ from ppl_logp.distributions.base import Discrete, Parameter
 from ppl_logp.distributions.constraints import Condition, Constraint, integer, integers
 from ppl_logp.distributions.formulas import log_share
 
-__all__ = ["DiscreteUniform"]
-
 
 class DiscreteUniform(Discrete):
     """Each whole number from lower to upper, both included, is equally likely."""

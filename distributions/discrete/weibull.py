@@ -10,8 +10,6 @@ from ppl_logp.distributions.base import Discrete, Parameter
 from ppl_logp.distributions.constraints import count, open_unit_interval, positive
 from ppl_logp.distributions.formulas import LOG_2, log_probabilities
 
-__all__ = ["DiscreteWeibull"]
-
 
 class DiscreteWeibull(Discrete):
     """Counts with P(X >= x) = q^(x^beta)."""

@@ -9,10 +9,8 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Distribution
 from ppl_logp.distributions.constants import constant_value
-from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.shapes import static_shape, with_last_lengths
-
-__all__ = ["Multivariate"]
 
 
 class Multivariate(Distribution):

@@ -9,8 +9,6 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.constraints import Condition, Constraint
 from ppl_logp.distributions.shapes import format_shape, shape_of, with_last_lengths
 
-__all__ = ["as_square", "cholesky_factor", "half_log_det", "positive_definite", "solve_rows", "times_rows"]
-
 
 class _PositiveDefinite(Constraint):
     description = "symmetric and positive definite"

@@ -15,8 +15,6 @@ from ppl_logp.distributions.shapes import shape_of
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.simplex import simplex
 
-__all__ = ["Dirichlet", "draw_dirichlet"]
-
 
 class Dirichlet(Multivariate):
     """Probabilities along the last axis, with concentrations a."""

@@ -10,10 +10,8 @@ from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import positive
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
+from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.multivariate.base import Multivariate
-from ppl_logp.distributions.parameters import as_float
-
-__all__ = ["ICAR"]
 
 
 class ICAR(Multivariate):

@@ -22,8 +22,6 @@ from ppl_logp.distributions.transforms.cholesky import (
 )
 from ppl_logp.ops.special import log_rising
 
-__all__ = ["LKJCholeskyCov", "LKJCorr"]
-
 
 class _LKJ(Multivariate):
     """The rows of an LKJ factor are independent. Row i is a direction in i + 1 dimensions."""

@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constraints import real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
+from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.multivariate.covariance import (
     as_square,
@@ -17,10 +18,7 @@ from ppl_logp.distributions.multivariate.covariance import (
     positive_definite,
     solve_rows,
 )
-from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.shapes import fits_into, format_shape, shape_of
-
-__all__ = ["MatrixNormal"]
 
 
 class MatrixNormal(Multivariate):

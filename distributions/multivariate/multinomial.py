@@ -17,8 +17,6 @@ from ppl_logp.distributions.shapes import shape_of
 from ppl_logp.messages import warn
 from ppl_logp.ops.special import log_beta, log_rising
 
-__all__ = ["DirichletMultinomial", "Multinomial"]
-
 
 class _Allocation(Multivariate):
     """n items shared among the categories along the last axis."""

@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constraints import positive, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
+from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.multivariate.covariance import (
     as_square,
@@ -18,11 +19,8 @@ from ppl_logp.distributions.multivariate.covariance import (
     solve_rows,
     times_rows,
 )
-from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.shapes import shape_of, with_last_lengths
 from ppl_logp.ops.special import log_rising_ratio
-
-__all__ = ["MvNormal", "MvStudentT"]
 
 
 class _Elliptical(Multivariate):

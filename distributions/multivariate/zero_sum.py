@@ -10,13 +10,11 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constraints import Condition, Constraint, JointConstraint, all_of, positive
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
+from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.multivariate.base import Multivariate
-from ppl_logp.distributions.parameters import as_float
 from ppl_logp.distributions.shapes import as_shape, format_shape, shape_of, static_shape
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.zero_sum import ZeroSumTransform
-
-__all__ = ["ZeroSumNormal"]
 
 
 class ZeroSumNormal(Multivariate):

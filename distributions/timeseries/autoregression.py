@@ -17,8 +17,6 @@ from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.shapes import with_last_lengths
 from ppl_logp.distributions.timeseries.base import TimeSeries
 
-__all__ = ["AR"]
-
 
 class AR(TimeSeries, Compound, Scaled):
     """x[t] = rho[0] x[t-1] + rho[1] x[t-2] + ... + Normal(0, sigma). A constant term comes first in rho."""

@@ -6,8 +6,6 @@ from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.shapes import as_shape, fits_into, format_shape
 from ppl_logp.messages import warn
 
-__all__ = ["TimeSeries"]
-
 
 class TimeSeries(Multivariate):
     """`initial` first values and then `steps` more. The length may come from shape, dims or data instead."""

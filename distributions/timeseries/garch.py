@@ -12,8 +12,6 @@ from ppl_logp.distributions.constraints import nonnegative, positive
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
 from ppl_logp.distributions.timeseries.base import TimeSeries
 
-__all__ = ["GARCH11"]
-
 
 class GARCH11(TimeSeries):
     """y[t] ~ Normal(0, s[t]), where s[t]^2 = omega + alpha_1 y[t-1]^2 + beta_1 s[t-1]^2 from initial_vol."""

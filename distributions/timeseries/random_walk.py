@@ -14,8 +14,6 @@ from ppl_logp.distributions.multivariate.normal import MvNormal
 from ppl_logp.distributions.shapes import broadcast_shapes
 from ppl_logp.distributions.timeseries.base import TimeSeries
 
-__all__ = ["GaussianRandomWalk", "MvGaussianRandomWalk", "RandomWalk"]
-
 
 class RandomWalk(TimeSeries, Compound):
     """A draw from init_dist, followed by steps drawn from innovation_dist. Time precedes the state's axes."""

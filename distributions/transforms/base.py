@@ -9,8 +9,6 @@ import pytensor.tensor as pt
 from pytensor.gradient import grad, jacobian
 from pytensor.tensor import TensorVariable
 
-__all__ = ["Chain", "Transform", "add_over_common_axes"]
-
 
 class Transform:
     """A bijection. `forward` leaves the support and `backward` returns to it.

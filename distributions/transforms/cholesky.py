@@ -11,15 +11,6 @@ from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.shapes import shape_of
 from ppl_logp.distributions.transforms.base import Transform
 
-__all__ = [
-    "CholeskyCorrTransform",
-    "CholeskyCovPacked",
-    "CholeskyCovTransform",
-    "packed_diagonal",
-    "row_squares",
-    "unpack",
-]
-
 
 def packed_diagonal(n: int) -> np.ndarray:
     """Where the diagonal lies among the entries of a lower triangle, listed row by row."""

@@ -1,7 +1,5 @@
 """Transforms that act on each element by itself."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +11,6 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.transforms.base import Transform
-
-__all__ = ["Circular", "Interval", "Log", "LogExpM1", "LogOdds", "circular", "log", "log_exp_m1", "logodds"]
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,8 +9,6 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.transforms.base import Transform
 
-__all__ = ["Simplex", "simplex"]
-
 
 @dataclass(frozen=True, repr=False)
 class Simplex(Transform):

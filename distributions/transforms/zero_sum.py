@@ -10,8 +10,6 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.transforms.base import Transform
 
-__all__ = ["ZeroSumTransform"]
-
 
 @dataclass(frozen=True, repr=False, init=False)
 class ZeroSumTransform(Transform):

@@ -9,8 +9,6 @@ from pytensor.graph.basic import Variable
 from ppl_logp.compiler import reduction, rewrites
 from ppl_logp.graph.walk import substitute
 
-__all__ = ["checked_options", "with_root_inputs"]
-
 BACKENDS = ("llvm", "pytensor")
 
 

@@ -9,8 +9,6 @@ from ppl_logp.compiler.lowering import Deferred, Evaluation, announce
 from ppl_logp.compiler.native.code import Executable, Workspace
 from ppl_logp.compiler.tensor.node import DTYPES, Node
 
-__all__ = ["ArrayFunction", "LastSteps"]
-
 
 class ArrayFunction:
     """Calls code on row-major arrays of its inputs' shapes and dtypes. Threads may share it."""

@@ -18,8 +18,6 @@ from ppl_logp.compiler.reference import Reference
 from ppl_logp.compiler.tensor.node import DTYPES, kind_of, placeholder
 from ppl_logp.compiler.tensor.views import constant
 
-__all__ = ["Function", "batched_function", "call_padded", "function"]
-
 _MAX_VERSIONS = 16
 """Each version holds its own prepared data, so calls with ever new shapes must not keep them all."""
 _NEXT_CALL = "Not compiled yet: the code depends on the shapes of {}, which the first call gives."

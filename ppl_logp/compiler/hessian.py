@@ -15,8 +15,6 @@ from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import full
 from ppl_logp.compiler.value_grad import DensityFunction
 
-__all__ = ["HessianFunction"]
-
 _MAX_ORDER = 30_000
 """A dense Hessian of this order takes 7 GB."""
 

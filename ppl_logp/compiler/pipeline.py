@@ -4,8 +4,6 @@ The first part lists the stages of each product. The second holds those that kno
 those of the LLVM back end.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -45,21 +43,6 @@ from ppl_logp.compiler.transformations.sinking import sink_gathers
 from ppl_logp.compiler.verifying import is_verifying
 from ppl_logp.graph.dtypes import with_numpy_types
 from ppl_logp.graph.walk import ordered_nodes
-
-__all__ = [
-    "LoweredDensity",
-    "Provenance",
-    "compile_arrays",
-    "compile_density",
-    "compile_graph",
-    "compile_logp",
-    "differentiate",
-    "evaluate_data",
-    "infer_shapes",
-    "lower",
-    "lowered_density",
-    "transform",
-]
 
 
 class LoweredDensity(NamedTuple):

@@ -30,8 +30,6 @@ from pytensor.tensor.special import LogSoftmax, Softmax
 from ppl_logp.graph.source import user_line
 from ppl_logp.locks import Turns
 
-__all__ = ["Reference", "reference_gradient"]
-
 _Step = Callable[..., Sequence[Any]]
 
 _WIDE = {"b": "bool", "i": "int64", "u": "int64", "f": "float64", "c": "complex128"}

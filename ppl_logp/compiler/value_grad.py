@@ -1,7 +1,5 @@
 """A log density and its gradient, as one native function of a flat vector."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 from collections.abc import Iterable, Sequence
@@ -15,8 +13,6 @@ from ppl_logp.compiler.native.code import Executable, Workspace
 from ppl_logp.compiler.pipeline import Provenance, compile_logp
 from ppl_logp.compiler.reference import Reference, reference_gradient
 from ppl_logp.compiler.tensor.node import Shape
-
-__all__ = ["DensityFunction", "ValueGradFunction"]
 
 
 class DensityFunction:

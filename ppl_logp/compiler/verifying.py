@@ -2,8 +2,6 @@
 
 import os
 
-__all__ = ["is_verifying"]
-
 
 def is_verifying() -> bool:
     return os.environ.get("PPL_LOGP_VERIFY", "0") not in ("", "0")

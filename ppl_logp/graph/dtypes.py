@@ -16,8 +16,6 @@ from pytensor.tensor.variable import TensorConstant
 
 from ppl_logp.graph.walk import ordered_nodes
 
-__all__ = ["require_float64", "wide_array", "wide_dtype", "wide_outputs", "widen", "with_numpy_types"]
-
 _WIDE = {"f": "float64", "i": "int64", "u": "int64", "b": "bool", "c": "complex128"}
 # PyTensor writes the minimum of uint64 with the largest one, and that formula is right modulo 2**64 too.
 _WRAPS_HARMLESSLY = 2**64 - 1

@@ -24,8 +24,6 @@ from ppl_logp.graph.dtypes import wide_array, wide_dtype, with_numpy_types
 from ppl_logp.graph.source import user_line
 from ppl_logp.graph.walk import among, data_of, ordered_nodes
 
-__all__ = ["LIBRARIES", "Evaluator", "evaluate", "evaluate_at", "is_from_a_library", "node_kernel"]
-
 Kernel = Callable[..., Sequence[Any]]
 Shape = tuple[int, ...]
 

@@ -10,8 +10,6 @@ import pytensor
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import walk
 
-__all__ = ["names_behind", "user_line"]
-
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # In a checkout, two of our sub-packages lie beside the package.
 _BESIDE = [] if os.path.isdir(os.path.join(_PACKAGE, "samplers")) else ["distributions", "samplers"]

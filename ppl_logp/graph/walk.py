@@ -7,8 +7,6 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.scalar.basic import AND
 from pytensor.tensor.elemwise import Elemwise
 
-__all__ = ["among", "conjuncts", "data_of", "frontier", "ordered_nodes", "substitute"]
-
 
 def ordered_nodes(outputs: Sequence[Variable], known: Any = ()) -> list[Apply]:
     """The nodes that compute `outputs` from the variables in `known`, each after its inputs."""

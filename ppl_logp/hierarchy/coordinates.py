@@ -5,8 +5,6 @@ import numpy as np
 from ppl_logp.hierarchy.forms import Form, Sum
 from ppl_logp.problem import JointDensity, Support
 
-__all__ = ["Coordinates"]
-
 
 class Coordinates:
     """`of` gives each name's coordinates; `bounds`, `floor` and `saturation` are as in `Group`."""

@@ -22,8 +22,6 @@ from ppl_logp.compiler.tensor.views import (
 from ppl_logp.hierarchy.forms import Form
 from ppl_logp.samplers.groups import MOST_STRANDS
 
-__all__ = ["Mixing", "is_small_mixing", "mixings"]
-
 
 class Mixing(NamedTuple):
     """`factor` multiplies the columns of `coordinates`."""

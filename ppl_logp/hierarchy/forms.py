@@ -16,8 +16,6 @@ from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
 from ppl_logp.compiler.tensor.views import View, data_of
 
-__all__ = ["Form", "Sum", "form_of"]
-
 # A sum with more terms for an element, or with more in all, is not worth following.
 _MOST_TERMS, _MOST_NUMBERS = 256, 20_000_000
 _POWERS = {"sqrt": 0.5, "square": 2.0, "abs": 1.0}

@@ -11,8 +11,6 @@ from ppl_logp.hierarchy.coordinates import Coordinates
 from ppl_logp.problem import FreeVariable
 from ppl_logp.samplers import Formula, Target
 
-__all__ = ["Formulas"]
-
 # The map cannot move what a formula reads, and it calls each one twice in a step.
 _MOST_COLUMNS, _MOST_FORMULAS = 64, 16
 

@@ -20,8 +20,6 @@ from ppl_logp.hierarchy.scalings import Scalings
 from ppl_logp.problem import JointDensity
 from ppl_logp.problem.hints import Hints
 
-__all__ = ["Reading"]
-
 
 class Reading:
     """`nodes` has each parameter of the priors that could be lowered, and `forms` what is known of them."""

@@ -4,8 +4,6 @@ import numpy as np
 
 from ppl_logp.hierarchy.forms import Form, Sum
 
-__all__ = ["Scalings"]
-
 
 class Scalings:
     """For each coordinate, the fullest scale by which the model multiplies it."""

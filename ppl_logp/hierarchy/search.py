@@ -19,8 +19,6 @@ from ppl_logp.problem.hints import Hints, LocationScale
 from ppl_logp.samplers import Correlation, Group, Linear, Noise, Series
 from ppl_logp.samplers.groups import MOST_STRANDS
 
-__all__ = ["find_groups"]
-
 # A shorter walk gets a dense map, which also suits data that read several levels at once, as a spline's do.
 _LONG_CENTRED_WALK, _LONG_RUNNING_SUM = 128, 32
 _VAGUE = 1e6  # A scale so wide that the first level is learned from the data alone.

@@ -11,8 +11,6 @@ from ppl_logp.problem import Problem
 from ppl_logp.progress.ticker import Ticker
 from ppl_logp.results.memory import allocate
 
-__all__ = ["find_mode"]
-
 _WITHOUT_GRADIENT = ("nelder-mead", "powell", "cobyla", "cobyqa")
 _WITH_HESSIAN = ("dogleg", "trust-ncg", "trust-krylov", "trust-exact")
 # SciPy's defaults stop early where the log density is large and the curvature uneven.

@@ -13,8 +13,6 @@ from ppl_logp.graph.walk import among, data_of, frontier
 from ppl_logp.problem import Output, Problem
 from ppl_logp.results.memory import block_rows
 
-__all__ = ["Recorder", "recorder_for"]
-
 # A block stays in the processor's cache, and delays Ctrl-C by no more than a moment.
 _BLOCK_BYTES, _MOST_ROWS = 2**20, 1000
 

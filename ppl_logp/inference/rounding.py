@@ -6,8 +6,6 @@ import numpy as np
 
 from ppl_logp.problem import JointDensity
 
-__all__ = ["rounding_warning"]
-
 # Rounding in steps of this size misweights states by up to 2%, below the Monte Carlo error of a usual fit.
 _HARMLESS = 0.04
 # Over a change this small the density is all but linear, so that a thousandth of it going astray is rounding.

@@ -11,8 +11,6 @@ import numpy as np
 
 from ppl_logp.problem import Problem, Start
 
-__all__ = ["Evaluate", "StartError", "find_starts"]
-
 Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 # Half-widths of the jitter. Narrow ones suit a badly scaled model, and wide ones a start outside the support.

@@ -12,8 +12,6 @@ from ppl_logp import compiler
 from ppl_logp.distributions.shapes import Shape
 from ppl_logp.graph.walk import among, data_of, frontier, ordered_nodes
 
-__all__ = ["StaticAnalysis", "op_name"]
-
 Lengths = tuple[int, ...]
 
 

@@ -24,8 +24,6 @@ from ppl_logp.messages import list_names, warn
 from ppl_logp.model.entries import Entry, Free, Imputed, Random
 from ppl_logp.model.prior_samplers import LEAST_YIELD, by_hmc, by_rejection, in_order
 
-__all__ = ["draw_variable", "is_constrained", "is_exchangeable", "propose", "reaches", "warn_of_parents"]
-
 #: An array for each of an entry's `reads`, with a leading axis of draws or of length 1.
 Inputs = Sequence[np.ndarray]
 _RANGES: dict[type, Any] = {Log: Interval(0.0), LogExpM1: Interval(0.0), LogOdds: Interval(0.0, 1.0)}

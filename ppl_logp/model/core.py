@@ -37,8 +37,6 @@ from ppl_logp.model.registry import Registry
 from ppl_logp.ops.variadic import SUMMATIONS, sum_factors
 from ppl_logp.problem import Problem
 
-__all__ = ["Model", "modelcontext"]
-
 Point = Mapping[str, Any]
 
 

@@ -26,8 +26,6 @@ from ppl_logp.model.validation import check_inputs, check_parameter_shapes, warn
 from ppl_logp.model.variable import new_data_variable
 from ppl_logp.problem import DataValues
 
-__all__ = ["declare_data", "dimensions_from", "labels_of", "replace_data"]
-
 
 def dimensions_from(registry: Registry, coords: Any) -> dict[str, Dimension]:
     """The dimensions that `coords` adds. One that exists already must have the same labels."""

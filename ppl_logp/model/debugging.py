@@ -9,7 +9,7 @@ from pytensor.graph.basic import Variable
 from ppl_logp import compiler
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import describe_rows
-from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.shapes import fits_into
 from ppl_logp.graph.evaluation import evaluate_at
 from ppl_logp.graph.walk import frontier
@@ -20,8 +20,6 @@ from ppl_logp.model.missing import rows_in_likelihood
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import Values, flatten
 from ppl_logp.ops.variadic import sum_factors
-
-__all__ = ["factor_values", "find_faults"]
 
 _ROWS_SHOWN = 5
 

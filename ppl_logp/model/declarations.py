@@ -9,8 +9,6 @@ from ppl_logp.messages import refuse_options
 from ppl_logp.model.core import Model, modelcontext
 from ppl_logp.model.data import labels_of, replace_data
 
-__all__ = ["Data", "Deterministic", "Potential", "model_to_graphviz", "set_data"]
-
 
 def Data(
     name: str,

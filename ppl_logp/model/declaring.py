@@ -26,8 +26,6 @@ from ppl_logp.model.validation import check_inputs, check_parameter_shapes, warn
 from ppl_logp.model.variable import ModelVariable, new_random
 from ppl_logp.names import result_name
 
-__all__ = ["Draft", "declare_expression", "declare_random", "declaring"]
-
 
 @dataclass
 class Draft:

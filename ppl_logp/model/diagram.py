@@ -16,8 +16,6 @@ from ppl_logp.model.entries import (
 )
 from ppl_logp.model.registry import Registry
 
-__all__ = ["diagram"]
-
 
 def _edges(registry: Registry) -> list[tuple[Entry, Entry]]:
     edges: list[tuple[Entry, Entry]] = []

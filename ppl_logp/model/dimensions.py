@@ -15,19 +15,6 @@ from pytensor.tensor.type import TensorType
 
 from ppl_logp.distributions.arrays import library_of
 
-__all__ = [
-    "SAMPLE_DIMS",
-    "Dimension",
-    "Dims",
-    "check_dimension_name",
-    "in_order_of",
-    "label_codes",
-    "read_dims",
-    "read_labels",
-    "same_labels",
-    "sealed",
-]
-
 Dims = tuple[str | None, ...]
 SAMPLE_DIMS = ("chain", "draw")
 

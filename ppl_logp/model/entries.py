@@ -1,7 +1,5 @@
 """The named things in a model, and the log density that each contributes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,19 +11,6 @@ from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.shapes import Shape
 from ppl_logp.distributions.transforms import Transform
 from ppl_logp.model.dimensions import Dims
-
-__all__ = [
-    "Completed",
-    "DataEntry",
-    "DeterministicEntry",
-    "Entry",
-    "Free",
-    "Imputed",
-    "Observed",
-    "PotentialEntry",
-    "Random",
-    "Seen",
-]
 
 
 @dataclass(eq=False, kw_only=True)

@@ -23,8 +23,6 @@ from ppl_logp.problem import Axis, Factor, FreeVariable, JointDensity, Output, P
 from ppl_logp.problem.core import as_problem
 from ppl_logp.problem.snapshot import Snapshot, read_only
 
-__all__ = ["ModelFrontEnd"]
-
 _RECORDED = Free | DeterministicEntry | Completed
 
 

@@ -13,8 +13,6 @@ from ppl_logp.problem import Support
 from ppl_logp.problem.hints import Hints, LocationScale
 from ppl_logp.problem.snapshot import with_graphs
 
-__all__ = ["hints_of", "support_of"]
-
 _ZERO, _ONE = pt.constant(np.zeros(())), pt.constant(np.ones(()))
 
 

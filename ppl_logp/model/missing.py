@@ -17,15 +17,6 @@ from ppl_logp.model.entries import Completed, Observed, Seen
 from ppl_logp.model.observations import NEAR, trial_densities
 from ppl_logp.model.registry import Registry
 
-__all__ = [
-    "check_gaps_unread",
-    "density_at_rows",
-    "is_imputable",
-    "rows_in_likelihood",
-    "warn_of_left_out",
-]
-
-
 # These take nothing from a NaN that would pass for a value.
 _BLIND = ("Shape", "Shape_i", "IsNan")
 _WITHOUT_NAN = ("Cast", "EQ", "NEQ", "GT", "GE", "LT", "LE")

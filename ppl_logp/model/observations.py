@@ -11,13 +11,11 @@ import pytensor.tensor as pt
 
 from ppl_logp.distributions import Distribution, RandomWalk
 from ppl_logp.distributions.arrays import describe_rows
-from ppl_logp.distributions.parameters import as_float
+from ppl_logp.distributions.inputs import as_float
 from ppl_logp.graph.evaluation import Evaluator
 from ppl_logp.graph.walk import among, conjuncts
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import start_values
-
-__all__ = ["find_bad_observations"]
 
 # Far above the rounding of data near 1, and below the slack of a check that probabilities sum to 1.
 _NUDGE = 1e-10

@@ -16,8 +16,6 @@ from ppl_logp.model.analysis import StaticAnalysis, op_name
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import start_values
 
-__all__ = ["check_finite_data", "warn_of_missing_codes"]
-
 
 class _NonFinite(NamedTuple):
     """A data-only expression that is not finite everywhere."""

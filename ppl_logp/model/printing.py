@@ -13,8 +13,6 @@ from ppl_logp.graph.walk import among
 from ppl_logp.model.entries import DataEntry, Entry, Imputed, Random, Seen
 from ppl_logp.model.registry import Registry
 
-__all__ = ["as_latex", "as_text"]
-
 _INFIX = {"Add": ("+", 1), "Sub": ("-", 1), "Mul": ("*", 2), "TrueDiv": ("/", 2), "Pow": ("**", 4)}
 _PRODUCT, _NEGATION, _ATOM = 2, 3, 5
 _TRANSPARENT = ("Assert", "Cast", "CheckAndRaise", "Identity", "ScalarFromTensor", "SpecifyShape", "Squeeze")

@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.random import Generator
 
-__all__ = ["by_hmc", "by_rejection", "in_order"]
-
 Density = Callable[[np.ndarray], Sequence[np.ndarray]]
 Proposal = Callable[[np.ndarray], tuple[list[np.ndarray], np.ndarray]]
 #: Rejection gives up at about the thousand evaluations that a chain of `by_hmc` takes.

@@ -16,8 +16,6 @@ from ppl_logp.model.analysis import StaticAnalysis
 from ppl_logp.model.dimensions import SAMPLE_DIMS, Dimension
 from ppl_logp.model.entries import Completed, DataEntry, Entry, Free, Imputed, Observed, Random, Seen
 
-__all__ = ["Registry"]
-
 T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
 _FORMAT = 1

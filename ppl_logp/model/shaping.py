@@ -13,8 +13,6 @@ from ppl_logp.model.dimensions import Dimension, Dims
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_fits
 
-__all__ = ["shape_from_dims", "shape_of_predictions"]
-
 
 def shape_from_dims(registry: Registry, label: str, dims: Dims, dist: Distribution) -> Shape:
     """The shape of a free variable that has `dims` and no `shape=`."""

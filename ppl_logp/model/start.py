@@ -16,15 +16,6 @@ from ppl_logp.model.constrained import draw_variable, is_constrained, reaches
 from ppl_logp.model.entries import Free, Imputed
 from ppl_logp.model.registry import Registry
 
-__all__ = [
-    "flatten",
-    "read_initval",
-    "read_initvals",
-    "read_point",
-    "start_values",
-    "value_shapes",
-]
-
 Values = dict[Variable, np.ndarray]
 _STRATEGIES = ("support_point", "prior")
 

@@ -24,8 +24,6 @@ from ppl_logp.model.observations import find_bad_observations
 from ppl_logp.model.predictors import check_finite_data
 from ppl_logp.model.registry import Registry
 
-__all__ = ["check_inputs", "check_likelihood", "check_shape", "warn_of_gaps", "warn_of_observations"]
-
 
 def check_fits(label: str, implied: Lengths, shape: Lengths, owner: str, note: str = "") -> None:
     """Refuse parameters whose broadcast shape, `implied`, does not fit `shape`, which `owner` gave."""

@@ -19,8 +19,6 @@ from ppl_logp.model.dimensions import sealed
 from ppl_logp.model.entries import DeterministicEntry, Free, Imputed, Random, Seen
 from ppl_logp.model.registry import Registry
 
-__all__ = ["ModelVariable", "new_data_variable", "new_random"]
-
 R = TypeVar("R", bound=Random)
 
 

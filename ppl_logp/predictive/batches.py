@@ -10,8 +10,6 @@ from ppl_logp.compiler.functions import call_padded
 from ppl_logp.graph.walk import among
 from ppl_logp.model.registry import Registry
 
-__all__ = ["Batch"]
-
 
 class Batch:
     """Computes `outputs` from arrays for the variables in `known`, each with a leading axis of draws.

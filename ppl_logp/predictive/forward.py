@@ -21,8 +21,6 @@ from ppl_logp.results.memory import allocate, blocks
 from ppl_logp.samplers.settings import checked_count
 from ppl_logp.seeds import generator
 
-__all__ = ["ancestry", "draw", "draw_forward"]
-
 Values = Mapping[Entry, np.ndarray]
 _WAY_OUT = "Ask for fewer variables with var_names=[...], or for fewer draws."
 

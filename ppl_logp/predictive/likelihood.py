@@ -23,8 +23,6 @@ from ppl_logp.predictive.traces import Trace
 from ppl_logp.progress.ticker import tracked
 from ppl_logp.results.memory import allocate, blocks
 
-__all__ = ["compute_deterministics", "compute_log_likelihood", "likelihood_entries"]
-
 
 def likelihood_entries(registry: Registry, var_names: Any, scope: str = "") -> list[Observed]:
     if not (observed := registry.of_kind(Observed)):

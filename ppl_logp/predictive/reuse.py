@@ -15,8 +15,6 @@ from ppl_logp.model.registry import Registry
 from ppl_logp.predictive.forward import ancestry
 from ppl_logp.predictive.traces import Trace
 
-__all__ = ["kept_values"]
-
 Values = dict[Entry, np.ndarray]
 #: Whether each named input is as it was in the fit, or None where nothing tells.
 Sameness = dict[str, bool | None]

@@ -25,8 +25,6 @@ from ppl_logp.predictive.traces import Trace
 from ppl_logp.samplers.settings import checked_count
 from ppl_logp.seeds import generator
 
-__all__ = ["sample_posterior_predictive", "sample_prior_predictive"]
-
 
 def _responses(registry: Registry) -> list[Entry]:
     """The observed variables, and the Deterministics that depend on them."""

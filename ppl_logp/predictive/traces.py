@@ -23,8 +23,6 @@ from ppl_logp.problem.fingerprint import data_digest
 if TYPE_CHECKING:
     import xarray as xr
 
-__all__ = ["Trace"]
-
 
 def _from_points(points: Sequence[Mapping[str, Any]]) -> xr.Dataset:
     import xarray as xr

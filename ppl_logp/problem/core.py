@@ -20,8 +20,6 @@ from ppl_logp.problem.hints import Hints
 from ppl_logp.problem.parts import Axis, DataValues, Factor, FreeVariable, Output, Start
 from ppl_logp.problem.snapshot import Snapshot, graphs_in
 
-__all__ = ["JointDensity", "Problem", "as_problem"]
-
 T = TypeVar("T")
 
 

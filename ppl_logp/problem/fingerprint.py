@@ -1,7 +1,5 @@
 """Digests of a Problem's parts, which are equal from one process to the next."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,8 +12,6 @@ from pytensor.graph.op import HasInnerGraph
 
 from ppl_logp.graph.walk import data_of, ordered_nodes
 from ppl_logp.problem.core import Problem
-
-__all__ = ["data_digest", "fingerprint"]
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 

@@ -15,8 +15,6 @@ from ppl_logp.problem.core import JointDensity, Problem
 from ppl_logp.problem.parts import Output, Start
 from ppl_logp.problem.snapshot import Snapshot
 
-__all__ = ["FrontEnd", "ProblemFrontEnd"]
-
 
 class FrontEnd(Protocol):
     """Turns a user's model, and arguments in that model's terms, into a Problem."""

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from pytensor.tensor import TensorVariable
 
-__all__ = ["Hints", "LocationScale"]
-
 
 @dataclass(frozen=True, eq=False)
 class LocationScale:

@@ -6,8 +6,6 @@ from typing import Any, Literal
 import numpy as np
 from pytensor.tensor import TensorVariable
 
-__all__ = ["Axis", "DataValues", "Dims", "Factor", "FreeVariable", "Output", "Start", "Support"]
-
 #: Empty, or the name of each axis. None leaves one unnamed.
 Dims = tuple[str | None, ...]
 

@@ -10,8 +10,6 @@ from pytensor.graph.basic import Constant, Variable
 
 from ppl_logp.graph.walk import data_of, frontier, substitute
 
-__all__ = ["Snapshot", "graphs_in", "read_only", "with_graphs"]
-
 T = TypeVar("T")
 
 

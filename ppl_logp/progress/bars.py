@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
     from ppl_logp.samplers import Progress
 
-__all__ = ["ProgressBars"]
 
 _HEADINGS = ("Chain", "Phase", "Draws", "Divergences", "Step size", "Time left")
 # A notebook redraws slowly, and a log keeps every frame.

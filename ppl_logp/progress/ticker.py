@@ -5,8 +5,6 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Self, TypeVar
 
-__all__ = ["Ticker", "screen_kind", "tracked"]
-
 T = TypeVar("T")
 
 # Short work prints nothing, and a notebook is not flooded.

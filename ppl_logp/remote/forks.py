@@ -1,7 +1,5 @@
 """A pool of forks of this process. They start at once, with its imports and its machine code."""
 
-from __future__ import annotations
-
 import gc
 import multiprocessing
 import os
@@ -12,8 +10,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from multiprocessing.connection import Connection, wait
 from typing import Any
-
-__all__ = ["Forks", "can_fork"]
 
 # The state of a fork.
 _is_busy = _is_stopped = False

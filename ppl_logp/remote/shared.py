@@ -18,8 +18,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-__all__ = ["Handle", "OutOfReach", "in_a_file", "on_the_scheduler", "run_task"]
-
 _MOST_KEPT = 2  # Two models may alternate on a worker; more would only hold their data.
 _kept: dict[str, Any] = {}
 _lock = threading.Lock()

@@ -1,7 +1,5 @@
 """Tasks that share one object, on an executor that may lose workers."""
 
-from __future__ import annotations
-
 import queue
 import sys
 from collections.abc import Callable
@@ -11,8 +9,6 @@ from typing import Any, NamedTuple, Self
 
 from ppl_logp.messages import warn
 from ppl_logp.remote.shared import Handle, OutOfReach, in_a_file, on_the_scheduler, run_task
-
-__all__ = ["Outcome", "Workers", "check_executor"]
 
 
 class Outcome(NamedTuple):

@@ -15,7 +15,6 @@ from ppl_logp.results.memory import block_rows
 if TYPE_CHECKING:
     from ppl_logp.samplers import Settings
 
-__all__ = ["convergence_warnings"]
 
 # The usual limits: the first two are those of Vehtari et al. (2021), and the third is Stan's.
 _R_HAT_LIMIT, _ESS_PER_CHAIN, _BFMI_LIMIT = 1.01, 100, 0.3

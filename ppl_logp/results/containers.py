@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import xarray as xr
 
-__all__ = ["add_groups", "container", "group_of", "import_container"]
-
 
 @cache
 def _arviz_takes_trees() -> bool:

@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-__all__ = ["Screen", "bulk_ess", "rank_r_hat", "screen"]
-
 # Four chains then give 80 batch means, and an ESS good to about a sixth.
 _BATCHES_PER_HALF = 10
 # Mean absolute deviation over standard deviation: 0.80 for a normal, 0.74 for an exponential, 0.87 for a

@@ -13,7 +13,6 @@ from ppl_logp.problem.parts import DataValues, Dims
 if TYPE_CHECKING:
     import xarray as xr
 
-__all__ = ["Labels", "data_groups", "labelled", "sample_coords"]
 
 #: Each dimension's labels, or None where it has only a length.
 Labels = Mapping[str, np.ndarray | None]

@@ -8,8 +8,6 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-__all__ = ["ResultTooLargeError", "allocate", "block_rows", "blocks", "check_room"]
-
 # A smaller result is not worth the millisecond that asking the system takes.
 _ALWAYS_FITS = 2**26
 _LARGEST_ON_DISK = 10**14

@@ -1,10 +1,11 @@
 """The calls that run a model. They check the user's arguments, and hand a Problem down to inference."""
 
+from ppl_logp.inference.mcmc.many import FitError
 from ppl_logp.inference.mcmc.stored import load
 from ppl_logp.predictive.forward import draw
 from ppl_logp.predictive.likelihood import compute_deterministics, compute_log_likelihood
 from ppl_logp.predictive.simulation import sample_posterior_predictive, sample_prior_predictive
-from ppl_logp.sampling.many import FitError, sample_many
+from ppl_logp.sampling.many import sample_many
 from ppl_logp.sampling.mcmc import sample
 from ppl_logp.sampling.mode import find_hessian, find_MAP
 

@@ -1,7 +1,5 @@
 """`sample_many`: one model fitted to many data sets."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -11,7 +9,7 @@ from pytensor.graph.basic import Variable
 
 from ppl_logp.distributions.arrays import library_of
 from ppl_logp.inference.mcmc.job import Job, Options
-from ppl_logp.inference.mcmc.many import FitError, fit_each
+from ppl_logp.inference.mcmc.many import fit_each
 from ppl_logp.messages import refuse_options
 from ppl_logp.model import Model
 from ppl_logp.problem import Problem
@@ -19,8 +17,6 @@ from ppl_logp.problem.front_end import FrontEnd
 from ppl_logp.samplers.settings import HMC, NUTS, Settings
 from ppl_logp.sampling.arguments import cores_for, front_end_for, initvals_by_chain, job_for
 from ppl_logp.seeds import chain_seeds
-
-__all__ = ["FitError", "sample_many"]
 
 _UNSUPPORTED = {"store": "save each result, or call sample with a store for each data set"}
 

@@ -1,7 +1,5 @@
 """`sample`: from a model to posterior draws."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -17,8 +15,6 @@ from ppl_logp.samplers.settings import HMC, NUTS, Settings
 from ppl_logp.sampling.arguments import cores_for, front_end_for, initvals_by_chain, job_for
 from ppl_logp.seeds import chain_seeds
 from ppl_logp.store import Folder
-
-__all__ = ["sample"]
 
 _STEP_OPTIONS = "pass step=ppl.NUTS(max_treedepth=..., target_accept=...)"
 _UNSUPPORTED = {

@@ -9,8 +9,6 @@ from ppl_logp.problem import Problem
 from ppl_logp.sampling.arguments import explaining, front_end_for
 from ppl_logp.seeds import seed_sequence
 
-__all__ = ["find_MAP", "find_hessian"]
-
 _UNSUPPORTED = {
     "compute_hessian": "only the mode is returned",
     "maxeval": "pass the optimizer's own limit, such as maxiter=",

@@ -7,8 +7,6 @@ from zarr.storage import LocalStore
 
 from ppl_logp.store.folder import Folder
 
-__all__ = ["DurableStore", "StrictStore"]
-
 
 class DurableStore(LocalStore):
     """Puts each file on the disk before going on, so that no checkpoint counts draws that are not there."""

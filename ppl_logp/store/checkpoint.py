@@ -14,8 +14,6 @@ import numpy as np
 from ppl_logp.samplers import Adaptation, Progress
 from ppl_logp.store.folder import Folder
 
-__all__ = ["Checkpoint"]
-
 _STATE, _CENTRING = "state.", "centring."
 
 

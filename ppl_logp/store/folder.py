@@ -10,8 +10,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-__all__ = ["DATA_GROUPS", "DRAW_GROUPS", "FORMAT", "MANIFEST_KEY", "Folder", "StoreError"]
-
 FORMAT = 1
 MANIFEST_KEY = "ppl_logp"
 DRAW_GROUPS, DATA_GROUPS = ("posterior", "sample_stats"), ("observed_data", "constant_data")

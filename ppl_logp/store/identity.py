@@ -9,8 +9,6 @@ from typing import Any
 from ppl_logp.problem.core import Problem, as_problem
 from ppl_logp.problem.fingerprint import fingerprint
 
-__all__ = ["Identity", "model_digests"]
-
 
 @dataclass(frozen=True)
 class Identity:

@@ -14,7 +14,6 @@ from ppl_logp.store.identity import Identity
 if TYPE_CHECKING:
     import xarray as xr
 
-__all__ = ["Reader"]
 
 _LOADED_BYTES = 2**25  # A group this small is read at once, so that it outlives its folder.
 

@@ -18,7 +18,6 @@ from ppl_logp.store.identity import Identity
 if TYPE_CHECKING:
     import xarray as xr
 
-__all__ = ["Writer"]
 
 # Paths, names that Zarr reserves, and what the file system refuses.
 _UNSAFE = re.compile(

@@ -11,8 +11,6 @@ from typing import TypeAlias
 from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
 
-__all__ = ["POINTER", "Builder", "Module", "Operand", "Value", "Variable", "literal"]
-
 POINTER = "ptr"
 """The other kinds of value are the tensor IR's, whose names are also those of LLVM's types."""
 _SUFFIX = {FLOAT: "f64", INT: "i64", BOOL: "i1"}

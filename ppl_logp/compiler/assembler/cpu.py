@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
-__all__ = ["Cpu", "available_cpus", "select_cpu"]
-
 
 @dataclass(frozen=True)
 class Cpu:

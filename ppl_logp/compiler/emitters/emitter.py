@@ -7,8 +7,6 @@ from typing import Generic, TypeVar
 from ppl_logp.compiler.assembler.builder import Builder, Value
 from ppl_logp.compiler.tensor.routine import Routine
 
-__all__ = ["Emitter"]
-
 _Routine = TypeVar("_Routine", bound=Routine)
 
 

@@ -11,8 +11,6 @@ from ppl_logp.compiler.emitters.special.exponential import decay
 from ppl_logp.compiler.emitters.special.kernels import write
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
 
-__all__ = ["INLINE", "function_emitter"]
-
 INLINE = frozenset(
     {"exp", "expm1", "log", "log1p", "log1pmx", "softplus", "sigmoid", "log1mexp", "logaddexp", "xlogy"}
     | {"xlog1py", "tanh", "sin", "cos", "lgamma", "digamma", "log_ndtr", "log_ndtr_dx"}

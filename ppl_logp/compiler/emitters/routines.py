@@ -10,8 +10,6 @@ from ppl_logp.compiler.linalg import cholesky, convolution, gaussian, general, s
 from ppl_logp.compiler.tensor.ordering import ArgSort
 from ppl_logp.compiler.tensor.routine import Routine
 
-__all__ = ["EMITTERS"]
-
 EMITTERS: dict[type[Routine], type[Emitter[Any]]] = {
     ArgSort: ArgSortEmitter,
     cholesky.Cholesky: factorisations.CholeskyEmitter,

@@ -9,8 +9,6 @@ from ppl_logp.compiler.emitters.linalg.panels import Array
 from ppl_logp.compiler.tensor.node import FLOAT, INT
 from ppl_logp.compiler.tensor.ordering import ArgSort
 
-__all__ = ["ArgSortEmitter"]
-
 
 class ArgSortEmitter(Emitter[ArgSort]):
     """A merge sort of each row's positions."""

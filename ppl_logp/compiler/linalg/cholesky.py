@@ -1,7 +1,5 @@
 """The Cholesky factorisation."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +12,6 @@ from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.routine import SquareRoutine, call, result_of
 from ppl_logp.compiler.tensor.views import constant, subscript, transpose
-
-__all__ = ["Cholesky", "cholesky", "solve_with_factor", "through_triangle"]
 
 
 def cholesky(matrix: Node, lower: bool = True) -> Node:

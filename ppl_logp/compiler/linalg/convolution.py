@@ -1,7 +1,5 @@
 """Direct convolution of vectors and of matrices."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator
@@ -16,8 +14,6 @@ from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
 from ppl_logp.compiler.tensor.routine import Results, Routine, call
 from ppl_logp.compiler.tensor.shaping import assemble
 from ppl_logp.compiler.tensor.views import Placement, Step, subscript
-
-__all__ = ["CrossCorrelation", "convolve"]
 
 _MAX_WRITTEN_OUT = 8
 """A kernel with this many entries becomes a sum of shifted slices, which fuses with the loop around it."""

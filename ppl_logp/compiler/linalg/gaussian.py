@@ -3,8 +3,6 @@
 That takes a sixth of the multiplications. Any other use of a Cholesky factor is differentiated as usual.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,8 +19,6 @@ from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import all_of
 from ppl_logp.compiler.tensor.routine import SquareRoutine, call, result_of
 from ppl_logp.compiler.tensor.views import transpose
-
-__all__ = ["HalfLogDeterminant", "InverseFromFactor", "SquaredDistances"]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Solves, inverses and determinants of square matrices, by the LU factorisation with partial pivoting."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,8 +28,6 @@ from ppl_logp.compiler.tensor.reductions import all_of, reduce, sum_of
 from ppl_logp.compiler.tensor.routine import Results, SquareRoutine, call, result_of
 from ppl_logp.compiler.tensor.shaping import stack
 from ppl_logp.compiler.tensor.views import constant, diagonal, full, subscript, transpose
-
-__all__ = ["LU", "determinant", "inverse", "log_determinant", "solve"]
 
 
 def solve(matrix: Node, right: Node, positive: bool = False) -> Node:

@@ -11,21 +11,6 @@ from ppl_logp.compiler.tensor.reductions import all_of, sum_of
 from ppl_logp.compiler.tensor.shaping import assemble, contiguous
 from ppl_logp.compiler.tensor.views import Placement, Step, constant, is_data, subscript, transpose
 
-__all__ = [
-    "SMALL",
-    "TINY",
-    "as_stored",
-    "band",
-    "entries",
-    "from_entries",
-    "identity",
-    "order_of",
-    "outer",
-    "solved_cotangent",
-    "symmetric",
-    "without_slope",
-]
-
 TINY = 4
 """Matrices up to this order are written out entry by entry."""
 SMALL = 120

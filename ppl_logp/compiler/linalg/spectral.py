@@ -1,7 +1,5 @@
 """Eigenvalues and eigenvectors of a symmetric matrix, and the exponential of any square one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,8 +14,6 @@ from ppl_logp.compiler.tensor.reductions import reduce
 from ppl_logp.compiler.tensor.routine import Results, SquareRoutine, call, result_of
 from ppl_logp.compiler.tensor.shaping import concatenate
 from ppl_logp.compiler.tensor.views import full, subscript, transpose
-
-__all__ = ["MatrixExponential", "SymmetricEigen", "exponential", "symmetric_eigen"]
 
 _LEAST_GAP = 1e-12
 """Dividing by a smaller relative gap leaves fewer than four digits."""

@@ -1,7 +1,5 @@
 """Solving with a triangular matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +12,6 @@ from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Shape
 from ppl_logp.compiler.tensor.routine import Results, Routine, call, result_of
 from ppl_logp.compiler.tensor.shaping import stack
 from ppl_logp.compiler.tensor.views import subscript, transpose
-
-__all__ = ["TriangularSolve", "solve_triangular"]
 
 
 def solve_triangular(matrix: Node, right: Node, lower: bool, unit: bool = False) -> Node:

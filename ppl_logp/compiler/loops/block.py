@@ -1,7 +1,5 @@
 """Turns a graph into statements: kernels, the loops of scans, and calls."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 
@@ -18,8 +16,6 @@ from ppl_logp.compiler.tensor.routine import PythonRoutine, Result, Routine
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import Reshape
 from ppl_logp.compiler.tensor.views import View, is_data, row_major
-
-__all__ = ["build_block"]
 
 
 def build_block(

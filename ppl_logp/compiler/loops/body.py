@@ -1,7 +1,5 @@
 """Writes the instructions of one kernel."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 
 import numpy as np
@@ -16,8 +14,6 @@ from ppl_logp.compiler.tensor.node import INT, Node
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.shaping import Assemble
 from ppl_logp.compiler.tensor.views import Const, Index, Step, aligned, compose, row_major, strided
-
-__all__ = ["build_kernel"]
 
 _ONE_BLOCK = 512
 """A sum of this many terms is a single block, with nothing to compensate."""

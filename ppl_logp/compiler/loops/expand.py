@@ -1,7 +1,5 @@
 """Replaces the ops that loops do not know by ones that they do, and moves uniform work out of loops."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import math
@@ -25,8 +23,6 @@ from ppl_logp.compiler.tensor.reductions import Reduce, Total, sum_of
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import Assemble, reshape, stack
 from ppl_logp.compiler.tensor.views import constant, data_of, number_of, subscript, transpose
-
-__all__ = ["expand"]
 
 _ALL = slice(None)
 _MIN_SCATTERED = 256

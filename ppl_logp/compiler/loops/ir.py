@@ -12,31 +12,6 @@ from typing import NamedTuple, TypeAlias
 
 from ppl_logp.compiler.emitters.emitter import Emitter
 
-__all__ = [
-    "ARGUMENT",
-    "GUARDED_SLOT",
-    "LOCAL",
-    "MAX_LITERAL",
-    "STATUS_SLOT",
-    "TABLE",
-    "Address",
-    "Buffer",
-    "Call",
-    "Compute",
-    "Constant",
-    "Instruction",
-    "Kernel",
-    "Load",
-    "Program",
-    "Repeat",
-    "Size",
-    "Statement",
-    "Store",
-    "addresses",
-    "operands",
-    "walk",
-]
-
 MAX_LITERAL = 16
 """The lanes of the widest vector. Any longer loop can step back to make its last vector whole."""
 STATUS_SLOT = 0

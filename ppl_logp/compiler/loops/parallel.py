@@ -4,8 +4,6 @@ The cut follows from the data alone, and each piece has its own partial results,
 fixed order. So the numbers do not depend on how many threads there are, or on which of them ran a piece.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import math
@@ -14,8 +12,6 @@ from collections.abc import Callable, Container
 from ppl_logp.compiler.loops.ir import MAX_LITERAL, Address, Buffer, Kernel, Load, Repeat, Size, Store
 from ppl_logp.compiler.loops.report import iteration_cost
 from ppl_logp.compiler.loops.table import Place, Table
-
-__all__ = ["in_pieces"]
 
 _MIN_CYCLES = 400_000
 """Handing over to another thread must be a small part of a piece, which is at least a quarter of this."""

@@ -1,7 +1,5 @@
 """How to walk a shape: which axes become loops, and which are written out element by element."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math
@@ -9,8 +7,6 @@ from dataclasses import dataclass
 
 from ppl_logp.compiler.tensor.node import Shape
 from ppl_logp.compiler.tensor.views import Index, Step, row_major
-
-__all__ = ["Plan", "plan_for"]
 
 _SCALAR_LENGTH, _SCALAR_SIZE = 3, 16
 """A tensor within both is written out whole, since no axis would fill a vector."""

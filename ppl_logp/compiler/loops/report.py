@@ -8,8 +8,6 @@ from ppl_logp.compiler.loops.ir import Compute, Kernel, Load, Repeat, Statement
 from ppl_logp.compiler.loops.table import Table
 from ppl_logp.compiler.tensor.cost import GATHER, LOAD, LOG_SUM, LOOP, SCATTER, STORE, function_cost
 
-__all__ = ["cost_of", "describe", "iteration_cost"]
-
 _SCALAR_PENALTY = 4.0
 """The prices are for one lane of a vector, and a scalar step takes as long as a whole one."""
 

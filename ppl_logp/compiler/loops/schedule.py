@@ -19,8 +19,6 @@ from ppl_logp.compiler.tensor.routine import Result, Routine
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
 from ppl_logp.compiler.tensor.views import Index, View, aligned, compose
 
-__all__ = ["Read", "Schedule", "Task"]
-
 _MAX_WEIGHT = 800
 """LLVM's time grows faster than the length of a block, so long kernels are cut."""
 _MAX_LOOP_ROOTS = 64

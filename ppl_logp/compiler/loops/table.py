@@ -17,8 +17,6 @@ from ppl_logp.compiler.tensor.routine import PythonRoutine
 from ppl_logp.compiler.tensor.shaping import Reshape
 from ppl_logp.compiler.tensor.views import Index, View, data_of, row_major
 
-__all__ = ["Place", "Storage", "Table", "aligned_empty"]
-
 _ALIGNMENT = 64
 _COPIED_BYTES = 2**20
 """Data up to this size is copied to an aligned address. Larger data is read where it lies, if it can be."""

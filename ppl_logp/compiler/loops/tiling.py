@@ -14,8 +14,6 @@ from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.shaping import Assemble, assemble
 from ppl_logp.compiler.tensor.views import Placement, compose, full, index_of, subscript, transpose
 
-__all__ = ["tiled"]
-
 _MIN_SIZE, _MAX_TILES = 32, 32
 """Each tile is a loop of its own, which a short array does not repay and which lengthens the code."""
 

@@ -8,8 +8,6 @@ from ppl_logp.compiler.tensor.elementwise import definition
 from ppl_logp.compiler.tensor.interpret import VerificationError
 from ppl_logp.compiler.tensor.node import BOOL, INT
 
-__all__ = ["verify_program"]
-
 
 def verify_program(program: ir.Program, table: Table) -> None:
     written: set[ir.Buffer] = set()

@@ -12,8 +12,6 @@ from ppl_logp.compiler.tensor.ordering import argmax, argsort, search_sorted, so
 from ppl_logp.compiler.tensor.shaping import reshape
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, move_axis, subscript
 
-__all__ = ["HANDLERS"]
-
 
 def _sorted_axis(node: Apply, x: Node, axis: tuple[Node, ...]) -> int:
     # PyTensor 3.0 passes the axis as an input.

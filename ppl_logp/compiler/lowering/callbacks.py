@@ -24,8 +24,6 @@ from ppl_logp.graph.evaluation import Evaluator, is_from_a_library
 from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.locks import Turns
 
-__all__ = ["Evaluation", "Fallback"]
-
 # Chains are threads here, but Ops are written for PyTensor's callers, who give each chain a process.
 _TURNS = Turns()
 

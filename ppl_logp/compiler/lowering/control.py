@@ -18,8 +18,6 @@ from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import broadcast_to, full, move_axis, number_of, subscript
 from ppl_logp.graph.evaluation import is_from_a_library
 
-__all__ = ["HANDLERS", "repeat_with_checks"]
-
 
 def repeat_with_checks(
     outer: list[Check],

@@ -1,7 +1,5 @@
 """Expressions that PyTensor has to evaluate, because native code cannot compute or cannot hold them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -11,8 +9,6 @@ from pytensor.graph.basic import Apply, Constant, Variable
 
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import data_of, is_data
-
-__all__ = ["Cause", "Deferred", "OpenShape", "defer", "merged"]
 
 OpenShape: TypeAlias = tuple[int | None, ...]
 """None stands for a length that is only known by running."""

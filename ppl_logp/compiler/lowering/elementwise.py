@@ -15,8 +15,6 @@ from ppl_logp.compiler.tensor.node import FLOAT, INT, Node, Shape
 from ppl_logp.compiler.tensor.views import broadcast_to, full
 from ppl_logp.graph.evaluation import is_from_a_library
 
-__all__ = ["HANDLERS", "common_shape"]
-
 
 def _fold(name: str) -> Callable[..., Node]:
     return lambda *args: functools.reduce(functools.partial(apply, name), args)

@@ -19,9 +19,6 @@ from ppl_logp.compiler.tensor.node import FLOAT, INT, Input, Node, placeholder, 
 from ppl_logp.compiler.tensor.routine import call
 from ppl_logp.compiler.tensor.views import constant, number_of
 
-__all__ = ["fall_back"]
-
-
 _SHAPED_BY_VALUES = ("Nonzero", "Unique")
 # One for each common domain: probabilities, either sign, negative, and above 1.
 _TRIAL_RANGES = ((0.1, 0.9), (-1.0, 1.0), (-2.0, -0.1), (1.0, 3.0))

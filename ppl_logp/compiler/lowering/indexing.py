@@ -27,8 +27,6 @@ from ppl_logp.compiler.tensor.views import (
     view,
 )
 
-__all__ = ["HANDLERS", "block_position", "checked_indices", "key_entries", "map_bounds"]
-
 _MAX_ROWS_SHOWN = 5
 
 

@@ -19,8 +19,6 @@ from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.shaping import assemble, reshape
 from ppl_logp.compiler.tensor.views import Placement, Step, constant, transpose
 
-__all__ = ["HANDLERS"]
-
 
 def _is_sparse(value: Any) -> bool:
     return hasattr(value, "tocsr")

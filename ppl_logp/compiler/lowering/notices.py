@@ -11,8 +11,6 @@ from ppl_logp.graph.source import names_behind, user_line
 from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.messages import warn
 
-__all__ = ["Notice", "announce", "describe_place", "innermost", "op_and_line"]
-
 _MAX_NAME_LENGTH = 40  # A longer text spells out an inner graph.
 _MAX_REMEMBERED = 4096  # Bounds memory. An Op that is forgotten is only announced again.
 _WITHOUT_GRADIENT = (

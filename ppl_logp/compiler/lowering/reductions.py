@@ -14,8 +14,6 @@ from ppl_logp.compiler.tensor.scan import Carry, Rows, scan
 from ppl_logp.compiler.tensor.shaping import stack
 from ppl_logp.compiler.tensor.views import constant, data_of, full, move_axis, subscript
 
-__all__ = ["HANDLERS"]
-
 _NAMES = {"Add": "add", "Mul": "mul", "Maximum": "max", "Minimum": "min"}
 _MAX_WRITTEN_OUT = 12
 """A running sum this short needs no loop of its own, so the work fuses with the loop over the other axes."""

@@ -24,20 +24,6 @@ from ppl_logp.compiler.tensor.views import constant, data_of, is_data, number_of
 from ppl_logp.graph.dtypes import require_float64, wide_array, with_numpy_types
 from ppl_logp.graph.evaluation import LIBRARIES, node_kernel
 
-__all__ = [
-    "Check",
-    "Handler",
-    "Lowering",
-    "NeedsValuesError",
-    "NotStaticError",
-    "Scope",
-    "UnsupportedError",
-    "is_complex",
-    "is_real",
-    "static",
-    "static_int",
-]
-
 Handler: TypeAlias = Callable[..., Any]
 """`handler(scope, node, *args)` gives a value, or a list with one for each output. A value is a `Node`, a
 `Deferred`, or for data of any other type, the object itself. Only these Ops' handlers get more than nodes."""

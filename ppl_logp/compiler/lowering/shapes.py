@@ -14,8 +14,6 @@ from ppl_logp.compiler.tensor.node import INT, Node, kind_of
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape, stack
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, diagonal, full, subscript, transpose
 
-__all__ = ["HANDLERS"]
-
 
 def _lengths(lengths: tuple[Node, ...]) -> tuple[int, ...]:
     shape = tuple(map(static_int, lengths))

@@ -1,7 +1,5 @@
 """Loads and stores for the lanes of one step of a vector loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,8 +7,6 @@ from ppl_logp.compiler.assembler.builder import Value, Variable
 from ppl_logp.compiler.loops.ir import Address, Size
 from ppl_logp.compiler.native.accumulators import across_lanes, combine, identity
 from ppl_logp.compiler.native.frame import Frame
-
-__all__ = ["Access", "Segment"]
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ from ppl_logp.compiler.tensor.node import FLOAT
 from ppl_logp.compiler.tensor.reductions import IDENTITIES
 from ppl_logp.compiler.transformations.log_sums import NEUTRAL
 
-__all__ = ["BLOCK_STEPS", "Accumulator", "LogAccumulator", "across_lanes", "combine", "identity"]
-
 BLOCK_STEPS = 32
 """A block of a compensated sum ends after this many steps of the vector loop, or at most twice as many."""
 _MAX_FACTOR = 2.0 ** (1000 // (2 * BLOCK_STEPS + 2))

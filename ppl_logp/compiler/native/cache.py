@@ -21,8 +21,6 @@ from platformdirs import user_cache_dir
 from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.native import jit
 
-__all__ = ["object_code"]
-
 _FORMAT = "ppl_logp object code, format 2: the checksum, then the code"
 _DEFAULT_MEGABYTES = 64
 _FEW_ENTRIES, _MAX_ENTRIES = 100, 2000

@@ -22,8 +22,6 @@ from ppl_logp.compiler.native.program import ENTRY, ProgramWriter
 from ppl_logp.compiler.native.team import Team
 from ppl_logp.compiler.tensor.node import DTYPES, Shape
 
-__all__ = ["Executable", "Workspace", "code_for"]
-
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_void_p))
 _PYTHON_FAILED = -1

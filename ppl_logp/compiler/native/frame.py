@@ -1,14 +1,10 @@
 """One generated function's view of memory: its arguments, the table and the local buffers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value
 from ppl_logp.compiler.loops.ir import ARGUMENT, TABLE, Address, Buffer, Constant, Size
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
-
-__all__ = ["Frame", "stored_as"]
 
 
 def stored_as(kind: str) -> str:

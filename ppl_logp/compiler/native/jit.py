@@ -10,8 +10,6 @@ import llvmlite.binding as llvm
 from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.locks import fork_safe_lock
 
-__all__ = ["Library", "compile_module", "resolve"]
-
 # An execution engine and its target machine are not safe to share between threads.
 _LOCK = fork_safe_lock()
 

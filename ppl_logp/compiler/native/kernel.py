@@ -1,7 +1,5 @@
 """Writes one kernel as LLVM: each value at the outermost loop that it can, the innermost in vectors."""
 
-from __future__ import annotations
-
 import functools
 from collections import Counter
 
@@ -13,8 +11,6 @@ from ppl_logp.compiler.native.access import Access, Segment
 from ppl_logp.compiler.native.accumulators import BLOCK_STEPS, Accumulator, LogAccumulator, combine
 from ppl_logp.compiler.native.frame import Frame
 from ppl_logp.compiler.tensor.node import FLOAT, INT
-
-__all__ = ["KernelWriter"]
 
 _MAX_COPIED_COST = 12.0
 """A cheap loop gets a second copy of its body for the last rows. A dear one masks every step instead."""

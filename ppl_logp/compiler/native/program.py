@@ -1,7 +1,5 @@
 """Writes a loop program as an LLVM module."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,8 +13,6 @@ from ppl_logp.compiler.native.frame import Frame
 from ppl_logp.compiler.native.kernel import KernelWriter
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
-
-__all__ = ["ENTRY", "ProgramWriter"]
 
 ENTRY = "entry"
 

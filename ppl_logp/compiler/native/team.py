@@ -1,7 +1,5 @@
 """Threads that share the pieces of a loop. They meet in native code, so that a hand-over takes no lock."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import threading
@@ -14,8 +12,6 @@ from ppl_logp.compiler.assembler.cpu import Cpu
 from ppl_logp.compiler.loops.table import aligned_empty
 from ppl_logp.compiler.native.jit import Library, compile_module
 from ppl_logp.compiler.tensor.node import BOOL, INT
-
-__all__ = ["Team"]
 
 # The words of a team. A job is a function and its three arguments.
 _SHARE, _UNCLAIMED, _UNFINISHED, _JOB = 0, 1, 2, 3

@@ -15,21 +15,6 @@ from pytensor.tensor.variable import TensorConstant
 
 from ppl_logp.ops.reductions import LogSumExp, Peak
 
-__all__ = [
-    "broadcast",
-    "call",
-    "constant",
-    "declared",
-    "fold",
-    "identity",
-    "logsumexp",
-    "peak",
-    "reshaped",
-    "shuffle",
-    "to_float",
-    "typed",
-]
-
 _PREDICATES = (ps.eq, ps.neq, ps.lt, ps.gt, ps.isinf, ps.and_)
 _elemwise, _dimshuffle = functools.cache(Elemwise), functools.lru_cache(maxsize=256)(DimShuffle)
 

@@ -27,8 +27,6 @@ from ppl_logp.graph.dtypes import wide_dtype
 from ppl_logp.ops import special
 from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 
-__all__ = ["BINARY", "RULES", "minus"]
-
 BINARY = ("Add", "Mul", "Maximum", "Minimum", "AND", "OR", "XOR")
 """Binary Ops that PyTensor applies to any number of inputs."""
 

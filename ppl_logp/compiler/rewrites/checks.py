@@ -17,8 +17,6 @@ from ppl_logp.compiler.rewrites.match import (
 )
 from ppl_logp.compiler.rewrites.rule import rule
 
-__all__ = ["range_check", "switch_then_apply"]
-
 
 @rule("GE", "LE", valid="Always: such a check fails only at NaN.")
 def range_check(graph: Graph, node: Apply) -> Variable | None:

@@ -29,8 +29,6 @@ from ppl_logp.compiler.rewrites.match import (
 )
 from ppl_logp.compiler.rewrites.rule import rule
 
-__all__ = ["log_sum_exp"]
-
 _OPENED = ("Exp", "Neg", "Sub", "TrueDiv", "Sum", "Dot", "Blockwise", *SUMS, *PRODUCTS)
 _MAX_DEPTH, _MAX_READERS = 12, 8  # These keep rewriting linear in the graph.
 _MAX_EXPONENT = 709.0  # Its exponential is still finite.

@@ -15,8 +15,6 @@ from ppl_logp.compiler.tensor.node import Node, Shape, kind_of, placeholder
 from ppl_logp.compiler.tensor.views import data_of
 from ppl_logp.graph.walk import ordered_nodes
 
-__all__ = ["Graph", "StaticValues", "UnknownError", "copy_graph"]
-
 
 class UnknownError(Exception):
     """A shape cannot be known before the code runs, or the expression is invalid. No rule then applies."""

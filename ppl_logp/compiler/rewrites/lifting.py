@@ -29,8 +29,6 @@ from ppl_logp.compiler.rewrites.selection import Indexing, Selection, as_range, 
 from ppl_logp.compiler.tensor import cost
 from ppl_logp.graph.dtypes import wide_dtype
 
-__all__ = ["RULES"]
-
 _MAX_READERS, _LOOKAHEAD = 32, 16  # These keep rewriting linear in the graph.
 _MAX_COPIES = 8  # Each copy of a computation lengthens the code.
 _REDUCTIONS = ("Sum", "Prod", "ProdWithoutZeros", "Max", "Min", "All", "Any", "Argmax", "LogSumExp", "Peak")

@@ -11,24 +11,6 @@ from pytensor.tensor.elemwise import Elemwise
 
 from ppl_logp.compiler.rewrites.build import to_float, typed
 
-__all__ = [
-    "INDEXING",
-    "PRODUCTS",
-    "SUMS",
-    "Match",
-    "argument_of",
-    "beside",
-    "find",
-    "first_piece",
-    "is_elementwise",
-    "is_float",
-    "is_matrix_product",
-    "name_of",
-    "negated",
-    "number_of",
-    "reduced_axes",
-]
-
 SUMS = ("Add", "VariadicSum")
 PRODUCTS = ("Mul", "VariadicProduct")
 INDEXING = ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")

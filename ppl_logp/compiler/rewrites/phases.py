@@ -14,8 +14,6 @@ from ppl_logp.compiler.rewrites.verify import verify_nodes, verify_replacements
 from ppl_logp.compiler.transformations import sinking
 from ppl_logp.compiler.verifying import is_verifying
 
-__all__ = ["NAMES", "PHASES", "RULES", "Rewritten", "Sweep", "rewrite"]
-
 
 class Sweep(NamedTuple):
     """One walk from the outputs, which applies the first rule that fits at each node."""

@@ -8,8 +8,6 @@ from pytensor.graph.basic import Apply, Variable
 
 from ppl_logp.compiler.rewrites.graph import Graph
 
-__all__ = ["LIMIT", "Rule", "rule"]
-
 LIMIT = "Always. Where the plain formula overflows, underflows or cancels, the result is the true one."
 
 Transform: TypeAlias = Callable[[Graph, Apply], Variable | Mapping[Variable, Variable] | None]

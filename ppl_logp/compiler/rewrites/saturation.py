@@ -5,8 +5,6 @@ each of its limits is another function that keeps its digits. So a polynomial th
 has that function as a factor, and one that vanishes where several are at their limits is interpolated there.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Hashable, Iterable
@@ -29,8 +27,6 @@ from ppl_logp.compiler.rewrites.match import (
 )
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.ops import special
-
-__all__ = ["Atom", "PolynomialReader", "first_saturating", "product_of"]
 
 _DISTANCES: dict[str, dict[float, tuple[float, str, float]]] = {
     # `f: {level: (k, g, m)}` says that f(x) - level = k g(m x). The distance from zero is f itself.

@@ -16,8 +16,6 @@ from ppl_logp.compiler.rewrites.graph import StaticValues, UnknownError
 from ppl_logp.compiler.tensor.node import Node, Shape
 from ppl_logp.compiler.tensor.views import data_of, is_data
 
-__all__ = ["Indexing", "Selection", "as_range", "read_indexing"]
-
 
 @dataclass(frozen=True)
 class Selection:

@@ -30,8 +30,6 @@ from ppl_logp.compiler.rewrites.saturation import Atom, PolynomialReader, first_
 from ppl_logp.ops import special
 from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 
-__all__ = ["RULES", "cdf_difference", "log_one_plus_terms"]
-
 _LOGISTIC, _NORMAL, _EXPONENTIAL = ("Sigmoid", "Tanh", "Share"), ("Erf", "Erfc"), ("Exp", "Expm1")
 
 

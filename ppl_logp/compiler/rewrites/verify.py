@@ -11,8 +11,6 @@ from ppl_logp.compiler.rewrites.graph import Graph, UnknownError
 from ppl_logp.compiler.rewrites.match import name_of
 from ppl_logp.graph.dtypes import wide_dtype
 
-__all__ = ["InvalidGraphError", "verify_nodes", "verify_replacements"]
-
 
 class InvalidGraphError(AssertionError):
     """A rewrite made an invalid graph: a fault in the compiler, not in the model."""

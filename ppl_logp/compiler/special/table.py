@@ -8,8 +8,6 @@ from typing import Any
 from ppl_logp.ops.special.arrays import on_arrays
 from ppl_logp.ops.special.table import BY, ROWS, Partials, Row, rule_for
 
-__all__ = ["FUNCTIONS", "ScalarFunction", "special_function"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class ScalarFunction(Row):

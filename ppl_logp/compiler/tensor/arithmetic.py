@@ -10,8 +10,6 @@ from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
 from ppl_logp.ops.special.namespace import Real
 from ppl_logp.ops.special.table import Partials
 
-__all__ = ["ARITHMETIC", "KEEPS_KIND", "RESULT_KINDS", "rounding_error"]
-
 
 def rounding_error(a: Real, b: Real, total: Real) -> Real:
     """What `total = a + b` lost, exactly, by Knuth's two-sum. It is NaN if the total is infinite."""

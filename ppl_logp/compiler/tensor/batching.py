@@ -20,8 +20,6 @@ from ppl_logp.compiler.tensor.views import (
     view,
 )
 
-__all__ = ["batch"]
-
 _ALL = slice(None)
 _SMALL_PRODUCT = 512
 """Up to this many multiplications a step, a batch of matrix products is one loop of products and sums."""

@@ -4,8 +4,6 @@ None of them should reach memory. The scheduler recomputes one wherever it is re
 what would store it all the same: constant folding, indexing, reshapes and reductions along a short axis.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math
@@ -25,15 +23,6 @@ from ppl_logp.compiler.tensor.reductions import Reduce, reduce
 from ppl_logp.compiler.tensor.routine import SEVERAL
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape, reshape
 from ppl_logp.compiler.tensor.views import Index, View, broadcast_to, compact, constant, index_of, is_data
-
-__all__ = [
-    "is_large_broadcast",
-    "is_unfolded_data",
-    "large_broadcasts",
-    "stream_broadcasts",
-    "streamed",
-    "unfolded",
-]
 
 _LARGE = 2**20
 """Fewer doubles than this fit a processor's cache, from which reading is quicker than computing again."""

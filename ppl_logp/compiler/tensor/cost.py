@@ -3,8 +3,6 @@
 It knows no machine, so a model is compiled to the same sums, with the same roundings, everywhere.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 import numpy as np
@@ -16,11 +14,6 @@ from ppl_logp.compiler.tensor.products import MatMul
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.routine import Routine
 from ppl_logp.compiler.tensor.views import data_of
-
-__all__ = [
-    *("GATHER", "INDEXED", "LOAD", "LOG_SUM", "LOOP", "PRODUCT", "ROW_LOOP", "SCATTER", "STORE"),
-    *("function_cost", "graph_cost", "indexed_cost", "node_cost", "sorted_cost", "table_cost"),
-]
 
 # Single steps, which a back end counts in the code that it makes.
 LOAD, STORE, GATHER, SCATTER = 0.1, 0.25, 1.0, 2.5

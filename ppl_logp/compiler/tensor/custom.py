@@ -6,8 +6,6 @@ from typing import Any
 from ppl_logp.compiler.tensor.node import ChainRule, Node, Op
 from ppl_logp.compiler.tensor.views import make
 
-__all__ = ["CustomDerivative"]
-
 
 class CustomDerivative(Op):
     """Its first argument, as a function of the others. `expand` leaves only that first argument."""

@@ -1,7 +1,5 @@
 """Elementwise nodes, and the simplifications that hold at zero, infinity and NaN too."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -14,9 +12,6 @@ from ppl_logp.compiler.special.table import ScalarFunction, special_function
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, KEEPS_KIND, RESULT_KINDS
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, ChainRule, Node, NoDerivativeError, Op, Shape
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, make, number_of
-
-__all__ = ["Map", "apply", "broadcast_shapes", "cast", "definition", "f", "guard", "name_of", "select"]
-
 
 _KINKS: dict[str, Any] = {"abs": lambda r: 1.0, "log_i0e": lambda r: -1.0, "ive": lambda r: -r}
 """What the slope to the right of zero adds to that at zero, given the result. Higher derivatives keep to that

@@ -16,8 +16,6 @@ from ppl_logp.compiler.tensor.routine import Result
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
 from ppl_logp.compiler.tensor.views import Const, View, compact, number_of
 
-__all__ = ["Finiteness", "Level"]
-
 
 class Level(IntEnum):
     UNKNOWN = 0

@@ -1,7 +1,5 @@
 """Reverse-mode differentiation, by a chain rule in which an exactly zero factor cancels an infinite one."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import operator
@@ -16,8 +14,6 @@ from ppl_logp.compiler.tensor.reductions import sum_of, sum_to
 from ppl_logp.compiler.tensor.routine import SEVERAL, Routine
 from ppl_logp.compiler.tensor.shaping import assemble
 from ppl_logp.compiler.tensor.views import Index, Placement, View, compact, constant, full, number_of
-
-__all__ = ["differentiable", "directional_gradient", "gradient", "pullback"]
 
 _LONG = 64
 """Guards on fewer elements cost too little to risk a second compilation for."""

@@ -1,7 +1,5 @@
 """Reading and adding rows by integer index. Whoever builds these nodes has checked the indices."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,8 +20,6 @@ from ppl_logp.compiler.tensor.views import (
     number_of,
     subscript,
 )
-
-__all__ = ["MIN_MEAN_RUN", "Scatter", "Take", "has_long_runs", "scatter", "take"]
 
 MIN_MEAN_RUN = 16
 """Loops make segment sums of sorted indices whose runs are longer than this, on average."""

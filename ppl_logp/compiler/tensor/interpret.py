@@ -1,7 +1,5 @@
 """The executable definition of the tensor IR, and its verifier. Together they locate a faulty pass."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,8 +10,6 @@ from ppl_logp.compiler.tensor.indexing import Scatter, Take
 from ppl_logp.compiler.tensor.node import DTYPES, INT, Node, Shape, postorder
 from ppl_logp.compiler.tensor.shaping import Assemble
 from ppl_logp.compiler.tensor.views import Index, View, data_of
-
-__all__ = ["VerificationError", "interpret", "verify_graph"]
 
 
 class VerificationError(AssertionError):

@@ -13,25 +13,6 @@ import numpy as np
 
 from ppl_logp.locks import fork_safe_lock
 
-__all__ = [
-    "BOOL",
-    "DTYPES",
-    "FLOAT",
-    "INT",
-    "ChainRule",
-    "Input",
-    "NoDerivativeError",
-    "Node",
-    "Op",
-    "Shape",
-    "dependents",
-    "intern",
-    "kind_of",
-    "placeholder",
-    "postorder",
-    "rebuild",
-]
-
 Shape: TypeAlias = tuple[int, ...]
 
 FLOAT, INT, BOOL = "double", "i64", "i1"

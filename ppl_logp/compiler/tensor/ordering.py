@@ -1,7 +1,5 @@
 """Sorting and searching. As in NumPy, NaN comes after every number."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +14,6 @@ from ppl_logp.compiler.tensor.reductions import reduce
 from ppl_logp.compiler.tensor.routine import Results, Routine, call
 from ppl_logp.compiler.tensor.shaping import reshape
 from ppl_logp.compiler.tensor.views import constant, full, move_axis, transpose
-
-__all__ = ["ArgSort", "argmax", "argsort", "search_sorted", "sort"]
 
 
 def _row_starts(shape: Shape) -> Node:

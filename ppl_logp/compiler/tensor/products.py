@@ -1,7 +1,5 @@
 """Matrix products. They stay whole through differentiation; `expand` then picks a way to compute each."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +10,6 @@ from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Op
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.views import make, subscript, transpose
-
-__all__ = ["MatMul", "matmul", "matmul_by_elements"]
 
 _ALL = slice(None)
 

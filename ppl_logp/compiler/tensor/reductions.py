@@ -1,7 +1,5 @@
 """Sums and other reductions along axes, and the compensated total of the factors."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,8 +11,6 @@ from ppl_logp.compiler.tensor.elementwise import cast, f, name_of, select
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, ChainRule, Node, Op, Shape
 from ppl_logp.compiler.tensor.shaping import concatenate
 from ppl_logp.compiler.tensor.views import View, broadcast_to, constant, full, make, subscript, transpose
-
-__all__ = ["IDENTITIES", "Reduce", "Total", "all_of", "logsumexp", "reduce", "sum_of", "sum_to", "total"]
 
 _UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 IDENTITIES: dict[str, dict[str, float]] = {

@@ -1,7 +1,5 @@
 """Operations that are not loops over elements: linear algebra, scans, and calls back into Python."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
@@ -11,8 +9,6 @@ import numpy as np
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Op, Shape, intern
 from ppl_logp.compiler.tensor.shaping import contiguous
 from ppl_logp.compiler.tensor.views import constant, data_of, is_data, make
-
-__all__ = ["SEVERAL", "PythonRoutine", "Result", "Results", "Routine", "SquareRoutine", "call", "result_of"]
 
 Results: TypeAlias = Sequence[tuple[Shape, str]]
 """The shape and kind of each result of a routine."""

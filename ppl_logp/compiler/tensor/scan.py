@@ -1,7 +1,5 @@
 """Loops that carry state from step to step, and their gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -28,8 +26,6 @@ from ppl_logp.compiler.tensor.views import (
     full,
     is_data,
 )
-
-__all__ = ["Carry", "Rows", "Scan", "scan"]
 
 _SMALL_ROW, _SMALL_BATCH = 16, 2**15
 """Work leaves the loop if one step's values, or those of all steps together, are at most this many."""

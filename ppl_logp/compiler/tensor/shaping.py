@@ -1,7 +1,5 @@
 """Reshaping, and building a tensor from pieces."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence
@@ -31,8 +29,6 @@ from ppl_logp.compiler.tensor.views import (
     subscript,
     view,
 )
-
-__all__ = ["Assemble", "Reshape", "assemble", "concatenate", "contiguous", "reshape", "stack"]
 
 
 def contiguous(node: Node) -> Node:

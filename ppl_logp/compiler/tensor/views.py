@@ -1,7 +1,5 @@
 """Constants, and views: slices, transposes, diagonals and broadcasts, which move no data."""
 
-from __future__ import annotations
-
 import functools
 import math
 import zlib
@@ -12,32 +10,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, ChainRule, Node, Op, Shape, intern, kind_of
-
-__all__ = [
-    "Const",
-    "Index",
-    "Placement",
-    "Step",
-    "View",
-    "aligned",
-    "broadcast_to",
-    "compact",
-    "compose",
-    "constant",
-    "data_of",
-    "diagonal",
-    "full",
-    "index_of",
-    "is_data",
-    "make",
-    "move_axis",
-    "number_of",
-    "row_major",
-    "strided",
-    "subscript",
-    "transpose",
-    "view",
-]
 
 
 class Step(NamedTuple):

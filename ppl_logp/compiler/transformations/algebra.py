@@ -1,15 +1,11 @@
 """Sums and products taken apart and put together."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable
 
 from ppl_logp.compiler.tensor.elementwise import f, name_of
 from ppl_logp.compiler.tensor.node import FLOAT, Node
 from ppl_logp.compiler.tensor.views import compact, constant, data_of, number_of
 from ppl_logp.compiler.transformations.patterns import capture, like
-
-__all__ = ["Signed", "addends", "factors", "is_sum", "linear_arguments", "product", "signed_sum"]
 
 Signed = tuple[Node, int]
 """A node and +1 or -1: the sign of an addend, or the power of a factor."""

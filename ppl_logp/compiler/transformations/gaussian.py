@@ -9,8 +9,6 @@ from ppl_logp.compiler.tensor.reductions import Reduce, sum_of
 from ppl_logp.compiler.tensor.views import Step, View, aligned, diagonal, view
 from ppl_logp.compiler.transformations.patterns import apply_rules, capture, like, operation, result, rule
 
-__all__ = ["with_gaussian_formulas"]
-
 _FACTOR = result(Cholesky, capture("matrix"))
 _WHITENED = result(TriangularSolve, _FACTOR, capture("right")).where(
     lambda node: node.args[0].op == TriangularSolve(node.shape, True, False, True)

@@ -4,8 +4,6 @@ A logarithm qualifies if only long sums use it, and only linearly, so that no ro
 then adds an absolute error of one rounding, which is what its argument carried already.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -14,8 +12,6 @@ from ppl_logp.compiler.tensor.node import FLOAT, Node, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, full, make
 from ppl_logp.compiler.transformations.algebra import linear_arguments
-
-__all__ = ["LOGARITHMS", "NEUTRAL", "multiply_out_logs"]
 
 LOGARITHMS = ("log", "log1p", "softplus", "logaddexp")
 NEUTRAL = {"log": 1.0, "log1p": 0.0, "log1p_of_fraction": 0.0}

@@ -15,8 +15,6 @@ from ppl_logp.compiler.tensor.node import Node, Op, rebuild
 from ppl_logp.compiler.tensor.routine import Result
 from ppl_logp.compiler.tensor.views import View, number_of
 
-__all__ = ["Pattern", "PatternRule", "apply_rules", "capture", "like", "operation", "result", "rule"]
-
 Captures: TypeAlias = dict[str, Node]
 
 _COMMUTATIVE = frozenset({"add", "mul", "max", "min", "eq", "ne", "and", "or", "xor", "logaddexp"})

@@ -9,8 +9,6 @@ from ppl_logp.compiler.tensor.elementwise import name_of
 from ppl_logp.compiler.tensor.node import Node, postorder, rebuild
 from ppl_logp.compiler.tensor.views import data_of
 
-__all__ = ["share_reciprocals"]
-
 _LONG = 64  # A shorter loop would gain too little for the rounding.
 _STEPS = frozenset({"floor", "ceil", "trunc", "rint", "mod", "floordiv", "to_int"})
 """These would turn the last bit of 49 / 49 into a whole unit."""

@@ -1,7 +1,5 @@
 """Moves a gather that repeats rows toward the outputs: `f(a[i], b[i])` becomes `f(a, b)[i]`."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections import Counter
@@ -29,8 +27,6 @@ from ppl_logp.compiler.tensor.views import (
     subscript,
     transpose,
 )
-
-__all__ = ["RULES", "sink_gathers"]
 
 RULES = _ELEMENTWISE, _REDUCTION = ("sink_elementwise", "sink_reduction")
 _RULE_OF = {Map: _ELEMENTWISE, Reduce: _REDUCTION, MatMul: _REDUCTION, Result: _REDUCTION, Scan: _REDUCTION}

@@ -16,8 +16,6 @@ from ppl_logp.results import container, import_container
 from ppl_logp.results.advice import convergence_warnings
 from ppl_logp.store import Folder
 
-__all__ = ["doubts", "fit"]
-
 
 def fit(job: Job, folder: Folder | None, executor: Any, show: bool) -> Any:
     if folder is None:

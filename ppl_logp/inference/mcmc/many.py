@@ -1,7 +1,5 @@
 """Many independent fits: here, in forks of this process, or on an executor."""
 
-from __future__ import annotations
-
 import time
 import traceback
 import warnings
@@ -18,8 +16,6 @@ from ppl_logp.inference.mcmc.segments import PREPARING
 from ppl_logp.messages import ConvergenceWarning, list_names, warn
 from ppl_logp.progress.ticker import Ticker
 from ppl_logp.remote import Forks, Outcome, Workers, can_fork
-
-__all__ = ["FitError", "fit_each"]
 
 # Less work than this would not repay starting the forks.
 _SECONDS_WORTH_FORKING = 0.5

@@ -1,7 +1,5 @@
 """From a finished run to the ArviZ result."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,8 +10,6 @@ from ppl_logp import results
 from ppl_logp.names import result_name
 from ppl_logp.problem import Output, Problem
 from ppl_logp.problem.fingerprint import data_digest
-
-__all__ = ["Draws", "draw_groups", "note_run"]
 
 
 class Draws(NamedTuple):

@@ -1,7 +1,5 @@
 """Advancing a chain a few seconds at a time, for a store or for another machine."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time
@@ -19,8 +17,6 @@ from ppl_logp.problem import Problem
 from ppl_logp.progress.bars import ProgressBars
 from ppl_logp.remote import Workers
 from ppl_logp.samplers import STATS, Adaptation, Chain, Progress, run_chains
-
-__all__ = ["PREPARING", "Segment", "run_on_executor", "run_on_threads", "segment_rows"]
 
 #: A segment ends with the first transition after this long, which bounds the work that can be lost.
 SEGMENT_SECONDS = 2.0

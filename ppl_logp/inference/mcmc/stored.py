@@ -1,7 +1,5 @@
 """Runs that stream to a store, resume from one, and are read back."""
 
-from __future__ import annotations
-
 import math
 import os
 import time
@@ -21,8 +19,6 @@ from ppl_logp.problem import Output
 from ppl_logp.results.memory import allocate
 from ppl_logp.samplers import STATS, Chain
 from ppl_logp.store import Checkpoint, Folder, Identity, Reader, StoreError, Writer, model_digests
-
-__all__ = ["excerpt", "load", "sample_to_store", "stored_seeds"]
 
 # The convergence checks must not undo a store's bound on memory.
 _EXCERPT_BYTES, _EXCERPT_DRAWS, _READ_BYTES = 2**25, 20_000, 2**23

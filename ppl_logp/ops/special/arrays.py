@@ -9,8 +9,6 @@ import numpy as np
 from ppl_logp.ops.special.formulas import formula_for
 from ppl_logp.ops.special.namespace import Flag, Iteration, Namespace, Real
 
-__all__ = ["on_arrays"]
-
 
 def _digamma(x: Real) -> Real:
     """SciPy's own reflection loses its digits just above each pole."""

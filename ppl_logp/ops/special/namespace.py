@@ -5,8 +5,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-__all__ = ["Flag", "Iteration", "Namespace", "Real"]
-
 Real: TypeAlias = Any
 """Doubles of some kind, with arithmetic operators, comparisons other than equality, and `abs`."""
 Flag: TypeAlias = Any

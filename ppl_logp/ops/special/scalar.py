@@ -12,8 +12,6 @@ from pytensor.tensor.elemwise import Elemwise
 from ppl_logp.ops.special.arrays import on_arrays
 from ppl_logp.ops.special.table import rule_for
 
-__all__ = ["SpecialOp", "elementwise"]
-
 _ARITHMETIC = {
     "select": ps.switch,
     "eq": ps.eq,

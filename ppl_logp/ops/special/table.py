@@ -10,8 +10,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-__all__ = ["BY", "ROWS", "Partials", "Row", "rule_for"]
-
 Partials = Callable[..., Sequence[Any]]
 
 BY = "_by"

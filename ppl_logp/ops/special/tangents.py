@@ -9,8 +9,6 @@ from collections.abc import Callable, Sequence
 from ppl_logp.ops.special.namespace import Flag, Iteration, Namespace, Real
 from ppl_logp.ops.special.table import rule_for
 
-__all__ = ["derivative"]
-
 
 def _is_flat(slope: Real) -> bool:
     """Whether a slope is known to be zero while the formula is being written."""

@@ -13,8 +13,6 @@ from ppl_logp.compiler.linalg.matrices import SMALL
 from ppl_logp.compiler.linalg.spectral import SymmetricEigen
 from ppl_logp.compiler.tensor.node import BOOL, INT
 
-__all__ = ["CholeskyEmitter", "LUEmitter", "SymmetricEigenEmitter"]
-
 _PANEL_VECTORS = 6
 """With a row's weight and its loads, so many sums still fit in sixteen registers."""
 _MAX_INLINE_LU = 64

@@ -5,8 +5,6 @@ from typing import TypeAlias
 from ppl_logp.compiler.assembler.builder import Builder, Value
 from ppl_logp.compiler.tensor.node import FLOAT
 
-__all__ = ["INTEGER", "blas", "lapack"]
-
 INTEGER = "i32"
 
 Argument: TypeAlias = Value | str | int | float

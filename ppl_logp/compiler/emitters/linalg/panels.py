@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from ppl_logp.compiler.assembler.builder import Builder, Operand, Value, Variable
 from ppl_logp.compiler.tensor.node import FLOAT, INT
 
-__all__ = ["Array", "Matrix", "Panel", "each_panel", "each_vector", "fill"]
-
 _ACCUMULATORS = 8
 """Enough independent sums to hide the latency of a multiply-add."""
 

@@ -17,14 +17,6 @@ from ppl_logp.compiler.tensor.node import FLOAT, INT, Node
 from ppl_logp.compiler.tensor.routine import Results, Routine, call
 from ppl_logp.compiler.tensor.views import transpose
 
-__all__ = [
-    "CrossCorrelationEmitter",
-    "MatrixExponentialEmitter",
-    "Product",
-    "ProductEmitter",
-    "matrix_product",
-]
-
 _NARROW = 8
 """A result with so few columns is one panel, so the first matrix is read only once."""
 _BLOCK_ROWS, _BLOCK_VECTORS = 4, 2

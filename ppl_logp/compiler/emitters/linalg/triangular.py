@@ -10,8 +10,6 @@ from ppl_logp.compiler.linalg.gaussian import InverseFromFactor
 from ppl_logp.compiler.linalg.matrices import SMALL
 from ppl_logp.compiler.linalg.triangular import TriangularSolve
 
-__all__ = ["InverseFromFactorEmitter", "TriangularSolveEmitter"]
-
 _MAX_INLINE_FOR_VECTOR = 32
 """Our loops are vectorised across the columns, so one column is soon left to BLAS."""
 

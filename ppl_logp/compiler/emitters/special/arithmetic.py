@@ -5,24 +5,6 @@ from collections.abc import Sequence
 
 from ppl_logp.compiler.assembler.builder import Operand, Value
 
-__all__ = [
-    "ROUNDER",
-    "at_least",
-    "at_most",
-    "bits_of",
-    "copysign",
-    "floor",
-    "fma",
-    "nearest_integer",
-    "polynomial",
-    "ratio",
-    "select",
-    "sign",
-    "sqrt",
-    "two_product",
-    "two_sum",
-]
-
 ROUNDER = 1.5 * 2.0**52
 """Adding this rounds a number below 2^51 to an integer, which the low bits of the sum then hold."""
 

@@ -16,8 +16,6 @@ from ppl_logp.compiler.emitters.special.arithmetic import (
 from ppl_logp.compiler.emitters.special.exponential import exp_of_sum, log, log_of_sum
 from ppl_logp.ops.special.coefficients import ERF, ERFCINV, ERFCX, ERFINV
 
-__all__ = ["erf", "erfc", "erfcinv", "erfcx", "erfinv", "log_ndtr", "log_ndtr_dx"]
-
 _RECIPROCAL_FROM = 1e16
 """From here on erfcx falls as 1 / x, and the polynomials of its fit would soon overflow."""
 

@@ -35,23 +35,6 @@ from ppl_logp.ops.special.coefficients import (
     TWO_THIRDS,
 )
 
-__all__ = [
-    "decay",
-    "decay_gap",
-    "exp",
-    "exp2",
-    "exp_of_sum",
-    "expm1",
-    "hypot",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "log_in_two_pieces",
-    "log_of_sum",
-    "power",
-]
-
 _UNDERFLOW, _OVERFLOW = -746.0, 710.0
 _BIAS = 1023
 _HEADROOM = 64

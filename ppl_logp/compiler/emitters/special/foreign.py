@@ -5,8 +5,6 @@ from collections.abc import Callable
 from ppl_logp.compiler.assembler.builder import Value
 from ppl_logp.compiler.tensor.node import FLOAT
 
-__all__ = ["SCIPY_FUNCTIONS", "from_libm", "from_scipy"]
-
 # A Cython function with fused argument types is exported once for each type, under a numbered name.
 SCIPY_FUNCTIONS = {
     **{name: name for name in ("ndtri_exp", "owens_t", "j0", "j1", "gammaincinv", "gammainccinv")},

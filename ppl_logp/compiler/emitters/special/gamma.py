@@ -20,8 +20,6 @@ from ppl_logp.ops.special.coefficients import (
     TRIGAMMA,
 )
 
-__all__ = ["digamma", "lgamma", "trigamma"]
-
 _STIRLING_FROM = 8.0
 _NEAR_POLE = 2.0**-60
 """This close to zero, each function is even or odd to the last digit."""

@@ -7,19 +7,6 @@ from ppl_logp.compiler.emitters.special.arithmetic import at_least, copysign, fm
 from ppl_logp.compiler.emitters.special.exponential import decay, decay_gap, exp, expm1, log1p, log_of_sum
 from ppl_logp.ops.special.coefficients import ATANH_HALF
 
-__all__ = [
-    "arccosh",
-    "arcsinh",
-    "arctanh",
-    "cosh",
-    "log1mexp",
-    "logaddexp",
-    "sigmoid",
-    "sinh",
-    "softplus",
-    "tanh",
-]
-
 _LARGE = 2.0**28
 """Beyond this, 1 + x^2 rounds to x^2."""
 

@@ -13,8 +13,6 @@ from ppl_logp.compiler.tensor.node import FLOAT, INT
 from ppl_logp.ops.special.formulas import formula_for
 from ppl_logp.ops.special.namespace import Iteration, Namespace
 
-__all__ = ["write"]
-
 # From this many cycles on, a function takes longer to compile than to link, and a far call costs it little.
 _LONG = 13
 _FAMILIES = (error, exponential, gamma, hyperbolic, trigonometric)

@@ -18,8 +18,6 @@ from ppl_logp.compiler.emitters.special.arithmetic import (
 from ppl_logp.compiler.emitters.special.foreign import from_libm
 from ppl_logp.ops.special.coefficients import ATAN, COS, HALF_PI, SIN
 
-__all__ = ["arccos", "arcsin", "arctan", "arctan2", "cos", "sin", "sin_cos_pi", "tan"]
-
 _LARGEST_REDUCED = 2.0**20
 """Up to here, multiples of the short pieces of pi / 2 are exact."""
 _HALF_PI_ERROR = (HALF_PI[0] - math.pi / 2) + HALF_PI[1] + HALF_PI[2]

@@ -1,7 +1,5 @@
 """Finds the rows that are equal in the columns on which a row expression depends."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence
@@ -12,8 +10,6 @@ import numpy as np
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.views import is_data
 from ppl_logp.compiler.transformations.reduction.rows import array_of, is_block, is_gather, is_inner, walk
-
-__all__ = ["OPAQUE", "DistinctRows", "Keys", "Partition", "accurate_sum", "partition_by"]
 
 _SAMPLE_FACTOR = 8
 """A sample of this many times the root of the rows holds about 20 equal pairs if a third of them repeat."""

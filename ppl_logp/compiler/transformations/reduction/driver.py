@@ -1,7 +1,5 @@
 """Finds the sums over rows in a log density, and replaces each by the cheapest exact form."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from typing import NamedTuple
 
@@ -22,8 +20,6 @@ from ppl_logp.compiler.transformations.reduction.row_order import best_order, pa
 from ppl_logp.compiler.transformations.reduction.rows import restrict
 from ppl_logp.compiler.transformations.reduction.squares import reduce_squares
 from ppl_logp.compiler.transformations.reduction.terms import WeightedTerm, split
-
-__all__ = ["NAMES", "PHASE", "RULES", "Reduction", "reduce_data"]
 
 PHASE = "data_reduction"
 RULES = ("split_sums", "gaussian_qr", "sufficient_statistics", "merge_rows", "joint_gathers", "sort_rows")

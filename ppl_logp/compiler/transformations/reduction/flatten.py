@@ -1,7 +1,5 @@
 """Turns a tensor of any shape into a row expression, with one row for each of its elements."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator
@@ -31,8 +29,6 @@ from ppl_logp.compiler.tensor.views import (
 )
 from ppl_logp.compiler.transformations.algebra import factors, product
 from ppl_logp.compiler.transformations.reduction.rows import array_of
-
-__all__ = ["flatten"]
 
 _MAX_WRITTEN_OUT = 32
 """A reduction within a row is written out term by term up to this length."""

@@ -1,7 +1,5 @@
 """Computes parts of a row expression once for each of their few distinct rows, and gathers the result."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -23,8 +21,6 @@ from ppl_logp.compiler.transformations.reduction.rows import (
     substitute,
     walk,
 )
-
-__all__ = ["join_gathers"]
 
 _MAX_ADDENDS, _MAX_NODES = 48, 400
 """The search takes quadratic time, so it leaves longer sums and larger expressions alone."""

@@ -1,7 +1,5 @@
 """Reads a row expression as a sum of columns of data times coefficients."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,8 +13,6 @@ from ppl_logp.compiler.tensor.views import compact, constant, is_data, number_of
 from ppl_logp.compiler.transformations.algebra import is_sum, signed_sum
 from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows
 from ppl_logp.compiler.transformations.reduction.rows import array_of, is_block, is_inner
-
-__all__ = ["LinearForm", "linear_form", "moved_to_origin", "origins_of"]
 
 _MAX_STEPS = 4000
 """Shared nodes are read once for each use, which could otherwise take exponential time."""

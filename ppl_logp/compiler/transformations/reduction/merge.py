@@ -1,7 +1,5 @@
 """Shares terms out among loops, and gives each loop one weighted row for each distinct one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -15,8 +13,6 @@ from ppl_logp.compiler.transformations.log_sums import LOGARITHMS
 from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows, Keys, Partition
 from ppl_logp.compiler.transformations.reduction.rows import array_of, restrict, row_cost
 from ppl_logp.compiler.transformations.reduction.terms import WeightedTerm
-
-__all__ = ["RowLoop", "join_greedily", "loop_for", "share_out", "summand_of"]
 
 _LOGARITHM = cost.function_cost("log") - cost.LOG_SUM
 """What a weight adds to a logarithm, since rows without weights share the logarithm of their product."""

@@ -4,8 +4,6 @@ If every row of Z is the same linear function of that row of [1, data], then Z's
 when [1, data] gives way to its triangle R. The graph keeps its matrix products, and only its rows are fewer.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
@@ -30,8 +28,6 @@ from ppl_logp.compiler.transformations.reduction.linear import origins_of
 from ppl_logp.compiler.transformations.reduction.rows import array_of
 from ppl_logp.compiler.transformations.reduction.squares import with_overflow
 from ppl_logp.compiler.transformations.reduction.triangles import triangulate
-
-__all__ = ["rearranges", "reduce_responses"]
 
 _MAX_STEPS = 200  # Shared nodes are read once for each use, which could take exponential time.
 _MAX_WIDTH = 1000  # QR takes rows x width^2.

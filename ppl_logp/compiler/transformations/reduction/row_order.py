@@ -4,8 +4,6 @@ Rows sorted by group make segment sums. Better still is a grid in which each col
 vectors then run across the columns, and a group's values are read once for a whole column.
 """
 
-from __future__ import annotations
-
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -17,8 +15,6 @@ from ppl_logp.compiler.tensor import cost
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.transformations.reduction.distinct import OPAQUE, DistinctRows, Keys, Partition
 from ppl_logp.compiler.transformations.reduction.rows import is_block, is_gather, row_cost, walk
-
-__all__ = ["LoopRows", "RowOrder", "best_order", "padding"]
 
 _HEIGHTS = (4, 16, 64)
 """Few choices, so that similar data gives the same program."""

@@ -4,8 +4,6 @@ Its inner nodes are elementwise. A leaf is a scalar, a column of data, a gather 
 parameters, a data matrix times a vector of parameters, or an opaque vector with its own value in each row.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,8 +16,6 @@ from ppl_logp.compiler.tensor.indexing import Take, take
 from ppl_logp.compiler.tensor.node import Node, postorder
 from ppl_logp.compiler.tensor.products import MatMul, matmul
 from ppl_logp.compiler.tensor.views import compact, constant, data_of, is_data, subscript
-
-__all__ = ["array_of", "is_block", "is_gather", "is_inner", "restrict", "row_cost", "substitute", "walk"]
 
 
 def array_of(node: Node) -> np.ndarray:

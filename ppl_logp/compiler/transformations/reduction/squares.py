@@ -3,8 +3,6 @@
 The linear form is laid out as a matrix, its design, with as few columns as its groups allow.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -23,8 +21,6 @@ from ppl_logp.compiler.transformations.reduction.linear import LinearForm, linea
 from ppl_logp.compiler.transformations.reduction.rows import array_of, is_block, restrict
 from ppl_logp.compiler.transformations.reduction.terms import WeightedTerm
 from ppl_logp.compiler.transformations.reduction.triangles import Triangles, triangulate
-
-__all__ = ["reduce_squares", "with_overflow"]
 
 _MAX_LOCAL = 12  # A group's triangle is written out, so the code grows with its square.
 _MAX_CANDIDATES = 8  # Each takes a partition of the rows for every coefficient.

@@ -16,8 +16,6 @@ from ppl_logp.compiler.transformations.patterns import capture, like
 from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows, accurate_sum
 from ppl_logp.compiler.transformations.reduction.rows import array_of, is_inner, substitute, walk
 
-__all__ = ["WeightedTerm", "split"]
-
 _MAX_TERMS = 64  # Sharing terms out among loops takes quadratic time.
 _MAX_ADDEND = 2e6
 """Data that is larger stays beside what is added to it: summed apart, they could cancel to few digits."""

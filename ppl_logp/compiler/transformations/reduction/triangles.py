@@ -4,16 +4,12 @@ A design is stored with one array row for each of its columns. Its first columns
 its own coefficients for them. Groups lie within pools, and each pool has its own scale.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ppl_logp.blas import single_threaded_blas
-
-__all__ = ["Triangles", "triangulate"]
 
 _CHUNK = 2**19
 """Elements of the design that exist at one time."""

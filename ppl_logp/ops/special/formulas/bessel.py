@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from ppl_logp.ops.special.coefficients import I0, I0_TAIL, I1, I1_OVER_I0_TAIL, I1_TAIL
 from ppl_logp.ops.special.namespace import Namespace, Real
 
-__all__ = ["i0", "i1", "log_i0e", "log_i0e_dx"]
-
 _TAIL_FROM = 12.0
 
 

@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from ppl_logp.ops.special.coefficients import GAUSS_NODES, GAUSS_WEIGHTS
 from ppl_logp.ops.special.namespace import Flag, Namespace, Real
 
-__all__ = ["PEAKED", "continued_fraction", "series", "tail_integral"]
-
 _Term = Callable[[Real], Real]
 
 PEAKED = 200.0

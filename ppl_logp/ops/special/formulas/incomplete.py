@@ -15,19 +15,6 @@ from ppl_logp.ops.special.formulas.logarithms import CANCELS_FROM, deviance, log
 from ppl_logp.ops.special.namespace import Flag, Namespace, Real
 from ppl_logp.ops.special.tangents import derivative
 
-__all__ = [
-    "beta_density",
-    "gamma_density",
-    "log_betainc",
-    "log_betainc_dx",
-    "log_betainc_logit",
-    "log_betainc_logit_dt",
-    "log_gammainc",
-    "log_gammainc_dx",
-    "log_gammaincc",
-    "log_gammaincc_dx",
-]
-
 
 class _UnitPoint(NamedTuple):
     """A point x of the unit interval and y = 1 - x, with logarithms that outlast their underflow."""

@@ -9,25 +9,6 @@ from collections.abc import Callable
 from ppl_logp.ops.special.coefficients import ATANH_HALF, STIRLING, STIRLING_SLOPE
 from ppl_logp.ops.special.namespace import Namespace, Real
 
-__all__ = [
-    "CANCELS_FROM",
-    "deviance",
-    "log1pmx",
-    "log_beta",
-    "log_quotient",
-    "log_rising",
-    "log_rising_da",
-    "log_rising_ratio",
-    "log_rising_ratio_da",
-    "log_rising_ratio_dn",
-    "stirling_error",
-    "stirling_error_dx",
-    "stirling_rest",
-    "xlog1py",
-    "xlogy",
-]
-
-
 CANCELS_FROM = 10.0
 """The shape from which plain sums of log-gamma functions lose more than Stirling's form does."""
 

@@ -7,8 +7,6 @@ from ppl_logp.ops.special.coefficients import ERFCX_SLOPE, EULER_MACLAURIN
 from ppl_logp.ops.special.formulas.expansions import series
 from ppl_logp.ops.special.namespace import Flag, Namespace, Real
 
-__all__ = ["erfcx_dx", "hyp2f1", "hyp2f1_series", "polygamma"]
-
 _LARGEST_ORDER = 170
 """The factorial of any larger order overflows."""
 _LARGEST_PARAMETER = 1e6
