@@ -73,12 +73,12 @@ class StaticAnalysis:
         self._own_data.add(variable)
         self._facts[variable] = self._root_facts(variable, "")
 
-    def add_random(self, variable: Variable, shape: Lengths | Exception) -> None:
+    def add_random(self, variable: Variable, shape: Shape, label: str) -> None:
+        try:
+            self._shapes[variable] = self.lengths(shape, label)
+        except (ValueError, IndexError) as error:
+            self._failures[variable] = error  # Data may disagree between calls of set_data; only use raises.
         self._facts[variable] = _Facts(is_random=True, is_unchecked=_has_open_shape(variable))
-        if isinstance(shape, Exception):
-            self._failures[variable] = shape
-        else:
-            self._shapes[variable] = shape
 
     def visit(self, outputs: Sequence[Variable], label: str) -> list[Apply]:
         """Learn the facts of `outputs`, refuse sources from outside the model, and return the new nodes."""

@@ -19,18 +19,10 @@ from ppl_logp.distributions.declaration import UNSET
 from ppl_logp.distributions.inputs import accept_all_arrays, as_tensor
 from ppl_logp.distributions.transforms import Transform
 from ppl_logp.messages import suggest
-from ppl_logp.model import data, debugging, declaring, missing, printing, start
+from ppl_logp.model import data, debugging, declaring, observations, printing, start
 from ppl_logp.model.diagram import diagram
 from ppl_logp.model.dimensions import Dimension, Dims, check_dimension_name
-from ppl_logp.model.entries import (
-    Completed,
-    DataEntry,
-    DeterministicEntry,
-    Entry,
-    Free,
-    Observed,
-    PotentialEntry,
-)
+from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Free, Observed, PotentialEntry
 from ppl_logp.model.factors import factors_of
 from ppl_logp.model.front_end import ModelFrontEnd
 from ppl_logp.model.registry import Registry
@@ -157,9 +149,6 @@ class Model:
             raise AttributeError(f"the model has no attribute or variable {name!r}")
         return self[name]
 
-    def _variables(self, *kinds: type[Entry]) -> list[TensorVariable]:
-        return [entry.variable for entry in self.registry.entries.values() if isinstance(entry, kinds)]
-
     @property
     def free(self) -> list[Free]:
         """The free variables' entries, which hold each one's distribution and transform."""
@@ -171,11 +160,11 @@ class Model:
 
     @property
     def free_RVs(self) -> list[TensorVariable]:
-        return self._variables(Free)
+        return self.registry.variables(Free)
 
     @property
     def observed_RVs(self) -> list[TensorVariable]:
-        return self._variables(Observed)
+        return self.registry.variables(Observed)
 
     @property
     def basic_RVs(self) -> list[TensorVariable]:
@@ -187,15 +176,15 @@ class Model:
 
     @property
     def deterministics(self) -> list[TensorVariable]:
-        return self._variables(DeterministicEntry, Completed)
+        return self.registry.variables(DeterministicEntry, Completed)
 
     @property
     def potentials(self) -> list[TensorVariable]:
-        return self._variables(PotentialEntry)
+        return self.registry.variables(PotentialEntry)
 
     @property
     def data_vars(self) -> list[TensorVariable]:
-        return self._variables(DataEntry)
+        return self.registry.variables(DataEntry)
 
     @property
     def value_vars(self) -> list[TensorVariable]:
@@ -312,7 +301,7 @@ class Model:
         def outputs() -> Any:
             tensors = [as_tensor(x, "outs") for x in (outs if several else [outs])]
             for tensor in tensors:
-                missing.check_gaps_unread(self.registry, tensor, "outs", nan_ok=True)
+                observations.check_gaps_unread(self.registry, tensor, "outs", nan_ok=True)
             return self.in_values(tensors) if several else self.in_values(tensors)[0]
 
         return self._point_function(outputs)

@@ -11,14 +11,7 @@ from ppl_logp.distributions.arrays import as_array, describe_rows, library_of
 from ppl_logp.graph.walk import among, ordered_nodes
 from ppl_logp.messages import suggest
 from ppl_logp.model.declaring import declaring
-from ppl_logp.model.dimensions import (
-    Dimension,
-    check_dimension_name,
-    in_order_of,
-    read_labels,
-    same_labels,
-    sealed,
-)
+from ppl_logp.model.dimensions import Dimension, in_order_of, read_labels, same_labels, sealed
 from ppl_logp.model.entries import DataEntry, Entry, Observed, Random
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
@@ -33,7 +26,6 @@ def dimensions_from(registry: Registry, coords: Any) -> dict[str, Dimension]:
         raise TypeError(f"coords must be a dict from dimensions' names to labels, not {coords!r}")
     found = {}
     for name, given in coords.items():
-        check_dimension_name(name)
         labels = read_labels(name, given)
         if name not in registry.dimensions:
             found[name] = Dimension.of(name, len(labels), labels)

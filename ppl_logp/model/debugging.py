@@ -1,6 +1,7 @@
 """Finding the factor, the rows and the parameter values behind a density or gradient that is not finite."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,9 +15,9 @@ from ppl_logp.distributions.shapes import fits_into
 from ppl_logp.graph.evaluation import evaluate_at
 from ppl_logp.graph.walk import frontier
 from ppl_logp.messages import list_names
-from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Random, Seen
+from ppl_logp.model.entries import Entry, Free, Observed, Part, Random
 from ppl_logp.model.factors import factors_of
-from ppl_logp.model.missing import rows_in_likelihood
+from ppl_logp.model.observations import rows_in_likelihood
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import Values, flatten
 from ppl_logp.ops.variadic import sum_factors
@@ -65,33 +66,25 @@ def _gradient_faults(
         point[len(q) + start : len(q) + stop] = 1
         return function(point)[1][: len(q)]
 
-    start = 0
+    def faulty_rows(start: int, stop: int) -> Iterator[int]:
+        if start < stop and not np.isfinite(gradient(start, stop)).all():
+            if stop - start == 1:
+                yield start
+            else:
+                yield from faulty_rows(start, (start + stop) // 2)
+                yield from faulty_rows((start + stop) // 2, stop)
+
+    stop = 0
     for entry, density in densities.items():
-        stop = start + density.size
+        start, stop = stop, stop + density.size
         if names := list(dict.fromkeys(owners[~np.isfinite(gradient(start, stop))].tolist())):
-            offending = np.zeros(density.size, bool)
-            offending[np.array(_first_faults(gradient, start, stop), int) - start] = True
-            yield entry, offending.reshape(density.shape), names
-        start = stop
-
-
-def _first_faults(gradient: Callable[[int, int], np.ndarray], start: int, stop: int) -> list[int]:
-    found: list[int] = []
-    pending = [(start, stop)]
-    while pending and len(found) < _ROWS_SHOWN:
-        low, high = pending.pop()
-        if np.isfinite(gradient(low, high)).all():
-            continue
-        if high - low == 1:
-            found.append(low)
-        else:
-            pending += [((low + high) // 2, high), (low, (low + high) // 2)]
-    return found
+            rows = list(islice(faulty_rows(start, stop), _ROWS_SHOWN))
+            yield entry, np.isin(np.arange(start, stop), rows).reshape(density.shape), names
 
 
 def _in_users_rows(registry: Registry, entry: Entry, offending: np.ndarray) -> np.ndarray:
     """A factor that skips missing rows counts differently from the user's array."""
-    if isinstance(entry, Imputed | Seen) and not entry.whole.is_joint:
+    if isinstance(entry, Part) and not entry.whole.is_joint:
         rows, shape = entry.rows, registry.shape(entry.whole)
     elif isinstance(entry, Observed) and (present := rows_in_likelihood(registry, entry)) is not None:
         rows, shape = present, registry.shape(entry)[: entry.variable.ndim - entry.dist.event_ndim]
@@ -120,7 +113,7 @@ def _describe(registry: Registry, values: Values, entry: Entry, offending: np.nd
     lines = [f"{entry.label} {fault}{where}"]
     if isinstance(entry, Random):
         dist = entry.dist
-        whole = entry.whole if isinstance(entry, Imputed | Seen) else entry
+        whole = entry.whole if isinstance(entry, Part) else entry
         lines.append(f"value = {_show(compute(whole.variable), offending, dist.event_ndim)}")
         for name, tensor, core_ndim in _parameters(dist):
             lines.append(f"{name} = {_show(compute(tensor), offending, core_ndim)}")

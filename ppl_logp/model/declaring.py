@@ -10,19 +10,20 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions import Distribution
+from ppl_logp.distributions import CustomDist, Distribution
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.inputs import as_tensor
+from ppl_logp.distributions.shapes import Shape, shape_of
 from ppl_logp.distributions.transforms import Transform
-from ppl_logp.messages import ImputationWarning, warn
+from ppl_logp.messages import ImputationWarning, suggest, warn
+from ppl_logp.model.analysis import Lengths, StaticAnalysis
 from ppl_logp.model.dimensions import Dimension, Dims, in_order_of, read_dims
 from ppl_logp.model.entries import Completed, Entry, Free, Imputed, Observed, Seen
-from ppl_logp.model.missing import is_imputable, warn_of_left_out
+from ppl_logp.model.observations import is_imputable, warn_of_left_out
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.shaping import shape_from_dims, shape_of_predictions
 from ppl_logp.model.start import read_initval
-from ppl_logp.model.validation import check_inputs, check_parameter_shapes, warn_of_observations
+from ppl_logp.model.validation import check_fits, check_inputs, check_parameter_shapes, warn_of_observations
 from ppl_logp.model.variable import ModelVariable, new_random
 from ppl_logp.names import result_name
 
@@ -115,7 +116,7 @@ def declare_random(
 
 def _add_free(draft: Draft, name: str, dist: Distribution, transform: Transform | None, initval: Any) -> None:
     if draft.dims and dist.requested_shape is None:
-        dist = dist.expand(shape_from_dims(draft.registry, draft.label, draft.dims, dist))
+        dist = dist.expand(_shape_from_dims(draft, dist))
     elif dist.needs_shape:
         raise ValueError(f"{draft.label} needs a length: pass shape= or dims=")
     lengths = draft.registry.analysis.lengths(dist.shape, draft.label)
@@ -141,9 +142,7 @@ def _add_observed(
         )
     (values,) = fixed
     draft.fit_dims(values.shape)
-    dimensions = draft.registry.dimensions | draft.dimensions
-    along = [None if name is None else dimensions[name] for name in draft.dims]
-    shape = shape_of_predictions(draft.registry, label, along, dist, data, values.shape)
+    shape = _shape_of_predictions(draft, dist, data, values.shape)
     dist = dist.expand(shape)
     warn_of_observations(draft.registry, dist, values, label)
     gaps = np.flatnonzero(np.isnan(values))
@@ -166,3 +165,63 @@ def _add_parts(draft: Draft, whole: Completed, transform: Transform | None) -> N
     seen = new_random(Seen, f"{name}_observed", dist, rows.shape, whole=whole, data=data, rows=rows)
     draft.entries += [whole, imputed, seen]
     warn(f"{draft.label} is missing at {where}: those are imputed, as {imputed.name!r}", ImputationWarning)
+
+
+def _shape_from_dims(draft: Draft, dist: Distribution) -> Shape:
+    """The shape of a free variable that has `dims` and no `shape=`."""
+    analysis, known, label, dims = draft.registry.analysis, draft.registry.dimensions, draft.label, draft.dims
+    implied = () if dist.needs_shape else dist.shape
+    if len(implied) > len(dims):
+        raise ValueError(
+            f"{label} has parameters of shape {analysis.lengths(implied, label)}, "
+            f"but dims={dims} names only {len(dims)} axes"
+        )
+    shape = []
+    for name, length in zip(dims, (None,) * (len(dims) - len(implied)) + implied, strict=True):
+        if name is not None and name not in known:
+            raise ValueError(
+                f"{label} has the dimension {name!r}, which is not in the model's coords"
+                f"{suggest(name, known)}"
+            )
+        if name is None and length is None:
+            raise ValueError(f"{label} has an unnamed axis in dims={dims}, so it needs shape=")
+        shape.append(length if name is None else known[name].length)
+    if present := analysis.known_lengths(implied, label):
+        check_fits(label, present, analysis.lengths(tuple(shape), label), f"dims={dims}")
+    return tuple(shape)
+
+
+def _shape_of_predictions(draft: Draft, dist: Distribution, data: TensorVariable, lengths: Lengths) -> Shape:
+    """Each axis follows the parameters where they span it, else its dimension, else the observations."""
+    analysis, label = draft.registry.analysis, draft.label
+    if dist.requested_shape is not None:
+        if (requested := analysis.lengths(dist.shape, label)) != lengths:
+            raise ValueError(f"{label} has shape {requested}, but its observations have shape {lengths}")
+        return dist.shape
+    implied = _implied_shape(analysis, label, dist, lengths)
+    present = analysis.known_lengths(implied, label) or ()
+    if not dist.needs_shape:  # A series has its own words for parameters that do not fit.
+        check_fits(label, present, lengths, "the observations")
+    shape = list(shape_of(data))
+    for axis, name in enumerate(draft.dims):
+        if name is not None:
+            shape[axis] = (draft.registry.dimensions | draft.dimensions)[name].length
+    for axis in range(-min(len(present), len(lengths)), 0):
+        if isinstance(implied[axis], Variable) and present[axis] == lengths[axis]:
+            is_ambiguous = lengths[axis] == 1
+            follows = implied[axis]
+            shape[axis] = pt.switch(pt.eq(follows, 1), shape[axis], follows) if is_ambiguous else follows
+    return tuple(shape)
+
+
+def _implied_shape(analysis: StaticAnalysis, label: str, dist: Distribution, lengths: Lengths) -> Shape:
+    """The shape that the parameters give. Where they leave that of one event open, the observations do."""
+    if not dist.needs_shape:
+        return dist.shape
+    batch, event = lengths[: -dist.event_ndim], lengths[-dist.event_ndim :]
+    if isinstance(dist, CustomDist) and not dist.declares_axes and batch and "random" in dist.functions:
+        # Nothing says which axes of a parameter count events, but one shaped like the observations shows it.
+        for x, shape in zip(dist.inputs, analysis.shapes(dist.inputs, label), strict=True):
+            if shape in (lengths, batch) and None in x.type.shape:
+                return shape_of(x)[: len(batch)] + event
+    return dist.batch_shape + event

@@ -4,23 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from ppl_logp.graph.walk import among
-from ppl_logp.model.entries import (
-    Completed,
-    DataEntry,
-    Entry,
-    Imputed,
-    Observed,
-    PotentialEntry,
-    Random,
-    Seen,
-)
+from ppl_logp.model.entries import DataEntry, Entry, Observed, Part, PotentialEntry, Random, Response
 from ppl_logp.model.registry import Registry
 
 
 def _edges(registry: Registry) -> list[tuple[Entry, Entry]]:
     edges: list[tuple[Entry, Entry]] = []
     for entry in registry.entries.values():
-        if isinstance(entry, Imputed | Seen):
+        if isinstance(entry, Part):
             continue
         edges += [(getattr(parent, "whole", parent), entry) for parent in registry.parents(entry)]
         if isinstance(entry, Observed):
@@ -47,7 +38,7 @@ def _plate(registry: Registry, entry: Entry) -> str:
 
 def _style(entry: Entry) -> dict[str, str]:
     if isinstance(entry, Random):
-        return {"shape": "ellipse"} | ({"style": "filled"} if isinstance(entry, Observed | Completed) else {})
+        return {"shape": "ellipse"} | ({"style": "filled"} if isinstance(entry, Response) else {})
     if isinstance(entry, DataEntry):
         return {"shape": "box", "style": "rounded, filled"}
     return {"shape": "octagon", "style": "filled"} if isinstance(entry, PotentialEntry) else {"shape": "box"}
@@ -66,7 +57,7 @@ def diagram(
         return graphviz.nohtml("\\n".join(x.replace("\\", "\\\\").replace("&", "&amp;") for x in lines))
 
     edges = _edges(registry)
-    entries = [entry for entry in registry.entries.values() if not isinstance(entry, Imputed | Seen)]
+    entries = [entry for entry in registry.entries.values() if not isinstance(entry, Part)]
     if wanted is not None:
         chosen = _with_ancestors(wanted, edges)
         entries = [entry for entry in entries if entry in chosen]

@@ -55,6 +55,7 @@ def check_dimension_name(name: Any) -> None:
 
 def read_labels(name: str, labels: Any) -> np.ndarray:
     """A dimension's own copy of its labels, in a type that netCDF can hold: numbers, UTC times or text."""
+    check_dimension_name(name)
     is_single = isinstance(labels, str | bytes | Integral) or not getattr(labels, "ndim", 1)
     if is_single or not hasattr(labels, "__iter__"):
         raise TypeError(f"the coords of {name!r} must be a sequence of labels, not {labels!r}")

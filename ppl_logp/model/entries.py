@@ -103,9 +103,6 @@ class Free(Random):
     def unconstrain(self, point: TensorVariable) -> TensorVariable:
         return point if self.transform is None else self.transform.forward(point)
 
-    def support_point(self) -> TensorVariable:
-        return self.dist.support_point()
-
     def factor(self, jacobian: bool) -> TensorVariable:
         return self.dist.transformed_logp(self.value, self.transform, jacobian=jacobian)
 
@@ -176,9 +173,6 @@ class Imputed(Free):
             return point
         return self.transform.forward(self.whole.filled(point)).ravel()[self.rows]
 
-    def support_point(self) -> TensorVariable:
-        return self.dist.support_point().ravel()[self.rows]
-
     def factor(self, jacobian: bool) -> TensorVariable:
         if not self.whole.is_joint:
             terms = self.dist.transformed_logp(self._spread(), self.transform, jacobian=jacobian)
@@ -187,3 +181,9 @@ class Imputed(Free):
         else:
             return pt.zeros_like(self.value)
         return terms.ravel()[self.rows]
+
+
+#: A variable that was declared with observations.
+Response = Observed | Completed
+#: One of the two vectors into which a variable with imputed gaps is split.
+Part = Imputed | Seen

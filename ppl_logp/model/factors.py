@@ -6,7 +6,7 @@ from ppl_logp.distributions import CustomDist
 from ppl_logp.distributions.constants import noting_sizes
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.model.entries import DeterministicEntry, Entry, Free, Observed, PotentialEntry, Random
-from ppl_logp.model.missing import check_gaps_unread, density_at_rows, rows_in_likelihood
+from ppl_logp.model.observations import check_gaps_unread, density_at_rows, rows_in_likelihood
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_likelihood
 

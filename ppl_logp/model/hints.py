@@ -38,7 +38,7 @@ def hints_of(registry: Registry) -> Hints | None:
     if not (priors := tuple(filter(None, map(_prior_of, free)))):
         return None
     parameters = [x for entry in registry.of_kind(Random) for x in entry.inputs]
-    parameters += [entry.variable for entry in registry.of_kind(PotentialEntry)]
+    parameters += registry.variables(PotentialEntry)
     hints = Hints(tuple(x.variable for x in free), priors, _scale_of_data(registry), tuple(parameters))
     return with_graphs(hints, lambda graphs: substitute(graphs, registry.bindings(constrained=True)))
 

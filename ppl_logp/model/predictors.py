@@ -1,7 +1,7 @@
 """The checks of the data that enter a model's expressions: NaN, infinities and missing codes."""
 
 from collections.abc import Container, Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -17,19 +17,6 @@ from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import start_values
 
 
-class _NonFinite(NamedTuple):
-    """A data-only expression that is not finite everywhere."""
-
-    variable: Variable
-    value: np.ndarray
-    is_multiplied: bool
-
-    @property
-    def given(self) -> list[Variable]:
-        """The user's own arrays behind it that are not finite themselves."""
-        return [x for x in frontier([self.variable], lambda _: False) if _is_non_finite(data_of(x))]
-
-
 def _is_non_finite(array: object) -> bool:
     """A lone infinity does not count: it is how one writes a bound or a rejection."""
     if not isinstance(array, np.ndarray) or array.dtype.kind != "f":
@@ -37,8 +24,13 @@ def _is_non_finite(array: object) -> bool:
     return not np.isfinite(array).all() if array.size > 1 else bool(np.isnan(array).any())
 
 
-def _non_finite_data(analysis: StaticAnalysis, expression: Variable) -> list[_NonFinite]:
-    """Those that meet a random variable on the way to `expression`, or are `expression` itself."""
+def _non_finite_roots(expression: Variable) -> list[Variable]:
+    """The user's own arrays behind it that are not finite."""
+    return [x for x in frontier([expression], lambda _: False) if _is_non_finite(data_of(x))]
+
+
+def _non_finite_data(analysis: StaticAnalysis, expression: Variable) -> list[tuple[Variable, Any, bool]]:
+    """Each data-only part of `expression` that is not finite, its value, and whether it is multiplied."""
     nodes, uses = analysis.data_uses(expression)
     found = []
     for variable, user in uses:
@@ -48,7 +40,7 @@ def _non_finite_data(analysis: StaticAnalysis, expression: Variable) -> list[_No
             continue
         value = data_of(variable) if variable.owner is None else evaluate([variable])[0]
         if _is_non_finite(value):
-            found.append(_NonFinite(variable, value, user is not None and op_name(user) in ("Mul", "Dot")))
+            found.append((variable, value, user is not None and op_name(user) in ("Mul", "Dot")))
     if not found:
         analysis.mark_clean(nodes)
     return found
@@ -66,24 +58,25 @@ def check_finite_data(
             continue
         # An infinite predictor is an error even where a sigmoid would hide it.
         as_nan = {
-            x.variable: np.where(np.isinf(x.value), np.nan, x.value)
-            for x in sources
-            if x.is_multiplied and x.given
+            x: np.where(np.isinf(value), np.nan, value)
+            for x, value, is_multiplied in sources
+            if is_multiplied and _non_finite_roots(x)
         }
         # The start is often zero, where products are special, so a second point must fail as well.
         start = start_values(registry)
         moved = {x: value + 0.5 if x.dtype == "float64" else value for x, value in start.items()}
         results = (evaluate_at(registry.in_values([expression]), at | as_nan)[0] for at in (start, moved))
         if all((np.isnan(x) if expression in may_be_infinite else ~np.isfinite(x)).any() for x in results):
-            raise ValueError(f"{label} depends on {_describe(sources[0])}; drop those rows, or mend them")
+            source, value, _ = sources[0]
+            raise ValueError(f"{label} depends on {_describe(source, value)}; drop those rows, or mend them")
 
 
-def _describe(source: _NonFinite) -> str:
-    if given := source.given:
+def _describe(source: Variable, value: np.ndarray) -> str:
+    if given := _non_finite_roots(source):
         value = data_of(given[0])
         which = repr(given[0].name) if given[0].name else f"an array of shape {value.shape}"
     else:
-        value, which = source.value, f"an expression of {list_names(_names(source.variable)) or 'data'}"
+        which = f"an expression of {list_names(_names(source)) or 'data'}"
     return f"{which}, which is NaN or infinite at {describe_rows(~np.isfinite(value), value)}"
 
 

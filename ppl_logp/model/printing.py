@@ -10,7 +10,7 @@ from pytensor.graph.basic import Constant, Variable
 
 from ppl_logp.distributions import Distribution
 from ppl_logp.graph.walk import among
-from ppl_logp.model.entries import DataEntry, Entry, Imputed, Random, Seen
+from ppl_logp.model.entries import DataEntry, Entry, Part, Random
 from ppl_logp.model.registry import Registry
 
 _INFIX = {"Add": ("+", 1), "Sub": ("-", 1), "Mul": ("*", 2), "TrueDiv": ("/", 2), "Pow": ("**", 4)}
@@ -115,7 +115,7 @@ def _equations(registry: Registry, escape: Callable[[str], str]) -> list[tuple[s
 
     rows = []
     for entry in registry.entries.values():
-        if isinstance(entry, Imputed | Seen):
+        if isinstance(entry, Part):
             continue
         left = entry.name + (f"[{', '.join(dim or ':' for dim in entry.dims)}]" if entry.dims else "")
         if isinstance(entry, Random):

@@ -14,7 +14,7 @@ from ppl_logp.graph.walk import among, frontier, ordered_nodes, substitute
 from ppl_logp.messages import suggest
 from ppl_logp.model.analysis import StaticAnalysis
 from ppl_logp.model.dimensions import SAMPLE_DIMS, Dimension
-from ppl_logp.model.entries import Completed, DataEntry, Entry, Free, Imputed, Observed, Random, Seen
+from ppl_logp.model.entries import DataEntry, Entry, Free, Imputed, Observed, Part, Random, Response
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
@@ -40,6 +40,9 @@ class Registry:
 
     def of_kind(self, kind: type[E]) -> list[E]:
         return [entry for entry in self.entries.values() if isinstance(entry, kind)]
+
+    def variables(self, *kinds: type[Entry]) -> list[Variable]:
+        return [entry.variable for entry in self.entries.values() if isinstance(entry, kinds)]
 
     @property
     def labels(self) -> dict[str, np.ndarray | None]:
@@ -156,7 +159,7 @@ class Registry:
     def shape(self, entry: Entry) -> tuple[int, ...]:
         return self.analysis.shapes([entry.variable], entry.label)[0]
 
-    def observations(self, entry: Observed | Completed) -> np.ndarray:
+    def observations(self, entry: Response) -> np.ndarray:
         values = self.cached(("observations", entry), lambda: evaluate([entry.data])[0])
         values.flags.writeable = False  # So that results may share it.
         return values
@@ -189,7 +192,7 @@ class Registry:
 
 def _sources(entry: Entry) -> list[Entry]:
     """The random variables and Data that an entry's value or shape reads."""
-    if isinstance(entry, Imputed | Seen):
+    if isinstance(entry, Part):
         return [entry.whole]
     roots = frontier(entry.inputs + entry.lengths + entry.bounds, lambda _: False)
     return [x.tag.entry for x in roots if hasattr(x.tag, "entry")]
@@ -209,9 +212,4 @@ def _introduce(analysis: StaticAnalysis, entry: Entry) -> None:
     if isinstance(entry, DataEntry):
         analysis.add_data(entry.variable)
     elif isinstance(entry, Random):
-        shape: tuple[int, ...] | Exception
-        try:
-            shape = analysis.lengths(entry.shape, entry.label)
-        except (ValueError, IndexError) as error:
-            shape = error  # Data may disagree between two calls of set_data; only using it raises.
-        analysis.add_random(entry.variable, shape)
+        analysis.add_random(entry.variable, entry.shape, entry.label)

@@ -104,13 +104,14 @@ def start_values(
             point = np.broadcast_to(compute([choice])[0], registry.shape(entry))
             if not isinstance(entry, Imputed):  # Its transform and support span the observed rows too.
                 _check_initval(entry, point, compute)
-        elif choice == "prior":
-            whole = entry.whole if isinstance(entry, Imputed) else entry
-            inputs = [x[None] for x in compute(whole.reads)]
-            point = draw_variable(whole, rng, inputs, (1, *registry.shape(whole)))[0]
-            point = point.ravel()[entry.rows] if isinstance(entry, Imputed) else point
         else:
-            (point,) = compute([entry.support_point()])
+            whole = entry.whole if isinstance(entry, Imputed) else entry
+            if choice == "prior":
+                inputs = [x[None] for x in compute(whole.reads)]
+                point = draw_variable(whole, rng, inputs, (1, *registry.shape(whole)))[0]
+            else:
+                (point,) = compute([whole.dist.support_point()])
+            point = point.ravel()[entry.rows] if isinstance(entry, Imputed) else point
         value = point = np.broadcast_to(point, registry.shape(entry)).astype(entry.variable.dtype)
         if entry.transform is not None:
             value = np.broadcast_to(compute([entry.unconstrain(pt.constant(point))])[0], shape)

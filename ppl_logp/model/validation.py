@@ -9,18 +9,8 @@ from ppl_logp.distributions.shapes import broadcast_shapes, fits_into
 from ppl_logp.graph.walk import conjuncts
 from ppl_logp.messages import warn
 from ppl_logp.model.analysis import Lengths, StaticAnalysis
-from ppl_logp.model.entries import (
-    Completed,
-    DataEntry,
-    DeterministicEntry,
-    Entry,
-    Observed,
-    PotentialEntry,
-    Random,
-    Seen,
-)
-from ppl_logp.model.missing import warn_of_left_out
-from ppl_logp.model.observations import find_bad_observations
+from ppl_logp.model.entries import Entry, Observed, PotentialEntry, Random, Response, Seen
+from ppl_logp.model.observations import find_bad_observations, warn_of_left_out
 from ppl_logp.model.predictors import check_finite_data
 from ppl_logp.model.registry import Registry
 
@@ -49,7 +39,6 @@ def _check_fixed_parameters(analysis: StaticAnalysis, dist: Distribution, label:
 
 def check_parameter_shapes(analysis: StaticAnalysis, dist: Distribution, label: str) -> None:
     """Refuse parameters whose present shapes disagree with each other, or with the variable's."""
-    analysis.shapes(dist.inputs, label)
     # The compiled code checks a length that is not known until it runs.
     shapes = {name: analysis.known_lengths(x, label) or () for name, x in dist._batch_shapes().items()}
     try:
@@ -119,10 +108,10 @@ def check_likelihood(registry: Registry) -> None:
     if registry.is_checked:
         return
     for entry in registry.entries.values():
-        if isinstance(entry, DataEntry | DeterministicEntry | Seen):
+        if not isinstance(entry, Random | PotentialEntry) or isinstance(entry, Seen):
             continue
         shape = check_shape(registry, entry)
-        if isinstance(entry, Observed | Completed):
+        if isinstance(entry, Response):
             values = registry.observations(entry)
             if values.shape != shape:
                 raise ValueError(

@@ -16,49 +16,45 @@ from ppl_logp.graph.evaluation import evaluate_at
 from ppl_logp.graph.walk import among, substitute
 from ppl_logp.model.constrained import draw_variable, is_constrained, is_exchangeable, warn_of_parents
 from ppl_logp.model.dimensions import sealed
-from ppl_logp.model.entries import DeterministicEntry, Free, Imputed, Random, Seen
+from ppl_logp.model.entries import DeterministicEntry, Free, Part, Random
 from ppl_logp.model.registry import Registry
 
 R = TypeVar("R", bound=Random)
+
+
+def _as_index(part: Any, label: str) -> Any:
+    if isinstance(part, Variable):
+        if getattr(part.type, "dtype", "").startswith("float"):
+            which = f", {part.name!r}," if part.name else ""
+            raise IndexError(f"{label}{which} holds floats, but must hold integers")
+        return part
+    is_symbolic = isinstance(part, list) and any(isinstance(item, Variable) for item in part)
+    if is_symbolic or not (isinstance(part, list | str) or np.ndim(part)):
+        return part
+    codes = as_array(part, label)
+    if codes.dtype.kind == "f":
+        if (unusable := ~np.isfinite(codes) | (codes != np.floor(codes))).any():
+            rows = describe_rows(unusable, codes)
+            raise IndexError(f"{label} must hold integers, but does not at {rows}")
+        codes = codes.astype(np.int64)
+    # PyTensor would look through an array's elements in Python, one by one, for booleans.
+    if codes.dtype.kind == "b":
+        return codes
+    column = getattr(part, "name", None)
+    return as_tensor_variable(codes, name=column if isinstance(column, str) and column else None)
 
 
 class ModelVariable(Expression):
     """An ordinary tensor, except that a bad index names it and that `eval` works on it and on its shape."""
 
     def __getitem__(self, key: Any) -> TensorVariable:
-        parts = key if isinstance(key, tuple) else (key,)
-        index = tuple(map(self._as_index, parts))
+        label = f"the index into {self.name!r}" if self.name else "the index into an expression"
+        index = tuple(_as_index(part, label) for part in (key if isinstance(key, tuple) else (key,)))
         try:
             return super().__getitem__(index)
         except (IndexError, TypeError) as error:
             kind = IndexError if isinstance(error, IndexError) else TypeError
-            raise kind(f"{self._index_label}: {error}") from None
-
-    @property
-    def _index_label(self) -> str:
-        return f"the index into {self.name!r}" if self.name else "the index into an expression"
-
-    def _as_index(self, part: Any) -> Any:
-        label = self._index_label
-        if isinstance(part, Variable):
-            if getattr(part.type, "dtype", "").startswith("float"):
-                which = f", {part.name!r}," if part.name else ""
-                raise IndexError(f"{label}{which} holds floats, but must hold integers")
-            return part
-        is_symbolic = isinstance(part, list) and any(isinstance(item, Variable) for item in part)
-        if is_symbolic or not (isinstance(part, list | str) or np.ndim(part)):
-            return part
-        codes = as_array(part, label)
-        if codes.dtype.kind == "f":
-            if (unusable := ~np.isfinite(codes) | (codes != np.floor(codes))).any():
-                rows = describe_rows(unusable, codes)
-                raise IndexError(f"{label} must hold integers, but does not at {rows}")
-            codes = codes.astype(np.int64)
-        # PyTensor would look through an array's elements in Python, one by one, for booleans.
-        if codes.dtype.kind == "b":
-            return codes
-        column = getattr(part, "name", None)
-        return as_tensor_variable(codes, name=column if isinstance(column, str) and column else None)
+            raise kind(f"{label}: {error}") from None
 
     @property
     def shape(self) -> TensorVariable:
@@ -84,7 +80,7 @@ class ModelVariable(Expression):
         rng = np.random.default_rng()
         drawn = {entry.variable: entry for entry in registry.of_kind(Random) if entry.variable not in values}
         for entry in drawn.values():
-            if isinstance(entry, Imputed | Seen):
+            if isinstance(entry, Part):
                 values[entry.variable] = np.ravel(values[entry.whole.variable])[entry.rows]
             else:
                 shape = (1, *registry.shape(entry))

@@ -1,6 +1,7 @@
 """Evaluating a model's expressions for many draws at once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -24,10 +25,7 @@ class Batch:
         self._fixed = {x: value[None] for x, value in zip(fixed, compiler.evaluate_data(fixed), strict=True)}
         self._varying = [x for x in pending if x not in self._fixed]
         self._inputs = among(self._varying, known)
-
-        def compile_varying() -> Callable[..., list[np.ndarray]]:
-            return compiler.batched_function(self._inputs, self._varying)
-
+        compile_varying = partial(compiler.batched_function, self._inputs, self._varying)
         key = ("batch", tuple(self._varying), tuple(self._inputs))
         self._function = registry.cached(key, compile_varying) if self._varying else None
 

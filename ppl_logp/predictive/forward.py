@@ -10,7 +10,7 @@ from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.graph.walk import among
 from ppl_logp.model.constrained import draw_variable, is_constrained, propose, warn_of_parents
-from ppl_logp.model.entries import DeterministicEntry, Entry, Free, Imputed, Random, Seen
+from ppl_logp.model.entries import DeterministicEntry, Entry, Free, Part, Random
 from ppl_logp.model.prior_samplers import by_rejection
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_shape
@@ -26,7 +26,7 @@ _WAY_OUT = "Ask for fewer variables with var_names=[...], or for fewer draws."
 
 
 def _parents(registry: Registry, entry: Entry) -> list[Entry]:
-    if isinstance(entry, Imputed | Seen):
+    if isinstance(entry, Part):
         return [entry.whole]
     return [registry.by_variable[x] for x in among(entry.reads, registry.by_variable)]
 
@@ -69,7 +69,7 @@ class _ForwardPass:
         known = frozenset(entry.variable for entry in given)
         self.steps = []
         for generation in _generations(parents, given):
-            reads = [x for e in generation if not isinstance(e, Imputed | Seen) for x in e.reads]
+            reads = [x for e in generation if not isinstance(e, Part) for x in e.reads]
             self.steps.append((generation, reads, Batch(registry, reads, known)))
             known |= {entry.variable for entry in generation}
         self.finish = Batch(registry, [entry.variable for entry in wanted], known)
@@ -84,7 +84,7 @@ class _ForwardPass:
             arrays = dict(zip(reads, batch(values), strict=True))
             for entry in generation:
                 shape = (len(rows), *self.shapes[entry])
-                if isinstance(entry, Imputed | Seen):
+                if isinstance(entry, Part):
                     drawn = values[entry.whole.variable].reshape(len(rows), -1)[:, entry.rows]
                 elif isinstance(entry, Free) and entry in proposed:
                     drawn, reached = propose(entry, rng, [arrays[x] for x in entry.reads], shape)

@@ -14,7 +14,7 @@ from ppl_logp.messages import ImputationWarning, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.model.entries import Completed, DeterministicEntry, Entry, Free, Observed, Seen
 from ppl_logp.model.factors import factor_of
-from ppl_logp.model.missing import check_gaps_unread, density_at_rows, rows_in_likelihood
+from ppl_logp.model.observations import check_gaps_unread, density_at_rows, rows_in_likelihood
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_likelihood, check_shape
 from ppl_logp.names import result_name

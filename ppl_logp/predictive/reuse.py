@@ -10,7 +10,7 @@ from pytensor.graph.basic import Constant
 from ppl_logp.distributions.transforms import Ordered, ZeroSumTransform, simplex
 from ppl_logp.graph.walk import frontier
 from ppl_logp.messages import list_names, warn
-from ppl_logp.model.entries import Completed, Entry, Free, Imputed, Observed, Random, Seen
+from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Part, Random, Response
 from ppl_logp.model.registry import Registry
 from ppl_logp.predictive.forward import ancestry
 from ppl_logp.predictive.traces import Trace
@@ -45,7 +45,7 @@ def kept_values(
             behind[entry] = {entry.name: trace.has_same_data(entry)} if isinstance(entry, Observed) else {}
             continue
         behind[entry] = {entry.name: False}
-        if entry in redrawn or isinstance(entry, Observed | Completed):
+        if entry in redrawn or isinstance(entry, Response):
             continue
         parents = graph[entry.whole] if isinstance(entry, Imputed) else parents
         inputs = dict(ChainMap(_same_inputs(registry, trace, entry), *(behind[x] for x in parents)))
@@ -116,9 +116,9 @@ def _frozen(registry: Registry, trace: Trace, frozen: Sequence[Entry], redrawn: 
         return trace.values(entry)
 
     found = {entry: values_of(entry) for entry in frozen}
-    wholes = {x.whole for x in frozen if isinstance(x, Imputed | Seen)}.difference(frozen)
+    wholes = {x.whole for x in frozen if isinstance(x, Part)}.difference(frozen)
     for part in registry.entries.values():
-        if isinstance(part, Imputed | Seen) and part.whole in wholes:
+        if isinstance(part, Part) and part.whole in wholes:
             whole = found.setdefault(part.whole, np.full((trace.count, *part.whole.data.type.shape), np.nan))
             if part in frozen or (isinstance(part, Imputed) and part in trace and part not in redrawn):
                 whole.reshape(trace.count, -1)[:, part.rows] = values_of(part)

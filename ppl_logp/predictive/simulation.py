@@ -8,16 +8,7 @@ from ppl_logp.messages import list_names, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.model.constrained import is_constrained
 from ppl_logp.model.data import data_groups
-from ppl_logp.model.entries import (
-    Completed,
-    DeterministicEntry,
-    Entry,
-    Imputed,
-    Observed,
-    PotentialEntry,
-    Random,
-    Seen,
-)
+from ppl_logp.model.entries import DeterministicEntry, Entry, Part, PotentialEntry, Random, Response
 from ppl_logp.model.registry import Registry
 from ppl_logp.predictive.forward import ancestry, draw_forward
 from ppl_logp.predictive.reuse import kept_values
@@ -31,14 +22,14 @@ def _responses(registry: Registry) -> list[Entry]:
     found: dict[Entry, None] = {}
     for entry in registry.entries.values():
         follows = isinstance(entry, DeterministicEntry) and any(x in found for x in registry.parents(entry))
-        if follows or isinstance(entry, Observed | Completed):
+        if follows or isinstance(entry, Response):
             found[entry] = None
     return list(found)
 
 
 def _is_outdated_part(registry: Registry, entry: Entry) -> bool:
     """The observed and missing parts of a variable mean nothing once it has other rows."""
-    return isinstance(entry, Imputed | Seen) and registry.shape(entry.whole) != entry.whole.data.type.shape
+    return isinstance(entry, Part) and registry.shape(entry.whole) != entry.whole.data.type.shape
 
 
 def _choose(model: Model, names: Any, argument: str, default: Sequence[Entry] = ()) -> list[Entry]:
@@ -47,7 +38,7 @@ def _choose(model: Model, names: Any, argument: str, default: Sequence[Entry] = 
         return [entry for entry in default if not _is_outdated_part(registry, entry)]
     entries = registry.select(names, argument, model.name)
     for entry in entries:
-        if isinstance(entry, Imputed | Seen) and _is_outdated_part(registry, entry):
+        if isinstance(entry, Part) and _is_outdated_part(registry, entry):
             raise ValueError(f"{entry.name!r} refers to rows that have changed; ask for {entry.whole.name!r}")
     return entries
 

@@ -37,16 +37,14 @@ def _from_points(points: Sequence[Mapping[str, Any]]) -> xr.Dataset:
 class Trace:
     """The draws in a result, a Dataset, or a list of points such as `find_MAP` gives."""
 
-    def __init__(
-        self, registry: Registry, source: Any, sample_dims: Any = None, group: str = "posterior"
-    ) -> None:
+    def __init__(self, registry: Registry, source: Any, sample_dims: Any = None) -> None:
         import xarray as xr
 
         self._registry = registry
         self._groups = {name: results.group_of(source, name) for name in ("constant_data", "observed_data")}
         if isinstance(source, dict):
             source = [source]
-        if (dataset := results.group_of(source, group)) is not None:
+        if (dataset := results.group_of(source, "posterior")) is not None:
             self.dataset = dataset
         elif isinstance(source, xr.Dataset):
             self.dataset = source
@@ -56,7 +54,7 @@ class Trace:
             self.dataset = _from_points(source)
         else:
             raise TypeError(
-                f"the draws must be a result with a {group} group, a Dataset or a list of points, "
+                "the draws must be a result with a posterior group, a Dataset or a list of points, "
                 f"but are a {type(source).__name__} without them"
             )
         names = SAMPLE_DIMS if sample_dims is None else sample_dims
