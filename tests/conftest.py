@@ -2,14 +2,36 @@
 
 import gc
 import os
+import re
 import signal
 
+import pytensor
 import pytest
 
 os.environ["PPL_LOGP_VERIFY"] = "1"
 os.environ.setdefault("MPLBACKEND", "Agg")
 # A shell starts background jobs with SIGINT ignored, and the tests of Ctrl-C need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Graphs are cycles. Collecting them often, among all that is imported, would take a tenth of the time.
+gc.set_threshold(200_000, 20, 20)
+
+_MANY_GRAPHS = tuple(
+    f"tests/{name}"
+    for name in (
+        "composite",
+        "distributions",
+        "fuzz",
+        "reduction",
+        "special",
+        "model/test_missing",
+        "compiler/test_dtypes",
+    )
+)
+#: Tests that start processes, fit whole analyses or fuzz, and single ones that take seconds.
+_SLOW = re.compile(
+    "remote/|test_(kills|runs|docs|examples|arviz|calibration|random_|cache|import|packaging)|fuzz"
+    "|no_depth|deep|long_chain|loo_pit|memory|dask|while_sampling|entry_by_entry"
+)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -19,18 +41,23 @@ def private_compile_cache(tmp_path_factory):
         yield
 
 
-def pytest_collection_finish():
-    """Graphs are cycles, and collecting them among all that is imported would take a tenth of the time."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 20)
+@pytest.fixture(scope="module", autouse=True)
+def source_lines_only_where_read(request):
+    """PyTensor records a stack trace for each variable, which takes time, and these tests read none."""
+    is_unread = request.node.nodeid.startswith(_MANY_GRAPHS)
+    with pytensor.config.change_flags(**({"traceback__limit": 0} if is_unread else {})):
+        yield
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="one case of each test that is not marked slow")
+    parser.addoption("--quick", action="store_true", help="one case of each test, less the slow ones")
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--quick"):
         firsts = {item.nodeid.partition("[")[0]: item for item in reversed(items)}
-        items[:] = [item for item in reversed(firsts.values()) if not item.get_closest_marker("slow")]
+        items[:] = [item for name, item in reversed(firsts.items()) if not _SLOW.search(name)]
+
+
+def pytest_collection_finish():
+    gc.freeze()

@@ -64,11 +64,14 @@ def test_netcdf_round_trip(result, tmp_path):
     assert_same(result, predicted, ["posterior_predictive"])
 
 
-def test_the_quick_construction_equals_xarrays_own(monkeypatch):
+def test_a_later_fit_is_labelled_as_the_first_and_shares_nothing_with_it():
     model = grouped_model()
+    first = fit(model, random_seed=2)
+    first.posterior.attrs["note"] = first.observed_data.attrs["note"] = "mine"
     quick = fit(model)
-    monkeypatch.setattr(results, "_has_shortcuts", lambda: False)
-    assert_same(quick, fit(model), ["posterior", "sample_stats", "observed_data", "constant_data"])
+    assert_same(quick, fit(grouped_model()), ["posterior", "sample_stats", "observed_data", "constant_data"])
+    assert "note" not in {*quick.posterior.attrs, *quick.observed_data.attrs}
+    assert not np.shares_memory(first.posterior["a"].values, quick.posterior["a"].values)
     xr.testing._assert_internal_invariants(results.group_of(quick, "posterior"), True)
     if not IS_OLD:
         assert quick["posterior"].path == "/posterior" and quick["posterior"].parent is quick

@@ -21,6 +21,10 @@ from ppl_logp.samplers.kernels.linking import kernel
 def run_transitions(chain) -> None:
     chain.stop = True
 
+@kernel
+def evaluate(chain, point) -> None:
+    chain.stop = True
+
 compute_slopes = run_transitions
 """
 
@@ -30,7 +34,8 @@ def test_cache_is_used_repaired_and_never_stale(tmp_path):
     shutil.copytree(source, package / "samplers", ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(Path(ppl_logp.__file__).with_name("blas.py"), package)
     (package / "__init__.py").touch()
-    (package / "samplers" / "kernels" / "commands.py").write_text(QUICK_TO_COMPILE)
+    for name in ("commands.py", "integrator.py"):
+        (package / "samplers" / "kernels" / name).write_text(QUICK_TO_COMPILE)
 
     def was_cached() -> bool:
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
