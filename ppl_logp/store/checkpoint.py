@@ -15,6 +15,7 @@ from ppl_logp.samplers import Adaptation, Progress
 from ppl_logp.store.folder import Folder
 
 _STATE, _CENTRING = "state.", "centring."
+_COUNTS = ("warmup_draws", "draws", "divergences", "gradients", "warmup_gradients")
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,7 @@ class Checkpoint:
         progress, adaptation = self.progress, self.adaptation
         report = {
             "tuning": bool(progress.tuning),
-            "warmup_draws": int(progress.warmup_draws),
-            "draws": int(progress.draws),
-            "divergences": int(progress.divergences),
-            "gradients": int(progress.gradients),
-            "warmup_gradients": int(progress.warmup_gradients),
+            **{name: int(getattr(progress, name)) for name in _COUNTS},
             "step_size": float(progress.step_size),
             "metric": adaptation.metric,
             "rank": int(adaptation.rank),
@@ -47,7 +44,8 @@ class Checkpoint:
         contents = io.BytesIO()
         np.savez(contents, **arrays)
         with folder.writing():
-            folder.replace(folder.checkpoint_path(chain), contents.getbuffer())
+            # Python 3.12.1 crashes if it collects a view of the buffer, which a traceback may hold.
+            folder.replace(folder.checkpoint_path(chain), contents.getvalue())
 
     @classmethod
     def read(cls, folder: Folder, chain: int, with_state: bool = False) -> Checkpoint | None:
@@ -59,13 +57,8 @@ class Checkpoint:
                 centring = {name: arrays[f"{_CENTRING}{k}"] for k, name in enumerate(report["centring"])}
                 keys = [key for key in arrays if with_state and key.startswith(_STATE)]
                 state = {key.removeprefix(_STATE): arrays[key] for key in keys}
-            counts = ("warmup_draws", "draws", "divergences", "gradients", "warmup_gradients")
-            progress = Progress(
-                tuning=report["tuning"],
-                expected_warmup_draws=report["warmup_draws"],
-                step_size=report["step_size"],
-                **{name: report[name] for name in counts},
-            )
+            fields = {name: report[name] for name in ("tuning", "step_size", *_COUNTS)}
+            progress = Progress(expected_warmup_draws=report["warmup_draws"], **fields)
             adaptation = Adaptation(report["metric"], report["rank"], report["step_size"], centring)
             return cls(progress, adaptation, report["seconds"], state)
         except FileNotFoundError:
