@@ -1,8 +1,61 @@
-"""`python -m ppl_logp demo`."""
+"""`python -m ppl_logp demo`: a hierarchical regression on simulated data, from declaration to diagnostics."""
+# Calling a distribution gives a tensor, which mypy cannot be told.
+# mypy: disable-error-code="call-arg, index, operator"
 
 import argparse
+import time
 
-from ppl_logp.demo import run_demo
+import numpy as np
+
+import ppl_logp as ppl
+
+_GROUPS, _ROWS = 40, 2000
+_TRUTH = {"mu": 1.5, "tau": 0.6, "slope": -0.7, "sigma": 0.8}
+
+
+def _simulated_model(rng: np.random.Generator) -> ppl.Model:
+    group = rng.integers(_GROUPS, size=_ROWS)
+    x = rng.normal(size=_ROWS)
+    effects = rng.normal(_TRUTH["mu"], _TRUTH["tau"], _GROUPS)
+    y = rng.normal(effects[group] + _TRUTH["slope"] * x, _TRUTH["sigma"])
+    with ppl.Model(coords={"group": range(_GROUPS)}) as model:
+        intercept = ppl.Normal("intercept", ppl.Normal("mu", 0, 5), ppl.HalfNormal("tau", 2), dims="group")
+        slope = ppl.Normal("slope", 0, 5)
+        ppl.Normal("y", intercept[group] + slope * x, ppl.HalfNormal("sigma", 2), observed=y)
+    return model
+
+
+def run_demo(seed: int) -> None:
+    """Fit the model twice, and print its summary beside the true values, its diagnostics and its speed."""
+    model = _simulated_model(np.random.default_rng(seed))
+    print(f"A regression on {_ROWS:,} simulated rows, with an intercept for each of {_GROUPS} groups:\n")
+    print(model, end="\n\n", flush=True)
+    seconds = []
+    for is_first in (True, False):
+        began = time.perf_counter()
+        fit = ppl.sample(model=model, random_seed=seed, progressbar=is_first)
+        seconds.append(time.perf_counter() - began)
+
+    import arviz as az
+
+    ess, r_hat = az.ess(fit), az.rhat(fit)
+    print(f"\n{'':6}{'true':>7}{'mean':>8}{'sd':>7}{'90% interval':>18}{'ess_bulk':>10}{'r_hat':>7}")
+    for name, truth in _TRUTH.items():
+        draws = fit.posterior[name].values
+        interval = "[{:.3f}, {:.3f}]".format(*np.quantile(draws, [0.05, 0.95]))
+        print(
+            f"{name:6}{truth:7.2f}{draws.mean():8.3f}{draws.std():7.3f}{interval:>18}"
+            f"{float(ess[name]):10.0f}{float(r_hat[name]):7.3f}"
+        )
+    least_ess = min(float(x.min()) for x in ess.data_vars.values())
+    stats = fit.sample_stats
+    print(
+        f"\nDivergences: {int(stats['diverging'].sum())}. "
+        f"Largest R-hat: {max(float(x.max()) for x in r_hat.data_vars.values()):.3f}. "
+        f"Smallest bulk ESS: {least_ess:,.0f}. Metric: {stats.attrs['metric']}.\n"
+        f"First fit, with compilation: {seconds[0]:.2f} s. Second fit: {seconds[1]:.3f} s, "
+        f"or {least_ess / seconds[1]:,.0f} ESS/s."
+    )
 
 
 def main() -> None:

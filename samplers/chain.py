@@ -9,12 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ppl_logp.samplers.engine import Engine
+from ppl_logp.samplers.engine import Engine, State
 from ppl_logp.samplers.layout import STATS, Array
 from ppl_logp.samplers.metric import LARGEST_DENSE, NAMES
 from ppl_logp.samplers.schedule import expected_length
 from ppl_logp.samplers.settings import Settings, checked_count
-from ppl_logp.samplers.state import State, engine_state, restore_engine
 from ppl_logp.samplers.target import Target
 from ppl_logp.samplers.warmup import Warmup
 
@@ -149,7 +148,7 @@ class Chain:
         """Everything that `restore` needs, as numeric arrays of at least one dimension; some may be empty."""
         with self._exclusive():
             counts = np.array(self._warmup_counts, dtype=np.int64)
-            return engine_state(self._engine) | self._warmup.state() | {"warmup_counts": counts}
+            return self._engine.state() | self._warmup.state() | {"warmup_counts": counts}
 
     @classmethod
     def restore(cls, target: Target, settings: Settings, state: Mapping[str, ArrayLike]) -> Self:
@@ -158,7 +157,7 @@ class Chain:
         chain._build(target, settings)
         arrays = {name: np.asarray(value) for name, value in state.items()}
         try:
-            restore_engine(chain._engine, arrays)
+            chain._engine.restore(arrays)
             chain._warmup.restore(arrays)
             chain._warmup_counts = tuple(map(int, arrays["warmup_counts"]))
             if len(chain._warmup_counts) != (3 if chain._warmup.window is None else 0):
@@ -170,11 +169,7 @@ class Chain:
 
 
 def _check_buffer(name: str, buffer: NDArray[Any], dtype: np.dtype, shape: tuple[int, ...]) -> None:
-    if not (
-        isinstance(buffer, np.ndarray)
-        and buffer.dtype == dtype
-        and buffer.shape == shape
-        and buffer.flags.carray
-    ):
+    is_usable = isinstance(buffer, np.ndarray) and buffer.flags.carray
+    if not is_usable or buffer.dtype != dtype or buffer.shape != shape:
         kind = "STATS" if dtype == STATS else dtype
         raise ValueError(f"{name} must be a writable, C-contiguous array of dtype {kind} and shape {shape}")

@@ -1,6 +1,7 @@
 """One chain's native memory, and the calls into the kernels."""
 
 import ctypes
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,17 @@ from numpy.typing import NDArray
 from ppl_logp.samplers import layout
 from ppl_logp.samplers.arrangement import arrange
 from ppl_logp.samplers.centring import Centring
-from ppl_logp.samplers.layout import LANES, POINTS, Array, address_of, aligned_zeros, padded
+from ppl_logp.samplers.layout import (
+    DENSE,
+    DIAGONAL,
+    LANES,
+    LOW_RANK,
+    POINTS,
+    Array,
+    address_of,
+    aligned_zeros,
+    padded,
+)
 from ppl_logp.samplers.metric import Metric
 from ppl_logp.samplers.native_map import NativeMap
 from ppl_logp.samplers.settings import NUTS, Settings
@@ -17,6 +28,11 @@ from ppl_logp.samplers.target import Target
 
 # The vectors of a point, in the order of their rows in memory.
 _POINT_VECTORS = ("position", "slope", "force", "x", "gradient")
+
+#: Named plain arrays, free of addresses.
+State = dict[str, NDArray[Any]]
+_VERSION = 2
+_STRUCTURES = {"random": np.uint64, "tuner": np.float64, "counts": np.int64}
 
 
 class Interrupted(Exception):
@@ -31,9 +47,7 @@ class Engine:
         from ppl_logp.samplers.kernels.random import ZIGGURAT
 
         self.target, self.ndim = target, target.ndim
-        self.arrangement = (
-            arrange(settings.hierarchy, target.ndim, target.cost) if settings.hierarchy else None
-        )
+        self.arrangement = arrange(settings.hierarchy, self.ndim, target.cost) if settings.hierarchy else None
         self.centring: Centring | None = None
         self._run, self._workspace = entry_point(), target.new_workspace()
         self.native = native = layout.NativeChain()
@@ -95,9 +109,7 @@ class Engine:
         )
         self._metric_rows = rows
         #: Its scale is a view, which follows the kernels' own adaptation.
-        self.metric = Metric(
-            metric.kind, rows[0, : self.ndim], rows[3:, : self.ndim], metric.stretch, metric.frequency
-        )
+        self.metric = replace(metric, scale=rows[0, : self.ndim], basis=rows[3:, : self.ndim])
 
     def set_centring(self, centring: Centring | None) -> None:
         if centring is self.centring:
@@ -163,3 +175,51 @@ class Engine:
         self._run(ctypes.addressof(self.native), command)
         if self.native.met_nan:
             self._workspace.raise_if_failed()
+
+    # ---- saving
+
+    def state(self) -> State:
+        metric, point = self.metric, self.point
+        state = {
+            "version": np.array([_VERSION]),
+            "point": self.vectors.copy(),
+            "density": np.array([point.logp, point.potential]),
+            "metric": np.array([metric.kind, metric.frequency]),
+            "metric_scale": metric.scale.copy(),
+            "metric_basis": metric.basis.copy(),
+            "metric_stretch": metric.stretch.copy(),
+        }
+        for name, dtype in _STRUCTURES.items():
+            structure = getattr(self.native, name)
+            state[name] = np.array([getattr(structure, field) for field, _ in structure._fields_], dtype)
+        if self.centring is not None:
+            state |= {f"centring_{f.name}": getattr(self.centring, f.name).copy() for f in fields(Centring)}
+        return state
+
+    def restore(self, state: State) -> None:
+        """Raises KeyError or ValueError if the state does not fit the engine."""
+        if state["version"].tolist() != [_VERSION]:
+            raise ValueError(f"it has version {state['version']}, and this release reads version {_VERSION}")
+        ndim, (kind, frequency) = self.ndim, state["metric"].tolist()
+        rank = {DIAGONAL: 0, LOW_RANK: min(len(state["metric_basis"]), ndim), DENSE: ndim}[kind]
+        basis = _array(state, "metric_basis", (rank, ndim))
+        stretch = _array(state, "metric_stretch", (rank * (kind == LOW_RANK),))
+        self.set_metric(Metric(int(kind), _array(state, "metric_scale", (ndim,)), basis, stretch, frequency))
+        if any(name.startswith("centring_") for name in state):
+            if self.arrangement is None:
+                raise ValueError("it has a learned centring, but the settings have no hierarchy")
+            like = vars(Centring.non_centred(self.arrangement))
+            saved = {name: _array(state, f"centring_{name}", x.shape) for name, x in like.items()}
+            self.set_centring(Centring(**saved))
+        self.vectors[:] = _array(state, "point", self.vectors.shape)
+        self.point.logp, self.point.potential = state["density"].tolist()
+        for name in _STRUCTURES:
+            structure = getattr(self.native, name)
+            for (field, ctype), value in zip(structure._fields_, state[name].tolist(), strict=True):
+                setattr(structure, field, value if ctype is ctypes.c_double else int(value))
+
+
+def _array(state: State, name: str, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    if state[name].shape != shape:
+        raise ValueError(f"its {name} has shape {state[name].shape}, not {shape}")
+    return state[name].astype(np.float64)

@@ -1,13 +1,14 @@
 """Fisher metrics: linear maps that bring draws and their gradients closest to those of a standard normal."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK, Array
-from ppl_logp.samplers.moments import Moments, metric_costs, step_cost, steps_per_time
+from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK, TRUSTED_CLIMB, TRUSTED_WIDTHS, Array, padded
 
 NAMES = {DIAGONAL: "diag", LOW_RANK: "low_rank", DENSE: "dense"}
 #: Beyond this a dense metric's matrix passes 130 MB, and a leapfrog 30 million operations.
@@ -20,6 +21,65 @@ _PERFECT_FREQUENCY = 1.02  # Once the Hessian has whitened the target this well,
 # With this many draws for each dimension, a fit is good enough to be judged on its own draws.
 _PLENTY = 3
 _LEAST_GAIN = 1.1  # A smaller promised gain over the diagonal is within the noise of a fit.
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """For each column of some draws and their gradients.
+
+    `scale` is the width that minimises the Fisher divergence. `spread` is the variance that both draws and
+    gradients have in units of it: one for an independent normal, and more for anything else.
+    """
+
+    scale: Array
+    spread: Array
+    mean_force: Array
+
+    @classmethod
+    def of(cls, draws: Array, forces: Array, mean_force: Array) -> "Moments":
+        """The draws and the forces have had their means taken off."""
+        widths, slopes = np.sqrt(_dots(draws, draws)), np.sqrt(_dots(forces, forces))
+        # In equilibrium the covariance is -1. Dividing by its estimate cancels most of the noise in the
+        # variances, and the bias of a chain that has not gone far yet, until that estimate is itself noise.
+        product = widths * slopes
+        spread = np.fmin(product / np.abs(_dots(draws, forces)), np.fmax(product * (2 / len(draws)), 2.0))
+        root = math.sqrt(len(draws))
+        trusted = np.maximum(widths * (TRUSTED_WIDTHS / root), TRUSTED_CLIMB / np.abs(mean_force))
+        return cls(np.minimum(np.sqrt(widths / slopes), trusted), spread, mean_force)
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.einsum("ij,ij->j", a, b)
+
+
+def effective_draws(draws: Array) -> float:
+    """About how many independent draws the slowest column has, if each is a first-order autoregression."""
+    count, ndim = draws.shape
+    lagged = _dots(draws[1:], draws[:-1]) / _dots(draws, draws)
+    correlation = float(lagged.max())
+    # The largest of many estimates is too large.
+    correlation -= (1 - correlation**2) * (math.log(ndim) / count) ** 0.5
+    return count * (1 - correlation) / (1 + correlation) if correlation > -1 else 0.0
+
+
+def step_cost(ndim: int) -> float:
+    """The sampler's own operations in one step with a diagonal metric, in the unit of `Target.cost`."""
+    return 250.0 + 4.0 * padded(ndim)
+
+
+def _metric_costs(ndim: int, highest_rank: int) -> Array:
+    """What a metric of each rank, from zero, adds to a step in the cheaper of its two forms."""
+    costs = np.minimum(np.arange(0, 2 * highest_rank + 1, 2), ndim) * (0.4 * padded(ndim)) + 80.0
+    costs[0] = 0.0
+    return costs
+
+
+def steps_per_time(misfit: Any, ndim: int) -> Any:
+    """Up to a factor, the steps that cover one unit of whitened time at a given acceptance rate.
+
+    `misfit` is the summed squared distance of the target's squared frequencies from the integrator's own.
+    """
+    return (misfit + (1.0 + 0.05 * ndim)) ** 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +128,11 @@ class MetricFit:
             widths = draws.std(axis=0)
             scale = np.where(usable, scale, np.where((widths > 0) & (widths < np.inf), widths, fallback))
         diagonal = Metric.diagonal(scale, (float(moments.spread.sum()) / ndim) ** 0.5)
+        if not np.isfinite(diagonal.frequency):
+            return Metric.diagonal(scale)
         is_good = ndim == 1 or moments.spread.max() < _LEAST_GAIN
-        if (
-            self.choice == "diag"
-            or (self.choice == "auto" and is_good)
-            or not np.isfinite(diagonal.frequency)
-        ):
-            return diagonal if np.isfinite(diagonal.frequency) else Metric.diagonal(scale)
+        if self.choice == "diag" or (self.choice == "auto" and is_good):
+            return diagonal
         draws /= scale
         forces *= scale
         mean_force = moments.mean_force * scale
@@ -84,11 +142,8 @@ class MetricFit:
             if not plentiful and (axes := self._hessian_axes(scale, moments.spread)) is not None:
                 best, least = self._choose_rank(diagonal, mean_force, axes, draws, forces)
             is_perfect = best.kind == DENSE and best.frequency < _PERFECT_FREQUENCY
-            if (
-                (settled or least == np.inf)
-                and not is_perfect
-                and (found := self._fisher_axes(draws, forces)) is not None
-            ):
+            wants_more = (settled or least == np.inf) and not is_perfect
+            if wants_more and (found := self._fisher_axes(draws, forces)):
                 metric, cost = self._choose_rank(diagonal, mean_force, *found)
                 best = metric if cost < least else best
         return best
@@ -154,7 +209,7 @@ class MetricFit:
         misfits = np.maximum(squares - ndim * squared_frequencies**2, 0.0)
         # A path must cross the widest direction.
         steps = np.sqrt(by_rank(np.maximum, spread, widths)) * steps_per_time(misfits, ndim)
-        costs = steps * (self.gradient_cost + step_cost(ndim) + metric_costs(ndim, len(axes)))
+        costs = steps * (self.gradient_cost + step_cost(ndim) + _metric_costs(ndim, len(axes)))
         rank = len(axes) if choice == "dense" else 1 + int(np.argmin(costs[1:]))
         if not np.isfinite(costs).all():
             return diagonal, np.inf

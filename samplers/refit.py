@@ -11,8 +11,7 @@ from ppl_logp.samplers.centring import Centring, fit_centring
 from ppl_logp.samplers.curvature import Curvature
 from ppl_logp.samplers.engine import Engine
 from ppl_logp.samplers.layout import DIAGONAL, Array
-from ppl_logp.samplers.metric import Metric, MetricFit
-from ppl_logp.samplers.moments import Moments, effective_draws, step_cost, steps_per_time
+from ppl_logp.samplers.metric import Metric, MetricFit, Moments, effective_draws, step_cost, steps_per_time
 from ppl_logp.samplers.schedule import FEWEST_STEPS
 
 # A fit may cost as much as this many draws, and this many operations however cheap they are.
@@ -44,15 +43,14 @@ class _View:
     def __init__(self, engine: Engine, centring: Centring | None, evidence: Evidence) -> None:
         positions, slopes = engine.pull_back(centring, evidence.x, evidence.gradients)
         self.centring, self.last = centring, positions[-1].copy()
-        self.gradient_cost = engine.target.cost + (
-            engine.arrangement.cost if engine.arrangement and centring else 0
-        )
+        mapped = engine.arrangement if centring else None
+        self.gradient_cost = engine.target.cost + (mapped.cost if mapped else 0)
         self.mean = positions.sum(axis=0) / len(positions)
         mean_force = slopes.sum(axis=0) / len(slopes)
         self.draws, self.forces = positions - self.mean, slopes - mean_force
         self.moments = Moments.of(self.draws, self.forces, mean_force)
         self.widest = float(self.moments.spread.max())
-        moved = engine.arrangement.n_moved if engine.arrangement and centring else 0
+        moved = mapped.n_moved if mapped else 0
         self.is_exact = moved > 0 and self.moments.spread[:moved].max() < _EXACT_SPREAD
 
     def promised_cost(self) -> float:

@@ -1,7 +1,6 @@
 """Running chains on threads. The kernels release the GIL, so the threads work at the same time."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 
 from ppl_logp.blas import single_threaded_blas
@@ -23,27 +22,24 @@ def run_chains(
     Ctrl-C interrupts the chains and gives False. An exception interrupts them too, and is raised here.
     Either way, no thread is still at work on return, and `work` is not called for chains that had not begun.
     """
-    waiting, failures = deque(range(len(chains))), list[BaseException]()
+    waiting, failures = iter(range(len(chains))), list[BaseException]()
 
-    def stop_all() -> None:
-        waiting.clear()
+    def stop_all(error: BaseException) -> None:
+        failures.append(error)
         for chain in chains:
             chain.interrupt()
 
     def serve(finished: threading.Event) -> None:
         try:
-            while (index := _take(waiting)) is not None:
+            while not failures and (index := next(waiting, None)) is not None:
                 work(index)
         except BaseException as error:
-            failures.append(error)
-            stop_all()
+            stop_all(error)
         finally:
             finished.set()
 
     events = [threading.Event() for _ in range(min(checked_count("cores", cores, 1), len(chains)))]
-    threads = [
-        threading.Thread(target=serve, args=(event,), name="ppl_logp chain", daemon=True) for event in events
-    ]
+    threads = [threading.Thread(target=serve, args=(x,), name="ppl_logp chain", daemon=True) for x in events]
     with single_threaded_blas():
         try:
             for thread in threads:
@@ -54,8 +50,7 @@ def run_chains(
                     if poll is not None:
                         poll()
         except BaseException as error:
-            failures.append(error)
-            stop_all()
+            stop_all(error)
             for thread, event in zip(threads, events, strict=True):
                 if thread.ident is not None:
                     event.wait()
@@ -63,10 +58,3 @@ def run_chains(
         if not isinstance(failure, KeyboardInterrupt):
             raise failure
     return not failures
-
-
-def _take(waiting: deque[int]) -> int | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None

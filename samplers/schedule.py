@@ -56,10 +56,8 @@ def next_window(
     if window.kind == CLOSING:
         halvings = min(window.halvings + outcome.diverged, _MOST_HALVINGS)
         if tune is None:
-            again = halvings > window.halvings
-            return (
-                Window(CLOSING, max(window.length, 3 * _CLOSING_LENGTH), halvings=halvings) if again else None
-            )
+            longer = Window(CLOSING, max(window.length, 3 * _CLOSING_LENGTH), halvings=halvings)
+            return longer if halvings > window.halvings else None
         return Window(CLOSING, tune - done, halvings=halvings) if done < tune else None
     # A high target is met or missed in rare transitions, which take longer to count.
     closing = round(_CLOSING_LENGTH * min(max(0.2 / (1 - target_accept), 1.0), 16.0) ** 0.5)
@@ -97,14 +95,12 @@ def _has_learnt_enough(window: Window, outcome: WindowOutcome) -> bool:
         return True
     steps = outcome.steps_per_draw
     # A fit to a near-normal target has little noise, however few the draws.
-    if outcome.effective_draws < _ENOUGH_EFFECTIVE_DRAWS * (1 if steps <= FEWEST_STEPS else 2) or (
-        outcome.diverged and window.length < 4 * _SHORT
-    ):
+    if outcome.effective_draws < _ENOUGH_EFFECTIVE_DRAWS * (1 if steps <= FEWEST_STEPS else 2):
         return False
-    if steps <= _CHEAP:
-        return steps <= FEWEST_STEPS or window.length >= 4 * _SHORT
-    improving = steps < 0.7 * outcome.earlier_steps_per_draw
-    return not improving and window.length >= 4 * _SHORT
+    if window.length < 4 * _SHORT:
+        return steps <= FEWEST_STEPS and not outcome.diverged
+    is_improving = steps < 0.7 * outcome.earlier_steps_per_draw
+    return steps <= _CHEAP or not is_improving
 
 
 def ran_at_best(window: Window, steps_per_draw: float, acceptance_rate: float) -> bool:

@@ -1,4 +1,7 @@
-"""What a user may choose about a chain, as validated plain data."""
+"""What a user may choose about a chain, as validated plain data.
+
+The frozen classes keep Python's own numbers in place of those given, so that equal settings print alike.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -34,12 +37,6 @@ def _checked_positive(name: str, value: object, below: float = math.inf) -> floa
     return float(value)
 
 
-def _store(settings: object, **values: object) -> None:
-    """Keep Python's own numbers in a frozen dataclass, so that equal settings print alike."""
-    for name, value in values.items():
-        object.__setattr__(settings, name, value)
-
-
 def _checked_target(value: object) -> float | None:
     return None if value is None else _checked_positive("target_accept", value, below=1)
 
@@ -52,8 +49,7 @@ class NUTS:
     target_accept: float | None = None
 
     def __post_init__(self) -> None:
-        _store(
-            self,
+        vars(self).update(
             max_treedepth=checked_count("max_treedepth", self.max_treedepth, 1, DEEPEST_TREE),
             target_accept=_checked_target(self.target_accept),
         )
@@ -68,8 +64,7 @@ class HMC:
     target_accept: float | None = None
 
     def __post_init__(self) -> None:
-        _store(
-            self,
+        vars(self).update(
             path_length=_checked_positive("path_length", self.path_length),
             max_steps=checked_count("max_steps", self.max_steps, 1, 2**DEEPEST_TREE),
             target_accept=_checked_target(self.target_accept),
@@ -102,8 +97,7 @@ class Settings:
         target, of_step = _checked_target(self.target_accept), self.step.target_accept
         if None not in (target, of_step) and target != of_step:
             raise ValueError(f"target_accept is given twice, as {target} and, on the step, as {of_step}")
-        _store(
-            self,
+        vars(self).update(
             tune=None if self.tune is None else checked_count("tune", self.tune, 0, MOST_TRANSITIONS),
             target_accept=target or of_step or DEFAULT_TARGET_ACCEPT,
             hierarchy=tuple(self.hierarchy),

@@ -3,15 +3,13 @@
 import contextlib
 import math
 from dataclasses import astuple
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ppl_logp.blas import single_threaded_blas
-from ppl_logp.samplers.engine import Engine, Interrupted
+from ppl_logp.samplers.engine import Engine, Interrupted, State
 from ppl_logp.samplers.layout import DIAGONAL, STATS, Array
-from ppl_logp.samplers.moments import effective_draws
+from ppl_logp.samplers.metric import effective_draws
 from ppl_logp.samplers.refit import Evidence, refit
 from ppl_logp.samplers.schedule import (
     CLOSING,
@@ -126,7 +124,7 @@ class Warmup:
 
     # ---- saving
 
-    def state(self) -> dict[str, NDArray[Any]]:
+    def state(self) -> State:
         if self.window is None:
             return {"typical": self.typical.copy()}
         rows = -(-self.written // self._thinning)
@@ -140,7 +138,7 @@ class Warmup:
             "moments": self._engine.moments[:, : self._engine.ndim].copy(),
         }
 
-    def restore(self, state: dict[str, NDArray[Any]]) -> None:
+    def restore(self, state: State) -> None:
         self.typical[:] = state["typical"]
         self._allocate(Window(*map(int, state["window"])) if "window" in state else None)
         if self.window is None:

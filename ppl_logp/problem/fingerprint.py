@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,30 +30,26 @@ def _value_digest(value: Any) -> str:
     return _digest(value.dtype.str, value.shape, contents.hexdigest())
 
 
-class _Graphs:
-    """Digests of expressions. One that is shared is read once."""
+def _graph_digests(outputs: Sequence[Variable], known: dict[Variable, str]) -> list[str]:
+    """`known` holds the inputs' digests at first, and gains the rest, so that what is shared is read once."""
 
-    def __init__(self, roots: Mapping[Variable, object]) -> None:
-        self._known = {variable: _digest(name) for variable, name in roots.items()}
-
-    def digests(self, outputs: Sequence[Variable]) -> list[str]:
-        for node in ordered_nodes(outputs, self._known):
-            digest = _digest(_op_digest(node.op), *map(self._of, node.inputs))
-            for position, output in enumerate(node.outputs):
-                self._known.setdefault(output, _digest(digest, position))
-        return list(map(self._of, outputs))
-
-    def _of(self, variable: Variable) -> str:
-        if variable not in self._known:
+    def digest_of(variable: Variable) -> str:
+        if variable not in known:
             has_value = isinstance(variable, Constant | SharedVariable)
-            self._known[variable] = _value_digest(data_of(variable)) if has_value else str(variable.type)
-        return self._known[variable]
+            known[variable] = _value_digest(data_of(variable)) if has_value else str(variable.type)
+        return known[variable]
+
+    for node in ordered_nodes(outputs, known):
+        digest = _digest(_op_digest(node.op), *map(digest_of, node.inputs))
+        for position, output in enumerate(node.outputs):
+            known.setdefault(output, _digest(digest, position))
+    return list(map(digest_of, outputs))
 
 
 def _op_digest(op: Any) -> str:
     if isinstance(op, HasInnerGraph):
-        inner = _Graphs({variable: position for position, variable in enumerate(op.inner_inputs)})
-        return _digest(type(op).__name__, str(getattr(op, "info", "")), inner.digests(op.inner_outputs))
+        inner = _graph_digests(op.inner_outputs, {x: _digest(k) for k, x in enumerate(op.inner_inputs)})
+        return _digest(type(op).__name__, str(getattr(op, "info", "")), inner)
     if (core := getattr(op, "core_op", None)) is not None:
         return _digest(type(op).__name__, _op_digest(core))
     properties: Iterable[Any] = (getattr(op, name) for name in getattr(op, "__props__", ()))
@@ -62,20 +58,18 @@ def _op_digest(op: Any) -> str:
 
 def fingerprint(problem: Problem) -> dict[str, str]:
     """A digest for each part, by its label. Data come first, so that the first difference is the cause."""
-    graphs = _Graphs({free.value: free.value.name for free in problem.density.free})
+    known = {free.value: _digest(free.value.name) for free in problem.density.free}
     found = {}
     for item in problem.data:
-        is_observed = item.group == "observed_data"
-        found[f"the observations of {item.name!r}" if is_observed else f"Data {item.name!r}"] = _value_digest(
-            item.values
-        )
+        kind = "the observations of" if item.group == "observed_data" else "Data"
+        found[f"{kind} {item.name!r}"] = _value_digest(item.values)
     for name, axis in problem.axes:
         found[f"the dimension {name!r}"] = _digest(axis.length, _value_digest(axis.labels))
     for factor in problem.density.factors:
-        found[factor.label] = _digest(graphs.digests([factor.logp]), factor.dims, factor.shape)
+        found[factor.label] = _digest(_graph_digests([factor.logp], known), factor.dims, factor.shape)
     for x in problem.outputs:
         if not x.is_free:
-            found[f"Deterministic {x.name!r}"] = _digest(graphs.digests([x.variable]), x.dims, x.shape)
+            found[f"Deterministic {x.name!r}"] = _digest(_graph_digests([x.variable], known), x.dims, x.shape)
     return found
 
 

@@ -9,12 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ppl_logp.progress.ticker import screen_kind
+from ppl_logp.samplers import Progress
 
 if TYPE_CHECKING:
     from rich.table import Table
-
-    from ppl_logp.samplers import Progress
-
 
 _HEADINGS = ("Chain", "Phase", "Draws", "Divergences", "Step size", "Time left")
 # A notebook redraws slowly, and a log keeps every frame.
@@ -90,14 +88,22 @@ class ProgressBars:
     def _draw(self, rows: list[_Row]) -> None:
         from rich.console import Console
         from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Column, Table
 
+        columns = [Column(heading, justify="right", no_wrap=True) for heading in _HEADINGS]
+        table = Table("", *columns, box=None, pad_edge=False)
+        for row in rows:
+            colour = "red" if row.has_diverged else "blue"
+            bar = ProgressBar(1, row.share_done, width=16, complete_style=colour, finished_style=colour)
+            table.add_row(bar, *row.cells)
         if self._place == "notebook":
-            self._draw_in_notebook(_table(rows))
+            self._draw_in_notebook(table)
             return
         if self._display is None:
             self._display = Live(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False)
             self._display.start()
-        self._display.update(_table(rows), refresh=True)
+        self._display.update(table, refresh=True)
 
     def _draw_in_notebook(self, table: Table) -> None:
         """rich's own live display needs ipywidgets, which a notebook may lack."""
@@ -113,20 +119,3 @@ class ProgressBars:
             self._display = display(page, display_id=True)
         else:
             self._display.update(page)
-
-
-def _table(rows: list[_Row]) -> Table:
-    from rich.progress_bar import ProgressBar
-    from rich.table import Column, Table
-
-    table = Table(
-        "",
-        *(Column(heading, justify="right", no_wrap=True) for heading in _HEADINGS),
-        box=None,
-        pad_edge=False,
-    )
-    for row in rows:
-        colour = "red" if row.has_diverged else "blue"
-        bar = ProgressBar(1, row.share_done, width=16, complete_style=colour, finished_style=colour)
-        table.add_row(bar, *row.cells)
-    return table

@@ -19,10 +19,8 @@ class Outcome(NamedTuple):
     error: BaseException | None
 
 
-class _Task(NamedTuple):
-    key: int
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
+#: A task's key, function and arguments.
+_Task = tuple[int, Callable[..., Any], tuple[Any, ...]]
 
 
 def _is_dask(executor: Any) -> bool:
@@ -85,15 +83,15 @@ class Workers:
     @property
     def keys(self) -> list[int]:
         """Those of the tasks that are pending."""
-        return [task.key for task in self._running.values()]
+        return [key for key, _, _ in self._running.values()]
 
     def submit(self, key: int, function: Callable[..., Any], *arguments: Any) -> None:
-        self._send(_Task(key, function, arguments), self._handle)
+        self._send((key, function, arguments), self._handle)
 
     def _send(self, task: _Task, handle: Handle) -> None:
         _refuse_if_closed(self._executor)
         # As bytes, so that Dask does not search the arguments, and so that lambdas reach a process pool.
-        message = self._dumps((handle, task.function, task.arguments))
+        message = self._dumps((handle, *task[1:]))
         options = {"pure": False} if _is_dask(self._executor) else {}
         try:
             future = self._executor.submit(run_task, message, **options)
@@ -118,16 +116,16 @@ class Workers:
             return None
         finally:
             _refuse_if_closed(self._executor)
-        task = self._running.pop(future)
+        key, _, _ = task = self._running.pop(future)
         try:
-            return Outcome(task.key, future.result(), None)
+            return Outcome(key, future.result(), None)
         except OutOfReach:
             self._send(task, Handle.carrying(self._contents))
         except BrokenExecutor:
             self._take_over()
             self._send(task, self._handle)
         except CancelledError as error:
-            return Outcome(task.key, None, RuntimeError(f"the executor cancelled a task: {error!r}"))
+            return Outcome(key, None, RuntimeError(f"the executor cancelled a task: {error!r}"))
         except Exception as error:
-            return Outcome(task.key, None, error)
+            return Outcome(key, None, error)
         return None

@@ -1,7 +1,14 @@
 """Labelled results, the memory that they take, and their diagnostics."""
 
-from ppl_logp.results.containers import add_groups, container, group_of, import_container
-from ppl_logp.results.groups import data_groups, labelled, sample_coords
+from ppl_logp.results.groups import (
+    add_groups,
+    container,
+    data_groups,
+    group_of,
+    import_container,
+    labelled,
+    sample_coords,
+)
 
 __all__ = [
     "add_groups",

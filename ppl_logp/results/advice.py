@@ -1,20 +1,14 @@
 """The warnings after a fit: what looks wrong, in which variables, and what to try."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppl_logp.problem import Output
 from ppl_logp.results.convergence import bulk_ess, rank_r_hat, screen
 from ppl_logp.results.memory import block_rows
-
-if TYPE_CHECKING:
-    from ppl_logp.samplers import Settings
-
+from ppl_logp.samplers import Settings
 
 # The usual limits: the first two are those of Vehtari et al. (2021), and the third is Stan's.
 _R_HAT_LIMIT, _ESS_PER_CHAIN, _BFMI_LIMIT = 1.01, 100, 0.3
@@ -66,9 +60,8 @@ class _Elements:
 
         def compute(array: np.ndarray, own: np.ndarray, chosen: np.ndarray) -> None:
             for first in range(0, len(chosen), step):
-                own[chosen[first : first + step]] = badness(
-                    1.0 * array[..., chosen[first : first + step]].transpose(2, 0, 1)
-                )
+                some = chosen[first : first + step]
+                own[some] = badness(1.0 * array[..., some].transpose(2, 0, 1))
 
         for array, own in zip(self.arrays, np.split(figures, self.starts[1:-1]), strict=True):
             is_clear = own < doubt
@@ -103,76 +96,55 @@ def convergence_warnings(
     if stats.shape[1] < _FEWEST_DRAWS or not elements.starts[-1]:
         return [f"{stats.shape[1]} draws in a chain are too few to check convergence."]
     with np.errstate(all="ignore"):
-        r_hat, ess = map(np.concatenate, zip(*map(screen, elements.blocks()), strict=True))
-        wanted = _ESS_PER_CHAIN * len(stats)
-        r_hat = elements.refined(rank_r_hat, r_hat, _SCREENED_R_HAT, _R_HAT_LIMIT)
-        ess = -elements.refined(lambda x: -bulk_ess(x), -ess, -_SCREENED_ESS_MARGIN * wanted, -wanted)
-        messages = (
-            _divergences(elements, stats, settings),
-            _disagreement(elements, r_hat, len(stats)),
-            _few_effective_draws(elements, ess, wanted),
-            _deep_trees(elements, ess, stats, settings),
-            _poor_energy(elements, stats),
+        return list(_failed_diagnostics(elements, stats, settings))
+
+
+def _failed_diagnostics(elements: _Elements, stats: np.ndarray, settings: Settings) -> Iterator[str]:
+    if count := np.count_nonzero(stats["diverging"]):
+        higher = next((f"target_accept={x}, " for x in (0.95, 0.99) if x > (settings.target_accept or 0)), "")
+        yield (
+            f"{count:,} of {stats.size:,} transitions diverged, so the draws may be biased. They stand "
+            f"out most in {elements.most_correlated(stats['diverging'])}. "
+            f"Try {higher}tighter priors or another parameterisation there."
         )
-    return [message for message in messages if message]
 
+    r_hat, ess = map(np.concatenate, zip(*map(screen, elements.blocks()), strict=True))
+    r_hat = elements.refined(rank_r_hat, r_hat, _SCREENED_R_HAT, _R_HAT_LIMIT)
+    if high := elements.worst(r_hat, _R_HAT_LIMIT):
+        yield (
+            f"R-hat is above {_R_HAT_LIMIT} for {_listing(high, '{:.3f}'.format)}: the "
+            f"{'chains' if len(stats) > 1 else 'halves of the chain'} disagree. Try more draws and a longer "
+            "tune; if it stays high, look for several modes or for parameters that the data do not identify."
+        )
 
-def _divergences(elements: _Elements, stats: np.ndarray, settings: Settings) -> str | None:
-    if not (count := np.count_nonzero(stats["diverging"])):
-        return None
-    accept = settings.target_accept or 0
-    higher = next((f"target_accept={x}, " for x in (0.95, 0.99) if x > accept), "")
-    return (
-        f"{count:,} of {stats.size:,} transitions diverged, so the draws may be biased. They stand "
-        f"out most in {elements.most_correlated(stats['diverging'])}. "
-        f"Try {higher}tighter priors or another parameterisation there."
-    )
-
-
-def _disagreement(elements: _Elements, r_hat: np.ndarray, chains: int) -> str | None:
-    if not (high := elements.worst(r_hat, _R_HAT_LIMIT)):
-        return None
-    return (
-        f"R-hat is above {_R_HAT_LIMIT} for {_listing(high, '{:.3f}'.format)}: the "
-        f"{'chains' if chains > 1 else 'halves of the chain'} disagree. Try more draws and a longer tune; "
-        "if it stays high, look for several modes or for parameters that the data do not identify."
-    )
-
-
-def _few_effective_draws(elements: _Elements, ess: np.ndarray, wanted: int) -> str | None:
+    wanted = _ESS_PER_CHAIN * len(stats)
+    ess = -elements.refined(lambda x: -bulk_ess(x), -ess, -_SCREENED_ESS_MARGIN * wanted, -wanted)
     low = {name: -x for name, x in elements.worst(-ess, -wanted).items()}
     # One constant element may be so by design, as on a correlation matrix's diagonal. All of them are stuck.
     if np.isnan(ess).all() and not any(np.isnan(x).any() for x in elements.arrays):
         low = dict.fromkeys(elements.names, 1.0)
-    if not low:
-        return None
-    return (
-        f"The effective sample size (ESS) is below {wanted} for {_listing(low, '{:.0f}'.format)}, "
-        "too low to trust their summaries. Try more draws, or another parameterisation."
-    )
+    if low:
+        yield (
+            f"The effective sample size (ESS) is below {wanted} for {_listing(low, '{:.0f}'.format)}, "
+            "too low to trust their summaries. Try more draws, or another parameterisation."
+        )
 
-
-def _deep_trees(elements: _Elements, ess: np.ndarray, stats: np.ndarray, settings: Settings) -> str | None:
     share = np.count_nonzero(stats["reached_max_treedepth"]) / stats.size
-    if share <= _DEEP_SHARE_LIMIT or (depth := getattr(settings.step, "max_treedepth", None)) is None:
-        return None
-    slowest = list(elements.worst(-ess, -np.inf))[:3]
-    return (
-        f"{share:.0%} of transitions stopped at the maximum tree depth of {depth}; the slowest to mix are "
-        f"{', '.join(map(repr, slowest))}. Try step=NUTS(max_treedepth={depth + 2}), or priors that "
-        "identify them better."
-    )
+    if share > _DEEP_SHARE_LIMIT and (depth := getattr(settings.step, "max_treedepth", None)):
+        slowest = list(elements.worst(-ess, -np.inf))[:3]
+        yield (
+            f"{share:.0%} of transitions stopped at the maximum tree depth of {depth}; the slowest to mix "
+            f"are {', '.join(map(repr, slowest))}. Try step=NUTS(max_treedepth={depth + 2}), or priors that "
+            "identify them better."
+        )
 
-
-def _poor_energy(elements: _Elements, stats: np.ndarray) -> str | None:
-    energy = np.array(stats["energy"])
-    jumps = energy[:, 1:] - energy[:, :-1]
+    energy = stats["energy"].copy()
+    jumps = np.diff(energy)
     energy -= energy.mean(axis=1, keepdims=True)
     bfmi = np.einsum("ij,ij->i", jumps, jumps) / np.einsum("ij,ij->i", energy, energy)
-    if not (low := bfmi < _BFMI_LIMIT).any():
-        return None
-    return (
-        f"E-BFMI is below {_BFMI_LIMIT} in {low.sum()} of {len(low)} chains (lowest {bfmi[low].min():.2f}), "
-        f"so the tails may be missed. The energy follows {elements.most_correlated(energy)}. "
-        "Try lighter-tailed priors or another parameterisation there."
-    )
+    if len(poor := bfmi[bfmi < _BFMI_LIMIT]):
+        yield (
+            f"E-BFMI is below {_BFMI_LIMIT} in {len(poor)} of {len(bfmi)} chains (lowest {poor.min():.2f}), "
+            f"so the tails may be missed. The energy follows {elements.most_correlated(energy)}. "
+            "Try lighter-tailed priors or another parameterisation there."
+        )

@@ -4,8 +4,6 @@ A rough screen reads every element once. Those that it finds doubtful, or cannot
 rank-normalised statistics of Vehtari et al. (2021), which ArviZ has too, but is slow to import.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 # Four chains then give 80 batch means, and an ESS good to about a sixth.
@@ -13,13 +11,6 @@ _BATCHES_PER_HALF = 10
 # Mean absolute deviation over standard deviation: 0.80 for a normal, 0.74 for an exponential, 0.87 for a
 # uniform. Outside this range, moments say little of ranks.
 _NEAR_NORMAL = (0.7, 0.9)
-
-
-class Screen(NamedTuple):
-    """Rough figures for each element. They are NaN for one that is constant or far from normal."""
-
-    r_hat: np.ndarray
-    ess: np.ndarray
 
 
 def _halves(x: np.ndarray) -> np.ndarray:
@@ -30,8 +21,11 @@ def _halves(x: np.ndarray) -> np.ndarray:
     return x.reshape(*x.shape[:-2], -1, half)
 
 
-def screen(x: np.ndarray) -> Screen:
-    """Split R-hat, of location and of spread, and batch-means ESS. `x` is (elements, chains, draws)."""
+def screen(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split R-hat, of location and of spread, and batch-means ESS, of (elements, chains, draws).
+
+    They are NaN for an element that is constant or far from normal.
+    """
     x = _halves(x)
     batch = max(1, x.shape[-1] // _BATCHES_PER_HALF)
     length = x.shape[-1] // batch * batch
@@ -48,7 +42,7 @@ def screen(x: np.ndarray) -> Screen:
     by_halves = 3 * (halves - 1) * variance / (means[0] ** 2).mean(axis=-1)
     shape = distances.mean(axis=-1) / np.sqrt(variance)
     mask = np.where((_NEAR_NORMAL[0] < shape) & (shape < _NEAR_NORMAL[1]), 1, np.nan)
-    return Screen(mask * np.fmax(*r_hat), mask * np.minimum(by_batches, by_halves))
+    return mask * np.fmax(*r_hat), mask * np.minimum(by_batches, by_halves)
 
 
 def _normal_scores(x: np.ndarray) -> np.ndarray:
@@ -64,9 +58,8 @@ def _normal_scores(x: np.ndarray) -> np.ndarray:
     ties = np.diff(firsts, append=flat.size)
     by_half_rank = ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))
     scores = np.empty(flat.shape)
-    np.put_along_axis(
-        scores, order, by_half_rank[2 * (firsts % size) + ties - 1].repeat(ties).reshape(flat.shape), 1
-    )
+    ordered_scores = by_half_rank[2 * (firsts % size) + ties - 1].repeat(ties)
+    np.put_along_axis(scores, order, ordered_scores.reshape(flat.shape), 1)
     scores[np.isnan(ordered[:, -1]) | (ordered[:, 0] == ordered[:, -1])] = np.nan
     return scores.reshape(x.shape)
 
@@ -89,14 +82,11 @@ def bulk_ess(x: np.ndarray) -> np.ndarray:
     size, length, means = z.shape[-2] * z.shape[-1], z.shape[-1], z.mean(axis=-1, keepdims=True)
     power = np.abs(np.fft.rfft(z - means, 2 * length)) ** 2
     covariance = np.fft.irfft(power.mean(axis=-2))[..., :length] / length
-    variance = covariance[..., :1]
-    correlation = 1 - (variance * length / (length - 1) - covariance) / (
-        variance + means.var(axis=-2, ddof=1)
-    )
+    variance, between = covariance[..., :1], means.var(axis=-2, ddof=1)
+    correlation = 1 - (variance * length / (length - 1) - covariance) / (variance + between)
     correlation[..., 0] = 1
-    pairs = (
-        correlation[..., : (length - 3) // 2 * 2].reshape(*z.shape[:-2], (length - 3) // 2, 2).sum(axis=-1)
-    )
+    n_pairs = (length - 3) // 2
+    pairs = correlation[..., : 2 * n_pairs].reshape(*z.shape[:-2], n_pairs, 2).sum(axis=-1)
     counts = np.logical_and.accumulate(pairs > 0, axis=-1)
     following = np.take_along_axis(correlation, 2 * counts.sum(axis=-1, keepdims=True), -1)[..., 0]
     time = 2 * (np.minimum.accumulate(pairs, axis=-1) * counts).sum(axis=-1) - 1 + np.maximum(following, 0)

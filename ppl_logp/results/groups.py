@@ -1,8 +1,11 @@
-"""Labelled groups of a result. xarray takes most of a second to import, so it loads with the first one."""
+"""A result's labelled groups, and their container. xarray and ArviZ are slow to import, so they load late."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,3 +65,50 @@ def data_groups(data: Iterable[DataValues], known: Labels) -> dict[str, xr.Datas
             view.flags.writeable = False
             groups[item.group][item.name] = item.dims, view
     return {name: labelled(arrays, known, {}) for name, arrays in groups.items() if arrays}
+
+
+@cache
+def _arviz_takes_trees() -> bool:
+    """ArviZ 1 works on plain xarray trees, so its results need not wait for ArviZ itself to import."""
+    from importlib.metadata import version
+
+    return not (getattr(sys.modules.get("arviz"), "__version__", None) or version("arviz")).startswith("0.")
+
+
+def import_container() -> None:
+    """Load the result's libraries ahead of a run, so that after Ctrl-C the draws come back at once."""
+    import_module("xarray" if _arviz_takes_trees() else "arviz")
+
+
+def container(groups: Mapping[str, xr.Dataset]) -> Any:
+    """An `xarray.DataTree` for ArviZ 1, and an `arviz.InferenceData` before that."""
+    if not _arviz_takes_trees():
+        import arviz
+
+        return arviz.InferenceData(**{name: dataset.copy() for name, dataset in groups.items()})
+    import xarray as xr
+
+    tree = xr.DataTree()  # Its constructor would copy each child once more.
+    tree.children = {name: xr.DataTree(dataset) for name, dataset in groups.items()}
+    return tree
+
+
+def group_of(result: Any, name: str) -> xr.Dataset | None:
+    """A group of either container, or None if `result` has none of that name."""
+    if hasattr(result, "children"):
+        return result.children[name].to_dataset() if name in result.children else None
+    return result[name] if hasattr(result, "add_groups") and name in result.groups() else None
+
+
+def add_groups(result: Any, groups: Mapping[str, xr.Dataset]) -> None:
+    """Put `groups` into either container, in place of any of the same name."""
+    if hasattr(result, "children"):
+        for name, dataset in groups.items():
+            result[name] = type(result)(dataset)
+    elif hasattr(result, "add_groups"):
+        result.extend(container(groups), join="right")
+    else:
+        raise TypeError(
+            f"only the result of sample can be extended, not a {type(result).__name__}; "
+            "pass extend_inferencedata=False"
+        )

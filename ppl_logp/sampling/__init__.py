@@ -5,8 +5,7 @@ from ppl_logp.inference.mcmc.stored import load
 from ppl_logp.predictive.forward import draw
 from ppl_logp.predictive.likelihood import compute_deterministics, compute_log_likelihood
 from ppl_logp.predictive.simulation import sample_posterior_predictive, sample_prior_predictive
-from ppl_logp.sampling.many import sample_many
-from ppl_logp.sampling.mcmc import sample
+from ppl_logp.sampling.mcmc import sample, sample_many
 from ppl_logp.sampling.mode import find_hessian, find_MAP
 
 __all__ = [

@@ -1,18 +1,27 @@
-"""`sample`: from a model to posterior draws."""
+"""`sample` and `sample_many`: from a model to posterior draws."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from ppl_logp.distributions.arrays import library_of
 from ppl_logp.inference.mcmc.fit import fit
-from ppl_logp.inference.mcmc.job import Options
+from ppl_logp.inference.mcmc.job import Job, Options, default_cores
+from ppl_logp.inference.mcmc.many import fit_each
 from ppl_logp.inference.mcmc.stored import stored_seeds
+from ppl_logp.inference.starts import find_starts
 from ppl_logp.messages import refuse_options
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.predictive.likelihood import compute_log_likelihood, likelihood_entries
 from ppl_logp.problem import Problem
+from ppl_logp.problem.front_end import FrontEnd
+from ppl_logp.remote import check_executor
 from ppl_logp.samplers.settings import HMC, NUTS, Settings
-from ppl_logp.sampling.arguments import cores_for, front_end_for, initvals_by_chain, job_for
+from ppl_logp.sampling.arguments import explaining, front_end_for
 from ppl_logp.seeds import chain_seeds
 from ppl_logp.store import Folder
 
@@ -31,6 +40,7 @@ _UNSUPPORTED = {
     "start": "it is called initvals",
     "trace": "var_names= chooses what is stored, and store= where",
 }
+_UNSUPPORTED_FOR_MANY = {"store": "save each result, or call sample with a store for each data set"}
 
 
 def sample(
@@ -83,7 +93,7 @@ def sample(
     front_end, chains = front_end_for(model, "sample"), 4 if chains is None else chains
     step = NUTS() if step is None else step
     settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
-    cores = cores_for(executor, cores)
+    cores = _cores_for(executor, cores)
     options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks))
     likelihoods = _read_idata_kwargs(model, idata_kwargs)
     options.check_size(front_end.outputs(var_names), on_disk=store is not None)
@@ -91,12 +101,121 @@ def sample(
     seeds, folder = chain_seeds(random_seed, options.chains), None if store is None else Folder(store)
     if folder is not None and random_seed is None and len(stored := stored_seeds(folder)) == len(seeds):
         seeds = stored
-    job = job_for(front_end, options, var_names, initvals_by_chain(initvals, options.chains), seeds)
+    job = _job_for(front_end, options, var_names, _initvals_by_chain(initvals, options.chains), seeds)
     show = bool(progressbar) and not quiet
     result = fit(job, folder, executor, show)
     if likelihoods and not isinstance(model, Problem):
         compute_log_likelihood(result, var_names=likelihoods, model=model, progressbar=show)
     return result
+
+
+def sample_many(
+    model: Model | Problem,
+    datasets: Iterable[Mapping[str, Any]] | Mapping[Any, Mapping[str, Any]],
+    draws: int = 1000,
+    tune: int | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    random_seed: Any = None,
+    step: NUTS | HMC | None = None,
+    *,
+    target_accept: float | None = None,
+    metric: str = "auto",
+    reparameterize: bool = True,
+    initvals: Any = None,
+    var_names: Any = None,
+    executor: Any = None,
+    progressbar: bool = True,
+    compute_convergence_checks: bool = True,
+    **unsupported: Any,
+) -> Any:
+    """Fit `model` to each data set, and return the results: a list for a list, and a dict for a dict.
+
+    A data set maps names of the model's Data to values, and names of its dimensions to labels. What it
+    leaves out keeps the model's own value, and the model itself is not changed. A data set that fails has a
+    `FitError` in place of its result, and a warning names it. Ctrl-C returns the fits so far in that way.
+
+    `random_seed` is one seed, or a list with one for each data set. `executor`, a Dask `Client` or a
+    `concurrent.futures` executor, takes one data set in each task. The other arguments are `sample`'s.
+    """
+    refuse_options(sample_many, unsupported, _UNSUPPORTED_FOR_MANY)
+    front_end = front_end_for(model, "sample_many")
+    if not front_end.data_names:
+        raise ValueError("the model has no ppl.Data, so there is nothing that a data set could replace")
+    keyed, outputs = _keyed(datasets), front_end.outputs(var_names)
+    names = None if var_names is None else [output.name for output in outputs]
+    step = NUTS() if step is None else step
+    settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
+    cores = _cores_for(executor, cores)
+    options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks))
+    # Other outputs may shrink with the data, so each fit checks those for itself.
+    options.check_size([output for output in outputs if None not in output.variable.type.shape], len(keyed))
+    if isinstance(random_seed, list | tuple | range | np.ndarray) and len(random_seed) != len(keyed):
+        raise ValueError(f"random_seed lists {len(random_seed)} seeds, but there are {len(keyed)} data sets")
+    seeds = chain_seeds(random_seed, len(keyed))
+    tasks = {key: (_portable(keyed[key]), seed) for key, seed in zip(keyed, seeds, strict=True)}
+    starts = list(map(_portable, _initvals_by_chain(initvals, options.chains)))
+    found = fit_each(partial(_job, front_end, names, starts), options, tasks, executor, bool(progressbar))
+    return found if isinstance(datasets, Mapping) else list(found.values())
+
+
+def _job(
+    front_end: FrontEnd, var_names: Any, initvals: Any, options: Options, dataset: Any, seed: Any
+) -> Job:
+    """Checking a data set is much of a small fit, so each worker makes its own Problems."""
+    with front_end.with_data(dataset) as filled:
+        return _job_for(filled, options, var_names, initvals, chain_seeds(seed, options.chains))
+
+
+def _keyed(datasets: Any) -> dict[Any, Mapping[Any, Any]]:
+    if not isinstance(datasets, Iterable) or isinstance(datasets, str):
+        raise TypeError(f"datasets must be a list or a dict of data sets, not a {type(datasets).__name__}")
+    keyed = dict(datasets.items() if isinstance(datasets, Mapping) else enumerate(datasets))
+    for key, dataset in keyed.items():
+        if hasattr(dataset, "columns"):
+            keyed[key] = {name: dataset[name] for name in dataset.columns}
+        elif not isinstance(dataset, Mapping):
+            raise TypeError(
+                f"each data set must be a dict from names of Data to values, or a data frame, but "
+                f"datasets[{key!r}] is a {type(dataset).__name__}"
+            )
+    return keyed
+
+
+def _portable(values: Any) -> Any:
+    """A copy of the model has the same names but its own variables, and polars hangs in a fork."""
+    if not isinstance(values, Mapping):
+        return values
+    return {
+        key.name if isinstance(key, Variable) else key: (
+            value.to_numpy() if library_of(type(value)) == "polars" and hasattr(value, "to_numpy") else value
+        )
+        for key, value in values.items()
+    }
+
+
+def _cores_for(executor: Any, cores: int | None) -> int:
+    """By default all of this machine's, or one for each task of an executor."""
+    if executor is not None:
+        check_executor(executor)
+    return cores if cores is not None else default_cores() if executor is None else 1
+
+
+def _initvals_by_chain(initvals: Any, chains: int) -> Sequence[Any]:
+    if not isinstance(initvals, list | tuple):
+        return [initvals] * chains
+    if len(initvals) != chains:
+        raise ValueError(f"initvals lists {len(initvals)} starts, but there are {chains} chains")
+    return initvals
+
+
+def _job_for(
+    front_end: FrontEnd, options: Options, var_names: Any, initvals: Sequence[Any], seeds: Any
+) -> Job:
+    """Take the Problem, compile it and find the starts."""
+    problem = front_end.problem(var_names, initvals, seeds, jacobian=True)
+    with explaining(front_end):
+        return Job(problem, options, seeds, find_starts(problem, seeds))
 
 
 def _read_idata_kwargs(model: Any, options: Mapping[str, Any] | None) -> list[str]:

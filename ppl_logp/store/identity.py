@@ -36,10 +36,9 @@ class Identity:
             return f"a different model, with {removed[0]}"
         if ours != theirs:
             return "a different model, whose variables are declared in another order"
-        if changed := [
-            part for part, digest in self.model.items() if stored.model.get(part, digest) != digest
-        ]:
-            return f"a different model or different data, which shows in {changed[0]}"
+        for part, digest in self.model.items():
+            if stored.model.get(part, digest) != digest:
+                return f"a different model or different data, which shows in {part}"
         for name in self.settings["var_names"]:
             part = f"Deterministic {name!r}"
             if part in self.model and part not in stored.model and name not in stored.settings["var_names"]:

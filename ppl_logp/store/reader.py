@@ -10,6 +10,7 @@ import numpy as np
 from ppl_logp.store.checkpoint import Checkpoint
 from ppl_logp.store.folder import DRAW_GROUPS, Folder, StoreError
 from ppl_logp.store.identity import Identity
+from ppl_logp.store.writer import renamed
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -46,9 +47,7 @@ class Reader:
                 dataset = xr.open_zarr(
                     store, group=group, chunks=None, consolidated=True, drop_variables="draw"
                 ).drop_encoding()
-                dataset = dataset.rename(
-                    {k: name for k, name in true_names.items() if k in dataset.variables}
-                )
+                dataset = renamed(dataset, true_names)
                 texts = {k: x.values.tolist() for k, x in dataset.coords.items() if x.dtype.kind in "OT"}
                 dataset = dataset.assign_coords(texts)[variables]
                 if group in DRAW_GROUPS:

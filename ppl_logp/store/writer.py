@@ -52,22 +52,35 @@ class Writer:
             raise StoreError(
                 f"the store {folder} holds a run of {reason}. It is left as it is; give this run another path"
             )
-        root, names = zarr.open_group(self._store, mode="r+", use_consolidated=False), manifest["names"]
+        self._root: Any = zarr.open_group(self._store, mode="r+", use_consolidated=False)
+        self._manifest = manifest
         self._arrays = {
-            group: {
-                name: _open_array(root, f"{group}/{names.get(name, name)}")
-                for name in manifest["variables"][group]
-            }
+            group: {name: self._open_array(group, name) for name in manifest["variables"][group]}
             for group in DRAW_GROUPS
         }
         #: The draws in a chunk. Writing whole chunks saves reading them first.
         self.rows: int = manifest["rows"]
-        self._root, self._manifest = root, manifest
+
+    def _open_array(self, group: str, name: str) -> Any:
+        """Zarr would leave out a chunk of zeros, and a reader could not tell that from a lost one."""
+        path = f"{group}/{self._manifest['names'].get(name, name)}"
+        return self._root[path].with_config({"write_empty_chunks": True})
 
     def make_room(self, draws: int) -> None:
-        if draws > self._manifest["draws"]:
-            with self._folder.writing():
-                self._lengthen(draws)
+        """Readers see the old lengths until the last step, and after a kill every step can be repeated."""
+        if draws <= self._manifest["draws"]:
+            return
+        with self._folder.writing():
+            for group, arrays in self._arrays.items():
+                for array in arrays.values():
+                    array.resize((array.shape[0], draws, *array.shape[2:]))
+                labels = self._open_array(group, "draw")
+                labels.resize((draws,))
+                for start in range(0, draws, _LABELS_PER_CHUNK):
+                    stop = min(start + _LABELS_PER_CHUNK, draws)
+                    labels[start:stop] = np.arange(start, stop)
+            self._manifest |= {"draws": draws}
+            self._publish(self._manifest)
 
     def _create(self, groups: Mapping[str, xr.Dataset], manifest: dict[str, Any]) -> None:
         import zarr
@@ -75,7 +88,7 @@ class Writer:
         self._folder.clear_unfinished()
         root = zarr.create_group(self._store, zarr_format=3)
         for group, dataset in groups.items():
-            dataset = _renamed(dataset, manifest["names"])
+            dataset = renamed(dataset, manifest["names"])
             drawn = dict(dataset.data_vars) if group in DRAW_GROUPS else {}
             fixed = dataset.drop_vars([*drawn, "draw"] if drawn else [])
             # Zarr specifies text of any length, but not NumPy's of a fixed one.
@@ -89,19 +102,6 @@ class Writer:
             if drawn:
                 _create_array(root[group], "draw", ("draw",), (0,), np.dtype(np.int64), (_LABELS_PER_CHUNK,))
         self._publish(manifest)
-
-    def _lengthen(self, draws: int) -> None:
-        """Readers see the old lengths until the last step, and after a kill every step can be repeated."""
-        for group, arrays in self._arrays.items():
-            for array in arrays.values():
-                array.resize((array.shape[0], draws, *array.shape[2:]))
-            labels = _open_array(self._root, f"{group}/draw")
-            labels.resize((draws,))
-            for start in range(0, draws, _LABELS_PER_CHUNK):
-                stop = min(start + _LABELS_PER_CHUNK, draws)
-                labels[start:stop] = np.arange(start, stop)
-        self._manifest |= {"draws": draws}
-        self._publish(self._manifest)
 
     def _publish(self, manifest: dict[str, Any]) -> None:
         import zarr
@@ -129,11 +129,6 @@ class Writer:
             array[chain, start : start + len(values)] = values
         except RuntimeError as error:
             raise self._folder.damaged(f"a chunk of {array.path} cannot be read ({error})") from error
-
-
-def _open_array(root: Any, path: str) -> Any:
-    """Zarr would leave out a chunk of zeros, and a reader could not tell that from a lost one."""
-    return root[path].with_config({"write_empty_chunks": True})
 
 
 def _create_array(
@@ -165,5 +160,5 @@ def _safe_names(groups: Mapping[str, xr.Dataset], folds_case: bool) -> dict[str,
     return found
 
 
-def _renamed(dataset: xr.Dataset, names: Mapping[str, str]) -> xr.Dataset:
+def renamed(dataset: xr.Dataset, names: Mapping[str, str]) -> xr.Dataset:
     return dataset.rename({old: new for old, new in names.items() if old in dataset.variables})

@@ -4,18 +4,32 @@ import math
 
 from ppl_logp.samplers.kernels.centring import pull_back, to_target
 from ppl_logp.samplers.kernels.lanes import full, load, store, total
+from ppl_logp.samplers.kernels.linear import combine_rows, dot_rows, multiply
 from ppl_logp.samplers.kernels.linking import kernel
 from ppl_logp.samplers.kernels.memory import Record, Vector, call_target
-from ppl_logp.samplers.kernels.metric import mix, whiten
-from ppl_logp.samplers.layout import DIAGONAL, LANES
+from ppl_logp.samplers.layout import DENSE, DIAGONAL, LANES
 
 _LARGEST_ENERGY_ERROR = 1000.0  # Stan's threshold for a divergence, so that counts compare.
 
 
 @kernel
+def _mix(metric: Record, vector: Vector, out: Vector, stride: int) -> None:
+    """out = M @ vector, for a metric that is not diagonal. Its factor is diag(scale) @ M, M symmetric."""
+    weights = vector
+    if metric.kind != DENSE:
+        weights = metric.coefficients
+        dot_rows(metric.basis, stride, metric.rank, vector, weights, stride)
+        multiply(weights, metric.stretch, weights, metric.rank)
+    combine_rows(metric.basis, stride, metric.rank, weights, out, stride)
+    if metric.kind != DENSE:
+        for i in range(0, stride, LANES):
+            store(out, i, load(out, i) + load(vector, i))
+
+
+@kernel
 def evaluate(chain: Record, point: Record) -> None:
     """Fill in all that follows from the point's position."""
-    centring, log_det = chain.centring, 0.0
+    centring, metric, log_det = chain.centring, chain.metric, 0.0
     if centring.n_runs:
         log_det = to_target(centring, point.position, point.x, chain.ndim)
     if not chain.knows_gradients:
@@ -25,7 +39,10 @@ def evaluate(chain: Record, point: Record) -> None:
     point.potential = -(point.logp + log_det)
     if centring.n_runs:
         pull_back(centring, point.x, point.gradient, point.slope, chain.ndim)
-    whiten(chain, point)
+    scaled = point.force if metric.kind == DIAGONAL else chain.scaled
+    multiply(point.slope, metric.scale, scaled, chain.stride)
+    if metric.kind != DIAGONAL:
+        _mix(metric, scaled, point.force, chain.stride)
 
 
 @kernel
@@ -57,7 +74,7 @@ def leapfrog(
     direction = new_velocity
     if metric.kind != DIAGONAL:
         direction = chain.mixed
-        mix(metric, new_velocity, direction, stride)
+        _mix(metric, new_velocity, direction, stride)
     scale, old, new = metric.scale, start.position, end.position
     for i in range(0, stride, LANES):
         store(new, i, load(scale, i) * drift * load(direction, i) + load(old, i))

@@ -6,6 +6,7 @@ more than the work at ten dimensions. Scalars broadcast, except that the left op
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 from llvmlite import ir
@@ -40,9 +41,8 @@ def _broadcast(builder: Any, value: Any) -> Any:
     if isinstance(value.type, ir.VectorType):
         return value
     empty = ir.VectorType(value.type, LANES)(ir.Undefined)
-    return builder.shuffle_vector(
-        builder.insert_element(empty, value, ir.IntType(32)(0)), empty, _INDICES(None)
-    )
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, _INDICES(None))
 
 
 def _define_operator(symbols: tuple[Any, ...], instruction: str) -> None:
@@ -103,58 +103,41 @@ def blend(_: Any, count: Any, first: Any, rest: Any) -> Any:
     return LANES_TYPE(types.int64, LANES_TYPE, rest), _emitter(emit)
 
 
-def _reduce(instruction: str) -> Callable[..., Any]:
-    def emit(builder: Any, value: Any) -> Any:
-        half = LANES // 2
-        while half:
-            upper = _INDICES([(lane + half) % LANES for lane in range(LANES)])
-            value = getattr(builder, instruction)(value, builder.shuffle_vector(value, value, upper))
-            half //= 2
-        return builder.extract_element(value, ir.IntType(32)(0))
-
-    return _emitter(emit)
+def _of_lanes(result: Any) -> Callable[..., Any]:
+    """Makes an intrinsic from a function that emits its code, given a builder and one value of lanes."""
+    return lambda body: intrinsic(lambda _, value: (result(LANES_TYPE), _emitter(body)))
 
 
-@intrinsic
-def total(_: Any, value: Any) -> Any:
-    return types.float64(LANES_TYPE), _reduce("fadd")
+def _reduce(builder: Any, value: Any, instruction: str) -> Any:
+    half = LANES // 2
+    while half:
+        upper = _INDICES([(lane + half) % LANES for lane in range(LANES)])
+        value = getattr(builder, instruction)(value, builder.shuffle_vector(value, value, upper))
+        half //= 2
+    return builder.extract_element(value, ir.IntType(32)(0))
 
 
-@intrinsic
-def product(_: Any, value: Any) -> Any:
-    return types.float64(LANES_TYPE), _reduce("fmul")
+total = _of_lanes(types.float64)(partial(_reduce, instruction="fadd"))
+product = _of_lanes(types.float64)(partial(_reduce, instruction="fmul"))
 
 
-@intrinsic
-def sqrt(_: Any, value: Any) -> Any:
-    def emit(builder: Any, value: Any) -> Any:
-        kind = ir.FunctionType(_DOUBLES, [_DOUBLES])
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64"), [value]
-        )
-
-    return LANES_TYPE(LANES_TYPE), _emitter(emit)
+@_of_lanes(LANES_TYPE)
+def sqrt(builder: Any, value: Any) -> Any:
+    kind, name = ir.FunctionType(_DOUBLES, [_DOUBLES]), f"llvm.sqrt.v{LANES}f64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
 
 
-@intrinsic
-def mantissa(_: Any, value: Any) -> Any:
+@_of_lanes(LANES_TYPE)
+def mantissa(builder: Any, value: Any) -> Any:
     """The factor in [1, 2) of positive, normal numbers."""
-
-    def emit(builder: Any, value: Any) -> Any:
-        fraction = builder.and_(builder.bitcast(value, _BITS), _BITS([2**52 - 1] * LANES))
-        return builder.bitcast(builder.or_(fraction, _BITS([1023 << 52] * LANES)), _DOUBLES)
-
-    return LANES_TYPE(LANES_TYPE), _emitter(emit)
+    fraction = builder.and_(builder.bitcast(value, _BITS), _BITS([2**52 - 1] * LANES))
+    return builder.bitcast(builder.or_(fraction, _BITS([1023 << 52] * LANES)), _DOUBLES)
 
 
-@intrinsic
-def exponent(_: Any, value: Any) -> Any:
+@_of_lanes(LANES_TYPE)
+def exponent(builder: Any, value: Any) -> Any:
     """The power of two that `mantissa` leaves out."""
-
-    def emit(builder: Any, value: Any) -> Any:
-        # Planted in the low bits of 2^52, the field converts without a 64-bit integer conversion.
-        field = builder.lshr(builder.bitcast(value, _BITS), _BITS([52] * LANES))
-        planted = builder.bitcast(builder.or_(field, _BITS([(1023 + 52) << 52] * LANES)), _DOUBLES)
-        return builder.fsub(planted, _DOUBLES([2.0**52 + 1023] * LANES))
-
-    return LANES_TYPE(LANES_TYPE), _emitter(emit)
+    # Planted in the low bits of 2^52, the field converts without a 64-bit integer conversion.
+    field = builder.lshr(builder.bitcast(value, _BITS), _BITS([52] * LANES))
+    planted = builder.bitcast(builder.or_(field, _BITS([(1023 + 52) << 52] * LANES)), _DOUBLES)
+    return builder.fsub(planted, _DOUBLES([2.0**52 + 1023] * LANES))

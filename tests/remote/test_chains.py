@@ -12,7 +12,7 @@ import pytest
 import ppl_logp as ppl
 from ppl_logp.compiler.native import team
 from ppl_logp.inference.mcmc import segments
-from ppl_logp.inference.mcmc.runs import Run
+from ppl_logp.inference.mcmc.fit import Run
 from tests.store.helpers import assert_same, fit
 from tests.store.program import build
 

@@ -5,8 +5,7 @@ import pytest
 
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK
-from ppl_logp.samplers.metric import MetricFit
-from ppl_logp.samplers.moments import Moments, effective_draws
+from ppl_logp.samplers.metric import MetricFit, Moments, effective_draws
 from ppl_logp.samplers.schedule import CLOSING, WindowOutcome, first_window, next_window
 
 

@@ -1,30 +1,72 @@
 """One fit, from a job to its result and its warnings."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ppl_logp.inference.mcmc.job import Job
-from ppl_logp.inference.mcmc.posterior import Draws
-from ppl_logp.inference.mcmc.runs import Run
-from ppl_logp.inference.mcmc.segments import run_on_executor
+from ppl_logp.inference.mcmc.job import WAY_OUT, Job
+from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, largest_table, note_run
+from ppl_logp.inference.mcmc.segments import Keeper, Segment, segment_rows
 from ppl_logp.inference.mcmc.stored import excerpt, sample_to_store
 from ppl_logp.inference.rounding import rounding_warning
 from ppl_logp.messages import ConvergenceWarning, warn
+from ppl_logp.names import result_name
 from ppl_logp.results import container, import_container
 from ppl_logp.results.advice import convergence_warnings
+from ppl_logp.results.memory import allocate
+from ppl_logp.samplers import STATS
 from ppl_logp.store import Folder
+
+
+class Run(Keeper):
+    """Room for a job's draws, and its chains at their starts."""
+
+    def __init__(self, job: Job) -> None:
+        shape = (job.options.chains, job.options.draws)
+        job.options.check_size(job.problem.outputs)
+        self.draws = Draws(allocate(job.recorder.shapes, shape, WAY_OUT), np.empty(shape, STATS))
+        super().__init__(job, [job.chain(index) for index in range(len(job.seeds))], segment_rows(job))
+        self._counts, self._reports = [0] * len(self.chains), dict[int, Segment]()
+
+    def _on_thread(self, index: int) -> None:
+        """The chain writes straight into the result, with no segments and no saved states."""
+        chain, recorder, wanted = self.chains[index], self._job.recorder, self._job.options.draws
+        positions = np.empty((min(wanted, recorder.rows), recorder.ndim))
+        while (done := self._counts[index]) < wanted and not chain.interrupted:
+            block = positions[: wanted - done]
+            if count := chain.advance(block, self.draws.stats[index, done : done + len(block)]):
+                recorder.record(block[:count], self.draws.variables, (index, slice(done, done + count)))
+                self._counts[index], self.last = done + count, block[count - 1 : count].copy()
+
+    def keep(self, index: int, segment: Segment) -> None:
+        place = (index, slice(segment.start, segment.progress.draws))
+        for output, array in self.draws.variables.items():
+            array[place] = segment.variables[result_name(output.name)]
+        self.draws.stats[place] = segment.stats
+        self._counts[index], self._reports[index] = segment.progress.draws, segment
+
+    def groups(self) -> dict[str, Any]:
+        """Those of the result. After Ctrl-C, `draws` are first cut down to their largest full table."""
+        seconds, settings, whole = time.perf_counter() - self._began, self._job.options.settings, self.draws
+        if not any(self._counts):
+            raise KeyboardInterrupt("stopped during warm-up, before any draw was kept")
+        kept, length = largest_table(self._counts)
+        if (len(kept), length) != whole.stats.shape:
+            variables = {x: whole.variables.pop(x)[kept, :length] for x in list(whole.variables)}
+            self.draws = Draws(variables, whole.stats[kept, :length])
+        groups = draw_groups(self._job.problem, self.draws)
+        reports = [self._reports.get(index, self.chains[index]) for index in kept]
+        note_run(groups, reports, type(settings.step).__name__, settings.target_accept, seconds)
+        return groups
 
 
 def fit(job: Job, folder: Folder | None, executor: Any, show: bool) -> Any:
     if folder is None:
         import_container()
         run = Run(job)
-        if executor is None:
-            run.on_threads(show)
-        else:
-            run_on_executor(job, run.chains, run, executor, show)
+        run.advance(executor, show)
         result = container(run.groups())
         shape, found = run.draws.stats.shape, doubts(job, run.last, lambda: run.draws)
     else:
@@ -43,7 +85,5 @@ def doubts(job: Job, positions: np.ndarray, read_draws: Callable[[], Draws]) -> 
     found = [message for q in positions if (message := rounding_warning(job.problem.density, q))]
     if job.options.checks_convergence:
         variables, stats, caveat = read_draws()
-        found += [
-            message + caveat for message in convergence_warnings(variables, stats, job.options.settings)
-        ]
+        found += [text + caveat for text in convergence_warnings(variables, stats, job.options.settings)]
     return found

@@ -66,19 +66,17 @@ class Job:
     def chain(self, index: int) -> Chain:
         # Spawning changes a sequence, and the same job must give the same chain again.
         seed = copy(self.seeds[index]).spawn(1)[0]
-        return Chain(self._target(), self._chain_settings(), self.positions[index], seed)
+        return Chain(*self._target_and_settings(), self.positions[index], seed)
 
     def restore(self, state: Mapping[str, np.ndarray]) -> Chain:
-        return Chain.restore(self._target(), self._chain_settings(), state)
+        return Chain.restore(*self._target_and_settings(), state)
 
-    def _target(self) -> Target:
+    def _target_and_settings(self) -> tuple[Target, Settings]:
         """Cores beyond one for each chain go to the long loops."""
         density = self.problem.density.value_and_grad()
         if density.ndim == 0:
             raise ValueError("the model's free variables are all empty, so there is nothing to sample")
         new_workspace = partial(density.new_workspace, max(1, self.options.cores // self.options.chains))
-        return Target(density.ndim, density.address, new_workspace, density.cost)
-
-    def _chain_settings(self) -> Settings:
+        target = Target(density.ndim, density.address, new_workspace, density.cost)
         hierarchy = find_groups(self.problem) if self.options.reparameterize else ()
-        return replace(self.options.settings, hierarchy=hierarchy)
+        return target, replace(self.options.settings, hierarchy=hierarchy)

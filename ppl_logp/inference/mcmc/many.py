@@ -6,12 +6,11 @@ import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from ppl_logp import results
-from ppl_logp.inference.mcmc.fit import doubts
+from ppl_logp.inference.mcmc.fit import Run, doubts
 from ppl_logp.inference.mcmc.job import Job, Options, default_cores
-from ppl_logp.inference.mcmc.runs import Run
 from ppl_logp.inference.mcmc.segments import PREPARING
 from ppl_logp.messages import ConvergenceWarning, list_names, warn
 from ppl_logp.progress.ticker import Ticker
@@ -31,25 +30,40 @@ class FitError(RuntimeError):
     """Takes the place of a result in `sample_many`. Its `__cause__` is what went wrong."""
 
 
-class _Fit(NamedTuple):
-    groups: dict[str, Any]
-    warned: _Warnings
-
-
 def fit_each(
     prepare: _Prepare, options: Options, tasks: Mapping[Any, tuple[Any, ...]], executor: Any, show: bool
 ) -> dict[Any, Any]:
     """The result of each job `prepare(options, *task)`, or a FitError. A worker gets `prepare` once."""
     results.import_container()
     work = (prepare, options, list(enumerate(tasks.values())))
-    return _collect(list(tasks), _locally(*work) if executor is None else _on_executor(*work, executor), show)
+    keys, outcomes = list(tasks), _locally(*work) if executor is None else _on_executor(*work, executor)
+    found: dict[Any, Any] = {key: FitError(f"data set {key!r}: stopped by Ctrl-C") for key in keys}
+    warned: dict[Any, _Warnings] = {key: [] for key in keys}
+    failures = 0
+    with suppress(KeyboardInterrupt), closing(outcomes), Ticker("Data sets", show) as ticker:
+        for count, (index, fit, error) in enumerate(outcomes, 1):
+            key = keys[index]
+            if error is None:
+                groups, warned[key] = fit
+                found[key] = results.container(groups)
+            else:
+                found[key] = FitError(f"data set {key!r}: {str(error) or type(error).__name__}")
+                found[key].__cause__, failures = error, failures + 1
+            ticker.update(f"{count:,}/{len(keys):,}" + (f", {failures:,} failed" if failures else ""))
+    if failed := [key for key in keys if isinstance(found[key], FitError)]:
+        warn(
+            f"{len(failed):,} of {len(keys):,} data sets have a FitError in place of a result: "
+            f"{list_names(failed)}. The first is {found[failed[0]]}"
+        )
+    _warn_once_of_each_kind(warned)
+    return found
 
 
-def _fit(prepare: _Prepare, options: Options, arguments: tuple[Any, ...]) -> _Fit:
+def _fit(prepare: _Prepare, options: Options, arguments: tuple[Any, ...]) -> tuple[dict[str, Any], _Warnings]:
     with PREPARING, warnings.catch_warnings(record=True, action="always") as caught:
         job = prepare(options, *arguments)
         run = Run(job)
-    run.on_threads(show=False)
+    run.advance(executor=None, show=False)
     if any(chain.interrupted for chain in run.chains):
         raise KeyboardInterrupt
     groups = run.groups()
@@ -57,7 +71,7 @@ def _fit(prepare: _Prepare, options: Options, arguments: tuple[Any, ...]) -> _Fi
     warned += [(doubt, ConvergenceWarning) for doubt in doubts(job, run.last, lambda: run.draws)]
     if warned:
         groups["sample_stats"].attrs["warnings"] = "\n".join(text for text, _ in warned)
-    return _Fit(groups, warned)
+    return groups, warned
 
 
 def _locally(prepare: _Prepare, options: Options, tasks: _Tasks) -> _Outcomes:
@@ -91,28 +105,6 @@ def _on_executor(prepare: _Prepare, options: Options, tasks: _Tasks, executor: A
                     yield outcome
         except RuntimeError as error:  # The executor was closed. The fits so far are kept.
             yield from (Outcome(index, None, error) for index in workers.keys)
-
-
-def _collect(keys: Sequence[Any], outcomes: _Outcomes, show: bool) -> dict[Any, Any]:
-    found: dict[Any, Any] = {key: FitError(f"data set {key!r}: stopped by Ctrl-C") for key in keys}
-    warned: dict[Any, _Warnings] = {key: [] for key in keys}
-    failures = 0
-    with suppress(KeyboardInterrupt), closing(outcomes), Ticker("Data sets", show) as ticker:
-        for count, (index, fit, error) in enumerate(outcomes, 1):
-            key = keys[index]
-            if error is None:
-                found[key], warned[key] = results.container(fit.groups), fit.warned
-            else:
-                found[key] = FitError(f"data set {key!r}: {str(error) or type(error).__name__}")
-                found[key].__cause__, failures = error, failures + 1
-            ticker.update(f"{count:,}/{len(keys):,}" + (f", {failures:,} failed" if failures else ""))
-    if failed := [key for key in keys if isinstance(found[key], FitError)]:
-        warn(
-            f"{len(failed):,} of {len(keys):,} data sets have a FitError in place of a result: "
-            f"{list_names(failed)}. The first is {found[failed[0]]}"
-        )
-    _warn_once_of_each_kind(warned)
-    return found
 
 
 def _warn_once_of_each_kind(warned: Mapping[Any, _Warnings]) -> None:

@@ -65,10 +65,14 @@ def draw_groups(problem: Problem, draws: Draws) -> dict[str, Any]:
         data = {result_name(k): np.ascontiguousarray(x) for k, (_, x) in arrays.items()}
         return problem.cached((name, stats.shape), hollow).copy(data=data)
 
-    data = problem.cached("data groups", lambda: results.data_groups(problem.data, problem.labels))
     return {
         "posterior": labelled("posterior", {x.name: (x.dims, array) for x, array in draws.variables.items()}),
-        "sample_stats": labelled(
-            "sample_stats", {name: ((), stats[name]) for name in stats.dtype.names or ()}
-        ),
-    } | data
+        "sample_stats": labelled("sample_stats", {key: ((), stats[key]) for key in stats.dtype.names or ()}),
+        **problem.cached("data groups", lambda: results.data_groups(problem.data, problem.labels)),
+    }
+
+
+def largest_table(counts: Sequence[int]) -> tuple[list[int], int]:
+    """The chains, and the draws of each, that hold the most draws when chains have these `counts`."""
+    length = max(counts, key=lambda n: (n * sum(other >= n for other in counts), -n))
+    return [index for index, count in enumerate(counts) if count >= length], length

@@ -3,9 +3,10 @@
 import math
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,57 +80,57 @@ def _record(recorder: Recorder, positions: np.ndarray, start: int) -> dict[str, 
     return {result_name(x.name): array[skip:] for x, array in arrays.items()}
 
 
-class Keeper(Protocol):
-    rows: int
-    """No segment runs past a multiple of this many draws."""
-    last: np.ndarray
-    """The flat position of a recent draw, if there is one, in a row of its own."""
+class Keeper(ABC):
+    """Advances a job's chains and keeps their draws. No segment runs past a multiple of `rows` draws."""
 
+    def __init__(self, job: Job, chains: Sequence[Chain], rows: int) -> None:
+        self._job, self.chains, self._began = job, chains, time.perf_counter()
+        self._limits = (job.options.draws, rows, SEGMENT_SECONDS)
+        #: The flat position of a recent draw, if there is one, in a row of its own.
+        self.last = np.empty((0, 0))
+
+    @abstractmethod
     def keep(self, index: int, segment: Segment) -> None: ...
 
+    def advance(self, executor: Any, show: bool) -> None:
+        if executor is not None:
+            return self._on_executor(executor, show)
+        chains, options = self.chains, self._job.options
+        with ProgressBars(lambda: [chain.progress for chain in chains], options.draws, show) as bars:
+            run_chains(chains, self._on_thread, cores=options.cores, poll=bars.update if show else None)
 
-def _hand_over(keeper: Keeper, index: int, segment: Segment) -> None:
-    keeper.keep(index, segment)
-    keeper.last = segment.last if len(segment.last) else keeper.last
+    def _hand_over(self, index: int, segment: Segment) -> None:
+        self.keep(index, segment)
+        self.last = segment.last if len(segment.last) else self.last
 
+    def _on_thread(self, index: int) -> None:
+        chain = self.chains[index]
+        while chain.progress.draws < self._job.options.draws and not chain.interrupted:
+            self._hand_over(index, next_segment(chain, self._job.recorder, *self._limits))
 
-def run_on_threads(job: Job, chains: Sequence[Chain], keeper: Keeper, show: bool) -> None:
-    draws = job.options.draws
-
-    def work(index: int) -> None:
-        chain = chains[index]
-        while chain.progress.draws < draws and not chain.interrupted:
-            _hand_over(keeper, index, next_segment(chain, job.recorder, draws, keeper.rows, SEGMENT_SECONDS))
-
-    with ProgressBars(lambda: [chain.progress for chain in chains], draws, show) as bars:
-        run_chains(chains, work, cores=job.options.cores, poll=bars.update if show else None)
-
-
-def run_on_executor(job: Job, chains: Sequence[Chain], keeper: Keeper, executor: Any, show: bool) -> None:
-    """Each task takes a chain's state and returns the next, so a lost worker costs one segment."""
-    progress, draws = [chain.progress for chain in chains], job.options.draws
-    limits = (draws, keeper.rows, SEGMENT_SECONDS)
-
-    with (
-        ProgressBars(lambda: progress, draws, show) as bars,
-        Workers(executor, job.problem, default_cores()) as workers,
-        suppress(KeyboardInterrupt),
-    ):
-        for index, chain in enumerate(chains):
-            if progress[index].draws < draws:
-                workers.submit(index, _segment_on_worker, job.options, chain.state(), *limits)
-        while workers.pending:
-            if (outcome := workers.wait()) is not None:
-                index, segment, error = outcome
-                if error is not None:
-                    error.add_note(f"This happened while chain {index} ran on the executor.")
-                    raise error
-                if segment.progress.draws < draws:
-                    workers.submit(index, _segment_on_worker, job.options, segment.state, *limits)
-                _hand_over(keeper, index, segment)
-                progress[index] = segment.progress
-            if show:
-                bars.update()
+    def _on_executor(self, executor: Any, show: bool) -> None:
+        """Each task takes a chain's state and returns the next, so a lost worker costs one segment."""
+        progress, options = [chain.progress for chain in self.chains], self._job.options
+        with (
+            ProgressBars(lambda: progress, options.draws, show) as bars,
+            Workers(executor, self._job.problem, default_cores()) as workers,
+            suppress(KeyboardInterrupt),
+        ):
+            for index, chain in enumerate(self.chains):
+                if progress[index].draws < options.draws:
+                    workers.submit(index, _segment_on_worker, options, chain.state(), *self._limits)
+            while workers.pending:
+                if (outcome := workers.wait()) is not None:
+                    index, segment, error = outcome
+                    if error is not None:
+                        error.add_note(f"This happened while chain {index} ran on the executor.")
+                        raise error
+                    if segment.progress.draws < options.draws:
+                        workers.submit(index, _segment_on_worker, options, segment.state, *self._limits)
+                    self._hand_over(index, segment)
+                    progress[index] = segment.progress
+                if show:
+                    bars.update()
 
 
 def _segment_on_worker(

@@ -11,9 +11,8 @@ import numpy as np
 
 from ppl_logp import results
 from ppl_logp.inference.mcmc.job import Job
-from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, note_run
-from ppl_logp.inference.mcmc.runs import largest_table
-from ppl_logp.inference.mcmc.segments import Segment, run_on_executor, run_on_threads, segment_rows
+from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, largest_table, note_run
+from ppl_logp.inference.mcmc.segments import Keeper, Segment, segment_rows
 from ppl_logp.names import result_name
 from ppl_logp.problem import Output
 from ppl_logp.results.memory import allocate
@@ -58,13 +57,9 @@ def sample_to_store(job: Job, folder: Folder, executor: Any, show: bool) -> tupl
         writer = Writer(folder, _identity(job), lambda: _empty_groups(job), segment_rows(job))
         saved = Reader(folder).checkpoints
         if any(x is None or x.progress.draws < draws for x in saved):
-            chains = [_resumed(job, folder, index) for index in range(len(saved))]
+            keeper = _InStore(job, folder, writer, max((x.seconds for x in saved if x), default=0.0))
             writer.make_room(draws)
-            keeper = _InStore(folder, writer, max((x.seconds for x in saved if x), default=0.0))
-            if executor is None:
-                run_on_threads(job, chains, keeper, show)
-            else:
-                run_on_executor(job, chains, keeper, executor, show)
+            keeper.advance(executor, show)
             last = keeper.last
         reader = Reader(folder)
     if not any(x and x.progress.draws for x in reader.checkpoints):
@@ -119,11 +114,11 @@ def _resumed(job: Job, folder: Folder, index: int) -> Chain:
         ) from error
 
 
-class _InStore:
-    def __init__(self, folder: Folder, writer: Writer, earlier_seconds: float) -> None:
-        self.rows, self._folder, self._writer = writer.rows, folder, writer
-        self.last = np.empty((0, 0))
-        self._began = time.perf_counter() - earlier_seconds
+class _InStore(Keeper):
+    def __init__(self, job: Job, folder: Folder, writer: Writer, earlier_seconds: float) -> None:
+        super().__init__(job, [_resumed(job, folder, index) for index in range(len(job.seeds))], writer.rows)
+        self._folder, self._writer = folder, writer
+        self._began -= earlier_seconds
 
     def keep(self, index: int, segment: Segment) -> None:
         """The draws go first, so a kill in between costs only this segment."""
