@@ -23,13 +23,15 @@ from ppl_logp.distributions.transforms.base import Transform, add_over_common_ax
 
 __all__ = ["Component", "Continuous", "Discrete", "Distribution", "Parameter"]
 
+Tails = tuple[TensorVariable, TensorVariable]
+
 
 class Distribution(Fields):
     """A family of distributions. `Family("x", ...)` declares a variable; `Family.dist(...)` an instance.
 
-    A subclass declares its `Parameter`s, `Component`s and `support`, assigns them in an `__init__` with
-    PyMC's signature, and defines `_logp`, `_support_point` and `_draw` (univariate ones also `_logcdf`,
-    `_logccdf` or both). Those are bare formulas on float64 values: the public methods add the checks.
+    A subclass declares its `Parameter`s, `Component`s and `support`, and defines `_logp`, `_support_point`
+    and `_draw` (univariate ones also `_logcdf`, `_logccdf` or the pair, `_log_cdfs`). Those are bare formulas
+    on float64 values: the public methods add the checks.
     """
 
     dtype = "float64"
@@ -333,18 +335,26 @@ class Distribution(Fields):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         raise NotImplementedError(f"{self.label} has no log density")
 
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        """log P(X <= value) and log P(X > value). Without the pair, either of them follows from the other."""
+        raise NotImplementedError(f"{self.label} has no cumulative distribution function")
+
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        if type(self)._logccdf is Distribution._logccdf:
-            raise NotImplementedError(f"{self.label} has no cumulative distribution function")
-        return pt.log1mexp(self._logccdf(value))
+        return pt.log1mexp(self._logccdf(value)) if self._relies_on("_logccdf") else self._log_cdfs(value)[0]
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return pt.log1mexp(self._logcdf(value))
+        return pt.log1mexp(self._logcdf(value)) if self._relies_on("_logcdf") else self._log_cdfs(value)[1]
+
+    def _relies_on(self, tail: str) -> bool:
+        """Whether the family defines this method, and no `_log_cdfs`."""
+        has_pair = type(self)._log_cdfs is not Distribution._log_cdfs
+        return not has_pair and getattr(type(self), tail) is not getattr(Distribution, tail)
 
     def _support_point(self) -> Any:
-        if self.location_scale is None:
+        by_role = {parameter.role: value for parameter, value in self._parameters()}
+        if (point := by_role.get("location", by_role.get("scale"))) is None:
             raise NotImplementedError(f"{self.label} has no initial point: pass initval=")
-        return self.fields[self.location_scale[0]]
+        return point
 
     # ---- random draws
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, Self
 
@@ -27,7 +28,7 @@ class Parameter(_Field):
     """A numeric parameter. Assigning to it converts the user's input to a float64 tensor.
 
     `ndim` counts its core axes (1 for a mean vector), the rest being batch axes; it defaults to the
-    constraint's. `role` marks the two parameters of a location-scale family.
+    constraint's. `role` marks a location or a scale. `default` serves a family with no `__init__`.
     """
 
     def __init__(
@@ -35,10 +36,11 @@ class Parameter(_Field):
         constraint: Constraint,
         ndim: int | None = None,
         role: Literal["location", "scale"] | None = None,
+        default: float | None = None,
     ) -> None:
         self.constraint = constraint
         self.ndim = constraint.ndim if ndim is None else ndim
-        self.role = role
+        self.role, self.default = role, default
 
     def __set__(self, dist: Fields, value: Any) -> None:
         label = f"{self.name} of {dist.label}"
@@ -68,6 +70,21 @@ class Component(_Field):
         dist.fields[self.name] = tuple(value) if several else value
 
 
+def _assigning(parameters: list[Parameter]) -> Callable[..., None]:
+    """An `__init__` that takes these parameters in order, and assigns them."""
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    defaults = {p.name: inspect.Parameter.empty if p.default is None else p.default for p in parameters}
+    taken = [inspect.Parameter(name, kind, default=x, annotation=Any) for name, x in defaults.items()]
+
+    def init(self: Fields, *args: Any, **kwargs: Any) -> None:
+        for name, value in (defaults | dict(zip(defaults, args, strict=False)) | kwargs).items():
+            setattr(self, name, value)
+
+    signature = inspect.Signature([inspect.Parameter("self", kind), *taken], return_annotation=None)
+    init.__signature__ = signature  # type: ignore[attr-defined]
+    return init
+
+
 class Fields:
     """The values of an object's `Parameter`s and `Component`s."""
 
@@ -75,6 +92,13 @@ class Fields:
     fields: dict[str, Any]
     label: str
     _derived: frozenset[str]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """As in a dataclass, a class with no `__init__` takes its `Parameter`s as they were declared."""
+        super().__init_subclass__(**options)
+        parameters = [field for field in vars(cls).values() if isinstance(field, Parameter)]
+        if parameters and cls.__init__ is object.__init__:
+            cls.__init__ = _assigning(parameters)  # type: ignore[method-assign]
 
     @property
     def arguments(self) -> dict[str, Any]:

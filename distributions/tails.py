@@ -8,11 +8,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Distribution
+from ppl_logp.distributions.base import Distribution, Tails
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, magnitude
 from ppl_logp.ops.special import log_ndtr
-
-Tails = tuple[TensorVariable, TensorVariable]
 
 # An integral stops where its integrand has fallen by this many factors of e.
 NEGLIGIBLE = 40.0
@@ -28,13 +26,9 @@ class ByTails(Distribution):
         """The logs of the mass up to `value` and of the mass above it. They may share any offset."""
         raise NotImplementedError
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
         below, above = self._log_tails(value)
-        return -pt.softplus(above - below)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        below, above = self._log_tails(value)
-        return -pt.softplus(below - above)
+        return -pt.softplus(above - below), -pt.softplus(below - above)
 
 
 def log_sum(terms: TensorVariable, axis: int) -> TensorVariable:

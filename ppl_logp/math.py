@@ -41,12 +41,6 @@ def _like(arguments: Sequence[Any], result: TensorVariable) -> TensorVariable:
     return next((x.adopt(result) for x in arguments if isinstance(x, Expression)), result)
 
 
-def _refusal(operands: Sequence[TensorVariable], error: ValueError) -> ValueError:
-    if not operands:
-        return error
-    return ValueError(f"ppl.math cannot take {' and '.join(map(describe_operand, operands[:4]))}: {error}")
-
-
 def _wide(function: _Function, arrays: int | None = None) -> _Function:
     """Wrap a function whose first `arrays` arguments (by default, all) are arrays; the rest pass as given."""
     label = "An argument to ppl.math"
@@ -57,7 +51,10 @@ def _wide(function: _Function, arrays: int | None = None) -> _Function:
         try:
             result = function(*converted, *arguments[len(converted) :], **options)
         except ValueError as error:
-            raise _refusal(converted, error) from None
+            if not converted:
+                raise
+            operands = " and ".join(map(describe_operand, converted[:4]))
+            raise ValueError(f"ppl.math cannot take {operands}: {error}") from None
         if isinstance(result, Variable):
             return _like([*converted, *arguments], inputs.as_tensor(result, label))
         return type(result)(inputs.as_tensor(part, label) for part in result)

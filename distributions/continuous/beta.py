@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import open_unit_interval, positive, unit_interval
 from ppl_logp.distributions.formulas import complement, inside, log_odds, log_power, log_probabilities
 from ppl_logp.distributions.saddle import beta_saddle, by_shape, favours_speed
@@ -51,11 +51,9 @@ class Beta(Continuous):
 
         return by_shape(pt.minimum(a, b), value, large, plain)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_betainc_logit(self.alpha, self.beta, log_odds(value))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_betainc_logit(self.beta, self.alpha, -log_odds(value))
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        a, b, logit = self.alpha, self.beta, log_odds(value)
+        return log_betainc_logit(a, b, logit), log_betainc_logit(b, a, -logit)
 
     def _support_point(self) -> Any:
         return pt.minimum(self.alpha / (self.alpha + self.beta), np.nextafter(1.0, 0.0))

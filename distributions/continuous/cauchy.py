@@ -1,15 +1,13 @@
 """The Cauchy distribution and its positive half."""
 
-from typing import Any
-
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import nonnegative, positive, real
 from ppl_logp.distributions.formulas import LOG_2, LOG_PI, log1p_square
-from ppl_logp.distributions.tails import ByTails, Tails
+from ppl_logp.distributions.tails import ByTails
 
 
 class Cauchy(ByTails, Continuous):
@@ -17,9 +15,6 @@ class Cauchy(ByTails, Continuous):
 
     alpha = Parameter(real, role="location")
     beta = Parameter(positive, role="scale")
-
-    def __init__(self, alpha: Any, beta: Any) -> None:
-        self.alpha, self.beta = alpha, beta
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return -log1p_square((value - self.alpha) / self.beta) - (pt.log(self.beta) + LOG_PI)
@@ -37,17 +32,11 @@ class HalfCauchy(ByTails, Continuous):
     beta = Parameter(positive, role="scale")
     support = nonnegative
 
-    def __init__(self, beta: Any) -> None:
-        self.beta = beta
-
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return -log1p_square(value / self.beta) - (pt.log(self.beta) + (LOG_PI - LOG_2))
 
     def _log_tails(self, value: TensorVariable) -> Tails:
         return _log_angle(value, self.beta), _log_angle(self.beta, value)
-
-    def _support_point(self) -> Any:
-        return self.beta
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.beta * np.abs(rng.standard_cauchy(shape))

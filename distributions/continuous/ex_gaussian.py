@@ -6,9 +6,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import positive, real
-from ppl_logp.distributions.tails import ByTails, Tails, log_mills_drop, log_scaled_tail
+from ppl_logp.distributions.tails import ByTails, log_mills_drop, log_scaled_tail
 from ppl_logp.ops.special import log_ndtr, logaddexp
 
 

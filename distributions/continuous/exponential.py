@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import nonnegative, positive
 from ppl_logp.distributions.formulas import log1mexp_exp
 
@@ -28,11 +28,8 @@ class Exponential(Continuous):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return pt.log(self.lam) - self.lam * value
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log1mexp_exp(pt.log(self.lam) + pt.log(value))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return -self.lam * value
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        return log1mexp_exp(pt.log(self.lam) + pt.log(value)), -self.lam * value
 
     def _support_point(self) -> Any:
         return 1 / self.lam

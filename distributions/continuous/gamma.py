@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import nonnegative, positive
 from ppl_logp.distributions.formulas import inside, log_power
 from ppl_logp.distributions.saddle import by_shape, poisson_saddle
@@ -40,11 +40,8 @@ class Gamma(Continuous):
 
         return by_shape(alpha, value, large, plain)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_gammainc(self.alpha, self.beta * value)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_gammaincc(self.alpha, self.beta * value)
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        return log_gammainc(self.alpha, self.beta * value), log_gammaincc(self.alpha, self.beta * value)
 
     def _support_point(self) -> Any:
         return self.alpha / self.beta
@@ -89,11 +86,8 @@ class InverseGamma(Continuous):
             lambda: (alpha * pt.log(beta) - pt.gammaln(alpha)) - (alpha + 1) * log_x - beta * (1 / value),
         )
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_gammaincc(self.alpha, self.beta / value)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_gammainc(self.alpha, self.beta / value)
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        return log_gammaincc(self.alpha, self.beta / value), log_gammainc(self.alpha, self.beta / value)
 
     def _support_point(self) -> Any:
         # The mean where there is one, else the mode.

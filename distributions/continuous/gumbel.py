@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import positive, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, log1mexp_exp
 from ppl_logp.distributions.tails import log_erf, log_erfc
@@ -18,18 +18,13 @@ class Gumbel(Continuous):
     mu = Parameter(real, role="location")
     beta = Parameter(positive, role="scale")
 
-    def __init__(self, mu: Any, beta: Any) -> None:
-        self.mu, self.beta = mu, beta
-
     def _logp(self, value: TensorVariable) -> TensorVariable:
         shortfall = (self.mu - value) / self.beta
         return shortfall - pt.exp(shortfall) - pt.log(self.beta)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return -pt.exp((self.mu - value) / self.beta)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log1mexp_exp((self.mu - value) / self.beta)
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        shortfall = (self.mu - value) / self.beta
+        return -pt.exp(shortfall), log1mexp_exp(shortfall)
 
     def _support_point(self) -> Any:
         return self.mu + np.euler_gamma * self.beta
@@ -41,23 +36,18 @@ class Gumbel(Continuous):
 class Moyal(Continuous):
     """mu - sigma log(Z^2), where Z is standard normal."""
 
-    mu = Parameter(real, role="location")
-    sigma = Parameter(positive, role="scale")
-
-    def __init__(self, mu: Any = 0.0, sigma: Any = 1.0) -> None:
-        self.mu, self.sigma = mu, sigma
+    mu = Parameter(real, role="location", default=0.0)
+    sigma = Parameter(positive, role="scale", default=1.0)
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         shortfall = (self.mu - value) / self.sigma
         return 0.5 * (shortfall - pt.exp(shortfall)) - (pt.log(self.sigma) + HALF_LOG_2PI)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_erfc(pt.exp(0.5 * (self.mu - value) / self.sigma))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
         log_z = 0.5 * (self.mu - value) / self.sigma
         far_out = log_z + (LOG_2 - HALF_LOG_2PI)
-        return pt.switch(log_z < -40, far_out, log_erf(pt.exp(pt.maximum(log_z, -41.0))))
+        above = pt.switch(log_z < -40, far_out, log_erf(pt.exp(pt.maximum(log_z, -41.0))))
+        return log_erfc(pt.exp(log_z)), above
 
     def _support_point(self) -> Any:
         return self.mu + (np.euler_gamma + LOG_2) * self.sigma

@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import positive, unit_interval
 from ppl_logp.distributions.formulas import inside, log1mexp_exp, log_power, log_probabilities
 from ppl_logp.ops.special import log_beta
@@ -20,9 +20,6 @@ class Kumaraswamy(Continuous):
     support = unit_interval
     singular_points = (0.0, 1.0)
 
-    def __init__(self, a: Any, b: Any) -> None:
-        self.a, self.b = a, b
-
     def _log_rest(self, value: TensorVariable) -> TensorVariable:
         """log(1 - x^a)."""
         return pt.log1mexp(self.a * log_probabilities(value)[0])
@@ -32,12 +29,10 @@ class Kumaraswamy(Continuous):
         powers = log_power(log_x, self.a - 1) + log_power(self._log_rest(value), self.b - 1)
         return powers + (pt.log(self.a) + pt.log(self.b))
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        power = self.a * log_probabilities(value)[0]
-        return log1mexp_exp(pt.log(self.b) + pt.switch(power < -40, power, pt.log(-self._log_rest(value))))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return self.b * self._log_rest(value)
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        power, log_rest = self.a * log_probabilities(value)[0], self._log_rest(value)
+        below = log1mexp_exp(pt.log(self.b) + pt.switch(power < -40, power, pt.log(-log_rest)))
+        return below, self.b * log_rest
 
     def _support_point(self) -> Any:
         log_average = pt.log(self.b) + log_beta(1 + 1 / self.a, self.b)

@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import open_unit_interval, positive, real
 from ppl_logp.distributions.formulas import LOG_2, complement, log1p_square
 
@@ -17,17 +17,12 @@ class Laplace(Continuous):
     mu = Parameter(real, role="location")
     b = Parameter(positive, role="scale")
 
-    def __init__(self, mu: Any, b: Any) -> None:
-        self.mu, self.b = mu, b
-
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return -pt.abs(value - self.mu) / self.b - (pt.log(self.b) + LOG_2)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_cdf((value - self.mu) / self.b, pt.ones(()))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_cdf((self.mu - value) / self.b, pt.ones(()))
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        kappa = pt.ones(())
+        return _log_cdf((value - self.mu) / self.b, kappa), _log_cdf((self.mu - value) / self.b, kappa)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.laplace(self.mu, self.b, shape)
@@ -51,11 +46,9 @@ class AsymmetricLaplace(Continuous):
         slope = pt.switch(residual > 0, -self.b * self.kappa, self.b / self.kappa)
         return slope * residual + (pt.log(self.b) - pt.log(self.kappa + 1 / self.kappa))
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_cdf((value - self.mu) * self.b, self.kappa)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_cdf((self.mu - value) * self.b, 1 / self.kappa)
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        mu, b, kappa = self.mu, self.b, self.kappa
+        return _log_cdf((value - mu) * b, kappa), _log_cdf((mu - value) * b, 1 / kappa)
 
     def _support_point(self) -> Any:
         return self.mu + (1 / self.kappa - self.kappa) / self.b

@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter, Scaled
+from ppl_logp.distributions.base import Parameter, Scaled, Tails
 from ppl_logp.distributions.constraints import nonnegative, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2
 from ppl_logp.distributions.tails import log_erf, log_erfc
@@ -30,11 +30,9 @@ class OnNormalScale(Scaled):
         z = (self._to_normal(value) - self.mu) / self.sigma
         return -0.5 * pt.square(z) - (pt.log(self.sigma) + HALF_LOG_2PI)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_ndtr((self._to_normal(value) - self.mu) / self.sigma)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_ndtr((self.mu - self._to_normal(value)) / self.sigma)
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        x = self._to_normal(value)
+        return log_ndtr((x - self.mu) / self.sigma), log_ndtr((self.mu - x) / self.sigma)
 
 
 class Normal(OnNormalScale):
@@ -57,14 +55,8 @@ class HalfNormal(Scaled):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return -0.5 * pt.square(value / self.sigma) - (pt.log(self.sigma) + (HALF_LOG_2PI - LOG_2))
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_erf(value / self.sigma)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_erfc(value / self.sigma)
-
-    def _support_point(self) -> Any:
-        return self.sigma
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        return log_erf(value / self.sigma), log_erfc(value / self.sigma)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return np.abs(rng.normal(0.0, self.sigma, shape))

@@ -18,9 +18,6 @@ class Pareto(Continuous):
     alpha = Parameter(positive)
     m = Parameter(positive, role="scale")
 
-    def __init__(self, alpha: Any, m: Any) -> None:
-        self.alpha, self.m = alpha, m
-
     @property
     def support(self) -> Constraint:
         return interval(self.m, None, "at least m")

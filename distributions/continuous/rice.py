@@ -7,9 +7,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import nonnegative, positive
-from ppl_logp.distributions.tails import ByTails, Tails, gaussian_reach, log_mean
+from ppl_logp.distributions.tails import ByTails, gaussian_reach, log_mean
 from ppl_logp.ops.special import log_i0e
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter, Scaled
+from ppl_logp.distributions.base import Parameter, Scaled, Tails
 from ppl_logp.distributions.constraints import real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, magnitude
-from ppl_logp.distributions.tails import ByTails, Tails, gaussian_reach, log_erfc, log_mean
+from ppl_logp.distributions.tails import ByTails, gaussian_reach, log_erfc, log_mean
 from ppl_logp.ops.special import log_ndtr
 
 

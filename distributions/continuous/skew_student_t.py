@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter, Scaled
+from ppl_logp.distributions.base import Parameter, Scaled, Tails
 from ppl_logp.distributions.constraints import positive, real
 from ppl_logp.distributions.formulas import LOG_2, log1p_square
 from ppl_logp.distributions.saddle import beta_saddle, by_shape
@@ -47,11 +47,9 @@ class SkewStudentT(Scaled):
 
         return by_shape(a + b, value, large, plain) - pt.log(self._width())
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_betainc_logit(self.a, self.b, self._logit(value))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_betainc_logit(self.b, self.a, -self._logit(value))
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        logit = self._logit(value)
+        return log_betainc_logit(self.a, self.b, logit), log_betainc_logit(self.b, self.a, -logit)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         logit = np.log(rng.standard_gamma(self.a, shape)) - np.log(rng.standard_gamma(self.b, shape))

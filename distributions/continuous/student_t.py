@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter, Scaled
+from ppl_logp.distributions.base import Parameter, Scaled, Tails
 from ppl_logp.distributions.constraints import nonnegative, positive_or_infinite, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, capped, log1p_square
 from ppl_logp.ops.special import log_betainc_logit, log_rising_ratio
@@ -25,11 +25,9 @@ class StudentT(Scaled):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return _log_density(capped(self.nu), value - self.mu, self.sigma)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_cdf(capped(self.nu), (value - self.mu) / self.sigma)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_cdf(capped(self.nu), (self.mu - value) / self.sigma)
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        nu = capped(self.nu)
+        return _log_cdf(nu, (value - self.mu) / self.sigma), _log_cdf(nu, (self.mu - value) / self.sigma)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.mu + self.sigma * rng.standard_t(capped(self.nu), shape)
@@ -48,15 +46,9 @@ class HalfStudentT(Scaled):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return _log_density(capped(self.nu), value, self.sigma) + LOG_2
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        nu = capped(self.nu)
-        return log_betainc_logit(0.5, 0.5 * nu, 2 * pt.log(value / self.sigma) - pt.log(nu))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return _log_both_tails(capped(self.nu), value / self.sigma)
-
-    def _support_point(self) -> Any:
-        return self.sigma
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        nu, z = capped(self.nu), value / self.sigma
+        return log_betainc_logit(0.5, 0.5 * nu, 2 * pt.log(z) - pt.log(nu)), _log_both_tails(nu, z)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.sigma * np.abs(rng.standard_t(capped(self.nu), shape))

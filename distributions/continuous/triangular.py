@@ -6,21 +6,18 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import Condition, Constraint, interval, real
 from ppl_logp.distributions.formulas import LOG_2
-from ppl_logp.distributions.tails import ByTails, Tails
+from ppl_logp.distributions.tails import ByTails
 
 
 class Triangular(ByTails, Continuous):
     """A density that rises in a straight line from lower to its mode c, and falls to upper."""
 
-    lower = Parameter(real)
-    upper = Parameter(real)
-    c = Parameter(real)
-
-    def __init__(self, lower: Any = 0.0, upper: Any = 1.0, c: Any = 0.5) -> None:
-        self.lower, self.upper, self.c = lower, upper, c
+    lower = Parameter(real, default=0.0)
+    upper = Parameter(real, default=1.0)
+    c = Parameter(real, default=0.5)
 
     @property
     def support(self) -> Constraint:

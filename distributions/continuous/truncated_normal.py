@@ -6,10 +6,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter, Scaled
+from ppl_logp.distributions.base import Parameter, Scaled, Tails
 from ppl_logp.distributions.constraints import Condition, Constraint, extended_real, interval, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
-from ppl_logp.distributions.tails import ByTails, Tails, log_scaled_mass, log_scaled_tail
+from ppl_logp.distributions.tails import ByTails, log_scaled_mass, log_scaled_tail
 
 
 class TruncatedNormal(ByTails, Scaled):

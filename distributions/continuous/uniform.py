@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import Condition, Constraint, interval, positive, real
 from ppl_logp.distributions.formulas import LOG_2, log_share
 
@@ -14,11 +14,8 @@ from ppl_logp.distributions.formulas import LOG_2, log_share
 class Uniform(Continuous):
     """Uniform between lower and upper."""
 
-    lower = Parameter(real)
-    upper = Parameter(real)
-
-    def __init__(self, lower: Any = 0.0, upper: Any = 1.0) -> None:
-        self.lower, self.upper = lower, upper
+    lower = Parameter(real, default=0.0)
+    upper = Parameter(real, default=1.0)
 
     @property
     def support(self) -> Constraint:
@@ -30,11 +27,9 @@ class Uniform(Continuous):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return pt.zeros_like(value) - pt.log(self.upper - self.lower)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_share(value - self.lower, self.upper - value)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_share(self.upper - value, value - self.lower)
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        below, above = value - self.lower, self.upper - value
+        return log_share(below, above), log_share(above, below)
 
     def _support_point(self) -> Any:
         return 0.5 * self.lower + 0.5 * self.upper

@@ -7,22 +7,19 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import angle, positive, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
-from ppl_logp.distributions.tails import NEGLIGIBLE, ByTails, Tails, log_mean
+from ppl_logp.distributions.tails import NEGLIGIBLE, ByTails, log_mean
 from ppl_logp.ops.special import log_i0e
 
 
 class VonMises(ByTails, Continuous):
     """Angles in [-pi, pi] with mode mu and concentration kappa. Its cumulative distribution starts at -pi."""
 
-    mu = Parameter(real)
-    kappa = Parameter(positive)
+    mu = Parameter(real, default=0.0)
+    kappa = Parameter(positive, default=1.0)
     support = angle
-
-    def __init__(self, mu: Any = 0.0, kappa: Any = 1.0) -> None:
-        self.mu, self.kappa = mu, kappa
 
     def _mode(self) -> TensorVariable:
         return self.mu - 2 * math.pi * pt.round(self.mu / (2 * math.pi))

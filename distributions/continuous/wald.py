@@ -6,10 +6,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import Constraint, Range, nonnegative, positive
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
-from ppl_logp.distributions.tails import ByTails, Tails, log_mills_drop, log_scaled_tail
+from ppl_logp.distributions.tails import ByTails, log_mills_drop, log_scaled_tail
 from ppl_logp.distributions.transforms.scalar import log
 from ppl_logp.ops.special import log_ndtr, logaddexp
 

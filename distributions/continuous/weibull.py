@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import nonnegative, positive
 from ppl_logp.distributions.formulas import inside, log1mexp_exp, log_power
 
@@ -19,9 +19,6 @@ class Weibull(Continuous):
     support = nonnegative
     singular_points = (0.0,)
 
-    def __init__(self, alpha: Any, beta: Any) -> None:
-        self.alpha, self.beta = alpha, beta
-
     def _log_hazard(self, value: TensorVariable) -> TensorVariable:
         """The log of the cumulative hazard."""
         return self.alpha * (pt.log(value) - pt.log(self.beta))
@@ -30,11 +27,8 @@ class Weibull(Continuous):
         rising = log_power(pt.log(value), self.alpha - 1) - self.alpha * pt.log(self.beta)
         return rising + pt.log(self.alpha) - pt.exp(self._log_hazard(value))
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log1mexp_exp(self._log_hazard(value))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return -pt.exp(self._log_hazard(value))
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        return log1mexp_exp(self._log_hazard(value)), -pt.exp(self._log_hazard(value))
 
     def _support_point(self) -> Any:
         # With a small shape the mean lies far out in the tail.

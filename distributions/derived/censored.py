@@ -9,16 +9,12 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, all_of
 from ppl_logp.distributions.derived.compound import Bounded
-from ppl_logp.distributions.transforms.base import Transform
 
 
 class Censored(Bounded):
     """clip(X, lower, upper) for X drawn from dist: each bound holds all the mass beyond it."""
 
     has_mass_at_lower = True
-
-    def __init__(self, dist: Any, lower: Any = None, upper: Any = None) -> None:
-        self._set_bounds(dist, lower, upper)
 
     def _relations(self) -> dict[str, Condition]:
         relations = {}
@@ -37,10 +33,6 @@ class Censored(Bounded):
         upper = self.upper if inner.upper is None else self._clip(inner.upper)
         description = f"between lower and upper, and {inner.description}"
         return Range(description, lower, upper, whole=self.is_discrete)
-
-    def default_transform(self) -> Transform | None:
-        # No transform reaches the bounds, where the masses are.
-        return None
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         density, at_bounds = self.base.logp(value), []

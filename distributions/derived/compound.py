@@ -11,6 +11,7 @@ from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, all_of, extended_real
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.shapes import fits_into, format_shape
+from ppl_logp.distributions.transforms.base import Transform
 
 Family = TypeVar("Family", bound=Distribution)
 
@@ -35,10 +36,15 @@ class Compound(Distribution):
                 f"but must give one or {length} {elements} along its last axis"
             )
 
+    def default_transform(self) -> Transform | None:
+        # No transform reaches a bound, so none serves where a bound holds mass.
+        return None if self.has_mass_at_lower else super().default_transform()
+
     def _parts_valid(self) -> Condition:
         conditions = []
         for _, part in self._components():
-            ok = is_valid(part)
+            nested = part._parts_valid() if isinstance(part, Compound) else True
+            ok = all_of([*part.conditions().values(), nested])
             spare = 0 if ok is True else min(self._spare_axes(part), ok.ndim)
             conditions.append(ok.all(axis=tuple(range(-spare, 0))) if spare else ok)
         return all_of(conditions)
@@ -58,14 +64,14 @@ class Bounded(Compound):
     lower = Parameter(extended_real)
     upper = Parameter(extended_real)
 
-    def _set_bounds(self, base: Any, lower: Any, upper: Any) -> None:
-        if not isinstance(base, Distribution):
+    def __init__(self, dist: Any, lower: Any = None, upper: Any = None) -> None:
+        if not isinstance(dist, Distribution):
             raise TypeError(
-                f"dist of {self.label} must be made with .dist(), as in Normal.dist(0, 1), but is {base!r}"
+                f"dist of {self.label} must be made with .dist(), as in Normal.dist(0, 1), but is {dist!r}"
             )
-        if base.event_ndim:
-            raise ValueError(f"{self.label} takes a univariate distribution, and {base.name} is not one")
-        self.base, self.dtype = base, base.dtype
+        if dist.event_ndim:
+            raise ValueError(f"{self.label} takes a univariate distribution, and {dist.name} is not one")
+        self.base, self.dtype = dist, dist.dtype
         for name, bound, absent in (("lower", lower, -np.inf), ("upper", upper, np.inf)):
             if bound is not None:
                 known = constant_value(as_float(bound, f"{name} of {self.label}"))
@@ -79,12 +85,6 @@ class Bounded(Compound):
     def _clip(self, value: Any) -> TensorVariable:
         value = value if self.lower is None else pt.maximum(value, self.lower)
         return value if self.upper is None else pt.minimum(value, self.upper)
-
-
-def is_valid(dist: Distribution) -> Condition:
-    """Where the parameters of `dist` are valid, those of its parts included."""
-    parts = dist._parts_valid() if isinstance(dist, Compound) else True
-    return all_of([*dist.conditions().values(), parts])
 
 
 def part_logp(part: Distribution, value: TensorVariable) -> TensorVariable:

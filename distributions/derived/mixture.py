@@ -9,12 +9,12 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Component, Distribution, Parameter
+from ppl_logp.distributions.base import Component, Distribution, Parameter, Tails
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, probabilities
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.compound import Compound, part_logp, rows_of
 from ppl_logp.distributions.shapes import static_shape, with_last_lengths
-from ppl_logp.distributions.tails import ByTails, Tails
+from ppl_logp.distributions.tails import ByTails
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval
 from ppl_logp.ops.special import logaddexp

@@ -8,14 +8,14 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Component, Distribution
+from ppl_logp.distributions.base import Component, Distribution, Tails
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Range
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.continuous.truncated_normal import TruncatedNormal
 from ppl_logp.distributions.derived.compound import Bounded, rows_of
 from ppl_logp.distributions.inputs import as_float
-from ppl_logp.distributions.tails import ByTails, Tails
+from ppl_logp.distributions.tails import ByTails
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval
 from ppl_logp.graph.evaluation import Evaluator
@@ -35,7 +35,7 @@ class Truncated(Bounded, ByTails):
     closed_form = Component()
 
     def __init__(self, dist: Any, lower: Any = None, upper: Any = None, max_n_steps: int = 10_000) -> None:
-        self._set_bounds(dist, lower, upper)
+        super().__init__(dist, lower, upper)
         if dist.has_mass_at_lower:
             raise ValueError(
                 f"{self.label} cannot truncate {dist.name}, which mixes a density with point masses"

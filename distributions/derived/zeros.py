@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Component, Distribution, Parameter
+from ppl_logp.distributions.base import Component, Distribution, Parameter, Tails
 from ppl_logp.distributions.constraints import Condition, Constraint, nonnegative, unit_interval
 from ppl_logp.distributions.continuous.gamma import Gamma
 from ppl_logp.distributions.continuous.lognormal import LogNormal
@@ -15,8 +15,7 @@ from ppl_logp.distributions.discrete.binomial import Binomial
 from ppl_logp.distributions.discrete.negative_binomial import NegativeBinomial
 from ppl_logp.distributions.discrete.poisson import Poisson
 from ppl_logp.distributions.formulas import capped, log_probabilities
-from ppl_logp.distributions.tails import ByTails, Tails
-from ppl_logp.distributions.transforms.base import Transform
+from ppl_logp.distributions.tails import ByTails
 from ppl_logp.ops.special import logaddexp
 
 
@@ -97,10 +96,6 @@ class _ContinuousHurdle(_WithZeros):
     has_mass_at_lower = True
     support = nonnegative
     singular_points = ()
-
-    def default_transform(self) -> Transform | None:
-        # No transform reaches zero, where the mass is.
-        return None
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         log_psi, log_rest = log_probabilities(self.psi)

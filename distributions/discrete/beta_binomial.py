@@ -6,11 +6,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Discrete, Parameter
+from ppl_logp.distributions.base import Discrete, Parameter, Tails
 from ppl_logp.distributions.constraints import Constraint, count, integers, positive
 from ppl_logp.distributions.formulas import either, log_share
 from ppl_logp.distributions.saddle import LARGE, beta_saddle, binomial_mass, log_choose
-from ppl_logp.distributions.tails import ByTails, Tails, summed_tails
+from ppl_logp.distributions.tails import ByTails, summed_tails
 from ppl_logp.ops.special import log_rising
 
 
@@ -20,9 +20,6 @@ class BetaBinomial(ByTails, Discrete):
     alpha = Parameter(positive)
     beta = Parameter(positive)
     n = Parameter(count)
-
-    def __init__(self, alpha: Any, beta: Any, n: Any) -> None:
-        self.alpha, self.beta, self.n = alpha, beta, n
 
     @property
     def support(self) -> Constraint:

@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Discrete, Parameter
+from ppl_logp.distributions.base import Discrete, Parameter, Tails
 from ppl_logp.distributions.constraints import (
     Constraint,
     boolean,
@@ -54,11 +54,8 @@ class Bernoulli(_Trials):
             return pt.switch(value > 0, *self._log_probabilities())
         return -pt.softplus((1 - 2 * value) * logit)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return self._log_probabilities()[1]
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return self._log_probabilities()[0]
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        return self._log_probabilities()[::-1]
 
     def _support_point(self) -> Any:
         return self._probabilities()[0] >= 0.5
@@ -93,11 +90,9 @@ class Binomial(_Trials):
 
         return either((value > LARGE) & (failures > LARGE), large, plain)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_betainc_logit(self.n - value, value + 1, -log_odds(self._probabilities()[0]))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_betainc_logit(value + 1, self.n - value, log_odds(self._probabilities()[0]))
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        a, b, logit = value + 1, self.n - value, log_odds(self._probabilities()[0])
+        return log_betainc_logit(b, a, -logit), log_betainc_logit(a, b, logit)
 
     def _support_point(self) -> Any:
         return pt.round(self.n * self._probabilities()[0])

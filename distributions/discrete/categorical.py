@@ -6,11 +6,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Discrete, Parameter
+from ppl_logp.distributions.base import Discrete, Parameter, Tails
 from ppl_logp.distributions.constants import constant_value, softmax_behind
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, integers, probabilities
 from ppl_logp.distributions.shapes import shape_of
-from ppl_logp.distributions.tails import ByTails, Tails, log_sum
+from ppl_logp.distributions.tails import ByTails, log_sum
 
 _LOG_WEIGHTS = Range("finite or -inf", upper=np.inf, open_upper=True, infinite_ok=True)
 

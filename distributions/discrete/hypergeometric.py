@@ -6,11 +6,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Discrete, Parameter
+from ppl_logp.distributions.base import Discrete, Parameter, Tails
 from ppl_logp.distributions.constraints import Condition, Constraint, count, integers
 from ppl_logp.distributions.formulas import log_share
 from ppl_logp.distributions.saddle import binomial_mass
-from ppl_logp.distributions.tails import ByTails, Tails, summed_tails
+from ppl_logp.distributions.tails import ByTails, summed_tails
 
 
 class HyperGeometric(ByTails, Discrete):
@@ -19,9 +19,6 @@ class HyperGeometric(ByTails, Discrete):
     N = Parameter(count)
     k = Parameter(count)
     n = Parameter(count)
-
-    def __init__(self, N: Any, k: Any, n: Any) -> None:
-        self.N, self.k, self.n = N, k, n
 
     @property
     def support(self) -> Constraint:

@@ -7,7 +7,7 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Discrete, Parameter
+from ppl_logp.distributions.base import Discrete, Parameter, Tails
 from ppl_logp.distributions.constants import argument_of
 from ppl_logp.distributions.constraints import (
     count,
@@ -61,13 +61,10 @@ class NegativeBinomial(Discrete):
 
         return either(value > LARGE, large, plain)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
         alpha = capped(self.alpha)
-        return log_betainc_logit(alpha, value + 1, pt.log(alpha) - pt.log(self.mu))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        alpha = capped(self.alpha)
-        return log_betainc_logit(value + 1, alpha, pt.log(self.mu) - pt.log(alpha))
+        below = log_betainc_logit(alpha, value + 1, pt.log(alpha) - pt.log(self.mu))
+        return below, log_betainc_logit(value + 1, alpha, pt.log(self.mu) - pt.log(alpha))
 
     def _support_point(self) -> Any:
         return pt.floor(self.mu)
@@ -82,9 +79,6 @@ class Geometric(Discrete):
 
     p = Parameter(nonzero_probability)
     support = integers(1.0, None, "a whole number, 1 or more")
-
-    def __init__(self, p: Any) -> None:
-        self.p = p
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return log_sequence(self.p, 1.0, value)

@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter
+from ppl_logp.distributions.base import Parameter, Tails
 from ppl_logp.distributions.constraints import Condition, positive, real
 from ppl_logp.distributions.context import ModelContext
 from ppl_logp.distributions.discrete.categorical import Categories, count_passed
@@ -75,11 +75,9 @@ class OrderedLogistic(_Ordinal):
         width = pick(pt.log1mexp(lower - upper))
         return width - pt.softplus(pick(lower) - self.eta) - pt.softplus(self.eta - pick(upper))
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return -pt.softplus(-self._headroom(value))
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return -pt.softplus(self._headroom(value))
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        headroom = self._headroom(value)
+        return -pt.softplus(-headroom), -pt.softplus(headroom)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return count_passed(rng.logistic(self.eta, 1.0, shape), self.cutpoints)
@@ -99,11 +97,9 @@ class OrderedProbit(_Ordinal):
         nearest = pt.switch(low > 0, low, pt.switch(high < 0, high, 0.0))
         return log_scaled_mass(low, high, (upper - lower) / self.sigma) - 0.5 * pt.square(nearest)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_ndtr(self._headroom(value) / self.sigma)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_ndtr(-self._headroom(value) / self.sigma)
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        headroom = self._headroom(value)
+        return log_ndtr(headroom / self.sigma), log_ndtr(-headroom / self.sigma)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return count_passed(rng.normal(self.eta, self.sigma, shape), self.cutpoints)

@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Discrete, Parameter
+from ppl_logp.distributions.base import Discrete, Parameter, Tails
 from ppl_logp.distributions.constraints import count, nonnegative
 from ppl_logp.distributions.formulas import either, weighted
 from ppl_logp.distributions.saddle import LARGE, poisson_saddle
@@ -19,9 +19,6 @@ class Poisson(Discrete):
     mu = Parameter(nonnegative)
     support = count
 
-    def __init__(self, mu: Any) -> None:
-        self.mu = mu
-
     def _logp(self, value: TensorVariable) -> TensorVariable:
         log_mu = pt.log(self.mu)
         return either(
@@ -30,11 +27,8 @@ class Poisson(Discrete):
             lambda: weighted(value, log_mu) - self.mu - pt.gammaln(value + 1),
         )
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_gammaincc(value + 1, self.mu)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_gammainc(value + 1, self.mu)
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        return log_gammaincc(value + 1, self.mu), log_gammainc(value + 1, self.mu)
 
     def _support_point(self) -> Any:
         return pt.floor(self.mu)

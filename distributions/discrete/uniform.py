@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Discrete, Parameter
+from ppl_logp.distributions.base import Discrete, Parameter, Tails
 from ppl_logp.distributions.constraints import Condition, Constraint, integer, integers
 from ppl_logp.distributions.formulas import log_share
 
@@ -16,9 +16,6 @@ class DiscreteUniform(Discrete):
 
     lower = Parameter(integer)
     upper = Parameter(integer)
-
-    def __init__(self, lower: Any, upper: Any) -> None:
-        self.lower, self.upper = lower, upper
 
     @property
     def support(self) -> Constraint:
@@ -30,11 +27,9 @@ class DiscreteUniform(Discrete):
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return pt.zeros_like(value) - pt.log1p(self.upper - self.lower)
 
-    def _logcdf(self, value: TensorVariable) -> TensorVariable:
-        return log_share(value - self.lower + 1, self.upper - value)
-
-    def _logccdf(self, value: TensorVariable) -> TensorVariable:
-        return log_share(self.upper - value, value - self.lower + 1)
+    def _log_cdfs(self, value: TensorVariable) -> Tails:
+        below, above = value - self.lower + 1, self.upper - value
+        return log_share(below, above), log_share(above, below)
 
     def _support_point(self) -> Any:
         return pt.floor(0.5 * (self.lower + self.upper))

@@ -18,9 +18,6 @@ class DiscreteWeibull(Discrete):
     beta = Parameter(positive)
     support = count
 
-    def __init__(self, q: Any, beta: Any) -> None:
-        self.q, self.beta = q, beta
-
     def _logp(self, value: TensorVariable) -> TensorVariable:
         log_q, x = log_probabilities(self.q)[0], pt.maximum(value, 1.0)
         power = pt.exp(self.beta * pt.log(x))

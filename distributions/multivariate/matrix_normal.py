@@ -25,7 +25,7 @@ class MatrixNormal(Multivariate):
     """A normal matrix with mean mu, one covariance among its rows and another among its columns."""
 
     event_ndim = 2
-    mu = Parameter(real, ndim=2)
+    mu = Parameter(real, ndim=2, role="location")
     rowcov = Parameter(positive_definite)
     rowchol = Parameter(cholesky_factor)
     colcov = Parameter(positive_definite)
@@ -58,9 +58,6 @@ class MatrixNormal(Multivariate):
         rows, columns = map(as_float, self.event_shape)
         log_volume = columns * half_log_det(self.rowchol) + rows * half_log_det(self.colchol)
         return -0.5 * pt.square(z).sum(axis=(-2, -1)) - (log_volume + rows * columns * HALF_LOG_2PI)
-
-    def _support_point(self) -> Any:
-        return self.mu
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.mu + np.tril(self.rowchol) @ rng.standard_normal(shape) @ np.tril(self.colchol).mT

@@ -26,7 +26,7 @@ from ppl_logp.ops.special import log_rising_ratio
 class _Elliptical(Multivariate):
     """A family with a centre and a matrix, given as such, as its inverse `tau`, or as its factor `chol`."""
 
-    mu = Parameter(real, ndim=1)
+    mu = Parameter(real, ndim=1, role="location")
     cov = Parameter(positive_definite)
     scale = Parameter(positive_definite)
     tau = Parameter(positive_definite)
@@ -55,9 +55,6 @@ class _Elliptical(Multivariate):
         if self.chol is None:
             return times_rows(self.tau_chol.mT, value - self.mu), constant - half_log_det(self.tau_chol)
         return solve_rows(self.chol, value - self.mu), constant + half_log_det(self.chol)
-
-    def _support_point(self) -> Any:
-        return self.mu
 
     def _correlated_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         factor = np.linalg.inv(self.tau_chol).mT if self.chol is None else np.tril(self.chol)
