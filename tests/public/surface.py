@@ -37,7 +37,11 @@ def is_ours(item):
 
 def parameters(item):
     """As "name", "*name" for keyword-only, "name=default", "*" and "**". None for what is not ours."""
-    if not (callable(item) and is_ours(item)) or inspect.isclass(item) and issubclass(item, BaseException):
+    if (
+        not (callable(item) and is_ours(inspect.unwrap(item)))
+        or inspect.isclass(item)
+        and issubclass(item, BaseException)
+    ):
         return None
     found = []
     for x in inspect.signature(item).parameters.values():
