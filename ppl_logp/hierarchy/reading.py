@@ -18,7 +18,7 @@ from ppl_logp.hierarchy.forms import form_of
 from ppl_logp.hierarchy.formulas import Formulas
 from ppl_logp.hierarchy.scalings import Scalings
 from ppl_logp.problem import JointDensity
-from ppl_logp.problem.hints import Hints
+from ppl_logp.problem.parts import Hints
 
 
 class Reading:

@@ -15,7 +15,7 @@ from ppl_logp.hierarchy.forms import Sum
 from ppl_logp.hierarchy.reading import Reading
 from ppl_logp.problem import JointDensity, Problem
 from ppl_logp.problem.core import as_problem
-from ppl_logp.problem.hints import Hints, LocationScale
+from ppl_logp.problem.parts import Hints, LocationScale
 from ppl_logp.samplers import Correlation, Group, Linear, Noise, Series
 from ppl_logp.samplers.groups import MOST_STRANDS
 

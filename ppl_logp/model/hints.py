@@ -10,7 +10,7 @@ from ppl_logp.graph.walk import substitute
 from ppl_logp.model.entries import Free, Imputed, Observed, PotentialEntry, Random
 from ppl_logp.model.registry import Registry
 from ppl_logp.problem import Support
-from ppl_logp.problem.hints import Hints, LocationScale
+from ppl_logp.problem.parts import Hints, LocationScale
 from ppl_logp.problem.snapshot import with_graphs
 
 _ZERO, _ONE = pt.constant(np.zeros(())), pt.constant(np.ones(()))

@@ -1,10 +1,8 @@
 """A model's contents, and everything worked out from them that holds until they change."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -100,7 +98,7 @@ class Registry:
         self.lasting.clear()
 
     @classmethod
-    def around(cls, wanted: Sequence[Entry]) -> Registry:
+    def around(cls, wanted: Sequence[Entry]) -> Self:
         """A registry of `wanted` and the variables that they depend on, whichever models those belong to."""
         registry = cls()
         pending = list(wanted)[::-1]

@@ -3,8 +3,6 @@
 A task carries a `Handle`, not the object. A worker that lacks the object fetches it, and then keeps it.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import pickle
@@ -16,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 _MOST_KEPT = 2  # Two models may alternate on a worker; more would only hold their data.
 _kept: dict[str, Any] = {}
@@ -33,7 +31,7 @@ class Handle:
     fetch: Callable[[], bytes]
 
     @classmethod
-    def carrying(cls, contents: bytes) -> Handle:
+    def carrying(cls, contents: bytes) -> Self:
         return cls(_digest(contents), partial(bytes, contents))
 
     def resolve(self) -> Any:

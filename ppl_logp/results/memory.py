@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,15 +14,8 @@ _LARGEST_ON_DISK = 10**14
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-class _Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def variable(self) -> Any: ...
-
-
-E = TypeVar("E", bound=_Named)
+#: Anything with a `name`, and a `variable` that gives its type.
+E = TypeVar("E", bound=Any)
 
 
 class ResultTooLargeError(MemoryError, ValueError):

@@ -1,13 +1,11 @@
 """One chain's checkpoint: a report that every release reads, and the sampler's private state."""
 
-from __future__ import annotations
-
 import io
 import json
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -48,7 +46,7 @@ class Checkpoint:
             folder.replace(folder.checkpoint_path(chain), contents.getvalue())
 
     @classmethod
-    def read(cls, folder: Folder, chain: int, with_state: bool = False) -> Checkpoint | None:
+    def read(cls, folder: Folder, chain: int, with_state: bool = False) -> Self | None:
         """None for a chain that has saved nothing yet."""
         path = folder.checkpoint_path(chain)
         try:

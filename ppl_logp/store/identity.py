@@ -1,10 +1,8 @@
 """What makes a run the same run, in a form that is equal from one process to the next."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from ppl_logp.problem.core import Problem, as_problem
 from ppl_logp.problem.fingerprint import fingerprint
@@ -27,7 +25,7 @@ class Identity:
         """A Deterministic matters only if it is recorded, which `var_names` tells."""
         return [part for part in self.model if not part.startswith("Deterministic ")]
 
-    def difference(self, stored: Identity) -> str | None:
+    def difference(self, stored: Self) -> str | None:
         """The first thing in which the stored run differs from this one."""
         ours, theirs = self._parts_of_density(), stored._parts_of_density()
         if added := [part for part in ours if part not in stored.model]:

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from pytensor.printing import debugprint
 
 from ppl_logp.compiler.assembler.cpu import available_cpus
-from ppl_logp.compiler.lowering.table import HANDLERS
+from ppl_logp.compiler.lowering import HANDLERS
 from ppl_logp.compiler.rewrites import RULES, rewrite
 from ppl_logp.compiler.tensor.elementwise import f
 from ppl_logp.compiler.tensor.node import FLOAT

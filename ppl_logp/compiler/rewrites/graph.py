@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 from pytensor.graph.basic import Apply, Variable
 
+from ppl_logp.compiler.lowering import HANDLERS
 from ppl_logp.compiler.lowering.scope import Lowering, Scope, is_real
-from ppl_logp.compiler.lowering.table import HANDLERS
 from ppl_logp.compiler.rewrites.build import identity
 from ppl_logp.compiler.rewrites.match import name_of
 from ppl_logp.compiler.tensor.node import Node, Shape, kind_of, placeholder

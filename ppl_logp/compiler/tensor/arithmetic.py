@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.special.table import ScalarFunction
+from ppl_logp.compiler.special import ScalarFunction
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
 from ppl_logp.ops.special.namespace import Real
 from ppl_logp.ops.special.table import Partials

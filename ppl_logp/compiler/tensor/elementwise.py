@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.special.table import ScalarFunction, special_function
+from ppl_logp.compiler.special import ScalarFunction, special_function
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, KEEPS_KIND, RESULT_KINDS
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, ChainRule, Node, NoDerivativeError, Op, Shape
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, make, number_of
