@@ -38,7 +38,7 @@ from ppl_logp.compiler.tensor.views import constant, full, row_major
 from ppl_logp.compiler.transformations.gaussian import with_gaussian_formulas
 from ppl_logp.compiler.transformations.log_sums import multiply_out_logs
 from ppl_logp.compiler.transformations.reciprocals import share_reciprocals
-from ppl_logp.compiler.transformations.reduction import reduce_data
+from ppl_logp.compiler.transformations.reduction.driver import reduce_data
 from ppl_logp.compiler.transformations.sinking import sink_gathers
 from ppl_logp.compiler.verifying import is_verifying
 from ppl_logp.graph.dtypes import with_numpy_types

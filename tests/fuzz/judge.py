@@ -10,10 +10,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
-from ppl_logp.compiler import ValueGradFunction, function
+from ppl_logp.compiler import ValueGradFunction, function, reduction
 from ppl_logp.compiler.reference import Reference, reference_gradient
 from ppl_logp.compiler.rewrites import rewrite
-from ppl_logp.compiler.transformations import reduction
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import substitute
 

@@ -105,9 +105,6 @@ class Module:
         #: What writes each function that is to be compiled apart, by its symbol. With None, none is.
         self.linked: dict[str, Callable[[Module], None]] | None = None
 
-    def declare(self, name: str, result: str, arguments: Sequence[str]) -> None:
-        self.definitions[name] = f'declare {result} @"{name}"({", ".join(arguments)})'
-
     def __str__(self) -> str:
         # Without this attribute LLVM halves 512-bit vectors on some processors.
         attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
@@ -284,7 +281,8 @@ class Builder:
         """Call a function of this module, an intrinsic or an external symbol (see `jit.resolve`)."""
         result = type_of(kind, lanes)
         if name not in self.module.definitions:
-            self.module.declare(name, result, [argument.type for argument in arguments])
+            types = ", ".join(argument.type for argument in arguments)
+            self.module.definitions[name] = f'declare {result} @"{name}"({types})'
         text = f'call {result} @"{name}"({", ".join(map(str, arguments))})'
         if kind == "void":
             self.write(text)
