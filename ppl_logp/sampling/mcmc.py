@@ -21,7 +21,7 @@ from ppl_logp.problem import Problem
 from ppl_logp.problem.front_end import FrontEnd
 from ppl_logp.remote import check_executor
 from ppl_logp.samplers.settings import HMC, NUTS, Settings
-from ppl_logp.sampling.arguments import explaining, front_end_for
+from ppl_logp.sampling.front_ends import explaining, front_end_for
 from ppl_logp.seeds import chain_seeds
 from ppl_logp.store import Folder
 

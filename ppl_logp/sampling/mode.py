@@ -6,7 +6,7 @@ from ppl_logp.inference.mode import find_mode
 from ppl_logp.messages import refuse_options
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.problem import Problem
-from ppl_logp.sampling.arguments import explaining, front_end_for
+from ppl_logp.sampling.front_ends import explaining, front_end_for
 from ppl_logp.seeds import seed_sequence
 
 _UNSUPPORTED = {
