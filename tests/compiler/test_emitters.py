@@ -8,8 +8,8 @@ from ppl_logp.compiler.emitters.functions import function_emitter
 from ppl_logp.compiler.emitters.routines import EMITTERS
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, RESULT_KINDS
-from ppl_logp.compiler.tensor.custom import CustomDerivative
 from ppl_logp.compiler.tensor.elementwise import definition
+from ppl_logp.compiler.tensor.gradient import CustomDerivative
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Op
 from ppl_logp.compiler.tensor.routine import PythonRoutine
 

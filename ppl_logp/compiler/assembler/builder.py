@@ -84,10 +84,17 @@ class Value:
         return self.builder.binary("fdiv", other, self)
 
     def __neg__(self) -> Value:
-        return self.builder.negate(self)
+        if self.kind != FLOAT:
+            return 0 - self
+        result = self.builder.pure(f"fneg {self}", FLOAT, self.lanes)
+        self.builder.negated[result.text] = self
+        return result
 
     def __abs__(self) -> Value:
-        return self.builder.absolute(self)
+        if self.kind != FLOAT:
+            return self.builder.select(self < 0, -self, self)
+        # Looking through a negation lets softplus(-x) and sigmoid(x) share one exponential.
+        return self.builder.intrinsic("fabs", self.builder.negated.get(self.text, self))
 
     def __invert__(self) -> Value:
         return self ^ -1
@@ -139,7 +146,7 @@ class Builder:
         self._allocations: list[str] = []
         self._lines: list[str] = []
         self._known: ChainMap[str, Value] = ChainMap()
-        self._negated: dict[str, Value] = {}
+        self.negated: dict[str, Value] = {}
         self._count = 0
 
     def finish(self, result: Value | None = None, *, exported: bool = False) -> None:
@@ -230,19 +237,6 @@ class Builder:
     def fma(self, a: Operand, b: Operand, c: Operand) -> Value:
         """a * b + c, rounded once if `cpu.has_fma` and twice if not."""
         return self.intrinsic("fma" if self.cpu.has_fma else "fmuladd", a, b, c)
-
-    def negate(self, value: Value) -> Value:
-        if value.kind != FLOAT:
-            return 0 - value
-        result = self.pure(f"fneg {value}", FLOAT, value.lanes)
-        self._negated[result.text] = value
-        return result
-
-    def absolute(self, value: Value) -> Value:
-        if value.kind != FLOAT:
-            return self.select(value < 0, -value, value)
-        # Looking through a negation lets softplus(-x) and sigmoid(x) share one exponential.
-        return self.intrinsic("fabs", self._negated.get(value.text, value))
 
     # Lanes
 

@@ -25,20 +25,12 @@ def convolve(signal: Node, kernel: Node, full: bool) -> Node:
         raise ValueError(f"shapes {signal.shape} and {kernel.shape} cannot be convolved, since one is empty")
     signal, kernel = sorted((signal, kernel), key=lambda node: -node.size)
     if full:
-        signal = _padded(signal, kernel.shape)
+        shape = tuple(n + 2 * (k - 1) for n, k in zip(signal.shape, kernel.shape, strict=True))
+        middle = tuple(Step(k - 1, axis, 1) for axis, k in enumerate(kernel.shape))
+        signal = assemble(shape, [Placement(signal, middle)], signal.kind)
     elif any(map(operator.lt, signal.shape, kernel.shape)):
         raise ValueError(f"neither of shapes {signal.shape} and {kernel.shape} lies inside the other")
-    return _correlate(signal, _flipped(kernel))
-
-
-def _flipped(node: Node) -> Node:
-    return subscript(node, *[slice(None, None, -1)] * node.ndim)
-
-
-def _padded(node: Node, kernel: Shape) -> Node:
-    shape = tuple(n + 2 * (k - 1) for n, k in zip(node.shape, kernel, strict=True))
-    place = tuple(Step(k - 1, axis, 1) for axis, k in enumerate(kernel))
-    return assemble(shape, [Placement(node, place)], node.kind)
+    return _correlate(signal, subscript(kernel, *[slice(None, None, -1)] * kernel.ndim))
 
 
 def _correlate(signal: Node, kernel: Node) -> Node:

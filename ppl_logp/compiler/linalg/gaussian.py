@@ -12,8 +12,8 @@ import numpy as np
 from ppl_logp.compiler.linalg.cholesky import cholesky, solve_with_factor, through_triangle
 from ppl_logp.compiler.linalg.matrices import SMALL, band, outer, symmetric
 from ppl_logp.compiler.linalg.triangular import solve_triangular
-from ppl_logp.compiler.tensor.custom import CustomDerivative
 from ppl_logp.compiler.tensor.elementwise import f, guard
+from ppl_logp.compiler.tensor.gradient import CustomDerivative
 from ppl_logp.compiler.tensor.node import ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import all_of

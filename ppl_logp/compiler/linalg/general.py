@@ -19,8 +19,8 @@ from ppl_logp.compiler.linalg.matrices import (
     without_slope,
 )
 from ppl_logp.compiler.linalg.triangular import solve_triangular
-from ppl_logp.compiler.tensor.custom import CustomDerivative
 from ppl_logp.compiler.tensor.elementwise import cast, f, guard, select
+from ppl_logp.compiler.tensor.gradient import CustomDerivative
 from ppl_logp.compiler.tensor.indexing import scatter, take
 from ppl_logp.compiler.tensor.node import FLOAT, INT, ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul

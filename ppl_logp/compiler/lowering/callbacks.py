@@ -92,7 +92,8 @@ class _Evaluated(PythonRoutine):
         routine = self._pullback_routine(seeded, shapes)
         values = [result_of(node, k) for k in range(len(cotangent))]
         shares = call(routine, *node.args, *values, *(cotangent[k] for k in seeded))
-        if len(cotangent) == 1 and self._is_elementwise():
+        is_elementwise = all(isinstance(x.op, Elemwise) for x in ordered_nodes(self.evaluation.outputs))
+        if len(cotangent) == 1 and is_elementwise:
             shares = [guard(f.eq(cotangent[0], 0), x) if x.shape == values[0].shape else x for x in shares]
         found = dict(zip(routine.shapes, shares, strict=True))
         return [found.get(k) for k in range(len(node.args))]
@@ -110,9 +111,6 @@ class _Evaluated(PythonRoutine):
                 if is_users:
                     raise
         return _Differences(self, seeded, shapes)
-
-    def _is_elementwise(self) -> bool:
-        return all(isinstance(node.op, Elemwise) for node in ordered_nodes(self.evaluation.outputs))
 
 
 class Fallback(_Evaluated):

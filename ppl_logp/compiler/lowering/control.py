@@ -142,7 +142,7 @@ def _blockwise(scope: Scope, node: Apply, *args: Any) -> list[Node]:
     batch = common_shape(node, [arg.shape[:ndim] for arg in args])
     if (whole := _as_one(scope, node, batch, args)) is not None:
         return [whole]
-    steps = full(batch, 0).size
+    steps = math.prod(batch)
     members, sequences = [], []
     for arg in args:
         core = arg.shape[ndim:]

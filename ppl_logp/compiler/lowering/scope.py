@@ -193,14 +193,12 @@ class Scope:
             raise
         for variable, result in zip(node.outputs, results, strict=True):
             self.values.setdefault(variable, result)
-            if isinstance(result, Node):
-                self._record(variable, result)
-
-    def _record(self, variable: Variable, result: Node) -> None:
-        if not is_data(result):
-            self.lowering.origins.setdefault(result, variable)
-        elif number_of(result) is None and not variable.owner.op.view_map:
-            self.lowering.folded[type(innermost(variable.owner.op)).__name__] += 1
+            if not isinstance(result, Node):
+                continue
+            if not is_data(result):
+                self.lowering.origins.setdefault(result, variable)
+            elif number_of(result) is None and not node.op.view_map:
+                self.lowering.folded[type(innermost(node.op)).__name__] += 1
 
     def lower(self, node: Apply, args: list[Any]) -> list[Any]:
         """The values of a node's outputs, given those of its inputs."""

@@ -10,14 +10,14 @@ from ppl_logp.compiler.native.frame import Frame
 
 
 @dataclass(frozen=True)
-class Segment:
+class Strip:
     """`count` iterations from `start`, in `lanes` lanes. Spare lanes repeat the last iteration."""
 
     start: Value
     count: int
     lanes: int
     fresh: Value | None = None
-    """The lanes that no earlier segment covered. A loop's last segment overlaps the one before it."""
+    """The lanes that no earlier strip covered. A loop's last strip overlaps the one before it."""
 
     def masked(self, name: str, value: Value) -> Value:
         """The value, with the identity of `name` in the lanes that must not count."""
@@ -39,19 +39,19 @@ def _pieces(count: int) -> list[tuple[int, int]]:
 
 @dataclass
 class Access:
-    """One address in one segment. `index` gives a lane's index, where that differs between lanes."""
+    """One address in one strip. `index` gives a lane's index, where that differs between lanes."""
 
     frame: Frame
     address: Address
     first: Value
-    segment: Segment
+    strip: Strip
     index: Callable[[int], Value] | None
 
     def __post_init__(self) -> None:
         self.builder, self.kind = self.frame.builder, self.address.buffer.kind
         self.stride = dict(self.address.strides).get(len(self.frame.counters))
         if self.stride is not None:
-            self.first = self.frame.advance(self.first, self.segment.start, self.stride, self.kind)
+            self.first = self.frame.advance(self.first, self.strip.start, self.stride, self.kind)
         self.is_contiguous = self.index is None and self.stride == Size(1)
 
     def lane(self, lane: int) -> Value:
@@ -63,12 +63,12 @@ class Access:
         return pointer
 
     def _is_one_run(self) -> Value | None:
-        if self.index and self.address.has_runs and self.stride is None and self.segment.count > 1:
-            return self.index(0).eq(self.index(self.segment.count - 1))
+        if self.index and self.address.has_runs and self.stride is None and self.strip.count > 1:
+            return self.index(0).eq(self.index(self.strip.count - 1))
         return None
 
     def _load_lanes(self) -> Value:
-        count, lanes = self.segment.count, self.segment.lanes
+        count, lanes = self.strip.count, self.strip.lanes
         if not self.is_contiguous:
             scalars = [self.frame.load(self.lane(lane), self.kind) for lane in range(count)]
             return self.builder.pack(scalars + scalars[-1:] * (lanes - count))
@@ -88,7 +88,7 @@ class Access:
     def load(self) -> Value:
         if (is_one_run := self._is_one_run()) is None:
             return self._load_lanes()
-        result = Variable(self.builder, self.builder.constant(0, self.kind, self.segment.lanes))
+        result = Variable(self.builder, self.builder.constant(0, self.kind, self.strip.lanes))
         self.builder.either(
             is_one_run,
             lambda: result.set(self.frame.load(self.lane(0), self.kind)),
@@ -97,7 +97,7 @@ class Access:
         return result.get()
 
     def store(self, value: Value) -> None:
-        count = self.segment.count
+        count = self.strip.count
         if self.is_contiguous and count == value.lanes:
             self.frame.store(self.first, value)
         elif self.is_contiguous:
@@ -108,13 +108,13 @@ class Access:
                 self.frame.store(self.lane(lane), self.builder.lane(value, lane))
 
     def accumulate(self, name: str, value: Value) -> None:
-        value = self.segment.masked(name, value)
+        value = self.strip.masked(name, value)
 
         def update(pointer: Value, scalar: Value) -> None:
             self.frame.store(pointer, combine(name, self.frame.load(pointer, self.kind), scalar))
 
         def by_lanes() -> None:  # In turn, since lanes may share an address.
-            for lane in range(self.segment.count):
+            for lane in range(self.strip.count):
                 update(self.lane(lane), self.builder.lane(value, lane))
 
         if self.index is None:

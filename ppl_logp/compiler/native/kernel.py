@@ -7,7 +7,7 @@ from ppl_logp.compiler.assembler.builder import Value, Variable
 from ppl_logp.compiler.emitters.functions import INLINE, function_emitter
 from ppl_logp.compiler.loops.ir import Address, Compute, Constant, Kernel, Load, Store, operands
 from ppl_logp.compiler.loops.report import iteration_cost
-from ppl_logp.compiler.native.access import Access, Segment
+from ppl_logp.compiler.native.access import Access, Strip
 from ppl_logp.compiler.native.accumulators import BLOCK_STEPS, Accumulator, LogAccumulator, combine
 from ppl_logp.compiler.native.frame import Frame
 from ppl_logp.compiler.tensor.node import FLOAT, INT
@@ -73,7 +73,7 @@ class KernelWriter:
         return Accumulator(self.builder, effect.name, effect.address.buffer.kind, self.lanes, compensated)
 
     def _make_room(self, rows: Value) -> None:
-        """Before these rows and a last segment, end the accumulators' blocks if they are long enough."""
+        """Before these rows and a last strip, end the accumulators' blocks if they are long enough."""
         if blocked := [accumulator for accumulator in self.accumulators.values() if accumulator.blocks]:
             with self.builder.when(self.rows_in_block.get() >= BLOCK_STEPS * self.lanes):
                 for accumulator in blocked:
@@ -107,27 +107,27 @@ class KernelWriter:
             whole, rest = divmod(int(extent.number), lanes)
             if whole > 1:
                 with builder.count(0, whole * lanes, lanes) as start:
-                    self._write_segment(Segment(start, lanes, lanes))
+                    self._write_strip(Strip(start, lanes, lanes))
             elif whole:
-                self._write_segment(Segment(builder.constant(0, INT), lanes, lanes))
+                self._write_strip(Strip(builder.constant(0, INT), lanes, lanes))
             if rest:
-                self._write_segment(Segment(builder.constant(whole * lanes, INT), rest, _lanes_for(rest)))
+                self._write_strip(Strip(builder.constant(whole * lanes, INT), rest, _lanes_for(rest)))
             return
-        # A length that is not literal exceeds the lanes, so the last segment can step back to be whole.
+        # A length that is not literal exceeds the lanes, so the last strip can step back to be whole.
         last = extent - lanes
         is_copied = lanes > 1 and iteration_cost(self.kernel) <= _MAX_COPIED_COST
         stop = extent & -lanes if is_copied else extent
 
-        def overlapping(start: Value) -> Segment:
+        def overlapping(start: Value) -> Strip:
             begin = builder.intrinsic("smin", start, last)
             done = builder.convert("sitofp", start - begin, FLOAT)
             positions = builder.sequence([float(k) for k in range(lanes)], FLOAT)
-            return Segment(begin, lanes, lanes, positions >= done)
+            return Strip(begin, lanes, lanes, positions >= done)
 
         def steps(first: Value | int, end: Value) -> None:
             is_whole = is_copied or lanes == 1
             with builder.count(first, end, lanes) as start:
-                self._write_segment(Segment(start, lanes, lanes) if is_whole else overlapping(start))
+                self._write_strip(Strip(start, lanes, lanes) if is_whole else overlapping(start))
 
         if any(accumulator.blocks for accumulator in self.accumulators.values()):
             with builder.count(0, stop, BLOCK_STEPS * lanes) as first:
@@ -138,7 +138,7 @@ class KernelWriter:
             steps(0, stop)
         if is_copied:
             with builder.when(stop < extent):
-                self._write_segment(overlapping(stop))
+                self._write_strip(overlapping(stop))
 
     def _hoist(self) -> None:
         """Write addresses and broadcasts before the loop. The builder finds them again inside it."""
@@ -151,45 +151,45 @@ class KernelWriter:
             elif not isinstance(each, Constant):
                 self._pointer(each.address)
 
-    def _write_segment(self, segment: Segment) -> None:
-        self._write_instructions(self.innermost, segment)
+    def _write_strip(self, strip: Strip) -> None:
+        self._write_instructions(self.innermost, strip)
         for k, effect in enumerate(self.kernel.effects):
             if k in self.accumulators:
-                self._add_to(self.accumulators[k], effect.value, segment)
+                self._add_to(self.accumulators[k], effect.value, strip)
                 continue
-            value = self.builder.coerce(self.values[effect.value], FLOAT, segment.lanes)
-            access = self._access(effect.address, segment)
-            if not effect.overwrites:
-                access.accumulate(effect.name, value)
-            else:
+            value = self.builder.coerce(self.values[effect.value], FLOAT, strip.lanes)
+            access = self._access(effect.address, strip)
+            if effect.overwrites:
                 access.store(value)
+            else:
+                access.accumulate(effect.name, value)
 
-    def _add_to(self, accumulator: Accumulator, instruction: int, segment: Segment) -> None:
-        value = self.builder.coerce(self.values[instruction], FLOAT, segment.lanes)
-        can_fuse = segment.fresh is None and segment.count == self.lanes and accumulator.name == "add"
+    def _add_to(self, accumulator: Accumulator, instruction: int, strip: Strip) -> None:
+        value = self.builder.coerce(self.values[instruction], FLOAT, strip.lanes)
+        can_fuse = strip.fresh is None and strip.count == self.lanes and accumulator.name == "add"
         if isinstance(accumulator, LogAccumulator):
-            accumulator.add_logarithm(value, segment.fresh)
+            accumulator.add_logarithm(value, strip.fresh)
         elif can_fuse and (factors := self._factors(instruction, self.innermost)):
             accumulator.running.set(self.builder.fma(*factors, accumulator.running.get()))
         else:
-            accumulator.add(segment.masked(accumulator.name, value))
+            accumulator.add(strip.masked(accumulator.name, value))
 
-    def _access(self, address: Address, segment: Segment) -> Access:
+    def _access(self, address: Address, strip: Strip) -> Access:
         varies = address.index >= 0 and self._varies(address.index)
-        index = functools.partial(self._index_lane, address.index, segment) if varies else None
-        return Access(self.frame, address, self._pointer(address), segment, index)
+        index = functools.partial(self._index_lane, address.index, strip) if varies else None
+        return Access(self.frame, address, self._pointer(address), strip, index)
 
-    def _index_lane(self, index: int, segment: Segment, lane: int) -> Value:
+    def _index_lane(self, index: int, strip: Strip, lane: int) -> Value:
         source = self.kernel.instructions[index]
         if isinstance(source, Load) and source.address.index < 0:
             # Loading an index by itself is cheaper than taking it out of a vector.
-            pointer = self._access(source.address, segment).lane(lane)
+            pointer = self._access(source.address, strip).lane(lane)
             return self.builder.pure(f"load i64, {pointer}, align 8", INT)
         return self.builder.lane(self.values[index], lane)
 
     # Instructions
 
-    def _write_instructions(self, level: int, segment: Segment | None) -> None:
+    def _write_instructions(self, level: int, strip: Strip | None) -> None:
         for k, each in enumerate(self.kernel.instructions):
             if self.levels[k] != level:
                 continue
@@ -197,10 +197,10 @@ class KernelWriter:
                 self.values[k] = self.frame.constant(each)
             elif isinstance(each, Compute):
                 self.values[k] = self._compute(each, level)
-            elif segment is None:
+            elif strip is None:
                 self.values[k] = self.frame.load(self._pointer(each.address), each.kind)
             else:
-                self.values[k] = self._access(each.address, segment).load()
+                self.values[k] = self._access(each.address, strip).load()
 
     def _factors(self, instruction: int, level: int) -> tuple[Value, Value] | None:
         """The factors of a product that only one addition uses, and that can be fused with it."""

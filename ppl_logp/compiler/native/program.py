@@ -79,7 +79,7 @@ class ProgramWriter:
                 self.shared[buffer] = self.table_length
                 self.table_length += buffer.length
 
-    def write(self) -> str:
+    def write(self) -> None:
         program, frame = self.program, Frame(self.module, ENTRY, self.shared)
         builder = frame.builder
         self._block(frame, program.body)
@@ -94,7 +94,6 @@ class ProgramWriter:
         if program.deoptimize:
             result = _deoptimized(frame, program.deoptimize, result)
         builder.finish(result, exported=True)
-        return str(self.module)
 
     def _block(self, frame: Frame, statements: Sequence[Statement]) -> None:
         builder, parts = frame.builder, list(_parts(statements))

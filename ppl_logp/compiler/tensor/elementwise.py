@@ -104,21 +104,21 @@ def _as_node(operand: Any) -> Node:
     return operand if isinstance(operand, Node) else constant(operand)
 
 
-def _common_kind(args: Sequence[Node]) -> str:
+def common_kind(args: Sequence[Node]) -> str:
     kinds = [arg.kind for arg in args]
     return FLOAT if FLOAT in kinds else INT if INT in kinds else BOOL
 
 
 def _promote(name: str, args: list[Node]) -> list[Node]:
     if name == "select":
-        kind = _common_kind(args[1:])
+        kind = common_kind(args[1:])
         return [cast(args[0], BOOL), cast(args[1], kind), cast(args[2], kind)]
     if name in ("to_float", "to_int", "copy", "stop_gradient"):
         return args
     if name in ("and", "or", "xor", "not"):
-        kind = _common_kind(args)
+        kind = common_kind(args)
     else:
-        kind = INT if name in KEEPS_KIND and _common_kind(args) != FLOAT else FLOAT
+        kind = INT if name in KEEPS_KIND and common_kind(args) != FLOAT else FLOAT
     return [cast(arg, kind) for arg in args]
 
 

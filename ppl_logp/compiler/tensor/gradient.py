@@ -9,11 +9,11 @@ from typing import Any
 
 from ppl_logp.compiler.tensor.elementwise import f, guard, name_of, select
 from ppl_logp.compiler.tensor.finiteness import Finiteness, Level
-from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, postorder
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Op, postorder
 from ppl_logp.compiler.tensor.reductions import sum_of, sum_to
 from ppl_logp.compiler.tensor.routine import SEVERAL, Routine
 from ppl_logp.compiler.tensor.shaping import assemble
-from ppl_logp.compiler.tensor.views import Index, Placement, View, compact, constant, full, number_of
+from ppl_logp.compiler.tensor.views import Index, Placement, View, compact, constant, full, make, number_of
 
 _LONG = 64
 """Guards on fewer elements cost too little to risk a second compilation for."""
@@ -146,3 +146,23 @@ def _collect(node: Node, shares: list[Any]) -> Any:
     terms.sort(key=lambda term: compact(term).size)
     result = functools.reduce(operator.add, terms)
     return None if number_of(result) == 0 else result
+
+
+class CustomDerivative(Op):
+    """Its first argument, as a function of the others. `expand` leaves only that first argument.
+
+    The derivative is a known formula, which is cheaper than going back through the value's steps.
+    """
+
+    def shares(self, node: Node, cotangent: Node, chain: ChainRule) -> Sequence[Node | None]:
+        """The cotangents of the arguments after the first."""
+        raise NotImplementedError
+
+    def build(self, *args: Node) -> Node:
+        return make(self, args, args[0].shape, args[0].kind)
+
+    def evaluate(self, *arrays: Any) -> Any:
+        return arrays[0]
+
+    def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
+        return [None, *self.shares(node, cotangent, chain)]

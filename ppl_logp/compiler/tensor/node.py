@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import weakref
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -148,17 +147,14 @@ def intern(op: Op, args: tuple[Node, ...], shape: Shape, kind: str) -> Node:
     return node
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Input(Op):
-    serial: int
-
-
-_SERIALS = itertools.count()
+    """A value that is given later. No two are equal."""
 
 
 def placeholder(shape: Shape, kind: str = FLOAT) -> Node:
     """A new input."""
-    return Node(Input(next(_SERIALS)), (), shape, kind)
+    return Node(Input(), (), shape, kind)
 
 
 def postorder(outputs: Iterable[Node], known: Container[Node] = ()) -> list[Node]:

@@ -13,11 +13,7 @@ from ppl_logp.compiler.tensor.node import BOOL, INT, Node, Shape
 from ppl_logp.compiler.tensor.reductions import reduce
 from ppl_logp.compiler.tensor.routine import Results, Routine, call
 from ppl_logp.compiler.tensor.shaping import reshape
-from ppl_logp.compiler.tensor.views import constant, full, move_axis, transpose
-
-
-def _row_starts(shape: Shape) -> Node:
-    return constant(shape[-1] * np.arange(math.prod(shape[:-1])).reshape(*shape[:-1], 1))
+from ppl_logp.compiler.tensor.views import full, move_axis, transpose
 
 
 def argsort(node: Node, axis: int) -> Node:
@@ -31,8 +27,8 @@ def argsort(node: Node, axis: int) -> Node:
 def sort(node: Node, axis: int) -> Node:
     last = node.ndim - 1
     rows = move_axis(node, axis, last)
-    positions = argsort(rows, last) + _row_starts(rows.shape)
-    return move_axis(take(reshape(rows, (rows.size,)), positions), last, axis)
+    starts = rows.shape[-1] * np.arange(math.prod(rows.shape[:-1])).reshape(*rows.shape[:-1], 1)
+    return move_axis(take(reshape(rows, (rows.size,)), argsort(rows, last) + starts), last, axis)
 
 
 def argmax(node: Node, axes: Sequence[int]) -> Node:

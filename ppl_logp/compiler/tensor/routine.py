@@ -79,9 +79,9 @@ def result_of(routine: Node, position: int) -> Node:
     return make(Result(position), [routine], *routine.op.results()[position])
 
 
-def call(routine: Routine, *args: Node) -> list[Node]:
-    """The results of a routine. A call on data alone is made now."""
-    if all(map(is_data, args)):
+def call(routine: Routine, *args: Node, fold: bool = True) -> list[Node]:
+    """The results of a routine. With `fold`, a call on data alone is made now."""
+    if fold and all(map(is_data, args)):
         with np.errstate(all="ignore"):
             arrays = routine.evaluate(*map(data_of, args))
         return [constant(array, kind) for array, (_, kind) in zip(arrays, routine.results(), strict=True)]

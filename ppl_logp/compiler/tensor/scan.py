@@ -149,7 +149,7 @@ def scan(
     states, updates = tuple(carry.state for carry in carries), [carry.update for carry in carries]
     order = postorder([*updates, *outputs])
     varying = dependents(order, [*states, *(each.row for each in sequences)])
-    stacked = _hoist([node for node in order if node in varying], varying, dict(sequences), steps)
+    stacked = _hoist([node for node in order if node in varying], varying, sequences, steps)
     inside = [x for x in outputs if x in varying and x not in stacked and x.size]
 
     rows, fixed = _captures([*updates, *inside], varying, stacked)
@@ -157,23 +157,15 @@ def scan(
     inner_rows, inner_fixed = (tuple(inner[node] for node in part) for part in (rows, fixed))
     body, count = tuple(rebuild([*updates, *inside], inner)), len(carries)
     op = Scan(steps, backwards, states, inner_rows, inner_fixed, body[:count], body[count:])
-    results = _results(op, [*(carry.initial for carry in carries), *(stacked[node] for node in rows), *fixed])
+    args = [*(carry.initial for carry in carries), *(stacked[node] for node in rows), *fixed]
+    results = call(op, *args, fold=0 < steps * len(postorder(body)) <= _MAX_INTERPRETED)
     stacked |= zip(inside, results[2 * count :], strict=True)
     return results[:count], [stacked.get(x) or broadcast_to(x, (steps, *x.shape)) for x in outputs]
 
 
-def _results(op: Scan, args: Sequence[Node]) -> list[Node]:
-    if 0 < op.steps * len(postorder([*op.updates, *op.outputs])) <= _MAX_INTERPRETED:
-        return call(op, *args)
-    loop = op.build(*args)
-    return [result_of(loop, k) for k in range(len(op.results()))]
-
-
-def _hoist(
-    order: Sequence[Node], varying: set[Node], sequences: dict[Node, Node], steps: int
-) -> dict[Node, Node]:
+def _hoist(order: Sequence[Node], varying: set[Node], rows: Sequence[Rows], steps: int) -> dict[Node, Node]:
     """The nodes that depend on the rows alone, each as computed for all steps at once."""
-    stacked = dict(sequences)
+    stacked = dict(rows)
     for node in order:
         if not node.args or not all(arg in stacked or arg not in varying for arg in node.args):
             continue

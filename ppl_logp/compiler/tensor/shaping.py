@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.tensor.elementwise import Map, cast
+from ppl_logp.compiler.tensor.elementwise import Map, cast, common_kind
 from ppl_logp.compiler.tensor.node import BOOL, DTYPES, FLOAT, INT, ChainRule, Node, Op, Shape, intern
 from ppl_logp.compiler.tensor.views import (
     Index,
@@ -176,8 +176,7 @@ def concatenate(nodes: Sequence[Node], axis: int = 0) -> Node:
         span = slice(start, start + node.shape[axis])
         pieces.append(Placement(node, index_of(shape, [*[slice(None)] * axis, span])[1]))
         start = span.stop
-    kinds = {node.kind for node in nodes}
-    return assemble(shape, pieces, next(kind for kind in (FLOAT, INT, BOOL) if kind in kinds))
+    return assemble(shape, pieces, common_kind(nodes))
 
 
 def stack(nodes: Sequence[Node]) -> Node:
