@@ -23,6 +23,7 @@ from pytensor.tensor.utils import import_func_from_string
 from ppl_logp.graph.dtypes import wide_array, wide_dtype, with_numpy_types
 from ppl_logp.graph.source import user_line
 from ppl_logp.graph.walk import among, data_of, ordered_nodes
+from ppl_logp.ops.special.arrays import on_arrays
 
 Kernel = Callable[..., Sequence[Any]]
 Shape = tuple[int, ...]
@@ -202,6 +203,8 @@ def _broadcast_shape(node: Apply, inputs: Sequence[np.ndarray], ndim: int) -> Sh
 
 def _elemwise_kernel(node: Apply) -> Kernel:
     scalar_op, ndim = node.op.scalar_op, node.outputs[0].type.ndim
+    if type(scalar_op) in (ps.Softplus, ps.Log1mexp):  # PyTensor names no NumPy function for these.
+        return lambda x: [on_arrays.apply(type(scalar_op).__name__.lower(), x)]
     dtypes = [wide_dtype(x.type.dtype) for x in node.outputs]
     spec: Any = getattr(node.op, "nfunc_spec", None) or getattr(scalar_op, "nfunc_spec", None)
     function = import_func_from_string(spec[0]) if spec else None
