@@ -13,8 +13,6 @@ from pytensor.tensor.shape import Reshape
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorConstant
 
-from ppl_logp.ops.reductions import LogSumExp, Peak
-
 _PREDICATES = (ps.eq, ps.neq, ps.lt, ps.gt, ps.isinf, ps.and_)
 _elemwise, _dimshuffle = functools.cache(Elemwise), functools.lru_cache(maxsize=256)(DimShuffle)
 
@@ -62,19 +60,6 @@ def to_float(x: Variable) -> Variable:
 
 def identity(x: Variable) -> Variable:
     return typed(_elemwise(ps.identity), [x], x.type.dtype, x.type.shape)
-
-
-def logsumexp(x: Variable, axes: Sequence[int]) -> Variable:
-    return LogSumExp(axes).make_node(to_float(x)).outputs[0]
-
-
-def peak(x: Variable, axes: Sequence[int]) -> Variable:
-    """The maximum along `axes`, which stay with length 1."""
-    if not axes:
-        return x
-    kept = [axis for axis in range(x.type.ndim) if axis not in axes]
-    order = [kept.index(axis) if axis in kept else None for axis in range(x.type.ndim)]
-    return shuffle(Peak(axes).make_node(x).outputs[0], order)
 
 
 def shuffle(x: Variable, order: Sequence[int | str | None]) -> Variable:

@@ -15,7 +15,7 @@ import pytensor.scalar as ps
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Apply, Variable
 
-from ppl_logp.compiler.rewrites.build import call, constant, fold, logsumexp, peak, shuffle, to_float, typed
+from ppl_logp.compiler.rewrites.build import call, constant, fold, shuffle, to_float, typed
 from ppl_logp.compiler.rewrites.graph import Graph, UnknownError
 from ppl_logp.compiler.rewrites.match import (
     PRODUCTS,
@@ -28,6 +28,7 @@ from ppl_logp.compiler.rewrites.match import (
     reduced_axes,
 )
 from ppl_logp.compiler.rewrites.rule import rule
+from ppl_logp.ops.reductions import LogSumExp, Peak
 
 _OPENED = ("Exp", "Neg", "Sub", "TrueDiv", "Sum", "Dot", "Blockwise", *SUMS, *PRODUCTS)
 _MAX_DEPTH, _MAX_READERS = 12, 8  # These keep rewriting linear in the graph.
@@ -46,7 +47,7 @@ def log_sum_exp(graph: Graph, node: Apply) -> Variable | None:
     (total,) = node.inputs
     match = find(total, "Sum")
     if match is not None and (x := argument_of(match.node.inputs[0], "Exp")) is not None:
-        return match.moved(logsumexp(x, reduced_axes(match.node)))
+        return match.moved(LogSumExp(reduced_axes(match.node)).make_node(x).outputs[0])
     # Any other reader needs the plain sum too, and fails where that overflows.
     readers = graph.readers(total, _MAX_READERS)
     if readers is None or any(name_of(reader) != "Log" for reader in readers):
@@ -102,7 +103,10 @@ class _ExponentReader:
             return _product(operands, divides=name == "TrueDiv")
         if name == "Sum":
             return _sum_along(operands[0], reduced_axes(node))
-        return _matrix_product(node, *operands) if is_matrix_product(node) else _sum(operands)
+        if is_matrix_product(node):
+            return _matrix_product(node, *operands)
+        values, shift = _shifted(operands, (), _have_own_exponents(operands))
+        return _WeightedExp(fold(ps.add, values), shift, True)
 
     def _moved(self, found: _WeightedExp, match: Match, x: Variable) -> _WeightedExp | None:
         if not match.moves:
@@ -137,11 +141,6 @@ def _product(factors: Sequence[_WeightedExp], divides: bool = False) -> _Weighte
     return _WeightedExp(fold(on_weights, weights), fold(on_exponents, exponents), any(are_shifted))
 
 
-def _sum(terms: Sequence[_WeightedExp]) -> _WeightedExp:
-    values, shift = _shifted(terms, (), _have_own_exponents(terms))
-    return _WeightedExp(fold(ps.add, values), shift, True)
-
-
 def _sum_along(terms: _WeightedExp, axes: Sequence[int]) -> _WeightedExp:
     [values], shift = _shifted([terms], axes, _have_own_exponents([terms]))
     kept = [axis for axis in range(values.type.ndim) if axis not in axes]
@@ -170,6 +169,13 @@ def _have_own_exponents(terms: Sequence[_WeightedExp]) -> bool:
     return bool(np.greater_equal(*are_single).all())
 
 
+def _peak(x: Variable, axes: Sequence[int]) -> Variable:
+    """The maximum along `axes`, which stay with length 1."""
+    kept = [axis for axis in range(x.type.ndim) if axis not in axes]
+    order = [kept.index(axis) if axis in kept else None for axis in range(x.type.ndim)]
+    return shuffle(Peak(axes).make_node(x).outputs[0], order) if axes else x
+
+
 def _shifted(
     terms: Sequence[_WeightedExp], axes: Sequence[int], weighs: bool
 ) -> tuple[list[Variable], Variable]:
@@ -182,7 +188,7 @@ def _shifted(
         call(ps.switch, is_zero, -np.inf, term.exponent) if weighs else term.exponent
         for term, is_zero in zip(terms, zeros, strict=True)
     ]
-    largest = peak(fold(ps.maximum, candidates), axes)
+    largest = _peak(fold(ps.maximum, candidates), axes)
     shift = largest if weighs else call(ps.sub, largest, call(ps.clip, largest, 0, _HEADROOM))
     shift = disconnected_grad(call(ps.switch, call(ps.isinf, largest), 0, shift))
     values = []

@@ -96,7 +96,6 @@ class Graph:
         self._varying = set(shapes)
         # The outputs are the inputs of one more node, so that they are uses like any other.
         self._exit = Apply(None, copy_graph(outputs, {}), [])
-        self._live: set[Apply] = set()
         self._order: list[Apply] | None = None
         for node in [*self.nodes(), self._exit]:
             self._attach(node)
@@ -106,7 +105,7 @@ class Graph:
         return list(self._exit.inputs)
 
     def __contains__(self, node: Apply | None) -> bool:
-        return node in self._live and node is not self._exit
+        return node is not None and any(x in self._uses for x in node.outputs)
 
     def nodes(self) -> list[Apply]:
         """Every node, each after its inputs."""
@@ -167,7 +166,6 @@ class Graph:
         return added + readers
 
     def _attach(self, node: Apply) -> None:
-        self._live.add(node)
         for position, x in enumerate(node.inputs):
             self._uses.setdefault(x, {})[node, position] = None
         for x in node.outputs:
@@ -179,8 +177,7 @@ class Graph:
         stack = list(unused)
         while stack:
             node = stack.pop().owner
-            if node in self._live and not any(self._uses[x] for x in node.outputs):
-                self._live.remove(node)
+            if node in self and not any(self._uses[x] for x in node.outputs):
                 for x in node.outputs:
                     del self._uses[x]
                 for position, x in enumerate(node.inputs):

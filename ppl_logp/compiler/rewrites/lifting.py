@@ -24,7 +24,7 @@ from ppl_logp.compiler.rewrites.match import (
     name_of,
     reduced_axes,
 )
-from ppl_logp.compiler.rewrites.rule import Rule, rule
+from ppl_logp.compiler.rewrites.rule import Rule
 from ppl_logp.compiler.rewrites.selection import Indexing, Selection, as_range, read_indexing
 from ppl_logp.compiler.tensor import cost
 from ppl_logp.graph.dtypes import wide_dtype
@@ -185,15 +185,18 @@ def _whole(selection: Selection, build: Callable[[], Variable], gathers: bool) -
     return _Lifted(selection, Selection(selection.shape, tuple(map(range, selection.shape))), build, gathers)
 
 
-def _lifting(*tracks: str, valid: str = "Always.") -> Callable[[_Lifter], Rule]:
-    def decorate(lifter: _Lifter) -> Rule:
+RULES: list[Rule] = []
+
+
+def _lifting(*tracks: str, valid: str = "Always.") -> Callable[[_Lifter], _Lifter]:
+    def register(lifter: _Lifter) -> _Lifter:
         def transform(graph: Graph, node: Apply) -> dict[Variable, Variable] | None:
             return _lift(graph, node, lifter) if tracks or is_elementwise(node) else None
 
-        transform.__name__, transform.__doc__ = lifter.__name__, lifter.__doc__
-        return rule(*tracks, valid=valid)(transform)
+        RULES.append(Rule(lifter.__name__, lifter.__doc__ or "", valid, frozenset(tracks) or None, transform))
+        return lifter
 
-    return decorate
+    return register
 
 
 @_lifting(valid="Always. An operand that is broadcast along an axis is not indexed there.")
@@ -346,15 +349,3 @@ def lift_index(measure: StaticValues, node: Apply, selection: Selection) -> _Lif
 def _within(outer: range, inner: range) -> range:
     start, step = outer[inner[0]], outer.step * inner.step
     return range(start, start + step * len(inner), step)
-
-
-RULES = (
-    lift_elementwise,
-    lift_reduction,
-    lift_transpose,
-    lift_assertion,
-    lift_product,
-    lift_reshape,
-    lift_join,
-    lift_index,
-)

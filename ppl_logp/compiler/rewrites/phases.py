@@ -1,5 +1,6 @@
 """Which rules run in which order, and the walks that apply them."""
 
+import functools
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -38,7 +39,7 @@ PHASES: dict[str, tuple[Sweep, ...]] = {
     "specialize": (
         Sweep((checks.range_check,)),
         # A walk carries each index as far as it goes; the next takes up those that had to wait for another.
-        Sweep(lifting.RULES, revisits=False, rounds=3),
+        Sweep(tuple(lifting.RULES), revisits=False, rounds=3),
         Sweep((checks.switch_then_apply,)),
     ),
 }
@@ -107,17 +108,14 @@ class _Rewriter:
 
     def _sweep(self, sweep: Sweep) -> bool:
         rules = [rule for rule in sweep.rules if rule.name not in self.exclude]
-        tracking: dict[str | None, list[Rule]] = {}
+        tracking = functools.cache(lambda name: [x for x in rules if x.tracks is None or name in x.tracks])
         before = self.fired.total()
         stack = self.graph.nodes() if rules else []
         while stack:
             node = stack.pop()
             if node not in self.graph:
                 continue
-            name = name_of(node)
-            if name not in tracking:
-                tracking[name] = [rule for rule in rules if rule.tracks is None or name in rule.tracks]
-            for rule in tracking[name]:
+            for rule in tracking(name_of(node)):
                 if (touched := self._try(rule, node)) is not None:
                     stack.extend(touched if sweep.revisits else ())
                     break

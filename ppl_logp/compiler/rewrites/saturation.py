@@ -46,7 +46,6 @@ _MAX_STEPS, _MAX_ATOMS, _MAX_KEY_DEPTH = 48, 6, 4
 
 Polynomial: TypeAlias = dict[tuple[int, ...], float]
 """A coefficient for each product of atoms, which are given by their places in a reader's list."""
-_ONE: Polynomial = {(): 1.0}
 
 
 class Atom(NamedTuple):
@@ -194,7 +193,7 @@ class PolynomialReader:
         new = {i: self._moved(self.atoms[i], match, len(_members(found)) > 1) for i in _members(found)}
         result: Polynomial = {}
         for monomial, k in found.items():
-            factors = [new[i] for i in monomial] or [_ONE]
+            factors: list[Polynomial] = [new[i] for i in monomial] or [{(): 1.0}]
             result = _plus(result, functools.reduce(_times, factors), k)
         return result
 

@@ -30,7 +30,7 @@ def verify_replacements(
     new_nodes = graph.new_nodes(replacements.values())
     verify_nodes(new_nodes, culprit, strict_arity=strict_arity)
     for old, new in replacements.items():
-        if fault := _type_fault(old, new) or _shape_fault(graph, old, new, new_nodes):
+        if fault := _replacement_fault(graph, old, new, new_nodes):
             raise InvalidGraphError(f"{culprit} replaced {old.owner.op} wrongly: {fault}")
 
 
@@ -51,7 +51,7 @@ def _node_fault(node: Apply, strict_arity: bool) -> str | None:
     return None
 
 
-def _type_fault(old: Variable, new: Variable) -> str | None:
+def _replacement_fault(graph: Graph, old: Variable, new: Variable, new_nodes: Iterable[Apply]) -> str | None:
     if not isinstance(new.type, TensorType):
         return f"{new.type} is not a tensor"
     if old.type.ndim != new.type.ndim:
@@ -60,12 +60,7 @@ def _type_fault(old: Variable, new: Variable) -> str | None:
         return f"dtype {old.type.dtype} became {new.type.dtype}"
     if any(None not in (n, m) and n != m for n, m in zip(old.type.shape, new.type.shape, strict=True)):
         return f"shape {old.type.shape} became {new.type.shape}"
-    return None
-
-
-def _shape_fault(graph: Graph, old: Variable, new: Variable, new_nodes: Iterable[Apply]) -> str | None:
-    """The comparison of actual shapes, where they can be known."""
-    with contextlib.suppress(UnknownError):
+    with contextlib.suppress(UnknownError):  # Actual shapes are compared where they can be known.
         before = graph.measure.shape(old)
         try:
             after = graph.measure.shape(new)

@@ -104,7 +104,7 @@ class _Sinker:
         readers = Counter(arg for node in self.gathered for arg in self._inner(node))
         work: dict[Node, float] = {}
         best: dict[Node, float] = {}
-        pays, sunk = set(), set()
+        pays = set()
         for node, (indices, entries, _) in self.gathered.items():
             # What something else needs in rows is free. The readers of anything else share its cost.
             own = [arg for arg in self._inner(node) if arg not in self.in_rows]
@@ -120,13 +120,12 @@ class _Sinker:
                 readers.subtract(own)
         for node in reversed(self.gathered):
             if node in self.in_rows and node in pays:
-                sunk.add(node)
                 self.tabulated.add(node)
             elif node in self.in_rows:
                 self.in_rows.update(self._inner(node))
             if node in self.tabulated:
                 self.tabulated.update(self._inner(node))
-        return sunk
+        return self.in_rows & pays
 
     @functools.cached_property
     def _nonlinear(self) -> set[Node]:

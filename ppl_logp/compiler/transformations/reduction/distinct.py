@@ -39,10 +39,9 @@ class Partition:
         small = self.labels.astype(np.min_scalar_type(self.count))  # NumPy sorts short integers by radix.
         return np.argsort(small, kind="stable")
 
-    def any(self, flags: np.ndarray) -> np.ndarray:
-        found = np.zeros(self.count, bool)
-        found[self.labels[flags]] = True
-        return found
+    def counts(self, flags: np.ndarray) -> np.ndarray:
+        """How many rows of each cell are flagged."""
+        return np.bincount(self.labels[flags], minlength=self.count)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Each cell's sum, with an error that does not grow with the number of rows."""
@@ -87,10 +86,8 @@ def _bits(array: np.ndarray) -> np.ndarray:
 def _hashes(array: np.ndarray, salt: int = 0) -> np.ndarray:
     """A number for each row. Equal rows have equal numbers, and others nearly never."""
     mixed = _bits(array).view(np.uint64).reshape(len(array), -1)
-    odd = np.arange(2 * salt + 1, 2 * (salt + mixed.shape[1]), 2, dtype=np.uint64) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
-    for multiplier in (odd, np.uint64(0xD6E8FEB86659FD93)):
+    odd = np.arange(2 * salt + 1, 2 * (salt + mixed.shape[1]), 2, dtype=np.uint64)
+    for multiplier in (odd * np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)):
         mixed = (mixed ^ (mixed >> np.uint64(32))) * multiplier
     return mixed.sum(axis=1)
 
@@ -208,14 +205,11 @@ class DistinctRows:
 
     def determines(self, keys: Keys, others: Keys) -> bool:
         """Whether rows that are equal in some columns are equal in others too."""
-        return not others & ~keys or (
-            self.count(keys | others) == self.count(keys) and bool(self.partition(keys | others))
-        )
+        both = keys | others
+        return both == keys or (self.count(both) == self.count(keys) and bool(self.partition(both)))
 
     def count(self, keys: Keys) -> int:
         """The number of distinct rows."""
-        if not keys:
-            return 1
         found = self.partition(keys)
         return self.rows if found is None else found.count
 

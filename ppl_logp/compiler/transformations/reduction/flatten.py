@@ -42,7 +42,23 @@ _Expansion: TypeAlias = tuple[Sequence[_Element], Callable[..., Node]]
 
 
 def flatten(node: Node) -> Node:
-    return _Flattener(node.size).run(node)
+    flattener = _Flattener(node.size)
+    root = (node, flattener.unravel(flattener.in_order, node.shape))
+    done: dict[_Element, Node] = {}
+    expansions: dict[_Element, _Expansion] = {}
+    stack = [root]
+    while stack:
+        element = stack[-1]
+        if element in done:
+            stack.pop()
+        elif element in expansions:
+            parts, combine = expansions.pop(element)
+            done[element] = compact(combine(*[done[part] for part in parts]))
+        else:
+            gathered = (), functools.partial(_gather, *element)
+            expansions[element] = flattener.expansion(*element) or gathered
+            stack.extend(expansions[element][0])
+    return done[root]
 
 
 class _Flattener:
@@ -52,33 +68,13 @@ class _Flattener:
         self.zero = constant(0)
         self.written_out = 0
 
-    def run(self, node: Node) -> Node:
-        root = (node, self._unravel(self.in_order, node.shape))
-        done: dict[_Element, Node] = {}
-        expansions: dict[_Element, _Expansion] = {}
-        stack = [root]
-        while stack:
-            element = stack[-1]
-            if element in done:
-                stack.pop()
-            elif element in expansions:
-                parts, combine = expansions.pop(element)
-                done[element] = compact(combine(*[done[part] for part in parts]))
-            else:
-                expansions[element] = self._expansion(*element)
-                stack.extend(expansions[element][0])
-        return done[root]
-
-    def _unravel(self, flat: Node, shape: Shape) -> _Position:
+    def unravel(self, flat: Node, shape: Shape) -> _Position:
         if sum(n > 1 for n in shape) <= 1:
             return tuple([flat if n > 1 else self.zero for n in shape])
         return tuple([compact(constant(axis)) for axis in np.unravel_index(array_of(flat), shape)])
 
-    def _ravel(self, position: _Position, shape: Shape) -> Node:
-        return compact(sum(map(operator.mul, position, row_major(shape)), self.zero))
-
-    def _expansion(self, node: Node, position: _Position) -> _Expansion:
-        """The elements that this one is made of, and how."""
+    def expansion(self, node: Node, position: _Position) -> _Expansion | None:
+        """The elements that this one is made of, and how; or None if it is to be gathered from the node."""
         op = node.op
         if is_data(node):
             return (), lambda: self._data(node, position)
@@ -87,20 +83,16 @@ class _Flattener:
         # A tensor with fewer elements than there are rows is best computed as it stands, and gathered.
         is_table = math.prod(n for n, at in zip(node.shape, position, strict=True) if at.shape) < self.count
         if is_table and not _repeats_elements(node):
-            return (), lambda: self._gather(node, position)
+            return None
         if isinstance(op, View):
             inner = [constant(p.start) + (position[p.axis] * p.step if p.axis >= 0 else 0) for p in op.index]
             return _same(node.args[0], tuple(map(compact, inner)))
         if isinstance(op, Reshape):
             source = node.args[0]
-            return _same(source, self._unravel(self._ravel(position, node.shape), source.shape))
+            return _same(source, self.unravel(_ravel(position, node.shape), source.shape))
         if isinstance(op, Take) and is_data(node.args[1]):
             table, indices = node.args
             return _same(table, (self._data(indices, position[: indices.ndim]), *position[indices.ndim :]))
-        return self._computation(node, position) or ((), lambda: self._gather(node, position))
-
-    def _computation(self, node: Node, position: _Position) -> _Expansion | None:
-        op = node.op
         if isinstance(op, Map):
             parts = [(arg, self._broadcast(position, arg.shape)) for arg in node.args]
             return parts, (lambda x: x) if op.name == "copy" else functools.partial(apply, op.name)
@@ -119,25 +111,19 @@ class _Flattener:
             return compact(node)
         return compact(constant(array_of(node)[tuple(map(array_of, position))]))
 
-    def _gather(self, node: Node, position: _Position) -> Node:
-        table = subscript(node, *[slice(None) if at.shape else number_of(at) for at in position])
-        moving = tuple([at for at in position if at.shape])
-        return take(reshape(table, (table.size,)), self._ravel(moving, table.shape))
-
     def _block(self, matrix: Node, rows: Node, vector: Node) -> _Expansion:
         if rows is not self.in_order or matrix.shape[0] != self.count:
             matrix = take(matrix, broadcast_to(rows, (self.count,)))
         return (), lambda: matmul(matrix, vector)
 
-    def _product(self, node: Node, position: _Position) -> _Expansion:
+    def _product(self, node: Node, position: _Position) -> _Expansion | None:
         a, b = node.args
         if is_data(a) and (b.ndim == 1 or not position[1].shape):
             return self._block(a, position[0], subscript(b, slice(None), *map(number_of, position[1:])))
         if b.ndim == 2 and is_data(b) and not position[0].shape:
             return self._block(transpose(b), position[1], subscript(a, number_of(position[0])))
-        if self._may_write_out(b.shape[0]) or b.ndim == 1:
-            return _same(matmul_by_elements(a, b), position)
-        return (), lambda: self._gather(node, position)
+        is_written_out = self._may_write_out(b.shape[0]) or b.ndim == 1
+        return _same(matmul_by_elements(a, b), position) if is_written_out else None
 
     def _may_write_out(self, length: int) -> bool:
         return length <= min(_MAX_WRITTEN_OUT, self.count) and self.written_out + length <= _MAX_GROWTH
@@ -167,6 +153,16 @@ class _Flattener:
         if column is node or (isinstance(column.op, View) and column.args[0] is node):
             return None
         return _same(column, self._broadcast(position, shape))
+
+
+def _ravel(position: _Position, shape: Shape) -> Node:
+    return compact(sum(map(operator.mul, position, row_major(shape)), constant(0)))
+
+
+def _gather(node: Node, position: _Position) -> Node:
+    table = subscript(node, *[slice(None) if at.shape else number_of(at) for at in position])
+    moving = tuple([at for at in position if at.shape])
+    return take(reshape(table, (table.size,)), _ravel(moving, table.shape))
 
 
 def _same(node: Node, position: _Position) -> _Expansion:

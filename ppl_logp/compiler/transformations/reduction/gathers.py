@@ -31,8 +31,12 @@ _MIN_REUSE = 16
 def join_gathers(roots: Sequence[Node], rows: int) -> tuple[list[Node], list[int]]:
     """The same row expressions, and the lengths of the tables that they now gather from."""
     joiner = _Joiner(roots, rows)
-    is_worth_trying = rows >= 2 * _MIN_REUSE and len(joiner.order) <= _MAX_NODES
-    return joiner.run(roots) if is_worth_trying else list(roots), joiner.lengths
+    if rows < 2 * _MIN_REUSE or len(joiner.order) > _MAX_NODES:
+        return list(roots), []
+    new: dict[Node, Node] = {}
+    for node, clusters in reversed(joiner.plans(roots).items()):
+        new[node] = signed_sum(part for cluster in clusters for part in joiner.built(cluster, new))
+    return substitute(roots, new), joiner.lengths
 
 
 class _Cluster(NamedTuple):
@@ -50,7 +54,7 @@ class _Joiner:
         self.shared = {node for node, count in uses.items() if count > 1}
         self.lengths: list[int] = []
 
-    def _plans(self, roots: Sequence[Node]) -> dict[Node, list[_Cluster]]:
+    def plans(self, roots: Sequence[Node]) -> dict[Node, list[_Cluster]]:
         """The outermost nodes that are best computed from tables, each with its addends in clusters."""
         plans: dict[Node, list[_Cluster]] = {}
         needed = set(roots)
@@ -68,15 +72,7 @@ class _Joiner:
             needed.update(in_rows if clusters else node.args)
         return plans
 
-    def run(self, roots: Sequence[Node]) -> list[Node]:
-        plans = self._plans(roots)
-        new: dict[Node, Node] = {}
-        for node in self.order:
-            if node in plans:
-                new[node] = signed_sum(part for cluster in plans[node] for part in self._built(cluster, new))
-        return substitute(roots, new)
-
-    def _built(self, cluster: _Cluster, new: dict[Node, Node]) -> list[Signed]:
+    def built(self, cluster: _Cluster, new: dict[Node, Node]) -> list[Signed]:
         if not cluster.is_table:
             return [(substitute([node], new)[0], sign) for node, sign in cluster.parts]
         cells = self.distinct.cells(cluster.keys)

@@ -48,11 +48,6 @@ class LinearForm:
         self.columns[coefficient] = compact(known + select(taken, column, 0.0))
 
 
-def linear_form(root: Node, mask: Node, distinct: DistinctRows) -> LinearForm:
-    """The form of `root` in the rows where `mask` holds."""
-    return _LinearReader(mask, distinct).read(root, constant(True), blocks=True)
-
-
 class _Addend(NamedTuple):
     """`node * column * factor` in the rows where `taken` holds. The column and `taken` are data."""
 
@@ -62,7 +57,9 @@ class _Addend(NamedTuple):
     taken: Node
 
 
-class _LinearReader:
+class LinearReader:
+    """Reads the forms that row expressions have where `mask` holds."""
+
     def __init__(self, mask: Node, distinct: DistinctRows):
         self.mask, self.distinct, self.steps = mask, distinct, 0
 

@@ -38,11 +38,10 @@ def loop_for(terms: Sequence[WeightedTerm], distinct: DistinctRows, merging: boo
     length = int(np.count_nonzero(array_of(mask))) if mask.shape else distinct.rows
     cells = distinct.partition(keys) if merging else None
     if cells:
-        fewer = int(np.count_nonzero(cells.any(array_of(mask)))) if mask.shape else cells.count
+        fewer = int(np.count_nonzero(cells.counts(array_of(mask)))) if mask.shape else cells.count
         unweighted = [name_of(term.core) for term in terms if not term.weight.shape]
-        heavier = (
-            each + cost.PRODUCT * len(unweighted) + _LOGARITHM * sum(x in LOGARITHMS for x in unweighted)
-        )
+        logarithms = sum(name in LOGARITHMS for name in unweighted)
+        heavier = each + cost.PRODUCT * len(unweighted) + _LOGARITHM * logarithms
         if fewer * heavier < length * each:
             return RowLoop(tuple(terms), keys, mask, cells, fewer, cost.ROW_LOOP + fewer * heavier)
     return RowLoop(tuple(terms), keys, mask, None, length, cost.ROW_LOOP + length * each)
@@ -86,7 +85,7 @@ def summand_of(loop: RowLoop) -> tuple[Node, Node, Node]:
     cells = loop.cells
     kept: np.ndarray | None = None
     if loop.mask.shape:
-        kept = np.flatnonzero(cells.any(array_of(loop.mask)) if cells else array_of(loop.mask))
+        kept = np.flatnonzero(cells.counts(array_of(loop.mask)) if cells else array_of(loop.mask))
 
     def column(values: np.ndarray) -> Node:
         return compact(constant(values if kept is None or not values.ndim else values[kept]))
@@ -98,7 +97,7 @@ def summand_of(loop: RowLoop) -> tuple[Node, Node, Node]:
     guard, zero = constant(True), constant(0.0)
     for term, core, when in zip(loop.terms, roots[::2], roots[1::2], strict=True):
         mask = array_of(term.mask)
-        counts = column(cells.any(mask) if cells and mask.ndim else mask) & when
+        counts = column(cells.counts(mask) > 0 if cells and mask.ndim else mask) & when
         if term.is_guard:
             guard = guard & (core | ~counts)
             continue
@@ -120,5 +119,4 @@ def _cell_weights(term: WeightedTerm, cells: Partition) -> np.ndarray:
     weight, mask = array_of(term.weight), array_of(term.mask)
     if weight.ndim:
         return cells.sums(np.where(mask, weight, 0.0) if mask.ndim else weight)
-    counts = np.bincount(cells.labels[mask], minlength=cells.count) if mask.ndim else cells.sizes
-    return weight * counts
+    return weight * (cells.counts(mask) if mask.ndim else cells.sizes)

@@ -4,7 +4,7 @@ If every row of Z is the same linear function of that row of [1, data], then Z's
 when [1, data] gives way to its triangle R. The graph keeps its matrix products, and only its rows are fewer.
 """
 
-from collections.abc import Callable
+import itertools
 
 import numpy as np
 
@@ -44,16 +44,14 @@ def rearranges(node: Node) -> bool:
 def reduce_responses(summand: Node) -> tuple[Node, list[str]]:
     """A tensor with the same total, in which such squares give way to their mean; and a note for each."""
     notes: list[str] = []
-    steps = 0
+    steps = itertools.count(1)
 
     def visit(node: Node) -> Node:
-        nonlocal steps
-        steps += 1
+        step = next(steps)
         if name_of(node) == "square" and node.ndim > 1:
             return _as_mean(node, notes)
-        positions = _summed_arguments(node) if steps < _MAX_STEPS else ()
-        args = tuple([visit(arg) if k in positions else arg for k, arg in enumerate(node.args)])
-        return node.with_args(args)
+        positions = _summed_arguments(node) if step < _MAX_STEPS else ()
+        return node.with_args(tuple([visit(x) if k in positions else x for k, x in enumerate(node.args)]))
 
     return visit(summand), notes
 
@@ -77,17 +75,12 @@ def _as_mean(square: Node, notes: list[str]) -> Node:
 def _sum_of_squares(residuals: Node, axis: int) -> tuple[Node, int] | None:
     """The sum and the size of its triangle, if the residuals are linear along this axis."""
     count = residuals.shape[axis]
-    columns: dict[Node, np.ndarray] = {}
-
-    def note_data(node: Node) -> Node:
-        columns[node] = array_of(node).reshape(count, -1)
-        return node
-
-    first_pass = _RowSubstitution(note_data, constant(np.broadcast_to(1.0, count)))
+    first_pass = _RowSubstitution({}, constant(np.broadcast_to(1.0, count)))
     try:
         first_pass.rebuilt(residuals, axis)
     except _NotLinearError:
         return None
+    columns = {node: array_of(node).reshape(count, -1) for node in first_pass.data}
     width = 1 + sum(block.shape[1] for block in columns.values())
     if not first_pass.has_matrix_product or width > min(count // 2, _MAX_WIDTH):
         return None
@@ -98,7 +91,7 @@ def _sum_of_squares(residuals: Node, axis: int) -> tuple[Node, int] | None:
         return None
     ones, *parts = np.split(triangles.tails[..., 0], np.cumsum([x.shape[1] for x in blocks])[:-1], axis=1)
     new = {node: constant(x.reshape(width, *node.shape[1:])) for node, x in zip(columns, parts, strict=True)}
-    total = sum_of(f.square(_RowSubstitution(new.__getitem__, constant(ones[:, 0])).rebuilt(residuals, axis)))
+    total = sum_of(f.square(_RowSubstitution(new, constant(ones[:, 0])).rebuilt(residuals, axis)))
     return -with_overflow(constant(-1.0), total, first_pass.coefficients), width
 
 
@@ -107,10 +100,10 @@ class _NotLinearError(Exception):
 
 
 class _RowSubstitution:
-    """Rebuilds a tensor on other rows of data. `replace` gets and gives data whose first axis is the rows."""
+    """Rebuilds a tensor on other rows. `data` maps old data, rows first, to new, and collects any other."""
 
-    def __init__(self, replace: Callable[[Node], Node], ones: Node):
-        self.replace, self.ones = replace, ones
+    def __init__(self, data: dict[Node, Node], ones: Node):
+        self.data, self.ones = data, ones
         self.coefficients: list[Node] = []
         self.has_matrix_product = False
         self.steps = 0
@@ -125,8 +118,8 @@ class _RowSubstitution:
             once = subscript(node, *[slice(None)] * axis, slice(1)) if axis >= 0 else node
             return self._uniform(once) * subscript(self.ones, slice(None), *[None] * (node.ndim - 1 - axis))
         if is_data(node):
-            rows_first = array_of(self.replace(constant(np.moveaxis(array_of(node), axis, 0))))
-            return constant(np.moveaxis(rows_first, 0, axis))
+            old = constant(np.moveaxis(array_of(node), axis, 0))
+            return constant(np.moveaxis(array_of(self.data.setdefault(old, old)), 0, axis))
         if name in ("add", "sub", "neg", "mul", "div"):
             return self._elementwise(name, node.args, axis - node.ndim)
         if isinstance(op, MatMul):

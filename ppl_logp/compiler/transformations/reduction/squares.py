@@ -17,7 +17,7 @@ from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, number_of, subscript
 from ppl_logp.compiler.transformations.algebra import Signed, factors, is_sum, product, signed_sum
 from ppl_logp.compiler.transformations.reduction.distinct import DistinctRows, Keys, Partition, partition_by
-from ppl_logp.compiler.transformations.reduction.linear import LinearForm, linear_form, moved_to_origin
+from ppl_logp.compiler.transformations.reduction.linear import LinearForm, LinearReader, moved_to_origin
 from ppl_logp.compiler.transformations.reduction.rows import array_of, is_block, restrict
 from ppl_logp.compiler.transformations.reduction.terms import WeightedTerm
 from ppl_logp.compiler.transformations.reduction.triangles import Triangles, triangulate
@@ -167,7 +167,8 @@ def reduce_squares(term: WeightedTerm, distinct: DistinctRows, budget: float) ->
     if not ((weights >= 0).all() or (weights <= 0).all()) or distinct.partition(pool_keys) is None:
         return None
     active = np.flatnonzero(array_of(term.mask)) if term.mask.shape else None
-    form = moved_to_origin(linear_form(square.residual, term.mask, distinct), active, distinct)
+    form = LinearReader(term.mask, distinct).read(square.residual, constant(True), blocks=True)
+    form = moved_to_origin(form, active, distinct)
     grouping = min(_groupings(form, pool_keys, distinct), key=lambda each: each.cost, default=None)
     if grouping is None or grouping.cost >= budget:
         return None

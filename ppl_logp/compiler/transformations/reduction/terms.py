@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -87,7 +87,8 @@ def split(summand: Node, distinct: DistinctRows, rules: Container[str]) -> list[
     stack = [WeightedTerm(summand, one, one, constant(True), constant(True))]
     while stack:
         term = stack.pop()
-        if number_of(term.mask) is False or (number_of(term.core) == 0 and _is_inert(term)):
+        has_finite_scale = not term.is_guard and is_data(term.scale) and np.isfinite(array_of(term.scale))
+        if number_of(term.mask) is False or (number_of(term.core) == 0 and has_finite_scale):
             continue
         parts = splitter.parts(term) if is_inner(term.core) and "split_sums" in rules else None
         if parts is None or len(found) + len(stack) + len(parts) > _MAX_TERMS:
@@ -96,11 +97,6 @@ def split(summand: Node, distinct: DistinctRows, rules: Container[str]) -> list[
         else:
             stack.extend(reversed(parts))
     return found
-
-
-def _is_inert(term: WeightedTerm) -> bool:
-    """Whether a core of zero makes the term zero."""
-    return not term.is_guard and is_data(term.scale) and bool(np.isfinite(array_of(term.scale)))
 
 
 def _is_column(node: Node) -> bool:
@@ -205,23 +201,18 @@ class _Splitter:
         self.shared.add(rest)
         return (rest, offset) if self._pays(node, rest) else None
 
-    def _opened_factors(self, term: WeightedTerm, root: Node) -> Iterator[Signed]:
-        for node, power in factors(root):
-            is_exponential = is_inner(node) and name_of(node) == "exp"
-            if is_exponential and (pair := self._without_offset(term, node.args[0])):
-                yield from ((compact(f.exp(part)), power) for part in pair)
-            else:
-                yield node, power
-
     def _sorted_factors(self, term: WeightedTerm, root: Node) -> tuple[list[Signed], list[Signed]]:
-        """The factors that are columns of finite data, and the others."""
+        """The factors that are columns of finite data, and the others. `exp(x + offset)` may count as two."""
         data, others = [], []
-        for node, power in self._opened_factors(term, root):
-            values = term.active(node) if self.with_statistics and _is_column(node) else None
-            if values is not None and np.isfinite(values).all() and (power > 0 or values.all()):
-                data.append((node, power))
-            else:
-                others.append((node, power))
+        for factor, power in factors(root):
+            is_exponential = is_inner(factor) and name_of(factor) == "exp"
+            pair = self._without_offset(term, factor.args[0]) if is_exponential else None
+            for node in [compact(f.exp(part)) for part in pair] if pair else [factor]:
+                values = term.active(node) if self.with_statistics and _is_column(node) else None
+                if values is not None and np.isfinite(values).all() and (power > 0 or values.all()):
+                    data.append((node, power))
+                else:
+                    others.append((node, power))
         return data, others
 
     def _factored(self, term: WeightedTerm) -> list[WeightedTerm] | None:
