@@ -58,6 +58,10 @@ def _log_softmax(scope: Scope, node: Apply, x: Node) -> Node:
     return shifted - f.log(sum_of(f.exp(shifted), axes, keepdims=True))
 
 
+def _stable_sum(scope: Scope, node: Apply, *factors: Node) -> Node:
+    return total([sum_of(cast(factor, FLOAT), compensated=True) for factor in factors])
+
+
 def _cumulative(scope: Scope, node: Apply, x: Node) -> Node:
     """The running "add" or "mul" along an axis. Its gradient never divides, so zeros do no harm."""
     name, axis = node.op.mode, node.op.axis
@@ -84,5 +88,5 @@ HANDLERS: dict[str, Handler] = {
     "LogSoftmax": _log_softmax,
     "LogSumExp": lambda scope, node, x: logsumexp(x, _axes(node, x)),
     "Peak": _peak,
-    "StableSum": lambda scope, node, *xs: total([sum_of(cast(x, FLOAT), compensated=True) for x in xs]),
+    "StableSum": _stable_sum,
 }
