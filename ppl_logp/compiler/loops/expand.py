@@ -14,8 +14,8 @@ from ppl_logp.compiler.loops.tiling import tiled
 from ppl_logp.compiler.tensor import views
 from ppl_logp.compiler.tensor.arithmetic import rounding_error
 from ppl_logp.compiler.tensor.broadcasts import is_unfolded_data, streamed
-from ppl_logp.compiler.tensor.custom import CustomDerivative
 from ppl_logp.compiler.tensor.elementwise import name_of, select
+from ppl_logp.compiler.tensor.gradient import CustomDerivative
 from ppl_logp.compiler.tensor.indexing import Scatter, has_long_runs, scatter
 from ppl_logp.compiler.tensor.node import FLOAT, Node, rebuild
 from ppl_logp.compiler.tensor.products import MatMul, matmul_by_elements

@@ -1,3 +1,0 @@
-from ppl_logp.compiler.tensor.gradient import CustomDerivative
-
-__all__ = ["CustomDerivative"]
