@@ -29,7 +29,7 @@ from ppl_logp.compiler.native.code import Executable, code_for
 from ppl_logp.compiler.tensor.broadcasts import stream_broadcasts
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.gradient import gradient
-from ppl_logp.compiler.tensor.interpret import verify_graph
+from ppl_logp.compiler.tensor.interpret import is_verifying, verify_graph
 from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, NoDerivativeError, Shape, kind_of, placeholder
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.scan import Rows
@@ -40,7 +40,6 @@ from ppl_logp.compiler.transformations.log_sums import multiply_out_logs
 from ppl_logp.compiler.transformations.reciprocals import share_reciprocals
 from ppl_logp.compiler.transformations.reduction.driver import reduce_data
 from ppl_logp.compiler.transformations.sinking import sink_gathers
-from ppl_logp.compiler.verifying import is_verifying
 from ppl_logp.graph.dtypes import with_numpy_types
 from ppl_logp.graph.walk import ordered_nodes
 

@@ -15,7 +15,7 @@ from ppl_logp.compiler.rewrites import NAMES, PHASES, RULES, rewrite
 from ppl_logp.compiler.rewrites.build import typed
 from ppl_logp.compiler.rewrites.phases import Sweep
 from ppl_logp.compiler.rewrites.rule import rule
-from ppl_logp.compiler.rewrites.verify import InvalidGraphError
+from ppl_logp.compiler.rewrites.verify import VerificationError
 from ppl_logp.compiler.tensor.node import placeholder
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.source import user_line
@@ -138,14 +138,14 @@ def test_the_verifier_names_the_rule_that_broke_a_graph(monkeypatch, broken, fau
 
     monkeypatch.setitem(PHASES, "stabilize", (Sweep((planted,)),))
     x = pt.dvector("x")
-    with pytest.raises(InvalidGraphError, match=f"'planted'.*({fault})"):
+    with pytest.raises(VerificationError, match=f"'planted'.*({fault})"):
         rewrite([pt.sin(x)], shapes={x: (6,)})
 
 
 def test_the_verifier_runs_after_each_phase(monkeypatch):
     monkeypatch.setitem(PHASES, "canonicalize", ())
     x = pt.dvector("x")
-    with pytest.raises(InvalidGraphError, match="'canonicalize'.*3 inputs"):
+    with pytest.raises(VerificationError, match="'canonicalize'.*3 inputs"):
         rewrite([pt.mul(x, x, x)], shapes={x: (6,)})
 
 

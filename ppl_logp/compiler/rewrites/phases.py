@@ -12,8 +12,8 @@ from ppl_logp.compiler.rewrites.graph import Graph, UnknownError, copy_graph
 from ppl_logp.compiler.rewrites.match import name_of
 from ppl_logp.compiler.rewrites.rule import Rule
 from ppl_logp.compiler.rewrites.verify import verify_nodes, verify_replacements
+from ppl_logp.compiler.tensor.interpret import is_verifying
 from ppl_logp.compiler.transformations import sinking
-from ppl_logp.compiler.verifying import is_verifying
 
 
 class Sweep(NamedTuple):

@@ -9,18 +9,15 @@ from pytensor.tensor.type import TensorType
 from ppl_logp.compiler.rewrites.canonical import BINARY
 from ppl_logp.compiler.rewrites.graph import Graph, UnknownError
 from ppl_logp.compiler.rewrites.match import name_of
+from ppl_logp.compiler.tensor.interpret import VerificationError
 from ppl_logp.graph.dtypes import wide_dtype
-
-
-class InvalidGraphError(AssertionError):
-    """A rewrite made an invalid graph: a fault in the compiler, not in the model."""
 
 
 def verify_nodes(nodes: Iterable[Apply], culprit: str, *, strict_arity: bool = True) -> None:
     """Check that each node has the arity that its Op declares, and inputs of the rank that it needs."""
     for node in nodes:
         if fault := _node_fault(node, strict_arity):
-            raise InvalidGraphError(f"{culprit} left an invalid {node.op}: {fault}")
+            raise VerificationError(f"{culprit} left an invalid {node.op}: {fault}")
 
 
 def verify_replacements(
@@ -31,7 +28,7 @@ def verify_replacements(
     verify_nodes(new_nodes, culprit, strict_arity=strict_arity)
     for old, new in replacements.items():
         if fault := _replacement_fault(graph, old, new, new_nodes):
-            raise InvalidGraphError(f"{culprit} replaced {old.owner.op} wrongly: {fault}")
+            raise VerificationError(f"{culprit} replaced {old.owner.op} wrongly: {fault}")
 
 
 def _node_fault(node: Apply, strict_arity: bool) -> str | None:

@@ -1,5 +1,6 @@
 """The executable definition of the tensor IR, and its verifier. Together they locate a faulty pass."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,11 @@ from ppl_logp.compiler.tensor.views import Index, View, data_of
 
 class VerificationError(AssertionError):
     """The compiler made something invalid. This is a fault of ours, never of the model."""
+
+
+def is_verifying() -> bool:
+    """Whether every stage's verifier is to run."""
+    return os.environ.get("PPL_LOGP_VERIFY", "0") not in ("", "0")
 
 
 def interpret(outputs: Sequence[Node], values: Mapping[Node, Any]) -> list[np.ndarray]:
