@@ -19,7 +19,7 @@ from ppl_logp.compiler.tensor.routine import Result, Routine
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
 from ppl_logp.compiler.tensor.views import Index, View, aligned, compose
 
-_MAX_WEIGHT = 800
+_MAX_SCALAR_WEIGHT, _MAX_LOOP_WEIGHT = 400, 800
 """LLVM's time grows faster than the length of a block, so long kernels are cut."""
 _MAX_LOOP_ROOTS = 64
 """Each result holds a register or an address throughout its loop, and spilling many is slow to compile."""
@@ -196,7 +196,8 @@ class Schedule:
         while self._ready:
             key = min(self._ready)
             tasks = _with_producers(self._ready.pop(key))
-            for part in _cut(tasks, 0 if key[1] == _ROUTINES else _MAX_WEIGHT):
+            limit = 0 if key[1] == _ROUTINES else _MAX_LOOP_WEIGHT if key[1] else _MAX_SCALAR_WEIGHT
+            for part in _cut(tasks, limit):
                 members = set(part)
                 self._readers.subtract(x.node for task in part for x in task.fused if x in members)
                 yield part, {task.node for task in part if self._readers[task.node]}
