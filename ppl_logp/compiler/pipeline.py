@@ -13,9 +13,9 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
+from ppl_logp.assembler.cpu import select_cpu
 from ppl_logp.compiler import rewrites
 from ppl_logp.compiler.arrays import ArrayFunction, LastSteps
-from ppl_logp.compiler.assembler.cpu import select_cpu
 from ppl_logp.compiler.errors import CompileError
 from ppl_logp.compiler.loops.block import build_block
 from ppl_logp.compiler.loops.expand import expand

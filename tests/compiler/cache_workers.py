@@ -3,8 +3,8 @@
 import ctypes
 import multiprocessing
 
-from ppl_logp.compiler.assembler.cpu import select_cpu
-from ppl_logp.compiler.native import cache, jit
+from ppl_logp.assembler import cache, jit
+from ppl_logp.assembler.cpu import select_cpu
 
 
 def work(wait_for_others=lambda: None):

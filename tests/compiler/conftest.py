@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from ppl_logp.compiler.assembler.cpu import available_cpus
+from ppl_logp.assembler.cpu import available_cpus
 
 # AVX-512's lanes in the host's instructions: LLVM splits each vector, and the loops are the same.
 TARGETS = dict(available_cpus())

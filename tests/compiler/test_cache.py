@@ -11,9 +11,10 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
+from ppl_logp.assembler import cache, jit
+from ppl_logp.assembler.cpu import select_cpu
 from ppl_logp.compiler import function
-from ppl_logp.compiler.assembler.cpu import select_cpu
-from ppl_logp.compiler.native import cache, code, jit
+from ppl_logp.compiler.native import code
 from tests.compiler.compare import normal
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and limits")

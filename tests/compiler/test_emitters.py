@@ -2,8 +2,8 @@
 
 import pytest
 
-from ppl_logp.compiler.assembler.builder import Builder, Module
-from ppl_logp.compiler.assembler.cpu import select_cpu
+from ppl_logp.assembler.builder import Builder, Module
+from ppl_logp.assembler.cpu import select_cpu
 from ppl_logp.compiler.emitters.functions import function_emitter
 from ppl_logp.compiler.emitters.routines import EMITTERS
 from ppl_logp.compiler.special import FUNCTIONS

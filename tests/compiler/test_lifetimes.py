@@ -19,8 +19,8 @@ from ppl_logp.locks import fork_safe_lock
 
 COLLECTED = """
 import gc
-from ppl_logp.compiler.native import jit
-from ppl_logp.compiler.assembler.cpu import select_cpu
+from ppl_logp.assembler import jit
+from ppl_logp.assembler.cpu import select_cpu
 
 def lose_in_cycles(cpu):
     code = jit.compile_module("@room = global i8 1 define i64 @f() { ret i64 1 }", cpu)

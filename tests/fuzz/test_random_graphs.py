@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 from pytensor.printing import debugprint
 
-from ppl_logp.compiler.assembler.cpu import available_cpus
+from ppl_logp.assembler.cpu import available_cpus
 from ppl_logp.compiler.lowering import HANDLERS
 from ppl_logp.compiler.rewrites import RULES, rewrite
 from ppl_logp.compiler.tensor.elementwise import f

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 import mpmath as mp
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value
-from ppl_logp.compiler.assembler.cpu import Cpu
+from ppl_logp.assembler.builder import POINTER, Builder, Module, Value
+from ppl_logp.assembler.cpu import Cpu
+from ppl_logp.assembler.jit import Library, compile_module, resolve
 from ppl_logp.compiler.emitters.functions import function_emitter
-from ppl_logp.compiler.native.jit import Library, compile_module, resolve
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.node import FLOAT, INT
 

@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.cpu import available_cpus
+from ppl_logp.assembler.cpu import available_cpus
 from ppl_logp.compiler.special import FUNCTIONS
 from tests.special.cases import CASES
 from tests.special.harness import Truth, kernel

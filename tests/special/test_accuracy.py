@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ppl_logp.compiler.assembler.cpu import available_cpus
+from ppl_logp.assembler.cpu import available_cpus
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.ops.special.formulas import formula_for
 from tests.special.cases import CASES

@@ -8,9 +8,9 @@ import pytest
 from pytensor.compile.mode import Mode
 from pytensor.tensor.elemwise import Elemwise
 
+from ppl_logp.assembler.builder import literal
+from ppl_logp.assembler.cpu import select_cpu
 from ppl_logp.compiler import ValueGradFunction
-from ppl_logp.compiler.assembler.builder import literal
-from ppl_logp.compiler.assembler.cpu import select_cpu
 from ppl_logp.compiler.emitters.functions import function_emitter
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.node import FLOAT

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from ppl_logp.compiler.assembler.cpu import available_cpus, select_cpu
+from ppl_logp.assembler.cpu import available_cpus, select_cpu
 from ppl_logp.compiler.special import FUNCTIONS
 from tests.special.cases import CASES
 from tests.special.harness import is_differentiated_expansion, kernel

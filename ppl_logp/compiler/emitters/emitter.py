@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ppl_logp.compiler.assembler.builder import Builder, Value
+from ppl_logp.assembler.builder import Builder, Value
 from ppl_logp.compiler.tensor.routine import Routine
 
 _Routine = TypeVar("_Routine", bound=Routine)

@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable
 
-from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.assembler.builder import Value
 from ppl_logp.compiler.emitters.special.arithmetic import sign
 from ppl_logp.compiler.emitters.special.exponential import decay
 from ppl_logp.compiler.emitters.special.kernels import write

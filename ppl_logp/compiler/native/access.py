@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ppl_logp.compiler.assembler.builder import Value, Variable
+from ppl_logp.assembler.builder import Value, Variable
 from ppl_logp.compiler.loops.ir import Address, Size
 from ppl_logp.compiler.native.accumulators import across_lanes, combine, identity
 from ppl_logp.compiler.native.frame import Frame

@@ -1,6 +1,6 @@
 """Sums, products and extremes that stay in vector registers while a loop runs."""
 
-from ppl_logp.compiler.assembler.builder import Builder, Value, Variable
+from ppl_logp.assembler.builder import Builder, Value, Variable
 from ppl_logp.compiler.emitters.functions import function_emitter
 from ppl_logp.compiler.tensor.arithmetic import rounding_error
 from ppl_logp.compiler.tensor.node import FLOAT

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import Module
-from ppl_logp.compiler.assembler.cpu import Cpu
+from ppl_logp.assembler.builder import Module
+from ppl_logp.assembler.cache import object_code
+from ppl_logp.assembler.cpu import Cpu
+from ppl_logp.assembler.jit import Library, resolve
 from ppl_logp.compiler.loops.ir import GUARDED_SLOT, STATUS_SLOT, Program
 from ppl_logp.compiler.loops.report import cost_of, describe
 from ppl_logp.compiler.loops.table import Table, aligned_empty
-from ppl_logp.compiler.native.cache import object_code
-from ppl_logp.compiler.native.jit import Library, resolve
 from ppl_logp.compiler.native.program import ENTRY, ProgramWriter
 from ppl_logp.compiler.native.team import Team
 from ppl_logp.compiler.tensor.node import DTYPES, Shape

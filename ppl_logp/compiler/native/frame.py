@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value
+from ppl_logp.assembler.builder import POINTER, Builder, Module, Value
 from ppl_logp.compiler.loops.ir import ARGUMENT, TABLE, Address, Buffer, Constant, Size
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
 

@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 
-from ppl_logp.compiler.assembler.builder import Value, Variable
+from ppl_logp.assembler.builder import Value, Variable
 from ppl_logp.compiler.emitters.functions import INLINE, function_emitter
 from ppl_logp.compiler.loops.ir import Address, Compute, Constant, Kernel, Load, Store, operands
 from ppl_logp.compiler.loops.report import iteration_cost

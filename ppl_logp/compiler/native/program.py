@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value, Variable
-from ppl_logp.compiler.assembler.cpu import Cpu
+from ppl_logp.assembler.builder import POINTER, Builder, Module, Value, Variable
+from ppl_logp.assembler.cpu import Cpu
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.loops import ir
 from ppl_logp.compiler.loops.ir import Buffer, Call, Compute, Kernel, Program, Repeat, Statement, walk

@@ -7,10 +7,10 @@ import weakref
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import POINTER, Builder, Module, Value, Variable
-from ppl_logp.compiler.assembler.cpu import Cpu
+from ppl_logp.assembler.builder import POINTER, Builder, Module, Value, Variable
+from ppl_logp.assembler.cpu import Cpu
+from ppl_logp.assembler.jit import Library, compile_module
 from ppl_logp.compiler.loops.table import aligned_empty
-from ppl_logp.compiler.native.jit import Library, compile_module
 from ppl_logp.compiler.tensor.node import BOOL, INT
 
 # The words of a team. A job is a function and its three arguments.

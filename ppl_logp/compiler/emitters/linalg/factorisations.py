@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ppl_logp.compiler.assembler.builder import Builder, Value, Variable
+from ppl_logp.assembler.builder import Builder, Value, Variable
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.emitters.linalg.fortran import INTEGER, lapack
 from ppl_logp.compiler.emitters.linalg.panels import Array, Matrix, Panel, each_vector, fill

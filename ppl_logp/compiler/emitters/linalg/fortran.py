@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from ppl_logp.compiler.assembler.builder import Builder, Value
+from ppl_logp.assembler.builder import Builder, Value
 from ppl_logp.compiler.tensor.node import FLOAT
 
 INTEGER = "i32"

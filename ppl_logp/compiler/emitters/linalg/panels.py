@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ppl_logp.compiler.assembler.builder import Builder, Operand, Value, Variable
+from ppl_logp.assembler.builder import Builder, Operand, Value, Variable
 from ppl_logp.compiler.tensor.node import FLOAT, INT
 
 _ACCUMULATORS = 8

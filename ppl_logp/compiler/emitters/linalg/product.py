@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl_logp.compiler.assembler.builder import Builder, Operand, Value, Variable
+from ppl_logp.assembler.builder import Builder, Operand, Value, Variable
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.emitters.linalg.fortran import blas
 from ppl_logp.compiler.emitters.linalg.panels import Array, Matrix, Panel, each_panel, fill

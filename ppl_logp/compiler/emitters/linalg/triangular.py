@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ppl_logp.compiler.assembler.builder import Builder, Value
+from ppl_logp.assembler.builder import Builder, Value
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.emitters.linalg.fortran import blas, lapack
 from ppl_logp.compiler.emitters.linalg.panels import Matrix, each_panel, fill

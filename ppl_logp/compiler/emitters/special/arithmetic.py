@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 
-from ppl_logp.compiler.assembler.builder import Operand, Value
+from ppl_logp.assembler.builder import Operand, Value
 
 ROUNDER = 1.5 * 2.0**52
 """Adding this rounds a number below 2^51 to an integer, which the low bits of the sum then hold."""

@@ -2,7 +2,7 @@
 
 import math
 
-from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.assembler.builder import Value
 from ppl_logp.compiler.emitters.special.arithmetic import (
     at_most,
     copysign,

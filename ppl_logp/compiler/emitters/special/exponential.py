@@ -9,7 +9,7 @@ import math
 import sys
 from collections.abc import Sequence
 
-from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.assembler.builder import Value
 from ppl_logp.compiler.emitters.special.arithmetic import (
     ROUNDER,
     at_least,

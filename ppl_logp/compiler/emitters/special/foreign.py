@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.assembler.builder import Value
 from ppl_logp.compiler.tensor.node import FLOAT
 
 # A Cython function with fused argument types is exported once for each type, under a numbered name.

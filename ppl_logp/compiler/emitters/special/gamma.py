@@ -7,7 +7,7 @@ Stirling's series applies. Negative arguments are reflected, out of line.
 import math
 from collections.abc import Callable
 
-from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.assembler.builder import Value
 from ppl_logp.compiler.emitters.special.arithmetic import fma, polynomial, ratio, select
 from ppl_logp.compiler.emitters.special.exponential import log
 from ppl_logp.compiler.emitters.special.trigonometric import sin_cos_pi

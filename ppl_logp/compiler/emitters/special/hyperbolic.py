@@ -2,7 +2,7 @@
 
 import math
 
-from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.assembler.builder import Value
 from ppl_logp.compiler.emitters.special.arithmetic import at_least, copysign, fma, polynomial, select, sqrt
 from ppl_logp.compiler.emitters.special.exponential import decay, decay_gap, exp, expm1, log1p, log_of_sum
 from ppl_logp.ops.special.coefficients import ATANH_HALF

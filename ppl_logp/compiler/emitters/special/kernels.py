@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-from ppl_logp.compiler.assembler.builder import Builder, Operand, Value, Variable
+from ppl_logp.assembler.builder import Builder, Operand, Value, Variable
 from ppl_logp.compiler.emitters.special import error, exponential, gamma, hyperbolic, trigonometric
 from ppl_logp.compiler.emitters.special.arithmetic import floor, polynomial, sign, sqrt
 from ppl_logp.compiler.emitters.special.foreign import SCIPY_FUNCTIONS, from_scipy

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ppl_logp.compiler.assembler.builder import Value
+from ppl_logp.assembler.builder import Value
 from ppl_logp.compiler.emitters.special.arithmetic import (
     ROUNDER,
     at_least,

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 
 import llvmlite.binding as llvm
 
-from ppl_logp.compiler.assembler.cpu import Cpu
+from ppl_logp.assembler.cpu import Cpu
+from ppl_logp.assembler.passes import optimize
 from ppl_logp.locks import fork_safe_lock
 
 # An execution engine and its target machine are not safe to share between threads.
@@ -35,23 +36,14 @@ def _new_machine(cpu: Cpu) -> llvm.TargetMachine:
 _machine = functools.cache(_new_machine)
 
 
-def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    # The text arrives fused, hoisted and vectorised, so LLVM's full pipeline would only cost time.
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_loop_rotate_pass()
-    passes.add_aggressive_dce_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
-
-
 def compile_module(text: str, cpu: Cpu) -> bytes:
     # A context frees its modules, so it must close last. The cycle collector would close it first.
     with _LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        _optimize(module, _machine(cpu))
-        return _machine(cpu).emit_object(module)
+        machine = _machine(cpu)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        optimize(module, machine)
+        return machine.emit_object(module)
 
 
 class Library:

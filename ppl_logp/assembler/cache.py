@@ -18,8 +18,8 @@ import llvmlite
 import llvmlite.binding as llvm
 from platformdirs import user_cache_dir
 
-from ppl_logp.compiler.assembler.cpu import Cpu
-from ppl_logp.compiler.native import jit
+from ppl_logp.assembler import jit, passes
+from ppl_logp.assembler.cpu import Cpu
 
 _FORMAT = "ppl_logp object code, format 2: the checksum, then the code"
 _DEFAULT_MEGABYTES = 64
@@ -73,9 +73,9 @@ def _private_folder() -> Path | None:
 
 @functools.cache
 def _toolchain() -> str:
-    """The versions of LLVM, and our own module that drives it, since that picks its passes and options."""
-    source = pkgutil.get_data(jit.__package__ or "", Path(jit.__file__).name)
-    driver = hashlib.sha256(source or b"").hexdigest()
+    """The versions of LLVM, and our own modules that drive it, since they pick its passes and options."""
+    sources = (pkgutil.get_data(__package__, Path(x.__file__ or "").name) for x in (jit, passes))
+    driver = hashlib.sha256(b"".join(filter(None, sources))).hexdigest()
     return f"{llvmlite.__version__} {llvm.llvm_version_info} {llvm.get_process_triple()} {driver}"
 
 

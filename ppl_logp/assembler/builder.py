@@ -8,11 +8,10 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-from ppl_logp.compiler.assembler.cpu import Cpu
-from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
+from ppl_logp.assembler.cpu import Cpu
 
-POINTER = "ptr"
-"""The other kinds of value are the tensor IR's, whose names are also those of LLVM's types."""
+FLOAT, INT, BOOL, POINTER = "double", "i64", "i1", "ptr"
+"""The kinds of value, by LLVM's names for them. The tensor IR names its three kinds alike."""
 _SUFFIX = {FLOAT: "f64", INT: "i64", BOOL: "i1"}
 
 Operand: TypeAlias = "Value | float | int | bool"

@@ -1,1 +1,0 @@
-"""Writes LLVM assembly for a chosen processor."""
