@@ -38,6 +38,8 @@ class Distribution(Fields):
     event_ndim = 0
     #: Whether a non-integer distribution has a point mass at its lower bound, as a censored one does.
     has_mass_at_lower = False
+    #: Each point near which the density goes as distance ** (k - 1), with the name of the parameter k.
+    edge_powers: tuple[tuple[float, str], ...] = ()
 
     #: Names the variable in messages: "Normal 'x'".
     label: str
@@ -164,6 +166,7 @@ class Distribution(Fields):
     def singular_points(self) -> tuple[float, ...]:
         """The values at which the density may be zero or infinite, though it is not so beside them."""
         points = [point for _, part in self._components() for point in part.singular_points]
+        points += [float(edge) for edge, _ in self.edge_powers]
         if isinstance(support := self.support, Range) and (support.open_lower or not self.is_built_in):
             points += [x for x in (support.lower, support.upper) if isinstance(x, float)]
         return tuple(sorted({*points, *(() if self.is_built_in else (0.0, 1.0))}))

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
-from ppl_logp.distributions.transforms.base import Chain, Transform
+from ppl_logp.distributions.transforms.base import ChainedTransform, Transform
 from ppl_logp.messages import warn
 
 
@@ -67,4 +67,4 @@ def combine_transforms(label: str, built_in: Transform | None, default: Any, ext
         warn(f"{label}: transform=None is the old spelling of default_transform=None, and is read as that")
         return None
     steps = [t for t in (built_in if default is UNSET else default, extra) if isinstance(t, Transform)]
-    return Chain(steps) if len(steps) == 2 else steps[0] if steps else None
+    return ChainedTransform(steps) if len(steps) == 2 else steps[0] if steps else None

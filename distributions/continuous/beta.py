@@ -22,7 +22,7 @@ class Beta(Continuous):
     sigma = Parameter(positive)
     nu = Parameter(positive)
     support = unit_interval
-    singular_points = (0.0, 1.0)
+    edge_powers = ((0.0, "alpha"), (1.0, "beta"))
 
     def __init__(
         self, alpha: Any = None, beta: Any = None, mu: Any = None, sigma: Any = None, nu: Any = None

@@ -21,7 +21,7 @@ class Gamma(Continuous):
     mu = Parameter(positive)
     sigma = Parameter(positive)
     support = nonnegative
-    singular_points = (0.0,)
+    edge_powers = ((0.0, "alpha"),)
 
     def __init__(self, alpha: Any = None, beta: Any = None, mu: Any = None, sigma: Any = None) -> None:
         if self._choose("alpha beta", "mu sigma", alpha=alpha, beta=beta, mu=mu, sigma=sigma) == "mu sigma":

@@ -18,7 +18,7 @@ class Kumaraswamy(Continuous):
     a = Parameter(positive)
     b = Parameter(positive)
     support = unit_interval
-    singular_points = (0.0, 1.0)
+    edge_powers = ((0.0, "a"), (1.0, "b"))
 
     def _log_rest(self, value: TensorVariable) -> TensorVariable:
         """log(1 - x^a)."""

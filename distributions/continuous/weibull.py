@@ -17,7 +17,7 @@ class Weibull(Continuous):
     alpha = Parameter(positive)
     beta = Parameter(positive, role="scale")
     support = nonnegative
-    singular_points = (0.0,)
+    edge_powers = ((0.0, "alpha"),)
 
     def _log_hazard(self, value: TensorVariable) -> TensorVariable:
         """The log of the cumulative hazard."""

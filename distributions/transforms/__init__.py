@@ -1,6 +1,6 @@
 """Bijections for `transform=` and `default_transform=`."""
 
-from ppl_logp.distributions.transforms.base import Chain, Transform
+from ppl_logp.distributions.transforms.base import Chain, ChainedTransform, Transform
 from ppl_logp.distributions.transforms.cholesky import (
     CholeskyCorrTransform,
     CholeskyCovPacked,
@@ -13,6 +13,7 @@ from ppl_logp.distributions.transforms.zero_sum import ZeroSumTransform
 
 __all__ = [
     "Chain",
+    "ChainedTransform",
     "CholeskyCorrTransform",
     "CholeskyCovPacked",
     "CholeskyCovTransform",

@@ -61,7 +61,7 @@ class Transform:
         return f"<{self.name} transform>"
 
 
-class Chain(Transform):
+class ChainedTransform(Transform):
     """Several transforms; `forward` applies them in the order given."""
 
     name = "chain"
@@ -69,7 +69,9 @@ class Chain(Transform):
     def __init__(self, transform_list: Sequence[Transform]) -> None:
         self.transform_list = tuple(transform_list)
         if not self.transform_list or not all(isinstance(step, Transform) for step in self.transform_list):
-            raise TypeError(f"Chain takes a list of one or more transforms, not {transform_list!r}")
+            raise TypeError(
+                f"ChainedTransform takes a list of one or more transforms, not {transform_list!r}"
+            )
         self.ndim_supp = max(step.ndim_supp for step in self.transform_list)
 
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
@@ -95,7 +97,7 @@ class Chain(Transform):
         return shape
 
     def for_parameters(self, parameters: Sequence[TensorVariable]) -> Transform:
-        return Chain([step.for_parameters(parameters) for step in self.transform_list])
+        return ChainedTransform([step.for_parameters(parameters) for step in self.transform_list])
 
     @property
     def inputs(self) -> list[TensorVariable]:
@@ -104,6 +106,10 @@ class Chain(Transform):
     @property
     def steps(self) -> list[Transform]:
         return [inner for step in self.transform_list for inner in step.steps]
+
+
+#: PyMC's short name for it. Pickled models may hold this one.
+Chain = ChainedTransform
 
 
 def add_over_common_axes(*terms: TensorVariable) -> TensorVariable:

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ class DensityFunction:
     """
 
     _provenance: Provenance
+    _originals_are_current: Callable[[], bool] | None = None
 
     def __init__(self, logp: Variable, shapes: Sequence[Shape]):
         if logp.type.ndim:
@@ -31,7 +32,11 @@ class DensityFunction:
 
     def is_current(self) -> bool:
         """Whether every shared variable still holds the array that it held when this was compiled."""
-        return self._provenance.is_current()
+        return (self._originals_are_current or self._provenance.is_current)()
+
+    def watch(self, originals_are_current: Callable[[], bool]) -> None:
+        """Where the graph's shared variables are copies, make `is_current` answer for their originals."""
+        self._originals_are_current = originals_are_current
 
     def _as_point(self, q: Any) -> np.ndarray:
         point = np.asarray(q)

@@ -17,7 +17,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp import compiler
 from ppl_logp.distributions import CustomDist, Distribution
-from ppl_logp.distributions.transforms import Chain, Interval, Ordered, Transform
+from ppl_logp.distributions.transforms import ChainedTransform, Interval, Ordered, Transform
 from ppl_logp.distributions.transforms.scalar import Log, LogExpM1, LogOdds
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.messages import list_names, warn
@@ -149,7 +149,7 @@ def _on_grid(entry: Free, rng: np.random.Generator, inputs: Inputs, shape: tuple
     """Ordered draws of independent elements. The order holds on the scale that the other steps give."""
     (*before, last), length, count = _transform(entry).steps, shape[-1], math.prod(shape[:-1])
     givens = {x: value[0] for x, value in zip(entry.reads, inputs, strict=True)}
-    scale, y = Chain(before) if before else None, pt.tensor(dtype="float64", shape=(None, length))
+    scale, y = ChainedTransform(before) if before else None, pt.tensor(dtype="float64", shape=(None, length))
     rising = slice(None, None, 1 if last.ascending else -1)
 
     def run(output: Any, values: np.ndarray) -> np.ndarray:

@@ -362,12 +362,13 @@ class Model:
 
     def point_logps(self, point: Point | None = None, round_vals: int = 2) -> dict[str, float]:
         """The total of each factor at a point, by default the initial one."""
-        densities = debugging.factor_values(self.registry, self._read(point))
+        densities = self._front_end().factor_values(self._read(point))
         return {entry.name: round(float(x.sum()), round_vals) for entry, x in densities.items()}
 
     def debug(self, point: Point | None = None) -> None:
         """Print the factors, rows and parameter values behind a logp or gradient that is not finite."""
-        faults = debugging.find_faults(self.registry, self._read(point))
+        values = self._read(point)
+        faults = debugging.find_faults(self.registry, values, self._front_end().factor_values(values))
         print("\n".join(faults) or "No problems found: the log density and its gradient are finite here.")
 
     def str_repr(self, formatting: str = "plain") -> str:

@@ -25,15 +25,8 @@ from ppl_logp.ops.variadic import sum_factors
 _ROWS_SHOWN = 5
 
 
-def factor_values(registry: Registry, values: Values) -> dict[Entry, np.ndarray]:
-    factors = factors_of(registry)
-    function = registry.cached("each factor", lambda: compiler.function(list(values), list(factors.values())))
-    return dict(zip(factors, function(*values.values()), strict=True))
-
-
-def find_faults(registry: Registry, values: Values) -> list[str]:
+def find_faults(registry: Registry, values: Values, densities: Mapping[Entry, np.ndarray]) -> list[str]:
     """A paragraph for each factor that is not finite at a point or, if all are, whose gradient is not."""
-    densities = factor_values(registry, values)
     faults = []
     for entry, density in densities.items():
         if (offending := ~np.isfinite(density)).any():

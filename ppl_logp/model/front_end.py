@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -44,10 +44,14 @@ class ModelFrontEnd:
         return self._registry.cached("snapshot", Snapshot)
 
     def density(self, jacobian: bool = True) -> JointDensity:
+        self._registry.cached("has a gradient", lambda: _refuse_what_has_no_gradient(self._registry))
+        return self._any_density(jacobian)
+
+    def _any_density(self, jacobian: bool = True) -> JointDensity:
+        """It may have discrete variables, or none."""
         registry, snapshot = self._registry, self._snapshot
 
         def build() -> JointDensity:
-            _refuse_what_has_no_gradient(registry)
             logps, shapes = factors_of(registry, jacobian), start.value_shapes(registry)
             factors = tuple(Factor(x.label, logps[x], x.role, registry.shape(x), x.dims) for x in logps)
             graphs = registry.in_values([x.variable for x in shapes])
@@ -62,15 +66,9 @@ class ModelFrontEnd:
     def value_and_grad(
         self, backend: str, exclude: tuple[str, ...], jacobian: bool
     ) -> compiler.ValueGradFunction:
-        """The density's own code, except that its `is_current` watches the model's data, not their copy."""
-
-        def build() -> compiler.ValueGradFunction:
-            function = copy(shared)
-            vars(function)["is_current"] = self._snapshot.is_current
-            return function
-
-        shared = self.density(jacobian).value_and_grad(backend, exclude)
-        return self._registry.cached(("watching", shared), build)
+        function = self.density(jacobian).value_and_grad(backend, exclude)
+        function.watch(self._snapshot.is_current)
+        return function
 
     def outputs(self, var_names: Any = None) -> tuple[Output, ...]:
         registry, snapshot = self._registry, self._snapshot
@@ -118,10 +116,13 @@ class ModelFrontEnd:
             return registry.cached("start", build)
         return build(np.random.default_rng(seed))
 
+    def factor_values(self, values: start.Values) -> dict[Entry, np.ndarray]:
+        densities = self._any_density().each_factor(values.values())
+        return dict(zip(factors_of(self._registry), densities, strict=True))
+
     def faults(self, q: np.ndarray) -> list[str]:
-        inputs = [entry.value for entry in self._registry.of_kind(Free)]
-        values = self.density().unflatten(q).values()
-        return find_faults(self._registry, dict(zip(inputs, values, strict=True)))
+        values = start.unflatten(self._registry, q)
+        return find_faults(self._registry, values, self.factor_values(values))
 
     @property
     def data_names(self) -> list[str]:

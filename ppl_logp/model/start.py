@@ -1,5 +1,6 @@
 """Points: a model's starting values, and the flat vector that samplers move in."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -32,6 +33,12 @@ def value_shapes(registry: Registry) -> dict[Free, tuple[int, ...]]:
 
 def flatten(values: Values) -> np.ndarray:
     return np.concatenate([np.zeros(0), *(np.ravel(value) for value in values.values())])
+
+
+def unflatten(registry: Registry, q: np.ndarray) -> Values:
+    shapes = value_shapes(registry)
+    parts = np.split(q, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
+    return {x.value: part.reshape(shapes[x]) for x, part in zip(shapes, parts, strict=True)}
 
 
 def read_point(registry: Registry, point: Mapping[str, Any]) -> Values:

@@ -73,11 +73,14 @@ class JointDensity:
     def hessian(self) -> HessianFunction:
         return self.cached("hessian", lambda: HessianFunction(*self.signature()))
 
+    def each_factor(self, values: Iterable[np.ndarray]) -> list[np.ndarray]:
+        """The factors, event by event, at a value of each free variable. Those may be integers."""
+        inputs, terms = [x.value for x in self.free], [factor.logp for factor in self.factors]
+        return self.cached("each factor", lambda: compiler.function(inputs, terms))(*values)
+
     def factor_values(self, q: np.ndarray) -> dict[Factor, np.ndarray]:
-        """Each factor at a point, event by event."""
-        values, terms = self.unflatten(q), [factor.logp for factor in self.factors]
-        function = self.cached("each factor", lambda: compiler.function(list(values), terms))
-        return dict(zip(self.factors, function(*values.values()), strict=True))
+        """Likewise at a flat point."""
+        return dict(zip(self.factors, self.each_factor(self.unflatten(q).values()), strict=True))
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,10 @@ TRANSFORMS = {
     "ordered": (tr.ordered, ascending),
     "ordered positive": (tr.Ordered(positive=True), lambda x: ascending(x) & (x[..., 1:] > 0)),
     "descending": (tr.Ordered(ascending=False), lambda x: ascending(-x)),
-    "log then ordered": (tr.Chain([tr.log, tr.ordered]), lambda x: ascending(x) & (x[..., 1:] > 0)),
+    "log then ordered": (
+        tr.ChainedTransform([tr.log, tr.ordered]),
+        lambda x: ascending(x) & (x[..., 1:] > 0),
+    ),
     "logodds then ordered": (tr.Chain([tr.logodds, tr.ordered]), lambda x: ascending(x) & (x[..., 1:] < 1)),
     "user's": (Arcsinh(), np.isfinite),
 }

@@ -205,3 +205,11 @@ def test_the_lists_of_variables_that_pymc_has():
     assert model.rvs_to_values[scale].name == "scale_log__"
     assert model.rvs_to_values[y].data.tolist() == [0.5, 1.5]
     assert (model.rvs_to_transforms[scale].name, model.rvs_to_transforms[y]) == ("log", None)
+
+
+def test_point_logps_needs_no_gradient():
+    with ppl.Model() as model:
+        ppl.Poisson("seen", 2.0, observed=3)
+        assert model.point_logps(round_vals=9) == pytest.approx({"seen": stats.poisson.logpmf(3, 2)})
+        ppl.Poisson("n", 4.0)
+    assert model.point_logps({"n": 1}, 9)["n"] == pytest.approx(stats.poisson.logpmf(1, 4))

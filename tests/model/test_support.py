@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import ppl_logp as ppl
-from ppl_logp.distributions.constraints import Range
+from ppl_logp.distributions.base import Continuous, Parameter
+from ppl_logp.distributions.constraints import Range, positive, real
 from ppl_logp.graph.evaluation import Evaluator, evaluate
 from tests.model.families import ROWS, START, Chi
 from tests.model.helpers import QUIET, logp_at
@@ -21,6 +22,18 @@ def mixture(*parts):
 
 def custom(logp):
     return lambda name, k, observed: ppl.CustomDist(name, k, logp=logp, observed=observed)
+
+
+class Cusp(Continuous):
+    """Its singular point is no end of the support, so only the declaration tells of it."""
+
+    k = Parameter(positive)
+    support = real
+    edge_powers = ((0.7, "k"),)
+
+    def _logp(self, value):
+        distance = abs(value - 0.7)
+        return (self.k - 1) * pt.log(distance) - distance - pt.gammaln(self.k) - np.log(2)
 
 
 def declare(parts, observed):
@@ -60,6 +73,7 @@ SINGULAR = {
     "a first value": (lambda k: (ppl.RandomWalk, Gamma(k, 1), START), [0, 2.0]),
     "a correlation of one": (lambda k: (ppl.LKJCorr, 2, k), [[1, 0], [1, 0]]),
     "a deviation of zero": (lambda k: (ppl.LKJCholeskyCov, 2, 2, Gamma(k, 1)), [0, 0.5, 1]),
+    "a subclass that declares its edge": (lambda k: (Cusp, k), [0.5, 0.7, 0.9]),
     "a subclass": (lambda k: (Chi, k), ZERO),
     "a custom density": (lambda k: (custom(lambda x, k: ppl.logp(Weibull(k, 1), x)), k), ZERO),
     "a custom sum": (lambda k: (custom(lambda x, k: ppl.logp(Beta(k, k), x).sum()), k), [0, 0.5, 1]),

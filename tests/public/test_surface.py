@@ -8,8 +8,6 @@ import pytest
 from tests.public.surface import exported, parameters, resolve
 
 RELEASED = json.loads(Path(__file__).with_name("released.json").read_text())
-#: A family set this to name its singular edges, which are now found unasked. Setting it does no harm.
-RETIRED = ".edge_powers"
 
 
 def takes_every_call(now, then):
@@ -48,7 +46,7 @@ def test_every_released_name_and_signature_holds():
         try:
             item = resolve(name)
         except AttributeError:
-            broken |= {} if name.endswith(RETIRED) else {name: "missing"}
+            broken[name] = "missing"
         else:
             if then is not None and not takes_every_call(parameters(item), then):
                 broken[name] = (then, parameters(item))
