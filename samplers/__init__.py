@@ -1,4 +1,4 @@
-"""Self-tuning NUTS and HMC on a C function pointer. Numba is imported when the first chain is made."""
+"""Self-tuning NUTS and HMC on a C function pointer."""
 
 from ppl_logp.samplers.chain import Adaptation, Chain, Progress
 from ppl_logp.samplers.groups import Correlation, Formula, Group, Linear, Noise, Series

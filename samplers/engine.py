@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from ppl_logp.samplers import layout
 from ppl_logp.samplers.arrangement import arrange
 from ppl_logp.samplers.centring import Centring
+from ppl_logp.samplers.kernels.entry import entry_point
+from ppl_logp.samplers.kernels.random import ZIGGURAT
 from ppl_logp.samplers.layout import (
     DENSE,
     DIAGONAL,
@@ -43,9 +45,6 @@ class Engine:
     """`native` is the structure that the kernels work on. Its plain numbers may be read and set directly."""
 
     def __init__(self, target: Target, settings: Settings) -> None:
-        from ppl_logp.samplers.kernels.entry import entry_point
-        from ppl_logp.samplers.kernels.random import ZIGGURAT
-
         self.target, self.ndim = target, target.ndim
         self.arrangement = arrange(settings.hierarchy, self.ndim, target.cost) if settings.hierarchy else None
         self.centring: Centring | None = None

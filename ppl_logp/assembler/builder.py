@@ -148,11 +148,12 @@ class Builder:
         self.negated: dict[str, Value] = {}
         self._count = 0
 
-    def finish(self, result: Value | None = None, *, exported: bool = False) -> None:
-        """Return `result` and add the function to the module."""
+    def finish(self, result: Value | None = None, *, exported: bool = False, inline_below: int = 0) -> None:
+        """Return `result` and add the function to the module. One of few enough lines is inlined."""
         self.write("ret void" if result is None else f"ret {result}")
         head = f"define {'' if exported else 'internal '}{'void' if result is None else result.type}"
-        signature = f'{head} @"{self.name}"({", ".join(map(str, self.arguments))}) #0 {{'
+        attributes = "alwaysinline #0" if len(self._lines) < inline_below else "#0"
+        signature = f'{head} @"{self.name}"({", ".join(map(str, self.arguments))}) {attributes} {{'
         self.module.definitions[self.name] = "\n".join([signature, *self._allocations, *self._lines, "}"])
 
     # Instructions

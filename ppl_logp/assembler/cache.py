@@ -12,6 +12,7 @@ import pkgutil
 import re
 import stat
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import llvmlite
@@ -28,18 +29,20 @@ _OUR_FILES = re.compile(r"[0-9a-f]{64}\.(bin|\w+\.tmp)")
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
-def object_code(text: str, cpu: Cpu) -> bytes:
-    """The object code for LLVM assembly: read from the cache, or else compiled and then kept there."""
+def object_code(source: str, cpu: Cpu, assembly: Callable[[], str] | None = None) -> bytes:
+    """The object code for a source: read from the cache, or else compiled and then kept there.
+
+    The source is LLVM assembly, or else all that decides what `assembly` writes.
+    """
     limit = _size_limit()
     folder = _private_folder() if limit else None
-    if folder is None:
-        return jit.compile_module(text, cpu)
-    key = _key(text, cpu)
-    code = _read(folder, key, limit)
+    key = _key(source, cpu)
+    code = _read(folder, key, limit) if folder else None
     if code is None:
-        code = jit.compile_module(text, cpu)
-        with contextlib.suppress(OSError):
-            _write(folder, key, code, limit)
+        code = jit.compile_module(assembly() if assembly else source, cpu)
+        if folder:
+            with contextlib.suppress(OSError):
+                _write(folder, key, code, limit)
     return code
 
 

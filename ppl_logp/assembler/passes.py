@@ -6,6 +6,7 @@ import llvmlite.binding as llvm
 def optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     # The text arrives fused, hoisted and vectorised, so LLVM's full pipeline would only cost time.
     passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.add_loop_rotate_pass()

@@ -1,1 +1,1 @@
-"""The compiled part of the samplers. Importing any module here imports Numba."""
+"""The compiled part of the samplers, in the subset of Python that `assembler.translator` takes."""

@@ -3,16 +3,14 @@
 import math
 
 from ppl_logp.samplers.kernels import correlated, series
-from ppl_logp.samplers.kernels.lanes import blend, exponent, full, load, mantissa, product, sqrt, store, total
+from ppl_logp.samplers.kernels.lanes import blend, exponent, full, load, mantissa, product, store, total
 from ppl_logp.samplers.kernels.linear import combine_rows, dot_rows
-from ppl_logp.samplers.kernels.linking import kernel
-from ppl_logp.samplers.kernels.memory import Record, Vector, at, copy, shift
+from ppl_logp.samplers.kernels.memory import Record, Vector, copy, shift
 from ppl_logp.samplers.layout import CORRELATED, LANES, SERIES
 
 _LOG_2 = math.log(2.0)
 
 
-@kernel
 def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float:
     """Fill `x`, and return the log determinant up to a constant."""
     order, offset, width = centring.order, centring.offset, centring.width
@@ -23,7 +21,7 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
     # The determinant is kept as mantissas and powers of two: one logarithm in all, and no underflow.
     mantissas, powers, log_det = full(1.0), full(0.0), 0.0
     for index in range(centring.n_runs):
-        run = at(centring.runs, index)
+        run = centring.runs[index]
         start, stop = run.start, run.stop
         size, log_scale = stop - start, _log_scale(centring, run, x)
         run.scale = scale = math.exp(log_scale)
@@ -37,7 +35,7 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
         # What spills past `stop` is overwritten by the next run.
         for i in range(start, stop, LANES):
             info = load(infos, i) * trust
-            shrinkage = full(1.0) / sqrt(load(precision, i) * (trust * scale * scale) + 1.0)
+            shrinkage = 1.0 / math.sqrt(load(precision, i) * (trust * scale * scale) + 1.0)
             standard = (info * shrinkage * scale + load(position, i)) * shrinkage
             store(shrinkages, i, shrinkage)
             store(standards, i, standard)
@@ -57,7 +55,7 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
         for row in range(start, stop):
             x[order[row]] = offset[row] + width[row] * values[row - start]
     for index in range(centring.n_links):
-        link = at(centring.links, index)
+        link = centring.links[index]
         moved, weights, size = (
             shift(x, link.start),
             shift(centring.link_weights, link.first_weight),
@@ -70,18 +68,17 @@ def to_target(centring: Record, position: Vector, x: Vector, ndim: int) -> float
     return log_det + math.log(product(mantissas)) + _LOG_2 * total(powers)
 
 
-@kernel
 def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> None:
     """The inverse of `to_target`. Only warm-up needs it."""
     order, relative, values = centring.order, centring.adjoint, centring.gathered
     copy(x, relative, ndim)
     for index in range(centring.n_links):
-        link = at(centring.links, index)
+        link = centring.links[index]
         location = _location(link, x)[0]
         for i in range(link.size):
             relative[link.start + i] -= centring.link_weights[link.first_weight + i] * location
     for index in range(centring.n_runs):
-        run = at(centring.runs, index)
+        run = centring.runs[index]
         start, size, scale = run.start, run.stop - run.start, math.exp(_log_scale(centring, run, x))
         run.scale, run.trust = scale, _trust(run, x)
         _set_infos(centring, run)
@@ -108,7 +105,6 @@ def from_target(centring: Record, x: Vector, position: Vector, ndim: int) -> Non
         position[row] = x[order[row]]
 
 
-@kernel
 def _set_infos(centring: Record, run: Record) -> None:
     start, stop, infos, deviations = run.start, run.stop, centring.info, centring.deviation
     coupling, bias = shift(centring.coupling, start), centring.bias
@@ -124,12 +120,10 @@ def _set_infos(centring: Record, run: Record) -> None:
             store(infos, i, load(coupling, i) * load(deviations, i - distance) + load(infos, i))
 
 
-@kernel
 def _trust(run: Record, x: Vector) -> float:
     return math.exp(run.noise_rate * (x[run.noise] - run.typical_noise)) if run.noise_rate else 1.0
 
 
-@kernel
 def _location(link: Record, x: Vector) -> tuple[float, float]:
     """The value that a link reads, and its derivative."""
     if link.bounds == 0:
@@ -141,13 +135,12 @@ def _location(link: Record, x: Vector) -> tuple[float, float]:
     return share, share * (1.0 - share)
 
 
-@kernel
 def _log_scale(centring: Record, run: Record, x: Vector) -> float:
     if run.kind == CORRELATED:
         return correlated.log_scale(centring, run, x)
     result = run.log_offset
     for index in range(run.first_term, run.last_term):
-        term = at(centring.terms, index)
+        term = centring.terms[index]
         value, derivative = x[term.column], 1.0
         if term.floor != 0.0 or term.saturation != 0.0:
             grown = math.exp(min(value, 300.0))
@@ -159,20 +152,19 @@ def _log_scale(centring: Record, run: Record, x: Vector) -> float:
     return result
 
 
-@kernel
 def pull_back(centring: Record, x: Vector, gradient: Vector, slope: Vector, ndim: int) -> None:
     """The gradient, log determinant included, at the position that `to_target` saw last."""
     order, width, adjoint, gathered = centring.order, centring.width, centring.adjoint, centring.gathered
     copy(gradient, adjoint, ndim)
     for index in range(centring.n_links - 1, -1, -1):
-        link = at(centring.links, index)
+        link = centring.links[index]
         moved, weights = shift(adjoint, link.start), shift(centring.link_weights, link.first_weight)
         sums = full(0.0)
         for i in range(0, link.size, LANES):
             sums += blend(link.size - i, load(moved, i) * load(weights, i), 0.0)
         adjoint[link.column] += total(sums) * _location(link, x)[1]
     for index in range(centring.n_runs - 1, -1, -1):
-        run = at(centring.runs, index)
+        run = centring.runs[index]
         start, size = run.start, run.stop - run.start
         if run.kind == SERIES:
             by_log_scale, by_log_trust = series.pull_back(centring, run, slope)
@@ -187,13 +179,12 @@ def pull_back(centring: Record, x: Vector, gradient: Vector, slope: Vector, ndim
         if run.kind == CORRELATED:
             correlated.pull_back_factor(centring, run, by_log_scale)
         for k in range(run.first_term, run.last_term):
-            term = at(centring.terms, k)
+            term = centring.terms[k]
             adjoint[term.column] += by_log_scale * term.derivative
     for row in range(centring.n_moved, ndim):
         slope[row] = adjoint[order[row]]
 
 
-@kernel
 def _pull_back_run(centring: Record, run: Record, slope: Vector) -> tuple[float, float]:
     """Turn the gathered gradient into the run's slope. Return the derivatives by its log scale and trust."""
     start, stop, scale, stride = run.start, run.stop, run.scale, centring.stride
@@ -233,7 +224,7 @@ def _pull_back_run(centring: Record, run: Record, slope: Vector) -> tuple[float,
         by_standard = by_deviation * scale + own
         shrinkage = load(shrinkages, i)
         leverage = shrinkage * shrinkage * trusted_scale
-        informed = full(1.0) - shrinkage * shrinkage
+        informed = 1.0 - shrinkage * shrinkage
         standard, mean = load(standards, i), leverage * load(infos, i)
         through_shrinkage = informed * (by_standard * (mean + standard) + 1.0)
         sums += blend(count, by_deviation * standard * scale + by_standard * mean - through_shrinkage, 0.0)

@@ -11,15 +11,13 @@ import math
 from ppl_logp.samplers.kernels.formula import add_adjoint, values_at, weights_of
 from ppl_logp.samplers.kernels.lanes import Lanes, blend, full, load, store, total
 from ppl_logp.samplers.kernels.linear import combine_rows
-from ppl_logp.samplers.kernels.linking import kernel
-from ppl_logp.samplers.kernels.memory import Record, Vector, at, shift
+from ppl_logp.samplers.kernels.memory import Record, Vector, shift
 from ppl_logp.samplers.layout import LANES
 
 
-@kernel
 def log_scale(centring: Record, run: Record, x: Vector) -> float:
     """The first strand also brings `relative` up to date."""
-    formula, n = at(centring.formulas, run.formula), run.n_strands
+    formula, n = centring.formulas[run.formula], run.n_strands
     if run.strand == 0:
         factor = values_at(formula, x)
         for row in range(n):
@@ -31,7 +29,6 @@ def log_scale(centring: Record, run: Record, x: Vector) -> float:
     return math.log(abs(formula.relative[run.strand * (n + 1)]))
 
 
-@kernel
 def _combine_strands(run: Record, matrix: Vector, count: int, rows: Vector, out: Vector) -> None:
     """The first `count` strands of `rows`, weighted by this strand's row of `matrix`."""
     size = run.stop - run.start
@@ -39,32 +36,28 @@ def _combine_strands(run: Record, matrix: Vector, count: int, rows: Vector, out:
     combine_rows(first, size, count, weights, out, size)
 
 
-@kernel
 def shift_infos(centring: Record, run: Record) -> None:
-    shifts, infos, relative = centring.carried, centring.info, at(centring.formulas, run.formula).relative
+    shifts, infos, relative = centring.carried, centring.info, centring.formulas[run.formula].relative
     _combine_strands(run, relative, run.strand, centring.standard, shift(shifts, run.start))
     for i in range(run.start, run.stop, LANES):
         store(infos, i, load(infos, i) - load(centring.precision, i) * load(shifts, i))
 
 
-@kernel
 def shift_deviations(centring: Record, run: Record) -> None:
     for i in range(run.start, run.stop, LANES):
         store(centring.deviation, i, load(centring.deviation, i) + load(centring.carried, i))
 
 
-@kernel
 def mixed(centring: Record, run: Record) -> Vector:
     """A centred strand's deviations in the target's units."""
-    typical = at(centring.formulas, run.formula).typical
+    typical = centring.formulas[run.formula].typical
     _combine_strands(run, typical, run.strand + 1, centring.deviation, centring.rotated)
     return centring.rotated
 
 
-@kernel
 def unmix(centring: Record, run: Record, values: Vector) -> None:
     """Turn what `mixed` gives into the deviations less their shifts."""
-    typical = at(centring.formulas, run.formula).typical
+    typical = centring.formulas[run.formula].typical
     _combine_strands(run, typical, run.strand, centring.deviation, centring.rotated)
     for i in range(run.stop - run.start):
         values[i] = (values[i] - centring.rotated[i]) / typical[run.strand * (run.n_strands + 1)]
@@ -72,11 +65,10 @@ def unmix(centring: Record, run: Record, values: Vector) -> None:
             values[i] -= centring.carried[run.start + i]
 
 
-@kernel
 def pull_back_mixing(centring: Record, run: Record) -> None:
     """Turn the gathered gradient into the one by this strand's deviations."""
     size, n, gathered = run.stop - run.start, run.n_strands, centring.gathered
-    column = shift(at(centring.formulas, run.formula).typical, run.strand * (n + 1))
+    column = shift(centring.formulas[run.formula].typical, run.strand * (n + 1))
     for i in range(size):
         value = column[0] * gathered[i]
         for later in range(1, n - run.strand):
@@ -85,20 +77,18 @@ def pull_back_mixing(centring: Record, run: Record) -> None:
         gathered[i] = value
 
 
-@kernel
 def adjoint_from_later_strands(centring: Record, run: Record, row: int) -> Lanes:
     """The derivative by the standardised values from `row` on, through the shifts that they enter."""
     size, n, result = run.stop - run.start, run.n_strands, full(0.0)
-    column = shift(at(centring.formulas, run.formula).relative, run.strand * (n + 1))
+    column = shift(centring.formulas[run.formula].relative, run.strand * (n + 1))
     for later in range(1, n - run.strand):
         result += load(centring.carried, row + later * size) * column[later * n]
     return result
 
 
-@kernel
 def pull_back_factor(centring: Record, run: Record, by_log_scale: float) -> None:
     """Note the derivatives by this strand's row of `relative`. Strand 0 comes last, and passes all on."""
-    formula, size, n = at(centring.formulas, run.formula), run.stop - run.start, run.n_strands
+    formula, size, n = centring.formulas[run.formula], run.stop - run.start, run.n_strands
     own = shift(formula.relative_adjoint, run.strand * n)
     own[run.strand] = by_log_scale / formula.relative[run.strand * (n + 1)]
     for earlier in range(run.strand):

@@ -8,34 +8,29 @@ gradient, as in Rprop. The metric's scale holds it: a stride is `scale * max(|fo
 
 import math
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
 from ppl_logp.samplers.kernels.integrator import leapfrog
-from ppl_logp.samplers.kernels.linking import kernel
-from ppl_logp.samplers.kernels.memory import Record, at
+from ppl_logp.samplers.kernels.lanes import trailing_zeros
+from ppl_logp.samplers.kernels.memory import Record
 
 _MOST_STEPS = 16  # A path on an endless slope must still end.
 # Small gains in a row after which the chain counts as arrived.
 _PATIENCE = 3
 
 
-@kernel
 def descend(chain: Record, stats: Record, kick: float, drift: float) -> int:
     """Integrate until the potential rises; return the index of the lowest point, or -1 if told to stop."""
     points, tuner, velocity = chain.points, chain.tuner, chain.momentum
     lowest, index, descents, steps = chain.current, 0, 0, 0
     while descents == steps < _MOST_STEPS:
         index = trailing_zeros(~(1 << chain.current | 1 << lowest))
-        energy = leapfrog(
-            chain, at(points, lowest), velocity, at(points, index), chain.velocities, kick, drift
-        )
+        energy = leapfrog(chain, points[lowest], velocity, points[index], chain.velocities, kick, drift)
         if chain.stop:
             return -1
         velocity, steps = chain.velocities, steps + 1
-        if math.isfinite(energy) and at(points, index).potential < at(points, lowest).potential:
+        if math.isfinite(energy) and points[index].potential < points[lowest].potential:
             lowest, descents = index, descents + 1
     stats.n_steps = steps
-    start, end, last = at(points, chain.current), at(points, lowest), at(points, index)
+    start, end, last = points[chain.current], points[lowest], points[index]
     _adapt_strides(chain, start, end, last, 0.5 if descents == 0 else 1.5 if descents < 4 else 4.0)
     noise = 10.0 + chain.ndim
     if start.potential - end.potential > noise:
@@ -46,7 +41,6 @@ def descend(chain: Record, stats: Record, kick: float, drift: float) -> int:
     return lowest
 
 
-@kernel
 def _adapt_strides(chain: Record, start: Record, end: Record, last: Record, growth: float) -> None:
     """Shorten the strides of coordinates that had passed their lowest place by the `last` point."""
     scale = chain.metric.scale

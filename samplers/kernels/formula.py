@@ -1,10 +1,8 @@
 """Calls to a `groups.Formula`."""
 
-from ppl_logp.samplers.kernels.linking import kernel
 from ppl_logp.samplers.kernels.memory import Record, Vector, call_target, shift
 
 
-@kernel
 def values_at(formula: Record, x: Vector) -> Vector:
     """The formula's numbers, which last until its next call."""
     for i in range(formula.n_columns):
@@ -15,18 +13,15 @@ def values_at(formula: Record, x: Vector) -> Vector:
     return last_values(formula)
 
 
-@kernel
 def last_values(formula: Record) -> Vector:
     return shift(formula.gradient, formula.n_columns)
 
 
-@kernel
 def weights_of(formula: Record) -> Vector:
     """Where the derivatives by the numbers go, for `add_adjoint`."""
     return shift(formula.point, formula.n_columns)
 
 
-@kernel
 def add_adjoint(formula: Record, adjoint: Vector) -> None:
     call_target(formula.function, formula.point, formula.gradient, formula.workspace)
     for i in range(formula.n_columns):

@@ -3,21 +3,19 @@
 import math
 
 from ppl_logp.samplers.kernels.integrator import diverges, leapfrog
-from ppl_logp.samplers.kernels.linking import kernel
-from ppl_logp.samplers.kernels.memory import Record, at
+from ppl_logp.samplers.kernels.memory import Record
 from ppl_logp.samplers.kernels.random import uniform
 
 # A path of one fixed length can match a period of the target, and then goes nowhere.
 _PATH_JITTER = 0.25
 
 
-@kernel
 def hmc(chain: Record, stats: Record, first_energy: float, kick: float, drift: float) -> int:
     """Propose the end of one path, and return the index of the next point, or -1 if told to stop."""
     length = chain.path_length * (1.0 + _PATH_JITTER * (2.0 * uniform(chain.random) - 1.0))
     wanted = max(1, int(min(length / stats.step_size + 0.5, float(chain.max_steps))))
     proposal = 1 if chain.current == 0 else 0
-    start, end, velocity = at(chain.points, chain.current), at(chain.points, proposal), chain.momentum
+    start, end, velocity = chain.points[chain.current], chain.points[proposal], chain.momentum
     energy, steps = first_energy, 0
     while steps < wanted and not stats.diverging:
         energy = leapfrog(chain, start, velocity, end, chain.velocities, kick, drift)

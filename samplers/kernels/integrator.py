@@ -5,14 +5,12 @@ import math
 from ppl_logp.samplers.kernels.centring import pull_back, to_target
 from ppl_logp.samplers.kernels.lanes import full, load, store, total
 from ppl_logp.samplers.kernels.linear import combine_rows, dot_rows, multiply
-from ppl_logp.samplers.kernels.linking import kernel
 from ppl_logp.samplers.kernels.memory import Record, Vector, call_target
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LANES
 
 _LARGEST_ENERGY_ERROR = 1000.0  # Stan's threshold for a divergence, so that counts compare.
 
 
-@kernel
 def _mix(metric: Record, vector: Vector, out: Vector, stride: int) -> None:
     """out = M @ vector, for a metric that is not diagonal. Its factor is diag(scale) @ M, M symmetric."""
     weights = vector
@@ -26,7 +24,6 @@ def _mix(metric: Record, vector: Vector, out: Vector, stride: int) -> None:
             store(out, i, load(out, i) + load(vector, i))
 
 
-@kernel
 def evaluate(chain: Record, point: Record) -> None:
     """Fill in all that follows from the point's position."""
     centring, metric, log_det = chain.centring, chain.metric, 0.0
@@ -45,7 +42,6 @@ def evaluate(chain: Record, point: Record) -> None:
         _mix(metric, scaled, point.force, chain.stride)
 
 
-@kernel
 def step_lengths(step: float, frequency: float) -> tuple[float, float]:
     """The half kick and the drift that rotate an oscillator of this frequency exactly, through `step`.
 
@@ -57,7 +53,6 @@ def step_lengths(step: float, frequency: float) -> tuple[float, float]:
     return tangent / frequency, 2.0 * tangent / ((1.0 + tangent * tangent) * frequency)
 
 
-@kernel
 def leapfrog(
     chain: Record,
     start: Record,
@@ -87,6 +82,5 @@ def leapfrog(
     return end.potential + 0.5 * total(squares)
 
 
-@kernel
 def diverges(energy_error: float) -> bool:
     return not -math.inf < energy_error <= _LARGEST_ENERGY_ERROR

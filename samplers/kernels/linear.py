@@ -1,18 +1,15 @@
 """Vector and matrix arithmetic. Each function reads and writes whole lanes, even past `size`."""
 
 from ppl_logp.samplers.kernels.lanes import full, load, store, total
-from ppl_logp.samplers.kernels.linking import kernel
 from ppl_logp.samplers.kernels.memory import Vector, shift
 from ppl_logp.samplers.layout import LANES
 
 
-@kernel
 def multiply(left: Vector, right: Vector, out: Vector, size: int) -> None:
     for i in range(0, size, LANES):
         store(out, i, load(left, i) * load(right, i))
 
 
-@kernel
 def squared_norm(vector: Vector, size: int) -> float:
     squares = full(0.0)
     for i in range(0, size, LANES):
@@ -21,7 +18,6 @@ def squared_norm(vector: Vector, size: int) -> float:
     return total(squares)
 
 
-@kernel
 def combine_rows(matrix: Vector, stride: int, rows: int, weights: Vector, out: Vector, size: int) -> None:
     """out = weights @ matrix."""
     for i in range(0, size, LANES):
@@ -40,7 +36,6 @@ def combine_rows(matrix: Vector, stride: int, rows: int, weights: Vector, out: V
         store(out, i, (a + b) + (c + d))
 
 
-@kernel
 def dot_rows(matrix: Vector, stride: int, rows: int, vector: Vector, out: Vector, size: int) -> None:
     """out = matrix @ vector, where both are zero past `size`."""
     for first in range(0, rows, 2):

@@ -6,12 +6,9 @@ odd one ends them, so the bits of its number give each velocity a slot that last
 
 import math
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
 from ppl_logp.samplers.kernels.integrator import diverges, leapfrog
-from ppl_logp.samplers.kernels.lanes import full, load, store, total
-from ppl_logp.samplers.kernels.linking import kernel
-from ppl_logp.samplers.kernels.memory import Record, Vector, at, copy, shift
+from ppl_logp.samplers.kernels.lanes import full, load, store, total, trailing_zeros
+from ppl_logp.samplers.kernels.memory import Record, Vector, copy, shift
 from ppl_logp.samplers.kernels.random import uniform
 from ppl_logp.samplers.layout import LANES
 
@@ -19,7 +16,6 @@ from ppl_logp.samplers.layout import LANES
 _LARGEST_LOG_WEIGHT = 600.0
 
 
-@kernel
 def nuts(chain: Record, stats: Record, first_energy: float, kick: float, drift: float) -> int:
     """Grow a trajectory from the current point; return the chosen point's index, or -1 if told to stop."""
     stride, points, random = chain.stride, chain.points, chain.random
@@ -34,9 +30,9 @@ def nuts(chain: Record, stats: Record, first_energy: float, kick: float, drift: 
         held = 1 << chain.current | 1 << chosen | 1 << far
         candidate, candidate_energy, new_weight, velocity = tip, 0.0, 0.0, tip_velocity
         for leaf in range(1 << depth):
-            start, previous = at(points, tip), velocity
+            start, previous = points[tip], velocity
             tip, velocity = trailing_zeros(~(held | 1 << tip | 1 << candidate)), _slot(chain, leaf)
-            leaf_energy = leapfrog(chain, start, previous, at(points, tip), velocity, kick, drift)
+            leaf_energy = leapfrog(chain, start, previous, points[tip], velocity, kick, drift)
             steps += 1
             if chain.stop:
                 return -1
@@ -73,7 +69,6 @@ def nuts(chain: Record, stats: Record, first_energy: float, kick: float, drift: 
     return chosen
 
 
-@kernel
 def _slot(chain: Record, leaf: int) -> Vector:
     """Even leaves are filed by their count of ones, and odd leaves by their count of trailing ones."""
     slot = 0
@@ -85,7 +80,6 @@ def _slot(chain: Record, leaf: int) -> Vector:
     return shift(chain.velocities, slot * chain.stride)
 
 
-@kernel
 def _completed_spans_turn(chain: Record, leaf: int, previous: Vector, velocity: Vector) -> bool:
     """Merge each pair of spans that this odd leaf completes. Row k of `sums` is a sum over 2^k leaves."""
     stride, levels = chain.stride, trailing_zeros(~leaf)
@@ -102,7 +96,6 @@ def _completed_spans_turn(chain: Record, leaf: int, previous: Vector, velocity: 
     return False
 
 
-@kernel
 def _pair_turns(first: Vector, last: Vector, merged: Vector, size: int) -> bool:
     at_first = at_last = full(0.0)
     for i in range(0, size, LANES):
@@ -114,7 +107,6 @@ def _pair_turns(first: Vector, last: Vector, merged: Vector, size: int) -> bool:
     return min(total(at_first), total(at_last)) <= 0.0
 
 
-@kernel
 def _spans_turn(
     left_first: Vector,
     left_last: Vector,

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from ppl_logp.samplers.kernels.linking import kernel
 from ppl_logp.samplers.kernels.memory import Record, Vector
 
 _LAYERS = 256
@@ -26,24 +25,25 @@ def _ziggurat_edges() -> list[float]:
 ZIGGURAT = np.array(_ziggurat_edges())
 
 
-@kernel
 def random_bits(random: Record) -> int:
     b, c = random.b, random.c
     result = random.a + b + random.counter
-    random.counter += np.uint64(1)
-    random.a = b ^ (b >> np.uint64(11))
-    random.b = c + (c << np.uint64(3))
-    random.c = ((c << np.uint64(24)) | (c >> np.uint64(40))) + result
-    return int(np.int64(result))
+    random.counter += 1
+    random.a = b ^ _high_bits(b, 53)
+    random.b = c + (c << 3)
+    random.c = (c << 24 | _high_bits(c, 24)) + result
+    return result
 
 
-@kernel
+def _high_bits(bits: int, count: int) -> int:
+    return bits >> 64 - count & (1 << count) - 1
+
+
 def uniform(random: Record) -> float:
     """Uniform on [0, 1)."""
-    return float(random_bits(random) >> 11 & (2**53 - 1)) * 2.0**-53
+    return float(_high_bits(random_bits(random), 53)) * 2.0**-53
 
 
-@kernel
 def fill_normal(random: Record, edges: Vector, out: Vector, size: int) -> None:
     filled = 0
     while filled < size:
@@ -61,7 +61,6 @@ def fill_normal(random: Record, edges: Vector, out: Vector, size: int) -> None:
         filled += 1
 
 
-@kernel
 def _tail(random: Record) -> float:
     while True:
         excess = -math.log(1.0 - uniform(random)) / _TAIL

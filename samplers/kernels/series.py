@@ -10,30 +10,26 @@ A centred series opens with a level that has a prior of its own. So steps count 
 import math
 
 from ppl_logp.samplers.kernels.formula import add_adjoint, last_values, values_at, weights_of
-from ppl_logp.samplers.kernels.linking import kernel
-from ppl_logp.samplers.kernels.memory import Record, Vector, at, shift
+from ppl_logp.samplers.kernels.memory import Record, Vector, shift
 
 _TINY = 1e-100  # A running product is folded into a logarithm before it can underflow.
 
 
-@kernel
 def _coefficients(centring: Record, run: Record) -> tuple[float, float]:
     if run.formula < 0:
         return 0.0, 1.0
-    values = last_values(at(centring.formulas, run.formula))
+    values = last_values(centring.formulas[run.formula])
     return values[0], values[1]
 
 
-@kernel
 def _first_step(run: Record) -> int:
     return run.start + run.centred
 
 
-@kernel
 def _filter(centring: Record, run: Record, x: Vector) -> float:
     """Return the log determinant."""
     if run.formula >= 0:
-        values_at(at(centring.formulas, run.formula), x)
+        values_at(centring.formulas[run.formula], x)
     (constant, persistence), scale, first = _coefficients(centring, run), run.scale, _first_step(run)
     own_precisions, own_infos, widths, trust = centring.precision, centring.info, centring.width, run.trust
     precisions, infos, squares = centring.carried, centring.filtered, centring.shrinkage
@@ -51,7 +47,6 @@ def _filter(centring: Record, run: Record, x: Vector) -> float:
     return 0.5 * (logs + math.log(running)) + ((run.stop - first) * math.log(scale) if run.centred else 0.0)
 
 
-@kernel
 def to_levels(centring: Record, run: Record, position: Vector, x: Vector) -> float:
     """Fill the series' part of `x`, and return the log determinant."""
     log_det = _filter(centring, run, x)
@@ -74,7 +69,6 @@ def to_levels(centring: Record, run: Record, position: Vector, x: Vector) -> flo
     return log_det
 
 
-@kernel
 def from_levels(centring: Record, run: Record, x: Vector, position: Vector) -> None:
     _filter(centring, run, x)
     (constant, persistence), mean = _coefficients(centring, run), run.first_mean
@@ -90,7 +84,6 @@ def from_levels(centring: Record, run: Record, x: Vector, position: Vector) -> N
         mean = constant + persistence * (mean + step * standard)
 
 
-@kernel
 def pull_back(centring: Record, run: Record, slope: Vector) -> tuple[float, float]:
     """Reverse both passes, and return the derivatives by the log scale and the log trust."""
     (constant, persistence), scale, first = _coefficients(centring, run), run.scale, _first_step(run)
@@ -136,7 +129,7 @@ def pull_back(centring: Record, run: Record, slope: Vector) -> tuple[float, floa
         by_infos[row] = trust * by_info
         by_trust += by_precision * own_precisions[row] + by_info * own_infos[row]
     if run.formula >= 0:
-        formula = at(centring.formulas, run.formula)
+        formula = centring.formulas[run.formula]
         weights = weights_of(formula)
         weights[0], weights[1] = by_constant, by_persistence
         add_adjoint(formula, centring.adjoint)

@@ -4,7 +4,6 @@ import math
 
 from ppl_logp.samplers.kernels.lanes import full, load, store
 from ppl_logp.samplers.kernels.linear import multiply
-from ppl_logp.samplers.kernels.linking import kernel
 from ppl_logp.samplers.kernels.memory import Record, Vector, shift
 from ppl_logp.samplers.layout import LANES, TRUSTED_CLIMB, TRUSTED_WIDTHS
 
@@ -16,7 +15,6 @@ _DRAWS_FOR_A_SCALE = 3  # Two draws give a variance of one degree of freedom.
 _STEP_AFTER_FIRST_SCALE = 0.25  # A new metric voids the old step, so the search starts again, low.
 
 
-@kernel
 def tune_step(tuner: Record, acceptance: float) -> None:
     """Search by large factors until the acceptance rate crosses its target, then home in by Robbins-Monro."""
     error = acceptance - tuner.target - _CAUTION * max(tuner.target - acceptance, 0.0) ** 2
@@ -34,7 +32,6 @@ def tune_step(tuner: Record, acceptance: float) -> None:
     tuner.step = min(max(tuner.step * factor, _SMALLEST_STEP), tuner.largest_step)
 
 
-@kernel
 def tune_scale(chain: Record, point: Record) -> None:
     """Refit a diagonal Fisher metric to the last few draws.
 
@@ -67,7 +64,6 @@ def tune_scale(chain: Record, point: Record) -> None:
         tuner.older_count, tuner.younger_count = tuner.younger_count, 0
 
 
-@kernel
 def _accumulate(values: Vector, moments: Vector, count: int, stride: int) -> None:
     """Welford's update of a row of means and, after it, a row of summed squares."""
     share = 1.0 / count
