@@ -11,7 +11,7 @@ from benchmarks import suite
 from benchmarks.suite.measures import disagreement
 
 from .engine import ENGINES
-from .report import chart, gradient_table, is_sound, race_tables
+from .report import chart, first_fit_table, gradient_table, is_sound, race_tables
 from .runner import Runner
 
 GROUPS = {"ten": suite.TEN, "extra": suite.EXTRA, "distributions": suite.FAMILIES}
@@ -34,7 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m race", description=__doc__)
     parser.add_argument("models", nargs="*", default=["ten"], help=f"names, or the groups {list(GROUPS)}")
     parser.add_argument("--peer", required=True, help="a Python that has PyMC and nutpie")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=3, help="0 times only the first fits")
     parser.add_argument("--limit", type=float, default=95, help="seconds after which a fit is given up")
     parser.add_argument("--output", type=Path, default=Path("race-results"))
     args = parser.parse_args()
@@ -47,20 +47,27 @@ def main() -> None:
     results: dict[str, Any] = {"data": suite.source(), "models": {}, "distributions": {}}
     with tempfile.TemporaryDirectory() as scratch:
         runner = Runner(args.peer, Path(scratch), args.limit)
-        results["very_first_fit_s"] = {engine: runner.warm(engine) for engine in ENGINES[:2]}
+        for engine in ENGINES[:2]:
+            runner.warm(engine)
         for name in names:
             print(name, flush=True)
             if name in suite.FAMILIES:
                 runs = {engine: runner.run(engine, [name, "--gradient-only"]) for engine in ENGINES[:2]}
                 results["distributions"][name] = runs
             else:
-                runs = {engine: runner.run(engine, [name, "--seeds", str(args.seeds)]) for engine in ENGINES}
-                _compare_draws(name, runs, Path(scratch))
+                engines = ENGINES if args.seeds else ENGINES[:2]
+                runs = {engine: runner.run(engine, [name, "--seeds", str(args.seeds)]) for engine in engines}
+                for engine in ENGINES[:2]:
+                    runs[engine]["fresh_fit_s"] = runner.fresh_fit_seconds(engine, name)
+                if args.seeds:
+                    _compare_draws(name, runs, Path(scratch))
                 results["models"][name] = runs
             (args.output / "race.json").write_text(json.dumps(results, indent=1))
 
     tables = [gradient_table(results["distributions"])] if results["distributions"] else []
     if results["models"]:
+        tables.append(first_fit_table(results["models"]))
+    if results["models"] and args.seeds:
         tables.insert(0, race_tables(results))
         chart(results["models"], args.output / "race.svg")
     (args.output / "race.md").write_text("\n\n".join(tables) + "\n")

@@ -80,7 +80,8 @@ def race(engine: str, name: str, seeds: int, save: Path) -> None:
     else:
         first, first_seconds = timed(1)
         _say(first_fit_s=time.perf_counter() - STARTED)
-        _say(gradient_s=time_gradient())
+        if seeds:
+            _say(gradient_s=time_gradient())
     for seed in range(1, seeds + 1):
         result, seconds = (first, first_seconds) if seed == 1 and first_seconds > _LONG_FIT else timed(seed)
         draws = {key: value.values for key, value in result.posterior.data_vars.items()}

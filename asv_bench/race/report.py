@@ -8,7 +8,7 @@ from typing import Any
 
 from .engine import ENGINES
 
-__all__ = ["chart", "figure", "gradient_table", "is_sound", "race_tables", "table"]
+__all__ = ["chart", "figure", "first_fit_table", "gradient_table", "is_sound", "race_tables", "table"]
 
 MAX_R_HAT, MAX_Z = 1.05, 4.5
 MAX_DISAGREEMENT = 5.5
@@ -118,13 +118,16 @@ def gradient_table(models: dict[str, Runs]) -> str:
     return _time_table(models, {"gradient_s": ("gradient, µs", 1e6)})
 
 
+def first_fit_table(models: dict[str, Runs]) -> str:
+    return _time_table(models, {"fresh_fit_s": ("fresh, s", 1), "first_fit_s": ("warm, s", 1)})
+
+
 def race_tables(results: dict[str, Any]) -> str:
-    models, (ours, theirs) = results["models"], map(figure, results["very_first_fit_s"].values())
+    models = results["models"]
     parts = [
         f"On {results['data']}. Figures in brackets are of fits that score nothing.",
         _speed_table(models),
-        _time_table(models, {"gradient_s": ("gradient, µs", 1e6), "first_fit_s": ("first fit, s", 1)}),
-        f"With every cache empty, the very first fit takes {ours} s, and nutpie's {theirs} s.",
+        gradient_table(models),
         "Triples are ppl_logp / nutpie / nutpie with low rank.",
         _quality_table(models),
     ]

@@ -1,11 +1,13 @@
 """Starts the engines, one at a time, each in a fresh process with caches of its own."""
 
 import json
+import math
 import os
 import queue
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 from pathlib import Path
 from typing import Any
@@ -24,9 +26,14 @@ class Runner:
     def __init__(self, peer_python: str, scratch: Path, limit: float):
         self.peer_python, self.scratch, self.limit = peer_python, scratch, limit
 
-    def warm(self, engine: str) -> float:
-        """Fit some other model with every cache empty, which later runs then start from. Returns its time."""
-        return self._run(engine, [_OTHER_MODEL, "--seeds", "0"], self._warmed(engine))["first_fit_s"]
+    def warm(self, engine: str) -> None:
+        """Fit some other model, and keep the caches for `run` to start from."""
+        self._run(engine, [_OTHER_MODEL, "--seeds", "0"], self._warmed(engine))
+
+    def fresh_fit_seconds(self, engine: str, name: str) -> float:
+        """The first fit with every cache empty, as after an install."""
+        with tempfile.TemporaryDirectory(dir=self.scratch) as cache:
+            return self._run(engine, [name, "--seeds", "0"], Path(cache)).get("first_fit_s", math.nan)
 
     def run(self, engine: str, arguments: list[str]) -> dict[str, Any]:
         # A Numba cache is valid only at the path where it was made.

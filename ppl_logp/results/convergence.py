@@ -4,6 +4,9 @@ A rough screen reads every element once. Those that it finds doubtful, or cannot
 rank-normalised statistics of Vehtari et al. (2021), which ArviZ has too, but is slow to import.
 """
 
+from functools import lru_cache
+from statistics import NormalDist
+
 import numpy as np
 
 # Four chains then give 80 batch means, and an ESS good to about a sixth.
@@ -45,10 +48,15 @@ def screen(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mask * np.fmax(*r_hat), mask * np.minimum(by_batches, by_halves)
 
 
+@lru_cache(maxsize=1)
+def _scores_by_half_rank(size: int) -> np.ndarray:
+    # Importing SciPy's quantile function would add a sixth to a first fit.
+    lower = np.fromiter(map(NormalDist().inv_cdf, (np.arange(size) / 2 + 5 / 8) / (size + 1 / 4)), float)
+    return np.concatenate([lower, -lower[-2::-1]])
+
+
 def _normal_scores(x: np.ndarray) -> np.ndarray:
     """The normal quantiles of each element's ranks. Ties, which rejections make, share their mean."""
-    from scipy.special import ndtri
-
     flat, size = x.reshape(-1, x.shape[-2] * x.shape[-1]), x.shape[-2] * x.shape[-1]
     order = np.argsort(flat, axis=1)
     ordered = np.take_along_axis(flat, order, 1)
@@ -56,9 +64,8 @@ def _normal_scores(x: np.ndarray) -> np.ndarray:
     is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
     firsts = np.flatnonzero(is_first)
     ties = np.diff(firsts, append=flat.size)
-    by_half_rank = ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))
     scores = np.empty(flat.shape)
-    ordered_scores = by_half_rank[2 * (firsts % size) + ties - 1].repeat(ties)
+    ordered_scores = _scores_by_half_rank(size)[2 * (firsts % size) + ties - 1].repeat(ties)
     np.put_along_axis(scores, order, ordered_scores.reshape(flat.shape), 1)
     scores[np.isnan(ordered[:, -1]) | (ordered[:, 0] == ordered[:, -1])] = np.nan
     return scores.reshape(x.shape)
