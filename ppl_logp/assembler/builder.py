@@ -272,7 +272,7 @@ class Builder:
     def call(
         self, name: str, arguments: Sequence[Value], kind: str, lanes: int = 1, *, pure: bool = False
     ) -> Value:
-        """Call a function of this module, an intrinsic or an external symbol (see `jit.resolve`)."""
+        """Call a function of this module, an intrinsic or an external symbol (see `symbols.resolve`)."""
         result = type_of(kind, lanes)
         if name not in self.module.definitions:
             types = ", ".join(argument.type for argument in arguments)

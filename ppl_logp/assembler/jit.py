@@ -1,35 +1,29 @@
 """Compiles LLVM assembly to an object file, and loads object files into this process."""
 
-import ctypes
 import functools
-import importlib
 from collections.abc import Iterable, Mapping
 
 import llvmlite.binding as llvm
 
 from ppl_logp.assembler.cpu import Cpu
 from ppl_logp.assembler.passes import optimize
+from ppl_logp.assembler.symbols import resolve, undefined_symbols
 from ppl_logp.locks import fork_safe_lock
 
 # An execution engine and its target machine are not safe to share between threads.
 _LOCK = fork_safe_lock()
 
 
-def resolve(symbol: str) -> int:
-    """The address of `module:name`, a function that a Cython module such as SciPy's exports."""
-    module, _, name = symbol.partition(":")
-    capsule = importlib.import_module(module).__pyx_capi__[name]
-    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, get_name(capsule))
-
-
 def _new_machine(cpu: Cpu) -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    # On Windows the loader can reach a distant function only from an ELF object.
+    triple = f"{cpu.triple}-elf" if "-windows" in cpu.triple else cpu.triple
     # The small code model addresses constants relative to the code, which keeps them out of registers.
-    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=cpu.model, features=cpu.features, opt=2, reloc="pic", codemodel="small", jit=True
+    # But the loader builds no stubs for Mach-O, where a call must therefore hold the whole address.
+    code_model = "large" if "-apple-" in triple else "small"
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu=cpu.model, features=cpu.features, opt=2, reloc="pic", codemodel=code_model, jit=True
     )
 
 
@@ -47,20 +41,25 @@ def compile_module(text: str, cpu: Cpu) -> bytes:
 
 
 class Library:
-    """Loaded machine code, which stays callable while this object lives."""
+    """Loaded machine code, which stays callable while this object lives.
+
+    A function that the code calls comes from `imports`, or else from `symbols.resolve`.
+    """
 
     def __init__(
         self, code: bytes, cpu: Cpu, exports: Iterable[str], imports: Mapping[str, int] | None = None
     ):
+        called = {name: (imports or {}).get(name) or resolve(name) for name in undefined_symbols(code)}
         with _LOCK:
-            for symbol, address in (imports or {}).items():
-                llvm.add_symbol(symbol, address)
+            llvm.check_jit_execution()
             # The engine takes ownership of its machine. Its own memory manager keeps code and
             # constants adjacent, as the small code model needs.
             machine = _new_machine(cpu)
             # In the global context, since the cycle collector could free another before the engine.
-            empty = llvm.parse_assembly("")
-            self._engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
+            declared = llvm.parse_assembly("\n".join(f'declare void @"{name}"()' for name in called))
+            self._engine = llvm.create_mcjit_compiler(declared, machine, use_lmm=True)
+            for name, address in called.items():
+                self._engine.add_global_mapping(declared.get_function(name), address)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             self.addresses = {name: self._engine.get_function_address(name) for name in exports}

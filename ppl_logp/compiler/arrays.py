@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl_logp.compiler.loops.table import Place
 from ppl_logp.compiler.lowering import Deferred, Evaluation, announce
-from ppl_logp.compiler.native.code import Executable, Workspace
+from ppl_logp.compiler.native.executable import Executable, Workspace
 from ppl_logp.compiler.tensor.node import DTYPES, Node
 
 

@@ -25,7 +25,8 @@ from ppl_logp.compiler.loops.verify import verify_program
 from ppl_logp.compiler.lowering import Check, Deferred, Lowering, announce, new_lowering
 from ppl_logp.compiler.lowering.control import repeat_with_checks
 from ppl_logp.compiler.lowering.scope import is_real, static
-from ppl_logp.compiler.native.code import Executable, code_for
+from ppl_logp.compiler.native.code import code_for
+from ppl_logp.compiler.native.executable import Executable
 from ppl_logp.compiler.tensor.broadcasts import stream_broadcasts
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.gradient import gradient

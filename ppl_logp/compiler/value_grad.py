@@ -9,7 +9,7 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler.arguments import checked_options, with_root_inputs
-from ppl_logp.compiler.native.code import Executable, Workspace
+from ppl_logp.compiler.native.executable import Executable, Workspace
 from ppl_logp.compiler.pipeline import Provenance, compile_logp
 from ppl_logp.compiler.reference import Reference, reference_gradient
 from ppl_logp.compiler.tensor.node import Shape

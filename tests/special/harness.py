@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl_logp.assembler.builder import POINTER, Builder, Module, Value
 from ppl_logp.assembler.cpu import Cpu
-from ppl_logp.assembler.jit import Library, compile_module, resolve
+from ppl_logp.assembler.jit import Library, compile_module
 from ppl_logp.compiler.emitters.functions import function_emitter
 from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.node import FLOAT, INT
@@ -32,8 +32,7 @@ def loop_module(bodies: Mapping[str, Callable[..., Value]], arity: int, cpu: Cpu
 def _library(names: tuple[str, ...], cpu: Cpu, lanes: int) -> Library:
     bodies = {name: function_emitter(name) for name in names}
     module = loop_module(bodies, FUNCTIONS[names[0]].arity, cpu, lanes)
-    imports = {symbol: resolve(symbol) for symbol in module.definitions if ":" in symbol}
-    return Library(compile_module(str(module), cpu), cpu, [f"run_{name}" for name in names], imports)
+    return Library(compile_module(str(module), cpu), cpu, [f"run_{name}" for name in names])
 
 
 def is_differentiated_expansion(name: str) -> bool:

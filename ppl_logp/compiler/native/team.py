@@ -28,7 +28,7 @@ def _atomic_load(builder: Builder, team: Value, word: int) -> Value:
 
 
 def _wait(builder: Builder) -> None:
-    if builder.cpu.name in ("sse2", "avx2", "avx512"):
+    if builder.cpu.triple.startswith("x86_64"):
         builder.call("llvm.x86.sse2.pause", [], "void")
 
 

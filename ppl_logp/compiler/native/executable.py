@@ -1,0 +1,125 @@
+"""A program's code with its data bound, and the memory that one thread needs to run it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl_logp.assembler.cpu import Cpu
+from ppl_logp.compiler.loops.ir import GUARDED_SLOT, STATUS_SLOT, Program
+from ppl_logp.compiler.loops.report import cost_of, describe
+from ppl_logp.compiler.loops.table import Table, aligned_empty
+from ppl_logp.compiler.native.code import SIGNATURE, Code
+from ppl_logp.compiler.native.team import Team
+from ppl_logp.compiler.tensor.node import DTYPES, Shape
+
+_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_void_p))
+_PYTHON_FAILED = -1
+
+
+@dataclass(eq=False, repr=False)
+class Executable:
+    code: Code
+    program: Program
+    table: Table
+    cpu: Cpu
+    errors: Sequence[Callable[[], Exception]]
+    """What each run-time check raises."""
+    guarded: Callable[[], Executable] | None = None
+    """Compiles the code to which a speculative gradient deoptimizes, when a call first needs it."""
+
+    @property
+    def can_fail(self) -> bool:
+        return bool(self.errors or self.table.callbacks)
+
+    @functools.cached_property
+    def cost(self) -> float:
+        return cost_of(self.program.body, self.table)
+
+    def new_workspace(self, threads: int = 1) -> Workspace:
+        return Workspace(self, threads)
+
+    def describe(self) -> list[str]:
+        head = f"Native code for {self.cpu.name}, about {self.cost:,.0f} cycles a call:"
+        return [head, *describe(self.program.body, self.table, self.cpu.lanes)]
+
+
+class Workspace:
+    """A copy of the table, and an arena for temporaries. Data is shared, and kept alive with the code."""
+
+    def __init__(self, executable: Executable, threads: int):
+        self._errors, table = executable.errors, executable.table
+        self._arena = aligned_empty(table.arena_bytes)
+        self.words = words = aligned_empty(8 * executable.code.table_length).view(np.int64)
+        words[: len(table.words)] = table.words
+        words[[buffer.number for buffer in table.temporaries]] += self._arena.ctypes.data
+        self.address: int = words.ctypes.data
+        if table.team is not None:
+            self._team = Team(executable.cpu, threads)
+            words[table.team] = self._team.address
+        self._python = python = _PythonCalls(executable, words, threads)
+        self._callbacks = {slot: _CALLBACK(functools.partial(python.run, slot)) for slot in table.callbacks}
+        if executable.guarded:
+            self._callbacks[GUARDED_SLOT] = SIGNATURE(python.deoptimize)
+        for slot, callback in self._callbacks.items():
+            words[slot] = ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+    def raise_if_failed(self) -> None:
+        """Raise the first failure since this was last called."""
+        if self._python.guarded:
+            self._python.guarded.raise_if_failed()
+        if status := int(self.words[STATUS_SLOT]):
+            self.words[STATUS_SLOT] = 0
+            raise self._python.raised.pop() if status == _PYTHON_FAILED else self._errors[status - 1]()
+
+
+class _PythonCalls:
+    """What native code calls back. An exception cannot cross it, so it waits while the call ends on NaNs."""
+
+    def __init__(self, executable: Executable, words: np.ndarray, threads: int):
+        self._executable, self._words, self._threads = executable, words, threads
+        self.raised: list[BaseException] = []
+        self.guarded: Workspace | None = None
+
+    def _fail(self, error: BaseException) -> float:
+        self.raised.append(error)
+        self._words[STATUS_SLOT] = _PYTHON_FAILED
+        return math.nan
+
+    def deoptimize(self, q: int, gradient: int, _: int) -> float:
+        """The first call of the guarded code comes through here, which compiles it for the later ones."""
+        try:
+            assert self._executable.guarded
+            executable = self._executable.guarded()
+            self.guarded = executable.new_workspace(self._threads)
+            self._words[GUARDED_SLOT : GUARDED_SLOT + 2] = executable.code.address, self.guarded.address
+            return executable.code.call(q, gradient, self.guarded.address)
+        except BaseException as error:
+            return self._fail(error)
+
+    def run(self, slot: int, pointers: Any) -> None:
+        routine, args = self._executable.table.callbacks[slot]
+        arrays = [_array_at(pointers[k], *each) for k, each in enumerate([*args, *routine.results()])]
+        sources, targets = arrays[: len(args)], arrays[len(args) :]
+        if not self._words[STATUS_SLOT]:
+            try:
+                with np.errstate(all="ignore"):  # The routine gets copies, since it may keep or change them.
+                    results = routine.evaluate(*[array.copy() for array in sources])
+                for target, result in zip(targets, results, strict=True):
+                    target[...] = result
+                return
+            except BaseException as error:
+                self._fail(error)
+        for target in targets:
+            target[...] = np.nan if target.dtype.kind == "f" else 0
+
+
+def _array_at(address: int, shape: Shape, kind: str) -> np.ndarray:
+    size = math.prod(shape) * DTYPES[kind].itemsize
+    return np.ndarray(shape, DTYPES[kind], (ctypes.c_char * size).from_address(address) if size else None)
