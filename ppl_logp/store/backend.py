@@ -1,11 +1,13 @@
 """Zarr's access to a store's files. This module imports Zarr, so it is itself imported late."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 from zarr.storage import LocalStore
 
 from ppl_logp.store.folder import Folder
+from ppl_logp.store.sharing import when_free
 
 
 class DurableStore(LocalStore):
@@ -31,7 +33,7 @@ class StrictStore(LocalStore):
         return value
 
     def get_sync(self, key: str, **options: Any) -> Any:
-        return self._checked(key, super().get_sync(key, **options))
+        return self._checked(key, when_free(partial(super().get_sync, key, **options)))
 
     async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
-        return self._checked(key, await super().get(key, prototype, byte_range))
+        return await asyncio.to_thread(self.get_sync, key, prototype=prototype, byte_range=byte_range)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl_logp.samplers import Adaptation, Progress
 from ppl_logp.store.folder import Folder
+from ppl_logp.store.sharing import when_free
 
 _STATE, _CENTRING = "state.", "centring."
 _COUNTS = ("warmup_draws", "draws", "divergences", "gradients", "warmup_gradients")
@@ -50,7 +51,7 @@ class Checkpoint:
         """None for a chain that has saved nothing yet."""
         path = folder.checkpoint_path(chain)
         try:
-            with open(path, "rb") as file, np.load(file, allow_pickle=False) as arrays:
+            with when_free(lambda: open(path, "rb")) as file, np.load(file, allow_pickle=False) as arrays:
                 report = json.loads(arrays["report"].tobytes())
                 centring = {name: arrays[f"{_CENTRING}{k}"] for k, name in enumerate(report["centring"])}
                 keys = [key for key in arrays if with_state and key.startswith(_STATE)]

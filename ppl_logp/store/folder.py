@@ -10,6 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from ppl_logp.store.sharing import when_free
+from ppl_logp.store.spelling import lookalikes
+
 FORMAT = 1
 MANIFEST_KEY = "ppl_logp"
 DRAW_GROUPS, DATA_GROUPS = ("posterior", "sample_stats"), ("observed_data", "constant_data")
@@ -52,7 +55,8 @@ class Folder:
         # Listed first, since a writer makes the manifest before any checkpoint.
         has_run = any(self._private.glob("chain-*"))
         try:
-            manifest = json.loads((self.path / _ROOT).read_bytes())["attributes"][MANIFEST_KEY]
+            root = json.loads(when_free((self.path / _ROOT).read_bytes))
+            manifest = root["attributes"][MANIFEST_KEY]
             version = manifest["format"]
         except (FileNotFoundError, IsADirectoryError, ValueError, LookupError, TypeError):
             if has_run:
@@ -68,6 +72,12 @@ class Folder:
             raise StoreError(
                 f"the store {self} has format version {version!r}, and this release reads version {FORMAT}; "
                 "upgrade ppl_logp"
+            )
+        paths = (root.get("consolidated_metadata") or {}).get("metadata", ())
+        if self.folds_case() and (pair := lookalikes(paths)):
+            raise self.damaged(
+                f"this disk cannot tell {pair[0]!r} from {pair[1]!r}, so copying the store here merged them. "
+                "Open the original, or copy it to a disk that tells upper from lower case"
             )
         return manifest
 
@@ -123,7 +133,7 @@ class Folder:
                 file.flush()
                 os.fsync(file.fileno())
             path.parent.mkdir(parents=True, exist_ok=True)
-            os.replace(draft, path)
+            when_free(lambda: os.replace(draft, path))
         finally:
             draft.unlink(missing_ok=True)
         if os.name == "posix":

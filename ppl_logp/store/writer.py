@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
-import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -14,16 +11,12 @@ import numpy as np
 
 from ppl_logp.store.folder import DRAW_GROUPS, FORMAT, MANIFEST_KEY, Folder, StoreError
 from ppl_logp.store.identity import Identity
+from ppl_logp.store.spelling import stand_ins
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-# Paths, names that Zarr reserves, and what the file system refuses.
-_UNSAFE = re.compile(
-    r"[\\\x00-\x1f]|^__|^\.+$|^zarr\.json$|^\.z" + (r'|[<>:"|?*]' if os.name == "nt" else "")
-)
-_LONGEST_NAME = 200  # File systems allow 255 bytes.
 _LABELS_PER_CHUNK = 2**18  # Few files for a long run, and 2 MB to rewrite when it is extended.
 
 
@@ -44,7 +37,8 @@ class Writer:
         if (manifest := folder.read_manifest()) is None:
             groups = describe()
             manifest = {"format": FORMAT, "draws": 0, "rows": rows, "identity": asdict(identity)}
-            manifest["names"] = _safe_names(groups, folder.folds_case())
+            names = [map(str, (*dataset.coords, *dataset.data_vars)) for dataset in groups.values()]
+            manifest["names"] = stand_ins(names, folder.folds_case())
             manifest["variables"] = {name: list(dataset.data_vars) for name, dataset in groups.items()}
             with folder.writing():
                 self._create(groups, manifest)
@@ -145,19 +139,6 @@ def _create_array(
         fill_value=np.nan if dtype.kind == "f" else dtype.type(0),
         compressors=ZstdCodec(level=1, checksum=True),
     )
-
-
-def _safe_names(groups: Mapping[str, xr.Dataset], folds_case: bool) -> dict[str, str]:
-    """A stand-in for each name that cannot be a folder's."""
-    names = {str(name): None for dataset in groups.values() for name in (*dataset.coords, *dataset.data_vars)}
-    found, taken = {}, set()
-    for name in names:
-        key, encoded = name.casefold() if folds_case else name, name.encode(errors="replace")
-        if _UNSAFE.search(name) or len(encoded) > _LONGEST_NAME or key in taken:
-            readable = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:40]
-            found[name] = f"{readable}~{hashlib.sha256(encoded).hexdigest()[:8]}"
-        taken.add(key)
-    return found
 
 
 def renamed(dataset: xr.Dataset, names: Mapping[str, str]) -> xr.Dataset:
