@@ -1,5 +1,6 @@
 """Holding BLAS to one thread, while chains run or data is prepared."""
 
+import ctypes
 import sys
 import threading
 from collections.abc import Iterator
@@ -12,6 +13,9 @@ _holders = 0
 _limits = ExitStack()
 _limited: Any = None
 
+_ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
+_SINGLE_THREADED = 1
+
 
 @cache
 def _libraries(has_scipy: bool) -> Any:
@@ -21,11 +25,19 @@ def _libraries(has_scipy: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _accelerate() -> Any:
+    """Apple's BLAS, which threadpoolctl does not know. It has a switch from macOS 15 on."""
+    library = ctypes.CDLL(_ACCELERATE) if sys.platform == "darwin" else None
+    return library if hasattr(library, "BLASSetThreading") else None
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """More threads would round differently, which changes the draws, and would compete with the chains.
 
-    The limit is the whole process's, so the last thread to leave lifts it.
+    OpenBLAS's limit is the whole process's, so the last thread to leave lifts it. MKL and Accelerate have
+    one for each thread, so each thread that calls BLAS has to enter.
     """
     global _holders, _limited
     with _lock:
@@ -34,7 +46,11 @@ def single_threaded_blas() -> Iterator[None]:
             _limited = libraries
         _holders += 1
     try:
-        yield
+        with libraries.limit(limits=1), ExitStack() as own:
+            if accelerate := _accelerate():
+                own.callback(accelerate.BLASSetThreading, accelerate.BLASGetThreading())
+                accelerate.BLASSetThreading(_SINGLE_THREADED)
+            yield
     finally:
         with _lock:
             _holders -= 1

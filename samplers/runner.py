@@ -31,8 +31,9 @@ def run_chains(
 
     def serve(finished: threading.Event) -> None:
         try:
-            while not failures and (index := next(waiting, None)) is not None:
-                work(index)
+            with single_threaded_blas():
+                while not failures and (index := next(waiting, None)) is not None:
+                    work(index)
         except BaseException as error:
             stop_all(error)
         finally:

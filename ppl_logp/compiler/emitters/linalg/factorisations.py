@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ppl_logp.assembler.builder import Builder, Value, Variable
 from ppl_logp.compiler.emitters.emitter import Emitter
-from ppl_logp.compiler.emitters.linalg.fortran import INTEGER, lapack
+from ppl_logp.compiler.emitters.linalg.fortran import lapack, pivot_at
 from ppl_logp.compiler.emitters.linalg.panels import Array, Matrix, Panel, each_vector, fill
 from ppl_logp.compiler.linalg.cholesky import Cholesky
 from ppl_logp.compiler.linalg.general import LU
@@ -83,9 +83,8 @@ class LUEmitter(Emitter[LU]):
         sign[0] = builder.constant(1.0)
         with builder.count(0, n) as k:
             if self.library:
-                reported = Array(scratch, INTEGER)[k]
                 # The rows become indices, so they are kept in range whatever the library makes of NaNs.
-                pivot = builder.intrinsic("umin", builder.convert("sext", reported, INT) - 1, n - 1)
+                pivot = builder.intrinsic("umin", pivot_at(scratch, k), n - 1)
             else:
                 pivot = self._emit_step(builder, Matrix(packed, 1, n), k)
             rows[k], rows[pivot] = rows[pivot], rows[k]
