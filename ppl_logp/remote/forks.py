@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from multiprocessing.connection import Connection, wait
@@ -35,7 +36,11 @@ class Forks(ProcessPoolExecutor):
         super().__init__(count, context, _begin, (self._stop,))
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
-        return super().submit(_interruptibly, function, *arguments, **options)
+        # Python warns of a fork beside any thread, such as a notebook's or Zarr's. A fork uses none of
+        # those, our own locks allow for it, and `can_fork` has ruled out another fit.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+            return super().submit(_interruptibly, function, *arguments, **options)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
         with self._stop, self._stopper:
