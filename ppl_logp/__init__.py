@@ -21,6 +21,7 @@ from ppl_logp.model import *  # noqa: F403
 from ppl_logp.samplers import HMC, NUTS, HamiltonianMC
 from ppl_logp.sampling import *  # noqa: F403
 from ppl_logp.store import StoreError
+from ppl_logp.version import __version__ as __version__
 
 __all__ = [
     "HMC",

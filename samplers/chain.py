@@ -138,6 +138,11 @@ class Chain:
         return Progress(True, transitions, max(expected, transitions), 0, 0, step, gradients, gradients)
 
     @property
+    def position(self) -> Array:
+        """Where the chain is, in the target's own coordinates."""
+        return self._engine.vectors[0 if self._engine.centring is None else 3].copy()
+
+    @property
     def adaptation(self) -> Adaptation:
         engine = self._engine
         metric, centring, arrangement = engine.metric, engine.centring, engine.arrangement

@@ -14,6 +14,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 from pytensor.tensor.type import TensorType
 
 from ppl_logp.distributions.arrays import library_of
+from ppl_logp.problem.labels import are_former_spelling
 
 Dims = tuple[str | None, ...]
 SAMPLE_DIMS = ("chain", "draw")
@@ -119,6 +120,8 @@ def label_codes(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
     import pandas as pd
 
     arrays = [_plain_labels(first), _plain_labels(second)]
+    if are_former_spelling(*arrays):
+        arrays[0] = arrays[1]
     types = {x.dtype.char for x in arrays}
 
     def comparable(labels: np.ndarray) -> Any:

@@ -13,6 +13,8 @@ from pytensor.graph.op import HasInnerGraph
 from ppl_logp.graph.walk import data_of, ordered_nodes
 from ppl_logp.problem.core import Problem
 
+#: How the label of a part begins, if it holds observations or other data.
+DATA_PARTS = ("the observations of ", "Data ")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -61,8 +63,7 @@ def fingerprint(problem: Problem) -> dict[str, str]:
     known = {free.value: _digest(free.value.name) for free in problem.density.free}
     found = {}
     for item in problem.data:
-        kind = "the observations of" if item.group == "observed_data" else "Data"
-        found[f"{kind} {item.name!r}"] = _value_digest(item.values)
+        found[DATA_PARTS[item.group != "observed_data"] + repr(item.name)] = _value_digest(item.values)
     for name, axis in problem.axes:
         found[f"the dimension {name!r}"] = _digest(axis.length, _value_digest(axis.labels))
     for factor in problem.density.factors:

@@ -4,8 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
+import pytensor
+
 from ppl_logp.problem.core import Problem, as_problem
 from ppl_logp.problem.fingerprint import fingerprint
+from ppl_logp.version import __version__
+
+#: What writes the graphs. Digests of formulas are comparable only where these are the same.
+RELEASES = {"ppl_logp": __version__, "pytensor": pytensor.__version__}
+#: Another processor rounds differently, and may still go on with the run.
+TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -49,8 +57,7 @@ class Identity:
         reasons = ("different settings: other initvals", "a different model, with another log density")
         for pair in zip(self.starts, stored.starts, strict=True):
             for now, then, reason in zip(*pair, reasons, strict=True):
-                # Another processor rounds differently, and may still go on with the run.
-                if not math.isclose(now, then, rel_tol=1e-9, abs_tol=1e-9):
+                if not math.isclose(now, then, rel_tol=TOLERANCE, abs_tol=TOLERANCE):
                     return reason
         return None
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl_logp.store.folder import DRAW_GROUPS, FORMAT, MANIFEST_KEY, Folder, StoreError
-from ppl_logp.store.identity import Identity
+from ppl_logp.store.identity import RELEASES, Identity
 from ppl_logp.store.spelling import stand_ins
 
 if TYPE_CHECKING:
@@ -39,10 +39,13 @@ class Writer:
             manifest = {"format": FORMAT, "draws": 0, "rows": rows, "identity": asdict(identity)}
             names = [map(str, (*dataset.coords, *dataset.data_vars)) for dataset in groups.values()]
             manifest["names"] = stand_ins(names, folder.folds_case())
+            manifest["releases"] = RELEASES
             manifest["variables"] = {name: list(dataset.data_vars) for name, dataset in groups.items()}
             with folder.writing():
                 self._create(groups, manifest)
         elif reason := identity.difference(Identity(**manifest["identity"])):
+            if manifest.get("releases") != RELEASES and not reason.startswith("different settings"):
+                reason += ". If you changed neither, the release that began it computed the model otherwise"
             raise StoreError(
                 f"the store {folder} holds a run of {reason}. It is left as it is; give this run another path"
             )

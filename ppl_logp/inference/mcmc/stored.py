@@ -5,11 +5,13 @@ import os
 import time
 from collections.abc import Collection
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ppl_logp import results
+from ppl_logp.inference.mcmc.former import reconciled
 from ppl_logp.inference.mcmc.job import Job
 from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, largest_table, note_run
 from ppl_logp.inference.mcmc.segments import Keeper, Segment, segment_rows
@@ -18,6 +20,7 @@ from ppl_logp.problem import Output
 from ppl_logp.results.memory import allocate
 from ppl_logp.samplers import STATS, Chain
 from ppl_logp.store import Checkpoint, Folder, Identity, Reader, StoreError, Writer, model_digests
+from ppl_logp.store.identity import RELEASES
 
 # The convergence checks must not undo a store's bound on memory.
 _EXCERPT_BYTES, _EXCERPT_DRAWS, _READ_BYTES = 2**25, 20_000, 2**23
@@ -54,7 +57,11 @@ def sample_to_store(job: Job, folder: Folder, executor: Any, show: bool) -> tupl
     """Start, resume or extend the run in `folder`. Gives the result, and as rows any position just drawn."""
     last, draws = np.empty((0, 0)), job.options.draws
     with folder.locked():
-        writer = Writer(folder, _identity(job), lambda: _empty_groups(job), segment_rows(job))
+        identity = _identity(job)
+        if (manifest := folder.read_manifest()) and manifest.get("releases") != RELEASES:
+            resume = partial(_resumed, job, folder)
+            identity = reconciled(identity, Reader(folder), job, _empty_groups(job), resume)
+        writer = Writer(folder, identity, lambda: _empty_groups(job), segment_rows(job))
         saved = Reader(folder).checkpoints
         if any(x is None or x.progress.draws < draws for x in saved):
             keeper = _InStore(job, folder, writer, max((x.seconds for x in saved if x), default=0.0))
