@@ -6,10 +6,13 @@ ASV := PATH="$(BIN):$$PATH" asv
 # PyMC 6 and nutpie need Python 3.12 or later.
 PEER_PYTHON ?= $(PYTHON)
 PEER_VENV ?= .venv-peer
+# The lowest versions of the dependencies have wheels only for the oldest Python.
+LOWEST_PYTHON ?= python3.11
+LOWEST_VENV ?= .venv-lowest
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lint fuzz calibrate bench race clean
+.PHONY: demo test quick lowest lint fuzz calibrate bench race clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -30,6 +33,17 @@ test: $(VENV)/installed-dev
 
 quick: $(VENV)/installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --quick $(ARGS)
+
+# The tests' own tools come second, so that they are the newest and lift nothing.
+$(LOWEST_VENV)/installed: pyproject.toml
+	$(LOWEST_PYTHON) -m venv --clear $(LOWEST_VENV)
+	$(LOWEST_VENV)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(LOWEST_VENV)/bin/python -m uv pip install --quiet --resolution lowest-direct --editable '.[zarr,dask,graphviz]'
+	$(LOWEST_VENV)/bin/python -m uv pip install --quiet --editable '.[test]'
+	touch $@
+
+lowest: $(LOWEST_VENV)/installed
+	$(LOWEST_VENV)/bin/python -m pytest --numprocesses auto $(ARGS)
 
 # mypy and import-linter cannot follow the mapping of distributions/ and samplers/, so they read a copy laid out as installed.
 lint: $(VENV)/installed-dev
@@ -61,4 +75,4 @@ race: $(VENV)/installed-dev $(PEER_VENV)/installed
 	cd asv_bench && $(BIN)/python -m race --peer $(abspath $(PEER_VENV))/bin/python $(ARGS)
 
 clean:
-	rm -rf $(VENV) $(PEER_VENV) build dist *.egg-info
+	rm -rf $(VENV) $(LOWEST_VENV) $(PEER_VENV) build dist *.egg-info

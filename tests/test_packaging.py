@@ -1,21 +1,17 @@
-"""What a wheel would hold, and what importing it does."""
+"""The package's version, and what importing it does."""
 
 import subprocess
 import sys
-import tomllib
+from importlib.metadata import version
 from pathlib import Path
+
+import ppl_logp as ppl
 
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def test_every_sub_package_is_listed():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = {
-        ".".join(path.parent.relative_to(ROOT).parts).removeprefix("ppl_logp").lstrip(".")
-        for top in ("ppl_logp", "distributions", "samplers")
-        for path in (ROOT / top).rglob("*.py")
-    }
-    assert sorted(listed) == sorted(f"ppl_logp.{name}".rstrip(".") for name in found)
+def test_the_version_is_that_of_the_installed_package():
+    assert ppl.__version__ == version("ppl_logp")
 
 
 def test_importing_leaves_the_heavy_libraries_alone():

@@ -46,7 +46,10 @@ class Reader:
                 # xarray would read a label for every draw that was asked for, made or not.
                 dataset = xr.open_zarr(
                     store, group=group, chunks=None, consolidated=True, drop_variables="draw"
-                ).drop_encoding()
+                )
+                # Older versions of xarray read every chunk in `drop_encoding`.
+                for item in (dataset, *dataset.variables.values()):
+                    item.encoding = {}
                 dataset = renamed(dataset, true_names)
                 texts = {k: x.values.tolist() for k, x in dataset.coords.items() if x.dtype.kind in "OT"}
                 dataset = dataset.assign_coords(texts)[variables]

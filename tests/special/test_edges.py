@@ -42,7 +42,8 @@ def test_special_arguments_give_what_the_numpy_version_gives(name, cpu):
 @pytest.mark.parametrize("name", ["gammainc", "gammaincc", "xlogy", "xlog1py"])
 def test_special_arguments_give_what_scipy_gives(name):
     arguments = grid(ORDINARY, 2)
-    expected = getattr(scipy.special, name)(*arguments)
+    # SciPy 1.15 gives some limits although an argument is NaN.
+    expected = np.where(np.isnan(arguments).any(axis=0), NAN, getattr(scipy.special, name)(*arguments))
     # SciPy is itself off by 2.5e-14 in gammaincc(0.5, 1), which is erfc(1).
     np.testing.assert_allclose(kernel(name, select_cpu())(*arguments), expected, rtol=1e-13)
 
