@@ -12,7 +12,7 @@ LOWEST_VENV ?= .venv-lowest
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lowest lint fuzz calibrate bench race clean
+.PHONY: demo test quick lowest lint fuzz platforms calibrate bench race clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -56,6 +56,10 @@ lint: $(VENV)/installed-dev
 
 fuzz: $(VENV)/installed-dev
 	PPL_LOGP_FUZZ_GRAPHS=$(or $(GRAPHS),20000) $(BIN)/python -m pytest tests/fuzz $(ARGS)
+
+# Needs wine, qemu-user and micromamba. MACHINES names some of: windows arm apple sse avx2.
+platforms:
+	tools/platforms/run $(MACHINES)
 
 calibrate: $(VENV)/installed
 	$(BIN)/python tools/calibrate.py $(ARGS)

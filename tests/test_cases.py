@@ -5,7 +5,6 @@ Gradients are flat, in order of declaration.
 """
 
 import signal
-import threading
 import tracemalloc
 
 import numpy as np
@@ -263,7 +262,7 @@ def test_interrupt_keeps_draws(monkeypatch):
     def advance_then_signal(chain, *buffers):
         count = advance(chain, *buffers)
         if not sent:
-            sent.append(signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
+            sent.append(signal.raise_signal(signal.SIGINT))
         return count
 
     monkeypatch.setattr(Chain, "advance", advance_then_signal)

@@ -229,7 +229,7 @@ relative, and before the coefficients are rounded.
 def main() -> None:
     with mp.workdps(DIGITS):
         plain = [f"# {meaning}\n{name} = {literal(numbers)}\n" for name, meaning, numbers in constants()]
-    TARGET.write_text(HEADER + "\n".join([*plain, *map(definition, FITS)]))
+    TARGET.write_text(HEADER + "\n".join([*plain, *map(definition, FITS)]), "utf-8")
 
 
 if __name__ == "__main__":

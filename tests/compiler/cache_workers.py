@@ -2,6 +2,7 @@
 
 import ctypes
 import multiprocessing
+import sys
 
 from ppl_logp.assembler import cache, jit
 from ppl_logp.assembler.cpu import select_cpu
@@ -17,9 +18,7 @@ def work(wait_for_others=lambda: None):
 
 
 def work_together(count):
-    context = multiprocessing.get_context(
-        "fork" if "fork" in multiprocessing.get_all_start_methods() else None
-    )
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     barrier = context.Barrier(count, timeout=300)
     workers = [context.Process(target=work, args=[barrier.wait]) for _ in range(count)]
     for worker in workers:

@@ -17,6 +17,7 @@ from ppl_logp.assembler.builder import FLOAT, POINTER, Builder, Module
 from ppl_logp.assembler.symbols import resolve, undefined_symbols
 from ppl_logp.compiler import ValueGradFunction, function
 from ppl_logp.compiler.native.team import Team
+from ppl_logp.samplers.kernels.entry import entry_point
 
 LINUX, WINDOWS = "x86_64-unknown-linux-gnu", "x86_64-pc-windows-msvc"
 ARM, APPLE, INTEL_MAC = "aarch64-unknown-linux-gnu", "arm64-apple-macosx14.0", "x86_64-apple-macosx14.0"
@@ -63,6 +64,11 @@ def test_a_gradient_that_calls_the_c_library_scipy_lapack_and_our_shared_functio
         terms = [np.sin(a * 1e9 * data), np.floor(b * data) % 0.7, special.j0(c * data), np.log(a * data)]
         expected = np.sum(terms) + linalg.eigvalsh([[a, b], [b, c]])[0] + special.gammainc(a, b)
         assert compiled(point)[0] == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("machine", ["Windows", "Arm Linux", "Apple silicon"], indirect=True)
+def test_the_sampler_loads(machine):
+    assert entry_point()
 
 
 def test_the_calls_that_llvm_adds_are_found_before_loading(machine):

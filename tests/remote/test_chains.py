@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
+import psutil
 import pytest
 
 import ppl_logp as ppl
@@ -60,7 +61,7 @@ def test_a_lost_dask_worker(model, client, monkeypatch):
 
     def kill_one():
         busy = [address for address, tasks in client.processing().items() if tasks]
-        os.kill(pids[(busy or list(pids))[0]], signal.SIGKILL)
+        psutil.Process(pids[(busy or list(pids))[0]]).kill()
 
     seen = after_segment(monkeypatch, 3, kill_one)
     assert_same(fit(model, executor=client, chains=4), fit(model, chains=4))
@@ -70,7 +71,7 @@ def test_a_lost_dask_worker(model, client, monkeypatch):
 def test_a_process_pool_that_loses_its_worker(model, monkeypatch):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         pid = pool.submit(os.getpid).result()
-        after_segment(monkeypatch, 3, lambda: os.kill(pid, signal.SIGKILL))
+        after_segment(monkeypatch, 3, psutil.Process(pid).kill)
         with pytest.warns(UserWarning, match="lost a worker"):
             result = fit(model, executor=pool)
     assert_same(result, fit(model))

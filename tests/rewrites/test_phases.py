@@ -30,7 +30,7 @@ V = normal(6)
 def test_phases_are_in_order_and_every_rule_is_documented():
     assert list(PHASES) == ["canonicalize", "stabilize", "specialize"]
     assert {*PHASES, *RULES, "sink_elementwise", "sink_reduction"} == NAMES
-    manual = (Path(__file__).parents[2] / "docs" / "rewrites.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "rewrites.md").read_text("utf-8")
     for name, each in RULES.items():
         assert each.summary and each.valid and f"| `{name}` |" in manual
 

@@ -56,7 +56,7 @@ def test_numpy_version_is_accurate_enough_to_fold_constants(name):
 
 
 def test_the_manual_states_the_tested_bounds():
-    page = (Path(__file__).parents[2] / "docs" / "special-functions.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "special-functions.md").read_text("utf-8")
     rows = re.findall(r"^\| (`.*`) \| ([\d.]+) \|", page, re.MULTILINE)
     stated = {name: float(bound) for names, bound in rows for name in re.findall(r"`(\w+)`", names)}
     assert stated == {case.name: case.ulps for case in CASES}

@@ -57,11 +57,11 @@ def next_segment(chain: Chain, recorder: Recorder, draws: int, rows: int, second
     start = chain.progress.draws
     wanted = min(draws, (start // rows + 1) * rows) - start
     positions, stats = np.empty((wanted, recorder.ndim)), np.empty(wanted, STATS)
-    count, gradients, deadline = 0, 1, time.monotonic() + seconds
+    count, gradients, deadline = 0, 1, time.perf_counter() + seconds
     while count < wanted and not chain.interrupted:
-        began = time.monotonic()
+        began = time.perf_counter()
         count += chain.advance(positions[count:], stats[count:], gradients)
-        if (now := time.monotonic()) >= deadline:
+        if (now := time.perf_counter()) >= deadline:
             break
         gradients = 4 * gradients if now - began < seconds / _STEPS_PER_SEGMENT / 4 else gradients
     variables, last = _record(recorder, positions[:count], start), positions[:count][-1:].copy()
