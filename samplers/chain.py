@@ -104,6 +104,8 @@ class Chain:
                     written = self._engine.transitions(positions, stats, written)
                 else:
                     break
+        if written and self._warmup_counts:
+            stats["divergences"][:written] -= self._warmup_counts[2]
         return written
 
     @contextmanager

@@ -59,8 +59,8 @@ class Stats(ctypes.Structure):
     """What one transition reports, under ArviZ's names."""
 
     _fields_ = _fields(
-        (c_double, "lp energy energy_error acceptance_rate step_size"),
-        (c_int64, "n_steps tree_depth"),
+        (c_double, "lp energy energy_error max_energy_error acceptance_rate step_size step_size_bar"),
+        (c_int64, "n_steps tree_depth index_in_trajectory divergences"),
         (c_bool, "diverging reached_max_treedepth"),
     )
 

@@ -33,7 +33,7 @@ def run_transitions(chain: Record) -> None:
         before = random.a, random.b, random.c, random.counter, counts.gradients
         stats = output.stats[output.written]
         stats.step_size = tuner.step * (1.0 + _STEP_JITTER * (2.0 * uniform(random) - 1.0))
-        stats.diverging = False
+        stats.step_size_bar, stats.diverging, stats.max_energy_error = tuner.step, False, 0.0
         kick, drift = step_lengths(stats.step_size, chain.metric.frequency)
         fill_normal(random, chain.ziggurat, chain.momentum, chain.ndim)
         energy = chain.points[chain.current].potential + 0.5 * squared_norm(chain.momentum, chain.stride)
@@ -61,6 +61,7 @@ def run_transitions(chain: Record) -> None:
         output.written += 1
         counts.transitions += 1
         counts.divergences += stats.diverging
+        stats.divergences = counts.divergences
 
 
 def compute_slopes(chain: Record) -> None:

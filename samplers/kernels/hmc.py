@@ -2,7 +2,7 @@
 
 import math
 
-from ppl_logp.samplers.kernels.integrator import diverges, leapfrog
+from ppl_logp.samplers.kernels.integrator import leapfrog, note_energy_error
 from ppl_logp.samplers.kernels.memory import Record
 from ppl_logp.samplers.kernels.random import uniform
 
@@ -22,9 +22,10 @@ def hmc(chain: Record, stats: Record, first_energy: float, kick: float, drift: f
         if chain.stop:
             return -1
         start, velocity, steps = end, chain.velocities, steps + 1
-        stats.diverging = diverges(energy - first_energy)
+        note_energy_error(stats, energy - first_energy)
     stats.acceptance_rate = 0.0 if stats.diverging else math.exp(min(first_energy - energy, 0.0))
     stats.n_steps, stats.tree_depth, stats.reached_max_treedepth = steps, 0, False
     accepted = uniform(chain.random) < stats.acceptance_rate
     stats.energy = energy if accepted else first_energy
+    stats.index_in_trajectory = steps if accepted else 0
     return proposal if accepted else chain.current

@@ -82,5 +82,7 @@ def leapfrog(
     return end.potential + 0.5 * total(squares)
 
 
-def diverges(energy_error: float) -> bool:
-    return not -math.inf < energy_error <= _LARGEST_ENERGY_ERROR
+def note_energy_error(stats: Record, error: float) -> None:
+    stats.diverging = not -math.inf < error <= _LARGEST_ENERGY_ERROR
+    if stats.diverging or abs(error) > abs(stats.max_energy_error):
+        stats.max_energy_error = error if error < math.inf else math.inf

@@ -6,7 +6,7 @@ odd one ends them, so the bits of its number give each velocity a slot that last
 
 import math
 
-from ppl_logp.samplers.kernels.integrator import diverges, leapfrog
+from ppl_logp.samplers.kernels.integrator import leapfrog, note_energy_error
 from ppl_logp.samplers.kernels.lanes import full, load, store, total, trailing_zeros
 from ppl_logp.samplers.kernels.memory import Record, Vector, copy, shift
 from ppl_logp.samplers.kernels.random import uniform
@@ -23,35 +23,38 @@ def nuts(chain: Record, stats: Record, first_energy: float, kick: float, drift: 
     tip_velocity = far_velocity = tree_sum = chain.momentum
     forward, weight, energy = True, 1.0, first_energy
     depth, steps, accepted, growing = 0, 0, 0.0, True
+    chosen_place = tip_place = far_place = 0
     while growing and depth < chain.max_depth:
         if uniform(random) < 0.5:
             tip, far, tip_velocity, far_velocity = far, tip, far_velocity, tip_velocity
-            forward, kick, drift = not forward, -kick, -drift
+            forward, kick, drift, tip_place, far_place = not forward, -kick, -drift, far_place, tip_place
         held = 1 << chain.current | 1 << chosen | 1 << far
         candidate, candidate_energy, new_weight, velocity = tip, 0.0, 0.0, tip_velocity
+        candidate_place = tip_place
         for leaf in range(1 << depth):
             start, previous = points[tip], velocity
             tip, velocity = trailing_zeros(~(held | 1 << tip | 1 << candidate)), _slot(chain, leaf)
             leaf_energy = leapfrog(chain, start, previous, points[tip], velocity, kick, drift)
-            steps += 1
+            steps, tip_place = steps + 1, tip_place + (1 if forward else -1)
             if chain.stop:
                 return -1
-            if diverges(leaf_energy - first_energy):
-                stats.diverging, growing = True, False
+            note_energy_error(stats, leaf_energy - first_energy)
+            if stats.diverging:
+                growing = False
                 break
             leaf_weight = math.exp(min(first_energy - leaf_energy, _LARGEST_LOG_WEIGHT))
             accepted += min(leaf_weight, 1.0)
             new_weight += leaf_weight
             # Replacing the candidate at this rate picks each leaf of the subtree in proportion to its weight.
             if leaf == 0 or uniform(random) * new_weight < leaf_weight:
-                candidate, candidate_energy = tip, leaf_energy
+                candidate, candidate_energy, candidate_place = tip, leaf_energy, tip_place
             if leaf & 1 and _completed_spans_turn(chain, leaf, previous, velocity):
                 growing = False
                 break
         if not growing:
             break
         if uniform(random) * weight < new_weight:
-            chosen, energy = candidate, candidate_energy
+            chosen, energy, chosen_place = candidate, candidate_energy, candidate_place
         weight += new_weight
         if depth == 0:
             growing = not _pair_turns(tip_velocity, velocity, chain.sums, stride)
@@ -64,7 +67,7 @@ def nuts(chain: Record, stats: Record, first_energy: float, kick: float, drift: 
         if growing:
             copy(velocity, tip_velocity, stride)
         depth += 1
-    stats.energy, stats.acceptance_rate = energy, accepted / steps
+    stats.energy, stats.acceptance_rate, stats.index_in_trajectory = energy, accepted / steps, chosen_place
     stats.n_steps, stats.tree_depth, stats.reached_max_treedepth = steps, depth, growing
     return chosen
 

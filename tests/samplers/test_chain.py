@@ -112,6 +112,14 @@ def test_stats_describe_the_draws():
     )
 
 
+def test_the_running_count_of_divergences_and_the_tuned_step():
+    stats = targets.sample(targets.log_gamma(np.array([0.05, 2.0])), Settings(target_accept=0.4)).stats
+    assert stats["diverging"].any()
+    np.testing.assert_array_equal(stats["divergences"], stats["diverging"].cumsum(axis=-1))
+    assert not np.ptp(stats["step_size_bar"], axis=-1).any()
+    np.testing.assert_allclose((stats["step_size"] / stats["step_size_bar"]).mean(), 1, atol=0.02)
+
+
 class FailingWorkspace(targets.Parameters):
     def raise_if_failed(self) -> None:
         raise ZeroDivisionError("inside the density")

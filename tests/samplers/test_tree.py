@@ -99,8 +99,12 @@ def test_the_same_points_stops_and_choices(kind, ndim, step, frequency):
         assert report["acceptance_rate"] == pytest.approx(np.exp(-np.maximum(errors, 0)).mean(), abs=1e-6)
         [chosen] = [i for i, state in enumerate(tree) if np.allclose(state.x, end, rtol=0, atol=1e-7)]
         assert chances[chosen] > 0 and report["energy"] == pytest.approx(tree[chosen].energy, abs=1e-6)
+        if not twin.diverged:
+            assert report["max_energy_error"] == pytest.approx(max(errors, key=abs), rel=1e-5, abs=1e-6)
+        assert (report["max_energy_error"] > 1000) == twin.diverged
 
         distances = np.abs(np.arange(len(tree)) - [state is twin.start for state in tree].index(True))
+        assert abs(report["index_in_trajectory"]) == distances[chosen]
         features = np.array([distances / len(tree), distances % 2, chances])
         surprise += features[:, chosen] - features @ chances
         variance += features**2 @ chances - (features @ chances) ** 2

@@ -53,7 +53,7 @@ def _has_layout(reader: Reader, groups: Mapping[str, Any]) -> bool:
 
     stored = reader.groups(range(len(reader.checkpoints)), 0)
     return stored.keys() == groups.keys() and all(
-        layout(stored[name]) == layout(group)
+        (name == "sample_stats" or layout(stored[name]) == layout(group))
         and all(
             x.variable.equals(stored[name][dim].variable)
             or are_former_spelling(stored[name][dim].values, x.values)
@@ -67,5 +67,7 @@ def _gives_last_draw(job: Job, position: np.ndarray, stored: Mapping[str, Any]) 
     variables = allocate(job.recorder.shapes, (1,), "")
     job.recorder.record(position[None], variables, slice(None))
     pairs = [(x, stored["posterior"][result_name(output.name)]) for output, x in variables.items()]
-    pairs.append((job.problem.density.value_and_grad()(position)[0], stored["sample_stats"]["lp"]))
+    pairs.append(
+        (np.asarray(job.problem.density.value_and_grad()(position)[0]), stored["sample_stats"]["lp"])
+    )
     return all(np.allclose(x, then[:, -1], TOLERANCE, TOLERANCE, equal_nan=True) for x, then in pairs)

@@ -142,8 +142,8 @@ def excerpt(result: Any, outputs: Collection[Output]) -> Draws:
     posterior, sample_stats = (
         result[name].isel(draw=slice(-_EXCERPT_DRAWS, None)) for name in ("posterior", "sample_stats")
     )
-    stats = np.empty(sample_stats["lp"].shape, STATS)
-    for name in STATS.names or ():
+    stats = np.zeros(sample_stats["lp"].shape, STATS)
+    for name in sample_stats.data_vars:  # The first release stored fewer.
         stats[name] = sample_stats[name].values
     outputs = [output for output in outputs if output.is_free] or outputs
     sizes = {output: math.prod(posterior[result_name(output.name)].shape[2:]) for output in outputs}
