@@ -23,7 +23,7 @@ from ppl_logp.compiler.loops.ir import Program
 from ppl_logp.compiler.loops.table import Place, Table
 from ppl_logp.compiler.loops.verify import verify_program
 from ppl_logp.compiler.lowering import Check, Deferred, Lowering, announce, new_lowering
-from ppl_logp.compiler.lowering.control import repeat_with_checks
+from ppl_logp.compiler.lowering.scans import repeat_with_checks
 from ppl_logp.compiler.lowering.scope import is_real, static
 from ppl_logp.compiler.native.code import code_for
 from ppl_logp.compiler.native.executable import Executable
@@ -108,7 +108,7 @@ def infer_shapes(outputs: Sequence[Variable], shapes: Mapping[Variable, Shape]) 
     bindings = {
         x: placeholder(tuple(map(int, shape)), kind_of(x.type.dtype))
         if is_real(x) and None not in shape
-        else Deferred(x.type.make_variable(), shape)
+        else Deferred(root := x.type.make_variable(), shape, {root: placeholder(())})  # So it is never run.
         for x, shape in shapes.items()
     }
     return [tuple(value.shape) for value in new_lowering().run(outputs, bindings)]

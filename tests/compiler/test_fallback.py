@@ -97,7 +97,7 @@ def newton(x):
         n_steps=50,
         return_updates=False,
     )
-    return steps[-1]
+    return steps[::-1][0]
 
 
 class Subclass(OpFromGraph):
@@ -128,7 +128,7 @@ EXPRESSIONS = {
     "a slice": lambda x: x[: x.argmax() + 1].mean(),
     "setting several places": lambda x: x[pt.argsort(x)[:3]].set(x[:3] ** 2),
     "branches of two shapes": lambda x: ifelse(x[0] > 0, x[:2], x[1:] ** 2).sum(),
-    "a while loop": lambda x: newton(x * x + 1),
+    "a while loop, reversed": lambda x: newton(x * x + 1),
     "an OpFromGraph's own gradient": with_own_gradient,
     "a subclass's own gradient": lambda x: with_own_gradient(x, Subclass),
     "a changed gradient": lambda x: grad_scale(x, 3.0) * grad_clip(x * x, -0.1, 0.1),

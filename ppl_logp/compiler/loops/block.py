@@ -11,7 +11,7 @@ from ppl_logp.compiler.loops.schedule import Schedule, Task
 from ppl_logp.compiler.loops.table import Place, Storage, Table
 from ppl_logp.compiler.tensor.elementwise import Map
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, postorder
-from ppl_logp.compiler.tensor.reductions import Reduce
+from ppl_logp.compiler.tensor.reductions import IDENTITIES, Reduce
 from ppl_logp.compiler.tensor.routine import PythonRoutine, Result, Routine
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import Reshape
@@ -59,7 +59,8 @@ class _Block:
 
     def _fill(self, node: Node) -> None:
         name = node.op.name if isinstance(node.op, Reduce) else "add"
-        self.statements.append(self.table.filling(self.storage.place(node), node.size, name, self.depth))
+        place, start = self.storage.place(node), IDENTITIES[node.kind][name]
+        self.statements.append(self.table.filling(place, node.size, start, self.depth))
         self.filled.add(node)
 
     def _new_place(self, shape: Shape, kind: str) -> Place:
@@ -93,7 +94,8 @@ class _Block:
             for k, value in enumerate((*op.states, *op.outputs))
             if count + k in used
         ]
-        live = _live_states(op, [op.states[k] for k in used if k < count] + [value for value, _ in stacked])
+        needed = [op.states[k] for k in used if k < count] + [value for value, _ in stacked]
+        live = _live_states(op, [*needed, op.gate] if op.gate else needed)
         now = {k: self._result_place(node, k, op.states[k].shape, op.states[k].kind) for k in live}
         after = {k: self._new_place(op.states[k].shape, op.states[k].kind) for k in live}
 
@@ -108,8 +110,12 @@ class _Block:
         inputs |= {x: place(value) for x, value in zip(op.fixed, fixed, strict=True)}
         outputs = [(op.updates[k], after[k]) for k in live] + stacked
         body = build_block(self.table, inputs, outputs, self.depth + 1)
-        steps = self.table.size(op.steps)
-        self.statements.append(Repeat(steps, op.backwards, (*body, *copy(after, self.depth + 1))))
+        body += copy(after, self.depth + 1)
+        gate = None if op.gate is None else self._start(inputs[op.gate])
+        if gate:
+            for result in (x for k, x in used.items() if k >= count):
+                self.statements.append(self.table.filling(place(result), result.size, 0, self.depth))
+        self.statements.append(Repeat(self.table.size(op.steps), op.backwards, tuple(body), gate=gate))
 
 
 def _live_states(op: Scan, needed: list[Node]) -> list[int]:

@@ -114,6 +114,8 @@ class Repeat:
     body: tuple[Statement, ...]
     team: int = -1
     """If the steps are independent, the slot of the team of threads that may share them."""
+    gate: Address | None = None
+    """A flag without which a step is skipped."""
 
 
 @dataclass(frozen=True)
@@ -168,3 +170,5 @@ def addresses(statements: Sequence[Statement]) -> Iterator[tuple[Address, bool]]
         elif isinstance(statement, Call):
             yield from ((address, False) for address in statement.args)
             yield from ((address, True) for address in statement.results)
+        elif statement.gate:
+            yield statement.gate, False

@@ -12,6 +12,7 @@ from collections.abc import Callable, Container
 from ppl_logp.compiler.loops.ir import MAX_LITERAL, Address, Buffer, Kernel, Load, Repeat, Size, Store
 from ppl_logp.compiler.loops.report import iteration_cost
 from ppl_logp.compiler.loops.table import Place, Table
+from ppl_logp.compiler.tensor.reductions import IDENTITIES
 
 _MIN_CYCLES = 400_000
 """Handing over to another thread must be a small part of a piece, which is at least a quarter of this."""
@@ -60,7 +61,7 @@ def in_pieces(kernel: Kernel, table: Table) -> list[Kernel | Repeat]:
     for buffer, effect in contested.items():
         place, length = private[buffer], table.lengths[buffer]
         if not effect.overwrites:
-            fills.append(table.filling(place.row(0), length, effect.name, 1))
+            fills.append(table.filling(place.row(0), length, IDENTITIES[buffer.kind][effect.name], 1))
         combines.append(_combining(place, effect, (pieces, length), table))
     piece = _moved(kernel, level, table.size(rows), in_piece)
     rest = _moved(kernel, level, table.size(extents[level] - pieces * rows), in_rest)

@@ -71,7 +71,7 @@ def describe(statements: Sequence[Statement], table: Table, lanes: int, indent: 
             if statement.team >= 0:
                 yield f"{indent}{steps} pieces, which threads can share:"
             else:
-                yield f"{indent}scan {direction}over {steps:,} steps:"
+                yield f"{indent}scan {direction}over {'at most ' * bool(statement.gate)}{steps:,} steps:"
             yield from describe(statement.body, table, lanes, indent + "  ")
         elif isinstance(statement.routine, int):
             yield f"{indent}fallback to Python: {table.callbacks[statement.routine][0].describe()}"

@@ -12,7 +12,6 @@ from ppl_logp.compiler.loops import ir
 from ppl_logp.compiler.loops.ir import MAX_LITERAL, Address, Buffer, Constant, Kernel, Size, Statement, Store
 from ppl_logp.compiler.loops.plan import plan_for
 from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, INT, Node, kind_of
-from ppl_logp.compiler.tensor.reductions import IDENTITIES
 from ppl_logp.compiler.tensor.routine import PythonRoutine
 from ppl_logp.compiler.tensor.shaping import Reshape
 from ppl_logp.compiler.tensor.views import Index, View, data_of, row_major
@@ -112,11 +111,12 @@ class Table:
         strides = tuple([(counter, self.size(stride)) for counter, stride in moving])
         return Address(place.buffer, self.offset(place.offset), strides)
 
-    def filling(self, place: Place, length: int, name: str, depth: int) -> Kernel:
-        """A kernel that fills a dense place with the value from which the reduction `name` starts."""
+    def filling(self, place: Place, length: int, number: float, depth: int) -> Kernel:
+        """A kernel that fills a dense place with a number."""
         kind, extents = place.buffer.kind, (self.size(length),) if length > 1 else ()
         target = self.address(place._replace(strides=(1,) * len(extents)), depth)
-        return Kernel(extents, (self.constant(IDENTITIES[kind][name] + 0, kind),), (Store(target, 0),))
+        value = self.constant(number + 0.0 if kind == FLOAT else number, kind)
+        return Kernel(extents, (value,), (Store(target, 0),))
 
     def _buffer(self, home: str, number: int, kind: str, length: int) -> Buffer:
         buffer = Buffer(home, number, kind, length if home == ir.LOCAL else 0)

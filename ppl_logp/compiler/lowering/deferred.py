@@ -1,7 +1,7 @@
 """Expressions that PyTensor has to evaluate, because native code cannot compute or cannot hold them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +23,14 @@ class Cause:
 
 
 @dataclass(frozen=True, eq=False)
+class Padded:
+    """The first `length` of `rows`."""
+
+    rows: Node
+    length: Node
+
+
+@dataclass(frozen=True, eq=False)
 class Deferred:
     """A variable of a private graph, which grows until it gives a real array of a known shape again."""
 
@@ -31,6 +39,11 @@ class Deferred:
     sources: Mapping[Variable, Any] = field(default_factory=dict)
     """The value of each root of that graph: a node, or data."""
     causes: tuple[Cause, ...] = ()
+    padded: Padded | None = None
+    """The same value in native code, for the Ops that can take it so."""
+
+    def with_padded(self, padded: Padded) -> "Deferred":
+        return replace(self, shape=(None, *padded.rows.shape[1:]), padded=padded)
 
 
 def merged(values: Sequence[Deferred]) -> tuple[dict[Variable, Any], tuple[Cause, ...]]:

@@ -13,6 +13,7 @@ from pytensor.tensor.exceptions import ShapeError
 
 from ppl_logp.compiler.lowering.callbacks import Evaluation, Fallback
 from ppl_logp.compiler.lowering.deferred import Cause, Deferred, OpenShape, defer
+from ppl_logp.compiler.lowering.padded import lower_padded
 from ppl_logp.compiler.lowering.scope import Scope, UnsupportedError, is_real
 from ppl_logp.compiler.tensor.interpret import interpret
 from ppl_logp.compiler.tensor.node import FLOAT, INT, Input, Node, placeholder, postorder
@@ -35,6 +36,8 @@ def fall_back(scope: Scope, node: Apply, args: list[Any], reason: UnsupportedErr
     if follows and name == "StableSum":
         return scope.lower(node, [_summed(scope, x) if isinstance(x, Deferred) else x for x in args])
     values = defer(node, args, None if follows else Cause(node, str(reason)))
+    if follows and (native := lower_padded(scope, node, args)) is not None:
+        return [native if isinstance(native, Node) else values[0].with_padded(native)]
     shapes = _output_shapes(scope, node, args, values)
     return _materialised([replace(x, shape=shape) for x, shape in zip(values, shapes, strict=True)])
 
@@ -101,7 +104,9 @@ def _inferred(scope: Scope, node: Apply, args: Sequence[Any], given: Sequence[An
     # PyTensor 3.0 passes a function graph too.
     takes_graph = "fgraph" in inspect.signature(node.op.infer_shape).parameters
     results = node.op.infer_shape(*[None] * takes_graph, node, symbolic)
-    lowering = replace(scope.lowering, fall_back=_refuse, specialisable=frozenset(), origins={})
+    lowering = replace(
+        scope.lowering, fall_back=_refuse, specialisable=frozenset(), data_rows=frozenset(), origins={}
+    )
     inner = Scope(lowering, bindings, [])
 
     def length(n: Any) -> int | None:

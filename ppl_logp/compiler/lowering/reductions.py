@@ -20,7 +20,7 @@ _MAX_WRITTEN_OUT = 12
 
 
 def _axes(node: Apply, x: Node) -> tuple[int, ...]:
-    axis = node.op.axis
+    axis = node.op.axis if x.ndim else None  # As NumPy does, PyTensor lets a number have a last axis.
     return tuple(range(x.ndim)) if axis is None else (axis,) if isinstance(axis, int) else tuple(axis)
 
 

@@ -89,6 +89,8 @@ class Lowering:
     fall_back: Callable[[Scope, Apply, list[Any], UnsupportedError], list[Any]]
     specialisable: frozenset[Node]
     """Inputs that the caller could make constants."""
+    data_rows: frozenset[Node] = frozenset()
+    """Inputs that an enclosing scan could make constants."""
     checks: list[Check] = field(default_factory=list)
     shared: dict[SharedVariable, Any] = field(default_factory=dict)
     """The values that shared variables had."""
@@ -226,7 +228,8 @@ class Scope:
         if isinstance(reason, NotStaticError):
             inputs = {x for x in postorder([reason.node]) if isinstance(x.op, Input)}
             # New code for each value suits lengths and masks, but not real numbers.
-            if inputs <= self.lowering.specialisable and all(x.kind != FLOAT for x in inputs):
+            others = inputs - self.lowering.data_rows
+            if others <= self.lowering.specialisable and all(x.kind != FLOAT for x in others):
                 raise NeedsValuesError(inputs)
         if all(is_data(x) if isinstance(x, Node) else not isinstance(x, Deferred) for x in args):
             arrays = [_as_input(x, arg) for x, arg in zip(node.inputs, args, strict=True)]

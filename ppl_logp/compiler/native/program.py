@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 from ppl_logp.assembler.builder import POINTER, Builder, Module, Value, Variable
 from ppl_logp.assembler.cpu import Cpu
@@ -49,6 +50,7 @@ def _uses(statements: Sequence[Statement], function: object) -> Iterator[tuple[B
         return
     for statement in statements:
         if isinstance(statement, Repeat):
+            yield from [(statement.gate.buffer, function)] if statement.gate else []
             yield from _uses(statement.body, object() if statement.team >= 0 else function)
         else:
             yield from ((address.buffer, function) for address, _ in ir.addresses([statement]))
@@ -130,7 +132,9 @@ class ProgramWriter:
         steps = frame.size(repeat.steps)
         with builder.count(steps - 1, -1, -1) if repeat.backwards else builder.count(0, steps) as counter:
             frame.counters.append(counter)
-            self._block(frame, repeat.body)
+            is_open = repeat.gate and frame.load(frame.pointer(repeat.gate), BOOL)
+            with nullcontext() if is_open is None else builder.when(is_open):
+                self._block(frame, repeat.body)
             frame.counters.pop()
 
     def _routine(self, emitter: Emitter, args: int, results: int) -> str:

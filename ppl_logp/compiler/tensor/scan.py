@@ -52,6 +52,8 @@ class Scan(Routine):
 
     The arguments are their initial values, sequences and values, in that order. The results are the final
     states, the states before each step, and the outputs of each step. Unused ones cost nothing.
+
+    A `gate` is one of the states or rows. A step where it is false keeps the states, and gives zeros.
     """
 
     steps: int
@@ -61,6 +63,7 @@ class Scan(Routine):
     fixed: tuple[Node, ...]
     updates: tuple[Node, ...]
     outputs: tuple[Node, ...]
+    gate: Node | None = None
 
     def __repr__(self) -> str:
         return f"Scan({self.steps} steps)"
@@ -77,10 +80,12 @@ class Scan(Routine):
     def evaluate(self, *arrays: np.ndarray) -> list[np.ndarray]:
         states, sequences, fixed = self.split(arrays)
         count = len(states)
-        stacked = [np.empty(shape, DTYPES[kind]) for shape, kind in self.results()[count:]]
+        stacked = [np.zeros(shape, DTYPES[kind]) for shape, kind in self.results()[count:]]
         for step in range(self.steps)[:: -1 if self.backwards else 1]:
             values = [*states, *(sequence[step] for sequence in sequences), *fixed]
             known = dict(zip((*self.states, *self.rows, *self.fixed), values, strict=True))
+            if self.gate and not known[self.gate]:
+                continue
             results = interpret([*self.updates, *self.states, *self.outputs], known)
             states = results[:count]
             for array, row in zip(stacked, results[count:], strict=True):
@@ -118,7 +123,7 @@ class Scan(Routine):
                 carries[x] = Carry(so_far := placeholder(x.shape), full(x.shape, 0.0), so_far + found[x])
         by_row = [x for x in self.rows if x in found]
         outputs = [found[x] for x in by_row]
-        finals, stacks = scan(self.steps, list(carries.values()), rows, outputs, not self.backwards)
+        finals, stacks = scan(self.steps, [*carries.values()], rows, outputs, not self.backwards, self.gate)
         results = dict(zip([*carries, *by_row], [*finals, *stacks], strict=True))
         return [results.get(x) for x in inputs]
 
@@ -139,6 +144,7 @@ def scan(
     sequences: Sequence[Rows],
     outputs: Sequence[Node],
     backwards: bool = False,
+    gate: Node | None = None,
 ) -> tuple[list[Node], list[Node]]:
     """The final states, and each output with a leading axis of steps.
 
@@ -147,16 +153,19 @@ def scan(
     if not steps:
         return [carry.initial for carry in carries], [full((0, *x.shape), 0, x.kind) for x in outputs]
     states, updates = tuple(carry.state for carry in carries), [carry.update for carry in carries]
-    order = postorder([*updates, *outputs])
+    gates = [gate] if gate else []
+    order = postorder([*updates, *outputs, *gates])
     varying = dependents(order, [*states, *(each.row for each in sequences)])
-    stacked = _hoist([node for node in order if node in varying], varying, sequences, steps)
-    inside = [x for x in outputs if x in varying and x not in stacked and x.size]
+    # Nothing leaves a gated loop, since it would then be computed for the skipped steps too.
+    stacked = _hoist([node for node in order if node in varying and not gate], varying, sequences, steps)
+    inside = [x for x in outputs if x.size and (gate or (x in varying and x not in stacked))]
 
-    rows, fixed = _captures([*updates, *inside], varying, stacked)
+    rows, fixed = _captures([*updates, *inside, *gates], varying, stacked)
     inner = {node: placeholder(node.shape, node.kind) for node in (*rows, *fixed)}
     inner_rows, inner_fixed = (tuple(inner[node] for node in part) for part in (rows, fixed))
     body, count = tuple(rebuild([*updates, *inside], inner)), len(carries)
-    op = Scan(steps, backwards, states, inner_rows, inner_fixed, body[:count], body[count:])
+    gate = gate and inner.get(gate, gate)
+    op = Scan(steps, backwards, states, inner_rows, inner_fixed, body[:count], body[count:], gate)
     args = [*(carry.initial for carry in carries), *(stacked[node] for node in rows), *fixed]
     results = call(op, *args, fold=0 < steps * len(postorder(body)) <= _MAX_INTERPRETED)
     stacked |= zip(inside, results[2 * count :], strict=True)
