@@ -9,10 +9,14 @@ PEER_VENV ?= .venv-peer
 # The lowest versions of the dependencies have wheels only for the oldest Python.
 LOWEST_PYTHON ?= python3.11
 LOWEST_VENV ?= .venv-lowest
+# PyMC needs Python 3.12 or later too. Bambi and pymc-marketing choose their own version of it.
+PYMC_VENV ?= .venv-pymc
+PYMC_oldest := 'pymc==6.0.0'
+PYMC_libraries := bambi 'pymc-marketing>=1' nutpie
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lowest lint fuzz platforms calibrate bench race clean
+.PHONY: demo test quick lowest test-pymc lint fuzz platforms calibrate bench race race-pymc clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -44,6 +48,17 @@ $(LOWEST_VENV)/installed: pyproject.toml
 
 lowest: $(LOWEST_VENV)/installed
 	$(LOWEST_VENV)/bin/python -m pytest --numprocesses auto $(ARGS)
+
+$(PYMC_VENV)-%/installed: pyproject.toml
+	$(PEER_PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(@D)/bin/python -m uv pip install --quiet --editable '.[test,pymc]' ipython $(PYMC_$*)
+	touch $@
+
+test-pymc: $(foreach kind,oldest newest libraries,$(PYMC_VENV)-$(kind)/installed)
+	$(PYMC_VENV)-oldest/bin/python -m pytest --numprocesses auto tests/pymc $(ARGS)
+	$(PYMC_VENV)-newest/bin/python -m pytest --numprocesses auto tests/pymc $(ARGS)
+	$(PYMC_VENV)-libraries/bin/python -m pytest --numprocesses auto tests/pymc/test_libraries.py $(ARGS)
 
 # mypy and import-linter cannot follow the mapping of distributions/ and samplers/, so they read a copy laid out as installed.
 lint: $(VENV)/installed-dev
@@ -78,5 +93,8 @@ $(PEER_VENV)/installed:
 race: $(VENV)/installed-dev $(PEER_VENV)/installed
 	cd asv_bench && $(BIN)/python -m race --peer $(abspath $(PEER_VENV))/bin/python $(ARGS)
 
+race-pymc: $(PYMC_VENV)-libraries/installed
+	cd asv_bench && $(abspath $(<D))/bin/python -m race.from_pymc $(ARGS)
+
 clean:
-	rm -rf $(VENV) $(LOWEST_VENV) $(PEER_VENV) build dist *.egg-info
+	rm -rf $(VENV) $(LOWEST_VENV) $(PEER_VENV) $(PYMC_VENV)-* build dist *.egg-info

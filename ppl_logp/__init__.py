@@ -48,5 +48,15 @@ __all__ = [
 ]
 __all__ += distributions.__all__ + model.__all__ + sampling.__all__
 
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext ppl_logp` makes `pymc.sample` run on ppl_logp, until `%unload_ext ppl_logp`."""
+    sampling.patch_pymc()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    sampling.unpatch_pymc()
+
+
 if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
     __getattr__ = _partial(_refuse_name, namespace=globals())

@@ -1,9 +1,13 @@
-"""`python -m ppl_logp demo`: a hierarchical regression on simulated data, from declaration to diagnostics."""
+"""The command line: `demo` fits a hierarchical regression, and `run` runs a PyMC script on ppl_logp."""
 # Calling a distribution gives a tensor, which mypy cannot be told.
 # mypy: disable-error-code="call-arg, index, operator"
 
 import argparse
+import runpy
+import sys
 import time
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
@@ -58,15 +62,34 @@ def run_demo(seed: int) -> None:
     )
 
 
+def run_script(script: str, arguments: list[str]) -> None:
+    """As `python script arguments` would, but with `pymc.sample` on ppl_logp."""
+    sys.argv[:] = [script, *arguments]
+    if not sys.flags.safe_path:
+        sys.path[0] = str(Path(script).resolve().parent)
+    with ppl.patch_pymc():
+        runpy.run_path(script, run_name="__main__")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m ppl_logp", description="Probabilistic models, compiled.")
     commands = parser.add_subparsers(dest="command", required=True)
     demo = commands.add_parser("demo", help="fit a hierarchical regression to simulated data")
     demo.add_argument("--seed", type=int, default=1, help="seeds the data and the sampler (default: 1)")
+    run = commands.add_parser("run", help="run a script, with pymc.sample on ppl_logp")
+    run.add_argument("script")
+    run.add_argument("args", nargs=argparse.REMAINDER, help="passed to the script")
     arguments = parser.parse_args()
-    if arguments.seed < 0:
-        parser.error("--seed cannot be negative")
-    run_demo(arguments.seed)
+    if arguments.command == "demo":
+        if arguments.seed < 0:
+            parser.error("--seed cannot be negative")
+        run_demo(arguments.seed)
+    elif not Path(arguments.script).is_file():
+        parser.error(f"there is no file {arguments.script!r}")
+    elif find_spec("pymc") is None:
+        parser.error("run needs PyMC: pip install 'ppl_logp[pymc]'")
+    else:  # argparse would drop a leading "--" from the script's own arguments.
+        run_script(arguments.script, sys.argv[sys.argv.index(arguments.script, 2) + 1 :])
 
 
 if __name__ == "__main__":

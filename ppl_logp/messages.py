@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from types import FrameType
 from typing import Any
 
-_OURS = ("ppl_logp", "contextlib", "pytensor", "functools")
+_OURS = ("ppl_logp", "contextlib", "pytensor", "pymc", "functools")
 _ALWAYS_TRUE = ("return_inferencedata", "discard_tuned_samples")
 _COMMON_REASONS = {
     "backend": "everything runs on ppl_logp's own compiler",

@@ -12,12 +12,12 @@ import threading
 from pathlib import Path
 from typing import Any
 
-__all__ = ["Runner"]
+__all__ = ["UNSET", "Runner"]
 
 _OTHER_MODEL = "dugongs"
 _COMPILE_SECONDS = 120
 # These pin OpenBLAS to slow kernels, or make each import compile its source again.
-_UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 
 class Runner:
@@ -51,7 +51,7 @@ class Runner:
         return folder
 
     def _run(self, engine: str, arguments: list[str], cache: Path) -> dict[str, Any]:
-        environment = {name: value for name, value in os.environ.items() if name not in _UNSET} | {
+        environment = {name: value for name, value in os.environ.items() if name not in UNSET} | {
             "PYTENSOR_FLAGS": f"base_compiledir={cache / 'pytensor'}",
             "PPL_LOGP_CACHE_DIR": str(cache / "ppl_logp"),
             "NUMBA_CACHE_DIR": str(cache / "numba"),

@@ -401,5 +401,7 @@ def modelcontext(model: Model | None, needed_by: str = "this call") -> Model:
     """`model`, or if that is None, the innermost open one."""
     found = current_model(needed_by, ", or pass model=") if model is None else model
     if not isinstance(found, Model):
+        if any(kind.__module__.startswith("pymc.") for kind in type(found).__mro__):
+            raise TypeError(f"{needed_by} takes only a ppl.Model. For PyMC's, call PyMC's own, on our draws")
         raise TypeError(f"model must be a ppl.Model, not {type(found).__name__}")
     return found

@@ -23,7 +23,8 @@ def support_of(registry: Registry, entry: Free) -> Support:
     if transform is None:
         return Support("real")
     if isinstance(transform, transforms.ZeroSumTransform):
-        return Support("zero_sum", axes=entry.dist.event_ndim)
+        axes = len(transform.zerosum_axes)
+        return Support("zero_sum", axes=axes) if axes == transform.ndim_supp else Support("other")
     if transform in (transforms.log, transforms.logodds):
         return Support("interval", 0.0, np.inf if transform == transforms.log else 1.0)
     if isinstance(transform, transforms.Interval) and transform.lower is not None:

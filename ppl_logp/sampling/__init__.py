@@ -5,19 +5,24 @@ from ppl_logp.inference.mcmc.stored import load
 from ppl_logp.predictive.forward import draw
 from ppl_logp.predictive.likelihood import compute_deterministics, compute_log_likelihood
 from ppl_logp.predictive.simulation import sample_posterior_predictive, sample_prior_predictive
+from ppl_logp.sampling.explanation import explain
 from ppl_logp.sampling.mcmc import sample, sample_many
 from ppl_logp.sampling.mode import find_hessian, find_MAP
+from ppl_logp.sampling.patch import patch_pymc, unpatch_pymc
 
 __all__ = [
     "FitError",
     "compute_deterministics",
     "compute_log_likelihood",
     "draw",
+    "explain",
     "find_MAP",
     "find_hessian",
     "load",
+    "patch_pymc",
     "sample",
     "sample_many",
     "sample_posterior_predictive",
     "sample_prior_predictive",
+    "unpatch_pymc",
 ]

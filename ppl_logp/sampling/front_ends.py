@@ -1,9 +1,11 @@
 """Finding a model's front end, and having it explain a failed start."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ppl_logp.distributions.context import open_models
 from ppl_logp.inference.starts import StartError
 from ppl_logp.model import modelcontext
 from ppl_logp.model.front_end import ModelFrontEnd
@@ -11,10 +13,24 @@ from ppl_logp.problem import Problem
 from ppl_logp.problem.front_end import FrontEnd, ProblemFrontEnd
 
 
+def pymc_model(model: Any) -> Any:
+    """`model` if it is PyMC's. For None, PyMC's open model, unless one of ours is open too."""
+    if (core := sys.modules.get("pymc.model.core")) is None:
+        return None
+    if model is None and not open_models.get():
+        return core.Model.get_context(error_if_none=False)
+    # Frozen models came after PyMC 6.0, with a class that they share with the others.
+    return model if isinstance(model, getattr(core, "BaseModel", core.Model)) else None
+
+
 def front_end_for(model: Any, needed_by: str) -> FrontEnd:
     """That of `model`, or if that is None, of the open one."""
     if isinstance(model, Problem):
         return ProblemFrontEnd(model)
+    if (source := pymc_model(model)) is not None:
+        from ppl_logp.from_pymc import PyMCFrontEnd
+
+        return PyMCFrontEnd(source)
     model = modelcontext(model, needed_by)
     return ModelFrontEnd(model.registry, model.name, model.summation)
 

@@ -1,7 +1,8 @@
 """`sample` and `sample_many`: from a model to posterior draws."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,32 +15,23 @@ from ppl_logp.inference.mcmc.job import Job, Options, default_cores
 from ppl_logp.inference.mcmc.many import fit_each
 from ppl_logp.inference.mcmc.stored import stored_seeds
 from ppl_logp.inference.starts import find_starts
-from ppl_logp.messages import refuse_options
-from ppl_logp.model import Model, modelcontext
+from ppl_logp.messages import refuse_options, suggest
+from ppl_logp.model import modelcontext
 from ppl_logp.predictive.likelihood import compute_log_likelihood, likelihood_entries
-from ppl_logp.problem import Problem
 from ppl_logp.problem.front_end import FrontEnd
 from ppl_logp.remote import check_executor
 from ppl_logp.samplers.settings import HMC, NUTS, Settings
-from ppl_logp.sampling.front_ends import explaining, front_end_for
+from ppl_logp.sampling.front_ends import explaining, front_end_for, pymc_model
+from ppl_logp.sampling.options import HOW, NUTS_ARGUMENTS, as_asked, asked_in, read_step
 from ppl_logp.seeds import chain_seeds
 from ppl_logp.store import Folder
 
-_STEP_OPTIONS = "pass step=ppl.NUTS(max_treedepth=..., target_accept=...)"
 _UNSUPPORTED = {
-    "blas_cores": "threads are shared out by cores=",
     "callback": "chains run as native code, without calling Python",
-    "init": "warm-up chooses for itself; see metric= and initvals=",
-    "jitter_max_retries": "the search for a finite start needs no setting",
-    "max_treedepth": _STEP_OPTIONS,
-    "mp_ctx": "chains run on threads",
-    "n_init": "warm-up chooses for itself; see tune=",
-    "nuts": _STEP_OPTIONS,
-    "nuts_sampler": "ppl_logp has its own NUTS, so leave the argument out",
-    "nuts_sampler_kwargs": _STEP_OPTIONS,
     "start": "it is called initvals",
     "trace": "var_names= chooses what is stored, and store= where",
 }
+IDATA_KWARGS = ("log_likelihood", "log_prior", "coords", "dims", "include_transformed")
 _UNSUPPORTED_FOR_MANY = {"store": "save each result, or call sample with a store for each data set"}
 
 
@@ -50,7 +42,7 @@ def sample(
     cores: int | None = None,
     random_seed: Any = None,
     step: NUTS | HMC | None = None,
-    model: Model | Problem | None = None,
+    model: Any = None,
     *,
     target_accept: float | None = None,
     metric: str = "auto",
@@ -75,7 +67,7 @@ def sample(
             The draws do not depend on it.
         random_seed: An integer, a NumPy Generator, or a list with a seed for each chain.
         step: `NUTS(...)`, the default, or `HMC(...)`.
-        model: By default, the open one. A `Problem` serves too.
+        model: By default, the open one. A `pymc.Model` or a `Problem` serves too.
         target_accept: The acceptance rate that the step size is tuned to.
         metric: "auto", "diag", "low_rank" or "dense".
         reparameterize: Whether warm-up learns the centring of hierarchies.
@@ -85,32 +77,31 @@ def sample(
         executor: A Dask `Client` or a `concurrent.futures` executor to run the chains on.
         progressbar: Whether to show each chain's progress. `quiet=True` hides it too.
         compute_convergence_checks: Whether to warn of divergences, R-hat, ESS, tree depth and E-BFMI.
-        idata_kwargs: `{"log_likelihood": True}` adds the pointwise log likelihood.
+        idata_kwargs: `{"log_likelihood": True}` adds the pointwise log likelihood. It also takes `coords`,
+            `dims` and `include_transformed`, and for a `pymc.Model` `log_prior`.
 
     Ctrl-C stops the chains and returns the draws so far.
     """
-    refuse_options(sample, unsupported, _UNSUPPORTED)
+    step = _read_step(sample, step, unsupported, _UNSUPPORTED)
     front_end, chains = front_end_for(model, "sample"), 4 if chains is None else chains
-    step = NUTS() if step is None else step
     settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
     cores = _cores_for(executor, cores)
     options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks))
-    likelihoods = _read_idata_kwargs(model, idata_kwargs)
+    show, idata_kwargs = bool(progressbar) and not quiet, asked_in(idata_kwargs)
+    add_densities = _later_densities(model, idata_kwargs, show)
     options.check_size(front_end.outputs(var_names), on_disk=store is not None)
 
     seeds, folder = chain_seeds(random_seed, options.chains), None if store is None else Folder(store)
     if folder is not None and random_seed is None and len(stored := stored_seeds(folder)) == len(seeds):
         seeds = stored
     job = _job_for(front_end, options, var_names, _initvals_by_chain(initvals, options.chains), seeds)
-    show = bool(progressbar) and not quiet
-    result = fit(job, folder, executor, show)
-    if likelihoods and not isinstance(model, Problem):
-        compute_log_likelihood(result, var_names=likelihoods, model=model, progressbar=show)
+    result = fit(replace(job, problem=as_asked(job.problem, idata_kwargs)), folder, executor, show)
+    add_densities(result)
     return result
 
 
 def sample_many(
-    model: Model | Problem,
+    model: Any,
     datasets: Iterable[Mapping[str, Any]] | Mapping[Any, Mapping[str, Any]],
     draws: int = 1000,
     tune: int | None = None,
@@ -138,13 +129,12 @@ def sample_many(
     `random_seed` is one seed, or a list with one for each data set. `executor`, a Dask `Client` or a
     `concurrent.futures` executor, takes one data set in each task. The other arguments are `sample`'s.
     """
-    refuse_options(sample_many, unsupported, _UNSUPPORTED_FOR_MANY)
+    step = _read_step(sample_many, step, unsupported, _UNSUPPORTED_FOR_MANY)
     front_end = front_end_for(model, "sample_many")
     if not front_end.data_names:
         raise ValueError("the model has no ppl.Data, so there is nothing that a data set could replace")
     keyed, outputs = _keyed(datasets), front_end.outputs(var_names)
     names = None if var_names is None else [output.name for output in outputs]
-    step = NUTS() if step is None else step
     settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
     cores = _cores_for(executor, cores)
     options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks))
@@ -218,13 +208,27 @@ def _job_for(
         return Job(problem, options, seeds, find_starts(problem, seeds))
 
 
-def _read_idata_kwargs(model: Any, options: Mapping[str, Any] | None) -> list[str]:
-    """The observed variables whose log likelihood is wanted."""
-    for key in options or ():
-        if key != "log_likelihood":
-            raise TypeError(f"idata_kwargs takes only 'log_likelihood', not {key!r}")
-    if not (wanted := (options or {}).get("log_likelihood")):
-        return []
-    model = modelcontext(model, "sample")
-    entries = likelihood_entries(model.registry, None if wanted is True else wanted, model.name)
-    return [entry.name for entry in entries]
+def _read_step(
+    caller: Callable[..., Any], step: Any, others: Mapping[str, Any], reasons: Mapping[str, str]
+) -> NUTS | HMC:
+    """Of the `others`, which the caller does not name, it refuses all but PyMC's options for the sampler."""
+    refuse_options(caller, {k: x for k, x in others.items() if k not in {*HOW, *NUTS_ARGUMENTS}}, reasons)
+    return read_step(step, others)
+
+
+def _later_densities(model: Any, idata_kwargs: Mapping[str, Any], show: bool) -> Callable[[Any], Any]:
+    """Checks `idata_kwargs`, and gives what adds the pointwise densities to the result."""
+    for key in idata_kwargs.keys() - IDATA_KWARGS:
+        raise TypeError(f"idata_kwargs does not take {key!r}{suggest(key, IDATA_KWARGS)}")
+    if (source := pymc_model(model)) is not None:
+        from ppl_logp.from_pymc.densities import add_densities, wanted_densities
+
+        return partial(add_densities, source, wanted_densities(source, idata_kwargs), show)
+    if "log_prior" in idata_kwargs:
+        raise TypeError("idata_kwargs takes 'log_prior' only for a pymc.Model")
+    if (wanted := idata_kwargs.get("log_likelihood")) is not None:
+        model = modelcontext(model, "sample")
+        entries = likelihood_entries(model.registry, None if wanted is True else wanted, model.name)
+        if names := [entry.name for entry in entries]:
+            return partial(compute_log_likelihood, var_names=names, model=model, progressbar=show)
+    return lambda result: None

@@ -5,7 +5,6 @@ from typing import Any
 from ppl_logp.inference.mode import find_mode
 from ppl_logp.messages import refuse_options
 from ppl_logp.model import Model, modelcontext
-from ppl_logp.problem import Problem
 from ppl_logp.sampling.front_ends import explaining, front_end_for
 from ppl_logp.seeds import seed_sequence
 
@@ -27,7 +26,7 @@ def find_MAP(
     jitter: bool = False,
     random_seed: Any = None,
     progressbar: bool = True,
-    model: Model | Problem | None = None,
+    model: Any = None,
     return_raw: bool = False,
     tol: float | None = None,
     options: dict[str, Any] | None = None,

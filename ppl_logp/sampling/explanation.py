@@ -1,0 +1,25 @@
+"""`explain`: how a model's density is computed."""
+
+from typing import Any
+
+from ppl_logp.graph.walk import among
+from ppl_logp.problem import JointDensity
+from ppl_logp.sampling.front_ends import front_end_for
+
+
+def explain(model: Any = None) -> str:
+    """Each factor's route and cost, and then what the compiler did with their sum.
+
+    The model is ours, PyMC's or a Problem. A factor's cost is that of its value and gradient when it is
+    compiled alone, so work that several share counts in each.
+    """
+    front_end = front_end_for(model, "explain")
+    density, lines = front_end.problem(None, [None], [0], jacobian=True).density, []
+    routes, by_value = getattr(front_end, "routes", {}), {x.value: x for x in density.free}
+    for factor in density.factors:
+        read = tuple(by_value[x] for x in among([factor.logp], by_value))
+        cycles = JointDensity(read, (factor,)).value_and_grad().cost
+        route = f"{routes[factor.label]}; " if factor.label in routes else ""
+        lines.append(f"{factor.label}: {route}{cycles:,.0f} cycles")
+    whole = density.value_and_grad()
+    return "\n".join([*lines, f"All together: {whole.cost:,.0f} cycles", "", whole.explain()])
