@@ -9,8 +9,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-STARTED = time.perf_counter()
-
 ENGINES = ("ppl_logp", "nutpie", "nutpie_low_rank")
 _LONG_FIT = 20.0
 """A first fit of more seconds than this is not repeated, since loading is a small part of it."""
@@ -79,7 +77,7 @@ def race(engine: str, name: str, seeds: int, save: Path) -> None:
         fit(0, draws=2, tune=10)
     else:
         first, first_seconds = timed(1)
-        _say(first_fit_s=time.perf_counter() - STARTED)
+        _say(first_fit_at=time.time())
         if seeds:
             _say(gradient_s=time_gradient())
     for seed in range(1, seeds + 1):

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,7 @@ class Runner:
         command = [python, "-W", "ignore", "-m", "race.engine", engine, *arguments]
         figures: dict[str, Any] = {"fits": []}
         lines: queue.Queue[str | None] = queue.Queue()
-        folder = Path(__file__).parent.parent
+        folder, started = Path(__file__).parent.parent, time.time()
         with subprocess.Popen(
             command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
         ) as process:
@@ -76,6 +77,8 @@ class Runner:
                 while (line := lines.get(timeout=patience)) is not None:
                     if line.startswith('{"seed"'):
                         figures["fits"].append(json.loads(line))
+                    elif line.startswith('{"first_fit_at"'):
+                        figures["first_fit_s"] = json.loads(line)["first_fit_at"] - started
                     elif line.startswith("{"):
                         figures |= json.loads(line)
             except queue.Empty:
