@@ -22,6 +22,13 @@ from .runner import UNSET
 _QUIET = {"progressbar": False, "compute_convergence_checks": False}
 
 
+def _drop_commas_from_dims(model: Any) -> None:
+    """nutpie splits a dim's name at commas, which Bambi's terms have."""
+    model.add_coords({dim.replace(",", ""): x for dim, x in model.coords.items() if "," in dim})
+    for name, dims in model.named_vars_to_dims.items():
+        model.named_vars_to_dims[name] = tuple(dim.replace(",", "") for dim in dims)
+
+
 def _fit_downstream(engine: str, name: str, seeds: int) -> dict[str, Any]:
     """The first fit runs from the built model to the draws, and the others are scored."""
     warnings.simplefilter("ignore")
@@ -29,6 +36,8 @@ def _fit_downstream(engine: str, name: str, seeds: int) -> dict[str, Any]:
 
     build = downstream.MODELS.get(name, lambda rng: suite.build(pymc, name))
     model = build(np.random.default_rng(0))
+    if engine == "nutpie":
+        _drop_commas_from_dims(model)
     names, start = [x.name for x in model.free_RVs], time.perf_counter()
     library = importlib.import_module(engine)
     compiled = library.compile_pymc_model(model, var_names=names) if engine == "nutpie" else None
