@@ -178,7 +178,9 @@ def test_a_terminal_gets_live_bars(monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal)
     monkeypatch.setenv("TERM", "xterm")
     show_two_frames()
-    for text in ("━", "warm-up", "700/1,000", "0.25", "Divergences", "Time left", "done"):
+    # Windows's older consoles get a bar in ASCII.
+    assert "━" * 5 in terminal.getvalue() or "-" * 5 in terminal.getvalue()
+    for text in ("warm-up", "700/1,000", "0.25", "Divergences", "Time left", "done"):
         assert text in terminal.getvalue()
 
 
