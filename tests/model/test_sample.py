@@ -179,7 +179,8 @@ def test_a_terminal_gets_live_bars(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     show_two_frames()
     # Windows's older consoles get a bar in ASCII.
-    assert "━" * 5 in terminal.getvalue() or "-" * 5 in terminal.getvalue()
+    strokes = "━-" if sys.platform == "win32" else "━"
+    assert any(stroke * 5 in terminal.getvalue() for stroke in strokes)
     for text in ("warm-up", "700/1,000", "0.25", "Divergences", "Time left", "done"):
         assert text in terminal.getvalue()
 
