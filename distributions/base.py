@@ -163,6 +163,11 @@ class Distribution(Fields):
         return self.support.default_transform()
 
     @property
+    def integrates_gaps(self) -> bool:
+        """Whether `logp` of data with NaN in an event is the density of the rest of that event."""
+        return False
+
+    @property
     def singular_points(self) -> tuple[float, ...]:
         """The values at which the density may be zero or infinite, though it is not so beside them."""
         points = [point for _, part in self._components() for point in part.singular_points]
@@ -385,6 +390,10 @@ class Distribution(Fields):
                 raise ValueError(f"cannot draw from {self.label}: {phrase}, but in some draws it is not so")
         with np.errstate(over="ignore", under="ignore", divide="ignore"):
             return np.asarray(aligned._draw(rng, shape), dtype=self.dtype)
+
+    def given_noise(self, noise: TensorVariable) -> Distribution | None:
+        """What is left to draw, if compiled code should do the most, from standard normals of its shape."""
+        return None
 
     def _align(self, leading: int) -> Self:
         """Insert axes after each array's draws axis until it has `leading` axes before its core ones."""

@@ -10,7 +10,7 @@ _here = _Path(__file__).resolve().parent
 if not (_here / "samplers").is_dir():
     __path__.append(str(_here.parent))
 
-from ppl_logp import distributions, math, model, sampling
+from ppl_logp import distributions, gp, math, model, sampling
 from ppl_logp.compiler import CompileError, FallbackWarning, function
 from ppl_logp.density import logccdf, logcdf, logp
 from ppl_logp.distributions import *  # noqa: F403
@@ -35,6 +35,7 @@ __all__ = [
     "distributions",
     "expand_packed_triangular",
     "function",
+    "gp",
     "invlogit",
     "invprobit",
     "logaddexp",

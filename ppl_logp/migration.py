@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 _ADVICE = {
     "MutableData ConstantData": "use Data",
     "Bound": "use Truncated",
-    "gp": "build the covariance, and use MvNormal or a Cholesky factor",
     "ode": "write a fixed-step solver with pytensor.scan",
     "Metropolis Slice DEMetropolis DEMetropolisZ BinaryGibbsMetropolis CategoricalGibbsMetropolis": (
         "the steps are NUTS and HMC; sum a discrete variable out with Mixture"

@@ -7,6 +7,9 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.scalar.basic import AND
 from pytensor.tensor.elemwise import Elemwise
 
+#: The tags of `marks.py`, which hold for any inputs.
+_MARKS = ("is_pairwise", "failure")
+
 
 def ordered_nodes(outputs: Sequence[Variable], known: Any = ()) -> list[Apply]:
     """The nodes that compute `outputs` from the variables in `known`, each after its inputs."""
@@ -49,6 +52,7 @@ def substitute(outputs: Sequence[Variable], replacements: dict[Variable, Variabl
         for old, new in zip(node.outputs, results, strict=True):
             if new is not old:
                 new.name, new.tag.trace = old.name, getattr(old.tag, "trace", [])
+                vars(new.tag).update((key, x) for key, x in vars(old.tag).items() if key in _MARKS)
             replacements.setdefault(old, new)
     return [replacements.get(x, x) for x in outputs]
 

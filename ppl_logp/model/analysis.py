@@ -10,6 +10,7 @@ from pytensor.tensor.random.type import RandomType
 
 from ppl_logp import compiler
 from ppl_logp.distributions.shapes import Shape
+from ppl_logp.graph.marks import is_pairwise
 from ppl_logp.graph.walk import among, data_of, frontier, ordered_nodes
 
 Lengths = tuple[int, ...]
@@ -21,6 +22,7 @@ class _Facts(NamedTuple):
     is_random: bool = False
     #: Only lowering can vouch for its shape: a length is not static, or an array indexes it.
     is_unchecked: bool = False
+    is_pairwise: bool = False
 
 
 def op_name(node: Apply) -> str:
@@ -94,8 +96,10 @@ class StaticAnalysis:
                 any(x.is_unchecked for x in behind)
                 or "Subtensor" in type(node.op).__name__
                 or any(map(_has_open_shape, node.outputs)),
+                any(x.is_pairwise for x in behind) or any(map(is_pairwise, node.outputs)),
             )
             facts.update(dict.fromkeys(node.outputs, found))
+            self._clean.update(filter(is_pairwise, node.outputs))
         return nodes
 
     def forget(self, nodes: Sequence[Apply]) -> None:
@@ -126,12 +130,18 @@ class StaticAnalysis:
         return self._facts[variable].is_random
 
     def data_uses(self, expression: Variable) -> tuple[list[Apply], list[tuple[Variable, Apply | None]]]:
-        """The random nodes behind a visited expression that are not marked clean, and the data they read."""
-        if not self._facts[expression].is_random:
+        """The random nodes behind a visited expression that are not marked clean, and the data they read.
+
+        What comes from a table of pairs counts as random here, so that only the data beside it are computed.
+        """
+
+        def is_data(x: Variable) -> bool:
+            return not (self._facts[x].is_random or self._facts[x].is_pairwise)
+
+        if is_data(expression):
             return [], [(expression, None)]
-        nodes = ordered_nodes([expression], self._clean)
-        nodes = [node for node in nodes if self._facts[node.outputs[0]].is_random]
-        return nodes, [(x, node) for node in nodes for x in node.inputs if not self._facts[x].is_random]
+        nodes = [node for node in ordered_nodes([expression], self._clean) if not is_data(node.outputs[0])]
+        return nodes, [(x, node) for node in nodes for x in node.inputs if is_data(x)]
 
     def mark_clean(self, nodes: Sequence[Apply]) -> None:
         self._clean.update(x for node in nodes for x in node.outputs)

@@ -130,6 +130,8 @@ def _trial_densities(
 
 def is_imputable(registry: Registry, dist: Distribution, values: np.ndarray, has_transform: bool) -> bool:
     """Whether the gaps could be sampled. A user's formula is tried, as it may be meant for counts."""
+    if dist.integrates_gaps:
+        return False
     if any(part.is_discrete or part.has_mass_at_lower or part.support.ndim for part in dist._nested()):
         return False
     if dist.is_built_in or (gaps := np.isnan(values)).all():
@@ -154,7 +156,7 @@ def is_imputable(registry: Registry, dist: Distribution, values: np.ndarray, has
 
 def _missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.ndarray:
     """Which events are missing. One that is only partly so cannot be left out, and raises."""
-    gaps = np.isnan(values)
+    gaps = np.isnan(values) & (not dist.integrates_gaps)
     missing = gaps.any(axis=dist.event_axes_of_value)
     if (partly := missing & ~gaps.all(axis=dist.event_axes_of_value)).any():
         where = describe_rows(partly if partly.ndim else gaps)
@@ -163,6 +165,8 @@ def _missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.nd
 
 
 def warn_of_left_out(dist: Distribution, values: np.ndarray, label: str) -> None:
+    if dist.integrates_gaps and (gaps := np.isnan(values)).any():
+        warn(f"{label} is missing at {describe_rows(gaps)}: those are integrated out", ImputationWarning)
     if (missing := _missing_events(dist, values, label)).any():
         message = f"{label} is missing at {describe_rows(missing)}: those are left out of the likelihood"
         warn(f"{message}. {_WHEN_IMPUTED}", ImputationWarning)

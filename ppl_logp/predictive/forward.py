@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from pytensor.graph.basic import Variable
 
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.inputs import as_tensor
@@ -56,6 +57,17 @@ def _generations(parents: Mapping[Entry, list[Entry]], given: Any) -> list[list[
     return generations
 
 
+def _from_noise(registry: Registry, entry: Random) -> tuple[Variable, Distribution] | None:
+    """Standard normals, and what is left to draw given them, if compiled code does the most of a draw."""
+
+    def build() -> tuple[Variable, Distribution] | None:
+        rest = entry.dist.given_noise(noise := entry.variable.type.clone(dtype="float64")())
+        return None if rest is None else (noise, rest)
+
+    is_plain = not (isinstance(entry, Part) or is_constrained(entry))
+    return registry.cached(("noise", entry), build) if is_plain else None
+
+
 class _ForwardPass:
     """Draws `wanted`, and all between them and `given`, for any rows of the given values."""
 
@@ -69,10 +81,20 @@ class _ForwardPass:
         known = frozenset(entry.variable for entry in given)
         self.steps = []
         for generation in _generations(parents, given):
-            reads = [x for e in generation if not isinstance(e, Part) for x in e.reads]
-            self.steps.append((generation, reads, Batch(registry, reads, known)))
+            noisy = {e: found for e in generation if (found := _from_noise(registry, e))}
+            drawn = [
+                noisy[e][1].inputs if e in noisy else e.reads for e in generation if not isinstance(e, Part)
+            ]
+            reads = [x for inputs in drawn for x in inputs]
+            batch = Batch(registry, reads, known | {noise for noise, _ in noisy.values()})
+            self.steps.append((generation, noisy, reads, batch))
             known |= {entry.variable for entry in generation}
         self.finish = Batch(registry, [entry.variable for entry in wanted], known)
+
+    def blocks(self, count: int) -> list[slice]:
+        """Draws that each take a factorisation come in a hundred blocks, so that progress shows."""
+        is_slow = self.finish.fallible or any(batch.fallible for *_, batch in self.steps)
+        return blocks(count, sum(map(math.prod, self.shapes.values())), least=100 if is_slow else 1)
 
     def __call__(
         self, rows: np.ndarray, rng: np.random.Generator, proposed: Container[Free] = ()
@@ -80,12 +102,16 @@ class _ForwardPass:
         """The draws, and the rows in which `proposed`, drawn without their constraints, meet them."""
         values = {entry.variable: array[rows] for entry, array in self.given.items()}
         accepted = np.ones(len(rows), bool)
-        for generation, reads, batch in self.steps:
-            arrays = dict(zip(reads, batch(values), strict=True))
+        for generation, noisy, reads, batch in self.steps:
+            noises = {z: rng.standard_normal((len(rows), *self.shapes[e])) for e, (z, _) in noisy.items()}
+            arrays = dict(zip(reads, batch(values | noises), strict=True))
             for entry in generation:
                 shape = (len(rows), *self.shapes[entry])
                 if isinstance(entry, Part):
                     drawn = values[entry.whole.variable].reshape(len(rows), -1)[:, entry.rows]
+                elif entry in noisy:
+                    _, rest = noisy[entry]
+                    drawn = rest.random(rng, [arrays[x] for x in rest.inputs], shape)
                 elif isinstance(entry, Free) and entry in proposed:
                     drawn, reached = propose(entry, rng, [arrays[x] for x in entry.reads], shape)
                     accepted &= reached.reshape(len(rows), -1).all(axis=1)
@@ -135,7 +161,7 @@ def draw_forward(
     result = allocate({entry: forward.shapes[entry] for entry in wanted}, (count,), _WAY_OUT)
     if drawn := _with_parents(registry, forward, count, rng):
         forward = _ForwardPass(registry, wanted, {**forward.given, **drawn}, forward.partly_given)
-    for rows in tracked(blocks(count, sum(map(math.prod, forward.shapes.values()))), progressbar):
+    for rows in tracked(forward.blocks(count), progressbar):
         arrays, _ = forward(np.arange(rows.start, rows.stop), rng)
         for target, array in zip(result.values(), arrays, strict=True):
             target[rows] = array

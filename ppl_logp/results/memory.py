@@ -67,7 +67,7 @@ def block_rows(numbers_per_row: int, budget: int) -> int:
     return max(1, budget // (8 * max(1, numbers_per_row)))
 
 
-def blocks(rows: int, numbers_per_row: int) -> list[slice]:
-    """Slices of nearly equal length, the first being the longest."""
-    step = math.ceil(rows / math.ceil(rows / block_rows(numbers_per_row, 2**22))) if rows else 1
+def blocks(rows: int, numbers_per_row: int, least: int = 1) -> list[slice]:
+    """About `least` slices or more, of nearly equal length, the first being the longest."""
+    step = math.ceil(rows / max(least, math.ceil(rows / block_rows(numbers_per_row, 2**22)))) if rows else 1
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]

@@ -7,6 +7,10 @@ import json
 MODULES = [
     "ppl_logp",
     "ppl_logp.math",
+    "ppl_logp.gp",
+    "ppl_logp.gp.cov",
+    "ppl_logp.gp.mean",
+    "ppl_logp.gp.util",
     "ppl_logp.model",
     "ppl_logp.sampling",
     "ppl_logp.samplers",

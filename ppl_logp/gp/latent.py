@@ -1,0 +1,144 @@
+"""Processes whose values are variables of the model, so that any likelihood can read them."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ppl_logp.distributions import Normal, StudentT
+from ppl_logp.gp.base import Base, Moments, Unsummed, conditioned, solve_lower, with_jitter
+from ppl_logp.gp.cov import BaseCovariance
+from ppl_logp.gp.inputs import Points, as_parameter, as_response, count_of
+from ppl_logp.gp.laws import cholesky, correlated, declare_normal, declare_t
+from ppl_logp.gp.util import JITTER_DEFAULT
+from ppl_logp.model import Deterministic, modelcontext
+from ppl_logp.model.dimensions import read_dims
+from ppl_logp.samplers.settings import checked_count
+
+
+def shaped(options: dict[str, Any], shape: tuple[Any, ...], label: str) -> dict[str, Any]:
+    """The options of a declaration, with `shape` unless they say more."""
+    says_more = {"shape", "size"} & options.keys() or len(read_dims(options.get("dims"), label)) > len(shape)
+    return options if says_more else {**options, "shape": shape}
+
+
+def rotated(
+    name: str,
+    family: Callable[..., Any],
+    values: Callable[[TensorVariable], TensorVariable],
+    options: dict[str, Any],
+) -> TensorVariable:
+    """Declare independent variables of `family`, and record `values` of them under `name`."""
+    if "observed" in options:
+        raise TypeError(f"the prior {name!r} cannot be observed; use gp.Marginal, or reparameterize=False")
+    modelcontext(None, f"the prior {name!r}").check_new_name(name)
+    return Deterministic(name, values(family(f"{name}_rotated_", **options)), dims=options.get("dims"))
+
+
+class _Exact(Base):
+    _kept = ("X", "f")
+
+    def _prior(
+        self,
+        name: str,
+        X: Any,
+        outputs: tuple[int, ...],
+        law: Callable[..., Any],
+        rotation: Callable[..., Any] | None,
+        jitter: Any,
+        options: dict[str, Any],
+    ) -> TensorVariable:
+        """`rotation` is the family of the independent variables, or None to declare `law` itself."""
+        points = self._points(X, f"X of {name!r}")
+        mu, cov = self._mean(points), with_jitter(self.cov_func(points), jitter, points)
+        options = shaped(options, (*outputs, count_of(points)), f"the prior {name!r}")
+        order = self._order(points)
+        if rotation is None:
+            f = law(mu, cov, order, **options)
+        else:
+            f = rotated(name, rotation, lambda v: mu + correlated(cov, v, name, order), options)
+        self._keep(name, X, X=points, f=f)
+        return f
+
+    def _condition(
+        self, name: str, Xnew: Any, given: Mapping[str, Any] | None, jitter: Any
+    ) -> tuple[Points, Moments, TensorVariable]:
+        """The new points, a Gaussian process's moments there, and the old values in standard units."""
+        whole, known = self._given(given)
+        X, Xnew = whole._points(known["X"], "given['X']"), self._new_points(Xnew, f"Xnew of {name!r}", whole)
+        factor = cholesky(with_jitter(whole.cov_func(X), jitter, X), whole._name)
+        residual = solve_lower(factor, (as_response(known["f"], X, "given['f']") - whole._mean(X)).T)
+        cross = solve_lower(factor, self.cov_func(X, Xnew))
+        prior = self._mean(Xnew), self.cov_func(Xnew)
+        return Xnew, conditioned(prior, cross, residual, whole._name), residual
+
+
+class Latent(_Exact):
+    """A Gaussian process with the mean `mean_func` and the kernel `cov_func`."""
+
+    def prior(
+        self,
+        name: str,
+        X: Any,
+        n_outputs: int = 1,
+        reparameterize: bool = True,
+        jitter: Any = JITTER_DEFAULT,
+        **kwargs: Any,
+    ) -> TensorVariable:
+        """Declare its values at the rows of `X`, or a row of values for each of `n_outputs`.
+
+        With `reparameterize` they are a Deterministic of standard normals, which are called `name_rotated_`.
+        `kwargs`, such as `dims`, go to the free variable.
+        """
+        outputs = () if checked_count("n_outputs", n_outputs, 1) == 1 else (n_outputs,)
+        law = partial(declare_normal, name)
+        return self._prior(name, X, outputs, law, Normal if reparameterize else None, jitter, kwargs)
+
+    def conditional(
+        self,
+        name: str,
+        Xnew: Any,
+        given: Mapping[str, Any] | None = None,
+        jitter: Any = JITTER_DEFAULT,
+        **kwargs: Any,
+    ) -> TensorVariable:
+        """Declare its values at `Xnew`, given those of `prior`. `given` may hold "gp", "X" and "f"."""
+        Xnew, (mu, cov), _ = self._condition(name, Xnew, given, jitter)
+        return declare_normal(name, mu, with_jitter(cov, jitter, Xnew), **kwargs)
+
+
+class TP(Unsummed, _Exact):
+    """A Student's t process with `nu` degrees of freedom. `cov_func` is another name for `scale_func`."""
+
+    def __init__(
+        self,
+        *,
+        mean_func: Any = None,
+        scale_func: BaseCovariance | None = None,
+        cov_func: BaseCovariance | None = None,
+        nu: Any = None,
+    ) -> None:
+        if nu is None:
+            raise ValueError("TP needs nu, its degrees of freedom")
+        if scale_func is not None and cov_func is not None:
+            raise ValueError("TP takes only one of scale_func and cov_func, which mean the same")
+        super().__init__(mean_func=mean_func, cov_func=cov_func if scale_func is None else scale_func)
+        self.nu = as_parameter(nu, "nu of TP", positive=True, most_ndim=0)
+
+    def prior(
+        self, name: str, X: Any, reparameterize: bool = True, jitter: Any = JITTER_DEFAULT, **kwargs: Any
+    ) -> TensorVariable:
+        """As `Latent.prior`. The rotated variables are independent t's; without them it is one MvStudentT."""
+        rotation = partial(StudentT, nu=self.nu) if reparameterize else None
+        return self._prior(name, X, (), partial(declare_t, name, self.nu), rotation, jitter, kwargs)
+
+    def conditional(
+        self, name: str, Xnew: Any, jitter: Any = JITTER_DEFAULT, **kwargs: Any
+    ) -> TensorVariable:
+        """Declare its values at `Xnew`, given those of `prior`, by Shah, Wilson and Ghahramani's formula."""
+        Xnew, (mu, cov), residual = self._condition(name, Xnew, None, jitter)
+        nu = self.nu + count_of(self.X)
+        scale = with_jitter((self.nu + pt.square(residual).sum() - 2) / (nu - 2) * cov, jitter, Xnew)
+        return declare_t(name, nu, mu, scale, **kwargs)
