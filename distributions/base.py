@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -391,8 +391,8 @@ class Distribution(Fields):
         with np.errstate(over="ignore", under="ignore", divide="ignore"):
             return np.asarray(aligned._draw(rng, shape), dtype=self.dtype)
 
-    def given_noise(self, noise: TensorVariable) -> Distribution | None:
-        """What is left to draw, if compiled code should do the most, from standard normals of its shape."""
+    def given_noise(self, new_noise: Callable[[Shape], TensorVariable]) -> Distribution | None:
+        """What is left to draw, if compiled code can do the most, from the standard normals it asks for."""
         return None
 
     def _align(self, leading: int) -> Self:

@@ -1,6 +1,6 @@
 """What the processes share: their mean and kernel, sums, what they were given, and Gaussian conditioning."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -151,15 +151,12 @@ def solve_lower(factor: TensorVariable, right: TensorVariable) -> TensorVariable
     return pt.linalg.solve_triangular(factor, right, lower=True, b_ndim=right.ndim)
 
 
-def less_explained(prior: TensorVariable, explained: Sequence[tuple[int, TensorVariable]]) -> TensorVariable:
-    """`prior`, a covariance or its diagonal, plus `sign * A.T @ A` for each sign and A."""
-    for sign, table in explained:
-        change = pt.dot(table.T, table) if prior.ndim == 2 else pt.square(table).sum(axis=0)
-        prior = prior + change if sign > 0 else prior - change
-    return prior
+def gram(table: TensorVariable, diag: bool = False) -> TensorVariable:
+    """`table.T @ table`, or its diagonal."""
+    return pt.square(table).sum(axis=0) if diag else pt.dot(table.T, table)
 
 
 def conditioned(prior: Moments, cross: TensorVariable, residual: TensorVariable, name: str) -> Moments:
     """The moments at new points. `cross` and `residual` are whitened, with a row for each old point."""
-    shift = from_factor(pt.dot(mark_pairwise(cross).T, residual).T, name)
-    return prior[0] + shift, less_explained(prior[1], [(-1, cross)])
+    (mu, cov), shift = prior, from_factor(pt.dot(mark_pairwise(cross).T, residual), name)
+    return mu + shift.T, cov - gram(cross, diag=cov.ndim == 1)

@@ -10,8 +10,8 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions import Normal, StudentT
 from ppl_logp.gp.base import Base, Moments, Unsummed, conditioned, solve_lower, with_jitter
 from ppl_logp.gp.cov import BaseCovariance
-from ppl_logp.gp.inputs import Points, as_parameter, as_response, count_of
-from ppl_logp.gp.laws import cholesky, correlated, declare_normal, declare_t
+from ppl_logp.gp.inputs import Points, as_parameter, as_response, count_of, in_model
+from ppl_logp.gp.laws import by_factor, cholesky, correlated, declare_normal, declare_t
 from ppl_logp.gp.util import JITTER_DEFAULT
 from ppl_logp.model import Deterministic, modelcontext
 from ppl_logp.model.dimensions import read_dims
@@ -56,7 +56,7 @@ class _Exact(Base):
         options = shaped(options, (*outputs, count_of(points)), f"the prior {name!r}")
         order = self._order(points)
         if rotation is None:
-            f = law(mu, cov, order, **options)
+            f = law(mu, cov, by_factor(cov, name, order), **options)
         else:
             f = rotated(name, rotation, lambda v: mu + correlated(cov, v, name, order), options)
         self._keep(name, X, X=points, f=f)
@@ -106,7 +106,7 @@ class Latent(_Exact):
     ) -> TensorVariable:
         """Declare its values at `Xnew`, given those of `prior`. `given` may hold "gp", "X" and "f"."""
         Xnew, (mu, cov), _ = self._condition(name, Xnew, given, jitter)
-        return declare_normal(name, mu, with_jitter(cov, jitter, Xnew), **kwargs)
+        return declare_normal(name, *in_model([mu, with_jitter(cov, jitter, Xnew)]), **kwargs)
 
 
 class TP(Unsummed, _Exact):
@@ -141,4 +141,4 @@ class TP(Unsummed, _Exact):
         Xnew, (mu, cov), residual = self._condition(name, Xnew, None, jitter)
         nu = self.nu + count_of(self.X)
         scale = with_jitter((self.nu + pt.square(residual).sum() - 2) / (nu - 2) * cov, jitter, Xnew)
-        return declare_t(name, nu, mu, scale, **kwargs)
+        return declare_t(name, *in_model([nu, mu, scale]), **kwargs)

@@ -1,5 +1,7 @@
 """The distributions of a process at a set of points: a normal and a t that never look at a whole matrix."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,13 @@ from ppl_logp.distributions.constraints import Condition, positive, real
 from ppl_logp.distributions.inputs import as_float, as_tensor
 from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.shapes import Shape, shape_of
-from ppl_logp.gp.inputs import in_model
 from ppl_logp.gp.rows import at_rows, observed_rows
 from ppl_logp.graph.marks import mark_failure, mark_pairwise
+
+#: Gives standard normals of a shape.
+NewNoise = Callable[[Shape], TensorVariable]
+#: From those and a shape, normal draws about zero. It is pickled with its model.
+Draw = Callable[[NewNoise, Shape], TensorVariable]
 
 _ADVICE = (
     "Raise jitter= (1e-6 by default) to about 1e-8 of the kernel's variance or more, or scale the response "
@@ -46,6 +52,16 @@ def correlated(matrix: TensorVariable, noise: TensorVariable, name: str, order: 
     return result if order is None else result[..., pt.argsort(order)]
 
 
+def _by_factor(
+    matrix: TensorVariable, name: str, order: Any, new_noise: NewNoise, shape: Shape
+) -> TensorVariable:
+    return correlated(matrix, new_noise(shape), name, order)
+
+
+def by_factor(matrix: TensorVariable, name: str, order: Any = None) -> Draw:
+    return partial(_by_factor, matrix, name, order)
+
+
 class _Scattered(Multivariate):
     """What is left to draw once compiled code has made `offset`: nothing, or for a t, one scale."""
 
@@ -68,13 +84,13 @@ class _Scattered(Multivariate):
 
 
 class _Process(Multivariate):
-    """`mu` has a value for each point. `of` names the variable, and `order` is that in which to draw."""
+    """`mu` has a value for each point. `of` names the variable, and `draw` may be a quicker way to draw."""
 
     mu: Any
     chol: Any
 
-    def _mark(self, matrix: TensorVariable, of: str, order: Any) -> None:
-        self._of, self._order, self.label = of, order, f"{self.name} {of!r}"
+    def _mark(self, matrix: TensorVariable, of: str, draw: Draw | None) -> None:
+        self._of, self._scatter, self.label = of, draw or by_factor(matrix, of), f"{self.name} {of!r}"
         mark_pairwise(matrix)
         _named(self.chol, of)
 
@@ -90,9 +106,8 @@ class _Process(Multivariate):
         phrase = f"its covariance must be positive definite. {_ADVICE}"
         return {phrase if key.startswith("chol ") else key: ok for key, ok in super().conditions().items()}
 
-    def given_noise(self, noise: TensorVariable) -> _Scattered:
-        offset = correlated(self.fields.get("scale", self.fields.get("cov")), noise, self._of, self._order)
-        rest = _Scattered.dist(self.mu, offset, self.fields.get("nu"))
+    def given_noise(self, new_noise: NewNoise) -> _Scattered:
+        rest = _Scattered.dist(self.mu, self._scatter(new_noise, self.shape), self.fields.get("nu"))
         rest.label = self.label
         return rest
 
@@ -100,9 +115,9 @@ class _Process(Multivariate):
 class ProcessNormal(_Process, MvNormal):
     """A vector of data with gaps has the density of the values that are there."""
 
-    def __init__(self, mu: Any, cov: Any, of: str, order: Any = None) -> None:
+    def __init__(self, mu: Any, cov: Any, of: str, draw: Draw | None) -> None:
         super().__init__(mu, cov)
-        self._mark(self.cov, of, order)
+        self._mark(self.cov, of, draw)
 
     @property
     def integrates_gaps(self) -> bool:
@@ -119,18 +134,20 @@ class ProcessNormal(_Process, MvNormal):
 
 
 class ProcessStudentT(_Process, MvStudentT):
-    def __init__(self, nu: Any, mu: Any, scale: Any, of: str, order: Any = None) -> None:
+    def __init__(self, nu: Any, mu: Any, scale: Any, of: str, draw: Draw | None) -> None:
         super().__init__(nu, mu=mu, scale=scale)
-        self._mark(self.scale, of, order)
+        self._mark(self.scale, of, draw)
 
 
-def declare_normal(name: str, mu: Any, cov: Any, order: Any = None, /, **options: Any) -> TensorVariable:
+def declare_normal(
+    name: str, mu: Any, cov: Any, draw: Draw | None = None, /, **options: Any
+) -> TensorVariable:
     family: Any = ProcessNormal
-    return family(name, *in_model([mu, cov]), name, order, **options)
+    return family(name, mu, cov, name, draw, **options)
 
 
 def declare_t(
-    name: str, nu: Any, mu: Any, scale: Any, order: Any = None, /, **options: Any
+    name: str, nu: Any, mu: Any, scale: Any, draw: Draw | None = None, /, **options: Any
 ) -> TensorVariable:
     family: Any = ProcessStudentT
-    return family(name, *in_model([nu, mu, scale]), name, order, **options)
+    return family(name, nu, mu, scale, name, draw, **options)

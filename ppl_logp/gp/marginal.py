@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.gp.base import Base, Moments, conditioned, solve_lower, with_jitter
 from ppl_logp.gp.cov import BaseCovariance, WhiteNoise
-from ppl_logp.gp.inputs import Points, as_parameter, as_response, present_value
-from ppl_logp.gp.laws import cholesky, declare_normal
+from ppl_logp.gp.inputs import Points, as_parameter, as_response, in_model, required
+from ppl_logp.gp.laws import by_factor, cholesky, declare_normal
 from ppl_logp.gp.rows import at_rows, observed_rows
 from ppl_logp.gp.util import JITTER_DEFAULT, replace_with_values
 from ppl_logp.model import Model
@@ -20,9 +20,17 @@ def as_noise(sigma: Any, label: str) -> BaseCovariance:
     return sigma if isinstance(sigma, BaseCovariance) else WhiteNoise(as_parameter(sigma, label))
 
 
-def refuse_gaps(y: TensorVariable, reason: str) -> None:
-    if (values := present_value(y)) is not None and (gaps := np.isnan(values)).any():
-        raise ValueError(f"y is missing at {describe_rows(gaps)}, but {reason}")
+def given_response(
+    new: Moments, cross: TensorVariable, old: Moments, y: TensorVariable, name: str
+) -> Moments:
+    """The moments at new points, given `y`, whose own are `old`. `cross` has a row for each of `y`."""
+    if y.ndim > 1:
+        advice = "; only a vector may have gaps here, so pass one row of y in given="
+        y = required(y, lambda y: ~pt.isnan(y), f"y of {name!r} must be present", advice)
+    rows = observed_rows(y)
+    factor = cholesky(at_rows(old[1], rows, (0, 1)), name)
+    residual = solve_lower(factor, at_rows((y - old[0]).T, rows, (0,)))
+    return conditioned(new, solve_lower(factor, at_rows(cross, rows, (0,))), residual, name)
 
 
 class Marginal(Base):
@@ -47,7 +55,7 @@ class Marginal(Base):
         points, noise = self._points(X, f"X of {name!r}"), as_noise(sigma, f"sigma of {name!r}")
         y = as_response(y, points, f"y of {name!r}") if is_observed or y is not None else None
         cov = with_jitter(self.cov_func(points) + noise(points), jitter, points)
-        arguments = self._mean(points), cov, self._order(points)
+        arguments = self._mean(points), cov, by_factor(cov, name, self._order(points))
         variable = declare_normal(name, *arguments, observed=y if is_observed else None, **kwargs)
         self._keep(name, X, X=points, y=variable if y is None else y, sigma=noise)
         return variable
@@ -55,14 +63,9 @@ class Marginal(Base):
     def _condition(
         self, whole: Base, known: Mapping[str, Any], Xnew: Points, prior: Moments, jitter: Any
     ) -> Moments:
-        X, y = known["X"], known["y"]
-        if y.ndim > 1:
-            refuse_gaps(y, "a conditional takes gaps only in a vector; pass one row of y in given=")
-        rows, cov = observed_rows(y), with_jitter(whole.cov_func(X) + known["sigma"](X), jitter, X)
-        factor = cholesky(at_rows(cov, rows, (0, 1)), whole._name)
-        residual = solve_lower(factor, at_rows((y - whole._mean(X)).T, rows, (0,)))
-        cross = solve_lower(factor, at_rows(self.cov_func(X, Xnew), rows, (0,)))
-        return conditioned(prior, cross, residual, whole._name)
+        X = known["X"]
+        old = whole._mean(X), with_jitter(whole.cov_func(X) + known["sigma"](X), jitter, X)
+        return given_response(prior, self.cov_func(X, Xnew), old, known["y"], whole._name)
 
     def _moments(
         self,
@@ -97,7 +100,7 @@ class Marginal(Base):
         For a part of a sum, `given` holds the sum as "gp". It may also hold "X", "y" and "sigma".
         """
         moments = self._moments(Xnew, f"Xnew of {name!r}", False, pred_noise, given, jitter)
-        return declare_normal(name, *moments, **kwargs)
+        return declare_normal(name, *in_model(moments), **kwargs)
 
     def predict(
         self,

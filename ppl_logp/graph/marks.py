@@ -1,6 +1,6 @@
 """What the builder of an expression can tell those who check or run it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import pytensor.tensor as pt
@@ -21,6 +21,10 @@ def is_pairwise(variable: Variable) -> bool:
     return hasattr(variable.tag, "is_pairwise")
 
 
+def reads_pairs(expression: Variable) -> bool:
+    return any(is_pairwise(x) for node in ordered_nodes([expression]) for x in node.outputs)
+
+
 def mark_failure(result: V, message: str) -> V:
     """`message` says what a NaN in it means, and what to change."""
     result.tag.failure = message
@@ -36,6 +40,6 @@ def has_failed(results: Sequence[Variable]) -> list[Variable]:
     return [pt.isnan(x).any() for x in results]
 
 
-def first_failure(results: Sequence[Variable], flags: Sequence[Any]) -> str | None:
+def first_failure(results: Sequence[Variable], flags: Iterable[Any]) -> str | None:
     """The message of the first of `results` whose value of `has_failed` is true, in any draw."""
     return next((x.tag.failure for x, flag in zip(results, flags, strict=True) if flag.any()), None)

@@ -13,7 +13,8 @@ from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.shapes import fits_into
 from ppl_logp.graph.evaluation import evaluate_at
-from ppl_logp.graph.walk import frontier
+from ppl_logp.graph.marks import fallible, first_failure, has_failed, is_pairwise, reads_pairs
+from ppl_logp.graph.walk import among, frontier
 from ppl_logp.messages import list_names
 from ppl_logp.model.entries import Entry, Free, Observed, Part, Random
 from ppl_logp.model.factors import factors_of
@@ -99,17 +100,25 @@ def _show(array: np.ndarray, offending: np.ndarray | None = None, core_ndim: int
 
 def _describe(registry: Registry, values: Values, entry: Entry, offending: np.ndarray, fault: str) -> str:
     def compute(expression: Variable) -> np.ndarray:
-        return evaluate_at(registry.in_values([expression]), values)[0]
+        graphs = registry.in_values([expression])
+        if not reads_pairs(expression):
+            return evaluate_at(graphs, values)[0]
+        inputs = among(graphs, values)
+        return compiler.function(inputs, graphs)(*(values[x] for x in inputs))[0]
 
     offending = _in_users_rows(registry, entry, offending)
     where = f" at {describe_rows(offending)}" if offending.ndim and offending.any() else ""
     lines = [f"{entry.label} {fault}{where}"]
-    if isinstance(entry, Random):
+    results = fallible(entry.inputs)
+    if failure := first_failure(results, map(compute, has_failed(results))):
+        lines.append(failure)
+    elif isinstance(entry, Random):
         dist = entry.dist
         whole = entry.whole if isinstance(entry, Part) else entry
         lines.append(f"value = {_show(compute(whole.variable), offending, dist.event_ndim)}")
         for name, tensor, core_ndim in _parameters(dist):
-            lines.append(f"{name} = {_show(compute(tensor), offending, core_ndim)}")
+            if not is_pairwise(tensor):
+                lines.append(f"{name} = {_show(compute(tensor), offending, core_ndim)}")
         for phrase, condition in (pair for part in dist._nested() for pair in part.conditions().items()):
             if isinstance(condition, Variable) and not compute(condition).all():
                 lines.append(phrase)

@@ -38,6 +38,10 @@ class ModelFrontEnd:
         return ModelFrontEnd, (self._registry, self._scope, self._summation)
 
     @property
+    def registry(self) -> Registry:
+        return self._registry
+
+    @property
     def _snapshot(self) -> Snapshot:
         if not self._registry.cached("snapshot", Snapshot).is_current():
             self._registry.forget()  # A CustomDist may read a shared variable of its own.

@@ -164,9 +164,14 @@ def _missing_events(dist: Distribution, values: np.ndarray, label: str) -> np.nd
     return missing
 
 
-def warn_of_left_out(dist: Distribution, values: np.ndarray, label: str) -> None:
-    if dist.integrates_gaps and (gaps := np.isnan(values)).any():
+def warn_of_integrated(values: np.ndarray, label: str) -> None:
+    if (gaps := np.isnan(values)).any():
         warn(f"{label} is missing at {describe_rows(gaps)}: those are integrated out", ImputationWarning)
+
+
+def warn_of_left_out(dist: Distribution, values: np.ndarray, label: str) -> None:
+    if dist.integrates_gaps:
+        warn_of_integrated(values, label)
     if (missing := _missing_events(dist, values, label)).any():
         message = f"{label} is missing at {describe_rows(missing)}: those are left out of the likelihood"
         warn(f"{message}. {_WHEN_IMPUTED}", ImputationWarning)

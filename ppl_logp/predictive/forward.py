@@ -5,10 +5,12 @@ from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.inputs import as_tensor
+from ppl_logp.distributions.shapes import Shape, static_shape
 from ppl_logp.graph.walk import among
 from ppl_logp.model.constrained import draw_variable, is_constrained, propose, warn_of_parents
 from ppl_logp.model.entries import DeterministicEntry, Entry, Free, Part, Random
@@ -23,6 +25,7 @@ from ppl_logp.samplers.settings import checked_count
 from ppl_logp.seeds import generator
 
 Values = Mapping[Entry, np.ndarray]
+Noises = dict[Variable, tuple[int, ...]]
 _WAY_OUT = "Ask for fewer variables with var_names=[...], or for fewer draws."
 
 
@@ -57,12 +60,18 @@ def _generations(parents: Mapping[Entry, list[Entry]], given: Any) -> list[list[
     return generations
 
 
-def _from_noise(registry: Registry, entry: Random) -> tuple[Variable, Distribution] | None:
+def _from_noise(registry: Registry, entry: Random) -> tuple[Noises, Distribution] | None:
     """Standard normals, and what is left to draw given them, if compiled code does the most of a draw."""
+    noises: Noises = {}
 
-    def build() -> tuple[Variable, Distribution] | None:
-        rest = entry.dist.given_noise(noise := entry.variable.type.clone(dtype="float64")())
-        return None if rest is None else (noise, rest)
+    def new_noise(shape: Shape) -> Variable:
+        noise = pt.tensor(dtype="float64", shape=static_shape(shape))
+        noises[noise] = registry.analysis.lengths(shape, entry.label)
+        return noise
+
+    def build() -> tuple[Noises, Distribution] | None:
+        rest = entry.dist.given_noise(new_noise)
+        return None if rest is None else (noises, rest)
 
     is_plain = not (isinstance(entry, Part) or is_constrained(entry))
     return registry.cached(("noise", entry), build) if is_plain else None
@@ -82,19 +91,19 @@ class _ForwardPass:
         self.steps = []
         for generation in _generations(parents, given):
             noisy = {e: found for e in generation if (found := _from_noise(registry, e))}
-            drawn = [
-                noisy[e][1].inputs if e in noisy else e.reads for e in generation if not isinstance(e, Part)
-            ]
-            reads = [x for inputs in drawn for x in inputs]
-            batch = Batch(registry, reads, known | {noise for noise, _ in noisy.values()})
-            self.steps.append((generation, noisy, reads, batch))
+            noises = {z: shape for shapes, _ in noisy.values() for z, shape in shapes.items()}
+            rests = {e: rest for e, (_, rest) in noisy.items()}
+            drawn = [e for e in generation if not isinstance(e, Part)]
+            reads = [x for e in drawn for x in (rests[e].inputs if e in rests else e.reads)]
+            self.steps.append((generation, noises, rests, reads, Batch(registry, reads, known | set(noises))))
             known |= {entry.variable for entry in generation}
         self.finish = Batch(registry, [entry.variable for entry in wanted], known)
 
     def blocks(self, count: int) -> list[slice]:
         """Draws that each take a factorisation come in a hundred blocks, so that progress shows."""
         is_slow = self.finish.fallible or any(batch.fallible for *_, batch in self.steps)
-        return blocks(count, sum(map(math.prod, self.shapes.values())), least=100 if is_slow else 1)
+        shapes = [*self.shapes.values(), *(x for _, noises, *_ in self.steps for x in noises.values())]
+        return blocks(count, sum(map(math.prod, shapes)), least=100 if is_slow else 1)
 
     def __call__(
         self, rows: np.ndarray, rng: np.random.Generator, proposed: Container[Free] = ()
@@ -102,16 +111,15 @@ class _ForwardPass:
         """The draws, and the rows in which `proposed`, drawn without their constraints, meet them."""
         values = {entry.variable: array[rows] for entry, array in self.given.items()}
         accepted = np.ones(len(rows), bool)
-        for generation, noisy, reads, batch in self.steps:
-            noises = {z: rng.standard_normal((len(rows), *self.shapes[e])) for e, (z, _) in noisy.items()}
-            arrays = dict(zip(reads, batch(values | noises), strict=True))
+        for generation, noises, rests, reads, batch in self.steps:
+            standard = {z: rng.standard_normal((len(rows), *shape)) for z, shape in noises.items()}
+            arrays = dict(zip(reads, batch(values | standard), strict=True))
             for entry in generation:
                 shape = (len(rows), *self.shapes[entry])
                 if isinstance(entry, Part):
                     drawn = values[entry.whole.variable].reshape(len(rows), -1)[:, entry.rows]
-                elif entry in noisy:
-                    _, rest = noisy[entry]
-                    drawn = rest.random(rng, [arrays[x] for x in rest.inputs], shape)
+                elif entry in rests:
+                    drawn = rests[entry].random(rng, [arrays[x] for x in rests[entry].inputs], shape)
                 elif isinstance(entry, Free) and entry in proposed:
                     drawn, reached = propose(entry, rng, [arrays[x] for x in entry.reads], shape)
                     accepted &= reached.reshape(len(rows), -1).all(axis=1)

@@ -1,12 +1,14 @@
 """Finding a model's front end, and having it explain a failed start."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from ppl_logp.distributions.context import open_models
+from ppl_logp.gp.review import doubts_of_bases
 from ppl_logp.inference.starts import StartError
+from ppl_logp.messages import ConvergenceWarning, warn
 from ppl_logp.model import modelcontext
 from ppl_logp.model.front_end import ModelFrontEnd
 from ppl_logp.problem import Problem
@@ -47,3 +49,13 @@ def explaining(front_end: FrontEnd) -> Iterator[None]:
         advice = "Check the data and the parameters, or pass initvals."
         error.args = (f"{error}. At the initial point:\n{report}{more}\n{advice}",)
         raise
+
+
+def review(front_end: FrontEnd, fits: Mapping[str, Any]) -> None:
+    """Warn of the first fit whose draws lie beyond the model's approximations. Its key is the caption."""
+    if isinstance(front_end, ModelFrontEnd):
+        for caption, fit in fits.items():
+            for doubt in (doubts := doubts_of_bases(front_end.registry, fit)):
+                warn(caption + doubt, ConvergenceWarning)
+            if doubts:
+                return

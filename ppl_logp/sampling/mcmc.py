@@ -12,7 +12,7 @@ from pytensor.graph.basic import Variable
 from ppl_logp.distributions.arrays import library_of
 from ppl_logp.inference.mcmc.fit import fit
 from ppl_logp.inference.mcmc.job import Job, Options, default_cores
-from ppl_logp.inference.mcmc.many import fit_each
+from ppl_logp.inference.mcmc.many import FitError, fit_each
 from ppl_logp.inference.mcmc.stored import stored_seeds
 from ppl_logp.inference.starts import find_starts
 from ppl_logp.messages import refuse_options, suggest
@@ -21,7 +21,7 @@ from ppl_logp.predictive.likelihood import compute_log_likelihood, likelihood_en
 from ppl_logp.problem.front_end import FrontEnd
 from ppl_logp.remote import check_executor
 from ppl_logp.samplers.settings import HMC, NUTS, Settings
-from ppl_logp.sampling.front_ends import explaining, front_end_for, pymc_model
+from ppl_logp.sampling.front_ends import explaining, front_end_for, pymc_model, review
 from ppl_logp.sampling.options import HOW, NUTS_ARGUMENTS, as_asked, asked_in, read_step
 from ppl_logp.seeds import chain_seeds
 from ppl_logp.store import Folder
@@ -96,6 +96,7 @@ def sample(
         seeds = stored
     job = _job_for(front_end, options, var_names, _initvals_by_chain(initvals, options.chains), seeds)
     result = fit(replace(job, problem=as_asked(job.problem, idata_kwargs)), folder, executor, show)
+    review(front_end, {"": result})
     add_densities(result)
     return result
 
@@ -146,6 +147,7 @@ def sample_many(
     tasks = {key: (_portable(keyed[key]), seed) for key, seed in zip(keyed, seeds, strict=True)}
     starts = list(map(_portable, _initvals_by_chain(initvals, options.chains)))
     found = fit_each(partial(_job, front_end, names, starts), options, tasks, executor, bool(progressbar))
+    review(front_end, {f"Data set {k!r}: ": x for k, x in found.items() if not isinstance(x, FitError)})
     return found if isinstance(datasets, Mapping) else list(found.values())
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from ppl_logp.inference.mode import find_mode
 from ppl_logp.messages import refuse_options
 from ppl_logp.model import Model, modelcontext
-from ppl_logp.sampling.front_ends import explaining, front_end_for
+from ppl_logp.sampling.front_ends import explaining, front_end_for, review
 from ppl_logp.seeds import seed_sequence
 
 _UNSUPPORTED = {
@@ -51,6 +51,7 @@ def find_MAP(
     options = {**(options or {}), **({} if maxiter is None else {"maxiter": maxiter})}
     with explaining(front_end):
         point, raw = find_mode(problem, method, tol, options, jitter, seed, progressbar)
+    review(front_end, {"": point})
     return (point, raw) if return_raw else point
 
 

@@ -9,6 +9,7 @@ MODULES = [
     "ppl_logp.math",
     "ppl_logp.gp",
     "ppl_logp.gp.cov",
+    "ppl_logp.gp.hsgp_approx",
     "ppl_logp.gp.mean",
     "ppl_logp.gp.util",
     "ppl_logp.model",

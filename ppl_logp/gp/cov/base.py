@@ -130,7 +130,7 @@ class _Composite(Covariance):
                 "input_dim counts all columns, and active_dims picks those that a kernel reads"
             )
         self.input_dim = sized[0].input_dim if sized else None
-        self.active_dims = np.unique([k for x in sized for k in x.active_dims]).astype(int)
+        self.active_dims = np.array(list(dict.fromkeys(k for x in sized for k in x.active_dims)), int)
 
     def _combine(self, X: Any, Xs: Any, diag: bool) -> TensorVariable:
         raise NotImplementedError
@@ -226,7 +226,7 @@ class Exponentiated(_Composite):
 class Kron(_Composite):
     """The product of kernels that take the columns in turn. On a full grid it is their Kronecker product."""
 
-    def __init__(self, factor_list: Sequence[Covariance]) -> None:
+    def __init__(self, factor_list: Sequence[BaseCovariance]) -> None:
         self._factor_list = [as_kernel(x, "each factor of Kron") for x in factor_list]
         self.input_dims = [x.input_dim or 1 for x in self._factor_list]
         super().__init__(sum(self.input_dims))
