@@ -7,6 +7,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler import reduction, rewrites
+from ppl_logp.compiler.transformations.covariance import driver as covariance
 from ppl_logp.graph.walk import substitute
 
 BACKENDS = ("llvm", "pytensor")
@@ -17,7 +18,7 @@ def checked_options(backend: str, exclude: str | Iterable[str]) -> frozenset[str
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {BACKENDS}, not {backend!r}.")
     names = frozenset([exclude] if isinstance(exclude, str) else exclude)
-    known = sorted(rewrites.NAMES | reduction.NAMES)
+    known = sorted(rewrites.NAMES | reduction.NAMES | covariance.NAMES)
     for name in sorted(names.difference(known), key=str):
         close = difflib.get_close_matches(str(name), known, 1)
         hint = f"Did you mean {close[0]!r}?" if close else f"The names are: {', '.join(known)}."

@@ -36,7 +36,12 @@ from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.scan import Rows
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import constant, full, row_major
-from ppl_logp.compiler.transformations.gaussian import with_gaussian_formulas
+from ppl_logp.compiler.transformations.covariance.driver import (
+    fixed_factors_in,
+    route_covariances,
+    route_fixed_covariances,
+)
+from ppl_logp.compiler.transformations.covariance.room import require_room
 from ppl_logp.compiler.transformations.log_sums import multiply_out_logs
 from ppl_logp.compiler.transformations.reciprocals import share_reciprocals
 from ppl_logp.compiler.transformations.reduction.driver import reduce_data
@@ -84,7 +89,8 @@ def compile_graph(
     results, lowering, provenance = lower(outputs, members, exclude, passed)
     last_steps = LastSteps(results, batched)
     provenance.notes.extend(last_steps.notes)
-    nodes, checks = last_steps.nodes, lowering.checks
+    nodes, checks = route_covariances(last_steps.nodes, exclude, provenance.notes), lowering.checks
+    require_room(nodes, lowering, copies=3)
     if batched:
         checks, rows = list[Check](), list(map(Rows, members.values(), arguments.values()))
         _, nodes = repeat_with_checks(checks, lowering.checks, rows[0].sequence.shape[0], [], rows, nodes)
@@ -96,8 +102,14 @@ def evaluate_data(
 ) -> list[np.ndarray]:
     """Arrays that depend on data alone, with no memory for a large broadcast that they reduce."""
     bindings = {x: constant(value) for x, value in (givens or {}).items()}
-    nodes = new_lowering().run(with_numpy_types(outputs, bindings), bindings)
-    return [np.array(static(node)) for node in stream_broadcasts(nodes)]
+    lowering = new_lowering()
+    routes: list[str] = []
+    nodes = _streamed(
+        lowering.run(with_numpy_types(outputs, bindings), bindings), lowering, frozenset(), routes
+    )
+    if routes:  # A filter's steps would take long in NumPy.
+        return compile_arrays([], nodes, [])([])
+    return [np.array(static(node)) for node in nodes]
 
 
 def infer_shapes(outputs: Sequence[Variable], shapes: Mapping[Variable, Shape]) -> list[Shape]:
@@ -125,6 +137,7 @@ def lowered_density(
     parts = [placeholder(shape) for shape in shapes]
     [node], lowering, provenance = lower([logp], dict(zip(variables, parts, strict=True)), exclude)
     node = transform(cast(node, FLOAT), exclude, provenance.notes)
+    require_room([node], lowering, copies=6)
     density = LoweredDensity(node, parts, lowering.checks, lowering.needs_positive_definite)
     try:
         yield density, provenance
@@ -153,12 +166,20 @@ def lower(
             raise TypeError(f"{variable} is not a dense array of real numbers, so it cannot be an output.")
     native = [x for x in nodes if isinstance(x, Node)] + [check.passed for check in lowering.checks]
     sunk, fired = (native, {}) if "specialize" in exclude else sink_gathers(native, exclude)
-    new = dict(zip(native, _verified(stream_broadcasts(sunk), "lowering"), strict=True))
+    routes: list[str] = []
+    new = dict(zip(native, _verified(_streamed(sunk, lowering, exclude, routes), "lowering"), strict=True))
     nodes = [new[x] if isinstance(x, Node) else x for x in nodes]
     lowering.checks[:] = [Check(new[check.passed], check.error) for check in lowering.checks]
     fired = rewritten.fired | fired
-    notes = [_listed("Rewrites", fired), _listed("Done once, on data alone", lowering.folded)]
+    notes = [_listed("Rewrites", fired), _listed("Done once, on data alone", lowering.folded), *routes]
     return nodes, lowering, Provenance(shared | lowering.shared, notes)
+
+
+def _streamed(nodes: list[Node], lowering: Lowering, exclude: frozenset[str], notes: list[str]) -> list[Node]:
+    """Does the work on data alone. That would tabulate a fixed covariance, so its route is found first."""
+    nodes = route_fixed_covariances(nodes, exclude, notes)
+    require_room(fixed_factors_in(nodes), lowering, copies=3)
+    return stream_broadcasts(nodes)
 
 
 def _listed(title: str, counts: Mapping[str, int]) -> str:
@@ -168,9 +189,10 @@ def _listed(title: str, counts: Mapping[str, int]) -> str:
 
 def transform(logp: Node, exclude: frozenset[str], notes: list[str]) -> Node:
     """From density to density. What is done is added to the notes."""
+    [logp] = route_covariances([logp], exclude, notes)
     logp, reductions = reduce_data(logp, exclude)
     notes.extend(reductions)
-    return with_gaussian_formulas(logp)
+    return logp
 
 
 def differentiate(density: LoweredDensity, speculative: bool) -> tuple[Node, Node, Node | None]:

@@ -1,5 +1,6 @@
 """PyMC's random variables as our distributions, wherever the two densities are the same."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -190,6 +191,14 @@ class Reader:
     def _mv_normal(self, op: Any, mu: Variable, cov: Variable) -> Any:
         return "MvNormal", self._centre_and_matrix("cov", mu, cov)
 
+    def _kronecker_normal(self, op: Any, mu: Variable, sigma: Variable, *factors: Variable) -> Any:
+        """The compiler finds the product again, and has a gradient at equal eigenvalues too."""
+        if mu.ndim > 1 or sigma.ndim or any(x.ndim != 2 for x in factors):
+            raise NotOursError("it has a batch of parameters")
+        product = functools.reduce(pt.linalg.kron, map(self.parameter, factors))
+        noise = pt.square(self.parameter(sigma)) * pt.eye(product.shape[0])
+        return "MvNormal", {"mu": self.parameter(mu), "cov": product + noise}
+
     def _mv_student_t(self, op: Any, nu: Variable, mu: Variable, scale: Variable) -> Any:
         return "MvStudentT", self._named("nu", nu) | self._centre_and_matrix("scale", mu, scale)
 
@@ -255,6 +264,7 @@ _READERS: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {
     "HalfNormal": Reader._half_normal,
     "Hurdle": Reader._hurdle,
     "HyperGeometric": Reader._hypergeometric,
+    "KroneckerNormal": Reader._kronecker_normal,
     "LKJCholeskyCov": Reader._lkj_cholesky_cov,
     "LKJCorr": Reader._lkj_corr,
     "Mixture": Reader._mixture,

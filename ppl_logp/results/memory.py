@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-# A smaller result is not worth the millisecond that asking the system takes.
-_ALWAYS_FITS = 2**26
+from ppl_logp.memory import ALWAYS_FITS, available_bytes, format_bytes
+
 _LARGEST_ON_DISK = 10**14
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 #: Anything with a `name`, and a `variable` that gives its type.
@@ -22,33 +19,22 @@ class ResultTooLargeError(MemoryError, ValueError):
     """A result that would not fit in memory."""
 
 
-def available_bytes() -> int:
-    import psutil
-
-    limits = [psutil.virtual_memory().available + psutil.swap_memory().free]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
-
-
-def _size(count: float) -> str:
-    power = min(int(math.log10(max(count, 1))) // 3, 5)
-    return f"{count / 1000**power:,.1f} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
-
-
 def check_room(
     shapes: Mapping[E, tuple[int, ...]], draws: int, way_out: str, extra: int = 0, on_disk: bool = False
 ) -> None:
     """Refuse `draws` of each entry, and `extra` bytes besides, if they cannot fit."""
     sizes = {x: draws * math.prod(shape) * np.dtype(x.variable.dtype).itemsize for x, shape in shapes.items()}
     needed = sum(sizes.values()) + extra
-    if needed <= _ALWAYS_FITS or needed <= (room := _LARGEST_ON_DISK if on_disk else available_bytes()):
+    if needed <= ALWAYS_FITS or needed <= (room := _LARGEST_ON_DISK if on_disk else available_bytes()):
         return
-    limit = f"on disk, and the limit is {_size(room)}" if on_disk else "of memory, which is more than is free"
+    limit = (
+        f"on disk, and the limit is {format_bytes(room)}"
+        if on_disk
+        else "of memory, which is more than is free"
+    )
     largest = max(sizes, key=sizes.__getitem__, default=None)
-    share = "" if largest is None else f"; {largest.name!r} alone takes {_size(sizes[largest])}"
-    raise ResultTooLargeError(f"the result would take {_size(needed)} {limit}{share}. {way_out}")
+    share = "" if largest is None else f"; {largest.name!r} alone takes {format_bytes(sizes[largest])}"
+    raise ResultTooLargeError(f"the result would take {format_bytes(needed)} {limit}{share}. {way_out}")
 
 
 def allocate(

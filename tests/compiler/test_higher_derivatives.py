@@ -57,6 +57,17 @@ def gaussian(x, n):
     return pt.stack([pt.log(pt.diag(factor)).sum() / n, pt.square(solved).sum() / n])
 
 
+def process(x, kernel, n):
+    distances = abs(np.subtract.outer(*[np.arange(n) * 5 % n / 3] * 2))
+    factor = linalg.cholesky(kernel(distances * pt.exp(x[0])) * (1 + x[1]) + pt.exp(x[2]) * np.eye(n))
+    solved = linalg.solve_triangular(factor, normal(n, 6) @ x, lower=True)
+    return pt.stack([pt.log(pt.diag(factor)).sum() / n, pt.square(solved).sum() / n])
+
+
+def on_a_grid(r):
+    return linalg.kron(pt.exp(-r[:8, :8]), pt.exp(-1e3 * r[:9, :9]))  # The second has equal eigenvalues.
+
+
 def recurrence(x, step=lambda row, state, x: pt.sin(state * row) + x[0] * state):
     return pytensor.scan(step, [x], [x[1]], [x], return_updates=False)
 
@@ -100,6 +111,9 @@ GRAPHS = {
     "eigenvectors": lambda x: linalg.eigh(positive(x, 3))[1] ** 2,
     "a fallback": lambda x: linalg.pinv(np.eye(3, 2) + x.reshape((3, 2))) - np.eye(2, 3),
     "large gaussian": lambda x: gaussian(x, 121),
+    "a series": lambda x: process(x, lambda r: pt.exp(-r), 16),
+    "a grid": lambda x: process(x, on_a_grid, 72),
+    "a packed kernel": lambda x: process(x, lambda r: pt.exp(-(r**2)), 16),
 }
 for n in (3, 5):
     GRAPHS |= {
@@ -112,7 +126,7 @@ for n in (3, 5):
         f"det {n}": lambda x, n=n: linalg.det(square(x, n) / 4),
         f"slogdet {n}": lambda x, n=n: linalg.slogdet(square(x, n) / 4)[1],
     }
-ALSO_NATIVE = {"scan", "gaussian 5", "solve 5", "prod", "a fallback"}
+ALSO_NATIVE = {"scan", "gaussian 5", "solve 5", "prod", "a fallback", "a series", "a grid"}
 POINTS = [np.zeros(6), 0.3 * normal(6)]
 
 

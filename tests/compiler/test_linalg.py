@@ -191,7 +191,7 @@ def test_the_gaussian_density(n, columns):
     expected = scipy.stats.multivariate_normal(cov=a).logpdf(r.T).sum() + r.size * np.log(2 * np.pi) / 2
     weight = np.random.default_rng(0).uniform(0.5, 1.5)
     assert compiled(np.append(a, r))[0] == pytest.approx(weight * expected, rel=1e-11)
-    assert ("inverse from a Cholesky factor" in compiled.explain()) == (n > 4)
+    assert compiled.explain().count("derivative of a Cholesky factorisation") == (n > 4)
 
 
 @pytest.mark.parametrize(

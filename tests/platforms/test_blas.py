@@ -41,8 +41,11 @@ def test_the_same_code_serves_integers_of_either_width(bits, monkeypatch, reques
     request.addfinalizer(code_for.cache_clear)
     x, a = pt.dmatrix("x"), np.random.default_rng(0).normal(size=(130, 130))
     square = x @ x.T + np.eye(130)
-    outputs = [pt.linalg.solve(x, a.T), pt.linalg.cholesky(square), pt.linalg.eigh(square)[0]]
-    solution, factor, eigenvalues = function([x], outputs)(a)
+    large = pt.linalg.cholesky(pt.linalg.block_diag(*[square] * 7))  # A smaller one needs no library.
+    ones = pt.linalg.solve_triangular(large, large[:, :2], lower=True)
+    outputs = [pt.linalg.solve(x, a.T), large[-130:, -130:], ones, pt.linalg.eigh(square)[0]]
+    solution, factor, identity, eigenvalues = function([x], outputs)(a)
+    np.testing.assert_allclose(identity, np.eye(910, 2), atol=1e-11)
     np.testing.assert_allclose(a @ solution, a.T, atol=1e-10)
     np.testing.assert_allclose(factor, np.linalg.cholesky(a @ a.T + np.eye(130)), atol=1e-11)
     np.testing.assert_allclose(eigenvalues, np.linalg.svdvals(a)[::-1] ** 2 + 1, rtol=1e-11)

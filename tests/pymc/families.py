@@ -128,6 +128,11 @@ DISCRETE = [
 ]
 MATRICES = {"cov": Parameters.matrix, "tau": Parameters.matrix, "chol": Parameters.chol}
 JOINT = [
+    (
+        "KroneckerNormal",
+        dict(mu=lambda v: v.real(6), covs=lambda v: [COV[:2, :2], COV], sigma=P),
+        ROWS.ravel(),
+    ),
     *[("MvNormal", {"mu": lambda v: v.real(3), name: make}, ROWS) for name, make in MATRICES.items()],
     ("MvNormal", dict(mu=R, chol=lambda v: v.chol().T, lower=False), ROWS),
     *[
@@ -183,11 +188,6 @@ THEIRS = [
     *scaled("LogitNormal", UNIT, mu=R),
     ("ICAR", dict(W=PATH, sigma=P, zero_sum_stdev=0.5), REAL),
     ("CAR", dict(mu=lambda v: v.real(3), W=PATH, alpha=U, tau=P), REAL),
-    (
-        "KroneckerNormal",
-        dict(mu=lambda v: v.real(6), covs=lambda v: [COV[:2, :2], COV], sigma=P),
-        ROWS.ravel(),
-    ),
     ("StickBreakingWeights", dict(alpha=P, K=2), UNIT / UNIT.sum()),
     ("Wishart", dict(nu=lambda v: 3 + v.positive(), V=COV), COV),
     (

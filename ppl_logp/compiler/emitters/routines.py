@@ -4,18 +4,22 @@ from typing import Any
 
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.emitters.linalg import factorisations, product
-from ppl_logp.compiler.emitters.linalg.triangular import InverseFromFactorEmitter, TriangularSolveEmitter
+from ppl_logp.compiler.emitters.linalg.cholesky import CholeskyEmitter, CholeskyPullbackEmitter
+from ppl_logp.compiler.emitters.linalg.packed import PackEmitter, UnpackEmitter
+from ppl_logp.compiler.emitters.linalg.triangular import TriangularSolveEmitter
 from ppl_logp.compiler.emitters.sorting import ArgSortEmitter
-from ppl_logp.compiler.linalg import cholesky, convolution, gaussian, general, spectral, triangular
+from ppl_logp.compiler.linalg import cholesky, convolution, general, packed, spectral, triangular
 from ppl_logp.compiler.tensor.ordering import ArgSort
 from ppl_logp.compiler.tensor.routine import Routine
 
 EMITTERS: dict[type[Routine], type[Emitter[Any]]] = {
     ArgSort: ArgSortEmitter,
-    cholesky.Cholesky: factorisations.CholeskyEmitter,
+    cholesky.Cholesky: CholeskyEmitter,
+    cholesky.CholeskyPullback: CholeskyPullbackEmitter,
     convolution.CrossCorrelation: product.CrossCorrelationEmitter,
-    gaussian.InverseFromFactor: InverseFromFactorEmitter,
     general.LU: factorisations.LUEmitter,
+    packed.Pack: PackEmitter,
+    packed.Unpack: UnpackEmitter,
     product.Product: product.ProductEmitter,
     spectral.MatrixExponential: product.MatrixExponentialEmitter,
     spectral.SymmetricEigen: factorisations.SymmetricEigenEmitter,

@@ -27,13 +27,6 @@ def solve_with_factor(factor: Node, right: Node) -> Node:
     return solve_triangular(transpose(factor), solve_triangular(factor, right, True), False)
 
 
-def through_triangle(upper: Node, share: Node) -> Node:
-    """The cotangent of the triangle that gave the factor `upper`, from twice that of the symmetric matrix."""
-    weights = np.triu(np.ones(upper.shape)) - 0.5 * np.eye(upper.shape[0])
-    # A factor that failed can only have a zero cotangent, wherever the density is finite.
-    return select(f.isnan(subscript(upper, 0, 0)), 0.0, share) * weights
-
-
 def _written_out(matrix: Node) -> Node:
     rows, n, is_positive = entries(matrix), matrix.shape[0], constant(True)
     for i, row in enumerate(rows):
@@ -61,11 +54,37 @@ class Cholesky(SquareRoutine):
         return [upper if upper[-1, -1] > 0 else np.full(matrix.shape, np.nan)]
 
     def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
-        # With M the symmetric matrix that has the upper triangle of `cotangent @ U.T`, it is U⁻¹ M U⁻ᵀ.
-        upper = result_of(node, 0)
-        # The zeros under the diagonal are constants, so a NaN slope there must not spread.
-        is_finite = chain.is_finite(cotangent[0], may_overflow=True)
-        share = cotangent[0] if is_finite else band(cotangent[0], lowest=0)
-        middle = symmetric(matmul(share, transpose(upper)), lower=False)
-        half = solve_triangular(upper, middle, False)
-        return [through_triangle(upper, solve_triangular(upper, transpose(half), False))]
+        return call(CholeskyPullback(self.n), result_of(node, 0), cotangent[0])
+
+
+def _halved(n: int) -> np.ndarray:
+    """Ones above the diagonal, and halves on it."""
+    return np.triu(np.ones((n, n))) - 0.5 * np.eye(n)
+
+
+class CholeskyPullback(SquareRoutine):
+    """From an upper factor U and its cotangent, that of the triangle which was factored.
+
+    That is the upper triangle, with half the diagonal, of the symmetric S for which `U @ S` agrees with the
+    cotangent on and above the diagonal. It takes n³ / 3 multiplications, as does the inverse, which is the S
+    of a log determinant. It is zero for a factor that failed, which no finite density can have used.
+    """
+
+    title = "derivative of a Cholesky factorisation"
+
+    def cost(self) -> float:
+        return 60 * self.n + self.n**3 / 12
+
+    def evaluate(self, upper: np.ndarray, cotangent: np.ndarray) -> list[np.ndarray]:
+        from scipy.linalg.blas import dtrsm
+
+        middle = np.triu(np.triu(cotangent) @ upper.T)
+        whole = dtrsm(1.0, upper, dtrsm(1.0, upper, middle + np.triu(middle, 1).T).T)
+        return [np.where(np.isnan(upper[0, 0]), 0.0, whole * _halved(self.n))]
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
+        upper, result = node.args[0], result_of(node, 0)
+        half = solve_triangular(transpose(upper), symmetric(cotangent[0], lower=False), True)
+        share = matmul(solve_triangular(transpose(upper), transpose(half), True) * _halved(self.n), upper)
+        shares = [-band(matmul(share, result + transpose(result)), lowest=0), share]
+        return [select(f.isnan(subscript(upper, 0, 0)), 0.0, x) for x in shares]

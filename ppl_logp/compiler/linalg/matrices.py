@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ppl_logp.compiler.tensor.broadcasts import unfolded
 from ppl_logp.compiler.tensor.elementwise import f, guard, select
 from ppl_logp.compiler.tensor.node import ChainRule, Node
 from ppl_logp.compiler.tensor.products import matmul
@@ -50,6 +51,16 @@ def identity(n: int) -> Node:
     return constant(np.eye(n))
 
 
+def on_diagonal(rows: int, columns: int, offset: int = 0) -> Node:
+    """The mask of one diagonal. A large one takes no memory."""
+    return f.eq(*unfolded([constant(np.arange(rows)[:, None] + offset), constant(np.arange(columns))]))
+
+
+def by_rows(vector: Node, like: Node) -> Node:
+    """A vector that broadcasts along the rows of `like`."""
+    return subscript(vector, _ALL, *[None] * (like.ndim - 1))
+
+
 def band(matrix: Node, lowest: float = -np.inf, highest: float = np.inf) -> Node:
     """The diagonals from `lowest` to `highest`, with zeros elsewhere. Those above the main one count up."""
     rows, columns = (np.arange(n, dtype=float) for n in matrix.shape)
@@ -63,11 +74,14 @@ def symmetric(matrix: Node, lower: bool) -> Node:
     return select(constant(below if lower else below.T), matrix, transpose(matrix))
 
 
-def outer(chain: ChainRule, cotangent: Node, values: Node) -> Node:
+def outer(chain: ChainRule, cotangent: Node, values: Node, transposed: bool = False) -> Node:
     """`cotangent @ values.T` for vectors or matrices. Values that failed count only where they are used."""
     if values.ndim == 1:
-        return chain.times(subscript(cotangent, _ALL, None), values)
-    return matmul(cotangent, transpose(chain.finite_part(values)))
+        column, row = (_ALL, None), (None, _ALL)
+        a, b = (row, column) if transposed else (column, row)
+        return chain.times(subscript(cotangent, *a), subscript(values, *b))
+    left, right = (cotangent, chain.finite_part(values))[:: -1 if transposed else 1]
+    return matmul(left, transpose(right))
 
 
 def solved_cotangent(chain: ChainRule, solution: Node, cotangent: Node, solved: Node) -> Node:

@@ -73,6 +73,5 @@ class TriangularSolve(Routine):
         right = solved_cotangent(chain, solution, cotangent[0], solved)
         if not wanted[0]:
             return [None, right]
-        share = -outer(chain, right, solution)
-        share = band(share, highest=-self.unit) if self.lower else band(share, lowest=self.unit)
-        return [transpose(share) if self.transposed else share, right]
+        share, is_lower = -outer(chain, right, solution, self.transposed), self.lower != self.transposed
+        return [band(share, highest=-self.unit) if is_lower else band(share, lowest=self.unit), right]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pytensor.graph.basic import Apply
 
+from ppl_logp.compiler.linalg.matrices import by_rows, on_diagonal
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, static, static_int
 from ppl_logp.compiler.tensor.elementwise import broadcast_shapes, cast, f, name_of, select
 from ppl_logp.compiler.tensor.indexing import scatter, take
@@ -201,10 +202,20 @@ def _varying_mask(node: Apply, x: Node, values: Node, indices: tuple[Node, ...])
     return subscript(mask, *[slice(None)] * mask.ndim, *[None] * (x.ndim - mask.ndim))
 
 
+def _is_diagonal(node: Apply, x: Node, indices: tuple[Node, ...]) -> bool:
+    """Whether the key picks a square matrix's diagonal in order, as `diag` does. That needs no table."""
+    if tuple(getattr(node.op, "idx_list", ())) != (0, 1) or x.ndim != 2 or x.shape[0] != x.shape[1]:
+        return False
+    return indices == (constant(np.arange(x.shape[0])),) * 2
+
+
 def _write(scope: Scope, node: Apply, x: Node, values: Node, *indices: Node) -> Node:
     replace, values = node.op.set_instead_of_inc, cast(values, x.kind)
     if (mask := _varying_mask(node, x, values, indices)) is not None:
         return select(mask, values if replace else x + values, x)
+    if _is_diagonal(node, x, indices):
+        mask, values = on_diagonal(*x.shape), by_rows(broadcast_to(values, x.shape[:1]), x)
+        return select(mask, values, x) if replace else x + select(mask, values, constant(0, x.kind))
     shape, index, gather = _read_key(scope, node, x, indices)
     is_set = full(shape, True, BOOL)
     if gather is None:
@@ -274,7 +285,7 @@ def _fill_diagonal(scope: Scope, node: Apply, x: Node, value: Node, offset: Node
     if x.ndim != 2:
         raise UnsupportedError("it fills the diagonal of more than two axes")
     rows, columns = x.shape
-    return select(np.eye(rows, columns, 0 if offset is None else static_int(offset), bool), value, x)
+    return select(on_diagonal(rows, columns, 0 if offset is None else static_int(offset)), value, x)
 
 
 HANDLERS: dict[str, Handler] = {

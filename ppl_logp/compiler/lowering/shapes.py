@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Apply
 
+from ppl_logp.compiler.linalg.matrices import on_diagonal
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, static, static_int
-from ppl_logp.compiler.tensor.broadcasts import unfolded
-from ppl_logp.compiler.tensor.elementwise import f
 from ppl_logp.compiler.tensor.node import INT, Node, kind_of
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape, stack
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, diagonal, full, subscript, transpose
@@ -63,8 +62,8 @@ def _split(scope: Scope, node: Apply, x: Node, *args: Node) -> list[Node]:
 
 
 def _eye(scope: Scope, node: Apply, *args: Node) -> Node:
-    rows, columns = map(np.arange, _lengths(args[:2]))
-    return f.eq(*unfolded([constant(rows[:, None] + static_int(args[2])), constant(columns)]))
+    rows, columns = _lengths(args[:2])
+    return on_diagonal(rows, columns, static_int(args[2]))
 
 
 def _view_op(scope: Scope, node: Apply, x: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Op
 from ppl_logp.compiler.tensor.reductions import sum_of
-from ppl_logp.compiler.tensor.views import make, subscript, transpose
+from ppl_logp.compiler.tensor.views import View, make, subscript, transpose
 
 _ALL = slice(None)
 
@@ -33,7 +33,11 @@ class MatMul(Op):
                 matmul(transpose(chain.finite_part(a)), safe) if wanted[1] else None,
             ]
         column = subscript(cotangent, _ALL, None)
-        shares: list[Any] = [chain.times(column, b) if wanted[0] else None, None]
+        shares: list[Any] = [None, None]
+        if wanted[0] and isinstance(a.op, View) and transpose(a) is a.args[0]:  # In the order of its memory.
+            shares[0] = transpose(chain.times(cotangent, subscript(b, _ALL, None)))
+        elif wanted[0]:
+            shares[0] = chain.times(column, b)
         if wanted[1] and chain.is_finite(a):
             shares[1] = matmul(transpose(a), chain.clamped(cotangent))
         elif wanted[1]:

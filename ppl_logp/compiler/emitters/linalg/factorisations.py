@@ -1,4 +1,4 @@
-"""Cholesky, LU and eigendecompositions."""
+"""LU and eigendecompositions."""
 
 import math
 from collections.abc import Sequence
@@ -6,63 +6,15 @@ from collections.abc import Sequence
 from ppl_logp.assembler.builder import Builder, Value, Variable
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.emitters.linalg.fortran import lapack, pivot_at
-from ppl_logp.compiler.emitters.linalg.panels import Array, Matrix, Panel, each_vector, fill
-from ppl_logp.compiler.linalg.cholesky import Cholesky
+from ppl_logp.compiler.emitters.linalg.panels import Array, Matrix, each_vector, fill
 from ppl_logp.compiler.linalg.general import LU
-from ppl_logp.compiler.linalg.matrices import SMALL
 from ppl_logp.compiler.linalg.spectral import SymmetricEigen
 from ppl_logp.compiler.tensor.node import BOOL, INT
 
-_PANEL_VECTORS = 6
-"""With a row's weight and its loads, so many sums still fit in sixteen registers."""
 _MAX_INLINE_LU = 64
 """Our elimination is not blocked, so LAPACK takes over once the matrix outgrows a first-level cache."""
 _REALS_PER_ROW, _INTEGERS_PER_ROW = 40, 10
 """LAPACK's working memory. The least is 26 and 10; more lets it work in blocks."""
-
-
-class CholeskyEmitter(Emitter[Cholesky]):
-    """Each row of the factor is a sum of the rows above it."""
-
-    @property
-    def library(self) -> str | None:
-        return "dpotrf" if self.op.n > SMALL else None
-
-    def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
-        n, matrix, upper = self.op.n, Matrix(args[0], self.op.n), Matrix(results[0], self.op.n)
-        fill(upper.pointer, n * n, 0.0)
-        if self.library:
-            with builder.count(0, n) as i:
-                for j, lanes in each_vector(builder, i, n):
-                    upper.store(i, j, matrix.load(i, j, lanes))
-            succeeded = lapack(builder, "dpotrf", "L", n, upper.pointer, n)
-        else:
-            succeeded = builder.constant(True, BOOL)
-            self._emit_loops(builder, matrix, upper)
-        # Not every LAPACK reports a NaN pivot. The last entry shows any failure on the way to it.
-        with builder.when(~(succeeded & (upper.load(n - 1, n - 1) > 0.0)), rare=True):
-            fill(upper.pointer, n * n, math.nan)
-
-    def _emit_loops(self, builder: Builder, matrix: Matrix, upper: Matrix) -> None:
-        """Panels from left to right: first their rows above the diagonal, then those that cross it."""
-        length = _PANEL_VECTORS * builder.cpu.width
-        for start in range(0, self.op.n, length):
-            stop = min(start + length, self.op.n)
-            panel = Panel(builder, start, stop - start)
-            with builder.count(0, stop) as i:
-                given = [panel.load(matrix, i)]
-                [row] = panel.add_rows(given, upper, (0, i, 1), lambda k: [-upper.load(k, i)])
-                root = Variable(builder, upper.load(i, i))
-                with builder.when(i >= start):
-                    panel.store(upper, i, row)
-                    root.set(builder.intrinsic("sqrt", upper.load(i, i)))
-                pivot = root.get()
-                scale = 1.0 / pivot
-                row = [
-                    builder.select(j > i, value * scale, builder.select(j.eq(i), pivot, 0.0))
-                    for j, value in zip(panel.columns(), row, strict=True)
-                ]
-                panel.store(upper, i, row)
 
 
 class LUEmitter(Emitter[LU]):

@@ -106,7 +106,7 @@ def each_panel(builder: Builder, columns: int, vectors: int = _ACCUMULATORS) -> 
         yield Panel(builder, whole, columns - whole)
 
 
-def each_vector(builder: Builder, start: Operand, stop: int) -> Iterator[tuple[Value, int]]:
+def each_vector(builder: Builder, start: Operand, stop: Operand) -> Iterator[tuple[Value, int]]:
     """The position and lanes of a loop over vectors, and then those of a loop over the elements left."""
     width = builder.cpu.width
     middle = stop - ((stop - builder.coerce(start, INT, 1)) & (width - 1))
@@ -116,7 +116,7 @@ def each_vector(builder: Builder, start: Operand, stop: int) -> Iterator[tuple[V
         yield position, 1
 
 
-def fill(target: Value, length: int, source: Value | float, factor: Value | None = None) -> None:
+def fill(target: Value, length: Operand, source: Value | float, factor: Value | None = None) -> None:
     """Set `length` doubles to a number, or to those at another address, times any factor."""
     builder = target.builder
     for position, lanes in each_vector(builder, 0, length):

@@ -1,0 +1,208 @@
+"""Finds kernels of one input that are sums of polynomials in the distance times exponentials of it.
+
+Those are the Matérn kernels of half-integer order, their sums and products, and constants.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from ppl_logp.compiler.linalg.semiseparable import Semiseparable, Term
+from ppl_logp.compiler.tensor.elementwise import f, name_of
+from ppl_logp.compiler.tensor.node import Node, placeholder
+from ppl_logp.compiler.tensor.views import constant, data_of, number_of
+from ppl_logp.compiler.transformations.covariance.entries import COLUMN, ROW, Leaf
+from ppl_logp.compiler.transformations.covariance.kernels import Covariance, table_of
+from ppl_logp.compiler.transformations.covariance.polynomials import (
+    NoStructureError,
+    Polynomial,
+    Powers,
+    arithmetic,
+    product_of,
+)
+
+_MAX_STATES = 24
+"""The filter's code grows as the square of this."""
+_ROWS_PER_STATE = 6
+"""With fewer rows a dense factor is as quick."""
+_MAX_OFFSET = 1e-12
+"""The most that may be added under a distance's root, as PyMC does to keep its gradient finite."""
+_ROUNDING = 8 * np.finfo(float).eps
+_ONE = Polynomial([(1.0, {})])
+
+
+def as_series(covariance: Covariance) -> Semiseparable:
+    reader = _Reader(covariance)
+    terms = reader.terms(reader.polynomial(covariance.kernel))
+    states = sum(len(term.coefficients) for term in terms)
+    if reader.inputs is None or not 0 < states <= min(_MAX_STATES, reader.inputs.size / _ROWS_PER_STATE):
+        raise NoStructureError
+    return Semiseparable(reader.inputs, terms, covariance.noise)
+
+
+class _Reader:
+    """Writes a formula as a polynomial in the signed gap, the distance, decays and cusps.
+
+    `sqrt(r² + e²)` is read as `r + e exp(-r / e)`, whose last factor is a cusp. The two agree at r = 0, in
+    value and slope, and within e / 8 elsewhere. Terms of order e² are left out, so a smooth kernel has none.
+    """
+
+    def __init__(self, covariance: Covariance):
+        self.entries = covariance.entries
+        self.inputs: Node | None = None
+        self.gap, self.distance = placeholder(()), placeholder(())
+        self.decays: dict[Node, Node] = {}
+        self.cusps: dict[Node, Node] = {}
+        """The variables `exp(rate * distance)` of the two kinds, with their rates."""
+        self.polynomial = functools.cache(self._polynomial)
+
+    def terms(self, polynomial: Polynomial) -> list[Term]:
+        entries, found = self.entries, []
+        for powers, in_distance in polynomial.collected(lambda x: self._varies(x) and x is not self.distance):
+            rates = self.decays | self.cusps
+            rate = sum((k * rates[x] for x, k in powers.items() if x in rates), constant(0.0))
+            row, column = (
+                {x: k for x, k in powers.items() if entries.side(x) == side} for side in (ROW, COLUMN)
+            )
+            if self.gap in powers or {entries.mirrored(x): k for x, k in row.items()} != column:
+                raise NoStructureError  # It is not plain that the matrix is symmetric.
+            by_degree = {sum(x.values()): c.node() for x, c in in_distance.collected(self._varies)}
+            coefficients = [by_degree.get(k, constant(0.0)) for k in range(max(by_degree) + 1)]
+            found.append(Term(rate, coefficients, entries.vector(product_of(row))))
+        return found
+
+    def _varies(self, x: Node) -> bool:
+        return (
+            x in (self.gap, self.distance)
+            or x in self.decays
+            or x in self.cusps
+            or bool(self.entries.side(x))
+        )
+
+    def _polynomial(self, node: Node) -> Polynomial:
+        side, name = self.entries.side(node), name_of(node)
+        if side in (ROW, COLUMN):
+            return Polynomial.of(node)
+        if (result := arithmetic(node, self.polynomial, self.entries.side)) is not None:
+            return self._reduced(result)
+        if not side:
+            return Polynomial.of(node)
+        if leaf := self.entries.leaves.get(node):
+            return self._leaf(leaf)
+        if name in ("abs", "sqrt"):
+            inner = self.polynomial(node.args[0])
+            return self._root(inner) if name == "sqrt" else self._magnitude(inner)
+        if name == "exp":
+            return self._exponential(self.polynomial(node.args[0]))
+        if name == "pow" and (power := number_of(node.args[1])) in range(_MAX_STATES):
+            return functools.reduce(
+                lambda a, b: self._reduced(a * b), [self.polynomial(node.args[0])] * int(power)
+            )
+        raise NoStructureError
+
+    def _reduced(self, polynomial: Polynomial) -> Polynomial:
+        """With the gap's square as the distance's, and with cusps to first order."""
+        terms = []
+        for number, given in polynomial:
+            pairs, odd = divmod(given.get(self.gap, 0), 2)
+            powers = given | {self.gap: odd, self.distance: given.get(self.distance, 0) + 2 * pairs}
+            cusps = sum(k for x, k in powers.items() if x in self.cusps)
+            if not cusps:
+                terms.append((number, powers))
+            elif cusps == 1 and not (odd or powers[self.distance]):
+                terms.append((number, {x: k for x, k in powers.items() if x not in self.decays}))
+        return Polynomial(terms)
+
+    def _variable(self, kind: dict[Node, Node], rate: Node) -> Polynomial:
+        variable = next((x for x, known in kind.items() if known is rate), None) or placeholder(())
+        kind[variable] = rate
+        return Polynomial.of(variable)
+
+    def _magnitude(self, inner: Polynomial) -> Polynomial:
+        groups = inner.collected(self._varies)
+        if len(groups) != 1 or groups[0][0] not in ({self.gap: 1}, {self.distance: 1}):
+            raise NoStructureError
+        return Polynomial.of(abs(groups[0][1].node())) * Polynomial.of(self.distance)
+
+    def _root(self, inner: Polynomial) -> Polynomial:
+        scale, offset = None, 0.0
+        for powers, coefficient in inner.collected(self._varies):
+            if powers == {self.distance: 2}:
+                scale = _square_root(coefficient)
+            elif powers or not 0 < (offset := number_of(coefficient.node()) or 0.0) <= _MAX_OFFSET:
+                raise NoStructureError
+        if scale is None:
+            raise NoStructureError
+        root = Polynomial.of(scale) * Polynomial.of(self.distance)
+        if not offset:
+            return root
+        width = math.sqrt(offset)
+        return root + Polynomial([(width, {})]) * self._variable(self.cusps, scale * (-1 / width))
+
+    def _exponential(self, inner: Polynomial) -> Polynomial:
+        result = _ONE
+        for powers, coefficient in inner.collected(self._varies):
+            if powers == {self.distance: 1}:
+                result *= self._variable(self.decays, coefficient.node())
+            elif not powers:
+                result *= Polynomial.of(f.exp(coefficient.node()))
+            elif list(powers.values()) == [1] and self.cusps.keys() >= powers.keys():
+                result *= _ONE + coefficient * Polynomial([(1.0, powers)])
+            else:
+                raise NoStructureError
+        return self._reduced(result)
+
+    def _leaf(self, leaf: Leaf) -> Polynomial:
+        if leaf.is_gap:
+            return Polynomial([(self._ratio(leaf.values), {self.gap: 1})])
+        if (
+            (table := table_of(self.entries, leaf)) is None
+            or table.dtype.kind != "f"
+            or table.diagonal().any()
+        ):
+            raise NoStructureError
+        if _has_gaps(table, inputs := table[:, 0]):
+            return Polynomial([(self._ratio(constant(inputs.copy())), {self.gap: 1})])
+        end = np.argmax(abs(table[0]))
+        sign = np.sign(table[0, end])
+        for power in (1, 2):
+            inputs = (sign * table[end]) ** (1 / power)
+            if _has_gaps(table, inputs, sign, power):
+                return Polynomial(
+                    [(sign * abs(self._ratio(constant(inputs))) ** power, {self.distance: power})]
+                )
+        raise NoStructureError
+
+    def _ratio(self, inputs: Node) -> float:
+        """That of the gaps between these inputs to those between the first that were met."""
+        self.inputs = self.inputs or inputs
+        if inputs is self.inputs:
+            return 1.0
+        new, known = data_of(inputs), data_of(self.inputs)
+        if new is None or known is None:
+            raise NoStructureError
+        low, high = np.argmin(known), np.argmax(known)
+        ratio = (new[high] - new[low]) / (known[high] - known[low])
+        error = abs((new - new[low]) - ratio * (known - known[low])).max()
+        if not error <= _ROUNDING * max(abs(new).max(), abs(ratio * known).max()):
+            raise NoStructureError
+        return float(ratio)
+
+
+def _square_root(square: Polynomial) -> Node:
+    if len(square.terms) > 1 or not square.is_sum_of_squares():
+        return f.sqrt(square.node())
+    [(number, powers)] = square
+    halved: Powers = {x: k // 2 for x, k in powers.items()}
+    return math.sqrt(number) * abs(product_of(halved))
+
+
+def _has_gaps(table: np.ndarray, inputs: np.ndarray, sign: float = 1.0, power: int | None = None) -> bool:
+    """Whether a table holds the gaps between the inputs, or with `power` that power of the distances."""
+    tolerance = _ROUNDING * np.ptp(inputs)
+    for row, start in zip(table, inputs, strict=True):
+        error = (sign * row) ** (1 / power) - abs(start - inputs) if power else row - (start - inputs)
+        if not abs(error).max() <= tolerance:
+            return False
+    return True

@@ -1,0 +1,110 @@
+"""The dense route, and models of a size that only another route can take."""
+
+import tracemalloc
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+
+import ppl_logp as ppl
+from ppl_logp.compiler import function
+from tests.covariance.compare import (
+    POINT,
+    assert_dense_density,
+    assert_dense_values,
+    density_of,
+    distances,
+    la,
+    matern32,
+    matern52,
+    normal_density,
+    predictions,
+    response,
+    routes_of,
+)
+
+N = 45
+X, Y = response(N, 2), response(N)
+X[7] = X[20]
+PACKED = "^dense Cholesky factor, with the kernel on one triangle$"
+
+
+def radius(a, b, other=X):
+    return pt.sqrt(pt.square((X[:, None] - other) / pt.stack([a, b])).sum(-1))
+
+
+KERNELS = {
+    "a root of zero": lambda a, b: matern52(radius(a, b)),
+    "rough": lambda a, b: pt.exp(-radius(a, b)),
+    "periodic": lambda a, b: pt.exp(-(pt.sin(distances(X[:, 0]) / a) ** 2) / b),
+    "scaled rows": lambda a, b: pt.outer(pt.exp(X[:, 0] * b), pt.exp(X[:, 0] * b)) * matern32(radius(a, a)),
+    "expanded square": lambda a, b: pt.exp(
+        2 * (X / a) @ (X / a).T - pt.square(X / a).sum(1)[:, None] - pt.square(X / a).sum(1)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_kernels(name):
+    def build(a, b, variance, sigma):
+        return normal_density(variance * KERNELS[name](a, b) + pt.diag(sigma * (1 + Y**2)), Y)
+
+    assert_dense_density(build, PACKED)
+
+
+def test_predictions_and_the_factor():
+    def build(a, b, variance, sigma):
+        matrix = matern52(radius(a, b)) + sigma * pt.eye(N)
+        return [*predictions(matrix, matern52(radius(a, b, X[:5] + 0.3)), Y), la.cholesky(matrix)]
+
+    assert_dense_values(build, PACKED)
+
+
+def test_routes_can_be_excluded():
+    def build(a, b, variance, sigma):
+        return normal_density(matern32(distances(X[:, 0]) / a) + sigma * pt.eye(N), Y)
+
+    excluded = [(), ["kalman_filter"], ["kalman_filter", "packed_kernel"], ["covariance_routes"]]
+    found = [[x.split(" ")[-1] for x in routes_of(density_of(build, exclude=names))] for names in excluded]
+    assert found == [["states"], ["triangle"], ["factor"], []]
+
+
+def long_series(n, kernel, length=None):
+    x = np.random.default_rng(0).uniform(0, n / 10, n)
+    with ppl.Model() as model:
+        cov = kernel(1, length or ppl.InverseGamma("length", 3, 3))
+        process = ppl.gp.Marginal(mean_func=ppl.gp.mean.Constant(ppl.Normal("level")), cov_func=cov)
+        process.marginal_likelihood("y", x, np.sin(x), 0.3)
+    return model, process
+
+
+@pytest.mark.parametrize("length", [None, 2.0], ids=["free", "fixed"])
+def test_memory_is_linear_in_a_series(length):
+    n = 50_000
+    tracemalloc.start()
+    try:
+        model, process = long_series(n, ppl.gp.cov.Matern32, length)
+        density = model.value_and_grad()
+        value, slope = density(np.zeros(density.ndim))
+        new = np.linspace(10, 20, 300)
+        mean, variances = process.predict(
+            new, {"length": 2.0, "level": 0.0} if length is None else {"level": 0.0}, diag=True, model=model
+        )
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert np.isfinite([value, *slope]).all() and routes_of(density) == ["Kalman filter with 2 states"]
+    assert abs(mean - np.sin(new)).max() < 0.05 and ((variances > 0) & (variances < 0.3**2)).all()
+    assert peak < 1200 * n  # The table of old and new points would take twice that.
+
+
+@pytest.mark.parametrize("length", [None, 2.0], ids=["free", "fixed"])
+def test_a_dense_factor_too_large_for_memory_is_refused(length):
+    with pytest.raises(MemoryError, match=r"order 400,000 .*the covariance of 'y'.* TB .*gp\.HSGP"):
+        long_series(400_000, ppl.gp.cov.ExpQuad, length)[0].value_and_grad()
+
+
+def test_so_is_one_in_any_function():
+    a, x = pt.dscalar("a"), np.arange(400_000.0)
+    with pytest.raises(MemoryError, match="order 400,000 .*'a'"):
+        function([a], la.cholesky(pt.exp(-a * distances(x) ** 2))[-1, -1])(POINT[0])

@@ -1,0 +1,232 @@
+"""The Kalman filter."""
+
+import mpmath
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+
+from ppl_logp.compiler import function
+from ppl_logp.compiler.transformations.covariance import blocks
+from tests.covariance.compare import (
+    POINT,
+    assert_dense_density,
+    assert_dense_values,
+    density_of,
+    distances,
+    la,
+    matern12,
+    matern32,
+    matern52,
+    normal_density,
+    predictions,
+    response,
+    routes_of,
+)
+
+N = 48
+X = np.random.default_rng(0).uniform(0, 10, N)
+X[[5, 17]] = X[30]
+Y, GAPS = response(N), X[:, None] - X
+SCALED = np.linspace(0.5, 2, N)
+
+
+def expanded(x, ls):
+    """The distance as PyMC computes it."""
+    z = x[:, None] * (1 / ls)
+    squares = pt.square(z).sum(1)
+    return pt.sqrt(pt.clip(-2 * pt.dot(z, z.T) + (squares[:, None] + squares), 0, np.inf) + 1e-12)
+
+
+# Each with its number of states.
+KERNELS = {
+    "1/2": (1, lambda a, b: matern12(distances(X) / a)),
+    "3/2": (2, lambda a, b: matern32(distances(X) * a)),
+    "5/2": (3, lambda a, b: matern52(distances(X) / a)),
+    "sum": (5, lambda a, b: matern52(distances(X) / a) + b * matern32(distances(X) / b)),
+    "product": (4, lambda a, b: matern52(distances(X) / a) * matern32(distances(X) / b)),
+    "square": (3, lambda a, b: matern32(distances(X) / a) ** 2),
+    "constant": (3, lambda a, b: (b + matern12(distances(X) / a)) * (1 + b) + matern12(distances(X) / b)),
+    "scaled rows": (2, lambda a, b: (SCALED[:, None] ** b) * matern32(distances(X) / a) * SCALED**b),
+    "trend": (2, lambda a, b: pt.outer(X - b, X - b) + matern12(distances(X) / a)),
+    "scaled first": (2, lambda a, b: matern32(abs((X[:, None] - b) / a - (X - b) / a))),
+    "NumPy's distances": (3, lambda a, b: matern52(np.abs(GAPS) / a)),
+    "NumPy's gaps": (2, lambda a, b: matern32(abs(GAPS / a))),
+    "NumPy's squares": (2, lambda a, b: matern32(pt.sqrt(GAPS**2 / a**2))),
+    "NumPy's multiples": (
+        3,
+        lambda a, b: (
+            (1 + 5**0.5 * abs(GAPS) / a + 5 * GAPS**2 / 3 / a**2) * pt.exp(-(5**0.5) * abs(GAPS) / a)
+        ),
+    ),
+    "variance inside": (1, lambda a, b: pt.exp(b - distances(X) / a)),
+    "warped": (2, lambda a, b: matern32(distances(pt.sin(X * b)) / a)),
+    "expanded square": (3, lambda a, b: matern52(expanded(X, a))),
+}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_kernels(name):
+    states, kernel = KERNELS[name]
+
+    def build(a, b, variance, sigma):
+        return normal_density(variance * kernel(a, b) + sigma**2 * pt.eye(N), Y - b)
+
+    assert_dense_density(build, f"^Kalman filter with {states} state")
+
+
+NOISES = {
+    "NumPy's identity": lambda k, sigma: k + sigma * np.eye(N),
+    "diag": lambda k, sigma: k + pt.diag(sigma * SCALED),
+    "data": lambda k, sigma: k + np.diag(SCALED) / sigma,
+    "rows": lambda k, sigma: k + (SCALED**sigma)[:, None] * pt.eye(N),
+    "scaled together": lambda k, sigma: sigma * (k + 0.1 * pt.eye(N)) + 1e-6 * pt.identity_like(k),
+    "times the kernel": lambda k, sigma: k * (1 + sigma * pt.eye(N)),
+    "filled": lambda k, sigma: pt.fill_diagonal(k, 1 + sigma),
+    "incremented": lambda k, sigma: pt.inc_subtensor(k[np.arange(N), np.arange(N)], sigma),
+    "some rows": lambda k, sigma: (k + sigma * pt.eye(N))[np.roll(np.arange(N), 7)][
+        :, np.roll(np.arange(N), 7)
+    ],
+}
+
+
+@pytest.mark.parametrize("name", NOISES)
+def test_diagonals(name):
+    def build(a, b, variance, sigma):
+        return normal_density(NOISES[name](matern12(distances(X) / a), sigma), Y)
+
+    assert_dense_density(build, "^Kalman")
+
+
+def test_an_offset_under_the_root_of_a_rough_kernel():
+    """It takes 1e-6 off the diagonal and between ties, which is as much as the jitter adds."""
+    x = np.round(X * 4) / 4
+
+    def build(a, b, variance, sigma):
+        return normal_density(
+            variance * matern12(pt.sqrt(distances(x) ** 2 / a**2 + 1e-12)) + 1e-6 * pt.eye(N), np.sin(x)
+        )
+
+    assert_dense_density(build, "^Kalman filter with 2 states")
+
+
+def test_near_ties_under_that_offset_stay_positive_definite():
+    x = np.concatenate([X[:24], X[:24] + 2e-7])
+
+    def build(a, b, variance, sigma):
+        return normal_density(
+            9 * matern12(pt.sqrt(distances(x) ** 2 / a**2 + 1e-12)) + 1e-6 * pt.eye(N), np.sin(x)
+        )
+
+    compiled, dense = density_of(build), density_of(build, backend="pytensor")
+    assert routes_of(compiled)[0].startswith("Kalman")
+    assert compiled(POINT)[0] == pytest.approx(dense(POINT)[0], abs=0.1)
+
+
+DENSE = {
+    "squared exponential": lambda a, b: pt.exp(-(distances(X) ** 2) / a),
+    "two inputs": lambda a, b: matern12(distances(X) / a) + matern12(distances(X**2) / b),
+    "a plane": lambda a, b: matern32(np.hypot(GAPS, SCALED[:, None] - SCALED) / a),
+    "a circle": lambda a, b: matern12(np.minimum(abs(GAPS), 10 - abs(GAPS)) / a),
+    "a large offset": lambda a, b: matern12(pt.sqrt(distances(X) ** 2 / a + 1e-3)),
+    "one triangle": lambda a, b: pt.exp(-pt.maximum(GAPS, 0) / a),
+    "unequal rows and columns": lambda a, b: matern12(distances(X) / a) * (1 + 0.01 * SCALED * b),
+}
+
+
+@pytest.mark.parametrize("name", DENSE)
+def test_kernels_that_only_resemble_them(name):
+    def build(a, b, variance, sigma):
+        return normal_density(DENSE[name](a, b) + (30 + sigma) * pt.eye(N), Y)
+
+    assert_dense_density(build, "^dense")
+
+
+def covariance(x, a, b, sigma):
+    return b * matern32(distances(x) / a) + sigma**2 * pt.eye(len(x))
+
+
+@pytest.mark.parametrize("x", [X, np.sort(X), np.sort(X)[::-1]], ids=["unsorted", "rising", "falling"])
+def test_the_factor_itself_needs_sorted_inputs(x):
+    def build(a, b, variance, sigma):
+        factor, v = la.cholesky(covariance(x, a, b, sigma)), Y * variance
+        uses = [factor @ v, (pt.stack([v, v**2]) @ factor.T)[1], factor.diagonal()]
+        uses += [la.solve_triangular(factor, v, lower=True), la.solve_triangular(factor.T, v, lower=False)]
+        return sum((use * response(N, 5)[:, k]).sum() for k, use in enumerate(uses))
+
+    assert_dense_density(build, "^dense.*a Kalman filter with 2 states cannot" if x is X else "^Kalman")
+
+
+@pytest.mark.parametrize("blockwise", [False, True])
+def test_predictions(blockwise, monkeypatch):
+    new = np.append(np.linspace(-1, 11, 9), X[3])
+    if blockwise:
+        monkeypatch.setattr(blocks, "_LARGE", 0)
+        monkeypatch.setattr(blocks, "_BLOCK_ROWS", 20)
+
+    def build(a, b, variance, sigma):
+        cross = matern32(abs(X[:, None] / a - new / a))
+        return predictions(covariance(X, a, b, sigma) + matern12(distances(X) / variance), b * cross, Y)
+
+    assert ("scan over 3 steps" in assert_dense_values(build, "^Kalman").explain()) == blockwise
+    assert_dense_density(lambda *q: sum(pt.sin(x).sum() for x in build(*q)[3:5]), "^Kalman")
+
+
+def test_several_responses():
+    def build(a, b, variance, sigma):
+        matrix = covariance(X, a, b, sigma)
+        solved = la.cho_solve((la.cholesky(matrix), True), response(N, 2) * a)
+        return normal_density(matrix, response(N, 3) * variance) + pt.sin(solved).sum()
+
+    assert_dense_density(build, "^Kalman")
+
+
+def test_inputs_that_are_arguments():
+    x, y = pt.dvector("x"), pt.dvector("y")
+    density = normal_density(matern52(abs(x[:, None] - x)) + 0.1 * pt.eye(N), y)
+    compiled = function([x, y], density)
+    assert compiled(X, Y) == pytest.approx(function([x, y], density, backend="pytensor")(X, Y), rel=1e-11)
+    assert routes_of(compiled) == ["Kalman filter with 3 states"]
+    assert np.isnan(compiled(np.where(np.arange(N) == 7, np.nan, X), Y))
+
+
+@pytest.mark.parametrize("point", [[0, 0, 0, -800], [0, 0, 800, 0], [np.nan, 0, 0, 0], [-800, 0, 0, 0]])
+def test_a_matrix_that_is_not_positive_definite_is_rejected(point):
+    def build(a, b, variance, sigma):
+        return normal_density(variance * matern32(distances(X) / a) + (sigma - 1e-3) * pt.eye(N), Y)
+
+    assert density_of(build)(np.array(point, float))[0] == -np.inf
+
+
+def exact_density(x, y, length, noise):
+    """The Matérn 5/2 density by the textbook's filter, with 60 digits."""
+    with mpmath.workdps(60):
+        rate = mpmath.sqrt(5) / length
+        drift = mpmath.matrix([[0, 1, 0], [0, 0, 1], [-(rate**3), -3 * rate**2, -3 * rate]])
+        prior = mpmath.matrix([[1, 0, -(rate**2) / 3], [0, rate**2 / 3, 0], [-(rate**2) / 3, 0, rate**4]])
+        move = mpmath.expm(drift * (x[1] - x[0]))
+        added, mean, spread, total = prior - move * prior * move.T, mpmath.zeros(3, 1), prior, 0
+        for value in y:
+            variance, error = spread[0, 0] + noise, value - mean[0]
+            total -= (error**2 / variance + mpmath.log(variance)) / 2
+            gain = spread[:, 0] / variance
+            mean, spread = (
+                move * (mean + gain * error),
+                move * (spread - gain * spread[0, :]) * move.T + added,
+            )
+        return float(total)
+
+
+@pytest.mark.parametrize("length", [1e-2, 1e2, 1e4, 1e7])
+def test_tiny_steps_far_from_zero_with_little_noise(length):
+    n, noise = 1500, 1e-8
+    x = 1.7e9 + np.arange(n)
+    y = np.sin(np.arange(n) / length) + np.sqrt(noise) * response(n)
+
+    def build(a):
+        return normal_density(matern52(distances(x) / (a * length)) + noise * pt.eye(n), y)
+
+    # What one rounding of each diagonal entry can do. A dense factor is off by up to three times as much.
+    bound = n * np.finfo(float).eps / noise
+    assert density_of(build, np.zeros(1))(np.zeros(1))[0] == pytest.approx(
+        exact_density(x, y, length, noise), abs=bound
+    )
