@@ -38,6 +38,8 @@ class Distribution(Fields):
     event_ndim = 0
     #: Whether a non-integer distribution has a point mass at its lower bound, as a censored one does.
     has_mass_at_lower = False
+    #: Whether it describes new values given a fit, as a process's conditional does, and so is no prior.
+    is_prediction = False
     #: Each point near which the density goes as distance ** (k - 1), with the name of the parameter k.
     edge_powers: tuple[tuple[float, str], ...] = ()
 
@@ -161,6 +163,10 @@ class Distribution(Fields):
 
     def default_transform(self) -> Transform | None:
         return self.support.default_transform()
+
+    def whitening(self) -> Transform | None:
+        """A transform that only inference uses, under which the density is free of the parameters."""
+        return None
 
     @property
     def integrates_gaps(self) -> bool:

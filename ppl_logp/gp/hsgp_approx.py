@@ -26,10 +26,9 @@ from ppl_logp.gp.cov import BaseCovariance, Combination, Covariance, ExpQuad, Ma
 from ppl_logp.gp.cov.stationary import root
 from ppl_logp.gp.inputs import Points, as_parameter, as_real, in_model, present_value, required
 from ppl_logp.gp.review import Reach, with_reaches
-from ppl_logp.graph.evaluation import evaluate_at
 from ppl_logp.messages import refuse_options, suggest, warn
 from ppl_logp.model import Deterministic, modelcontext
-from ppl_logp.model.start import start_values
+from ppl_logp.model.start import compute_at, start_values
 from ppl_logp.model.variable import ModelVariable
 from ppl_logp.samplers.settings import checked_count
 
@@ -61,7 +60,7 @@ class _Expansion(Unsummed):
         if self._centre is None:
             if (points := present_value(active)) is None:
                 registry = modelcontext(None, label).registry
-                (points,) = evaluate_at(registry.in_values([active]), start_values(registry, random_seed=0))
+                (points,) = compute_at(registry, [active], start_values(registry, random_seed=0))
             if not len(points):
                 raise ValueError(f"{label} has no rows")
             self._place(points, label)

@@ -16,7 +16,7 @@ from ppl_logp.gp.base import Moments, Unsummed, gram, solve_lower, with_jitter
 from ppl_logp.gp.cov import BaseCovariance, Constant, Kron
 from ppl_logp.gp.inputs import Points, as_parameter, as_points, as_response, count_of, in_model
 from ppl_logp.gp.latent import rotated, shaped
-from ppl_logp.gp.laws import NewNoise, cholesky, declare_normal, from_factor
+from ppl_logp.gp.laws import NewNoise, cholesky, declare_conditional, declare_process, from_factor
 from ppl_logp.gp.marginal import given_response
 from ppl_logp.gp.util import JITTER_DEFAULT, replace_with_values
 from ppl_logp.model import Model
@@ -95,7 +95,7 @@ class LatentKron(_OnGrid):
         crosses = list(map(solve_lower, factors, self._crosses(self.Xs, Xnew)))
         mu = self._mean(Xnew) + from_factor(_paired(crosses, residual), self._name)
         cov = self.cov_func(Xnew) - reduce(operator.mul, map(gram, crosses))
-        return declare_normal(name, *in_model([mu, with_jitter(cov, jitter, Xnew)]), **kwargs)
+        return declare_conditional(name, [mu, with_jitter(cov, jitter, Xnew)], **kwargs)
 
 
 def _by_eigenvectors(
@@ -124,8 +124,8 @@ class MarginalKron(_OnGrid):
         axes, sigma = self._axes(Xs, name), as_parameter(sigma, f"sigma of {name!r}", most_ndim=0)
         grid, draw = _grid(axes), partial(_by_eigenvectors, self._matrices(axes), sigma)
         y = as_response(y, grid, f"y of {name!r}") if is_observed or y is not None else None
-        arguments = self._mean(grid), self._covariance(axes, sigma), draw
-        variable = declare_normal(name, *arguments, observed=y if is_observed else None, **kwargs)
+        moments = self._mean(grid), self._covariance(axes, sigma)
+        variable = declare_process(name, moments, draw, observed=y if is_observed else None, **kwargs)
         self._keep(name, None, Xs=axes, y=variable if y is None else y, sigma=sigma)
         return variable
 
@@ -146,7 +146,9 @@ class MarginalKron(_OnGrid):
         if diag:
             family: Any = Normal
             return family(name, mu, pt.sqrt(cov + (0.0 if pred_noise else JITTER_DEFAULT)), **kwargs)
-        return declare_normal(name, mu, cov if pred_noise else with_jitter(cov, JITTER_DEFAULT), **kwargs)
+        return declare_conditional(
+            name, [mu, cov if pred_noise else with_jitter(cov, JITTER_DEFAULT)], **kwargs
+        )
 
     def predict(
         self,

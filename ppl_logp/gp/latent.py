@@ -10,8 +10,8 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions import Normal, StudentT
 from ppl_logp.gp.base import Base, Moments, Unsummed, conditioned, solve_lower, with_jitter
 from ppl_logp.gp.cov import BaseCovariance
-from ppl_logp.gp.inputs import Points, as_parameter, as_response, count_of, in_model
-from ppl_logp.gp.laws import by_factor, cholesky, correlated, declare_normal, declare_t
+from ppl_logp.gp.inputs import Points, as_parameter, as_response, count_of
+from ppl_logp.gp.laws import by_factor, cholesky, correlated, declare_conditional, declare_process
 from ppl_logp.gp.util import JITTER_DEFAULT
 from ppl_logp.model import Deterministic, modelcontext
 from ppl_logp.model.dimensions import read_dims
@@ -45,20 +45,21 @@ class _Exact(Base):
         name: str,
         X: Any,
         outputs: tuple[int, ...],
-        law: Callable[..., Any],
-        rotation: Callable[..., Any] | None,
+        nu: tuple[TensorVariable, ...],
+        reparameterize: bool,
         jitter: Any,
         options: dict[str, Any],
     ) -> TensorVariable:
-        """`rotation` is the family of the independent variables, or None to declare `law` itself."""
+        """`nu` is empty for a Gaussian process."""
         points = self._points(X, f"X of {name!r}")
         mu, cov = self._mean(points), with_jitter(self.cov_func(points), jitter, points)
         options = shaped(options, (*outputs, count_of(points)), f"the prior {name!r}")
         order = self._order(points)
-        if rotation is None:
-            f = law(mu, cov, by_factor(cov, name, order), **options)
+        if reparameterize:
+            family = partial(StudentT, nu=nu[0]) if nu else Normal
+            f = rotated(name, family, lambda v: mu + correlated(cov, v, name, order), options)
         else:
-            f = rotated(name, rotation, lambda v: mu + correlated(cov, v, name, order), options)
+            f = declare_process(name, [*nu, mu, cov], by_factor(cov, name, order), **options)
         self._keep(name, X, X=points, f=f)
         return f
 
@@ -93,8 +94,7 @@ class Latent(_Exact):
         `kwargs`, such as `dims`, go to the free variable.
         """
         outputs = () if checked_count("n_outputs", n_outputs, 1) == 1 else (n_outputs,)
-        law = partial(declare_normal, name)
-        return self._prior(name, X, outputs, law, Normal if reparameterize else None, jitter, kwargs)
+        return self._prior(name, X, outputs, (), reparameterize, jitter, kwargs)
 
     def conditional(
         self,
@@ -106,7 +106,7 @@ class Latent(_Exact):
     ) -> TensorVariable:
         """Declare its values at `Xnew`, given those of `prior`. `given` may hold "gp", "X" and "f"."""
         Xnew, (mu, cov), _ = self._condition(name, Xnew, given, jitter)
-        return declare_normal(name, *in_model([mu, with_jitter(cov, jitter, Xnew)]), **kwargs)
+        return declare_conditional(name, [mu, with_jitter(cov, jitter, Xnew)], **kwargs)
 
 
 class TP(Unsummed, _Exact):
@@ -131,8 +131,7 @@ class TP(Unsummed, _Exact):
         self, name: str, X: Any, reparameterize: bool = True, jitter: Any = JITTER_DEFAULT, **kwargs: Any
     ) -> TensorVariable:
         """As `Latent.prior`. The rotated variables are independent t's; without them it is one MvStudentT."""
-        rotation = partial(StudentT, nu=self.nu) if reparameterize else None
-        return self._prior(name, X, (), partial(declare_t, name, self.nu), rotation, jitter, kwargs)
+        return self._prior(name, X, (), (self.nu,), reparameterize, jitter, kwargs)
 
     def conditional(
         self, name: str, Xnew: Any, jitter: Any = JITTER_DEFAULT, **kwargs: Any
@@ -141,4 +140,4 @@ class TP(Unsummed, _Exact):
         Xnew, (mu, cov), residual = self._condition(name, Xnew, None, jitter)
         nu = self.nu + count_of(self.X)
         scale = with_jitter((self.nu + pt.square(residual).sum() - 2) / (nu - 2) * cov, jitter, Xnew)
-        return declare_t(name, *in_model([nu, mu, scale]), **kwargs)
+        return declare_conditional(name, [nu, mu, scale], **kwargs)

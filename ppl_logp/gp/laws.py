@@ -1,6 +1,6 @@
 """The distributions of a process at a set of points: a normal and a t that never look at a whole matrix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,12 +8,15 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions import MvNormal, MvStudentT
+from ppl_logp.distributions import MvNormal, MvStudentT, Normal
 from ppl_logp.distributions.base import Parameter
 from ppl_logp.distributions.constraints import Condition, positive, real
 from ppl_logp.distributions.inputs import as_float, as_tensor
 from ppl_logp.distributions.multivariate.base import Multivariate
+from ppl_logp.distributions.multivariate.covariance import solve_rows
 from ppl_logp.distributions.shapes import Shape, shape_of
+from ppl_logp.distributions.transforms import Transform
+from ppl_logp.gp.inputs import in_model
 from ppl_logp.gp.rows import at_rows, observed_rows
 from ppl_logp.graph.marks import mark_failure, mark_pairwise
 
@@ -83,16 +86,36 @@ class _Scattered(Multivariate):
         return np.broadcast_to(self.mu + stretch * self.offset, shape)
 
 
+class _Whitening(Transform):
+    """From a process's values to independent standard ones."""
+
+    name, ndim_supp = "whitened", 1
+
+    def __init__(self, law: "_Process") -> None:
+        self.law = law
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return solve_rows(self.law.chol, value - self.law.mu)
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return self.law.mu + correlated(self.law.matrix, value, self.law.of)
+
+
 class _Process(Multivariate):
-    """`mu` has a value for each point. `of` names the variable, and `draw` may be a quicker way to draw."""
+    """`mu` has a value for each point. `of` names the variable, and `draw` is how to draw it."""
 
     mu: Any
     chol: Any
 
-    def _mark(self, matrix: TensorVariable, of: str, draw: Draw | None) -> None:
-        self._of, self._scatter, self.label = of, draw or by_factor(matrix, of), f"{self.name} {of!r}"
-        mark_pairwise(matrix)
+    def _describe(self, of: str, draw: Draw | None, is_prediction: bool) -> None:
+        self.of, self.label, self.is_prediction = of, f"{self.name} {of!r}", is_prediction
+        self._scatter = draw or by_factor(self.matrix, of)
+        mark_pairwise(self.matrix)
         _named(self.chol, of)
+
+    @property
+    def matrix(self) -> TensorVariable:
+        return self.fields["scale" if "nu" in self.fields else "cov"]
 
     @property
     def name(self) -> str:
@@ -106,6 +129,19 @@ class _Process(Multivariate):
         phrase = f"its covariance must be positive definite. {_ADVICE}"
         return {phrase if key.startswith("chol ") else key: ok for key, ok in super().conditions().items()}
 
+    def whitening(self) -> Transform | None:
+        return _Whitening(self) if self.is_prediction else None
+
+    def transformed_logp(
+        self, unconstrained: TensorVariable, transform: Transform | None, *, jacobian: bool = True
+    ) -> TensorVariable:
+        """Whitened, even a mode takes the Jacobian: a prediction's volume says nothing of its parents."""
+        if not isinstance(transform, _Whitening):
+            return super().transformed_logp(unconstrained, transform, jacobian=jacobian)
+        if "nu" not in self.fields:
+            return Normal.dist().logp(unconstrained).sum(axis=-1)
+        return MvStudentT.dist(self.fields["nu"], chol=pt.eye(*self.event_shape)).logp(unconstrained)
+
     def given_noise(self, new_noise: NewNoise) -> _Scattered:
         rest = _Scattered.dist(self.mu, self._scatter(new_noise, self.shape), self.fields.get("nu"))
         rest.label = self.label
@@ -115,9 +151,9 @@ class _Process(Multivariate):
 class ProcessNormal(_Process, MvNormal):
     """A vector of data with gaps has the density of the values that are there."""
 
-    def __init__(self, mu: Any, cov: Any, of: str, draw: Draw | None) -> None:
+    def __init__(self, mu: Any, cov: Any, of: str, draw: Draw | None, is_prediction: bool) -> None:
         super().__init__(mu, cov)
-        self._mark(self.cov, of, draw)
+        self._describe(of, draw, is_prediction)
 
     @property
     def integrates_gaps(self) -> bool:
@@ -128,26 +164,29 @@ class ProcessNormal(_Process, MvNormal):
         if not self.integrates_gaps or (rows := observed_rows(value)) is None:
             return super().logp(value, check_support=check_support)
         cov = at_rows(self.cov, rows, (0, 1))
-        seen = self.replace(mu=self.mu[rows], cov=cov, chol=cholesky(cov, self._of))
+        seen = self.replace(mu=self.mu[rows], cov=cov, chol=cholesky(cov, self.of))
         seen.requested_shape = None
         return MvNormal.logp(seen, value[rows], check_support=check_support)
 
 
 class ProcessStudentT(_Process, MvStudentT):
-    def __init__(self, nu: Any, mu: Any, scale: Any, of: str, draw: Draw | None) -> None:
+    def __init__(self, nu: Any, mu: Any, scale: Any, of: str, draw: Draw | None, is_prediction: bool) -> None:
         super().__init__(nu, mu=mu, scale=scale)
-        self._mark(self.scale, of, draw)
+        self._describe(of, draw, is_prediction)
 
 
-def declare_normal(
-    name: str, mu: Any, cov: Any, draw: Draw | None = None, /, **options: Any
-) -> TensorVariable:
-    family: Any = ProcessNormal
-    return family(name, mu, cov, name, draw, **options)
+def _declare(
+    name: str, parameters: Sequence[Any], draw: Draw | None, is_prediction: bool, options: Any
+) -> Any:
+    family: Any = ProcessNormal if len(parameters) == 2 else ProcessStudentT
+    return family(name, *parameters, name, draw, is_prediction, **options)
 
 
-def declare_t(
-    name: str, nu: Any, mu: Any, scale: Any, draw: Draw | None = None, /, **options: Any
-) -> TensorVariable:
-    family: Any = ProcessStudentT
-    return family(name, nu, mu, scale, name, draw, **options)
+def declare_process(name: str, parameters: Sequence[Any], draw: Draw, /, **options: Any) -> TensorVariable:
+    """A normal with `parameters` (mu, cov), or a t with (nu, mu, scale)."""
+    return _declare(name, parameters, draw, False, options)
+
+
+def declare_conditional(name: str, parameters: Sequence[Any], /, **options: Any) -> TensorVariable:
+    """As `declare_process`, for values at new points."""
+    return _declare(name, in_model(parameters), None, True, options)

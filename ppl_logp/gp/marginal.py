@@ -9,8 +9,8 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.gp.base import Base, Moments, conditioned, solve_lower, with_jitter
 from ppl_logp.gp.cov import BaseCovariance, WhiteNoise
-from ppl_logp.gp.inputs import Points, as_parameter, as_response, in_model, required
-from ppl_logp.gp.laws import by_factor, cholesky, declare_normal
+from ppl_logp.gp.inputs import Points, as_parameter, as_response, required
+from ppl_logp.gp.laws import by_factor, cholesky, declare_conditional, declare_process
 from ppl_logp.gp.rows import at_rows, observed_rows
 from ppl_logp.gp.util import JITTER_DEFAULT, replace_with_values
 from ppl_logp.model import Model
@@ -55,8 +55,8 @@ class Marginal(Base):
         points, noise = self._points(X, f"X of {name!r}"), as_noise(sigma, f"sigma of {name!r}")
         y = as_response(y, points, f"y of {name!r}") if is_observed or y is not None else None
         cov = with_jitter(self.cov_func(points) + noise(points), jitter, points)
-        arguments = self._mean(points), cov, by_factor(cov, name, self._order(points))
-        variable = declare_normal(name, *arguments, observed=y if is_observed else None, **kwargs)
+        moments, draw = (self._mean(points), cov), by_factor(cov, name, self._order(points))
+        variable = declare_process(name, moments, draw, observed=y if is_observed else None, **kwargs)
         self._keep(name, X, X=points, y=variable if y is None else y, sigma=noise)
         return variable
 
@@ -100,7 +100,7 @@ class Marginal(Base):
         For a part of a sum, `given` holds the sum as "gp". It may also hold "X", "y" and "sigma".
         """
         moments = self._moments(Xnew, f"Xnew of {name!r}", False, pred_noise, given, jitter)
-        return declare_normal(name, *in_model(moments), **kwargs)
+        return declare_conditional(name, moments, **kwargs)
 
     def predict(
         self,

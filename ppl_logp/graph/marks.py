@@ -21,8 +21,8 @@ def is_pairwise(variable: Variable) -> bool:
     return hasattr(variable.tag, "is_pairwise")
 
 
-def reads_pairs(expression: Variable) -> bool:
-    return any(is_pairwise(x) for node in ordered_nodes([expression]) for x in node.outputs)
+def reads_pairs(outputs: Sequence[Variable]) -> bool:
+    return any(is_pairwise(x) for node in ordered_nodes(outputs) for x in node.outputs)
 
 
 def mark_failure(result: V, message: str) -> V:

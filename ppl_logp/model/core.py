@@ -269,7 +269,7 @@ class Model:
 
     def to_problem(self, var_names: Any = None) -> Problem:
         """What inference needs of the model under its present data, which later changes do not reach."""
-        return self._front_end().problem(var_names)
+        return ModelFrontEnd(self.registry.for_inference(), self.name, self.summation).problem(var_names)
 
     def initial_point(self, random_seed: Any = None) -> dict[str, np.ndarray]:
         """Unconstrained starting values. The seed matters only for `initval="prior"`."""

@@ -12,15 +12,14 @@ from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.shapes import fits_into
-from ppl_logp.graph.evaluation import evaluate_at
-from ppl_logp.graph.marks import fallible, first_failure, has_failed, is_pairwise, reads_pairs
-from ppl_logp.graph.walk import among, frontier
+from ppl_logp.graph.marks import fallible, first_failure, has_failed, is_pairwise
+from ppl_logp.graph.walk import frontier
 from ppl_logp.messages import list_names
 from ppl_logp.model.entries import Entry, Free, Observed, Part, Random
 from ppl_logp.model.factors import factors_of
 from ppl_logp.model.observations import rows_in_likelihood
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.start import Values, flatten
+from ppl_logp.model.start import Values, compute_at, flatten
 from ppl_logp.ops.variadic import sum_factors
 
 _ROWS_SHOWN = 5
@@ -100,11 +99,7 @@ def _show(array: np.ndarray, offending: np.ndarray | None = None, core_ndim: int
 
 def _describe(registry: Registry, values: Values, entry: Entry, offending: np.ndarray, fault: str) -> str:
     def compute(expression: Variable) -> np.ndarray:
-        graphs = registry.in_values([expression])
-        if not reads_pairs(expression):
-            return evaluate_at(graphs, values)[0]
-        inputs = among(graphs, values)
-        return compiler.function(inputs, graphs)(*(values[x] for x in inputs))[0]
+        return compute_at(registry, [expression], values)[0]
 
     offending = _in_users_rows(registry, entry, offending)
     where = f" at {describe_rows(offending)}" if offending.ndim and offending.any() else ""

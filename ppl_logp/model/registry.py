@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -85,17 +86,21 @@ class Registry:
 
     def add(self, entries: Sequence[Entry], dimensions: dict[str, Dimension]) -> None:
         """Take in what a declaration made, once nothing can refuse it any more."""
-        analysis = self.analysis
+        if not self._analysis.is_current():
+            self.forget()
         self.dimensions.update(dimensions)
         for entry in entries:
-            self.entries[entry.name] = self.by_variable[entry.variable] = entry
-            if isinstance(entry, Free):
-                self.by_value_name[entry.value.name] = entry
             if isinstance(entry, Random | DataEntry):
                 entry.variable.tag.entry = entry
-            _introduce(analysis, entry)
+            self._hold(entry.name, entry)
         self._cache.clear()
         self.lasting.clear()
+
+    def _hold(self, key: str, entry: Entry) -> None:
+        self.entries[key] = self.by_variable[entry.variable] = entry
+        if isinstance(entry, Free):
+            self.by_value_name[entry.value.name] = entry
+        _introduce(self._analysis, entry)
 
     @classmethod
     def around(cls, wanted: Sequence[Entry]) -> Self:
@@ -107,9 +112,28 @@ class Registry:
                 pending += missing
             elif (entry := pending.pop()).variable not in registry.by_variable:
                 # Two models may use one name, so here entries go by number.
-                registry.entries[str(len(registry.entries))] = registry.by_variable[entry.variable] = entry
-                _introduce(registry._analysis, entry)
+                registry._hold(str(len(registry.entries)), entry)
         return registry
+
+    def for_inference(self) -> "Registry":
+        """Itself, or the same entries with each prediction whitened, so that none slows or shifts a fit."""
+
+        def whitened(entry: Entry) -> Entry:
+            if type(entry) is not Free or entry.transform or not (transform := entry.dist.whitening()):
+                return entry
+            value = entry.variable.type(f"{entry.name}_{transform.name}__")
+            return replace(entry, transform=transform, value=value)
+
+        def build() -> Registry:
+            if (entries := list(map(whitened, self.entries.values()))) == list(self.entries.values()):
+                return self
+            view = Registry()
+            view.dimensions, view.is_checked = self.dimensions, self.is_checked
+            for entry in entries:
+                view._hold(entry.name, entry)
+            return view
+
+        return self.cached("for inference", build)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Nodes go first, each after its inputs, so that no graph is too deep to pickle.

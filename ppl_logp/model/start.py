@@ -8,10 +8,13 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 
+from ppl_logp import compiler
 from ppl_logp.distributions.arrays import as_array, describe_rows
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import fits_into
 from ppl_logp.graph.evaluation import evaluate_at
+from ppl_logp.graph.marks import reads_pairs
+from ppl_logp.graph.walk import among
 from ppl_logp.messages import suggest
 from ppl_logp.model.constrained import draw_variable, is_constrained, reaches
 from ppl_logp.model.entries import Free, Imputed
@@ -91,6 +94,15 @@ def read_initvals(registry: Registry, initvals: Any, scope: str = "") -> dict[Va
     return found
 
 
+def compute_at(registry: Registry, expressions: Sequence[Variable], values: Values) -> list[np.ndarray]:
+    """Expressions at an unconstrained point. They are compiled only if they read a table of pairs."""
+    graphs = registry.in_values(expressions)
+    if not reads_pairs(graphs):
+        return evaluate_at(graphs, values)
+    inputs = among(graphs, values)
+    return compiler.function(inputs, graphs)(*(values[x] for x in inputs))
+
+
 def start_values(
     registry: Registry, overrides: Mapping[Variable, Any] | None = None, random_seed: Any = None
 ) -> Values:
@@ -100,7 +112,7 @@ def start_values(
     values: Values = {}
 
     def compute(expressions: Sequence[Variable]) -> list[np.ndarray]:
-        return evaluate_at(registry.in_values(expressions), values)
+        return compute_at(registry, expressions, values)
 
     for entry, shape in value_shapes(registry).items():
         if isinstance(given := overrides.get(entry.value), Variable) and entry.transform is not None:

@@ -8,6 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from ppl_logp.blas import single_threaded_blas
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import Shape, static_shape
@@ -169,10 +170,11 @@ def draw_forward(
     result = allocate({entry: forward.shapes[entry] for entry in wanted}, (count,), _WAY_OUT)
     if drawn := _with_parents(registry, forward, count, rng):
         forward = _ForwardPass(registry, wanted, {**forward.given, **drawn}, forward.partly_given)
-    for rows in tracked(forward.blocks(count), progressbar):
-        arrays, _ = forward(np.arange(rows.start, rows.stop), rng)
-        for target, array in zip(result.values(), arrays, strict=True):
-            target[rows] = array
+    with single_threaded_blas():
+        for rows in tracked(forward.blocks(count), progressbar):
+            arrays, _ = forward(np.arange(rows.start, rows.stop), rng)
+            for target, array in zip(result.values(), arrays, strict=True):
+                target[rows] = array
     return result
 
 

@@ -10,7 +10,7 @@ from pytensor.graph.basic import Constant
 from ppl_logp.distributions.transforms import Ordered, ZeroSumTransform, simplex
 from ppl_logp.graph.walk import frontier
 from ppl_logp.messages import list_names, warn
-from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Part, Random, Response
+from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Part, PotentialEntry, Random, Response
 from ppl_logp.model.registry import Registry
 from ppl_logp.predictive.forward import ancestry
 from ppl_logp.predictive.traces import Trace
@@ -45,7 +45,7 @@ def kept_values(
             behind[entry] = {entry.name: trace.has_same_data(entry)} if isinstance(entry, Observed) else {}
             continue
         behind[entry] = {entry.name: False}
-        if entry in redrawn or isinstance(entry, Response):
+        if entry in redrawn or isinstance(entry, Response) or _is_only_predicted(registry, entry):
             continue
         parents = graph[entry.whole] if isinstance(entry, Imputed) else parents
         inputs = dict(ChainMap(_same_inputs(registry, trace, entry), *(behind[x] for x in parents)))
@@ -84,6 +84,14 @@ def kept_values(
         if notes.get(entry):
             warn(f"{entry.label} {notes[entry]}")
     return given, partly_given
+
+
+def _is_only_predicted(registry: Registry, entry: Entry) -> bool:
+    """A conditional that no likelihood reads: a fit cannot have learned more of it than its parents tell."""
+    if not (isinstance(entry, Free) and entry.dist.is_prediction):
+        return False
+    evidence = [x for x in registry.entries.values() if isinstance(x, Response | PotentialEntry)]
+    return entry not in ancestry(registry, evidence)
 
 
 def _same_inputs(registry: Registry, trace: Trace, entry: Entry) -> Sameness:

@@ -9,6 +9,7 @@ T = TypeVar("T")
 
 # Short work prints nothing, and a notebook is not flooded.
 _SECONDS_OF_SILENCE, _SECONDS_BETWEEN_UPDATES = 1.0, 0.25
+_BAR = 16
 
 
 def screen_kind() -> str:
@@ -46,5 +47,5 @@ class Ticker:
 def tracked(steps: Sequence[T], show: bool) -> Iterator[T]:
     with Ticker("Computing", show) as ticker:
         for index, step in enumerate(steps):
-            ticker.update(f"{index / len(steps):.0%}")
+            ticker.update(f"[{'#' * (_BAR * index // len(steps)):<{_BAR}}] {index / len(steps):.0%}")
             yield step

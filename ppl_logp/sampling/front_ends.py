@@ -34,7 +34,7 @@ def front_end_for(model: Any, needed_by: str) -> FrontEnd:
 
         return PyMCFrontEnd(source)
     model = modelcontext(model, needed_by)
-    return ModelFrontEnd(model.registry, model.name, model.summation)
+    return ModelFrontEnd(model.registry.for_inference(), model.name, model.summation)
 
 
 @contextmanager

@@ -110,6 +110,27 @@ def test_spectrum_in_two_columns(kind):
     assert_allclose(kernel.power_spectral_density(frequency[None]).eval(), [expected], rtol=1e-5)
 
 
+@pytest.mark.parametrize("alpha", [0.2, 0.5, 2.0, 30.0, 200.0])
+def test_the_rational_quadratic_spectrum_and_its_slope_in_alpha(alpha):
+    mpmath = pytest.importorskip("mpmath")
+
+    def exact(a, omega):
+        z = mpmath.sqrt(2 * a) * omega
+        bessel = 2 * (z / 2) ** (a - 0.5) * mpmath.besselk(a - 0.5, z)
+        return mpmath.log(mpmath.sqrt(2 * mpmath.pi * a) * bessel / mpmath.gamma(a))
+
+    frequencies = np.array([0.01, 1.0, 10.0])
+    with ppl.Model() as model:
+        ppl.Potential(
+            "total", pt.log(cov.RatQuad(1, ppl.Flat("alpha"), 1).power_spectral_density(frequencies))
+        )
+    value, (slope,) = model.value_and_grad()(np.array([alpha]))
+    assert_allclose(value, float(sum(exact(mpmath.mpf(alpha), x) for x in frequencies)), rtol=1e-9)
+    assert_allclose(
+        slope, float(mpmath.diff(lambda a: sum(exact(a, x) for x in frequencies), alpha)), rtol=1e-6
+    )
+
+
 def test_means():
     line = mean.Linear([1.0, 2.0, -1.0], 0.5)
     assert_allclose(mean.Zero()(X).eval(), np.zeros(6))

@@ -65,7 +65,34 @@ def test_a_fit_then_a_conditional_then_new_points_then_another_fit():
             assert list(draws["place"].values) == list(labels)
             assert_normal(list(whitened(draws, fit.posterior["ls"], new)), 0, np.eye(len(new)))
         check_posterior(again := ppl.sample(500, chains=2, random_seed=2, progressbar=False))
-        assert again.posterior["new"].shape == (2, 500, 2)
+        assert_normal(list(whitened(again.posterior["new"], again.posterior["ls"], new))[::2], 0, np.eye(2))
+        ppl.set_data({"x_new": (new := new + 0.5)})
+        draws = ppl.sample_posterior_predictive(again, var_names="new", random_seed=1).posterior_predictive[
+            "new"
+        ]
+        assert_normal(list(whitened(draws, again.posterior["ls"], new)), 0, np.eye(2))
+
+
+def test_a_conditional_neither_moves_the_mode_nor_enters_the_gradient():
+    model, process = regression()
+    before = ppl.find_MAP(model=model, progressbar=False)
+    with model:
+        process.conditional("new", new := np.linspace(0, 10, 50))
+    after = ppl.find_MAP(model=model, progressbar=False)
+    assert_allclose(after["ls"], before["ls"], rtol=1e-6)
+    assert_allclose(after["new"], process.predict(new, after)[0], atol=1e-9)
+    q = np.random.default_rng(1).normal(size=51)
+    assert_allclose(model.to_problem().density.value_and_grad()(q)[1][1:], -q[1:])
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_follows_a_conditional_is_drawn_without_a_warning():
+    model, process = regression()
+    with model:
+        ppl.Normal("noisy", process.conditional("new", NEW), 0.5)
+        draws = ppl.sample_posterior_predictive([{"ls": 1.5}] * 2000, var_names="noisy", random_seed=1)
+    mean, cov = process.predict(NEW, {"ls": 1.5})
+    assert_normal(draws.posterior_predictive["noisy"], mean, cov + 0.25 * np.eye(3))
 
 
 def test_new_inputs_of_another_length():
@@ -111,7 +138,7 @@ def test_progress_shows_while_a_conditional_is_drawn(monkeypatch, capsys):
         process.conditional("new", NEW)
         ppl.sample_posterior_predictive([{"ls": 1.5}] * 200, var_names="new")
     shown = capsys.readouterr().err
-    assert "37%" in shown and "done" in shown
+    assert "[#####           ] 37%" in shown and "done" in shown
 
 
 def test_a_data_frame_gives_its_columns_by_name():

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.gp.cov.base import BaseCovariance, Covariance
 from ppl_logp.gp.inputs import as_parameter, as_real, count_of, for_each_column
 from ppl_logp.model.variable import ModelVariable
+
+_NODES = 128
 
 
 def root(square: TensorVariable) -> TensorVariable:
@@ -165,9 +168,18 @@ class RatQuad(OfSquare):
     def _spectrum(self, square: TensorVariable) -> TensorVariable:
         alpha, half, is_zero = self.alpha, self.n_dims / 2, pt.eq(square, 0)
         order, z = alpha - half, pt.sqrt(2 * alpha * pt.switch(is_zero, 1.0, square))
-        log_bessel = math.log(2) + order * pt.log(z / 2) + pt.log(pt.kve(order, z)) - z
+        log_bessel = math.log(2) + order * pt.log(z / 2) + _log_bessel_k(order, z)
         log_integral = pt.switch(is_zero, pt.switch(order > 0, pt.gammaln(order), math.inf), log_bessel)
         return pt.exp(half * pt.log(2 * math.pi * alpha) - pt.gammaln(alpha) + log_integral)
+
+
+def _log_bessel_k(order: TensorVariable, z: TensorVariable) -> TensorVariable:
+    """log K(z), by the trapezoid rule on exp(-z cosh t) cosh(order t). It has a slope in the order, too."""
+    end = pt.arcsinh(abs(order) / z) + pt.arccosh(1 + 40 / pt.sqrt(pt.square(z) + pt.square(order)))
+    t, log_weights = end[:, None] * np.arange(_NODES) / _NODES, np.log(np.r_[0.25, np.full(_NODES - 1, 0.5)])
+    terms = pt.logaddexp(order * t, -order * t) - z[:, None] * pt.cosh(t) + log_weights
+    top = terms.max(axis=1)
+    return top + pt.log(pt.exp(terms - top[:, None]).sum(axis=1) * end / _NODES)
 
 
 def _matern_spectrum(nu: float, columns: int, square: TensorVariable) -> TensorVariable:
