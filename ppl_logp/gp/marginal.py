@@ -29,7 +29,7 @@ def given_response(
         y = required(y, lambda y: ~pt.isnan(y), f"y of {name!r} must be present", advice)
     rows = observed_rows(y)
     factor = cholesky(at_rows(old[1], rows, (0, 1)), name)
-    residual = solve_lower(factor, at_rows((y - old[0]).T, rows, (0,)))
+    residual = solve_lower(factor, (at_rows(y, rows, (0,)) - at_rows(old[0], rows, (0,))).T)
     return conditioned(new, solve_lower(factor, at_rows(cross, rows, (0,))), residual, name)
 
 

@@ -78,8 +78,9 @@ class MarginalApprox(Marginal):
         if y.ndim != 1:
             raise ValueError(f"y of the MarginalApprox {name!r} must be a vector")
         rows, outer = observed_rows(y), cholesky(with_jitter(kernel(Xu), jitter, Xu), name)
-        vectors = y - whole._mean(X), known["sigma"](X, diag=True), kernel(X, diag=True)
-        residual, noise, variance = (at_rows(x, rows, (0,)) for x in vectors)
+        vectors = y, whole._mean(X), known["sigma"](X, diag=True), kernel(X, diag=True)
+        y, mu, noise, variance = (at_rows(x, rows, (0,)) for x in vectors)
+        residual = y - mu
         basis = solve_lower(outer, at_rows(kernel(Xu, X), rows, (1,)))
         unexplained = variance - gram(basis, diag=True)
         if self.approx == "FITC":

@@ -14,13 +14,13 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions import Distribution, RandomWalk
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.inputs import as_float
-from ppl_logp.graph.evaluation import Evaluator, evaluate
+from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import among, conjuncts, ordered_nodes
 from ppl_logp.messages import ImputationWarning, warn
 from ppl_logp.model.analysis import op_name
 from ppl_logp.model.entries import Observed, Response, Seen
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.start import start_values
+from ppl_logp.model.start import evaluator, start_values
 
 # Far above the rounding of data near 1, and below the slack of a check that probabilities sum to 1.
 _NUDGE = 1e-10
@@ -112,7 +112,7 @@ def _trial_densities(
     except NotImplementedError:  # A model that only simulates needs neither a density nor a start.
         return
     free = among(outputs, start)
-    evaluate = Evaluator([value, *free], outputs)
+    evaluate = evaluator([value, *free], outputs)
 
     def density(point: list[np.ndarray], values: np.ndarray) -> np.ndarray | None:
         try:

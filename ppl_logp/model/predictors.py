@@ -9,12 +9,12 @@ from pytensor.graph.basic import Apply, Variable
 
 from ppl_logp import compiler
 from ppl_logp.distributions.arrays import describe_rows
-from ppl_logp.graph.evaluation import evaluate, evaluate_at
-from ppl_logp.graph.walk import data_of, frontier
+from ppl_logp.graph.evaluation import evaluate
+from ppl_logp.graph.walk import data_of, frontier, substitute
 from ppl_logp.messages import list_names, warn
 from ppl_logp.model.analysis import StaticAnalysis, op_name
 from ppl_logp.model.registry import Registry
-from ppl_logp.model.start import start_values
+from ppl_logp.model.start import compute_at, start_values
 
 
 def _is_non_finite(array: object) -> bool:
@@ -58,14 +58,15 @@ def check_finite_data(
             continue
         # An infinite predictor is an error even where a sigmoid would hide it.
         as_nan = {
-            x: np.where(np.isinf(value), np.nan, value)
+            x: x.type.filter_variable(pt.constant(np.where(np.isinf(value), np.nan, value)))
             for x, value, is_multiplied in sources
             if is_multiplied and _non_finite_roots(x)
         }
         # The start is often zero, where products are special, so a second point must fail as well.
         start = start_values(registry)
         moved = {x: value + 0.5 if x.dtype == "float64" else value for x, value in start.items()}
-        results = (evaluate_at(registry.in_values([expression]), at | as_nan)[0] for at in (start, moved))
+        strict = substitute([expression], as_nan)
+        results = (compute_at(registry, strict, at)[0] for at in (start, moved))
         if all((np.isnan(x) if expression in may_be_infinite else ~np.isfinite(x)).any() for x in results):
             source, value, _ = sources[0]
             raise ValueError(f"{label} depends on {_describe(source, value)}; drop those rows, or mend them")

@@ -12,7 +12,7 @@ from ppl_logp import compiler
 from ppl_logp.distributions.arrays import as_array, describe_rows
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import fits_into
-from ppl_logp.graph.evaluation import evaluate_at
+from ppl_logp.graph.evaluation import Evaluator
 from ppl_logp.graph.marks import reads_pairs
 from ppl_logp.graph.walk import among
 from ppl_logp.messages import suggest
@@ -94,13 +94,15 @@ def read_initvals(registry: Registry, initvals: Any, scope: str = "") -> dict[Va
     return found
 
 
+def evaluator(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list[np.ndarray]]:
+    """For a few calls. Only a graph that reads a table of pairs is compiled, so that none is ever built."""
+    return compiler.function(inputs, outputs) if reads_pairs(outputs) else Evaluator(inputs, outputs)
+
+
 def compute_at(registry: Registry, expressions: Sequence[Variable], values: Values) -> list[np.ndarray]:
-    """Expressions at an unconstrained point. They are compiled only if they read a table of pairs."""
-    graphs = registry.in_values(expressions)
-    if not reads_pairs(graphs):
-        return evaluate_at(graphs, values)
-    inputs = among(graphs, values)
-    return compiler.function(inputs, graphs)(*(values[x] for x in inputs))
+    """Expressions at an unconstrained point."""
+    inputs = among(graphs := registry.in_values(expressions), values)
+    return evaluator(inputs, graphs)(*(values[x] for x in inputs))
 
 
 def start_values(

@@ -230,3 +230,21 @@ def test_the_plot_shades_the_quantiles():
     assert len(panel.lines) == 30 and (np.diff(panel.lines[0].get_xdata()) > 0).all()
     widest = panel.collections[0].get_paths()[0].vertices[:, 1]
     assert_allclose(widest.max(), np.quantile(samples, 0.99, axis=(0, 1)).max())
+
+
+@pytest.mark.filterwarnings("ignore::ppl_logp.ImputationWarning")
+def test_a_long_series_is_declared_and_started_without_its_table_of_pairs():
+    """That would take 80 GB."""
+    x = np.random.default_rng(1).uniform(0, 1e4, 100_000)
+    y = np.where(x < 10, np.nan, np.sin(x))
+    with ppl.Model() as model:
+        kernel = gp.cov.Matern32(1, ppl.Gamma("ls", 4, 2))
+        process = gp.Marginal(cov_func=kernel)
+        process.marginal_likelihood("y", x, y, 0.3)
+        process.conditional("new", [20.0, 500.0])
+        f = gp.Latent(cov_func=kernel).prior("f", x)
+        ppl.HurdleGamma(
+            "z", 0.5, 2, ppl.math.exp(f + np.where(x < 10, 0, y)), observed=np.nan_to_num(y).clip(0)
+        )
+        ppl.Normal("masked", ppl.math.switch(x < 10, 0, f * y), observed=x)
+    assert_allclose(model.initial_point()["new"], np.sin([20, 500]), atol=0.1)

@@ -47,3 +47,9 @@ def test_time_series(run):
     spread = names["forecast"].std(("chain", "draw")).values
     assert spread[0] < spread[-1]
     assert (np.abs(names["middle"] - names["sales"].iloc[120:]) < 4 * spread).all()
+
+
+def test_carbon_dioxide(run):
+    names = run("carbon_dioxide.py", plots=1)
+    assert names["coverage"] > 0.8 and (names["high"] - names["low"]).max() < 15
+    assert names["fit"].sample_stats["diverging"].values.mean() < 0.01
