@@ -7,17 +7,12 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.shapes import fits_into, format_shape, shape_of
+from ppl_logp.distributions.shapes import fits_into, format_shape, shape_of, static_shape
 from ppl_logp.gp import mean
 from ppl_logp.gp.cov import BaseCovariance, Constant
 from ppl_logp.gp.cov.base import as_kernel
-from ppl_logp.gp.inputs import Points, as_points, as_real, count_of, present_value, required
-from ppl_logp.gp.laws import from_factor
-from ppl_logp.graph.marks import mark_pairwise
+from ppl_logp.gp.inputs import Points, as_points, as_real, count_of, required
 from ppl_logp.messages import list_names, suggest
-
-Moments = tuple[TensorVariable, TensorVariable]
-_MOST_UNSORTED = 300
 
 
 class Base:
@@ -71,35 +66,15 @@ class Base:
 
     def _new_points(self, Xnew: Any, label: str, whole: "Base") -> Points:
         """A data frame with the names that X had gives its columns in that order."""
-        names, wanted = _columns_of(Xnew), whole._columns
-        if (
-            names
-            and wanted
-            and names != wanted
-            and len(set(wanted)) == len(wanted)
-            and set(wanted) <= set(names)
-        ):
+        wanted = whole._columns or []
+        if wanted and len(set(wanted) & set(_columns_of(Xnew) or ())) == len(wanted):
             Xnew = Xnew[wanted]
-        return self._points(Xnew, label)
-
-    def _order(self, X: Points) -> TensorVariable | None:
-        """Many points along one input, in rising order: only so is a Markov kernel's factor cheap."""
-        active, values = (
-            list(getattr(self.cov_func, "active_dims", [])),
-            present_value(points := as_real(X, "X")),
-        )
-        if len(active) != 1 or values is None or len(values) <= _MOST_UNSORTED:
-            return None
-        return pt.argsort(points[:, int(active[0])], kind="stable")
+        return whole._points(Xnew, label)
 
     def _mean(self, X: Points) -> TensorVariable:
         """With a value for each point along the last axis."""
         values, count = as_real(self.mean_func(X), "what mean_func gives"), count_of(X)
-        if (
-            values.type.shape[1:] == (1,)
-            and values.type.shape[0] != 1
-            and not isinstance(self.mean_func, mean.Constant)
-        ):
+        if values.type.shape == static_shape((count, 1)):
             values = values[:, 0]
         if not fits_into(shape_of(values)[-1:], (count,)):
             raise ValueError(
@@ -145,18 +120,3 @@ def with_jitter(matrix: TensorVariable, jitter: Any, X: Points | None = None) ->
     )
     order = shape_of(matrix)[0] if X is None else count_of(X)
     return matrix + jitter * pt.eye(order, dtype="float64")
-
-
-def solve_lower(factor: TensorVariable, right: TensorVariable) -> TensorVariable:
-    return pt.linalg.solve_triangular(factor, right, lower=True, b_ndim=right.ndim)
-
-
-def gram(table: TensorVariable, diag: bool = False) -> TensorVariable:
-    """`table.T @ table`, or its diagonal."""
-    return pt.square(table).sum(axis=0) if diag else pt.dot(table.T, table)
-
-
-def conditioned(prior: Moments, cross: TensorVariable, residual: TensorVariable, name: str) -> Moments:
-    """The moments at new points. `cross` and `residual` are whitened, with a row for each old point."""
-    (mu, cov), shift = prior, from_factor(pt.dot(mark_pairwise(cross).T, residual), name)
-    return mu + shift.T, cov - gram(cross, diag=cov.ndim == 1)

@@ -30,6 +30,7 @@ from ppl_logp.messages import refuse_options, suggest, warn
 from ppl_logp.model import Deterministic, modelcontext
 from ppl_logp.model.start import compute_at, start_values
 from ppl_logp.model.variable import ModelVariable
+from ppl_logp.results.memory import check_room
 from ppl_logp.samplers.settings import checked_count
 
 __all__ = [
@@ -78,7 +79,7 @@ class _Expansion(Unsummed):
         free = family(coefficients, sigma=scales if is_centred else 1.0, shape=scales.type.shape, dims=axis)
         weights = free if is_centred else scales * free
         self.f = Deterministic(name, mu + pt.dot(basis, weights), dims=dims)
-        self._keep(name, X, _weights=weights, _beta=free, _sqrt_psd=scales)
+        self._keep(name, X, _weights=weights)
         return self.f
 
     def _scales(self) -> TensorVariable:
@@ -153,11 +154,15 @@ class HSGP(_Expansion):
         return values
 
     @property
-    def L(self) -> Any:
-        """The half width of the basis's interval, for each active column."""
+    def _half_widths(self) -> np.ndarray:
         if self._L is None:
             raise RuntimeError("L follows from c and X, so it is known only after prior or prior_linearized")
         return self._L
+
+    @property
+    def L(self) -> Any:
+        """The half width of the basis's interval for each active column, as a constant tensor."""
+        return as_real(self._half_widths, "L")
 
     @L.setter
     def L(self, value: Any) -> None:
@@ -172,16 +177,27 @@ class HSGP(_Expansion):
 
     def _basis(self, X: Points, label: str) -> TensorVariable:
         self._centred(X, label)
-        centre, L, (active, _) = np.asarray(self._centre), self.L, self.cov_func._slice(X)
+        centre, L, (active, _) = np.asarray(self._centre), self._half_widths, self.cov_func._slice(X)
         ends = " by ".join(f"[{a:.10g}, {b:.10g}]" for a, b in zip(centre - L, centre + L, strict=True))
         limit = L + 4 * np.spacing(abs(centre) + L)
         demand = f"{label} must be inside the HSGP's boundary, {ends}"
         active = required(active, lambda x: abs(x - centre) <= limit, demand, "; fit with a larger c or L")
+        size = (
+            8
+            * self.n_basis_vectors
+            * (len(self._m) + (0 if (now := present_value(active)) is None else len(now)))
+        )
+        check_room(
+            {},
+            1,
+            f"It is the basis for {label}: lower m, whose product is {self.n_basis_vectors:,}.",
+            extra=3 * size,
+        )
         eigenvalues = calc_eigenvalues(L, self._m, self._boundary)
         return calc_eigenvectors(active - centre, L, eigenvalues, self._m, self._boundary)
 
     def _scales(self) -> TensorVariable:
-        frequencies = np.sqrt(calc_eigenvalues(self.L, self._m, self._boundary))
+        frequencies = np.sqrt(calc_eigenvalues(self._half_widths, self._m, self._boundary))
         density = pt.specify_shape(self.cov_func.power_spectral_density(frequencies), [self.n_basis_vectors])
         return with_reaches(root(density), list(self._reaches()))
 
@@ -190,7 +206,7 @@ class HSGP(_Expansion):
         for kernel in _stationary_parts(self.cov_func):
             kind = "expquad" if isinstance(kernel, ExpQuad) else "matern52"
             rule = RULES["matern32" if isinstance(kernel, Matern32) else kind]
-            for k, (m, L) in enumerate(zip(self._m, self.L, strict=True)):
+            for k, (m, L) in enumerate(zip(self._m, self._half_widths, strict=True)):
                 scale = kernel.ls[k] if kernel.ls.ndim else kernel.ls
                 where = f" along column {kernel.active_dims[k]}" if len(self._m) > 1 else ""
                 half_range = None if self._c is None else float(L / np.broadcast_to(self._c, len(self._m))[k])

@@ -75,7 +75,8 @@ def for_each_column(tensor: TensorVariable, columns: int, label: str) -> TensorV
         return tensor.squeeze()
     if tensor.type.shape[0] not in (None, columns):
         raise ValueError(f"{label} has {tensor.type.shape[0]} values, for {columns} active column(s)")
-    return with_last_lengths(tensor, (columns,), label)
+    tensor = with_last_lengths(tensor, (columns,), label)
+    return tensor[0] if columns == 1 else tensor
 
 
 def as_points(X: Any, label: str, columns: int | None = None) -> Points:
@@ -120,17 +121,18 @@ def as_response(y: Any, X: Points, label: str) -> TensorVariable:
     return tensor
 
 
-def in_model(expressions: Sequence[Variable], model: Model | None = None) -> list[Variable]:
-    """With `model`'s variables, or the open one's, in place of others of the same names.
+def in_model(items: Sequence[Any], model: Model | None = None) -> list[Any]:
+    """Its expressions get `model`'s variables, or the open one's, in place of others of the same names.
 
     A process that was pickled holds its own copies, even if the model was pickled with it.
     """
     if model is None and not open_models.get():
-        return list(expressions)
-    registry = modelcontext(model).registry
+        return list(items)
+    registry, expressions = modelcontext(model).registry, [x for x in items if isinstance(x, Variable)]
     strangers = [x for x in declared(expressions) if x not in registry.by_variable]
     own = {x: registry.entries[x.name].variable for x in strangers if x.name in registry.entries}
-    return substitute(expressions, {x: new for x, new in own.items() if x.type == new.type})
+    moved = iter(substitute(expressions, {x: new for x, new in own.items() if x.type == new.type}))
+    return [next(moved) if isinstance(x, Variable) else x for x in items]
 
 
 def declared(expressions: Sequence[Variable]) -> list[Variable]:

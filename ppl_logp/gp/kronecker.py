@@ -12,12 +12,12 @@ from pytensor.tensor import TensorVariable
 from ppl_logp import math
 from ppl_logp.distributions import Normal
 from ppl_logp.distributions.shapes import shape_of
-from ppl_logp.gp.base import Moments, Unsummed, gram, solve_lower, with_jitter
+from ppl_logp.gp.base import Unsummed, with_jitter
+from ppl_logp.gp.conditioning import Evidence, Moments, gram, solve_lower
 from ppl_logp.gp.cov import BaseCovariance, Constant, Kron
 from ppl_logp.gp.inputs import Points, as_parameter, as_points, as_response, count_of, in_model
 from ppl_logp.gp.latent import rotated, shaped
 from ppl_logp.gp.laws import NewNoise, cholesky, declare_conditional, declare_process, from_factor
-from ppl_logp.gp.marginal import given_response
 from ppl_logp.gp.util import JITTER_DEFAULT, replace_with_values
 from ppl_logp.model import Model
 
@@ -134,7 +134,7 @@ class MarginalKron(_OnGrid):
         Xnew, grid = self._points(Xnew, label), _grid(self.Xs)
         cross = reduce(_by_rows, self._crosses(self.Xs, Xnew))
         prior, old = (self._mean(Xnew), self.cov_func(Xnew, diag=diag)), self._covariance(self.Xs, self.sigma)
-        mu, cov = given_response(prior, cross, (self._mean(grid), old), self.y, self._name)
+        mu, cov = Evidence((self._mean(grid), old), cross, self.y, self._name).update(prior)
         noise = pt.square(self.sigma) if pred_noise else 0.0
         return mu, cov + noise if diag else with_jitter(cov, noise, Xnew)
 

@@ -8,10 +8,12 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions import Normal, StudentT
-from ppl_logp.gp.base import Base, Moments, Unsummed, conditioned, solve_lower, with_jitter
+from ppl_logp.gp.base import Base, Unsummed, with_jitter
+from ppl_logp.gp.conditioning import Evidence, Moments
 from ppl_logp.gp.cov import BaseCovariance
 from ppl_logp.gp.inputs import Points, as_parameter, as_response, count_of
-from ppl_logp.gp.laws import by_factor, cholesky, correlated, declare_conditional, declare_process
+from ppl_logp.gp.laws import by_factor, correlated, declare_conditional, declare_process
+from ppl_logp.gp.rows import rising_order
 from ppl_logp.gp.util import JITTER_DEFAULT
 from ppl_logp.model import Deterministic, modelcontext
 from ppl_logp.model.dimensions import read_dims
@@ -54,7 +56,7 @@ class _Exact(Base):
         points = self._points(X, f"X of {name!r}")
         mu, cov = self._mean(points), with_jitter(self.cov_func(points), jitter, points)
         options = shaped(options, (*outputs, count_of(points)), f"the prior {name!r}")
-        order = self._order(points)
+        order = rising_order(self.cov_func, points)
         if reparameterize:
             family = partial(StudentT, nu=nu[0]) if nu else Normal
             f = rotated(name, family, lambda v: mu + correlated(cov, v, name, order), options)
@@ -65,15 +67,16 @@ class _Exact(Base):
 
     def _condition(
         self, name: str, Xnew: Any, given: Mapping[str, Any] | None, jitter: Any
-    ) -> tuple[Points, Moments, TensorVariable]:
-        """The new points, a Gaussian process's moments there, and the old values in standard units."""
+    ) -> tuple[Base, tuple[Points, Points], Evidence, Moments]:
+        """The whole, the old and the new points, the old values, and the Gaussian moments given them."""
         whole, known = self._given(given)
         X, Xnew = whole._points(known["X"], "given['X']"), self._new_points(Xnew, f"Xnew of {name!r}", whole)
-        factor = cholesky(with_jitter(whole.cov_func(X), jitter, X), whole._name)
-        residual = solve_lower(factor, (as_response(known["f"], X, "given['f']") - whole._mean(X)).T)
-        cross = solve_lower(factor, self.cov_func(X, Xnew))
-        prior = self._mean(Xnew), self.cov_func(Xnew)
-        return Xnew, conditioned(prior, cross, residual, whole._name), residual
+        old, f = (
+            (whole._mean(X), with_jitter(whole.cov_func(X), jitter, X)),
+            as_response(known["f"], X, "given['f']"),
+        )
+        evidence = Evidence(old, self.cov_func(X, Xnew), f, whole._name)
+        return whole, (X, Xnew), evidence, evidence.update((self._mean(Xnew), self.cov_func(Xnew)))
 
 
 class Latent(_Exact):
@@ -105,8 +108,9 @@ class Latent(_Exact):
         **kwargs: Any,
     ) -> TensorVariable:
         """Declare its values at `Xnew`, given those of `prior`. `given` may hold "gp", "X" and "f"."""
-        Xnew, (mu, cov), _ = self._condition(name, Xnew, given, jitter)
-        return declare_conditional(name, [mu, with_jitter(cov, jitter, Xnew)], **kwargs)
+        whole, points, evidence, (mu, cov) = self._condition(name, Xnew, given, jitter)
+        draw = evidence.by_paths(self.cov_func, whole.cov_func, points, (jitter, jitter))
+        return declare_conditional(name, [mu, with_jitter(cov, jitter, points[1])], draw, **kwargs)
 
 
 class TP(Unsummed, _Exact):
@@ -137,7 +141,7 @@ class TP(Unsummed, _Exact):
         self, name: str, Xnew: Any, jitter: Any = JITTER_DEFAULT, **kwargs: Any
     ) -> TensorVariable:
         """Declare its values at `Xnew`, given those of `prior`, by Shah, Wilson and Ghahramani's formula."""
-        Xnew, (mu, cov), residual = self._condition(name, Xnew, None, jitter)
+        _, (_, Xnew), evidence, (mu, cov) = self._condition(name, Xnew, None, jitter)
         nu = self.nu + count_of(self.X)
-        scale = with_jitter((self.nu + pt.square(residual).sum() - 2) / (nu - 2) * cov, jitter, Xnew)
+        scale = with_jitter((self.nu + pt.square(evidence.residual).sum() - 2) / (nu - 2) * cov, jitter, Xnew)
         return declare_conditional(name, [nu, mu, scale], **kwargs)

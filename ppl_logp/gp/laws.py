@@ -187,6 +187,8 @@ def declare_process(name: str, parameters: Sequence[Any], draw: Draw, /, **optio
     return _declare(name, parameters, draw, False, options)
 
 
-def declare_conditional(name: str, parameters: Sequence[Any], /, **options: Any) -> TensorVariable:
+def declare_conditional(
+    name: str, parameters: Sequence[Any], draw: Draw | None = None, /, **options: Any
+) -> TensorVariable:
     """As `declare_process`, for values at new points."""
-    return _declare(name, in_model(parameters), None, True, options)
+    return _declare(name, in_model(parameters), draw, True, options)

@@ -4,33 +4,20 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.gp.base import Base, Moments, conditioned, solve_lower, with_jitter
+from ppl_logp.gp.base import Base, with_jitter
+from ppl_logp.gp.conditioning import Evidence, Moments
 from ppl_logp.gp.cov import BaseCovariance, WhiteNoise
-from ppl_logp.gp.inputs import Points, as_parameter, as_response, required
-from ppl_logp.gp.laws import by_factor, cholesky, declare_conditional, declare_process
-from ppl_logp.gp.rows import at_rows, observed_rows
+from ppl_logp.gp.inputs import Points, as_parameter, as_response
+from ppl_logp.gp.laws import Draw, by_factor, declare_conditional, declare_process
+from ppl_logp.gp.rows import rising_order
 from ppl_logp.gp.util import JITTER_DEFAULT, replace_with_values
 from ppl_logp.model import Model
 
 
 def as_noise(sigma: Any, label: str) -> BaseCovariance:
     return sigma if isinstance(sigma, BaseCovariance) else WhiteNoise(as_parameter(sigma, label))
-
-
-def given_response(
-    new: Moments, cross: TensorVariable, old: Moments, y: TensorVariable, name: str
-) -> Moments:
-    """The moments at new points, given `y`, whose own are `old`. `cross` has a row for each of `y`."""
-    if y.ndim > 1:
-        advice = "; only a vector may have gaps here, so pass one row of y in given="
-        y = required(y, lambda y: ~pt.isnan(y), f"y of {name!r} must be present", advice)
-    rows = observed_rows(y)
-    factor = cholesky(at_rows(old[1], rows, (0, 1)), name)
-    residual = solve_lower(factor, (at_rows(y, rows, (0,)) - at_rows(old[0], rows, (0,))).T)
-    return conditioned(new, solve_lower(factor, at_rows(cross, rows, (0,))), residual, name)
 
 
 class Marginal(Base):
@@ -55,36 +42,45 @@ class Marginal(Base):
         points, noise = self._points(X, f"X of {name!r}"), as_noise(sigma, f"sigma of {name!r}")
         y = as_response(y, points, f"y of {name!r}") if is_observed or y is not None else None
         cov = with_jitter(self.cov_func(points) + noise(points), jitter, points)
-        moments, draw = (self._mean(points), cov), by_factor(cov, name, self._order(points))
+        moments, draw = (self._mean(points), cov), by_factor(cov, name, rising_order(self.cov_func, points))
         variable = declare_process(name, moments, draw, observed=y if is_observed else None, **kwargs)
         self._keep(name, X, X=points, y=variable if y is None else y, sigma=noise)
         return variable
 
-    def _condition(
-        self, whole: Base, known: Mapping[str, Any], Xnew: Points, prior: Moments, jitter: Any
-    ) -> Moments:
+    def _read(
+        self, Xnew: Any, label: str, given: Mapping[str, Any] | None
+    ) -> tuple[Base, dict[str, Any], Points]:
+        whole, known = self._given(given)
+        X, noise = whole._points(known["X"], "given['X']"), as_noise(known["sigma"], "given['sigma']")
+        known |= {"X": X, "y": as_response(known["y"], X, "given['y']"), "sigma": noise}
+        return whole, known, self._new_points(Xnew, label, whole)
+
+    def _evidence(self, whole: Base, known: Mapping[str, Any], Xnew: Points, jitter: Any) -> Evidence:
         X = known["X"]
         old = whole._mean(X), with_jitter(whole.cov_func(X) + known["sigma"](X), jitter, X)
-        return given_response(prior, self.cov_func(X, Xnew), old, known["y"], whole._name)
+        return Evidence(old, self.cov_func(X, Xnew), known["y"], whole._name)
+
+    def _update(
+        self, whole: Base, known: Mapping[str, Any], Xnew: Points, jitter: Any, prior: Moments
+    ) -> Moments:
+        return self._evidence(whole, known, Xnew, jitter).update(prior)
 
     def _moments(
-        self,
-        Xnew: Any,
-        label: str,
-        diag: bool,
-        pred_noise: bool,
-        given: Mapping[str, Any] | None,
-        jitter: Any,
+        self, whole: Base, known: Mapping[str, Any], Xnew: Points, jitter: Any, pred_noise: bool, diag: bool
     ) -> Moments:
-        whole, known = self._given(given)
-        X, Xnew = whole._points(known["X"], "given['X']"), self._new_points(Xnew, label, whole)
-        noise = as_noise(known["sigma"], "given['sigma']")
-        known |= {"X": X, "y": as_response(known["y"], X, "given['y']"), "sigma": noise}
-        prior = self._mean(Xnew), self.cov_func(Xnew, diag=diag)
-        mu, cov = self._condition(whole, known, Xnew, prior, jitter)
+        mu, cov = self._update(whole, known, Xnew, jitter, (self._mean(Xnew), self.cov_func(Xnew, diag=diag)))
         if pred_noise:
-            return mu, cov + noise(Xnew, diag=diag)
+            return mu, cov + known["sigma"](Xnew, diag=diag)
         return mu, cov if diag else with_jitter(cov, jitter, Xnew)
+
+    def _draw(
+        self, whole: Base, known: Mapping[str, Any], Xnew: Points, jitter: Any, pred_noise: bool
+    ) -> Draw | None:
+        if not isinstance(noise := known["sigma"], WhiteNoise):
+            return None
+        variances = noise(known["X"], diag=True) + jitter, noise(Xnew, diag=True) if pred_noise else jitter
+        evidence = self._evidence(whole, known, Xnew, jitter)
+        return evidence.by_paths(self.cov_func, whole.cov_func, (known["X"], Xnew), variances)
 
     def conditional(
         self,
@@ -99,8 +95,8 @@ class Marginal(Base):
 
         For a part of a sum, `given` holds the sum as "gp". It may also hold "X", "y" and "sigma".
         """
-        moments = self._moments(Xnew, f"Xnew of {name!r}", False, pred_noise, given, jitter)
-        return declare_conditional(name, moments, **kwargs)
+        task = *self._read(Xnew, f"Xnew of {name!r}", given), jitter, pred_noise
+        return declare_conditional(name, self._moments(*task, diag=False), self._draw(*task), **kwargs)
 
     def predict(
         self,
@@ -113,6 +109,6 @@ class Marginal(Base):
         model: Model | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mean of `conditional` and its covariance, or with `diag` its variances, at one `point`."""
-        moments = self._moments(Xnew, "Xnew", diag, pred_noise, given, jitter)
+        moments = self._moments(*self._read(Xnew, "Xnew", given), jitter, pred_noise, diag)
         mu, cov = replace_with_values(moments, point, model)
         return mu, cov

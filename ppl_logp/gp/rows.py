@@ -9,7 +9,18 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.shapes import shape_of
-from ppl_logp.gp.inputs import is_data
+from ppl_logp.gp.cov import BaseCovariance
+from ppl_logp.gp.inputs import Points, as_real, is_data, present_value
+
+_MOST_UNSORTED = 300
+
+
+def rising_order(kernel: BaseCovariance, X: Points) -> TensorVariable | None:
+    """The order of many points along a kernel's one column. Only so is a Markov kernel's factor cheap."""
+    active, points = list(getattr(kernel, "active_dims", [])), as_real(X, "X")
+    if len(active) != 1 or (values := present_value(points)) is None or len(values) <= _MOST_UNSORTED:
+        return None
+    return pt.argsort(points[:, int(active[0])], kind="stable")
 
 
 def observed_rows(y: TensorVariable) -> TensorVariable | None:

@@ -9,7 +9,8 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
 from ppl_logp.distributions.multivariate.covariance import half_log_det
 from ppl_logp.distributions.shapes import shape_of
-from ppl_logp.gp.base import Base, Moments, gram, solve_lower, with_jitter
+from ppl_logp.gp.base import Base, with_jitter
+from ppl_logp.gp.conditioning import Moments, gram, solve_lower
 from ppl_logp.gp.cov import BaseCovariance, WhiteNoise
 from ppl_logp.gp.inputs import Points, as_response, present_value, required
 from ppl_logp.gp.laws import cholesky, from_factor
@@ -93,8 +94,11 @@ class MarginalApprox(Marginal):
         logp = -0.5 * squares - half_log_det(inner) - shape_of(residual)[0] * HALF_LOG_2PI
         return _LowRank(outer, inner, weights, logp)
 
-    def _condition(
-        self, whole: Base, known: Mapping[str, Any], Xnew: Points, prior: Moments, jitter: Any
+    def _draw(self, *task: Any) -> None:
+        """It is drawn from its moments."""
+
+    def _update(
+        self, whole: Base, known: Mapping[str, Any], Xnew: Points, jitter: Any, prior: Moments
     ) -> Moments:
         (mu, cov), fit = prior, self._low_rank(whole, known, jitter, whole._name)
         explained = solve_lower(fit.outer, self.cov_func(known["Xu"], Xnew))

@@ -1,5 +1,6 @@
 """Inducing points, a plot, and evaluating a process at one point."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp import compiler
 from ppl_logp.distributions.arrays import as_array
+from ppl_logp.distributions.shapes import fits_into
 from ppl_logp.gp.base import with_jitter
 from ppl_logp.gp.inputs import as_points, as_real, declared, in_model, is_data, present_value
 from ppl_logp.graph.marks import fallible, first_failure, has_failed
@@ -15,6 +17,7 @@ from ppl_logp.graph.walk import frontier, substitute
 from ppl_logp.model import Model
 from ppl_logp.model.entries import Free, Observed, Random
 from ppl_logp.model.variable import ModelVariable
+from ppl_logp.results.memory import check_room
 from ppl_logp.samplers.settings import checked_count
 
 __all__ = ["JITTER_DEFAULT", "kmeans_inducing_points", "plot_gp_dist", "replace_with_values", "stabilize"]
@@ -42,9 +45,16 @@ def replace_with_values(
     while random := [x for x in declared(graphs) if isinstance(x.tag.entry, Random) and x.name not in point]:
         graphs = substitute(graphs, {x: _stand_in(x.tag.entry, point) for x in random})
     inputs = [x for x in frontier(graphs, lambda _: False) if not is_data(x) and x.name in point]
-    values = compiler.function(inputs, graphs)(
-        *(as_array(point[x.name], f"The point's {x.name!r}") for x in inputs)
-    )
+    arrays = {x: as_array(point[x.name], f"The point's {x.name!r}") for x in inputs}
+    for x, array in arrays.items():
+        if array.ndim != x.ndim or not fits_into(x.type.shape, array.shape):
+            raise ValueError(
+                f"the point's {x.name!r} has shape {array.shape}, but must be one value of it; "
+                "take one draw, with .isel(chain=0, draw=0)"
+            )
+    shapes = compiler.infer_shapes(graphs[: len(outputs)], {x: array.shape for x, array in arrays.items()})
+    check_room({}, 1, "Predict at fewer points, or with diag=True.", extra=16 * sum(map(math.prod, shapes)))
+    values = compiler.function(inputs, graphs)(*arrays.values())
     if failure := first_failure(results, values[len(outputs) :]):
         raise ValueError(f"at this point, {failure}")
     return values[: len(outputs)]

@@ -1,5 +1,7 @@
 """Each process's density, conditional and draws against dense algebra."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -124,6 +126,34 @@ def test_a_long_unsorted_series_keeps_its_covariance():
     compute = model.compile_fn(f)
     root = np.array([compute({**POINT, "f_rotated_": v}) - 0.1 * x for v in np.eye(310)])
     assert_allclose(root.T @ root, 2 * matern32(x, x) + 1e-3 * np.eye(310), atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::ppl_logp.ImputationWarning")
+@pytest.mark.parametrize("case", ["marginal", "noise", "part", "latent", "latent part", "pickled"])
+def test_many_new_points_are_drawn_by_correcting_a_path_of_the_prior(case):
+    """Neighbours, far points and a repeated one stand for all."""
+    new, shown = np.r_[NEW, X[1], 0.5, np.random.default_rng(3).uniform(-2, 10, 300)], np.r_[:8]
+    is_latent, is_part = "latent" in case, "part" in case
+    y = Y if is_latent else np.where(np.arange(9) == 2, np.nan, Y)
+    with ppl.Model() as model:
+        kind = gp.Latent if is_latent else gp.Marginal
+        process = kind(**parts())
+        whole = process + kind(cov_func=gp.cov.Matern32(1, 5) + 0.5) if is_part else process
+        if is_latent:
+            whole.prior("f", X, reparameterize=False, jitter=0.01)
+        else:
+            whole.marginal_likelihood("y", ppl.Data("x", X), y, 0.3, jitter=0.01)
+    if case == "pickled":
+        model, process, whole = pickle.loads(pickle.dumps((model, process, whole)))
+    with model:
+        options = {"pred_noise": True} if case == "noise" else {}
+        process.conditional("new", new, given={"gp": whole}, jitter=0.01, **options)
+        draws = drawn("new", 1500, f=Y)[:, shown]
+    seen, at = ~np.isnan(y), new[shown]
+    old = K + is_part * (matern32(X, X, 5) + 0.5) + (0.01 if is_latent else 0.1) * I9
+    prior = 2 * matern32(at, at) + (0.09 if options else 0.01) * np.eye(8)
+    shift, cov = conditional(old[seen][:, seen], 2 * matern32(X[seen], at), prior, (Y - 0.1 * X)[seen])
+    assert_normal(draws, 0.1 * at + shift, cov)
 
 
 def test_student():

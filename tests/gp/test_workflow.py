@@ -248,3 +248,18 @@ def test_a_long_series_is_declared_and_started_without_its_table_of_pairs():
         )
         ppl.Normal("masked", ppl.math.switch(x < 10, 0, f * y), observed=x)
     assert_allclose(model.initial_point()["new"], np.sin([20, 500]), atol=0.1)
+
+
+def test_what_cannot_fit_in_memory_is_refused():
+    x = np.random.default_rng(1).uniform(0, 1e4, 1_000_000)
+    with ppl.Model():
+        kernel = gp.cov.ExpQuad(1, ppl.Gamma("ls", 4, 2))
+        process = gp.Marginal(cov_func=kernel)
+        process.marginal_likelihood("few", X, Y, 0.3)
+        with pytest.raises(MemoryError, match="diag=True"):
+            process.predict(x, {"ls": 1.0})
+        with pytest.raises(MemoryError, match="basis for X of 'f': lower m"):
+            gp.HSGP([10**6], c=2, cov_func=kernel).prior("f", x)
+        with pytest.raises(MemoryError, match="the covariance of 'y'.*HSGP"):
+            process.marginal_likelihood("y", x, x, 0.3)
+            ppl.sample()

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 import ppl_logp as ppl
 from tests.gp.kernels import KERNELS, points
 
-pm = pytest.importorskip("pymc", reason="PyMC is not installed; `make test-pymc` runs these tests")
+# Earlier versions differ in a Latent's conditional, and in the harmonics of a Periodic kernel.
+pm = pytest.importorskip("pymc", "6.5", reason="PyMC 6.5 is not installed; `make test-pymc` runs these tests")
 
 from tests.pymc.compare import MODE  # noqa: E402
 
@@ -182,10 +183,9 @@ MODELS = {
     "HSGP": lambda lib: basis(lib, c=1.5),
     "HSGP, centred": lambda lib: basis(lib, L=[4.0, 5.0], parametrization="centered"),
     "HSGPPeriodic": harmonics,
+    "HSGP, free ends": lambda lib: basis(lib, c=1.5, boundary=["neumann", "neumann-dirichlet"]),
+    "HSGP, one free end": lambda lib: basis(lib, c=1.5, boundary="dirichlet-neumann"),
 }
-if "boundary" in inspect.signature(pm.gp.HSGP).parameters:
-    MODELS["HSGP, free ends"] = lambda lib: basis(lib, c=1.5, boundary=["neumann", "neumann-dirichlet"])
-    MODELS["HSGP, one free end"] = lambda lib: basis(lib, c=1.5, boundary="dirichlet-neumann")
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -222,9 +222,8 @@ def test_settings_of_a_basis():
         for ranges in (([0, 10], [1, 5]), ([-3, 97], [2, 3]), ([0, 1], [0.013, 7])):
             expected = pm.gp.hsgp_approx.approx_hsgp_hyperparams(*ranges, kind)
             assert_allclose(ppl.gp.hsgp_approx.approx_hsgp_hyperparams(*ranges, kind), expected)
-    if hasattr(pm.gp, "approx_hsgp_periodic_m"):
-        for scale in (0.01, 0.07, 0.3, 1, 50):
-            assert ppl.gp.approx_hsgp_periodic_m(scale) == pm.gp.approx_hsgp_periodic_m(scale)
+    for scale in (0.01, 0.07, 0.3, 1, 50):
+        assert ppl.gp.approx_hsgp_periodic_m(scale) == pm.gp.approx_hsgp_periodic_m(scale)
 
 
 def test_linearized():
