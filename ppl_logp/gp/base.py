@@ -48,7 +48,8 @@ class Base:
     def __getattr__(self, name: str) -> Any:
         if name in self._kept:
             raise AttributeError(f"this {self._kind} has no {name} until {self._first_call} is called")
-        raise AttributeError(f"{self._kind!r} object has no attribute {name!r}")
+        advice = "; draw its conditional with sample_posterior_predictive" if name == "predict" else ""
+        raise AttributeError(f"{self._kind!r} object has no attribute {name!r}{advice}")
 
     @property
     def _kind(self) -> str:

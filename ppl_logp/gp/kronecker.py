@@ -81,7 +81,9 @@ class LatentKron(_OnGrid):
         axes = self._axes(Xs, name)
         mu, factors = self._mean(grid := _grid(axes)), self._factors(axes, jitter, name)
         options = shaped(kwargs, (count_of(grid),), f"the prior {name!r}")
-        f = rotated(name, Normal, lambda v: mu + from_factor(math.kron_dot(factors, v)[:, 0], name), options)
+        f = rotated(
+            name, axes, Normal, lambda v: mu + from_factor(math.kron_dot(factors, v)[:, 0], name), options
+        )
         self._keep(name, None, Xs=axes, f=f)
         return f
 

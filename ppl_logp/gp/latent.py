@@ -1,6 +1,6 @@
 """Processes whose values are variables of the model, so that any likelihood can read them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,9 +12,10 @@ from ppl_logp.gp.base import Base, Unsummed, with_jitter
 from ppl_logp.gp.conditioning import Evidence, Moments
 from ppl_logp.gp.cov import BaseCovariance
 from ppl_logp.gp.inputs import Points, as_parameter, as_response, count_of
-from ppl_logp.gp.laws import by_factor, correlated, declare_conditional, declare_process
+from ppl_logp.gp.laws import by_factor, checked_options, correlated, declare_conditional, declare_process
 from ppl_logp.gp.rows import rising_order
 from ppl_logp.gp.util import JITTER_DEFAULT
+from ppl_logp.graph.marks import mark_rotated
 from ppl_logp.model import Deterministic, modelcontext
 from ppl_logp.model.dimensions import read_dims
 from ppl_logp.samplers.settings import checked_count
@@ -28,6 +29,7 @@ def shaped(options: dict[str, Any], shape: tuple[Any, ...], label: str) -> dict[
 
 def rotated(
     name: str,
+    points: Sequence[Points],
     family: Callable[..., Any],
     values: Callable[[TensorVariable], TensorVariable],
     options: dict[str, Any],
@@ -36,7 +38,8 @@ def rotated(
     if "observed" in options:
         raise TypeError(f"the prior {name!r} cannot be observed; use gp.Marginal, or reparameterize=False")
     modelcontext(None, f"the prior {name!r}").check_new_name(name)
-    return Deterministic(name, values(family(f"{name}_rotated_", **options)), dims=options.get("dims"))
+    free = mark_rotated(family(f"{name}_rotated_", **checked_options(name, options)), points)
+    return Deterministic(name, values(free), dims=options.get("dims"))
 
 
 class _Exact(Base):
@@ -59,7 +62,7 @@ class _Exact(Base):
         order = rising_order(self.cov_func, points)
         if reparameterize:
             family = partial(StudentT, nu=nu[0]) if nu else Normal
-            f = rotated(name, family, lambda v: mu + correlated(cov, v, name, order), options)
+            f = rotated(name, [points], family, lambda v: mu + correlated(cov, v, name, order), options)
         else:
             f = declare_process(name, [*nu, mu, cov], by_factor(cov, name, order), **options)
         self._keep(name, X, X=points, f=f)

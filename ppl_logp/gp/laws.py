@@ -19,12 +19,14 @@ from ppl_logp.distributions.transforms import Transform
 from ppl_logp.gp.inputs import in_model
 from ppl_logp.gp.rows import at_rows, observed_rows
 from ppl_logp.graph.marks import mark_failure, mark_pairwise
+from ppl_logp.messages import suggest
 
 #: Gives standard normals of a shape.
 NewNoise = Callable[[Shape], TensorVariable]
 #: From those and a shape, normal draws about zero. It is pickled with its model.
 Draw = Callable[[NewNoise, Shape], TensorVariable]
 
+_OPTIONS = ("dims", "shape", "size", "initval", "observed", "transform", "default_transform")
 _ADVICE = (
     "Raise jitter= (1e-6 by default) to about 1e-8 of the kernel's variance or more, or scale the response "
     "so that this variance is near 1. If that does not help, check that the kernel is a valid one"
@@ -175,11 +177,18 @@ class ProcessStudentT(_Process, MvStudentT):
         self._describe(of, draw, is_prediction)
 
 
+def checked_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """What a process passes on to its variable."""
+    for key in options.keys() - _OPTIONS:
+        raise TypeError(f"the process {name!r} has no argument {key!r}{suggest(key, _OPTIONS)}")
+    return options
+
+
 def _declare(
     name: str, parameters: Sequence[Any], draw: Draw | None, is_prediction: bool, options: Any
 ) -> Any:
     family: Any = ProcessNormal if len(parameters) == 2 else ProcessStudentT
-    return family(name, *parameters, name, draw, is_prediction, **options)
+    return family(name, *parameters, name, draw, is_prediction, **checked_options(name, options))
 
 
 def declare_process(name: str, parameters: Sequence[Any], draw: Draw, /, **options: Any) -> TensorVariable:

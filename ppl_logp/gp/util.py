@@ -35,6 +35,8 @@ def replace_with_values(
 ) -> list[np.ndarray]:
     """The values of expressions at a point, which names each variable or its unconstrained form."""
     point = {} if replacements is None else replacements
+    if hasattr(type(point), "to_dataset"):  # ArviZ gives a lone variable as a DataArray.
+        point = point.to_dataset()  # type: ignore[attr-defined]
     if not isinstance(point, Mapping):
         raise TypeError(
             f"a point is a dict, as find_MAP gives, or one draw of a Dataset, not {type(point).__name__}"
@@ -52,6 +54,8 @@ def replace_with_values(
                 f"the point's {x.name!r} has shape {array.shape}, but must be one value of it; "
                 "take one draw, with .isel(chain=0, draw=0)"
             )
+        if np.isnan(array).any():
+            raise ValueError(f"the point's {x.name!r} is NaN")
     shapes = compiler.infer_shapes(graphs[: len(outputs)], {x: array.shape for x, array in arrays.items()})
     check_room({}, 1, "Predict at fewer points, or with diag=True.", extra=16 * sum(map(math.prod, shapes)))
     values = compiler.function(inputs, graphs)(*arrays.values())

@@ -25,6 +25,16 @@ def reads_pairs(outputs: Sequence[Variable]) -> bool:
     return any(is_pairwise(x) for node in ordered_nodes(outputs) for x in node.outputs)
 
 
+def mark_rotated(variable: V, points: Sequence[Any]) -> V:
+    """Its draws mean something only at these points, though its distribution does not read them."""
+    variable.tag.points = [x for x in points if isinstance(x, Variable)]
+    return variable
+
+
+def points_of(variable: Variable) -> list[Variable]:
+    return getattr(variable.tag, "points", [])
+
+
 def mark_failure(result: V, message: str) -> V:
     """`message` says what a NaN in it means, and what to change."""
     result.tag.failure = message

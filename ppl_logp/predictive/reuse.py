@@ -8,6 +8,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 
 from ppl_logp.distributions.transforms import Ordered, ZeroSumTransform, simplex
+from ppl_logp.graph.marks import points_of
 from ppl_logp.graph.walk import frontier
 from ppl_logp.messages import list_names, warn
 from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Part, PotentialEntry, Random, Response
@@ -20,6 +21,7 @@ Values = dict[Entry, np.ndarray]
 Sameness = dict[str, bool | None]
 _UNNAMED = "a shared variable"
 _REDRAW = "Name it in sample_vars= to draw all of it afresh."
+_USE_CONDITIONAL = "They describe the process only at the old points: predict with its conditional."
 
 
 def kept_values(
@@ -59,7 +61,8 @@ def kept_values(
 
         if isinstance(entry, Free) and trace.fits(entry):
             given[entry], behind[entry] = trace.values(entry), {}
-            notes[entry] = doubt and f"keeps its posterior draws, though {doubt}. {_REDRAW}"
+            advice = _USE_CONDITIONAL if points_of(entry.variable) else _REDRAW
+            notes[entry] = doubt and f"keeps its posterior draws, though {doubt}. {advice}"
         elif isinstance(entry, Free) and not is_lacking:
             if (matched := _matched_by_label(trace, entry)) is None:
                 outcome = "has another shape or other labels than its draws, so it is drawn from its prior"
@@ -97,7 +100,7 @@ def _is_only_predicted(registry: Registry, entry: Entry) -> bool:
 def _same_inputs(registry: Registry, trace: Trace, entry: Entry) -> Sameness:
     """The arrays that `entry` reads directly. A plain one counts too, as the draws may be another model's."""
     dimensions = {dimension.length: name for name, dimension in registry.dimensions.items()}
-    reads = entry.reads + ([] if entry in trace else entry.lengths)
+    reads = entry.reads + points_of(entry.variable) + ([] if entry in trace else entry.lengths)
     same: Sameness = {}
     for root in frontier(reads, registry.by_variable.__contains__):
         if root in dimensions:

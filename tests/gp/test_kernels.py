@@ -81,7 +81,7 @@ def test_white_noise_is_on_the_diagonal_and_not_between_sets():
 def test_a_matrix_is_a_factor_on_either_side():
     matrix, plain = np.arange(36.0).reshape(6, 6), cov.ExpQuad(3, LS)
     assert_allclose((matrix * plain + matrix)(X).eval(), matrix * plain(X).eval() + matrix)
-    assert_allclose((matrix + plain)(X, diag=True).eval(), np.diag(matrix) + 1)
+    assert_allclose((pd.DataFrame(matrix) + plain)(X, diag=True).eval(), np.diag(matrix) + 1)
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,15 @@ def test_new_inputs_of_another_length():
     assert ppl.sample_prior_predictive(5, model).prior_predictive["y"].dims == ("chain", "draw", "row")
 
 
+def test_moving_the_points_of_a_latent_process_is_no_prediction():
+    with ppl.Model():
+        ppl.Normal("y", gp.Latent(cov_func=gp.cov.Matern32(1, 1)).prior("f", ppl.Data("x", X)), observed=Y)
+        fit = ppl.sample(5, 5, 1, random_seed=1, progressbar=False, compute_convergence_checks=False)
+        ppl.set_data({"x": X + 1})
+        with pytest.warns(UserWarning, match="though 'x' changed.*predict with its conditional"):
+            ppl.sample_posterior_predictive(fit)
+
+
 def test_dims_of_a_latent_process():
     with ppl.Model(coords={"row": range(20), "output": ["a", "b"]}) as model:
         process = gp.Latent(cov_func=gp.cov.ExpQuad(1, ppl.Gamma("ls", 4, 2)))
@@ -185,6 +194,8 @@ def test_bad_inputs_are_named():
             process.conditional("new", NEW, given={"noise": 1})
         with pytest.raises(ValueError, match="the point has no value for 'ls'"):
             process.predict(NEW)
+        with pytest.raises(TypeError, match="'f' has no argument 'sigma'"):
+            gp.Latent(cov_func=process.cov_func).prior("f", X, sigma=2)
         with pytest.raises(TypeError, match="adds only to another Marginal"):
             process + gp.Latent()
         for x, message in (

@@ -21,7 +21,7 @@ class BaseCovariance:
     #: The number of columns that the points must have.
     input_dim: int | None = None
     # So that `array * kernel` comes to `__rmul__` whole.
-    __array_ufunc__ = None
+    __array_ufunc__, __pandas_priority__ = None, 5000
 
     def __call__(self, X: Any, Xs: Any = None, diag: bool = False) -> TensorVariable:
         """The covariances between the rows of `X` and those of `Xs`, or of `X` itself; or their diagonal."""
