@@ -209,6 +209,8 @@ class PolynomialReader:
 
     def _other(self, x: Variable) -> Polynomial:
         values = None if self.graph.varies(x) else self.graph.measure.data(x)
+        if values is not None:  # A constant kernel is one number, broadcast to every pair of points.
+            values = values[tuple(slice(None) if stride else slice(1) for stride in values.strides)]
         is_fraction = values is not None and values.size and 0 <= values.min() <= values.max() <= 1
         return self._atom("Fraction" if is_fraction else "Other", x)
 
