@@ -101,7 +101,7 @@ class ScaledCov(_WithFunction):
     def full(self, X: Any, Xs: Any = None) -> TensorVariable:
         X, Xs = self._slice(X, Xs)
         column, row = self._as_column_and_row(X, Xs)
-        return column * row * self.cov_func(X, Xs)
+        return column * self.cov_func(X, Xs) * row
 
     def diag(self, X: Any) -> TensorVariable:
         X, _ = self._slice(X)
