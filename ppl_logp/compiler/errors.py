@@ -7,3 +7,7 @@ class CompileError(ValueError):
 
 class FallbackWarning(UserWarning):
     """An Op has no native form, so PyTensor evaluates it in Python."""
+
+
+class MatrixTooLargeError(MemoryError, CompileError):
+    """A matrix that would not fit in memory."""

@@ -23,12 +23,14 @@ from ppl_logp.compiler.loops.ir import Program
 from ppl_logp.compiler.loops.table import Place, Table
 from ppl_logp.compiler.loops.verify import verify_program
 from ppl_logp.compiler.lowering import Check, Deferred, Lowering, announce, new_lowering
+from ppl_logp.compiler.lowering.linalg import is_cholesky
 from ppl_logp.compiler.lowering.scans import repeat_with_checks
 from ppl_logp.compiler.lowering.scope import is_real, static
 from ppl_logp.compiler.native.code import code_for
 from ppl_logp.compiler.native.executable import Executable
 from ppl_logp.compiler.tensor.broadcasts import stream_broadcasts
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
+from ppl_logp.compiler.tensor.formulas import noting_formulas
 from ppl_logp.compiler.tensor.gradient import gradient
 from ppl_logp.compiler.tensor.interpret import is_verifying, verify_graph
 from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, NoDerivativeError, Shape, kind_of, placeholder
@@ -38,10 +40,10 @@ from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import constant, full, row_major
 from ppl_logp.compiler.transformations.covariance.driver import (
     fixed_factors_in,
+    require_room,
     route_covariances,
     route_fixed_covariances,
 )
-from ppl_logp.compiler.transformations.covariance.room import require_room
 from ppl_logp.compiler.transformations.log_sums import multiply_out_logs
 from ppl_logp.compiler.transformations.reciprocals import share_reciprocals
 from ppl_logp.compiler.transformations.reduction.driver import reduce_data
@@ -86,7 +88,7 @@ def compile_graph(
     """Code for any graph. It takes those of the arguments that are placeholders, and not constants."""
     passed = [node for node in arguments.values() if isinstance(node.op, Input)]
     members = {x: placeholder(n.shape[1:], n.kind) if batched else n for x, n in arguments.items()}
-    results, lowering, provenance = lower(outputs, members, exclude, passed)
+    results, lowering, provenance = lower(outputs, members, exclude, passed, is_density=False)
     last_steps = LastSteps(results, batched)
     provenance.notes.extend(last_steps.notes)
     nodes, checks = route_covariances(last_steps.nodes, exclude, provenance.notes), lowering.checks
@@ -102,7 +104,7 @@ def evaluate_data(
 ) -> list[np.ndarray]:
     """Arrays that depend on data alone, with no memory for a large broadcast that they reduce."""
     bindings = {x: constant(value) for x, value in (givens or {}).items()}
-    lowering = new_lowering()
+    lowering = new_lowering(keeps_pairs=True)
     routes: list[str] = []
     nodes = _streamed(
         lowering.run(with_numpy_types(outputs, bindings), bindings), lowering, frozenset(), routes
@@ -123,7 +125,7 @@ def infer_shapes(outputs: Sequence[Variable], shapes: Mapping[Variable, Shape]) 
         else Deferred(root := x.type.make_variable(), shape, {root: placeholder(())})  # So it is never run.
         for x, shape in shapes.items()
     }
-    return [tuple(value.shape) for value in new_lowering().run(outputs, bindings)]
+    return [tuple(value.shape) for value in new_lowering(keeps_pairs=True).run(outputs, bindings)]
 
 
 # The stages that know no back end
@@ -151,16 +153,20 @@ def lower(
     bindings: Mapping[Variable, Node],
     exclude: frozenset[str],
     specialisable: Iterable[Node] = (),
+    is_density: bool = True,
 ) -> tuple[list[Any], Lowering, Provenance]:
     """Rewrite and lower a graph, with each of its inputs bound to a node. A result may be `Deferred`."""
     shapes = {variable: node.shape for variable, node in bindings.items()}
     typed = with_numpy_types(outputs, bindings)
     rewritten = rewrites.rewrite(typed, shapes=shapes, exclude=exclude.intersection(rewrites.NAMES))
     # A rewrite may have used a shared variable's shape and then dropped the variable.
-    roots = [*outputs, *(x for node in ordered_nodes(outputs) for x in node.inputs)]
+    order = ordered_nodes(outputs)
+    roots = [*outputs, *(x for node in order for x in node.inputs)]
     shared = {x: x.container.storage[0] for x in roots if isinstance(x, SharedVariable)}
-    lowering = new_lowering(specialisable)
-    nodes = lowering.run(rewritten.outputs, bindings)
+    has_cholesky = any(map(is_cholesky, order))
+    lowering = new_lowering(specialisable, keeps_pairs=has_cholesky and not is_density)
+    with noting_formulas(has_cholesky):
+        nodes = lowering.run(rewritten.outputs, bindings)
     for variable, node in zip(outputs, nodes, strict=True):
         if not isinstance(node, Node | Deferred):
             raise TypeError(f"{variable} is not a dense array of real numbers, so it cannot be an output.")

@@ -108,3 +108,9 @@ def test_so_is_one_in_any_function():
     a, x = pt.dscalar("a"), np.arange(400_000.0)
     with pytest.raises(MemoryError, match="order 400,000 .*'a'"):
         function([a], la.cholesky(pt.exp(-a * distances(x) ** 2))[-1, -1])(POINT[0])
+
+
+def test_so_is_a_table_of_data_that_would_come_first():
+    a, x = pt.dscalar("a"), pt.constant(response(400_000, 2))
+    with pytest.raises(MemoryError, match=r"table of data of shape \(400000, 400000\).*gp\.HSGP"):
+        function([a], la.cholesky(a * (x @ x.T))[-1, -1])(1.0)

@@ -48,6 +48,7 @@ KERNELS = {
     "product": lambda a, b: matern32(distances(X[:, 0]) / a) * smooth(X[:, 1], b) * smooth(X[:, 0], b),
     "one exponential": lambda a, b: pt.exp(-pt.square((X[:, None] - X) / pt.stack([a, b])).sum(-1) / 2),
     "one length": lambda a, b: pt.exp(-sum(pt.square(distances(x) / a) for x in X.T)),
+    "squares first": lambda a, b: pt.exp(-pt.square(pt.as_tensor(X)[:, None] - X).sum(-1) / a),
     "expanded square": lambda a, b: expanded([a, b]),
     "a fixed kernel": lambda a, b: np.cos(X[:, :1] - X[:, 0]) * smooth(X[:, 1], b),
     "coregion": lambda a, b: between_outputs(b)[OUTPUT[:, None], OUTPUT] * smooth(X[:, 1], a),

@@ -1,12 +1,17 @@
 """The Kalman filter."""
 
+import re
+
 import mpmath
 import numpy as np
 import pytensor.tensor as pt
 import pytest
 
 from ppl_logp.compiler import function
-from ppl_logp.compiler.transformations.covariance import blocks
+from ppl_logp.compiler.linalg.semiseparable import Semiseparable, Term
+from ppl_logp.compiler.tensor.interpret import interpret
+from ppl_logp.compiler.tensor.views import constant, full
+from ppl_logp.compiler.transformations.covariance import predictions as products
 from tests.covariance.compare import (
     POINT,
     assert_dense_density,
@@ -58,6 +63,7 @@ KERNELS = {
             (1 + 5**0.5 * abs(GAPS) / a + 5 * GAPS**2 / 3 / a**2) * pt.exp(-(5**0.5) * abs(GAPS) / a)
         ),
     ),
+    "a fixed length": (4, lambda a, b: b * matern32(distances(X) / 2) + matern32(expanded(X, 0.7))),
     "variance inside": (1, lambda a, b: pt.exp(b - distances(X) / a)),
     "warped": (2, lambda a, b: matern32(distances(pt.sin(X * b)) / a)),
     "expanded square": (3, lambda a, b: matern52(expanded(X, a))),
@@ -156,19 +162,47 @@ def test_the_factor_itself_needs_sorted_inputs(x):
     assert_dense_density(build, "^dense.*a Kalman filter with 2 states cannot" if x is X else "^Kalman")
 
 
-@pytest.mark.parametrize("blockwise", [False, True])
-def test_predictions(blockwise, monkeypatch):
-    new = np.append(np.linspace(-1, 11, 9), X[3])
-    if blockwise:
-        monkeypatch.setattr(blocks, "_LARGE", 0)
-        monkeypatch.setattr(blocks, "_BLOCK_ROWS", 20)
+NEW = np.array([11, -1, X[3], X[5], 4.5, 4.5, 0.1, 7, X.max(), -1e3])
+SPELLINGS = {
+    "tables": lambda x, other, a: distances(x, other) / a,
+    "gaps": lambda x, other, a: abs((other - x[:, None]) / a),
+    "scaled first": lambda x, other, a: abs(x[:, None] / a - other / a),
+    "warped": lambda x, other, a: distances(pt.sin(x / a), pt.sin(other / a)),
+}
+
+
+@pytest.mark.parametrize(
+    "steps, spelling", [(N, "tables"), (3, "scaled first"), *((N + len(NEW), name) for name in SPELLINGS)]
+)
+def test_predictions_of_one_part(steps, spelling, monkeypatch):
+    """With stored columns, with blocks of rows, and by the smoother."""
+    monkeypatch.setattr(products, "_MIN_SMOOTHED" if steps > N else "_MAX_STORED", 0 if steps != N else 2**20)
+    monkeypatch.setattr(products, "_BLOCK_ROWS", 20)
 
     def build(a, b, variance, sigma):
-        cross = matern32(abs(X[:, None] / a - new / a))
-        return predictions(covariance(X, a, b, sigma) + matern12(distances(X) / variance), b * cross, Y)
+        own, cross = (SPELLINGS[spelling](X, x, a) for x in (X, NEW))
+        whole = b * matern32(own) + variance * matern12(2 * own) + sigma**2 * pt.eye(N)
+        return predictions(whole, b * matern32(cross), Y)
 
-    assert ("scan over 3 steps" in assert_dense_values(build, "^Kalman").explain()) == blockwise
-    assert_dense_density(lambda *q: sum(pt.sin(x).sum() for x in build(*q)[3:5]), "^Kalman")
+    text = assert_dense_values(build, "^Kalman").explain()
+    assert set(re.findall(r"scan over (\d+) steps", text)) - {"10", "20", str(N)} == {str(steps)} - {str(N)}
+    if spelling == "scaled first":
+        assert_dense_density(lambda *q: sum(pt.sin(x).sum() for x in build(*q)), "^Kalman")
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda a: matern32(distances(X, NEW) / a**2),
+        lambda a: matern32(distances(-X, NEW + X[:10]) * X[:, None] / a),
+        lambda a: matern32(distances(X[::-1], NEW) / a),
+    ],
+)
+def test_predictions_with_another_kernel(other, monkeypatch):
+    monkeypatch.setattr(products, "_MIN_SMOOTHED", 0)
+    assert_dense_values(
+        lambda a, b, variance, sigma: predictions(covariance(X, a, b, sigma), b * other(a), Y), "^Kalman"
+    )
 
 
 def test_several_responses():
@@ -178,6 +212,19 @@ def test_several_responses():
         return normal_density(matrix, response(N, 3) * variance) + pt.sin(solved).sum()
 
     assert_dense_density(build, "^Kalman")
+
+
+def test_whitening_with_a_larger_diagonal():
+    inputs = np.sort(X)
+    route = Semiseparable(
+        constant(inputs),
+        [Term(constant(-2.0), [constant(1.0), constant(2.0)], full((N,), 1.0))],
+        constant(0.1),
+    )
+    r = 2 * abs(inputs[:, None] - inputs)
+    factor = np.linalg.cholesky((1 + r) * np.exp(-r) + 0.1 * np.eye(N))
+    [actual] = interpret([route.whiten(constant(Y), plus=constant(SCALED))], {})
+    np.testing.assert_allclose(actual, np.linalg.solve(factor + np.diag(SCALED), Y), 1e-10)
 
 
 def test_inputs_that_are_arguments():

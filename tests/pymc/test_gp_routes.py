@@ -17,8 +17,8 @@ AXES = [np.linspace(0, 2, 8)[:, None], np.linspace(0, 3, 9)[:, None]]
 GRID, Y = pm.math.cartesian(*AXES), response(72)
 
 
-def marginal(kernel, x):
-    pm.gp.Marginal(cov_func=kernel).marginal_likelihood("y", x, Y, pm.HalfNormal("sigma"))
+def marginal(kernel, x, y=Y):
+    pm.gp.Marginal(cov_func=kernel).marginal_likelihood("y", x, y, pm.HalfNormal("sigma"))
 
 
 def latent(kernel, **options):
@@ -39,6 +39,11 @@ MODELS = {
     "product": ("Kalman", lambda a, b: marginal(cov.Matern32(1, a) * cov.Matern32(1, ls_inv=b), LINE)),
     "rough": ("Kalman", lambda a, b: marginal(cov.Matern12(1, a) + cov.Exponential(1, b), LINE.round())),
     "one column": ("Kalman", lambda a, b: marginal(cov.Matern32(2, a, active_dims=[1]), pm.Data("X", GRID))),
+    "fixed": (
+        "Kalman",
+        lambda a, b: marginal(b * cov.Matern52(1, 1.3), np.resize(LINE, (1100, 1)), response(1100)),
+    ),
+    "gaps": ("Kalman", lambda a, b: marginal(b * cov.Matern32(1, a), LINE, np.where(Y > 1, np.nan, Y))),
     "latent": ("Kalman", lambda a, b: latent(b * cov.Matern52(1, a))),
     "centred": ("Kalman", lambda a, b: latent(b * cov.Matern32(1, a), reparameterize=False)),
     "grid": ("Kronecker", lambda a, b: marginal(b * cov.ExpQuad(2, [a, b]), GRID)),
@@ -47,6 +52,7 @@ MODELS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Data in y contains missing values")
 @pytest.mark.parametrize("name", MODELS)
 def test_route_and_density(name):
     route, build = MODELS[name]

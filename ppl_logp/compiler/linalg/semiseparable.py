@@ -9,7 +9,7 @@ weight, so T is a decaying Pascal matrix.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,15 +43,28 @@ class Term(NamedTuple):
     scale: Node
 
 
-def _dot(a: Sequence[Node], b: Sequence[Node]) -> Node:
+def dot(a: Sequence[Node], b: Sequence[Node]) -> Node:
     return sum((x * y for x, y in zip(a, b, strict=True) if 0 not in (number_of(x), number_of(y))), _ZERO)
 
 
-class _Step:
+def symmetric_rows(upper: Mapping[tuple[int, int], Node]) -> list[list[Node]]:
+    states = range(max(upper)[0] + 1)
+    return [[upper[min(i, j), max(i, j)] for j in states] for i in states]
+
+
+class Factors(NamedTuple):
+    """Along the sorted rows: D, and each element of w and of `D w`."""
+
+    pivots: Node
+    gains: Sequence[Node]
+    unexplained: Sequence[Node]
+
+
+class Transition:
     """One step's view of the matrix: its row's u and v, and T for the gap to the next row."""
 
     def __init__(self, terms: Sequence[Term], gaps: Node, block: Node | None = None):
-        self.rows: dict[Node, Rows] = {}
+        self._rows: dict[Node, Rows] = {}
         self._block, self._gaps = block, gaps
         states = [(term, k) for term in terms for k in range(len(term.coefficients))]
         self.rates = [term.rate for term, _ in states]
@@ -66,81 +79,81 @@ class _Step:
     def row(self, sequence: Node) -> Node:
         if compact(sequence).size == 1:
             return compact(sequence)
-        if sequence not in self.rows:
+        if sequence not in self._rows:
             values = take(sequence, self._block) if self._block else sequence
-            self.rows[sequence] = Rows(placeholder(values.shape[1:]), values)
-        return self.rows[sequence].row
+            self._rows[sequence] = Rows(placeholder(values.shape[1:]), values)
+        return self._rows[sequence].row
+
+    def sequences(self) -> list[Rows]:
+        """Those that have been read."""
+        return list(self._rows.values())
 
     def decay(self, rate: Node, function: Callable[[Node], Node] = f.exp) -> Node:
         return function(_ZERO) if number_of(rate) == 0 else self.row(function(rate * self._gaps))
 
     def forward(self, state: Sequence[Node]) -> list[Node]:
         parts = zip(self.rates, state, self.shift, strict=True)
-        return [self.decay(rate) * (x + _dot(row, state)) for rate, x, row in parts]
+        return [self.decay(rate) * (x + dot(row, state)) for rate, x, row in parts]
 
     def backward(self, state: Sequence[Node]) -> list[Node]:
         parts = zip(self.rates, state, zip(*self.shift, strict=True), strict=True)
-        return [self.decay(rate) * (x + _dot(column, state)) for rate, x, column in parts]
+        return [self.decay(rate) * (x + dot(column, state)) for rate, x, column in parts]
 
 
 class Semiseparable:
     """The terms, plus `noise` on the diagonal. Its square root W is triangular once the rows are sorted."""
 
     def __init__(self, inputs: Node, terms: Sequence[Term], noise: Node):
-        inputs, self.n = cast(inputs, FLOAT), inputs.size
-        values = data_of(inputs)
-        self.is_triangular = values is not None and any(
-            (sign * np.diff(values) >= 0).all() for sign in (1, -1)
-        )
+        self.inputs, self.terms, self.noise = cast(inputs, FLOAT), terms, noise
+        self.n, self.states = inputs.size, sum(len(term.coefficients) for term in terms)
+        values = data_of(self.inputs)
+        self.is_triangular = values is not None and any((k * np.diff(values) >= 0).all() for k in (1, -1))
         """Whether W is the Cholesky factor."""
-        self.order = constant(np.arange(self.n)) if self.is_triangular else argsort(inputs, 0)
-        ordered = take(inputs, self.order)
+        self.order = constant(np.arange(self.n)) if self.is_triangular else argsort(self.inputs, 0)
+        ordered = take(self.inputs, self.order)
         gaps = abs(subscript(ordered, slice(1, None)) - subscript(ordered, slice(-1)))
         self._gaps = concatenate([gaps, full((1,), 0.0)])
-        self._terms = [term._replace(scale=take(term.scale, self.order)) for term in terms]
-        self._noise = take(broadcast_to(noise, (self.n,)), self.order)
-        self.states = sum(len(term.coefficients) for term in terms)
+        self._sorted_terms = [term._replace(scale=take(term.scale, self.order)) for term in terms]
 
     def describe(self) -> str:
         return f"Kalman filter with {self.states} state{'s' * (self.states > 1)}"
 
+    def step(self, block: Node | None = None) -> Transition:
+        """For a scan over the sorted rows, or over a block of them."""
+        return Transition(self._sorted_terms, self._gaps, block)
+
     @functools.cached_property
-    def _factors(self) -> list[Node]:
-        """D, and then each element of w.
+    def factors(self) -> Factors:
+        """The scan carries S, the sum over earlier rows of `T w D wᵀ Tᵀ`.
 
-        The scan carries S, the sum over earlier rows of `T w D wᵀ Tᵀ`. Across a tiny gap S barely changes,
-        and rounding it at each step would act as a random walk added to the process. So the change is
-        computed by itself, and what adding it loses is carried to the next step.
+        Across a tiny gap S barely changes, and rounding it at each step would act as a random walk added to
+        the process. So the change is computed by itself, and what adding it loses goes to the next step.
         """
-        step, states = _Step(self._terms, self._gaps), range(self.states)
-        pairs = list(itertools.combinations_with_replacement(states, 2))
+        step, pairs = self.step(), list(itertools.combinations_with_replacement(range(self.states), 2))
         carried, lost = ({pair: placeholder(()) for pair in pairs} for _ in range(2))
-
-        def symmetric(entries: dict[tuple[int, int], Node]) -> list[list[Node]]:
-            return [[entries[min(i, j), max(i, j)] for j in states] for i in states]
-
-        unexplained = [v - _dot(row, step.u) for v, row in zip(step.v, symmetric(carried), strict=True)]
-        pivot = step.row(self._noise) + _dot(step.u, unexplained)
+        unexplained = [v - dot(row, step.u) for v, row in zip(step.v, symmetric_rows(carried), strict=True)]
+        pivot = step.row(take(broadcast_to(self.noise, (self.n,)), self.order)) + dot(step.u, unexplained)
         gains = [x * (1 / pivot) for x in unexplained]
         learned = {(i, j): gains[i] * unexplained[j] for i, j in pairs}
-        updated = symmetric({pair: carried[pair] + learned[pair] for pair in pairs})
-        shifted = [[_dot(row, column) for column in updated] for row in step.shift]
+        updated = symmetric_rows({pair: carried[pair] + learned[pair] for pair in pairs})
+        shifted = [[dot(row, column) for column in updated] for row in step.shift]
         carries = []
         for i, j in pairs:
             rate, old = step.rates[i] + step.rates[j], carried[i, j]
-            moved = shifted[i][j] + shifted[j][i] + _dot(shifted[i], step.shift[j])
+            moved = shifted[i][j] + shifted[j][i] + dot(shifted[i], step.shift[j])
             change = step.decay(rate) * (learned[i, j] + moved) + step.decay(rate, f.expm1) * old + lost[i, j]
             carries.append(Carry(old, _ZERO, old + change))
             carries.append(Carry(lost[i, j], _ZERO, f.stop_gradient(change - ((old + change) - old))))
-        return scan(self.n, carries, list(step.rows.values()), [pivot, *gains])[1]
+        pivots, *others = scan(self.n, carries, step.sequences(), [pivot, *gains, *unexplained])[1]
+        return Factors(pivots, others[: self.states], others[self.states :])
 
     @functools.cached_property
     def diagonal(self) -> Node:
         """That of W, once sorted. Like a dense factor, it is NaN unless the matrix is positive definite."""
-        return select(self.is_positive(), f.sqrt(self._factors[0]), np.nan)
+        return select(self.is_positive(), f.sqrt(self.factors.pivots), np.nan)
 
     def is_positive(self) -> Node:
-        return all_of(self._factors[0] > 0)
+        return all_of(self.factors.pivots > 0)
 
     def log_determinant(self) -> Node:
         return 2 * sum_of(f.log(self.diagonal))
@@ -148,26 +161,36 @@ class Semiseparable:
     def sweep(
         self,
         values: Node,
+        *,
+        solving: bool = True,
+        transposed: bool = False,
+        gains: Sequence[Node] | None = None,
         block: Node | None = None,
         start: Sequence[Node] | None = None,
-        solving: bool = True,
     ) -> tuple[list[Node], Node]:
-        """The last states, and `inverse(L) @ values` or `L @ values`, for the sorted rows or a block."""
-        step, shape = _Step(self._terms, self._gaps, block), values.shape[1:]
+        """The last states, and `inverse(L) @ values` or `L @ values`, for the sorted rows or a block.
+
+        Other `gains` take the place of w.
+        """
+        step, shape = self.step(block), values.shape[1:]
         given, states = placeholder(shape), [placeholder(shape) for _ in range(self.states)]
-        predicted = _dot(step.u, states)
-        result = given - predicted if solving else given + predicted
-        innovation = result if solving else given
-        updates = step.forward(
-            [x + step.row(w) * innovation for x, w in zip(states, self._factors[1:], strict=True)]
+        column = list(map(step.row, gains or self.factors.gains))
+        here, read, written = (
+            (step.backward(states), column, step.u) if transposed else (states, step.u, column)
         )
+        result = given - dot(read, here) if solving else given + dot(read, here)
+        updates = [x + dot([k], [result if solving else given]) for x, k in zip(here, written, strict=True)]
+        updates = updates if transposed else step.forward(updates)
         carries = list(map(Carry, states, start or [full(shape, 0.0)] * self.states, updates))
-        last, [results] = scan(values.shape[0], carries, [*step.rows.values(), Rows(given, values)], [result])
+        rows = [*step.sequences(), Rows(given, values)]
+        last, [results] = scan(values.shape[0], carries, rows, [result], backwards=transposed)
         return last, results
 
-    def whiten(self, right: Node) -> Node:
-        """`inverse(W) @ right`."""
-        return self.sweep(take(right, self.order))[1] / by_rows(self.diagonal, right)
+    def whiten(self, right: Node, plus: Node | None = None) -> Node:
+        """`inverse(W) @ right`. The vector `plus`, along the sorted rows, is first added to W's diagonal."""
+        diagonal = self.diagonal + plus if plus else self.diagonal
+        gains = [gain * (self.diagonal / diagonal) for gain in self.factors.gains] if plus else None
+        return self.sweep(take(right, self.order), gains=gains)[1] / by_rows(diagonal, right)
 
     def colour(self, white: Node) -> Node:
         """`W @ white`."""
@@ -175,14 +198,7 @@ class Semiseparable:
 
     def weigh(self, white: Node) -> Node:
         """`inverse(W.T) @ white`."""
-        step, shape = _Step(self._terms, self._gaps), white.shape[1:]
-        given, states = placeholder(shape), [placeholder(shape) for _ in range(self.states)]
-        later = step.backward(states)
-        result = given - _dot([step.row(w) for w in self._factors[1:]], later)
-        updates = [x + u * result for x, u in zip(later, step.u, strict=True)]
-        carries = list(map(Carry, states, [full(shape, 0.0)] * self.states, updates))
-        rows = [*step.rows.values(), Rows(given, white / by_rows(self.diagonal, white))]
-        return self._unsorted(scan(self.n, carries, rows, [result], backwards=True)[1][0])
+        return self._unsorted(self.sweep(white / by_rows(self.diagonal, white), transposed=True)[1])
 
     def solve(self, right: Node) -> Node:
         return self.weigh(self.whiten(right))

@@ -16,7 +16,7 @@ from ppl_logp.compiler.tensor.routine import PythonRoutine
 from ppl_logp.compiler.tensor.shaping import Reshape
 from ppl_logp.compiler.tensor.views import Index, View, data_of, row_major
 
-_ALIGNMENT = 64
+_ALIGNMENT, _PAGE = 64, 4096
 _COPIED_BYTES = 2**20
 """Data up to this size is copied to an aligned address. Larger data is read where it lies, if it can be."""
 _LITERALS = set(map(repr, (0, 1, -1, 0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, np.inf, -np.inf, np.nan)))
@@ -166,7 +166,8 @@ class Table:
             for buffer in buffers:
                 if buffer not in sizes:
                     size = self.lengths[buffer] * DTYPES[buffer.kind].itemsize
-                    size = sizes[buffer] = size + -size % _ALIGNMENT
+                    # With an odd number of lines, arrays that a loop reads together miss each other in cache.
+                    size = sizes[buffer] = (size + -size % _ALIGNMENT) | _ALIGNMENT * (size > _PAGE)
                     if not free.get(size):
                         free[size], self.arena_bytes = [self.arena_bytes], self.arena_bytes + size
                     self.words[buffer.number] = free[size].pop()

@@ -28,5 +28,5 @@ HANDLERS: dict[str, Handler] = {op: lower for module in _MODULES for op, lower i
 """By class name, so that no module of PyTensor's is imported for a graph that does not use it."""
 
 
-def new_lowering(specialisable: Iterable[Node] = ()) -> Lowering:
-    return Lowering(HANDLERS, fall_back, frozenset(specialisable))
+def new_lowering(specialisable: Iterable[Node] = (), keeps_pairs: bool = False) -> Lowering:
+    return Lowering(HANDLERS, fall_back, frozenset(specialisable), keeps_pairs=keeps_pairs)

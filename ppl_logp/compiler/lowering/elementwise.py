@@ -17,7 +17,7 @@ from ppl_logp.graph.evaluation import is_from_a_library
 
 
 def _fold(name: str) -> Callable[..., Node]:
-    return lambda *args: functools.reduce(functools.partial(apply, name), args)
+    return lambda *args: functools.reduce(lambda a, b: apply(name, *unfolded([a, b])), args)
 
 
 def _whole(name: str) -> Callable[[Node], Node]:
@@ -96,7 +96,7 @@ def _scalar(scope: Scope, node: Apply, op: Any, args: Sequence[Any]) -> list[Nod
 
 
 def _elemwise(scope: Scope, node: Apply, *args: Node) -> list[Node]:
-    results = _scalar(scope, node, node.op.scalar_op, unfolded(args))
+    results = _scalar(scope, node, node.op.scalar_op, unfolded(args, scope.lowering.keeps_pairs))
     shape = common_shape(node, [arg.shape for arg in args])
     return [broadcast_to(result, shape) for result in results]
 
@@ -105,7 +105,7 @@ def _variadic(name: str, scope: Scope, node: Apply, *args: Node) -> Node:
     common_shape(node, [arg.shape for arg in args])
     # Integers are converted first, as they are in the Op's own fold.
     is_float = any(arg.kind == FLOAT for arg in args)
-    return _fold(name)(*[cast(arg, FLOAT) if is_float else arg for arg in unfolded(args)])
+    return _fold(name)(*[cast(arg, FLOAT) if is_float else arg for arg in args])
 
 
 HANDLERS: dict[str, Handler] = {
@@ -115,7 +115,7 @@ HANDLERS: dict[str, Handler] = {
     "VariadicProduct": functools.partial(_variadic, "mul"),
     "XLogY": lambda scope, node, x, y: f.xlogy(*unfolded([x, y])),
     "XLog1PY": lambda scope, node, x, y: f.xlog1py(*unfolded([x, y])),
-    "LogAddExp": lambda scope, node, *args: _fold("logaddexp")(*unfolded(args)),
+    "LogAddExp": lambda scope, node, *args: _fold("logaddexp")(*args),
     "ZeroGrad": lambda scope, node, x: f.stop_gradient(x),
     "DisconnectedGrad": lambda scope, node, x: f.stop_gradient(x),
 }

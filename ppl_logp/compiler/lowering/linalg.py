@@ -11,6 +11,7 @@ from ppl_logp.compiler.linalg.general import determinant, inverse, log_determina
 from ppl_logp.compiler.linalg.matrices import SMALL, band, identity, order_of, symmetric
 from ppl_logp.compiler.linalg.spectral import exponential, symmetric_eigen
 from ppl_logp.compiler.linalg.triangular import solve_triangular
+from ppl_logp.compiler.lowering.notices import innermost
 from ppl_logp.compiler.lowering.scope import Handler, Scope, UnsupportedError, static_int
 from ppl_logp.compiler.tensor.broadcasts import unfolded
 from ppl_logp.compiler.tensor.indexing import scatter, take
@@ -44,6 +45,10 @@ def _dot(scope: Scope, node: Apply, a: Any, b: Any) -> Node:
 
 def _convolve(scope: Scope, node: Apply, signal: Node, kernel: Node, is_full: Node) -> Node:
     return convolve(signal, kernel, bool(static_int(is_full)))
+
+
+def is_cholesky(node: Apply) -> bool:
+    return type(innermost(node.op)).__name__ == "Cholesky"
 
 
 def _cholesky(scope: Scope, node: Apply, matrix: Node) -> Node:

@@ -101,6 +101,8 @@ class Lowering:
     fallbacks: int = 0
     needs_positive_definite: bool = False
     """Whether there is a factorisation that gives NaN for any other matrix."""
+    keeps_pairs: bool = False
+    """Whether even a narrow table of data stays a formula, in which a prediction's route can be found."""
 
     def run(self, outputs: Sequence[Variable], bindings: Mapping[Variable, Any]) -> list[Any]:
         require_float64()

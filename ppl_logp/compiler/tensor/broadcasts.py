@@ -66,13 +66,15 @@ def is_unfolded_data(node: Node) -> bool:
     return is_large_broadcast(node) and not any(isinstance(x.op, Input) for x in postorder([node]))
 
 
-def unfolded(operands: Sequence[Node]) -> Sequence[Node]:
+def unfolded(operands: Sequence[Node], however_narrow: bool = False) -> Sequence[Node]:
     """The operands of an elementwise function. Data that would fold to a large table is put behind a copy."""
     if not all(map(is_data, operands)):
         return operands
     largest = max(map(compact, operands), key=lambda x: x.size)
     axes = itertools.zip_longest(*(compact(x).shape[::-1] for x in operands), fillvalue=1)
-    if math.prod(map(max, axes)) < max(_LARGE, _GROWTH_OF_DATA * largest.size):
+    if math.prod(map(max, axes)) < max(
+        _LARGE, (_GROWTH if however_narrow else _GROWTH_OF_DATA) * largest.size
+    ):
         return operands
     copy = intern(Map("copy"), (largest,), largest.shape, largest.kind)
     return [broadcast_to(copy, x.shape) if compact(x) is largest else x for x in operands]
@@ -93,7 +95,7 @@ def stream_broadcasts(outputs: Sequence[Node]) -> list[Node]:
         if isinstance(old.op, MatMul) and old.ndim == 1:
             new = matmul_by_elements(*args) if old in on_data else old.with_args(args)
         elif isinstance(old.op, Map | View | Reshape | Reduce | Take | Assemble):
-            new = old.with_args(tuple(unfolded(args)) if isinstance(old.op, Map) else args)
+            new = old.with_args(tuple(unfolded(args, old in on_data)) if isinstance(old.op, Map) else args)
         else:  # These read their arguments from memory, so a table is better built once than in each call.
             pairs = zip(old.args, args, strict=True)
             new = old.with_args(tuple(_folded(x) if arg in on_data else x for arg, x in pairs))

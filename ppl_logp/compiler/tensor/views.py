@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ppl_logp.compiler.tensor.formulas import note_formula
 from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, ChainRule, Node, Op, Shape, intern, kind_of
+from ppl_logp.compiler.tensor.room import require_bytes
 
 
 class Step(NamedTuple):
@@ -135,13 +137,22 @@ def number_of(node: Node) -> Any:
     return op.array.item() if isinstance(op, Const) and op.array.size == 1 else None
 
 
+def _require_room(shape: Shape, kind: str) -> None:
+    """A table of all pairs is followed by others, and by its factor."""
+    is_square = len(shape) == 2 and shape[0] == shape[1]
+    needed = math.prod(shape) * DTYPES[kind].itemsize * (3 if is_square else 1)
+    require_bytes(needed, lambda: f"Work on a table of data of shape {shape}", is_square)
+
+
 def make(op: Op, args: Sequence[Node], shape: Shape, kind: str) -> Node:
     """The node for an op that does not simplify. Work on data alone is done here, once."""
     if 0 in shape:
         return constant(np.empty(shape, DTYPES[kind]))
     if all(map(is_data, args)):
+        if not isinstance(op, View):
+            _require_room(shape, kind)
         with np.errstate(all="ignore"):
-            return constant(op.evaluate(*map(data_of, args)), kind)
+            return note_formula(constant(op.evaluate(*map(data_of, args)), kind), op, args)
     return intern(op, tuple(args), shape, kind)
 
 

@@ -7,8 +7,11 @@ from collections.abc import Callable, Container, Sequence
 import numpy as np
 
 from ppl_logp.compiler.linalg.cholesky import Cholesky
+from ppl_logp.compiler.lowering import Lowering
+from ppl_logp.compiler.lowering.linalg import is_cholesky
 from ppl_logp.compiler.tensor.broadcasts import is_unfolded_data
 from ppl_logp.compiler.tensor.node import Node, postorder, rebuild
+from ppl_logp.compiler.tensor.room import require_bytes
 from ppl_logp.compiler.transformations.covariance.grids import as_grid
 from ppl_logp.compiler.transformations.covariance.kernels import Covariance, read_covariance
 from ppl_logp.compiler.transformations.covariance.polynomials import NoStructureError
@@ -32,6 +35,18 @@ def factors_in(outputs: Sequence[Node]) -> list[Node]:
 def fixed_factors_in(outputs: Sequence[Node]) -> list[Node]:
     """Those of large matrices of data alone."""
     return [factor for factor in factors_in(outputs) if is_unfolded_data(_matrix_of(factor))]
+
+
+def require_room(outputs: Sequence[Node], lowering: Lowering, copies: int) -> None:
+    """Refuse a dense factor if so many `copies` of it cannot fit in memory."""
+    n = max((factor.shape[0] for factor in factors_in(outputs)), default=0)
+
+    def subject() -> str:
+        sources = (x for node, x in lowering.origins.items() if node.shape == (n, n) and x.owner)
+        place = next((lowering.place(x) for x in sources if is_cholesky(x.owner)), "")
+        return f"A dense Cholesky factor of order {n:,}{place}"
+
+    require_bytes(8 * copies * n**2, subject)
 
 
 def route_covariances(outputs: Sequence[Node], exclude: Container[str], notes: list[str]) -> list[Node]:

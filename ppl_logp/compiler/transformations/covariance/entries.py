@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import Map, apply, name_of
+from ppl_logp.compiler.tensor.formulas import formula_of
 from ppl_logp.compiler.tensor.indexing import Take, take
 from ppl_logp.compiler.tensor.node import Node, Shape, placeholder, postorder, rebuild
 from ppl_logp.compiler.tensor.products import MatMul
@@ -150,7 +151,9 @@ class Entries:
         if not any(side for side, _ in positions):
             return view(node, (), [Step(number_of(at)) for _, at in positions])
         if (key := (node, positions)) not in self._read:
-            opened = self._opened(node, positions, depth + 1) if depth < _MAX_DEPTH else None
+            opened = (
+                self._opened(formula_of(node) or node, positions, depth + 1) if depth < _MAX_DEPTH else None
+            )
             self._read[key] = opened or self._leaf(node, positions)
         return self._read[key]
 

@@ -65,7 +65,7 @@ def _from_factors(covariance: Covariance) -> Kronecker:
     if (repeats := counts[0]) > 1:  # Replicates of each cell are an axis along which the kernel is constant.
         axes.append(_Axis(constant(1.0), np.argsort(np.argsort(cells, kind="stable")) % repeats))
         cells = cells * repeats + axes[-1].labels
-    if sum(SymmetricEigen(axis.length, True).cost() for axis in axes) > n**3 / 8 + 10 * n**2:
+    if sum(SymmetricEigen(axis.length, True).cost() for axis in axes) > 2 * covariance.dense_cost():
         raise NoStructureError
     matrices = []
     for axis in axes:

@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from ppl_logp.compiler.tensor.elementwise import f, name_of
-from ppl_logp.compiler.tensor.node import Node, rebuild
-from ppl_logp.compiler.tensor.views import compact, constant, data_of, number_of
+from ppl_logp.compiler.tensor.elementwise import name_of
+from ppl_logp.compiler.tensor.node import FLOAT, Node, rebuild
+from ppl_logp.compiler.tensor.views import compact, constant, data_of, is_data, number_of
 from ppl_logp.compiler.transformations.covariance.entries import (
     BOTH,
     COLUMN,
@@ -25,6 +26,9 @@ from ppl_logp.compiler.transformations.covariance.polynomials import (
     product_of,
 )
 
+ROUNDING = 8 * np.finfo(float).eps
+"""Data that agree to this share of their size were computed from the same numbers."""
+
 
 class Covariance(NamedTuple):
     matrix: Node
@@ -34,10 +38,15 @@ class Covariance(NamedTuple):
     noise: Node
     """What the diagonal has besides: a scalar, or a vector."""
 
+    def dense_cost(self) -> float:
+        """Processor cycles for the kernel, its factor and their derivatives."""
+        n = self.matrix.shape[0]
+        return n**3 / 20 + 6 * n**2
+
 
 def read_covariance(matrix: Node, keeps_blocks: bool = False) -> Covariance:
     entries = Entries(matrix.shape, keeps_blocks)
-    kernel, noise = _split(entries, _Gaps(entries).rewritten(entries.read(matrix)))
+    kernel, noise = _split(entries, in_gaps(entries, with_related_data(entries, entries.read(matrix))))
     return Covariance(matrix, entries, kernel, compact(entries.at(noise, *entries.indices)))
 
 
@@ -101,38 +110,51 @@ def _split(entries: Entries, formula: Node) -> tuple[Node, Node]:
     return off.get(formula, formula), added.get(formula, zero)
 
 
-class _Gaps:
-    """Rewrites what is linear in `x[i] - x[j]` or its square as such, however it was multiplied out."""
+def with_related_data(entries: Entries, formula: Node) -> Node:
+    """The formula, with data that is a multiple of other data, or of its square, written so again."""
+    for power in (1, 2):
+        leaves = entries.leaves_of(formula)
+        data = (x.values for x in leaves.values() if x.side != BOTH and x.values.kind == FLOAT)
+        vectors = list(dict.fromkeys(filter(is_data, data)))
+        related: dict[Node, tuple[float, Node]] = {}
+        for root, vector in itertools.permutations(vectors, 2):
+            if root not in related and vector not in related and (ratio := _ratio(vector, root, power)):
+                related[vector] = ratio, root
+        written = {
+            x: related[leaf.values][0] * entries.symbol(Leaf(leaf.side, related[leaf.values][1])) ** power
+            for x, leaf in leaves.items()
+            if leaf.side != BOTH and leaf.values in related
+        }
+        [formula] = rebuild([formula], written)
+    return formula
 
+
+def _ratio(vector: Node, root: Node, power: int) -> float | None:
+    """The number that takes a power of one vector of data to another, up to rounding."""
+    a, b = np.asarray(data_of(vector)), np.asarray(data_of(root))
+    for count in (8, len(a)) if a.shape == b.shape else ():  # A few elements settle most pairs.
+        powers = b[:count] ** power
+        largest = np.argmax(abs(powers))
+        ratio = a[largest] / powers[largest]
+        if powers.any() and not (abs(a[:count] - ratio * powers) <= ROUNDING * abs(a[:count])).all():
+            return None
+    return float(ratio) if a.shape == b.shape and np.isfinite(ratio) else None
+
+
+def in_gaps(entries: Entries, formula: Node) -> Node:
+    """Writes what is linear in `x[i] - x[j]` or in its square as such, however it was multiplied out."""
+    return rebuild([formula], visit=_Gaps(entries).visit)[0]
+
+
+class _Gaps:
     def __init__(self, entries: Entries):
         self.entries = entries
         self.polynomial = functools.cache(self._polynomial)
 
-    def rewritten(self, formula: Node) -> Node:
-        return rebuild([formula], self._squared_data(formula), self._visit)[0]
-
-    def _squared_data(self, formula: Node) -> dict[Node, Node]:
-        """The leaves that are squares of others, which folding hid."""
-        leaves = self.entries.leaves_of(formula)
-        data = {
-            x: values
-            for x, leaf in leaves.items()
-            if leaf.side != BOTH and (values := data_of(leaf.values)) is not None and values.dtype.kind == "f"
-        }
-        return {
-            square: f.square(root)
-            for square, a in data.items()
-            for root, b in data.items()
-            if root is not square
-            and leaves[root].side == leaves[square].side
-            and a[-1] == b[-1] ** 2
-            and (a == b * b).all()
-        }
-
     def _polynomial(self, node: Node) -> Polynomial:
         return arithmetic(node, self.polynomial, self.entries.side) or Polynomial.of(node)
 
-    def _visit(self, old: Node, args: tuple[Node, ...]) -> Node:
+    def visit(self, old: Node, args: tuple[Node, ...]) -> Node:
         node = old.with_args(args)
         name = name_of(node)
         with contextlib.suppress(NoStructureError):
@@ -143,6 +165,8 @@ class _Gaps:
             # These guard against the rounding of the expanded square.
             if name == "lt" and (number_of(args[0]) == np.inf or self._is_above(*args)):
                 return constant(False)
+            if name == "le" and self._is_above(*args[::-1]):
+                return constant(True)
             if name == "max":
                 return next((a for a, b in (args, args[::-1]) if self._is_above(a, b)), node)
         return node

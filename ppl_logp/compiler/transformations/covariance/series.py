@@ -12,8 +12,8 @@ from ppl_logp.compiler.linalg.semiseparable import Semiseparable, Term
 from ppl_logp.compiler.tensor.elementwise import f, name_of
 from ppl_logp.compiler.tensor.node import Node, placeholder
 from ppl_logp.compiler.tensor.views import constant, data_of, number_of
-from ppl_logp.compiler.transformations.covariance.entries import COLUMN, ROW, Leaf
-from ppl_logp.compiler.transformations.covariance.kernels import Covariance, table_of
+from ppl_logp.compiler.transformations.covariance.entries import COLUMN, ROW, Entries, Leaf
+from ppl_logp.compiler.transformations.covariance.kernels import ROUNDING, Covariance, table_of
 from ppl_logp.compiler.transformations.covariance.polynomials import (
     NoStructureError,
     Polynomial,
@@ -24,21 +24,25 @@ from ppl_logp.compiler.transformations.covariance.polynomials import (
 
 _MAX_STATES = 24
 """The filter's code grows as the square of this."""
-_ROWS_PER_STATE = 6
-"""With fewer rows a dense factor is as quick."""
 _MAX_OFFSET = 1e-12
 """The most that may be added under a distance's root, as PyMC does to keep its gradient finite."""
-_ROUNDING = 8 * np.finfo(float).eps
 _ONE = Polynomial([(1.0, {})])
 
 
 def as_series(covariance: Covariance) -> Semiseparable:
-    reader = _Reader(covariance)
-    terms = reader.terms(reader.polynomial(covariance.kernel))
-    states = sum(len(term.coefficients) for term in terms)
-    if reader.inputs is None or not 0 < states <= min(_MAX_STATES, reader.inputs.size / _ROWS_PER_STATE):
+    route = Semiseparable(*read_terms(covariance.entries, covariance.kernel), covariance.noise)
+    if not 0 < route.states <= _MAX_STATES or 15 * route.states**2 * route.n > covariance.dense_cost():
         raise NoStructureError
-    return Semiseparable(reader.inputs, terms, covariance.noise)
+    return route
+
+
+def read_terms(entries: Entries, kernel: Node) -> tuple[Node, list[Term]]:
+    """A kernel's inputs, and its terms."""
+    reader = _Reader(entries)
+    terms = reader.terms(reader.polynomial(kernel))
+    if reader.inputs is None:
+        raise NoStructureError
+    return reader.inputs, terms
 
 
 class _Reader:
@@ -48,8 +52,8 @@ class _Reader:
     value and slope, and within e / 8 elsewhere. Terms of order e² are left out, so a smooth kernel has none.
     """
 
-    def __init__(self, covariance: Covariance):
-        self.entries = covariance.entries
+    def __init__(self, entries: Entries):
+        self.entries = entries
         self.inputs: Node | None = None
         self.gap, self.distance = placeholder(()), placeholder(())
         self.decays: dict[Node, Node] = {}
@@ -156,38 +160,39 @@ class _Reader:
     def _leaf(self, leaf: Leaf) -> Polynomial:
         if leaf.is_gap:
             return Polynomial([(self._ratio(leaf.values), {self.gap: 1})])
-        if (
-            (table := table_of(self.entries, leaf)) is None
-            or table.dtype.kind != "f"
-            or table.diagonal().any()
-        ):
+        if (table := table_of(self.entries, leaf)) is None or table.dtype.kind != "f":
             raise NoStructureError
-        if _has_gaps(table, inputs := table[:, 0]):
-            return Polynomial([(self._ratio(constant(inputs.copy())), {self.gap: 1})])
+        if has_gaps(table, inputs := table[:, 0].copy(), inputs):
+            return Polynomial([(self._ratio(constant(inputs)), {self.gap: 1})])
         end = np.argmax(abs(table[0]))
         sign = np.sign(table[0, end])
         for power in (1, 2):
             inputs = (sign * table[end]) ** (1 / power)
-            if _has_gaps(table, inputs, sign, power):
-                return Polynomial(
-                    [(sign * abs(self._ratio(constant(inputs))) ** power, {self.distance: power})]
-                )
+            if has_gaps(table, inputs, inputs, sign, power):
+                ratio = abs(self._ratio(constant(inputs)))
+                return Polynomial([(sign * ratio**power, {self.distance: power})])
         raise NoStructureError
 
     def _ratio(self, inputs: Node) -> float:
         """That of the gaps between these inputs to those between the first that were met."""
         self.inputs = self.inputs or inputs
-        if inputs is self.inputs:
-            return 1.0
-        new, known = data_of(inputs), data_of(self.inputs)
-        if new is None or known is None:
-            raise NoStructureError
-        low, high = np.argmin(known), np.argmax(known)
-        ratio = (new[high] - new[low]) / (known[high] - known[low])
+        return gap_ratio(inputs, self.inputs)
+
+
+def gap_ratio(inputs: Node, others: Node) -> float:
+    """That of the gaps between the inputs to those between the others, which must be the same throughout."""
+    if inputs is others:
+        return 1.0
+    new, known = data_of(inputs), data_of(others)
+    if new is None or known is None:
+        raise NoStructureError
+    low, high = np.argmin(known), np.argmax(known)
+    estimate = (new[high] - new[low]) / (known[high] - known[low])
+    for ratio in (np.sign(estimate), estimate):
         error = abs((new - new[low]) - ratio * (known - known[low])).max()
-        if not error <= _ROUNDING * max(abs(new).max(), abs(ratio * known).max()):
-            raise NoStructureError
-        return float(ratio)
+        if error <= ROUNDING * max(abs(new).max(), abs(ratio * known).max()):
+            return float(ratio)
+    raise NoStructureError
 
 
 def _square_root(square: Polynomial) -> Node:
@@ -198,11 +203,13 @@ def _square_root(square: Polynomial) -> Node:
     return math.sqrt(number) * abs(product_of(halved))
 
 
-def _has_gaps(table: np.ndarray, inputs: np.ndarray, sign: float = 1.0, power: int | None = None) -> bool:
-    """Whether a table holds the gaps between the inputs, or with `power` that power of the distances."""
-    tolerance = _ROUNDING * np.ptp(inputs)
-    for row, start in zip(table, inputs, strict=True):
-        error = (sign * row) ** (1 / power) - abs(start - inputs) if power else row - (start - inputs)
-        if not abs(error).max() <= tolerance:
+def has_gaps(
+    table: np.ndarray, rows: np.ndarray, columns: np.ndarray, sign: float = 1.0, power: int | None = None
+) -> bool:
+    """Whether `sign * table` holds the gaps between these inputs, or that `power` of their distances."""
+    tolerance, step = ROUNDING * max(abs(rows).max(), abs(columns).max()), 1 + 2**14 // len(columns)
+    for start in range(0, len(rows), step):
+        given, gaps = sign * table[start : start + step], rows[start : start + step, None] - columns
+        if not abs(given ** (1 / power) - abs(gaps) if power else given - gaps).max() <= tolerance < np.inf:
             return False
     return True

@@ -16,8 +16,17 @@ from ppl_logp.compiler.tensor.node import Node, rebuild
 from ppl_logp.compiler.tensor.products import MatMul, matmul
 from ppl_logp.compiler.tensor.reductions import Reduce, sum_of
 from ppl_logp.compiler.tensor.routine import Result
-from ppl_logp.compiler.tensor.views import Step, View, aligned, broadcast_to, diagonal, transpose, view
-from ppl_logp.compiler.transformations.covariance.blocks import whitened_products
+from ppl_logp.compiler.tensor.views import (
+    Step,
+    View,
+    aligned,
+    broadcast_to,
+    compact,
+    diagonal,
+    transpose,
+    view,
+)
+from ppl_logp.compiler.transformations.covariance.predictions import smoother_for, whitened_products
 from ppl_logp.compiler.transformations.patterns import capture, like
 
 Route: TypeAlias = Semiseparable | Kronecker
@@ -90,15 +99,17 @@ class Replacer:
         return None
 
     def _sum(self, node: Node, op: Reduce, terms: Node) -> Node | None:
-        name = name_of(terms)
-        if name == "log" and (route := self._diagonal_route(terms.args[0])):
+        base = base_of(terms)
+        name, is_whole = name_of(base), node.size == 1 and compact(terms).size == terms.size == base.size
+        if is_whole and name == "log" and (route := self._diagonal_route(base.args[0])):
             return broadcast_to(0.5 * route.log_determinant(), node.shape)
-        if (found := _FAILED.match(terms)) and (route := self._diagonal_route(found["diagonal"])):
+        if is_whole and (found := _FAILED.match(base)) and (route := self._diagonal_route(found["diagonal"])):
             return broadcast_to(select(route.is_positive(), 0.0, float(terms.size)), node.shape)
         if name not in ("square", "mul"):
             return None
         x, y = sorted(
-            (broadcast_to(terms.args[k], terms.shape) for k in (0, -1)), key=lambda x: -base_of(x).ndim
+            (_viewed(terms, broadcast_to(base.args[k], base.shape)) for k in (0, -1)),
+            key=lambda x: -base_of(x).ndim,
         )
         a = self._whitened(x, op.axes)
         if a is None:
@@ -141,6 +152,12 @@ def _products(route: Route, a: Node, b: Node | None) -> Node:
     """`a.T @ inverse(K) @ b`, or without b the diagonal of that for b = a."""
     if b is not None and a.ndim < b.ndim:
         return _products(route, b, a)
-    if isinstance(route, Semiseparable) and (b is None or b is a):
-        return whitened_products(route, a, pairs=b is a)
+    if isinstance(route, Semiseparable):
+        smoother = smoother_for(route, a)
+        if smoother and b is None:
+            return smoother.explained_variances()
+        if smoother and b:
+            return smoother.explained_covariance() if b is a else smoother.times(route.solve(b))
+        if b is None or b is a:
+            return whitened_products(route, a, pairs=b is a)
     return sum_of(a * route.solve(a), [0]) if b is None else matmul(transpose(a), route.solve(b))

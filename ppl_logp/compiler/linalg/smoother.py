@@ -1,0 +1,130 @@
+"""Predictions at new inputs by Bryson and Frazier's smoother, in time linear in the old and new points."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl_logp.compiler.linalg.matrices import by_rows, on_diagonal
+from ppl_logp.compiler.linalg.semiseparable import Semiseparable, Term, dot, symmetric_rows
+from ppl_logp.compiler.tensor.elementwise import f, select
+from ppl_logp.compiler.tensor.indexing import take
+from ppl_logp.compiler.tensor.node import INT, Node, placeholder
+from ppl_logp.compiler.tensor.ordering import argsort, sort
+from ppl_logp.compiler.tensor.products import matmul
+from ppl_logp.compiler.tensor.reductions import sum_of
+from ppl_logp.compiler.tensor.scan import Carry, Rows, scan
+from ppl_logp.compiler.tensor.shaping import concatenate, stack
+from ppl_logp.compiler.tensor.views import broadcast_to, constant, full, move_axis, subscript, transpose
+
+
+class Smoother:
+    """For the covariance C between the old points of K and new ones, which has some of K's terms.
+
+    `inputs` holds the old points and then the new. The filter runs over both, and learns nothing from a new
+    point, whose noise is infinite.
+    """
+
+    def __init__(self, old: Semiseparable, inputs: Node, is_in_cross: Sequence[bool]):
+        self._old, self._m = old, inputs.size - old.n
+        terms = [
+            term._replace(scale=self._joined(term.scale, float(flag)))
+            for term, flag in zip(old.terms, is_in_cross, strict=True)
+        ]
+        self._both = Semiseparable(inputs, terms, self._joined(old.noise, np.inf))
+        self._terms = list(itertools.compress(old.terms, is_in_cross))
+        self._inputs = inputs
+        self._places = subscript(argsort(self._both.order, 0), slice(old.n, None))
+        """Of the new points among all, once those are sorted."""
+
+    def _joined(self, old: Node, new: float) -> Node:
+        return concatenate([broadcast_to(old, (self._old.n,)), full((self._m,), new)])
+
+    def times(self, weights: Node) -> Node:
+        """`C.T @ weights`."""
+        ones = full(self._inputs.shape, 1.0)
+        cross = Semiseparable(self._inputs, [x._replace(scale=ones) for x in self._terms], constant(0.0))
+        firsts = [constant(float(k == 0)) for term in self._terms for k in range(len(term.coefficients))]
+        padded = take(concatenate([weights, full((self._m, *weights.shape[1:]), 0.0)]), cross.order)
+        before, after = (
+            cross.sweep(padded, solving=False, transposed=k, gains=firsts)[1] for k in (False, True)
+        )
+        return take(before + after, self._places)
+
+    def explained_variances(self) -> Node:
+        """The diagonal of `C.T @ inverse(K) @ C`."""
+        rows, columns = (take(x, self._places) for x in self._generators)
+        return self._explained(constant(0.0), sum_of(rows * columns, [1]))
+
+    def explained_covariance(self) -> Node:
+        """`C.T @ inverse(K) @ C`."""
+        m, places = self._m, sort(self._places, 0)
+        rows, columns = (take(x, places) for x in self._generators)
+        index, row, column = placeholder((), INT), placeholder(rows.shape[1:]), placeholder(rows.shape[1:])
+        move, earlier = placeholder(row.shape * 2), placeholder((row.size, m))
+        now = select(f.eq(index, np.arange(m)), by_rows(column, earlier), matmul(move, earlier))
+        sequences = [Rows(index, constant(np.arange(m))), Rows(row, rows), Rows(column, columns)]
+        sequences.append(Rows(move, take(self._moves(), places)))
+        _, [lower] = scan(m, [Carry(earlier, full(earlier.shape, 0.0), now)], sequences, [matmul(row, now)])
+        remaining, ranks = (
+            select(on_diagonal(m, m), lower, lower + transpose(lower)),
+            argsort(argsort(self._places, 0), 0),
+        )
+        new = subscript(self._inputs, slice(self._old.n, None))
+        return self._explained(abs(by_rows(new, lower) - new), take(transpose(take(remaining, ranks)), ranks))
+
+    def _explained(self, distance: Node, remaining: Node) -> Node:
+        prior = sum((_kernel(term, distance) for term in self._terms), constant(0.0))
+        return select(self._both.is_positive(), prior - remaining, np.nan)
+
+    @functools.cached_property
+    def _generators(self) -> tuple[Node, Node]:
+        """Each sorted row's h and g. For new points s <= t, `h[t] @ moves @ g[s]` remains unexplained.
+
+        g is what the rows before leave of v. The scan carries the information M that the rows after give
+        about the states, and h is `u - M g`.
+        """
+        both, step = self._both, self._both.step()
+        pairs = list(itertools.combinations_with_replacement(range(both.states), 2))
+        carried = {pair: placeholder(()) for pair in pairs}
+        half = list(map(step.backward, symmetric_rows(carried)))
+        moved = [step.backward(column) for column in zip(*half, strict=True)]
+        u, g, weight = (
+            step.u,
+            list(map(step.row, both.factors.unexplained)),
+            step.row(1 / both.factors.pivots),
+        )
+        pulled = [dot(row, g) for row in symmetric_rows({(i, j): moved[i][j] for i, j in pairs})]
+        middle = 1 + weight * dot(pulled, g)
+        carries = [
+            Carry(
+                carried[i, j],
+                constant(0.0),
+                moved[i][j] + weight * (middle * (u[i] * u[j]) - u[i] * pulled[j] - pulled[i] * u[j]),
+            )
+            for i, j in pairs
+        ]
+        outputs = [a - b for a, b in zip(u, pulled, strict=True)]
+        _, rows = scan(both.n, carries, step.sequences(), outputs, backwards=True)
+        return transpose(stack(rows)), transpose(stack(both.factors.unexplained))
+
+    def _moves(self) -> Node:
+        """For each sorted row, the filter's transition matrix from the last new point before it."""
+        both, step = self._both, self._both.step()
+        is_new = step.row(select(both.order >= self._old.n, 1.0, 0.0)) > 0
+        carried = [placeholder((both.states,)) for _ in range(both.states)]
+        seen = dot(step.u, carried)
+        updated = [
+            select(is_new, unit, x - step.row(gain) * seen)
+            for unit, x, gain in zip(np.eye(both.states), carried, both.factors.gains, strict=True)
+        ]
+        carries = [
+            Carry(x, full(x.shape, 0.0), new) for x, new in zip(carried, step.forward(updated), strict=True)
+        ]
+        return move_axis(stack(scan(both.n, carries, step.sequences(), carried)[1]), 0, 1)
+
+
+def _kernel(term: Term, distance: Node) -> Node:
+    polynomial = functools.reduce(lambda total, x: total * distance + x, reversed(term.coefficients))
+    return polynomial * f.exp(term.rate * distance)
