@@ -46,7 +46,12 @@ class Evidence:
         return mu + shift.T, cov - gram(self.cross, diag=cov.ndim == 1)
 
     def by_paths(
-        self, part: BaseCovariance, whole: BaseCovariance, points: Sequence[Points], noises: Sequence[Any]
+        self,
+        name: str,
+        part: BaseCovariance,
+        whole: BaseCovariance,
+        points: Sequence[Points],
+        noises: Sequence[Any],
     ) -> Draw | None:
         """Matheron's rule, for many new points on a line: draw the prior at all points, and correct that.
 
@@ -69,7 +74,7 @@ class Evidence:
             orders.append(rising_order(rest, X))
         sizes = [count_of(both), count_of(X)]
         evidence = in_model([self.factor, self.cross, self.rows])
-        return partial(_corrected, evidence, in_model(priors), in_model(orders), in_model(sizes), self.name)
+        return partial(_corrected, evidence, in_model(priors), in_model(orders), in_model(sizes), name)
 
 
 def _other_terms(part: BaseCovariance, whole: BaseCovariance) -> list[Any] | None:

@@ -112,7 +112,7 @@ class Latent(_Exact):
     ) -> TensorVariable:
         """Declare its values at `Xnew`, given those of `prior`. `given` may hold "gp", "X" and "f"."""
         whole, points, evidence, (mu, cov) = self._condition(name, Xnew, given, jitter)
-        draw = evidence.by_paths(self.cov_func, whole.cov_func, points, (jitter, jitter))
+        draw = evidence.by_paths(name, self.cov_func, whole.cov_func, points, (jitter, jitter))
         return declare_conditional(name, [mu, with_jitter(cov, jitter, points[1])], draw, **kwargs)
 
 

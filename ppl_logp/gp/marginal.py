@@ -74,13 +74,13 @@ class Marginal(Base):
         return mu, cov if diag else with_jitter(cov, jitter, Xnew)
 
     def _draw(
-        self, whole: Base, known: Mapping[str, Any], Xnew: Points, jitter: Any, pred_noise: bool
+        self, name: str, whole: Base, known: Mapping[str, Any], Xnew: Points, jitter: Any, pred_noise: bool
     ) -> Draw | None:
         if not isinstance(noise := known["sigma"], WhiteNoise):
             return None
         variances = noise(known["X"], diag=True) + jitter, noise(Xnew, diag=True) if pred_noise else jitter
         evidence = self._evidence(whole, known, Xnew, jitter)
-        return evidence.by_paths(self.cov_func, whole.cov_func, (known["X"], Xnew), variances)
+        return evidence.by_paths(name, self.cov_func, whole.cov_func, (known["X"], Xnew), variances)
 
     def conditional(
         self,
@@ -96,7 +96,7 @@ class Marginal(Base):
         For a part of a sum, `given` holds the sum as "gp". It may also hold "X", "y" and "sigma".
         """
         task = *self._read(Xnew, f"Xnew of {name!r}", given), jitter, pred_noise
-        return declare_conditional(name, self._moments(*task, diag=False), self._draw(*task), **kwargs)
+        return declare_conditional(name, self._moments(*task, diag=False), self._draw(name, *task), **kwargs)
 
     def predict(
         self,

@@ -166,6 +166,7 @@ class StaticAnalysis:
             shapes = compiler.infer_shapes(outputs, {x: self._shapes[x] for x in sources if is_known(x)})
         except (ValueError, IndexError) as error:
             kind = IndexError if isinstance(error, IndexError) else ValueError
+            kind = type(error) if isinstance(error, MemoryError) else kind
             raise kind(f"{label}: {error}{self.describe_data(outputs)}") from None
         self._shapes.update(zip(outputs, shapes, strict=True))
 

@@ -274,3 +274,17 @@ def test_what_cannot_fit_in_memory_is_refused():
         with pytest.raises(MemoryError, match="the covariance of 'y'.*HSGP"):
             process.marginal_likelihood("y", x, x, 0.3)
             ppl.sample()
+
+
+def test_a_long_series_is_smoothed_at_all_its_points():
+    """A dense conditional would take 20 GB. The draws stray from `predict` by its own deviations."""
+    rng = np.random.default_rng(1)
+    x = rng.uniform(0, 5e4, 50_000)
+    with ppl.Model():
+        process = gp.Marginal(cov_func=gp.cov.Matern52(1, ppl.Gamma("ls", 4, 2)) + gp.cov.Constant(1))
+        process.marginal_likelihood("y", x, rng.normal(np.sin(x), 0.3), 0.3)
+        process.conditional("smooth", x)
+        draws = ppl.sample_posterior_predictive([{"ls": 1.5}], var_names="smooth", random_seed=1)
+    mean, variance = process.predict(x, {"ls": 1.5}, diag=True)
+    standard = (draws.posterior_predictive["smooth"].values.ravel() - mean) / np.sqrt(variance)
+    assert_normal(standard[np.argsort(x)[::10]], 0, np.eye(1))
