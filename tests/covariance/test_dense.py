@@ -114,3 +114,13 @@ def test_so_is_a_table_of_data_that_would_come_first():
     a, x = pt.dscalar("a"), pt.constant(response(400_000, 2))
     with pytest.raises(MemoryError, match=r"table of data of shape \(400000, 400000\).*gp\.HSGP"):
         function([a], la.cholesky(a * (x @ x.T))[-1, -1])(1.0)
+
+
+def test_reading_a_formula_with_many_shared_parts_ends():
+    def build(a, b, variance, sigma):
+        kernel = pt.exp(-1e-11 * distances(X[:, 0]) * distances(X[:, 1]) / a)
+        for _ in range(30):
+            kernel = kernel * (kernel / pt.exp(1e-11 * distances(X[:, 1])))
+        return normal_density(kernel + 1000 * pt.eye(N), Y)
+
+    assert routes_of(density_of(build))[0].startswith("dense")

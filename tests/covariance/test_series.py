@@ -214,6 +214,25 @@ def test_several_responses():
     assert_dense_density(build, "^Kalman")
 
 
+def test_responses_times_the_inverse_of_the_factor():
+    def build(a, b, variance, sigma):
+        inverse = la.solve_triangular(la.cholesky(covariance(X, a, b, sigma)), pt.eye(N), lower=True)
+        return pt.square((response(3, N) * variance) @ inverse.T).sum() + pt.square(inverse @ Y).sum()
+
+    assert_dense_density(build, "^Kalman")
+
+
+def test_variances_far_below_the_priors(monkeypatch):
+    """The noise is 1e-10 of the kernel, and some of the new points lie outside the old."""
+    monkeypatch.setattr(products, "_MIN_SMOOTHED", 0)
+
+    def build(a, b, variance, sigma):
+        own, cross = (matern52(distances(X, x) / (300 * a)) for x in (X, NEW[:-1]))
+        return predictions(own + 1e-10 * pt.eye(N), cross, Y)[3:5]
+
+    assert f"over {N + 9} steps" in assert_dense_values(build, "^Kalman", rtol=1e-12).explain()
+
+
 def test_whitening_with_a_larger_diagonal():
     inputs = np.sort(X)
     route = Semiseparable(

@@ -47,7 +47,7 @@ def dot(a: Sequence[Node], b: Sequence[Node]) -> Node:
     return sum((x * y for x, y in zip(a, b, strict=True) if 0 not in (number_of(x), number_of(y))), _ZERO)
 
 
-def symmetric_rows(upper: Mapping[tuple[int, int], Node]) -> list[list[Node]]:
+def _symmetric(upper: Mapping[tuple[int, int], Node]) -> list[list[Node]]:
     states = range(max(upper)[0] + 1)
     return [[upper[min(i, j), max(i, j)] for j in states] for i in states]
 
@@ -131,11 +131,11 @@ class Semiseparable:
         """
         step, pairs = self.step(), list(itertools.combinations_with_replacement(range(self.states), 2))
         carried, lost = ({pair: placeholder(()) for pair in pairs} for _ in range(2))
-        unexplained = [v - dot(row, step.u) for v, row in zip(step.v, symmetric_rows(carried), strict=True)]
+        unexplained = [v - dot(row, step.u) for v, row in zip(step.v, _symmetric(carried), strict=True)]
         pivot = step.row(take(broadcast_to(self.noise, (self.n,)), self.order)) + dot(step.u, unexplained)
         gains = [x * (1 / pivot) for x in unexplained]
         learned = {(i, j): gains[i] * unexplained[j] for i, j in pairs}
-        updated = symmetric_rows({pair: carried[pair] + learned[pair] for pair in pairs})
+        updated = _symmetric({pair: carried[pair] + learned[pair] for pair in pairs})
         shifted = [[dot(row, column) for column in updated] for row in step.shift]
         carries = []
         for i, j in pairs:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl_logp.compiler.linalg.matrices import by_rows, on_diagonal
-from ppl_logp.compiler.linalg.semiseparable import Semiseparable, Term, dot, symmetric_rows
+from ppl_logp.compiler.linalg.semiseparable import Semiseparable, Term, dot
 from ppl_logp.compiler.tensor.elementwise import f, select
 from ppl_logp.compiler.tensor.indexing import take
 from ppl_logp.compiler.tensor.node import INT, Node, placeholder
@@ -17,6 +17,9 @@ from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.scan import Carry, Rows, scan
 from ppl_logp.compiler.tensor.shaping import concatenate, stack
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, full, move_axis, subscript, transpose
+
+_NOTHING = 1e-290
+"""The reciprocal of a smaller pivot could overflow."""
 
 
 class Smoother:
@@ -82,30 +85,28 @@ class Smoother:
     def _generators(self) -> tuple[Node, Node]:
         """Each sorted row's h and g. For new points s <= t, `h[t] @ moves @ g[s]` remains unexplained.
 
-        g is what the rows before leave of v. The scan carries the information M that the rows after give
-        about the states, and h is `u - M g`.
+        g is what the rows before leave of v, and h is `u - M g`, where M is the information that the rows after
+        give about the states. With little noise M is huge in a direction that g nearly misses, and its own
+        entries would round that product away. So the scan carries factors, `M = R diag(d) Rᵀ`.
         """
         both, step = self._both, self._both.step()
-        pairs = list(itertools.combinations_with_replacement(range(both.states), 2))
-        carried = {pair: placeholder(()) for pair in pairs}
-        half = list(map(step.backward, symmetric_rows(carried)))
-        moved = [step.backward(column) for column in zip(*half, strict=True)]
-        u, g, weight = (
-            step.u,
-            list(map(step.row, both.factors.unexplained)),
-            step.row(1 / both.factors.pivots),
-        )
-        pulled = [dot(row, g) for row in symmetric_rows({(i, j): moved[i][j] for i, j in pairs})]
-        middle = 1 + weight * dot(pulled, g)
-        carries = [
-            Carry(
-                carried[i, j],
-                constant(0.0),
-                moved[i][j] + weight * (middle * (u[i] * u[j]) - u[i] * pulled[j] - pulled[i] * u[j]),
-            )
-            for i, j in pairs
+        states, one, zero = range(both.states), constant(1.0), constant(0.0)
+        weights = [placeholder(()) for _ in states]
+        lower = {(i, j): placeholder(()) for j, i in itertools.combinations(states, 2)}
+        columns = [
+            step.backward([lower.get((i, j), one if i == j else zero) for i in states]) for j in states
         ]
-        outputs = [a - b for a, b in zip(u, pulled, strict=True)]
+        g, precision = list(map(step.row, both.factors.unexplained)), step.row(1 / both.factors.pivots)
+        seen = [dot(column, g) for column in columns]
+        weighted = [weight * x for weight, x in zip(weights, seen, strict=True)]
+        pairs = list(zip(step.u, zip(*columns, strict=True), strict=True))
+        outputs = [u - dot(row, weighted) for u, row in pairs]
+        updated = [
+            [u, *(x - u * (precision * y) for x, y in zip(row, seen, strict=True))] for u, row in pairs
+        ]
+        new_lower, new_weights = _triangulated(updated, [precision, *weights])
+        carries = [Carry(x, zero, new) for x, new in zip(weights, new_weights, strict=True)]
+        carries += [Carry(x, zero, new_lower[pair]) for pair, x in lower.items()]
         _, rows = scan(both.n, carries, step.sequences(), outputs, backwards=True)
         return transpose(stack(rows)), transpose(stack(both.factors.unexplained))
 
@@ -123,6 +124,21 @@ class Smoother:
             Carry(x, full(x.shape, 0.0), new) for x, new in zip(carried, step.forward(updated), strict=True)
         ]
         return move_axis(stack(scan(both.n, carries, step.sequences(), carried)[1]), 0, 1)
+
+
+def _triangulated(
+    rows: list[list[Node]], weights: Sequence[Node]
+) -> tuple[dict[tuple[int, int], Node], list[Node]]:
+    """The factors `L D Lᵀ` of `rows @ diag(weights) @ rows.T`, by the modified Gram-Schmidt process."""
+    lower, pivots = {}, []
+    for j, row in enumerate(rows):
+        weighted = [weight * x for weight, x in zip(weights, row, strict=True)]
+        pivots.append(dot(weighted, row))
+        scale = 1 / select(pivots[j] > _NOTHING, pivots[j], np.inf)
+        for i in range(j + 1, len(rows)):
+            lower[i, j] = dot(weighted, rows[i]) * scale
+            rows[i] = [x - lower[i, j] * y for x, y in zip(rows[i], row, strict=True)]
+    return lower, pivots
 
 
 def _kernel(term: Term, distance: Node) -> Node:

@@ -35,7 +35,7 @@ NEITHER, ROW, COLUMN, BOTH = range(4)
 
 _MAX_TERMS = 32
 """A longer sum, such as a product of wide matrices, is better left whole."""
-_MAX_DEPTH = 120
+_MAX_DEPTH = 80
 """What lies deeper is left whole too, which bounds every recursion over a formula."""
 
 
@@ -202,7 +202,10 @@ class Entries:
         if isinstance(op, Reduce) and op.name == "add" and len(op.axes) == 1:
             before, after = positions[: op.axes[0]], positions[op.axes[0] + 1 :]
             return total(args[0].shape[op.axes[0]], lambda k: read(args[0], *before, k, *after))
-        if isinstance(op, MatMul):
+        # A wider product of parameters alone holds no distances.
+        if isinstance(op, MatMul) and (
+            args[1].shape[0] <= 2 or any(is_data(x) and x.size > 1 for x in postorder(args))
+        ):
             (a, b), (i, *j) = args, positions
             return total(a.shape[1], lambda k: read(a, i, k) * read(b, k, *j))
         if isinstance(op, Take):

@@ -20,6 +20,9 @@ from ppl_logp.compiler.transformations.covariance.entries import Entries, Leaf
 from ppl_logp.compiler.transformations.covariance.kernels import Covariance, read_covariance, table_of
 from ppl_logp.compiler.transformations.covariance.polynomials import NoStructureError
 
+_MAX_PARTS = 32
+"""A shared part is opened once for each use, which could take exponential time."""
+
 
 class _Axis(NamedTuple):
     kernel: Node
@@ -78,10 +81,9 @@ def _from_factors(covariance: Covariance) -> Kronecker:
 
 def _factors(entries: Entries, node: Node) -> list[Node]:
     name = name_of(node) if entries.side(node) and node.kind == FLOAT else None
-    if name == "mul":
-        return _factors(entries, node.args[0]) + _factors(entries, node.args[1])
-    if name == "div":
-        return _factors(entries, node.args[0]) + [1 / x for x in _factors(entries, node.args[1])]
+    if name in ("mul", "div"):
+        a, b = (_factors(entries, arg) for arg in node.args)
+        return _few(a + [x if name == "mul" else 1 / x for x in b])
     if name == "square":
         return list(map(f.square, _factors(entries, node.args[0])))
     return list(map(f.exp, _addends(entries, node.args[0]))) if name == "exp" else [node]
@@ -90,12 +92,19 @@ def _factors(entries: Entries, node: Node) -> list[Node]:
 def _addends(entries: Entries, node: Node) -> list[Node]:
     name, args = name_of(node) if entries.side(node) else None, node.args
     if name in ("add", "sub"):
-        return _addends(entries, args[0]) + [x if name == "add" else -x for x in _addends(entries, args[1])]
+        a, b = (_addends(entries, arg) for arg in args)
+        return _few(a + [x if name == "add" else -x for x in b])
     if name == "neg" or (name in ("mul", "div") and not entries.side(args[1])):
         return [node.op.build(x, *args[1:]) for x in _addends(entries, args[0])]
     if name == "mul" and not entries.side(args[0]):
         return [args[0] * x for x in _addends(entries, args[1])]
     return [node]
+
+
+def _few(parts: list[Node]) -> list[Node]:
+    if len(parts) > _MAX_PARTS:
+        raise NoStructureError
+    return parts
 
 
 def _joined(n: int, columns: Iterable[np.ndarray]) -> np.ndarray:

@@ -182,6 +182,9 @@ class _Gaps:
                 entries.side(x) != BOTH or self._is_gap(x) for x in powers
             ):
                 raise NoStructureError
+        # Multiplying out takes long for a product of wide matrices, which has no squares to complete.
+        if any(len(powers) > 1 for powers, _ in groups) and not any(2 in x.values() for x, _ in groups):
+            raise NoStructureError
         moved = Polynomial(
             term
             for powers, coefficient in groups

@@ -31,6 +31,8 @@ from ppl_logp.compiler.transformations.covariance.series import gap_ratio, has_g
 
 _MIN_SMOOTHED = 2**16
 """Fewer entries do not repay compiling the smoother."""
+_MAX_STATES = 12
+"""The smoother's code grows as the cube of this."""
 _MAX_STORED = 2**20
 _BLOCK_ROWS = 128
 
@@ -38,7 +40,7 @@ _BLOCK_ROWS = 128
 def smoother_for(route: Semiseparable, cross: Node) -> Smoother | None:
     """One for a matrix that holds some of the route's terms, between its inputs and others."""
     with contextlib.suppress(NoStructureError):
-        if cross.ndim == 2 and cross.size >= _MIN_SMOOTHED:
+        if cross.ndim == 2 and cross.size >= _MIN_SMOOTHED and route.states <= _MAX_STATES:
             return _smoother(route, cross)
     return None
 

@@ -111,6 +111,8 @@ class _Reader:
         for number, given in polynomial:
             pairs, odd = divmod(given.get(self.gap, 0), 2)
             powers = given | {self.gap: odd, self.distance: given.get(self.distance, 0) + 2 * pairs}
+            if powers[self.distance] >= _MAX_STATES:
+                raise NoStructureError
             cusps = sum(k for x, k in powers.items() if x in self.cusps)
             if not cusps:
                 terms.append((number, powers))

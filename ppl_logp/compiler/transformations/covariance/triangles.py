@@ -10,8 +10,8 @@ from ppl_logp.compiler.transformations.covariance.entries import BOTH
 from ppl_logp.compiler.transformations.covariance.kernels import Covariance
 from ppl_logp.compiler.transformations.covariance.polynomials import NoStructureError
 
-_MAX_ORDER = 4000
-"""Beyond it the factor takes nearly all the time, and the tables of distances would only take memory."""
+_MAX_TABULATED = 2**24
+"""The most entries in all tables of distances. Beyond that they would cost much memory, and save little."""
 _MAX_GATHERED = 2
 """Vectors of parameters are gathered for each entry, which soon costs more than the other triangle."""
 
@@ -21,10 +21,9 @@ def as_triangle(covariance: Covariance) -> Node:
     _, entries, kernel, noise = covariance
     n, leaves = entries.shape[0], entries.leaves_of(kernel).values()
     gathered = [leaf for leaf in leaves if not is_data(leaf.values)]
-    has_distances = any(leaf.side == BOTH and is_data(leaf.values) for leaf in leaves)
+    tabulated = sum(n**2 // 2 for leaf in leaves if leaf.side == BOTH and is_data(leaf.values))
     if (
-        n > _MAX_ORDER
-        or not has_distances
+        not 0 < tabulated <= _MAX_TABULATED
         or len(gathered) > _MAX_GATHERED
         or any(x.offsets for x in gathered)
     ):

@@ -9,10 +9,11 @@ from typing import NamedTuple, TypeAlias
 
 from ppl_logp.compiler.linalg.cholesky import Cholesky
 from ppl_logp.compiler.linalg.kronecker import Kronecker
+from ppl_logp.compiler.linalg.matrices import on_diagonal
 from ppl_logp.compiler.linalg.semiseparable import Semiseparable
-from ppl_logp.compiler.linalg.triangular import TriangularSolve
-from ppl_logp.compiler.tensor.elementwise import name_of, select
-from ppl_logp.compiler.tensor.node import Node, rebuild
+from ppl_logp.compiler.linalg.triangular import TriangularSolve, solve_triangular
+from ppl_logp.compiler.tensor.elementwise import cast, name_of, select
+from ppl_logp.compiler.tensor.node import FLOAT, Node, rebuild
 from ppl_logp.compiler.tensor.products import MatMul, matmul
 from ppl_logp.compiler.tensor.reductions import Reduce, sum_of
 from ppl_logp.compiler.tensor.routine import Result
@@ -88,6 +89,10 @@ class Replacer:
         if isinstance(op, Reduce) and op.name == "add":
             return self._sum(node, op, args[0])
         if isinstance(op, MatMul):
+            if solved := self._by_inverse(*args):
+                return solved
+            if solved := self._by_inverse(*map(transpose, args[::-1])):
+                return transpose(solved)
             a, b = self._whitened(args[0], [1]), self._whitened(args[1], [0])
             if a and b and a.route is b.route:
                 left, right = (_viewed(x, solve.right) for x, solve in zip(args, (a, b), strict=True))
@@ -96,6 +101,18 @@ class Replacer:
             first = self._whitened(last.right, [0])
             if first and first.route is last.route:
                 return first.route.solve(_viewed(last.right, first.right))
+        return None
+
+    def _by_inverse(self, inverse: Node, right: Node) -> Node | None:
+        """A product with the inverse of L, as a solve. For more columns than rows the product is better."""
+        solve, n = self._solve(inverse), inverse.shape[0]
+        if (
+            solve
+            and solve.is_forward
+            and right.size <= n**2
+            and solve.right is cast(on_diagonal(n, n), FLOAT)
+        ):
+            return solve_triangular(transpose(inverse.args[0].args[0]), right, lower=True)
         return None
 
     def _sum(self, node: Node, op: Reduce, terms: Node) -> Node | None:
