@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 import pytest
 
 import ppl_logp as ppl
-from ppl_logp.compiler import function
+from ppl_logp.compiler import evaluate_data, function
 from tests.covariance.compare import (
     POINT,
     assert_dense_density,
@@ -124,3 +124,34 @@ def test_reading_a_formula_with_many_shared_parts_ends():
         return normal_density(kernel + 1000 * pt.eye(N), Y)
 
     assert routes_of(density_of(build))[0].startswith("dense")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        lambda gaps: matern52(abs(gaps)) + pt.sin(gaps),
+        lambda gaps: pt.sqrt(pt.clip(gaps, 0, np.inf)) + pt.minimum(gaps, 1) / (2 + pt.cos(gaps)),
+        lambda gaps: pt.sqrt(gaps),
+        lambda gaps: 1 / gaps,
+        lambda gaps: pt.log(pt.square(gaps)),
+        lambda gaps: pt.cos(pt.exp(gaps)),
+        lambda gaps: pt.switch(gaps > 1090, np.nan, gaps),
+        lambda gaps: pt.sqrt(pt.clip(gaps, -1, 5)),
+        lambda gaps: pt.sqrt(pt.square(gaps) - gaps),
+    ],
+)
+def test_a_table_of_pairs_is_finite_only_if_every_entry_is(table):
+    x = np.arange(1100.0)
+    with np.errstate(all="ignore"):
+        expected = np.isfinite(function([], table(pt.as_tensor(x[:, None] - x)), backend="pytensor")()).all()
+    assert evaluate_data([pt.isfinite(table(pt.as_tensor(x)[:, None] - x)).all()])[0] == expected
+
+
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_a_long_kernel_by_hand_is_declared_without_visiting_its_pairs(is_fixed):
+    x = np.arange(300_000.0)
+    with ppl.Model() as model:
+        level = ppl.HalfNormal("level")
+        cov = (2 if is_fixed else level) * matern52(distances(x) / 30) + 0.1 * pt.eye(len(x))
+        ppl.MvNormal("y", level * np.ones(len(x)), cov=cov, observed=np.sin(x))
+    assert routes_of(model.value_and_grad()) == ["Kalman filter with 3 states"]

@@ -85,9 +85,9 @@ class Smoother:
     def _generators(self) -> tuple[Node, Node]:
         """Each sorted row's h and g. For new points s <= t, `h[t] @ moves @ g[s]` remains unexplained.
 
-        g is what the rows before leave of v, and h is `u - M g`, where M is the information that the rows after
-        give about the states. With little noise M is huge in a direction that g nearly misses, and its own
-        entries would round that product away. So the scan carries factors, `M = R diag(d) Rᵀ`.
+        g is what the rows before leave of v, and h is `u - M g`, where M is the information that the rows
+        after give about the states. With little noise M is huge in a direction that g nearly misses, and its
+        own entries would round that product away. So the scan carries factors, `M = R diag(d) Rᵀ`.
         """
         both, step = self._both, self._both.step()
         states, one, zero = range(both.states), constant(1.0), constant(0.0)

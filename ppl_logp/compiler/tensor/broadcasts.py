@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ppl_logp.compiler.tensor import views
+from ppl_logp.compiler.tensor.bounds import is_surely_finite
 from ppl_logp.compiler.tensor.elementwise import Map, apply, name_of
 from ppl_logp.compiler.tensor.indexing import Take, take
 from ppl_logp.compiler.tensor.interpret import interpret
@@ -92,6 +93,8 @@ def stream_broadcasts(outputs: Sequence[Node]) -> list[Node]:
     tabulated = dependents([x for x in order if name_of(x) != "stop_gradient"], extremes)
 
     def visit(old: Node, args: tuple[Node, ...]) -> Node:
+        if name_of(old) in ("isnan", "isinf") and old in on_data and is_surely_finite(args[0]):
+            return views.full(old.shape, False, old.kind)
         if isinstance(old.op, MatMul) and old.ndim == 1:
             new = matmul_by_elements(*args) if old in on_data else old.with_args(args)
         elif isinstance(old.op, Map | View | Reshape | Reduce | Take | Assemble):

@@ -240,6 +240,7 @@ _SIMPLIFIERS: dict[str, Callable[..., Node | None]] = {
     "not": lambda x: x.args[0] if name_of(x) == "not" else None,
     "abs": _without_sign("abs"),
     "square": _without_sign("square"),
+    "lt": lambda a, b: constant(False) if number_of(a) == math.inf else None,
     "select": _select,
     "surrogate": _surrogate,
     "and": _logical(True),

@@ -117,9 +117,10 @@ def _joined(n: int, columns: Iterable[np.ndarray]) -> np.ndarray:
 
 def _are_crossed(a: _Axis, b: _Axis) -> bool:
     """Whether each has several points, and every pair of them occurs."""
-    return (
-        min(a.length, b.length) > 1 and len(np.unique(a.labels * b.length + b.labels)) == a.length * b.length
-    )
+    pairs = a.length * b.length
+    if min(a.length, b.length) == 1 or pairs > len(a.labels):
+        return False
+    return bool(np.bincount(a.labels * b.length + b.labels, minlength=pairs).all())
 
 
 def _labels(entries: Entries, leaf: Leaf) -> np.ndarray:

@@ -163,7 +163,7 @@ class _Gaps:
             if name in ("add", "sub"):
                 return self._in_gaps(self.polynomial(node))
             # These guard against the rounding of the expanded square.
-            if name == "lt" and (number_of(args[0]) == np.inf or self._is_above(*args)):
+            if name == "lt" and self._is_above(*args):
                 return constant(False)
             if name == "le" and self._is_above(*args[::-1]):
                 return constant(True)

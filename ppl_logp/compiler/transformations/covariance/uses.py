@@ -32,7 +32,10 @@ from ppl_logp.compiler.transformations.patterns import capture, like
 
 Route: TypeAlias = Semiseparable | Kronecker
 
-_FAILED = like.to_float(getattr(like, "not")(like.lt(0, capture("diagonal"))))
+_NOT, _AND, _X = getattr(like, "not"), getattr(like, "and"), capture("x")
+_FAILED = like.to_float(_NOT(like.lt(0, capture("diagonal"))))
+_NOT_FINITE = like.to_float(_NOT(_AND(_NOT(like.isnan(_X)), _NOT(like.isinf(_X)))))
+"""What `all(diagonal > 0)` and `all(isfinite(x))` count."""
 
 
 def base_of(node: Node) -> Node:
@@ -121,6 +124,8 @@ class Replacer:
         if is_whole and name == "log" and (route := self._diagonal_route(base.args[0])):
             return broadcast_to(0.5 * route.log_determinant(), node.shape)
         if is_whole and (found := _FAILED.match(base)) and (route := self._diagonal_route(found["diagonal"])):
+            return broadcast_to(select(route.is_positive(), 0.0, float(terms.size)), node.shape)
+        if is_whole and (found := _NOT_FINITE.match(base)) and (route := self._route(base_of(found["x"]))):
             return broadcast_to(select(route.is_positive(), 0.0, float(terms.size)), node.shape)
         if name not in ("square", "mul"):
             return None
