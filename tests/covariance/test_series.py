@@ -115,6 +115,21 @@ def test_an_offset_under_the_root_of_a_rough_kernel():
     assert_dense_density(build, "^Kalman filter with 2 states")
 
 
+@pytest.mark.parametrize("exclude", [(), "kalman_filter"])
+def test_an_expanded_square_keeps_its_digits_far_from_zero(exclude):
+    def density(x, **options):
+        return density_of(
+            lambda a, b, variance, sigma: normal_density(
+                matern32(expanded(x, 50 * a)) + sigma * pt.eye(N), Y
+            ),
+            **options,
+        )(POINT)
+
+    x = np.round(100 * X)
+    for far, near in zip(density(x + 1.7e9, exclude=exclude), density(x, backend="pytensor"), strict=True):
+        np.testing.assert_allclose(far, near, 1e-9)
+
+
 def test_near_ties_under_that_offset_stay_positive_definite():
     x = np.concatenate([X[:24], X[:24] + 2e-7])
 
