@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ppl_logp.samplers.engine import Engine, State
-from ppl_logp.samplers.layout import STATS, Array
+from ppl_logp.samplers.bends import Bends
+from ppl_logp.samplers.engine import Engine, State, saved_array
+from ppl_logp.samplers.layout import BEND, STATS, Array
 from ppl_logp.samplers.metric import LARGEST_DENSE, NAMES
 from ppl_logp.samplers.schedule import expected_length
 from ppl_logp.samplers.settings import Settings, checked_count
@@ -18,6 +19,7 @@ from ppl_logp.samplers.target import Target
 from ppl_logp.samplers.warmup import Warmup
 
 _UNLIMITED = 2**62
+_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Progress:
 
 @dataclass(frozen=True, eq=False)
 class Adaptation:
-    """What warm-up chose. `centring` rates each mapped group's elements from 0 (non-centred) to 1."""
+    """What warm-up chose. `centring` is the data's share of the precision of each mapped group's elements."""
 
     metric: str
     rank: int
@@ -77,6 +79,8 @@ class Chain:
         self._warmup = Warmup(self._engine, settings)
         #: Transitions, gradients and divergences when warm-up ended.
         self._warmup_counts: tuple[int, ...] = ()
+        #: The draws and divergences that were kept before warm-up had to begin again.
+        self._earlier = (0, 0)
         self._lock = threading.Lock()
 
     def _note_end_of_warmup(self) -> None:
@@ -91,7 +95,7 @@ class Chain:
         """
         native = self._engine.native
         _check_buffer("stats", stats, STATS, (len(stats),))
-        _check_buffer("positions", positions, np.dtype(np.float64), (len(stats), native.ndim))
+        _check_buffer("positions", positions, np.dtype(np.float64), (len(stats), len(self._engine.drawn)))
         allowed = _UNLIMITED if max_gradients is None else checked_count("max_gradients", max_gradients, 1)
         written = 0
         with self._exclusive():
@@ -105,7 +109,7 @@ class Chain:
                 else:
                     break
         if written and self._warmup_counts:
-            stats["divergences"][:written] -= self._warmup_counts[2]
+            stats["divergences"][:written] += self._earlier[1] - self._warmup_counts[2]
         return written
 
     @contextmanager
@@ -132,47 +136,115 @@ class Chain:
     def progress(self) -> Progress:
         ended, window, native = self._warmup_counts, self._warmup.window, self._engine.native
         counts, step = native.counts, native.tuner.step
-        transitions, gradients = counts.transitions, counts.gradients
+        transitions, gradients, (draws, divergences) = counts.transitions, counts.gradients, self._earlier
         if ended:
-            draws, divergences = transitions - ended[0], counts.divergences - ended[2]
+            draws, divergences = draws + transitions - ended[0], divergences + counts.divergences - ended[2]
             return Progress(False, ended[0], ended[0], draws, divergences, step, gradients, ended[1])
         expected = self._tune or (expected_length(window, self._warmup.opened_at) if window else transitions)
-        return Progress(True, transitions, max(expected, transitions), 0, 0, step, gradients, gradients)
+        return Progress(
+            True, transitions, max(expected, transitions), draws, divergences, step, gradients, gradients
+        )
 
     @property
     def position(self) -> Array:
-        """Where the chain is, in the target's own coordinates."""
-        return self._engine.vectors[0 if self._engine.centring is None else 3].copy()
+        """Where the chain is, in the target's own coordinates. While a map is being tuned, it is near there."""
+        engine = self._engine
+        if engine.coordinates is engine.plain:
+            return engine.vectors[0].copy()
+        return (engine.drawn if self.progress.draws > self._earlier[0] else self._warmup.typical).copy()
 
     @property
     def adaptation(self) -> Adaptation:
         engine = self._engine
-        metric, centring, arrangement = engine.metric, engine.centring, engine.arrangement
-        degrees = centring.degrees(arrangement, self._warmup.typical) if centring and arrangement else {}
-        return Adaptation(NAMES[metric.kind], len(metric.basis), engine.native.tuner.step, degrees)
+        metric, source, numbers = engine.metric, engine.coordinates.source, engine.coordinates.numbers
+        shares = source.data_shares(numbers, self._warmup.typical) if source else {}
+        return Adaptation(NAMES[metric.kind], len(metric.basis), engine.native.tuner.step, shares)
 
     def state(self) -> State:
         """Everything that `restore` needs, as numeric arrays of at least one dimension; some may be empty."""
         with self._exclusive():
-            counts = np.array(self._warmup_counts, dtype=np.int64)
-            return self._engine.state() | self._warmup.state() | {"warmup_counts": counts}
+            coordinates = self._engine.coordinates
+            own = {
+                "version": np.array([_VERSION]),
+                "warmup_counts": np.array(self._warmup_counts, dtype=np.int64),
+                "earlier": np.array(self._earlier),
+                "position": self.position,
+                "map": np.array([self._warmup.maps.index(coordinates.source) if coordinates.source else -1]),
+                "map_numbers": coordinates.numbers,
+            }
+            return self._engine.state() | self._warmup.state() | own
 
     @classmethod
     def restore(cls, target: Target, settings: Settings, state: Mapping[str, ArrayLike]) -> Self:
-        """The chain that gave this state, which must have had the same target and settings."""
+        """The chain that gave this state, which must have had the same target and settings.
+
+        If it moved in coordinates that this release does not have, it warms up again from where it was.
+        """
         chain = cls.__new__(cls)
         chain._build(target, settings)
-        arrays = {name: np.asarray(value) for name, value in state.items()}
         try:
-            chain._engine.restore(arrays)
-            chain._warmup.restore(arrays)
-            chain._warmup_counts = tuple(map(int, arrays["warmup_counts"]))
-            if len(chain._warmup_counts) != (3 if chain._warmup.window is None else 0):
-                raise ValueError("its counts disagree with its window")
+            chain._restore(_upgraded({name: np.asarray(value) for name, value in state.items()}))
         except (KeyError, IndexError, TypeError, ValueError) as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"cannot restore a chain from this state: {reason}") from error
         return chain
+
+    def _restore(self, state: State) -> None:
+        engine, position = self._engine, saved_array(state, "position", self._engine.drawn.shape)
+        engine.restore_counters(state)
+        self._warmup_counts = tuple(map(int, state["warmup_counts"]))
+        if len(self._warmup_counts) != (0 if "window" in state else 3):
+            raise ValueError("its counts disagree with its window")
+        draws, divergences = map(int, state["earlier"])
+        self._earlier, engine.drawn[:] = (draws, divergences), position
+        if self._restore_coordinates(state):
+            engine.restore_geometry(state)
+            return self._warmup.restore(state)
+        counts = engine.native.counts
+        if ended := self._warmup_counts:
+            self._earlier = (
+                draws + counts.transitions - ended[0],
+                divergences + counts.divergences - ended[2],
+            )
+        self._warmup_counts, counts.transitions, counts.divergences = (), 0, 0
+        engine.set_coordinates(engine.plain)
+        if not engine.move_to(position):
+            raise ValueError("the log density is not finite at its position")
+        self._warmup.start()
+        self._note_end_of_warmup()
+
+    def _restore_coordinates(self, state: State) -> bool:
+        """Whether the map is the one that the state was saved with, as the density at its point shows."""
+        engine, maps, [index], numbers = self._engine, self._warmup.maps, state["map"], state["map_numbers"]
+        if index < 0:
+            return True
+        if index >= len(maps) or numbers.shape != (maps[index].n_numbers,):
+            return False
+        engine.set_coordinates(maps[index].coordinates(numbers.astype(np.float64)))
+        engine.set_bends(Bends(np.array(list(map(tuple, state["bends"])), BEND)))
+        gradients = engine.native.counts.gradients
+        is_finite = state["point"].shape == engine.vectors.shape and engine.move_to(state["point"][0])
+        engine.native.counts.gradients = gradients
+        return is_finite and bool(np.allclose(engine.point.potential, state["density"], 1e-9, 1e-6))
+
+
+def _upgraded(state: State) -> State:
+    """Version 2 kept the model's point beside the chain's, and had a map of another kind."""
+    if state["version"].tolist() == [_VERSION]:
+        return state
+    if state["version"].tolist() != [2]:
+        raise ValueError(
+            f"it has version {state['version']}, and this release reads versions 2 and {_VERSION}"
+        )
+    was_mapped = any(name.startswith("centring_") for name in state)
+    return state | {
+        "point": state["point"][:3],
+        "density": state["density"][1:],
+        "earlier": np.zeros(2, np.int64),
+        "position": state["point"][3 * was_mapped],
+        "map": np.array([_UNLIMITED if was_mapped else -1]),
+        "map_numbers": np.zeros(0),
+    }
 
 
 def _check_buffer(name: str, buffer: NDArray[Any], dtype: np.dtype, shape: tuple[int, ...]) -> None:

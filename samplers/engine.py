@@ -1,21 +1,20 @@
 """One chain's native memory, and the calls into the kernels."""
 
 import ctypes
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppl_logp.samplers import layout
-from ppl_logp.samplers.arrangement import arrange
-from ppl_logp.samplers.centring import Centring
+from ppl_logp.samplers.bends import Bends
+from ppl_logp.samplers.coordinates import Coordinates
 from ppl_logp.samplers.kernels.entry import entry_point
 from ppl_logp.samplers.kernels.random import ZIGGURAT
 from ppl_logp.samplers.layout import (
     DENSE,
     DIAGONAL,
-    LANES,
     LOW_RANK,
     POINTS,
     Array,
@@ -24,16 +23,14 @@ from ppl_logp.samplers.layout import (
     padded,
 )
 from ppl_logp.samplers.metric import Metric
-from ppl_logp.samplers.native_map import NativeMap
 from ppl_logp.samplers.settings import NUTS, Settings
-from ppl_logp.samplers.target import Target
+from ppl_logp.samplers.target import Target, Workspace
 
 # The vectors of a point, in the order of their rows in memory.
-_POINT_VECTORS = ("position", "slope", "force", "x", "gradient")
+_POINT_VECTORS = ("position", "slope", "force")
 
 #: Named plain arrays, free of addresses.
 State = dict[str, NDArray[Any]]
-_VERSION = 2
 _STRUCTURES = {"random": np.uint64, "tuner": np.float64, "counts": np.int64}
 
 
@@ -45,36 +42,19 @@ class Engine:
     """`native` is the structure that the kernels work on. Its plain numbers may be read and set directly."""
 
     def __init__(self, target: Target, settings: Settings) -> None:
-        self.target, self.ndim = target, target.ndim
-        self.arrangement = arrange(settings.hierarchy, self.ndim, target.cost) if settings.hierarchy else None
-        self.centring: Centring | None = None
-        self._run, self._workspace = entry_point(), target.new_workspace()
+        #: The model's own coordinates, and the point in them that the last kept draw was mapped to.
+        self.plain, self.drawn = Coordinates(target), np.zeros(target.ndim)
+        self._run, self._workspaces = entry_point(), dict[Target, Workspace]()
         self.native = native = layout.NativeChain()
-        native.function, native.workspace = target.address, self._workspace.address
-        native.ndim, native.stride = self.ndim, padded(self.ndim)
-        native.ziggurat = address_of(ZIGGURAT)
+        native.ziggurat, native.drawn = address_of(ZIGGURAT), address_of(self.drawn)
         if isinstance(settings.step, NUTS):
             native.uses_nuts, native.max_depth = True, settings.step.max_treedepth
         else:
             native.path_length, native.max_steps = settings.step.path_length, settings.step.max_steps
-
-        levels = native.max_depth + 1
-        sizes = {"momentum": 1, "ends": 2, "velocities": 2 * levels, "sums": levels, "mixed": 1, "scaled": 1}
-        self._vectors = aligned_zeros(sum(sizes.values()), native.stride)
-        address = address_of(self._vectors)
-        for name, rows in sizes.items():
-            setattr(native, name, address)
-            address += 8 * rows * native.stride
-        #: Running moments for the diagonal metric that the kernels adapt at first.
-        self.moments = aligned_zeros(8, native.stride)
-        native.moments = address_of(self.moments)
-        # The map works on stretches that start anywhere, so it needs spare lanes after each vector.
-        self._point_vectors = aligned_zeros(POINTS, len(_POINT_VECTORS), native.stride + LANES)
+        self._levels = native.max_depth + 1
         self._points = (layout.Point * POINTS)()
         native.points = ctypes.addressof(self._points)
-        self._aim_points(mapped=False)
-        self._map = None if self.arrangement is None else NativeMap(self.arrangement, native.centring)
-        self.set_metric(Metric.diagonal(np.ones(self.ndim)))
+        self.set_coordinates(self.plain)
 
     # ---- the current point
 
@@ -93,7 +73,47 @@ class Engine:
         self._call(layout.REFRESH)
         return bool(np.isfinite(self.point.potential) and np.isfinite(self.vectors[2]).all())
 
-    # ---- geometry: after changing either part, call `move_to`
+    # ---- geometry: after changing any part, call `move_to`
+
+    def set_coordinates(self, coordinates: Coordinates) -> None:
+        """It forgets the point, the bends and the metric."""
+        native, forward = self.native, coordinates.forward
+        self.coordinates, self.ndim = coordinates, coordinates.target.ndim
+        self._workspaces = {x: y for x, y in self._workspaces.items() if x in (coordinates.target, forward)}
+        native.ndim, native.stride = self.ndim, padded(self.ndim)
+        native.density = self._function(coordinates.target, self.ndim)
+        native.forward = self._function(forward, len(self.drawn)) if forward else layout.NativeFunction()
+        sizes = dict(momentum=1, ends=2, velocities=2 * self._levels, sums=self._levels)
+        sizes |= dict(mixed=1, scaled=1, retraced=1)
+        self._vectors = aligned_zeros(sum(sizes.values()), native.stride)
+        address = address_of(self._vectors)
+        for name, rows in sizes.items():
+            setattr(native, name, address)
+            address += 8 * rows * native.stride
+        #: Running moments for the diagonal metric that the kernels adapt at first.
+        self.moments, self._lifted = aligned_zeros(8, native.stride), np.zeros(native.forward.n_read)
+        native.moments, native.lifted = address_of(self.moments), address_of(self._lifted)
+        self._point_vectors = aligned_zeros(POINTS, len(_POINT_VECTORS), native.stride)
+        address, row = address_of(self._point_vectors), 8 * native.stride
+        for point in self._points:
+            point.position, point.slope, point.force = address, address + row, address + 2 * row
+            address += len(_POINT_VECTORS) * row
+        self.set_bends(Bends.none())
+        self.set_metric(Metric.diagonal(np.ones(self.ndim)))
+
+    def set_bends(self, bends: Bends) -> None:
+        """Only a map's coordinates may be bent."""
+        columns = bends.table["column"]
+        if len(columns) and (
+            self.coordinates is self.plain or columns.min() < 0 or columns.max() >= self.ndim
+        ):
+            raise ValueError("its bends do not fit its coordinates")
+        self.bends, self.native.n_bends, self.native.bends = bends, len(columns), address_of(bends.table)
+
+    def _function(self, target: Target, n_written: int) -> layout.NativeFunction:
+        if target not in self._workspaces:
+            self._workspaces[target] = target.new_workspace()
+        return layout.NativeFunction(target.address, self._workspaces[target].address, target.ndim, n_written)
 
     def set_metric(self, metric: Metric) -> None:
         native, rank = self.native.metric, len(metric.basis)
@@ -110,23 +130,6 @@ class Engine:
         #: Its scale is a view, which follows the kernels' own adaptation.
         self.metric = replace(metric, scale=rows[0, : self.ndim], basis=rows[3:, : self.ndim])
 
-    def set_centring(self, centring: Centring | None) -> None:
-        if centring is self.centring:
-            return
-        assert self._map is not None
-        if (centring is None) != (self.centring is None):
-            self._aim_points(mapped=centring is not None)
-        self._map.load(centring)
-        self.centring = centring
-
-    def _aim_points(self, mapped: bool) -> None:
-        address, row = address_of(self._point_vectors), self._point_vectors.strides[1]
-        for point in self._points:
-            point.position, point.slope, point.force = address, address + row, address + 2 * row
-            point.x = address + 3 * row * mapped
-            point.gradient = address + row + 3 * row * mapped
-            address += len(_POINT_VECTORS) * row
-
     # ---- work
 
     def transitions(
@@ -137,7 +140,10 @@ class Engine:
         gradients: Array | None = None,
         thinning: int = 1,
     ) -> int:
-        """Go on filling the buffers from transition `written`, and return how many they hold now."""
+        """Go on filling the buffers from transition `written`, and return how many they hold now.
+
+        With `gradients`, both are in the chain's coordinates. Without, the positions are the model's.
+        """
         output = self.native.output
         output.written, output.wanted, output.thinning = written, len(stats), thinning
         output.positions, output.stats = address_of(positions), address_of(stats)
@@ -146,43 +152,58 @@ class Engine:
         self._call(layout.TRANSITIONS)
         return output.written
 
-    def slopes_at(self, centring: Centring | None, positions: Array) -> Array:
-        """Evaluate the target through a map, which stays set. A density that is not finite gives a NaN."""
-        self.set_centring(centring)
-        slopes = np.zeros_like(positions, order="C")
-        self._batch(layout.EVALUATE, np.ascontiguousarray(positions), slopes)
-        return slopes
+    def slopes_at(self, target: Target, positions: Array) -> tuple[Array, Array]:
+        """The gradient and the log density at each row. A density that is not finite gives NaNs."""
+        slopes, values = self._apply(target, positions, target.ndim)
+        self.native.counts.gradients += len(positions)
+        slopes[~np.isfinite(values)] = np.nan
+        return slopes, values
 
-    def pull_back(self, centring: Centring | None, x: Array, gradients: Array) -> tuple[Array, Array]:
-        """The target's points and gradients as a map, which stays set, sees them."""
-        self.set_centring(centring)
-        if centring is not None:
-            x, gradients = x.copy(), gradients.copy()
-            self._batch(layout.PULL_BACK, x, gradients)
-        return x, gradients
+    def to_model(self, coordinates: Coordinates, positions: Array) -> tuple[Array, Array]:
+        """The model's point for each row, and how much lower its log density is."""
+        if coordinates.forward is None:
+            return positions, np.zeros(len(positions))
+        return self._apply(coordinates.forward, positions, len(self.drawn))
 
-    def _batch(self, command: int, positions: Array, gradients: Array) -> None:
-        output = self.native.output
-        output.written, output.wanted = 0, len(positions)
-        output.positions, output.gradients = address_of(positions), address_of(gradients)
-        self._call(command)
+    def from_model(self, coordinates: Coordinates, points: Array) -> Array:
+        if isinstance(inverse := coordinates.inverse, Target):
+            return self._apply(inverse, points, coordinates.target.ndim)[0]
+        return points if inverse is None else self._filled(points[:, inverse], coordinates.target.ndim)
+
+    def _filled(self, rows: Array, length: int) -> Array:
+        """What the rows lack is filled with standard normals, which leave the chain's own stream alone."""
+        if rows.shape[1] == length:
+            return np.ascontiguousarray(rows)
+        noise = np.random.default_rng([self.native.random.a, self.native.random.counter])
+        return np.ascontiguousarray(
+            np.hstack([rows, noise.standard_normal((len(rows), length - rows.shape[1]))])
+        )
+
+    def _apply(self, target: Target, rows: Array, n_written: int) -> tuple[Array, Array]:
+        native, read = self.native, self._filled(rows, target.ndim)
+        written, values, output = np.zeros((len(rows), n_written)), np.zeros(len(rows)), native.output
+        native.applied, output.written, output.wanted = self._function(target, n_written), 0, len(rows)
+        output.positions, output.gradients, output.values = map(address_of, (read, written, values))
+        self._run(ctypes.addressof(native), layout.APPLY)
+        self._workspaces[target].raise_if_failed()
         if output.written < output.wanted:
             raise Interrupted
+        return written, values
 
     def _call(self, command: int) -> None:
         self.native.met_nan = False
         self._run(ctypes.addressof(self.native), command)
         if self.native.met_nan:
-            self._workspace.raise_if_failed()
+            self._workspaces[self.coordinates.target].raise_if_failed()
 
     # ---- saving
 
     def state(self) -> State:
-        metric, point = self.metric, self.point
+        metric = self.metric
         state = {
-            "version": np.array([_VERSION]),
             "point": self.vectors.copy(),
-            "density": np.array([point.logp, point.potential]),
+            "density": np.array([self.point.potential]),
+            "bends": np.array(self.bends.table.tolist()),
             "metric": np.array([metric.kind, metric.frequency]),
             "metric_scale": metric.scale.copy(),
             "metric_basis": metric.basis.copy(),
@@ -191,34 +212,28 @@ class Engine:
         for name, dtype in _STRUCTURES.items():
             structure = getattr(self.native, name)
             state[name] = np.array([getattr(structure, field) for field, _ in structure._fields_], dtype)
-        if self.centring is not None:
-            state |= {f"centring_{f.name}": getattr(self.centring, f.name).copy() for f in fields(Centring)}
         return state
 
-    def restore(self, state: State) -> None:
-        """Raises KeyError or ValueError if the state does not fit the engine."""
-        if state["version"].tolist() != [_VERSION]:
-            raise ValueError(f"it has version {state['version']}, and this release reads version {_VERSION}")
-        ndim, (kind, frequency) = self.ndim, state["metric"].tolist()
-        rank = {DIAGONAL: 0, LOW_RANK: min(len(state["metric_basis"]), ndim), DENSE: ndim}[kind]
-        basis = _array(state, "metric_basis", (rank, ndim))
-        stretch = _array(state, "metric_stretch", (rank * (kind == LOW_RANK),))
-        self.set_metric(Metric(int(kind), _array(state, "metric_scale", (ndim,)), basis, stretch, frequency))
-        if any(name.startswith("centring_") for name in state):
-            if self.arrangement is None:
-                raise ValueError("it has a learned centring, but the settings have no hierarchy")
-            like = vars(Centring.non_centred(self.arrangement))
-            saved = {name: _array(state, f"centring_{name}", x.shape) for name, x in like.items()}
-            self.set_centring(Centring(**saved))
-        self.vectors[:] = _array(state, "point", self.vectors.shape)
-        self.point.logp, self.point.potential = state["density"].tolist()
+    def restore_counters(self, state: State) -> None:
         for name in _STRUCTURES:
             structure = getattr(self.native, name)
             for (field, ctype), value in zip(structure._fields_, state[name].tolist(), strict=True):
                 setattr(structure, field, value if ctype is ctypes.c_double else int(value))
 
+    def restore_geometry(self, state: State) -> None:
+        """In the present coordinates. Raises KeyError or ValueError if the state does not fit them."""
+        ndim, (kind, frequency) = self.ndim, state["metric"].tolist()
+        rank = {DIAGONAL: 0, LOW_RANK: min(len(state["metric_basis"]), ndim), DENSE: ndim}[kind]
+        basis = saved_array(state, "metric_basis", (rank, ndim))
+        stretch = saved_array(state, "metric_stretch", (rank * (kind == LOW_RANK),))
+        self.set_metric(
+            Metric(int(kind), saved_array(state, "metric_scale", (ndim,)), basis, stretch, frequency)
+        )
+        self.vectors[:] = saved_array(state, "point", self.vectors.shape)
+        [self.point.potential] = saved_array(state, "density", (1,)).tolist()
 
-def _array(state: State, name: str, shape: tuple[int, ...]) -> NDArray[np.float64]:
+
+def saved_array(state: State, name: str, shape: tuple[int, ...]) -> Array:
     if state[name].shape != shape:
         raise ValueError(f"its {name} has shape {state[name].shape}, not {shape}")
     return state[name].astype(np.float64)

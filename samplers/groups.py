@@ -1,18 +1,18 @@
-"""Location-scale structure in a target, as plain arrays."""
+"""A target's groups of latent variables, as `Settings.hierarchy` takes them.
 
-import ctypes
+Those that `find_groups` gives bring the target's transport maps. The fields by which a program may describe
+a group by hand are accepted, and steer nothing: the compiler finds that structure in the density itself.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl_logp.messages import warn
+from ppl_logp.samplers.coordinates import Alternatives, Reparameterization
 from ppl_logp.samplers.target import Target
-
-#: The longest vector whose elements a map treats together.
-MOST_STRANDS = 6
-
-_NATIVE = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +27,7 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A few numbers that are any smooth function of the coordinates in `columns`.
-
-    `weighted` is their weighted sum. Its point holds those coordinates and then the weights, so its gradient
-    holds the weights' product with the Jacobian and then the numbers themselves.
-    """
+    """A few numbers that depend on the coordinates in `columns`. `weighted` reads those, and a weight for each."""
 
     columns: NDArray[np.int64]
     weighted: Target
@@ -40,20 +36,10 @@ class Formula:
     def size(self) -> int:
         return self.weighted.ndim - len(self.columns)
 
-    def __call__(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
-        point, gradient = np.zeros((2, self.weighted.ndim))
-        point[: len(self.columns)] = x[self.columns]
-        workspace = self.weighted.new_workspace()
-        _NATIVE(self.weighted.address)(point.ctypes.data, gradient.ctypes.data, workspace.address)
-        return gradient[len(self.columns) :]
-
 
 @dataclass(frozen=True, eq=False)
 class Correlation:
-    """A group is vectors of `length` elements, and its scale is this lower triangular `factor`, row by row.
-
-    The vectors lie one after another if `interleaved`. Otherwise all their first elements come first.
-    """
+    """A group of vectors of `length` elements, whose scale is this lower triangular `factor`."""
 
     factor: Formula
     length: int
@@ -62,12 +48,7 @@ class Correlation:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """A group is the steps of `level[t] = constant + persistence * level[t - 1] + step[t]`.
-
-    `coefficients` gives the constant and the persistence; with None they are 0 and 1. All steps have the
-    first element's `log_scale` terms. A centred group holds the levels, and its first is no step: that has
-    the mean `first_mean`, and the scale of its `log_scale.offset` alone.
-    """
+    """A group of the steps of `level[t] = constant + persistence * level[t - 1] + step[t]`."""
 
     coefficients: Formula | None = None
     first_mean: float = 0.0
@@ -83,21 +64,7 @@ class Noise:
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Consecutive coordinates, from `start`, whose spread other coordinates control.
-
-    The prior of a `centred` group has this `location` and a scale of `exp(log_scale)`. Any other has this
-    `location` and a scale of `exp(log_scale.offset)` alone, and the rest of the model multiplies its
-    deviations by the exponential of the terms of `log_scale`.
-
-    Each term of `location` reads an earlier coordinate as `x`, `exp(x)` or `sigmoid(x)`, according to whether
-    it has 0, 1 or 2 `bounds`. Each term of `log_scale` reads its coordinate as
-    `log((floor + exp(x)) / (1 + saturation * exp(x)))`. Zeros give `x` itself, which suits a scale that was
-    log-transformed; other values give scales that are bounded below or on both sides.
-
-    The elements are independent under the prior, unless they have a `dependence`.
-
-    The description only steers a change of variables. A wrong one makes sampling slow, not inexact.
-    """
+    """Consecutive coordinates, from `start`, whose spread the coordinates in `controls` decide."""
 
     name: str
     start: int
@@ -109,6 +76,7 @@ class Group:
     saturation: NDArray[np.float64]
     dependence: Correlation | Series | None = None
     noise: Noise | None = None
+    alternatives: Alternatives | None = None
 
     @property
     def size(self) -> int:
@@ -128,41 +96,12 @@ class Group:
         return np.concatenate([self.log_scale.columns, read, noise]).astype(np.int64)
 
 
-def check_groups(groups: tuple[Group, ...], ndim: int) -> None:
-    """Refuse groups that would send native code out of bounds, or give a map that is not one to one."""
-    end = 0
-    for group in sorted(groups, key=lambda group: group.start):
-        if not end <= group.start <= ndim - group.size:
-            raise ValueError(f"group {group.name!r} overlaps another or lies outside the {ndim} coordinates")
-        end, location = group.start + group.size, group.location
-        if not (
-            _is_valid(location, group.size, ndim, group.bounds)
-            and np.all(location.columns < group.start + location.rows)
-        ):
-            raise ValueError(
-                f"the location of group {group.name!r} must be finite and read earlier coordinates"
-            )
-        if not _is_valid(group.log_scale, group.size, ndim, group.floor, group.saturation):
-            raise ValueError(f"the log_scale of group {group.name!r} must be finite and read coordinates")
-        if not (_dependence_fits(group) and np.all((group.controls >= 0) & (group.controls < ndim))):
-            raise ValueError(
-                f"the dependence and noise of group {group.name!r} must fit it and read coordinates"
-            )
-
-
-def _dependence_fits(group: Group) -> bool:
-    if isinstance(dependence := group.dependence, Correlation):
-        length = dependence.length
-        return length > 1 and group.size % length == 0 and dependence.factor.size == length**2
-    return group.formula is None or group.formula.size == 2
-
-
-def _is_valid(function: Linear, size: int, ndim: int, *per_term: NDArray[Any]) -> bool:
-    never_negative = (function.rows, function.columns, *per_term)
-    return bool(
-        len(function.offset) == size
-        and all(len(array) == len(function.weights) and np.all(array >= 0) for array in never_negative)
-        and np.all(function.rows < size)
-        and np.all(function.columns < ndim)
-        and all(np.isfinite(array).all() for array in (function.offset, function.weights, *per_term))
-    )
+def alternatives_in(groups: Sequence[Group]) -> Sequence[Reparameterization]:
+    found = next((group.alternatives for group in groups if group.alternatives), None)
+    if groups and found is None:
+        warn(
+            "Groups that are described by hand no longer change the coordinates, so the chain moves in the "
+            "target's own. Use ppl_logp.hierarchy.find_groups(model).",
+            DeprecationWarning,
+        )
+    return found() if found else ()

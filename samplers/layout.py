@@ -14,16 +14,15 @@ Indices = NDArray[np.int64]
 #: Kernels work on this many numbers at once on every processor, so sums have one order everywhere.
 LANES = 8
 #: A tree holds its start, two ends and two candidates while it computes one more point.
-POINTS = 6
+#: The last point is for retracing a step.
+POINTS = 7
 #: On a straight slope, such as a log-transformed variable's lower tail, the Fisher scale is endless. So
 #: a scale is at most so many widths of the draws, or the distance in which the log density climbs so far.
 TRUSTED_WIDTHS, TRUSTED_CLIMB = 10.0, 3.0
 #: Kinds of metric.
 DIAGONAL, LOW_RANK, DENSE = range(3)
-#: Kinds of run in a centring map.
-INDEPENDENT, CORRELATED, SERIES = range(3)
 #: What a call of the kernels does.
-TRANSITIONS, REFRESH, EVALUATE, PULL_BACK = range(4)
+TRANSITIONS, REFRESH, APPLY = range(3)
 
 
 def padded(size: int) -> int:
@@ -52,7 +51,6 @@ def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
 
 
 Doubles = pointer_to(c_double)
-Integers = pointer_to(c_int64)
 
 
 class Stats(ctypes.Structure):
@@ -75,14 +73,9 @@ class RandomState(ctypes.Structure):
 
 
 class Point(ctypes.Structure):
-    """A place on a trajectory.
+    """A place on a trajectory. `force` is the slope as the metric whitens it."""
 
-    `x`, `gradient` and `logp` are the target's. `position` and `slope` are the same before the centring
-    map, and share their memory when there is none. `force` is the slope as the metric whitens it, and
-    `potential` is minus the log density of `position`.
-    """
-
-    _fields_ = _fields((Doubles, "position slope force x gradient"), (c_double, "logp potential"))
+    _fields_ = _fields((Doubles, "position slope force"), (c_double, "potential"))
 
 
 class NativeMetric(ctypes.Structure):
@@ -95,60 +88,19 @@ class NativeMetric(ctypes.Structure):
     )
 
 
-class RowRun(ctypes.Structure):
-    """Rows `start` to `stop` of a centring map, which share a scale and lean on the first `parents` rows.
+class NativeFunction(ctypes.Structure):
+    """A `target.Target`, which reads `n_read` numbers and writes `n_written`. An address of zero is none."""
 
-    A correlated run is element `strand` of vectors of `n_strands`. `formula` is an index, or -1 for none.
-    `trust`, which is `exp(noise_rate * (x[noise] - typical_noise))`, multiplies its precisions and `info`.
-    """
-
-    _fields_ = _fields(
-        (c_int64, "start stop parents first_term last_term kind formula strand n_strands noise"),
-        (c_bool, "centred rotated"),
-        (c_int64, "earlier_siblings later_siblings sibling_distance"),
-        (c_double, "log_offset scale noise_rate typical_noise trust first_mean"),
-        (Doubles, "rotation inverse_rotation"),
-    )
+    _fields_ = _fields((c_int64, "address workspace n_read n_written"))
 
 
-class ScaleTerm(ctypes.Structure):
-    """One summand of a run's log scale. The kernels keep its `derivative` between their two passes."""
+class Bend(ctypes.Structure):
+    """See `bends.py`."""
 
-    _fields_ = _fields((c_int64, "column"), (c_double, "weight floor saturation derivative"))
-
-
-class NativeFormula(ctypes.Structure):
-    """See `groups.Formula`. `relative` is a factor's product with the `inverse` of the `typical` one."""
-
-    _fields_ = _fields(
-        (c_int64, "function workspace n_columns size"),
-        (Integers, "columns"),
-        (Doubles, "point gradient typical inverse relative relative_adjoint"),
-    )
+    _fields_ = _fields((c_int64, "column"), (c_double, "knee lean width"))
 
 
-RUN, TERM, FORMULA = np.dtype(RowRun), np.dtype(ScaleTerm), np.dtype(NativeFormula)
-
-
-class Link(ctypes.Structure):
-    """Adds one column's value, times the weights from `first_weight` on, to `size` coordinates."""
-
-    _fields_ = _fields((c_int64, "start size column bounds first_weight"))
-
-
-class NativeCentring(ctypes.Structure):
-    """See `centring.Centring`. With no runs there is no map."""
-
-    _fields_ = _fields(
-        (c_int64, "n_runs n_links n_head n_moved stride"),
-        (pointer_to(RowRun), "runs"),
-        (pointer_to(ScaleTerm), "terms"),
-        (pointer_to(Link), "links"),
-        (pointer_to(NativeFormula), "formulas"),
-        (Integers, "order"),
-        (Doubles, "offset width link_weights precision bias sibling_coupling coupling"),
-        (Doubles, "info shrinkage standard deviation info_adjoint adjoint rotated gathered carried filtered"),
-    )
+BEND = np.dtype(Bend)
 
 
 class Tuner(ctypes.Structure):
@@ -162,12 +114,15 @@ class Tuner(ctypes.Structure):
 
 
 class NativeOutput(ctypes.Structure):
-    """Each transition has a row of `stats`; `thinning` of them in turn write one row of the rest."""
+    """Each transition has a row of `stats`; `thinning` of them in turn write one row of the rest.
+
+    With `keeps_gradients` the positions are the sampler's, and otherwise the model's.
+    """
 
     _fields_ = _fields(
         (c_int64, "written wanted thinning"),
         (c_bool, "keeps_gradients"),
-        (Doubles, "positions gradients"),
+        (Doubles, "positions gradients values"),
         (pointer_to(Stats), "stats"),
     )
 
@@ -180,14 +135,15 @@ class NativeChain(ctypes.Structure):
     """All that the kernels know. Vectors are `stride` long, and zero beyond `ndim`."""
 
     _fields_ = _fields(
-        (c_int64, "function workspace ndim stride current max_depth max_steps gradient_limit"),
+        (c_int64, "ndim stride n_bends current max_depth max_steps gradient_limit"),
         (c_double, "path_length"),
-        (c_bool, "uses_nuts stop met_nan knows_gradients"),
+        (c_bool, "uses_nuts stop met_nan is_refined"),
         (pointer_to(Point), "points"),
-        (Doubles, "momentum ends velocities sums mixed scaled moments ziggurat"),
+        (pointer_to(Bend), "bends"),
+        (Doubles, "momentum ends velocities sums mixed scaled retraced moments ziggurat lifted drawn"),
         (RandomState, "random"),
         (NativeMetric, "metric"),
-        (NativeCentring, "centring"),
+        (NativeFunction, "density forward applied"),
         (Tuner, "tuner"),
         (NativeOutput, "output"),
         (Counts, "counts"),

@@ -79,8 +79,8 @@ class Settings:
     """Everything but the target, the start and the seed that shapes a chain's draws.
 
     `tune` is the number of warm-up transitions; with None, warm-up decides for itself.
-    `target_accept` may be given here or on the step. `hierarchy` lists the location-scale groups
-    whose centring warm-up may learn; with none, the chain moves in the target's own coordinates.
+    `target_accept` may be given here or on the step. `hierarchy` is what `find_groups` gives, and brings the
+    coordinates that warm-up may choose; with none, the chain moves in the target's own.
     """
 
     step: NUTS | HMC = field(default_factory=NUTS)

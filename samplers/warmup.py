@@ -1,4 +1,4 @@
-"""Warm-up: runs each window on the engine, and refits the centring and the metric at its end."""
+"""Warm-up: runs each window on the engine, and refits the coordinates and the metric at its end."""
 
 import contextlib
 import math
@@ -8,9 +8,10 @@ import numpy as np
 
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.engine import Engine, Interrupted, State
+from ppl_logp.samplers.groups import alternatives_in
 from ppl_logp.samplers.layout import DIAGONAL, STATS, Array
 from ppl_logp.samplers.metric import effective_draws
-from ppl_logp.samplers.refit import Evidence, refit
+from ppl_logp.samplers.refit import Evidence, is_sound, refit
 from ppl_logp.samplers.schedule import (
     CLOSING,
     OPENING,
@@ -40,14 +41,17 @@ class Warmup:
         self._target_accept = settings.target_accept
         self._earlier_steps, self._most_steps = math.inf, 0.0
         self.window: Window | None = None
-        #: The mean of the draws in the last window that kept them.
-        self.typical = np.zeros(engine.ndim)
+        #: The coordinates to choose from, and a model's point amid the draws of the last window that kept them.
+        self.maps, self.typical = alternatives_in(settings.hierarchy), np.zeros(engine.ndim)
         #: The transitions before the window, and in it so far.
         self.opened_at = self.written = 0
 
     def start(self) -> None:
         """Begin at the engine's current point."""
         engine, tuner = self._engine, self._engine.native.tuner
+        if self._settings.tune != 0:
+            with np.errstate(all="ignore"):
+                self._enter_fixed_map()
         tuner.step = 0.25 / engine.ndim**0.25 if self._settings.tune == 0 else 0.7
         tuner.descending = True
         self._open(None if self._settings.tune == 0 else first_window(self._settings.tune))
@@ -55,6 +59,19 @@ class Warmup:
             slope, force = engine.vectors[1:3]
             engine.metric.scale[:] = np.maximum(np.abs(slope), 1.0) ** -0.5
             force[:] = slope * engine.metric.scale
+
+    def _enter_fixed_map(self) -> None:
+        """One that has nothing to learn serves from the start."""
+        engine = self._engine
+        self.typical = engine.vectors[0].copy()
+        for source in self.maps:
+            if not source.n_numbers:
+                coordinates = source.coordinates(np.zeros(0))
+                [position] = engine.from_model(coordinates, self.typical[None])
+                if is_sound(engine, coordinates, position):
+                    engine.set_coordinates(coordinates)
+                    engine.move_to(position)
+                    return
 
     def advance(self) -> None:
         """Work on the window until the engine returns, and close it if it is full."""
@@ -105,10 +122,13 @@ class Warmup:
         settled = _has_settled(stats["lp"], engine.ndim) and not engine.native.tuner.descending
         tuned = stats[window.length // 4 :]
         diverged, acceptance = bool(tuned["diverging"].any()), tuned["acceptance_rate"].sum() / len(tuned)
+        mean = self._x.sum(axis=0) / len(self._x)
         if window.kind != CLOSING:
-            self.typical = self._x.sum(axis=0) / len(self._x)
+            [self.typical] = engine.to_model(
+                engine.coordinates, engine.bends.straighten(*[mean[None]] * 2)[0]
+            )[0]
         may_end = tune is None and settled and not diverged
-        if may_end and ran_at_best(window, steps, acceptance) and _mixed_well(self._x - self.typical):
+        if may_end and ran_at_best(window, steps, acceptance) and _mixed_well(self._x - mean):
             return self._open(None)
         effective = 0.0
         if window.kind != CLOSING and window.length >= SHORTEST_FIT and not engine.native.tuner.descending:
@@ -116,8 +136,8 @@ class Warmup:
             skip = len(self._x) // (2 if not settled else 3 if window.kind == OPENING else 10)
             evidence = Evidence(self._x[skip:], self._gradients[skip:], settled, steps, self._most_steps)
             with single_threaded_blas():
-                effective = refit(engine, evidence, self._settings.metric)
-        is_diagonal = engine.metric.kind == DIAGONAL and engine.centring is None
+                effective = refit(engine, evidence, self._settings.metric, self.maps)
+        is_diagonal = engine.metric.kind == DIAGONAL and not len(engine.coordinates.numbers)
         outcome = WindowOutcome(settled, diverged, steps, self._earlier_steps, effective, is_diagonal)
         self._earlier_steps, done = steps, engine.native.counts.transitions
         self._open(next_window(window, outcome, done, tune, self._target_accept))

@@ -11,8 +11,7 @@ from ppl_logp.compiler.arguments import with_root_inputs
 from ppl_logp.compiler.pipeline import compile_arrays, lowered_density
 from ppl_logp.compiler.tensor.gradient import directional_gradient
 from ppl_logp.compiler.tensor.node import Shape, placeholder
-from ppl_logp.compiler.tensor.shaping import concatenate, reshape
-from ppl_logp.compiler.tensor.views import full
+from ppl_logp.compiler.tensor.shaping import flattened
 from ppl_logp.compiler.value_grad import DensityFunction
 
 _MAX_ORDER = 30_000
@@ -29,10 +28,10 @@ class HessianFunction(DensityFunction):
         super().__init__(logp, shapes)
         variables, [logp] = with_root_inputs(variables, [logp])
         with lowered_density(logp, variables, self._shapes, frozenset()) as lowered:
-            (density, parts, checks, _), self._provenance = lowered
+            (density, parts, checks, *_), self._provenance = lowered
             steps = [placeholder(part.shape) for part in parts]
             shares = directional_gradient(density, parts, steps)
-        product = concatenate([full((0,), 0.0), *(reshape(x, (x.size,)) for x in shares)])
+        product = flattened(shares)
         self._product = compile_arrays([*parts, *steps], [density, product], checks)
 
     def __call__(self, q: Any, indices: Any = None) -> np.ndarray:

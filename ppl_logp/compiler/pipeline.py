@@ -17,6 +17,7 @@ from ppl_logp.assembler.cpu import select_cpu
 from ppl_logp.compiler import rewrites
 from ppl_logp.compiler.arrays import ArrayFunction, LastSteps
 from ppl_logp.compiler.errors import CompileError
+from ppl_logp.compiler.linalg.cholesky import Cholesky
 from ppl_logp.compiler.loops.block import build_block
 from ppl_logp.compiler.loops.expand import expand
 from ppl_logp.compiler.loops.ir import Program
@@ -33,11 +34,20 @@ from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.formulas import noting_formulas
 from ppl_logp.compiler.tensor.gradient import gradient
 from ppl_logp.compiler.tensor.interpret import is_verifying, verify_graph
-from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, NoDerivativeError, Shape, kind_of, placeholder
+from ppl_logp.compiler.tensor.node import (
+    FLOAT,
+    Input,
+    Node,
+    NoDerivativeError,
+    Shape,
+    kind_of,
+    placeholder,
+    postorder,
+)
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.scan import Rows
-from ppl_logp.compiler.tensor.shaping import concatenate, reshape
-from ppl_logp.compiler.tensor.views import constant, full, row_major
+from ppl_logp.compiler.tensor.shaping import flattened
+from ppl_logp.compiler.tensor.views import constant, row_major
 from ppl_logp.compiler.transformations.covariance.driver import (
     fixed_factors_in,
     require_room,
@@ -48,6 +58,7 @@ from ppl_logp.compiler.transformations.log_sums import multiply_out_logs
 from ppl_logp.compiler.transformations.reciprocals import share_reciprocals
 from ppl_logp.compiler.transformations.reduction.driver import reduce_data
 from ppl_logp.compiler.transformations.sinking import sink_gathers
+from ppl_logp.compiler.transport.roles import Roles, find_roles
 from ppl_logp.graph.dtypes import with_numpy_types
 from ppl_logp.graph.walk import ordered_nodes
 
@@ -59,6 +70,10 @@ class LoweredDensity(NamedTuple):
     parts: Sequence[Node]
     checks: Sequence[Check] = ()
     nan_rejects: bool = False
+    learned: Sequence[Node] = ()
+    """Placeholders for data that each workspace is given."""
+    written: Node | None = None
+    """The same density before any transformation."""
 
 
 class Provenance(NamedTuple):
@@ -71,15 +86,22 @@ class Provenance(NamedTuple):
         return all(variable.container.storage[0] is value for variable, value in self.shared.items())
 
 
+class Latents(NamedTuple):
+    """A density whose latent variables are in plain view, and their roles."""
+
+    density: LoweredDensity
+    roles: Sequence[Roles]
+
+
 # The products
 
 
 def compile_logp(
     logp: Variable, variables: Sequence[Variable], shapes: Sequence[Shape], exclude: frozenset[str]
-) -> tuple[Executable, Provenance]:
-    """Code for a log density and its gradient, in variables of these shapes."""
+) -> tuple[Executable, Provenance, Latents]:
+    """Code for a log density and its gradient, in variables of these shapes; and what a map would need."""
     with lowered_density(logp, variables, shapes, exclude) as (density, provenance):
-        return compile_density(density), provenance
+        return compile_density(density), provenance, _latents(density)
 
 
 def compile_graph(
@@ -138,9 +160,9 @@ def lowered_density(
     """Rewrite, lower and transform a density. In the block, a missing derivative names the user's line."""
     parts = [placeholder(shape) for shape in shapes]
     [node], lowering, provenance = lower([logp], dict(zip(variables, parts, strict=True)), exclude)
-    node = transform(cast(node, FLOAT), exclude, provenance.notes)
+    node = transform(written := cast(node, FLOAT), exclude, provenance.notes)
     require_room([node], lowering, copies=6)
-    density = LoweredDensity(node, parts, lowering.checks, lowering.needs_positive_definite)
+    density = LoweredDensity(node, parts, lowering.checks, lowering.needs_positive_definite, (), written)
     try:
         yield density, provenance
     except NoDerivativeError as error:
@@ -201,6 +223,20 @@ def transform(logp: Node, exclude: frozenset[str], notes: list[str]) -> Node:
     return logp
 
 
+def _latents(density: LoweredDensity) -> Latents:
+    assert density.written
+    roles = find_roles(density.written, density.parts)
+    if roles and any(isinstance(x.op, Cholesky) for x in postorder([density.written])):
+        # The transformations may have hidden the factor of a latent variable's covariance.
+        density = density._replace(logp=reduce_data(density.written).density)
+    return Latents(density._replace(written=None), roles)
+
+
+def finish(nodes: Sequence[Node]) -> list[Node]:
+    """The transformations that come after a transport map."""
+    return route_covariances(nodes, frozenset(), [])
+
+
 def differentiate(density: LoweredDensity, speculative: bool) -> tuple[Node, Node, Node | None]:
     """The value, the flat gradient and, if that lacks guards, a flag for the calls that needed one.
 
@@ -209,7 +245,7 @@ def differentiate(density: LoweredDensity, speculative: bool) -> tuple[Node, Nod
     logp = density.logp
     shares, is_guarded = gradient(logp, density.parts, speculative)
     value = select(f.isnan(logp), -np.inf, logp) if density.nan_rejects else logp
-    flat = concatenate([reshape(x, (x.size,)) for x in shares]) if shares else full((0,), 0.0)
+    flat = flattened(shares)
     _verified([value, flat], "differentiation")
     return value, flat, None if is_guarded else f.isnan(sum(map(sum_of, shares))) & (abs(value) < np.inf)
 
@@ -226,14 +262,30 @@ def _verified(nodes: list[Node], stage: str) -> list[Node]:
 def compile_density(density: LoweredDensity, speculative: bool = True) -> Executable:
     """Code for `double f(q, gradient, workspace)`."""
     value, flat, needs_guards = differentiate(density, speculative)
-    table, inputs = Table(), {}
-    place = table.argument(0, flat)
-    for part in density.parts:
-        inputs[part] = place._replace(strides=row_major(part.shape))
-        place = place._replace(offset=place.offset + part.size)
-    code = _generate(table, inputs, [(flat, table.argument(1, flat))], density.checks, value, needs_guards)
+    code = compile_flat(density.parts, density.learned, flat, value, density.checks, needs_guards)
     if needs_guards:
         code.guarded = functools.cache(functools.partial(compile_density, density, speculative=False))
+    return code
+
+
+def compile_flat(
+    parts: Sequence[Node],
+    learned: Sequence[Node],
+    output: Node,
+    result: Node,
+    checks: Sequence[Check] = (),
+    needs_guards: Node | None = None,
+) -> Executable:
+    """Code for `double f(input, output, workspace)`, whose input holds the parts one after another."""
+    table = Table()
+    place = table.argument(0, placeholder((sum(part.size for part in parts),)))
+    inputs = {node: table.pointed_to(node) for node in learned}
+    slots = [each.buffer.number for each in inputs.values()]
+    for part in parts:
+        inputs[part] = place._replace(strides=row_major(part.shape))
+        place = place._replace(offset=place.offset + part.size)
+    code = _generate(table, inputs, [(output, table.argument(1, output))], checks, result, needs_guards)
+    code.learned_slots = slots
     return code
 
 

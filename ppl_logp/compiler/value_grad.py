@@ -10,7 +10,7 @@ from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler.arguments import checked_options, with_root_inputs
 from ppl_logp.compiler.native.executable import Executable, Workspace
-from ppl_logp.compiler.pipeline import Provenance, compile_logp
+from ppl_logp.compiler.pipeline import Latents, Provenance, compile_logp
 from ppl_logp.compiler.reference import Reference, reference_gradient
 from ppl_logp.compiler.tensor.node import Shape
 
@@ -73,7 +73,9 @@ class ValueGradFunction(DensityFunction):
             self._reference = Reference(variables, [logp, *reference_gradient(logp, variables)])
             self._provenance = Provenance({}, ["PyTensor's own Ops and gradient, one at a time, in NumPy."])
         else:
-            self._executable, self._provenance = compile_logp(logp, variables, self._shapes, excluded)
+            self._executable, self._provenance, self._latents = compile_logp(
+                logp, variables, self._shapes, excluded
+            )
 
     def __call__(self, q: Any) -> tuple[float, np.ndarray]:
         if type(q) is not np.ndarray or q.shape != (self.ndim,) or q.dtype.char != "d":
@@ -116,6 +118,10 @@ class ValueGradFunction(DensityFunction):
     def new_workspace(self, threads: int = 1) -> Workspace:
         """Memory for one caller of the native function at a time. Long loops are shared by `threads`."""
         return self._native.new_workspace(threads)
+
+
+def latents_of(function: ValueGradFunction) -> Latents:
+    return function._latents
 
 
 class _Caller:

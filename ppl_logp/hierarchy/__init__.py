@@ -1,5 +1,5 @@
-"""Finds a model's location-scale hierarchies, so that the sampler can learn their centring."""
+"""Gives the sampler a Problem's transport maps, as coordinates that warm-up may choose."""
 
-from ppl_logp.hierarchy.search import find_groups
+from ppl_logp.hierarchy.groups import find_groups
 
 __all__ = ["find_groups"]

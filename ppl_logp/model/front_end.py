@@ -16,8 +16,8 @@ from ppl_logp.model.data import data_values, replace_data
 from ppl_logp.model.debugging import find_faults
 from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Entry, Free
 from ppl_logp.model.factors import factors_of
-from ppl_logp.model.hints import hints_of, support_of
 from ppl_logp.model.registry import Registry
+from ppl_logp.model.supports import support_of
 from ppl_logp.model.validation import check_shape
 from ppl_logp.problem import Axis, Factor, FreeVariable, JointDensity, Output, Problem, Start
 from ppl_logp.problem.core import as_problem
@@ -100,7 +100,7 @@ class ModelFrontEnd:
 
         def build() -> Problem:
             axes = tuple((name, Axis(x.size, x.labels)) for name, x in registry.dimensions.items())
-            parts = self._snapshot.take((data_values(registry), axes, hints_of(registry)))
+            parts = self._snapshot.take((data_values(registry), axes))
             return Problem(density, (), outputs, *parts)
 
         starts = tuple(self._start(given, seed) for given, seed in zip(initvals, seeds, strict=True))

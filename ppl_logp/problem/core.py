@@ -16,7 +16,7 @@ from ppl_logp import compiler
 from ppl_logp.compiler.hessian import HessianFunction
 from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.ops.variadic import sum_factors
-from ppl_logp.problem.parts import Axis, DataValues, Factor, FreeVariable, Hints, Output, Start
+from ppl_logp.problem.parts import Axis, DataValues, Factor, FreeVariable, Output, Start
 from ppl_logp.problem.snapshot import Snapshot, graphs_in
 
 T = TypeVar("T")
@@ -95,7 +95,6 @@ class Problem:
     outputs: tuple[Output, ...]
     data: tuple[DataValues, ...] = ()
     axes: tuple[tuple[str, Axis], ...] = ()
-    hints: Hints | None = None
     cached: _Memo = field(default_factory=_Memo, repr=False)
 
     @classmethod

@@ -15,13 +15,15 @@ class Support:
     """Where a free variable lies.
 
     An "interval" has fixed bounds, and is reached by `lower + exp(x)`, or by a logistic curve if `upper` is
-    finite. A "zero_sum" is over the last `axes`. Of an "other" support nothing is promised.
+    finite. A "zero_sum" is over the last `axes`. An "angle" is read modulo 2π. A "cholesky" packs a lower
+    triangle of this `order` row by row, with the log of its diagonal. Of an "other" nothing is promised.
     """
 
-    kind: Literal["real", "interval", "zero_sum", "other"] = "real"
+    kind: Literal["real", "interval", "zero_sum", "angle", "cholesky", "other"] = "real"
     lower: Any = -np.inf
     upper: Any = np.inf
     axes: int = 0
+    order: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,39 +101,3 @@ class Start:
     point: np.ndarray
     is_loose: np.ndarray
     rng: np.random.Generator | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class LocationScale:
-    """The location and the scale of a variable's unconstrained elements, or of its steps along the last axis.
-
-    A step is taken from `persistence` times the element before. A `factor` correlates the last axis.
-    """
-
-    name: str
-    location: TensorVariable
-    scale: TensorVariable
-    persistence: TensorVariable | None = None
-    factor: TensorVariable | None = None
-    #: The location and the scale of a series' first element, if it has them.
-    first: tuple[TensorVariable, ...] = ()
-
-    @property
-    def parameters(self) -> list[TensorVariable]:
-        own = (self.location, self.scale, self.persistence, self.factor, *self.first)
-        return [x for x in own if x is not None]
-
-
-@dataclass(frozen=True, eq=False)
-class Hints:
-    """What a front end may tell learned centring of its priors. Wrong hints cost speed, never exactness.
-
-    Its graphs read `inputs`, which stand for the free variables, constrained and in order.
-    """
-
-    inputs: tuple[TensorVariable, ...]
-    priors: tuple[LocationScale, ...]
-    #: The scale of the likelihood if that is one location-scale distribution, and otherwise a constant.
-    data_scale: TensorVariable
-    #: Those of every distribution, and the Potentials. A density's own divisions are not structure.
-    parameters: tuple[TensorVariable, ...]

@@ -3,12 +3,13 @@
 from typing import Any
 
 from ppl_logp.graph.walk import among
+from ppl_logp.hierarchy.maps import maps_of
 from ppl_logp.problem import JointDensity
 from ppl_logp.sampling.front_ends import front_end_for
 
 
 def explain(model: Any = None) -> str:
-    """Each factor's route and cost, and then what the compiler did with their sum.
+    """Each factor's route and cost, the transport maps, and what the compiler did with the factors' sum.
 
     The model is ours, PyMC's or a Problem. A factor's cost is that of its value and gradient when it is
     compiled alone, so work that several share counts in each.
@@ -21,5 +22,7 @@ def explain(model: Any = None) -> str:
         cycles = JointDensity(read, (factor,)).value_and_grad().cost
         route = f"{routes[factor.label]}; " if factor.label in routes else ""
         lines.append(f"{factor.label}: {route}{cycles:,.0f} cycles")
-    whole = density.value_and_grad()
-    return "\n".join([*lines, f"All together: {whole.cost:,.0f} cycles", "", whole.explain()])
+    whole, maps = density.value_and_grad(), maps_of(density)
+    choices = ["Coordinates that warm-up may choose, beside the model's own:" + " none" * (not maps)]
+    choices += [line for each in maps for line in each.describe()]
+    return "\n".join([*lines, f"All together: {whole.cost:,.0f} cycles", *choices, "", whole.explain()])

@@ -2,28 +2,27 @@
 
 import math
 
-from ppl_logp.samplers.kernels.centring import from_target
+from ppl_logp.samplers.kernels.bends import straighten
 from ppl_logp.samplers.kernels.descent import descend
 from ppl_logp.samplers.kernels.hmc import hmc
 from ppl_logp.samplers.kernels.integrator import evaluate, step_lengths
 from ppl_logp.samplers.kernels.linear import squared_norm
-from ppl_logp.samplers.kernels.memory import Record, copy, shift
+from ppl_logp.samplers.kernels.memory import Record, call_target, copy, shift
 from ppl_logp.samplers.kernels.nuts import nuts
 from ppl_logp.samplers.kernels.random import fill_normal, uniform
 from ppl_logp.samplers.kernels.tuning import tune_scale, tune_step
-from ppl_logp.samplers.layout import PULL_BACK, REFRESH, TRANSITIONS
+from ppl_logp.samplers.layout import REFRESH, TRANSITIONS
 
 _STEP_JITTER = 0.1  # One fixed step can resonate with a period of the target.
 
 
 def obey(chain: Record, command: int) -> None:
-    chain.knows_gradients = command == PULL_BACK
     if command == TRANSITIONS:
         run_transitions(chain)
     elif command == REFRESH:
         evaluate(chain, chain.points[chain.current])
     else:
-        compute_slopes(chain)
+        apply_to_rows(chain)
 
 
 def run_transitions(chain: Record) -> None:
@@ -49,38 +48,40 @@ def run_transitions(chain: Record) -> None:
             random.a, random.b, random.c, random.counter, counts.gradients = before
             return
         moved, chain.current, point = chosen != chain.current, chosen, chain.points[chosen]
-        stats.lp, stats.energy_error = point.logp, stats.energy - energy
+        stats.lp, stats.energy_error = -point.potential, stats.energy - energy
         if tuner.tunes_step and not descending:
             tune_step(tuner, stats.acceptance_rate)
         if tuner.tunes_scale and moved and not descending:
             tune_scale(chain, point)
         row = output.written // output.thinning * chain.ndim
-        copy(point.x, shift(output.positions, row), chain.ndim)
         if output.keeps_gradients:
-            copy(point.gradient, shift(output.gradients, row), chain.ndim)
+            copy(point.position, shift(output.positions, row), chain.ndim)
+            copy(point.slope, shift(output.gradients, row), chain.ndim)
+        elif chain.forward.address == 0:
+            copy(point.position, shift(output.positions, row), chain.ndim)
+        else:
+            stats.lp -= _draw_back(chain, point)
         output.written += 1
         counts.transitions += 1
         counts.divergences += stats.diverging
         stats.divergences = counts.divergences
 
 
-def compute_slopes(chain: Record) -> None:
-    """Write the slope at each of the output's positions into its gradients.
+def _draw_back(chain: Record, point: Record) -> float:
+    """Write the model's point, with fresh draws of what was integrated out, and return the gap in density."""
+    forward, output = chain.forward, chain.output
+    gap = straighten(chain, point.position, chain.lifted)
+    fill_normal(chain.random, chain.ziggurat, shift(chain.lifted, chain.ndim), forward.n_read - chain.ndim)
+    gap += call_target(forward.address, chain.lifted, chain.drawn, forward.workspace)
+    copy(chain.drawn, shift(output.positions, output.written * forward.n_written), forward.n_written)
+    return gap
 
-    When pulling back, the output holds the target's own points and gradients, and the map replaces both.
-    """
-    output, ndim, pulls_back = chain.output, chain.ndim, chain.knows_gradients
-    point = chain.points[1 if chain.current == 0 else 0]
+
+def apply_to_rows(chain: Record) -> None:
+    """Call a function on each row of the output's positions. It fills a row of gradients, and gives a value."""
+    output, function = chain.output, chain.applied
     while output.written < output.wanted and not chain.stop:
-        position = shift(output.positions, output.written * ndim)
-        gradient = shift(output.gradients, output.written * ndim)
-        if pulls_back:
-            copy(position, point.x, ndim)
-            copy(gradient, point.gradient, ndim)
-            from_target(chain.centring, point.x, position, ndim)
-        copy(position, point.position, ndim)
-        evaluate(chain, point)
-        copy(point.slope, gradient, ndim)
-        if not (pulls_back or math.isfinite(point.potential)):
-            gradient[0] = math.nan
+        read = shift(output.positions, output.written * function.n_read)
+        written = shift(output.gradients, output.written * function.n_written)
+        output.values[output.written] = call_target(function.address, read, written, function.workspace)
         output.written += 1

@@ -2,7 +2,7 @@
 
 import math
 
-from ppl_logp.samplers.kernels.centring import pull_back, to_target
+from ppl_logp.samplers.kernels.bends import bend_slope, straighten
 from ppl_logp.samplers.kernels.lanes import full, load, store, total
 from ppl_logp.samplers.kernels.linear import combine_rows, dot_rows, multiply
 from ppl_logp.samplers.kernels.memory import Record, Vector, call_target
@@ -26,16 +26,17 @@ def _mix(metric: Record, vector: Vector, out: Vector, stride: int) -> None:
 
 def evaluate(chain: Record, point: Record) -> None:
     """Fill in all that follows from the point's position."""
-    centring, metric, log_det = chain.centring, chain.metric, 0.0
-    if centring.n_runs:
-        log_det = to_target(centring, point.position, point.x, chain.ndim)
-    if not chain.knows_gradients:
-        point.logp = call_target(chain.function, point.x, point.gradient, chain.workspace)
-        chain.counts.gradients += 1
-        chain.met_nan |= math.isnan(point.logp)
-    point.potential = -(point.logp + log_det)
-    if centring.n_runs:
-        pull_back(centring, point.x, point.gradient, point.slope, chain.ndim)
+    density, metric = chain.density, chain.metric
+    if chain.n_bends == 0:
+        point.potential = -call_target(density.address, point.position, point.slope, density.workspace)
+    else:
+        log_jacobian = straighten(chain, point.position, chain.lifted)
+        point.potential = -log_jacobian - call_target(
+            density.address, chain.lifted, point.slope, density.workspace
+        )
+        bend_slope(chain, point.position, point.slope)
+    chain.counts.gradients += 1
+    chain.met_nan |= math.isnan(point.potential)
     scaled = point.force if metric.kind == DIAGONAL else chain.scaled
     multiply(point.slope, metric.scale, scaled, chain.stride)
     if metric.kind != DIAGONAL:

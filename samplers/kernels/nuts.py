@@ -6,10 +6,11 @@ odd one ends them, so the bits of its number give each velocity a slot that last
 
 import math
 
-from ppl_logp.samplers.kernels.integrator import leapfrog, note_energy_error
+from ppl_logp.samplers.kernels.integrator import note_energy_error
 from ppl_logp.samplers.kernels.lanes import full, load, store, total, trailing_zeros
 from ppl_logp.samplers.kernels.memory import Record, Vector, copy, shift
 from ppl_logp.samplers.kernels.random import uniform
+from ppl_logp.samplers.kernels.refinement import IRREVERSIBLE, checked_step
 from ppl_logp.samplers.layout import LANES
 
 # Keeps weights finite when a chain falls from a far start. At equilibrium such a fall has probability e^-600.
@@ -24,26 +25,30 @@ def nuts(chain: Record, stats: Record, first_energy: float, kick: float, drift: 
     forward, weight, energy = True, 1.0, first_energy
     depth, steps, accepted, growing = 0, 0, 0.0, True
     chosen_place = tip_place = far_place = 0
+    tip_energy = far_energy = first_energy
     while growing and depth < chain.max_depth:
         if uniform(random) < 0.5:
             tip, far, tip_velocity, far_velocity = far, tip, far_velocity, tip_velocity
             forward, kick, drift, tip_place, far_place = not forward, -kick, -drift, far_place, tip_place
+            tip_energy, far_energy = far_energy, tip_energy
         held = 1 << chain.current | 1 << chosen | 1 << far
         candidate, candidate_energy, new_weight, velocity = tip, 0.0, 0.0, tip_velocity
         candidate_place = tip_place
         for leaf in range(1 << depth):
             start, previous = points[tip], velocity
             tip, velocity = trailing_zeros(~(held | 1 << tip | 1 << candidate)), _slot(chain, leaf)
-            leaf_energy = leapfrog(chain, start, previous, points[tip], velocity, kick, drift)
-            steps, tip_place = steps + 1, tip_place + (1 if forward else -1)
+            leaf_energy = checked_step(chain, start, previous, tip_energy, points[tip], velocity, kick, drift)
+            steps, tip_place, tip_energy = steps + 1, tip_place + (1 if forward else -1), leaf_energy
             if chain.stop:
                 return -1
-            note_energy_error(stats, leaf_energy - first_energy)
-            if stats.diverging:
+            is_dead_end = chain.is_refined and leaf_energy == IRREVERSIBLE
+            if not is_dead_end:
+                note_energy_error(stats, leaf_energy - first_energy)
+            if stats.diverging or is_dead_end:
                 growing = False
                 break
             leaf_weight = math.exp(min(first_energy - leaf_energy, _LARGEST_LOG_WEIGHT))
-            accepted += min(leaf_weight, 1.0)
+            accepted += 0.0 if chain.is_refined else min(leaf_weight, 1.0)
             new_weight += leaf_weight
             # Replacing the candidate at this rate picks each leaf of the subtree in proportion to its weight.
             if leaf == 0 or uniform(random) * new_weight < leaf_weight:

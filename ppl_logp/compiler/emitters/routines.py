@@ -5,10 +5,11 @@ from typing import Any
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.emitters.linalg import factorisations, product
 from ppl_logp.compiler.emitters.linalg.cholesky import CholeskyEmitter, CholeskyPullbackEmitter
+from ppl_logp.compiler.emitters.linalg.circuit import CircuitEmitter, CircuitPullbackEmitter
 from ppl_logp.compiler.emitters.linalg.packed import PackEmitter, UnpackEmitter
 from ppl_logp.compiler.emitters.linalg.triangular import TriangularSolveEmitter
 from ppl_logp.compiler.emitters.sorting import ArgSortEmitter
-from ppl_logp.compiler.linalg import cholesky, convolution, general, packed, spectral, triangular
+from ppl_logp.compiler.linalg import cholesky, circuit, convolution, general, packed, spectral, triangular
 from ppl_logp.compiler.tensor.ordering import ArgSort
 from ppl_logp.compiler.tensor.routine import Routine
 
@@ -16,6 +17,8 @@ EMITTERS: dict[type[Routine], type[Emitter[Any]]] = {
     ArgSort: ArgSortEmitter,
     cholesky.Cholesky: CholeskyEmitter,
     cholesky.CholeskyPullback: CholeskyPullbackEmitter,
+    circuit.Circuit: CircuitEmitter,
+    circuit.CircuitPullback: CircuitPullbackEmitter,
     convolution.CrossCorrelation: product.CrossCorrelationEmitter,
     general.LU: factorisations.LUEmitter,
     packed.Pack: PackEmitter,

@@ -33,6 +33,8 @@ class Executable:
     """What each run-time check raises."""
     guarded: Callable[[], Executable] | None = None
     """Compiles the code to which a speculative gradient deoptimizes, when a call first needs it."""
+    learned_slots: Sequence[int] = ()
+    """The words that point to arrays which each workspace is given."""
 
     @property
     def can_fail(self) -> bool:
@@ -42,8 +44,8 @@ class Executable:
     def cost(self) -> float:
         return cost_of(self.program.body, self.table)
 
-    def new_workspace(self, threads: int = 1) -> Workspace:
-        return Workspace(self, threads)
+    def new_workspace(self, threads: int = 1, learned: Sequence[np.ndarray] = ()) -> Workspace:
+        return Workspace(self, threads, learned)
 
     def describe(self) -> list[str]:
         head = f"Native code for {self.cpu.name}, about {self.cost:,.0f} cycles a call:"
@@ -53,17 +55,19 @@ class Executable:
 class Workspace:
     """A copy of the table, and an arena for temporaries. Data is shared, and kept alive with the code."""
 
-    def __init__(self, executable: Executable, threads: int):
+    def __init__(self, executable: Executable, threads: int, learned: Sequence[np.ndarray]):
         self._errors, table = executable.errors, executable.table
         self._arena = aligned_empty(table.arena_bytes)
         self.words = words = aligned_empty(8 * executable.code.table_length).view(np.int64)
         words[: len(table.words)] = table.words
         words[[buffer.number for buffer in table.temporaries]] += self._arena.ctypes.data
+        for slot, array in zip(executable.learned_slots, learned, strict=True):
+            words[slot] = array.ctypes.data
         self.address: int = words.ctypes.data
         if table.team is not None:
             self._team = Team(executable.cpu, threads)
             words[table.team] = self._team.address
-        self._python = python = _PythonCalls(executable, words, threads)
+        self._python = python = _PythonCalls(executable, words, threads, learned)
         self._callbacks = {slot: _CALLBACK(functools.partial(python.run, slot)) for slot in table.callbacks}
         if executable.guarded:
             self._callbacks[GUARDED_SLOT] = SIGNATURE(python.deoptimize)
@@ -82,8 +86,10 @@ class Workspace:
 class _PythonCalls:
     """What native code calls back. An exception cannot cross it, so it waits while the call ends on NaNs."""
 
-    def __init__(self, executable: Executable, words: np.ndarray, threads: int):
-        self._executable, self._words, self._threads = executable, words, threads
+    def __init__(
+        self, executable: Executable, words: np.ndarray, threads: int, learned: Sequence[np.ndarray]
+    ):
+        self._executable, self._words, self._threads, self._learned = executable, words, threads, learned
         self.raised: list[BaseException] = []
         self.guarded: Workspace | None = None
 
@@ -97,7 +103,7 @@ class _PythonCalls:
         try:
             assert self._executable.guarded
             executable = self._executable.guarded()
-            self.guarded = executable.new_workspace(self._threads)
+            self.guarded = executable.new_workspace(self._threads, self._learned)
             self._words[GUARDED_SLOT : GUARDED_SLOT + 2] = executable.code.address, self.guarded.address
             return executable.code.call(q, gradient, self.guarded.address)
         except BaseException as error:

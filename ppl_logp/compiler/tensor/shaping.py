@@ -179,6 +179,11 @@ def concatenate(nodes: Sequence[Node], axis: int = 0) -> Node:
     return assemble(shape, pieces, common_kind(nodes))
 
 
+def flattened(nodes: Sequence[Node]) -> Node:
+    """All their elements, in one vector."""
+    return concatenate([reshape(x, (x.size,)) for x in nodes]) if nodes else full((0,), 0.0)
+
+
 def stack(nodes: Sequence[Node]) -> Node:
     """Nodes of one shape along a new first axis."""
     return concatenate([subscript(node, None) for node in nodes])

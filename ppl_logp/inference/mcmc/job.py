@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ppl_logp.hierarchy import find_groups
+from ppl_logp.hierarchy.groups import groups_of
 from ppl_logp.inference.recorder import Recorder, recorder_for
 from ppl_logp.problem import Output, Problem
 from ppl_logp.results.memory import check_room
@@ -76,7 +76,7 @@ class Job:
         density = self.problem.density.value_and_grad()
         if density.ndim == 0:
             raise ValueError("the model's free variables are all empty, so there is nothing to sample")
-        new_workspace = partial(density.new_workspace, max(1, self.options.cores // self.options.chains))
-        target = Target(density.ndim, density.address, new_workspace, density.cost)
-        hierarchy = find_groups(self.problem) if self.options.reparameterize else ()
+        threads = max(1, self.options.cores // self.options.chains)
+        target = Target(density.ndim, density.address, partial(density.new_workspace, threads), density.cost)
+        hierarchy = groups_of(self.problem.density, threads) if self.options.reparameterize else ()
         return target, replace(self.options.settings, hierarchy=hierarchy)

@@ -1,0 +1,195 @@
+"""One layer of the map: it moves some latent variables, given all the others but those of earlier layers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_logp.compiler.linalg.tape import ONE, Tape
+from ppl_logp.compiler.tensor.elementwise import f, name_of
+from ppl_logp.compiler.tensor.indexing import take
+from ppl_logp.compiler.tensor.node import Node, postorder, rebuild
+from ppl_logp.compiler.tensor.reductions import sum_of
+from ppl_logp.compiler.tensor.shaping import concatenate, reshape
+from ppl_logp.compiler.tensor.views import constant
+from ppl_logp.compiler.transport.degrees import LINEAR, OTHER, Degrees, multiplicands, operands, summands
+from ppl_logp.compiler.transport.factors import Root, SparseRoot, WideRoot
+from ppl_logp.compiler.transport.forms import CONSTANT, Form
+from ppl_logp.compiler.transport.precision import Precision, Term, TooCostlyError
+from ppl_logp.compiler.transport.reading import NotLinearError, Reader
+from ppl_logp.compiler.transport.states import unroll
+from ppl_logp.compiler.transport.terms import split_terms
+
+_NARROW = 8
+
+
+class _HeldError(Exception):
+    """These neighbours are better left to the sampler."""
+
+    def __init__(self, parts: Sequence[Node]) -> None:
+        self.parts = parts
+
+
+class Placed(NamedTuple):
+    """What stands for each latent variable, and for the scans that read them."""
+
+    values: dict[Node, Node]
+    log_jacobian: Node
+
+
+def make_layer(
+    density: Node,
+    groups: Sequence[Node],
+    neighbours: Sequence[Node],
+    moved: Sequence[Node],
+    budget: float,
+    is_cheap: bool,
+) -> "Layer":
+    """`moved` are the earlier layers' variables. A cheap layer leaves out what ties the groups together."""
+    neighbours, opaque = [] if is_cheap else list(neighbours), set[Node]()
+    if is_cheap:
+        opaque.update(_couplings(density, groups))
+    while True:
+        try:
+            with np.errstate(all="ignore"):
+                return Layer(density, groups, neighbours, moved, opaque, budget)
+        except NotLinearError as error:
+            if error.node in opaque:  # It is an offset, which is no less costly for being called nonlinear.
+                raise TooCostlyError from None
+            opaque.add(error.node)
+        except _HeldError as error:
+            neighbours = [x for x in neighbours if x not in error.parts]
+
+
+def _couplings(density: Node, groups: Sequence[Node]) -> list[Node]:
+    """The linear nodes that mix many elements of a group, or cross two groups."""
+    degrees, found = Degrees(dict.fromkeys(groups, LINEAR)), []
+    reads = {x: frozenset([x]) for x in groups}
+    for node in postorder([density], reads):
+        each = [reads[x] for x in operands(node)]
+        reads[node] = own = frozenset[Node]().union(*each)
+        if degrees(node) == LINEAR:
+            is_crossed = own not in each and node.size > 2 * max(x.size for x in own)
+            is_product = not summands(node) and multiplicands(node) and not name_of(node)
+            if is_crossed or (is_product and operands(node)[1].shape[0] > _NARROW):
+                found.append(node)
+    return found
+
+
+class Layer:
+    """If it `is_exact`, the standard normals are independent of the other variables, and need no sampling."""
+
+    def __init__(
+        self,
+        density: Node,
+        groups: Sequence[Node],
+        neighbours: Sequence[Node],
+        moved: Sequence[Node],
+        opaque: set[Node],
+        budget: float,
+    ) -> None:
+        self.latents, self._neighbours = [*groups, *neighbours], neighbours
+        degrees = Degrees(dict.fromkeys(self.latents, LINEAR) | dict.fromkeys(moved, OTHER), opaque)
+        self._unrolled = unroll(density, degrees, opaque)
+        self._terms = split_terms(self._unrolled.density, degrees)
+        self._keep_exact(groups)
+        self.is_exact, self._tape = self._terms.is_exact, Tape()
+        self._reader = reader = Reader(self._tape, degrees, self.latents, budget)
+        for recursion in self._unrolled.recursions:
+            reader.solve(recursion)
+        terms = self._read_terms(groups)
+        self._free = reader.free
+        numbers = np.zeros(reader.count, np.int64)
+        numbers[self._free] = np.arange(len(self._free))
+
+        def final(form: Form) -> Form:
+            return reader.resolved(form).renumbered(numbers)
+
+        terms = [replace(x, form=final(x.form), other=x.other and final(x.other)) for x in terms]
+        sums = [(numbers[column], final(form)) for column, form in reader.constraints]
+        inputs = [*self.latents, *(x for each in self._unrolled.recursions for x in each.states)]
+        self._forms = {x: final(reader.form(x)) for x in inputs}
+        self._precision = Precision(self._tape, len(self._free), budget)
+        self._root = self._take_root(terms, sums, budget)
+        #: How many standard normals there are.
+        self.size = sum(x.size for x in self.latents)
+        self.fillers, self.description = self._precision.fillers, self._root.description
+        if self._unrolled.recursions:
+            self.description += f", in the states of {len(self._unrolled.recursions)} recursion(s)"
+
+    def _keep_exact(self, groups: Sequence[Node]) -> None:
+        """A neighbour with a heavy-tailed prior must not keep the groups from being integrated out."""
+        read = set(postorder(rebuild(self._terms.predictors, self._unrolled.originals)))
+        if read.isdisjoint(groups) and (held := [x for x in self._neighbours if x in read]):
+            raise _HeldError(held)
+
+    def _read_terms(self, groups: Sequence[Node]) -> list[Term]:
+        reader, terms, self._with_prior = self._reader, [], set[Node]()
+        order = {x: k for k, x in enumerate(postorder([self._unrolled.density]))}
+        for linear, weight in self._terms.polynomials:
+            forms = [reader.form(x, weight.shape) for x in dict.fromkeys(linear)]
+            if len(linear) == 1:
+                forms.insert(0, Form.of_columns(np.full(weight.size, CONSTANT)))
+            elif len(own := set(postorder(linear)).intersection(self.latents)) == 1:
+                self._with_prior |= own
+            terms.append((order[linear[0]], Term(forms[0], reader.coefficients(weight).flat(), *forms[1:])))
+        terms += [(order[x], Term(reader.form(x), predictor=k)) for k, x in enumerate(self._terms.predictors)]
+        return [term for _, term in sorted(terms, key=lambda pair: pair[0])]
+
+    def _need_priors(self) -> None:
+        if held := [x for x in self._neighbours if x not in self._with_prior]:
+            raise _HeldError(held)
+
+    def _take_root(self, terms: Sequence[Term], sums: Sequence[tuple[int, Form]], budget: float) -> Root:
+        tape, precision, size = self._tape, self._precision, len(self._free) - 1
+        coupled = [x for x in terms if x.is_coupled]
+        rows, entries = sum(x.form.size for x in coupled), sum(x.form.matrix.nnz for x in coupled)
+        is_wide = 0 < 2 * rows < size and 8 * entries > rows * size and all(x.other is None for x in coupled)
+        if sums or is_wide:  # Both factorise a part of the precision, which must be proper by itself.
+            self._need_priors()
+        is_wide &= (
+            not sums and len({k for x in terms if x not in coupled for k in x.form.columns} - {0}) == size
+        )
+        for term in terms:
+            if not (is_wide and term in coupled):
+                precision.add(term)
+        if is_wide:
+            if rows**2 * size / 8 > budget:
+                raise TooCostlyError
+            return WideRoot(tape, precision, list(map(precision.dense, coupled)))
+        return SparseRoot(tape, precision, sums, self.is_exact, budget)
+
+    def place(self, standard: Node | None) -> Placed:
+        """The map at these standard normals. With None it is at zero, and only its Jacobian has a derivative."""
+        tape, root = self._tape, self._root
+        columns = np.append(ONE, root.colour(standard))
+        weights, factors = (np.concatenate([[1 - k], *(x[k] for x in self._reader.pivots)]) for k in (0, 1))
+        scales, counts = np.unique(factors, return_counts=True)
+        wanted = [form.evaluate(tape, columns).reshape(x.shape) for x, form in self._forms.items()]
+        *nodes, pivots, shocks = tape.nodes(*wanted, root.pivots, scales[1:])
+        log_jacobian = root.log_jacobian - 0.5 * sum_of(f.log(pivots))
+        log_jacobian -= sum_of(f.log(abs(shocks)) * counts[1:]) + np.log(np.abs(weights)).sum()
+        values, results = dict(zip(self._forms, nodes, strict=True)), self._unrolled.results
+        scans = dict(zip(results, rebuild(list(results.values()), values), strict=True))
+        return Placed({x: values[x] for x in self.latents} | scans, log_jacobian)
+
+    def standardised(self) -> Node:
+        """The inverse of `place`, as a function of the original variables."""
+        every = rebuild(
+            [reshape(x.node, (x.node.size,)) for x in self._reader.columns], self._unrolled.originals
+        )
+        return self._root.whiten(take(concatenate(every), constant(self._free[1:] - 1)))
+
+    def probes(self) -> tuple[list[Node], list[Node], list[Node]]:
+        """The predictors, a placeholder that shifts each, and the slopes in those, in the original variables."""
+        shifts, slopes = self._terms.slopes() if self._terms.predictors else ([], [])
+        nodes = rebuild([*self._terms.predictors, *slopes], self._unrolled.originals)
+        return nodes[: len(shifts)], shifts, nodes[len(shifts) :]
+
+    def data_shares(self) -> Node:
+        """For each element of the latent variables, how much of its precision is not from its prior."""
+        prior, data = self._tape.nodes(self._precision.prior[1:], self._precision.data[1:])
+        data += self._root.data if isinstance(self._root, WideRoot) else 0.0
+        origins = self._reader.origins[self._free[1:]]
+        return take(data / (prior + data), constant(np.argsort(origins)[len(origins) - self.size :]))

@@ -1,0 +1,99 @@
+"""Fixed changes of variables, for supports whose usual coordinates are hard to sample in."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ppl_logp.compiler.tensor.elementwise import f, select
+from ppl_logp.compiler.tensor.indexing import take
+from ppl_logp.compiler.tensor.node import Node
+from ppl_logp.compiler.tensor.products import matmul
+from ppl_logp.compiler.tensor.reductions import sum_of
+from ppl_logp.compiler.tensor.shaping import concatenate, reshape
+from ppl_logp.compiler.tensor.views import constant, subscript, transpose
+
+_RING_WIDTH = 0.2
+"""A narrower ring takes shorter steps, and a wider one is a funnel for an angle that is well known."""
+
+
+class Warp(Protocol):
+    """It works on flat vectors. The sampler's has `extra` more elements than the variable."""
+
+    @property
+    def description(self) -> str: ...
+
+    def extra(self, size: int) -> int: ...
+
+    def forward(self, position: Node) -> tuple[Node, Node]:
+        """The variable, and what to add to the log density."""
+
+    def inverse(self, variable: Node, noise: Node) -> Node:
+        """With a standard normal for each extra element."""
+
+
+@dataclass(frozen=True)
+class Ring:
+    """An angle as a point near the unit circle. On a line, a path round a flat circle would never turn."""
+
+    description = "on a ring in the plane"
+
+    def extra(self, size: int) -> int:
+        return size
+
+    def forward(self, position: Node) -> tuple[Node, Node]:
+        x, y = (subscript(reshape(position, (2, position.size // 2)), k) for k in range(2))
+        log_radius = 0.5 * f.log(f.square(x) + f.square(y))
+        return f.arctan2(y, x), sum_of(-0.5 * f.square(log_radius / _RING_WIDTH) - 2 * log_radius)
+
+    def inverse(self, variable: Node, noise: Node) -> Node:
+        radius = f.exp(_RING_WIDTH * noise)
+        return concatenate([radius * f.cos(variable), radius * f.sin(variable)])
+
+
+@dataclass(frozen=True)
+class PartialCorrelations:
+    """A packed Cholesky factor with a log diagonal, as log scales and the inverse tanh of partial correlations.
+
+    As it is packed, a row's entries shrink with the row's scale, which is a funnel.
+    """
+
+    order: int
+    description = "as log scales and partial correlations"
+
+    def extra(self, size: int) -> int:
+        return 0
+
+    def _rows(self, flat: Node) -> tuple[Node, Node]:
+        """For each row of each matrix, what is left of the diagonal, with zeros after it; and the diagonal."""
+        n, packed = self.order, self.order * (self.order + 1) // 2
+        rows = np.tile(np.arange(n), flat.size // packed)
+        first = np.repeat(np.arange(0, flat.size, packed), n) + rows * (rows + 1) // 2
+        is_left = np.arange(n) < rows[:, None]
+        left = take(flat, constant(first[:, None] + np.arange(n) * is_left))
+        return select(is_left, left, 0.0), take(flat, constant(first + rows))
+
+    def _packed(self, left: Node, diagonal: Node) -> Node:
+        n = self.order
+        rows = np.arange(diagonal.size)[:, None] % n
+        square = select(np.arange(n) == rows, subscript(diagonal, slice(None), None), left)
+        return take(reshape(square, (square.size,)), constant(np.flatnonzero(np.arange(n) <= rows)))
+
+    def _after(self, x: Node) -> Node:
+        """The sum of the entries to the right of each."""
+        return matmul(x, transpose(constant(np.triu(np.ones((self.order, self.order)), 1))))
+
+    def forward(self, position: Node) -> tuple[Node, Node]:
+        angles, log_scale = self._rows(position)
+        log_cosh = f.log(f.cosh(angles))
+        log_diagonal = log_scale - sum_of(log_cosh, [1])
+        log_rest = subscript(log_diagonal, slice(None), None) + self._after(log_cosh)
+        is_left = np.arange(self.order) < np.arange(log_scale.size)[:, None] % self.order
+        log_jacobian = sum_of(select(is_left, log_rest + log_cosh, 0.0))
+        return self._packed(f.sinh(angles) * f.exp(log_rest), log_diagonal), log_jacobian
+
+    def inverse(self, variable: Node, noise: Node) -> Node:
+        left, log_diagonal = self._rows(variable)
+        squares, last = f.square(left), f.exp(2 * log_diagonal)
+        rest = f.sqrt(self._after(squares) + subscript(last, slice(None), None))
+        return self._packed(f.arcsinh(left / rest), 0.5 * f.log(sum_of(squares, [1]) + last))

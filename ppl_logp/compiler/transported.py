@@ -1,0 +1,116 @@
+"""A transport map as native functions of flat vectors. Each is compiled when it is first needed."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ppl_logp.compiler.arrays import ArrayFunction
+from ppl_logp.compiler.lowering import Check
+from ppl_logp.compiler.native.executable import Executable, Workspace
+from ppl_logp.compiler.pipeline import LoweredDensity, compile_arrays, compile_density, compile_flat, finish
+from ppl_logp.compiler.tensor.interpret import interpret
+from ppl_logp.compiler.tensor.node import Node
+from ppl_logp.compiler.tensor.shaping import flattened
+from ppl_logp.compiler.transport.learning import learn_normals
+from ppl_logp.compiler.transport.map import Signature, TransportMap
+
+_T = TypeVar("_T")
+
+
+class NativeFunction(NamedTuple):
+    """`double f(const double *input, double *output, void *workspace)`, with its learned numbers."""
+
+    size: int
+    executable: Executable
+    learned: Sequence[np.ndarray]
+
+    def new_workspace(self, threads: int = 1) -> Workspace:
+        return self.executable.new_workspace(threads, self.learned)
+
+
+class TransportedDensity:
+    """Threads may share it. What warm-up learns is one flat vector of `numbers`, which is data to the code."""
+
+    def __init__(self, density: LoweredDensity, transport: TransportMap) -> None:
+        self._density, self.map = density, transport
+        self._learned = list(transport.fillers)
+        self.n_numbers = sum(x.size for x in self._learned)
+        self._made: dict[str, Any] = {}
+        self._lock = threading.Lock()
+
+    def _once(self, name: str, make: Callable[[], _T]) -> _T:
+        with self._lock:
+            if name not in self._made:
+                self._made[name] = make()
+        return self._made[name]
+
+    def _bound(self, inputs: Sequence[Node], executable: Executable, numbers: np.ndarray) -> NativeFunction:
+        return NativeFunction(sum(x.size for x in inputs), executable, _split(numbers, self._learned))
+
+    def density(self, numbers: np.ndarray) -> NativeFunction:
+        """The log density of the sampler's position, and its gradient."""
+
+        def make() -> Executable:
+            logp, flags = self.map.density(self._density.logp, [x.passed for x in self._density.checks])
+            checks = [
+                Check(flag, check.error) for flag, check in zip(flags, self._density.checks, strict=True)
+            ]
+            return compile_density(
+                LoweredDensity(*finish([logp]), self.map.position, checks, True, self._learned)
+            )
+
+        return self._bound(self.map.position, self._once("density", make), numbers)
+
+    def _function(self, signature: Callable[[], Signature], numbers: np.ndarray) -> NativeFunction:
+        def make() -> tuple[Sequence[Node], Executable]:
+            inputs, outputs, result = signature()
+            return inputs, compile_flat(inputs, self._learned, *finish([flattened(outputs), result]))
+
+        return self._bound(*self._once(signature.__name__, make), numbers)
+
+    def forward(self, numbers: np.ndarray) -> NativeFunction:
+        return self._function(self.map.forward, numbers)
+
+    def inverse(self, numbers: np.ndarray) -> NativeFunction:
+        return self._function(self.map.inverse, numbers)
+
+    def learn(self, draws: np.ndarray) -> np.ndarray | None:
+        """The numbers that suit these rows of the original variables, or None if they are not finite."""
+        parts, numbers = self._density.parts, [np.zeros(0)]
+        for k, layer in enumerate(self.map.layers):
+            if not layer.fillers:
+                continue
+
+            def make(probes: Callable[[], Any] = layer.probes) -> tuple[Sequence[Node], ArrayFunction]:
+                predictors, shifts, slopes = probes()
+                outputs = finish([flattened(predictors), flattened(slopes)])
+                return shifts, compile_arrays([*parts, *shifts], outputs, ())
+
+            shifts, function = self._once(f"probes {k}", make)
+
+            def probe(
+                x: np.ndarray, shift: np.ndarray, shifts: Any = shifts, function: Any = function
+            ) -> Any:
+                return function(_split(x, parts) + _split(shift, shifts))
+
+            if (normals := learn_normals(draws, [x.size for x in shifts], probe)) is None:
+                return None
+            numbers += [fill(normals).ravel() for fill in layer.fillers.values()]
+        return joined if np.isfinite(joined := np.concatenate(numbers)).all() else None
+
+    def data_shares(self, numbers: np.ndarray, x: np.ndarray) -> Mapping[Node, np.ndarray]:
+        """For each latent variable, the data's share of each element's precision, at the point `x`."""
+        inputs, layers = [*self._density.parts, *self._learned], self.map.layers
+        nodes = self._once("shares", lambda: [layer.data_shares() for layer in layers])
+        shares = interpret(nodes, dict(zip(inputs, _split(np.append(x, numbers), inputs), strict=True)))
+        latents = [x for layer in layers for x in layer.latents]
+        return dict(zip(latents, _split(np.concatenate([[], *shares]), latents), strict=True))
+
+
+def _split(flat: np.ndarray, nodes: Sequence[Node]) -> list[np.ndarray]:
+    arrays, start = [], 0
+    for node in nodes:
+        arrays.append(flat[start : (start := start + node.size)].reshape(node.shape))
+    return arrays

@@ -1,0 +1,116 @@
+"""The transport maps that are worth offering for a density: the full one, a cheaper one, or warps alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl_logp.compiler.transport.warps import PartialCorrelations, Ring, Warp
+from ppl_logp.compiler.value_grad import latents_of
+from ppl_logp.problem import JointDensity
+from ppl_logp.samplers import Target
+from ppl_logp.samplers.coordinates import Coordinates
+from ppl_logp.samplers.layout import Array
+from ppl_logp.samplers.metric import step_cost
+from ppl_logp.samplers.refit import DEAR
+
+if TYPE_CHECKING:
+    from ppl_logp.compiler.transported import NativeFunction, TransportedDensity
+
+# NUTS takes at most a thousand steps a draw, and a good map about seven. So no dearer map could repay itself.
+_MOST_TIMES, _LEAST_BUDGET = 150, 3e5
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """A `Reparameterization` for the sampler."""
+
+    title: str
+    handicap: float
+    cost: float
+    transported: "TransportedDensity"
+    density: JointDensity
+    threads: int = 1
+
+    @property
+    def n_numbers(self) -> int:
+        return self.transported.n_numbers
+
+    def learn(self, draws: Array) -> Array | None:
+        return self.transported.learn(draws)
+
+    def _target(self, function: "NativeFunction") -> Target:
+        code, new_workspace = function.executable, partial(function.new_workspace, self.threads)
+        return Target(function.size, code.code.address, new_workspace, code.cost)
+
+    def coordinates(self, numbers: Array) -> Coordinates:
+        transported, transport = self.transported, self.transported.map
+        target, forward = map(self._target, (transported.density(numbers), transported.forward(numbers)))
+        if transport.position != [*transport.kept, transport.spare]:
+            return Coordinates(target, forward, self._target(transported.inverse(numbers)), self, numbers)
+        is_kept = np.repeat([x in transport.kept for x in transport.parts], [x.size for x in transport.parts])
+        return Coordinates(target, forward, np.flatnonzero(is_kept), self, numbers)
+
+    def data_shares(self, numbers: Array, point: Array) -> dict[str, Array]:
+        shares, (lowered, roles) = (
+            self.transported.data_shares(numbers, point),
+            latents_of(self.density.value_and_grad()),
+        )
+        groups = {self.density.free[k].name: lowered.parts[k] for layer in roles for k in layer.groups}
+        return {name: shares[part].ravel() for name, part in groups.items() if part in shares}
+
+    def describe(self) -> list[str]:
+        transport = self.transported.map
+        names = {part: repr(x.name) for part, x in zip(transport.parts, self.density.free, strict=True)}
+        lines = [f"  {self.title}, about {self.cost:,.0f} cycles a gradient:"]
+        for k, layer in enumerate(transport.layers):
+            how = (
+                "are integrated out and drawn back"
+                if k < transport.n_exact
+                else "move with a learned stand-in"
+            )
+            lines.append(f"    {', '.join(names[x] for x in layer.latents)} {how}: {layer.description}")
+        return lines + [
+            f"    {names[part]} moves {warp.description}" for part, warp in transport.warps.items()
+        ]
+
+
+def warps_of(density: JointDensity) -> dict[int, Warp]:
+    """By the variable's position."""
+    warps: dict[int, Warp] = {}
+    for k, x in enumerate(density.free):
+        if x.support.kind == "angle" and all(x.value_shape):
+            warps[k] = Ring()
+        elif x.support.kind == "cholesky" and x.support.order > 1 and all(x.value_shape):
+            warps[k] = PartialCorrelations(x.support.order)
+    return warps
+
+
+def maps_of(density: JointDensity, threads: int = 1) -> Sequence[Map]:
+    return [replace(x, threads=threads) for x in density.cached("maps", partial(_build, density))]
+
+
+def _build(density: JointDensity) -> list[Map]:
+    # These import SciPy's sparse matrices, for which a model with no groups should not wait.
+    from ppl_logp.compiler.transport.map import TransportMap, make_layers
+    from ppl_logp.compiler.transported import TransportedDensity
+
+    plain, maps = density.value_and_grad(), list[Map]()
+    (lowered, roles), step = latents_of(plain), plain.cost + step_cost(plain.ndim)
+    warps, budget = (
+        {lowered.parts[k]: x for k, x in warps_of(density).items()},
+        _MOST_TIMES * step + _LEAST_BUDGET,
+    )
+    for title, handicap in (("full map", 1.0), ("cheaper map", 2.0), ("no map", 3.0)):
+        layers = [] if handicap > 2 else make_layers(lowered.logp, lowered.parts, roles, budget, handicap > 1)
+        if not (layers or (warps and handicap > 2)):
+            continue
+        transport = TransportMap(lowered.parts, layers, warps)
+        cost = plain.cost + transport.cost
+        if cost < (maps[-1].cost / 2 if maps else 2 * budget):
+            maps.append(Map(title, handicap, cost, TransportedDensity(lowered, transport), density))
+        if maps and maps[-1].cost < DEAR * step:
+            break
+    return maps

@@ -1,0 +1,31 @@
+"""What a Problem is told of where each free variable lies."""
+
+import numpy as np
+
+from ppl_logp.distributions import transforms
+from ppl_logp.distributions.transforms.cholesky import CholeskyCovPacked, CholeskyCovTransform
+from ppl_logp.model.entries import Free, Imputed
+from ppl_logp.model.registry import Registry
+from ppl_logp.problem import Support
+
+
+def support_of(registry: Registry, entry: Free) -> Support:
+    transform = entry.transform
+    if isinstance(entry, Imputed):
+        return Support("other")
+    if transform is None:
+        return Support("real")
+    if transform == transforms.circular:
+        return Support("angle")
+    if isinstance(transform, CholeskyCovPacked | CholeskyCovTransform):
+        return Support("cholesky", order=transform.n)
+    if isinstance(transform, transforms.ZeroSumTransform):
+        axes = len(transform.zerosum_axes)
+        return Support("zero_sum", axes=axes) if axes == transform.ndim_supp else Support("other")
+    if transform in (transforms.log, transforms.logodds):
+        return Support("interval", 0.0, np.inf if transform == transforms.log else 1.0)
+    if isinstance(transform, transforms.Interval) and transform.lower is not None:
+        bounds = [transform.lower] if transform.upper is None else [transform.lower, transform.upper]
+        if (values := registry.analysis.fixed_values(bounds, entry.label)) is not None:
+            return Support("interval", values[0], np.inf if transform.upper is None else values[1])
+    return Support("other")
