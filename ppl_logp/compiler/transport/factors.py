@@ -153,9 +153,7 @@ class WideRoot:
 
     def __init__(self, tape: Tape, precision: Precision, terms: Sequence[DenseTerm]) -> None:
         size = precision.count - 1
-        cells = tape.new(2 * size).reshape(2, size)
-        precision.assemble(lambda rows, columns: cells[1 * (rows != columns), np.maximum(rows, columns) - 1])
-        prior, offset = tape.nodes(*cells)
+        prior, offset = tape.nodes(*precision.assemble_diagonal())
         self._tape, self._mean, self._width = tape, -offset / prior, 1 / f.sqrt(prior)
         if len(terms) == 1 and len(terms[0].columns) == size:
             self._base, self._scale = terms[0].base, terms[0].scale

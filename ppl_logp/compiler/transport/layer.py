@@ -9,7 +9,7 @@ import numpy as np
 from ppl_logp.compiler.linalg.tape import ONE, Tape
 from ppl_logp.compiler.tensor.elementwise import f, name_of
 from ppl_logp.compiler.tensor.indexing import take
-from ppl_logp.compiler.tensor.node import Node, postorder, rebuild
+from ppl_logp.compiler.tensor.node import Node, placeholder, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import constant
@@ -17,6 +17,7 @@ from ppl_logp.compiler.transport.degrees import LINEAR, OTHER, Degrees, multipli
 from ppl_logp.compiler.transport.factors import Root, SparseRoot, WideRoot
 from ppl_logp.compiler.transport.forms import CONSTANT, Form
 from ppl_logp.compiler.transport.precision import Precision, Term, TooCostlyError
+from ppl_logp.compiler.transport.processes import Process, ProcessRoot, find_process
 from ppl_logp.compiler.transport.reading import NotLinearError, Reader
 from ppl_logp.compiler.transport.states import unroll
 from ppl_logp.compiler.transport.terms import split_terms
@@ -31,8 +32,12 @@ class _HeldError(Exception):
         self.parts = parts
 
 
+class _CoupledError(Exception):
+    """A process's data tie its points together, or its standard normals are not just that."""
+
+
 class Placed(NamedTuple):
-    """What stands for each latent variable, and for the scans that read them."""
+    """What stands for each latent variable, and for the states and processes that are made of them."""
 
     values: dict[Node, Node]
     log_jacobian: Node
@@ -48,18 +53,25 @@ def make_layer(
 ) -> "Layer":
     """`moved` are the earlier layers' variables. A cheap layer leaves out what ties the groups together."""
     neighbours, opaque = [] if is_cheap else list(neighbours), set[Node]()
-    if is_cheap:
-        opaque.update(_couplings(density, groups))
+    process = process_of(density, groups[0], moved) if len(groups) == 1 else None
     while True:
+        if is_cheap and not process:
+            opaque.update(_couplings(density, groups))
         try:
             with np.errstate(all="ignore"):
-                return Layer(density, groups, neighbours, moved, opaque, budget)
+                return Layer(density, groups, [] if process else neighbours, moved, opaque, budget, process)
         except NotLinearError as error:
             if error.node in opaque:  # It is an offset, which is no less costly for being called nonlinear.
                 raise TooCostlyError from None
             opaque.add(error.node)
         except _HeldError as error:
             neighbours = [x for x in neighbours if x not in error.parts]
+        except _CoupledError:
+            process = None
+
+
+def process_of(density: Node, part: Node, moved: Sequence[Node]) -> Process | None:
+    return find_process(density, part, Degrees({part: LINEAR} | dict.fromkeys(moved, OTHER)))
 
 
 def _couplings(density: Node, groups: Sequence[Node]) -> list[Node]:
@@ -77,6 +89,15 @@ def _couplings(density: Node, groups: Sequence[Node]) -> list[Node]:
     return found
 
 
+def _is_standard(terms: Sequence[Term], columns: np.ndarray) -> bool:
+    """Whether the terms are the density of standard normals in these columns."""
+    if len(terms) != 1 or terms[0].other or (weight := terms[0].weight) is None:
+        return False
+    rows, own, factors, values = terms[0].form.entries()
+    is_unit = not (factors.any() or weight.factors.any()) and np.all(values**2 * weight.weights[rows] == -0.5)
+    return bool(is_unit) and np.array_equal(np.sort(own), columns)
+
+
 class Layer:
     """If it `is_exact`, the standard normals are independent of the other variables, and need no sampling."""
 
@@ -88,14 +109,18 @@ class Layer:
         moved: Sequence[Node],
         opaque: set[Node],
         budget: float,
+        process: Process | None,
     ) -> None:
         self.latents, self._neighbours = [*groups, *neighbours], neighbours
-        degrees = Degrees(dict.fromkeys(self.latents, LINEAR) | dict.fromkeys(moved, OTHER), opaque)
-        self._unrolled = unroll(density, degrees, opaque)
+        partners = {process.partner: placeholder(process.partner.shape)} if process else {}
+        inputs = [*self.latents, *partners.values()]
+        degrees = Degrees(dict.fromkeys(inputs, LINEAR) | dict.fromkeys(moved, OTHER), opaque)
+        self._unrolled = unroll(density, degrees, opaque, partners)
         self._terms = split_terms(self._unrolled.density, degrees)
+        self._fold_signs()
         self._keep_exact(groups)
         self.is_exact, self._tape = self._terms.is_exact, Tape()
-        self._reader = reader = Reader(self._tape, degrees, self.latents, budget)
+        self._reader = reader = Reader(self._tape, degrees, inputs, budget)
         for recursion in self._unrolled.recursions:
             reader.solve(recursion)
         terms = self._read_terms(groups)
@@ -108,15 +133,35 @@ class Layer:
 
         terms = [replace(x, form=final(x.form), other=x.other and final(x.other)) for x in terms]
         sums = [(numbers[column], final(form)) for column, form in reader.constraints]
-        inputs = [*self.latents, *(x for each in self._unrolled.recursions for x in each.states)]
+        inputs += [x for each in self._unrolled.recursions for x in each.states]
         self._forms = {x: final(reader.form(x)) for x in inputs}
         self._precision = Precision(self._tape, len(self._free), budget)
-        self._root = self._take_root(terms, sums, budget)
+        if process and (sums or self._unrolled.recursions):
+            raise _CoupledError
+        self._root = (
+            self._process_root(terms, process, budget) if process else self._take_root(terms, sums, budget)
+        )
         #: How many standard normals there are.
         self.size = sum(x.size for x in self.latents)
         self.fillers, self.description = self._precision.fillers, self._root.description
         if self._unrolled.recursions:
             self.description += f", in the states of {len(self._unrolled.recursions)} recursion(s)"
+
+    def _fold_signs(self) -> None:
+        """A stable formula reads η on one side of zero and -η on the other. Each alone would have a kink."""
+        for node in self._terms.predictors:
+            if name_of(node) == "neg" and node.args[0] in self._terms.predictors:
+                raise NotLinearError(node)
+
+    def _process_root(self, terms: Sequence[Term], process: Process, budget: float) -> Root:
+        size = process.partner.size
+        white = np.arange(size) + 1 + size * process.is_centred
+        on_white = [x for x in terms if np.isin((x.other or x.form).columns, white).any()]
+        if any(x.is_coupled for x in terms) or (self.is_exact and not _is_standard(on_white, white)):
+            raise _CoupledError
+        for term in terms:
+            self._precision.add(term)
+        return ProcessRoot(self._tape, self._precision, process, budget)
 
     def _keep_exact(self, groups: Sequence[Node]) -> None:
         """A neighbour with a heavy-tailed prior must not keep the groups from being integrated out."""
@@ -189,6 +234,8 @@ class Layer:
 
     def data_shares(self) -> Node:
         """For each element of the latent variables, how much of its precision is not from its prior."""
+        if isinstance(self._root, ProcessRoot):
+            return self._root.data_shares()
         prior, data = self._tape.nodes(self._precision.prior[1:], self._precision.data[1:])
         data += self._root.data if isinstance(self._root, WideRoot) else 0.0
         origins = self._reader.origins[self._free[1:]]

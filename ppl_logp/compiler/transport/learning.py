@@ -32,7 +32,7 @@ def learn_normals(draws: np.ndarray, sizes: Sequence[int], probe: Probe) -> list
     is_finite = np.isfinite(chords)
     curvature = np.where(is_finite, chords, 0.0).sum(axis=0) / np.maximum(is_finite.sum(axis=0), 1)
     # A heavy tail curves the wrong way. At equilibrium, the slope's variance is a lower bound.
-    floor = 0.5 * np.minimum(slopes.var(axis=0), spread**-2) + 1e-12 / (1 + spread**2)
+    floor = 0.5 * np.minimum(slopes.var(axis=0), spread**-2) + 1e-7 / (1 + spread**2)
     curvature = np.maximum(curvature, floor)
     pull = slopes.mean(axis=0) + curvature * values.mean(axis=0)
     ends = np.cumsum(sizes)[:-1]

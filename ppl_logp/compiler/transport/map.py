@@ -13,7 +13,7 @@ from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.routine import Routine
 from ppl_logp.compiler.tensor.shaping import reshape
 from ppl_logp.compiler.tensor.views import constant
-from ppl_logp.compiler.transport.layer import Layer, Placed, make_layer
+from ppl_logp.compiler.transport.layer import Layer, Placed, make_layer, process_of
 from ppl_logp.compiler.transport.precision import TooCostlyError
 from ppl_logp.compiler.transport.roles import Roles
 from ppl_logp.compiler.transport.warps import Warp
@@ -37,7 +37,11 @@ def make_layers(
     with suppress(TooCostlyError):
         for groups, neighbours in ([[parts[k] for k in each] for each in layer[:2]] for layer in roles):
             moved = [x for layer in layers for x in layer.latents]
-            layers.append(make_layer(density, groups, neighbours, moved, budget, is_cheap))
+            # A process is cheap to map only when it is alone.
+            alone = [x for x in groups if is_cheap and process_of(density, x, moved)]
+            for each in filter(None, [*([x] for x in alone), [x for x in groups if x not in alone]]):
+                layers.append(make_layer(density, each, neighbours, moved, budget, is_cheap))
+                moved = [*moved, *layers[-1].latents]
     return layers
 
 

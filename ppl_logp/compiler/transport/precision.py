@@ -169,6 +169,12 @@ class Precision:
         factors = np.append(self._tape.input(block)[first, second], self._tape.input(border))
         self._entries.append(_Entries(rows, columns, factors, np.ones(len(rows))))
 
+    def assemble_diagonal(self) -> Cells:
+        """The diagonal and the constant's column, where no entry is elsewhere."""
+        cells = self._tape.new(2 * (self.count - 1)).reshape(2, -1)
+        self.assemble(lambda rows, columns: cells[1 * (rows != columns), np.maximum(rows, columns) - 1])
+        return cells
+
     def assemble(self, cells_at: Callable[[np.ndarray, np.ndarray], Cells]) -> None:
         """Add every entry to its cell."""
         is_seen, learned, fixed = np.zeros(self.count, bool), [], []

@@ -4,8 +4,8 @@ In its shocks, a running sum has a dense precision. In its states the precision 
 each linear scan become inputs, and `reading` solves the equations for the shocks.
 """
 
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -33,14 +33,16 @@ class Unrolled:
     """The density at finite points, with no linear scan left in it."""
 
     density: Node
-    recursions: list[Recursion] = field(default_factory=list)
+    recursions: list[Recursion]
     #: What each result of a scan became, and what each new input is in the original graph.
-    results: dict[Node, Node] = field(default_factory=dict)
-    originals: dict[Node, Node] = field(default_factory=dict)
+    results: dict[Node, Node]
+    originals: dict[Node, Node]
 
 
-def unroll(density: Node, degrees: Degrees, opaque: Container[Node]) -> Unrolled:
-    unrolled, made = Unrolled(density), dict[Node, Sequence[Node]]()
+def unroll(density: Node, degrees: Degrees, opaque: Container[Node], inputs: Mapping[Node, Node]) -> Unrolled:
+    """`inputs` are other nodes that become placeholders."""
+    unrolled = Unrolled(density, [], dict(inputs), {new: old for old, new in inputs.items()})
+    made = dict[Node, Sequence[Node]]()
 
     def visit(old: Node, args: tuple[Node, ...]) -> Node:
         if isinstance(old.op, Result) and old.args[0] in made:
@@ -55,7 +57,7 @@ def unroll(density: Node, degrees: Degrees, opaque: Container[Node]) -> Unrolled
                 )
         return _at_finite_points(old.with_args(args), degrees)
 
-    [unrolled.density] = rebuild([density], visit=visit)
+    [unrolled.density] = rebuild([density], inputs, visit)
     return unrolled
 
 

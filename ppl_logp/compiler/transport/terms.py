@@ -87,11 +87,16 @@ def split_terms(density: Node, degrees: Degrees) -> Terms:
             below.update(operands(node))
             below.update(node.args)
     products = {x for x in leaves if degrees(x) > LINEAR}
-    readers = {x for x in order if degrees(x) > LINEAR and x.kind in (FLOAT, SEVERAL)} & (below | reached)
+    readers = {x for x in order if degrees(x) > LINEAR and (x.kind == BOOL or x in below or x in reached)}
     linear_solves = {x.args[0] for x in order if isinstance(x.op, Result) and degrees(x) == LINEAR}
     readers -= products.union(spine, linear_solves)
+    tests = {x for x in readers if x.kind not in (FLOAT, SEVERAL)}
     predictors = dict.fromkeys(
-        x for node in order if node in readers for x in node.args if degrees(x) == LINEAR
+        x
+        for node in order
+        if node in readers and node not in tests
+        for x in node.args
+        if degrees(x) == LINEAR
     )
     weights = _weights(density, spine, list(leaves)[::-1])
     polynomials = [Polynomial(operands(x) if x in products else [x], weight) for x, weight in weights.items()]
