@@ -9,7 +9,7 @@ import numpy as np
 from ppl_logp.compiler.linalg.tape import ONE, Tape
 from ppl_logp.compiler.tensor.elementwise import f, name_of
 from ppl_logp.compiler.tensor.indexing import take
-from ppl_logp.compiler.tensor.node import Node, placeholder, postorder, rebuild
+from ppl_logp.compiler.tensor.node import Node, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import constant
@@ -19,7 +19,7 @@ from ppl_logp.compiler.transport.forms import CONSTANT, Form
 from ppl_logp.compiler.transport.precision import Precision, Term, TooCostlyError
 from ppl_logp.compiler.transport.processes import Process, ProcessRoot, find_process
 from ppl_logp.compiler.transport.reading import NotLinearError, Reader
-from ppl_logp.compiler.transport.states import unroll
+from ppl_logp.compiler.transport.states import Inputs, unroll
 from ppl_logp.compiler.transport.terms import split_terms
 
 _NARROW = 8
@@ -54,12 +54,15 @@ def make_layer(
     """`moved` are the earlier layers' variables. A cheap layer leaves out what ties the groups together."""
     neighbours, opaque = [] if is_cheap else list(neighbours), set[Node]()
     process = process_of(density, groups[0], moved) if len(groups) == 1 else None
+    made = Inputs()
     while True:
         if is_cheap and not process:
             opaque.update(_couplings(density, groups))
         try:
             with np.errstate(all="ignore"):
-                return Layer(density, groups, [] if process else neighbours, moved, opaque, budget, process)
+                return Layer(
+                    density, groups, [] if process else neighbours, moved, opaque, made, budget, process
+                )
         except NotLinearError as error:
             if error.node in opaque:  # It is an offset, which is no less costly for being called nonlinear.
                 raise TooCostlyError from None
@@ -108,14 +111,15 @@ class Layer:
         neighbours: Sequence[Node],
         moved: Sequence[Node],
         opaque: set[Node],
+        made: Inputs,
         budget: float,
         process: Process | None,
     ) -> None:
         self.latents, self._neighbours = [*groups, *neighbours], neighbours
-        partners = {process.partner: placeholder(process.partner.shape)} if process else {}
+        partners = {process.partner: made.of(process.partner, 0, process.partner.shape)} if process else {}
         inputs = [*self.latents, *partners.values()]
         degrees = Degrees(dict.fromkeys(inputs, LINEAR) | dict.fromkeys(moved, OTHER), opaque)
-        self._unrolled = unroll(density, degrees, opaque, partners)
+        self._unrolled = unroll(density, degrees, opaque, made, partners)
         self._terms = split_terms(self._unrolled.density, degrees)
         self._fold_signs()
         self._keep_exact(groups)

@@ -54,19 +54,20 @@ _ABSENT = _Use(0)
 def find_roles(density: Node, parts: Sequence[Node]) -> list[Roles]:
     """The layers of the map. A group that is the scale of another comes in a later layer."""
     search = _Search([part.size for part in parts])
-    [root] = search.follow([density], {part: {k: _Use(LINEAR)} for k, part in enumerate(parts) if part.size})
-    search.note({k: use for k, use in root.items() if use.degree == QUADRATIC})
-    scales, sizes = search.scales, search.sizes
-    scaled = {
-        scale: sum(sizes[k] for k in scales if scale in scales[k]) for scale in set().union(*scales.values())
-    }
-    waiting = [k for k in sorted(scales) if any(scaled[scale] > 1 for scale in scales[k])]
+    search.follow([density], {part: {k: _Use(LINEAR)} for k, part in enumerate(parts) if part.size})
+    sizes, scales = search.sizes, {k: frozenset[int]().union(*each) for k, each in search.scalings.items()}
     layers, taken = list[Roles](), set[int]()
 
     def precedes(k: int, other: int) -> bool:
         """Of two that multiply each other, the larger goes first."""
         return other in scales[k] and (k not in scales[other] or (sizes[k], k) > (sizes[other], other))
 
+    def is_group(k: int) -> bool:
+        """A single number is none, and nor is one that is scaled only where it scales another."""
+        own = [x for x in search.scalings[k] if not any(y in scales and precedes(y, k) for y in x)]
+        return any(sum(sizes[j] for j in scales if scale in scales[j]) > 1 for each in own for scale in each)
+
+    waiting = list(filter(is_group, sorted(scales)))
     while len(layers) < _MOST_LAYERS and (
         groups := [k for k in waiting if not any(precedes(x, k) for x in waiting)]
     ):
@@ -83,7 +84,8 @@ def find_roles(density: Node, parts: Sequence[Node]) -> list[Roles]:
 class _Search:
     def __init__(self, sizes: Sequence[int]) -> None:
         self.sizes = sizes
-        self.scales: dict[int, frozenset[int]] = {}
+        #: For each variable, the sets of those that scale it on its way to a term.
+        self.scalings: dict[int, set[frozenset[int]]] = {}
         #: The sets of variables that are added together, and those that go through a function of their own.
         self.sums: set[frozenset[int]] = set()
         self.transformed: set[int] = set()
@@ -92,7 +94,7 @@ class _Search:
     def note(self, uses: _Uses) -> None:
         for k, use in uses.items():
             if use.scales and use.degree < OTHER:
-                self.scales[k] = self.scales.get(k, frozenset()) | use.scales
+                self.scalings.setdefault(k, set()).add(use.scales)
 
     def follow(self, roots: Sequence[Node], given: Mapping[Node, _Uses]) -> list[_Uses]:
         known = dict(given)
@@ -115,6 +117,8 @@ class _Search:
                 use = use._replace(scales=use.scales.union(*(x for x in inner if k not in x)))
                 if multiplied != (0, 1) and use.scales and not each[multiplied[0]].scales:
                     self.divided.add(k)
+                if use.degree == QUADRATIC:  # A weight on squares, as in a penalty.
+                    self.note({k: use})
             uses[k] = use
         if name_of(node) in ("add", "sub") and any(map(is_data, node.args)):
             rows = max(compact(x).size for x in node.args if is_data(x))

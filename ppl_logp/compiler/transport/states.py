@@ -12,12 +12,19 @@ import numpy as np
 
 from ppl_logp.compiler.tensor.batching import batch
 from ppl_logp.compiler.tensor.elementwise import name_of
-from ppl_logp.compiler.tensor.node import BOOL, FLOAT, Node, placeholder, postorder, rebuild
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, Node, Shape, placeholder, postorder, rebuild
 from ppl_logp.compiler.tensor.routine import Result, result_of
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import concatenate
 from ppl_logp.compiler.tensor.views import broadcast_to, full, number_of, subscript
 from ppl_logp.compiler.transport.degrees import LINEAR, QUADRATIC, Degrees
+
+
+class Inputs(dict[tuple[Node, int], Node]):
+    """Placeholders that stay the same from one attempt to the next, so that the nodes on them do too."""
+
+    def of(self, node: Node, position: int, shape: Shape) -> Node:
+        return self.setdefault((node, position), placeholder(shape))
 
 
 class Recursion(NamedTuple):
@@ -39,15 +46,21 @@ class Unrolled:
     originals: dict[Node, Node]
 
 
-def unroll(density: Node, degrees: Degrees, opaque: Container[Node], inputs: Mapping[Node, Node]) -> Unrolled:
-    """`inputs` are other nodes that become placeholders."""
-    unrolled = Unrolled(density, [], dict(inputs), {new: old for old, new in inputs.items()})
+def unroll(
+    density: Node, degrees: Degrees, opaque: Container[Node], inputs: Inputs, given: Mapping[Node, Node]
+) -> Unrolled:
+    """`given` are other nodes that become placeholders."""
+    unrolled = Unrolled(density, [], dict(given), {new: old for old, new in given.items()})
     made = dict[Node, Sequence[Node]]()
 
     def visit(old: Node, args: tuple[Node, ...]) -> Node:
         if isinstance(old.op, Result) and old.args[0] in made:
             return unrolled.results.setdefault(old, made[old.args[0]][old.op.position])
-        if isinstance(op := old.op, Scan) and old not in opaque and (found := _unrolled(op, args, degrees)):
+        if (
+            isinstance(old.op, Scan)
+            and old not in opaque
+            and (found := _unrolled(old, args, degrees, inputs))
+        ):
             states, updates, made[old] = found
             unrolled.recursions.append(Recursion(old, states, updates))
             for k, state in enumerate(states):
@@ -57,7 +70,7 @@ def unroll(density: Node, degrees: Degrees, opaque: Container[Node], inputs: Map
                 )
         return _at_finite_points(old.with_args(args), degrees)
 
-    [unrolled.density] = rebuild([density], inputs, visit)
+    [unrolled.density] = rebuild([density], given, visit)
     return unrolled
 
 
@@ -73,9 +86,10 @@ def _at_finite_points(node: Node, degrees: Degrees) -> Node:
 
 
 def _unrolled(
-    op: Scan, args: Sequence[Node], degrees: Degrees
+    scan: Node, args: Sequence[Node], degrees: Degrees, inputs: Inputs
 ) -> tuple[list[Node], list[Node], list[Node]] | None:
     """The states, their updates and the scan's results, if the states are linear."""
+    assert isinstance(op := scan.op, Scan)
     initial, sequences, fixed = op.split(args)
     if (
         op.backwards
@@ -84,7 +98,7 @@ def _unrolled(
         or any(x.kind != FLOAT for x in op.states)
     ):
         return None
-    states = [placeholder((op.steps, *x.shape)) for x in op.states]
+    states = [inputs.of(scan, k, (op.steps, *x.shape)) for k, x in enumerate(op.states)]
     degrees.declare(states)
     before = [
         concatenate([subscript(first, None), subscript(after, slice(-1))])
