@@ -44,6 +44,7 @@ class Adaptation:
     rank: int
     step_size: float
     centring: dict[str, Array]
+    transitions_per_draw: int = 1
 
 
 class Chain:
@@ -158,7 +159,13 @@ class Chain:
         engine = self._engine
         metric, source, numbers = engine.metric, engine.coordinates.source, engine.coordinates.numbers
         shares = source.data_shares(numbers, self._warmup.typical) if source else {}
-        return Adaptation(NAMES[metric.kind], len(metric.basis), engine.native.tuner.step, shares)
+        return Adaptation(
+            NAMES[metric.kind],
+            len(metric.basis),
+            engine.native.tuner.step,
+            shares,
+            max(engine.native.counts.repeats, 1),
+        )
 
     def state(self) -> State:
         """Everything that `restore` needs, as numeric arrays of at least one dimension; some may be empty."""
@@ -206,7 +213,7 @@ class Chain:
                 draws + counts.transitions - ended[0],
                 divergences + counts.divergences - ended[2],
             )
-        self._warmup_counts, counts.transitions, counts.divergences = (), 0, 0
+        self._warmup_counts, counts.transitions, counts.divergences, counts.repeats = (), 0, 0, 0
         engine.set_coordinates(engine.plain)
         if not engine.move_to(position):
             raise ValueError("the log density is not finite at its position")
@@ -240,6 +247,7 @@ def _upgraded(state: State) -> State:
     return state | {
         "point": state["point"][:3],
         "density": state["density"][1:],
+        "counts": np.append(state["counts"], np.zeros(4, np.int64)),
         "earlier": np.zeros(2, np.int64),
         "position": state["point"][3 * was_mapped],
         "map": np.array([_UNLIMITED if was_mapped else -1]),

@@ -128,7 +128,9 @@ class NativeOutput(ctypes.Structure):
 
 
 class Counts(ctypes.Structure):
-    _fields_ = _fields((c_int64, "transitions gradients divergences"))
+    """A kept draw takes `repeats` transitions, and counts as one. The last three are of the draw under way."""
+
+    _fields_ = _fields((c_int64, "transitions gradients divergences repeats repeated steps diverged"))
 
 
 class NativeChain(ctypes.Structure):

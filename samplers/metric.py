@@ -20,6 +20,7 @@ _FEWEST_ROWS = 9  # The third that is held out must have three draws.
 _PERFECT_FREQUENCY = 1.02  # Once the Hessian has whitened the target this well, a second fit only costs time.
 # With this many draws for each dimension, a fit is good enough to be judged on its own draws.
 _PLENTY = 3
+_SLOWEST = 3  # Of more columns, the worst estimate would be mostly noise.
 _LEAST_GAIN = 1.1  # A smaller promised gain over the diagonal is within the noise of a fit.
 
 
@@ -60,6 +61,16 @@ def effective_draws(draws: Array) -> float:
     # The largest of many estimates is too large.
     correlation -= (1 - correlation**2) * (math.log(ndim) / count) ** 0.5
     return count * (1 - correlation) / (1 + correlation) if correlation > -1 else 0.0
+
+
+def effective_draws_by_lags(draws: Array) -> float:
+    """The same by Geyer's sum over lags, which also sees a slow drift under quick moves."""
+    early = sum(_dots(draws[lag:], draws[:-lag]) for lag in range(1, 5)) / _dots(draws, draws)
+    slowest = draws[:, np.argsort(-early)[:_SLOWEST]]
+    spectrum = np.abs(np.fft.rfft(slowest, 2 * len(draws), axis=0)) ** 2
+    correlations = np.fft.irfft(spectrum, axis=0)[: len(draws) // 2 * 2] / _dots(slowest, slowest)
+    pairs = np.minimum.accumulate(correlations[::2] + correlations[1::2], axis=0)
+    return len(draws) / max(float(2 * np.maximum(pairs, 0).sum(axis=0).max() - 1), 1.0)
 
 
 def step_cost(ndim: int) -> float:

@@ -70,11 +70,13 @@ def _step_cost(coordinates: Coordinates) -> float:
 
 
 def is_sound(engine: Engine, coordinates: Coordinates, position: Array) -> bool:
-    """Whether the position's density agrees with that of the model's point, as it must but for rounding."""
-    slopes, [logp] = engine.slopes_at(coordinates.target, position[None])
+    """Whether rounding leaves the position's density smooth, and equal to that of the model's point."""
+    steps = np.outer(np.arange(3), 1e-9 * (1 + np.abs(position)))
+    slopes, logps = engine.slopes_at(coordinates.target, position + steps)
     points, [gap] = engine.to_model(coordinates, position[None])
     [expected] = engine.slopes_at(engine.plain.target, points)[1]
-    return bool(np.isfinite(slopes).all() and abs(logp - gap - expected) < _MOST_GAP + 1e-12 * abs(expected))
+    errors = logps - (steps * (slopes + slopes[0])).sum(axis=1) / 2 - gap - expected
+    return bool(np.abs(errors).max() < _MOST_GAP + 1e-12 * abs(expected))
 
 
 def refit(engine: Engine, evidence: Evidence, choice: str, maps: Sequence[Reparameterization]) -> float:

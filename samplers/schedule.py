@@ -1,5 +1,6 @@
 """The windows of warm-up, as plain data."""
 
+import math
 from dataclasses import dataclass
 
 from ppl_logp.samplers.settings import DEEPEST_TREE
@@ -18,6 +19,8 @@ FEWEST_STEPS = 4.0
 _NEARLY_EXACT = 0.92  # An acceptance rate at which the step needs no closing window.
 # Below this many steps a draw there is little left to gain.
 _CHEAP = 8.0
+# A kept draw should be worth this share of an independent one, but takes at most so many transitions and steps.
+_LEAST_SHARE, _MOST_REPEATS, _MOST_STEPS = 0.3, 8, 512
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,14 @@ def ran_at_best(window: Window, steps_per_draw: float, acceptance_rate: float) -
     """Whether the window took the longest steps allowed, and so few of them that no fit could do better."""
     is_long = window.kind == FITTING and window.length > _SHORT
     return is_long and steps_per_draw <= FEWEST_STEPS and acceptance_rate > _NEARLY_EXACT
+
+
+def repeats_after(closing: Window, effective_share: float, steps_per_draw: float) -> int:
+    """The transitions for each kept draw, so that a slow chain's draws are still worth enough."""
+    if closing.length < 2 * _CLOSING_LENGTH:  # The chain was quick, and so few draws would mislead.
+        return 1
+    wanted = math.ceil(_LEAST_SHARE / max(effective_share, 0.01))
+    return max(min(wanted, _MOST_REPEATS, int(_MOST_STEPS / steps_per_draw)), 1)
 
 
 def expected_length(window: Window, done: int) -> int:

@@ -10,7 +10,7 @@ from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.engine import Engine, Interrupted, State
 from ppl_logp.samplers.groups import alternatives_in
 from ppl_logp.samplers.layout import DIAGONAL, STATS, Array
-from ppl_logp.samplers.metric import effective_draws
+from ppl_logp.samplers.metric import effective_draws, effective_draws_by_lags
 from ppl_logp.samplers.refit import Evidence, is_sound, refit
 from ppl_logp.samplers.schedule import (
     CLOSING,
@@ -21,12 +21,14 @@ from ppl_logp.samplers.schedule import (
     first_window,
     next_window,
     ran_at_best,
+    repeats_after,
 )
 from ppl_logp.samplers.settings import DEEPEST_TREE, NUTS, Settings
 
 # A window keeps this many numbers of its draws, or the next many draws if that is more.
 _STORED_NUMBERS, _LEAST_STORED_DRAWS = 2_000_000, 48
 _USED_STATS = ("lp", "n_steps", "diverging", "acceptance_rate")
+_MANY_STEPS = 8.0  # Longer paths than this may hide a slow drift.
 _LONGEST_DESCENT = 90  # An improper posterior has no bottom to reach.
 # In radians of the typical oscillation. Three such steps just pass the half turn at which NUTS stops.
 _LARGEST_TURN = 1.25
@@ -109,8 +111,8 @@ class Warmup:
             engine.native.max_depth = min(step.max_treedepth, depth)
         else:
             engine.native.max_steps = min(step.max_steps, 2 ** min(depth, DEEPEST_TREE))
-        is_fitted = window is not None and window.kind != CLOSING
-        rows = max(_STORED_NUMBERS // engine.ndim, _LEAST_STORED_DRAWS) if is_fitted else 1
+        is_kept = window is not None and (window.kind != CLOSING or bool(self.maps))
+        rows = max(_STORED_NUMBERS // engine.ndim, _LEAST_STORED_DRAWS) if is_kept else 1
         self._thinning = max(-(-length // rows), 1)
         self._x, self._gradients = np.zeros((2, -(-length // self._thinning), engine.ndim))
         self._stats = np.zeros(length, dtype=STATS)
@@ -137,10 +139,16 @@ class Warmup:
             evidence = Evidence(self._x[skip:], self._gradients[skip:], settled, steps, self._most_steps)
             with single_threaded_blas():
                 effective = refit(engine, evidence, self._settings.metric, self.maps)
+            if self.maps and steps > _MANY_STEPS:
+                effective = min(effective, effective_draws_by_lags(self._x - mean))
         is_diagonal = engine.metric.kind == DIAGONAL and not len(engine.coordinates.numbers)
         outcome = WindowOutcome(settled, diverged, steps, self._earlier_steps, effective, is_diagonal)
         self._earlier_steps, done = steps, engine.native.counts.transitions
-        self._open(next_window(window, outcome, done, tune, self._target_accept))
+        following = next_window(window, outcome, done, tune, self._target_accept)
+        if following is None and window.kind == CLOSING and self.maps:
+            share = effective_draws_by_lags(self._x - mean) / window.length
+            engine.native.counts.repeats = repeats_after(window, share, steps)
+        self._open(following)
 
     # ---- saving
 

@@ -17,11 +17,25 @@ def packed_diagonal(n: int) -> np.ndarray:
     return np.cumsum(np.arange(1, n + 1)) - 1
 
 
-def unpack(packed: TensorVariable, n: int) -> TensorVariable:
-    """The lower triangular matrices whose entries, row by row, lie along the last axis."""
+def layout_of_covariance(n: int) -> np.ndarray:
+    """Which packed element each entry reads, or -1."""
     positions = np.full((n, n), -1)
     positions[np.tril_indices(n)] = np.arange(n * (n + 1) // 2)
-    return _arrange(packed, positions)
+    return positions
+
+
+def layout_of_correlations(n: int) -> np.ndarray:
+    """Which unconstrained element each entry reads, or -1. The order spirals, so that points are PyMC's."""
+    side = n - 1
+    order = np.arange(n * side // 2)
+    positions = np.full((n, n), -1)
+    positions[1:, :-1] = np.concatenate([order[side:], order[::-1]]).reshape(side, side)
+    return np.where(np.tri(n, k=-1, dtype=bool), positions, -1)
+
+
+def unpack(packed: TensorVariable, n: int) -> TensorVariable:
+    """The lower triangular matrices whose entries, row by row, lie along the last axis."""
+    return _arrange(packed, layout_of_covariance(n))
 
 
 def row_squares(entries: TensorVariable, rows: np.ndarray, n: int) -> TensorVariable:
@@ -95,7 +109,7 @@ class CholeskyCorrTransform(Transform):
         return factor[..., rows, columns] / factor[..., rows, rows]
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        rows = _arrange(as_float(value), self._positions()) + np.eye(self.n)
+        rows = _arrange(as_float(value), layout_of_correlations(self.n)) + np.eye(self.n)
         return rows / pt.sqrt(pt.square(rows).sum(axis=-1, keepdims=True))
 
     def log_diagonal(self, value: TensorVariable) -> TensorVariable:
@@ -110,15 +124,7 @@ class CholeskyCorrTransform(Transform):
 
     def _places(self) -> tuple[np.ndarray, np.ndarray]:
         """The row and the column of each unconstrained element."""
-        positions = self._positions()
+        positions = layout_of_correlations(self.n)
         rows, columns = np.nonzero(positions >= 0)
         order = np.argsort(positions[rows, columns])
         return rows[order], columns[order]
-
-    def _positions(self) -> np.ndarray:
-        """Which unconstrained element each entry reads. The order spirals, so that points are PyMC's."""
-        side = self.n - 1
-        order = np.arange(self.n * side // 2)
-        positions = np.full((self.n, self.n), -1)
-        positions[1:, :-1] = np.concatenate([order[side:], order[::-1]]).reshape(side, side)
-        return np.where(np.tri(self.n, k=-1, dtype=bool), positions, -1)

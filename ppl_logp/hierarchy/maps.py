@@ -83,8 +83,8 @@ def warps_of(density: JointDensity) -> dict[int, Warp]:
     for k, x in enumerate(density.free):
         if x.support.kind == "angle" and all(x.value_shape):
             warps[k] = Ring()
-        elif x.support.kind == "cholesky" and x.support.order > 1 and all(x.value_shape):
-            warps[k] = PartialCorrelations(x.support.order)
+        elif x.support.kind == "cholesky" and len(x.support.layout) > 1 and all(x.value_shape):
+            warps[k] = PartialCorrelations(x.support.layout)
     return warps
 
 

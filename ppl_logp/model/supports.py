@@ -3,7 +3,13 @@
 import numpy as np
 
 from ppl_logp.distributions import transforms
-from ppl_logp.distributions.transforms.cholesky import CholeskyCovPacked, CholeskyCovTransform
+from ppl_logp.distributions.transforms.cholesky import (
+    CholeskyCorrTransform,
+    CholeskyCovPacked,
+    CholeskyCovTransform,
+    layout_of_covariance,
+    layout_of_correlations,
+)
 from ppl_logp.model.entries import Free, Imputed
 from ppl_logp.model.registry import Registry
 from ppl_logp.problem import Support
@@ -18,7 +24,9 @@ def support_of(registry: Registry, entry: Free) -> Support:
     if transform == transforms.circular:
         return Support("angle")
     if isinstance(transform, CholeskyCovPacked | CholeskyCovTransform):
-        return Support("cholesky", order=transform.n)
+        return Support("cholesky", layout=layout_of_covariance(transform.n))
+    if isinstance(transform, CholeskyCorrTransform):
+        return Support("cholesky", layout=layout_of_correlations(transform.n))
     if isinstance(transform, transforms.ZeroSumTransform):
         axes = len(transform.zerosum_axes)
         return Support("zero_sum", axes=axes) if axes == transform.ndim_supp else Support("other")

@@ -15,15 +15,16 @@ class Support:
     """Where a free variable lies.
 
     An "interval" has fixed bounds, and is reached by `lower + exp(x)`, or by a logistic curve if `upper` is
-    finite. A "zero_sum" is over the last `axes`. An "angle" is read modulo 2π. A "cholesky" packs a lower
-    triangle of this `order` row by row, with the log of its diagonal. Of an "other" nothing is promised.
+    finite. A "zero_sum" is over the last `axes`. An "angle" is read modulo 2π. A "cholesky" is a
+    lower triangular factor, with a `layout` that says which element holds each entry, or -1. The diagonal is
+    held as its log, or else the rest is relative to it. Of an "other" support nothing is promised.
     """
 
     kind: Literal["real", "interval", "zero_sum", "angle", "cholesky", "other"] = "real"
     lower: Any = -np.inf
     upper: Any = np.inf
     axes: int = 0
-    order: int = 0
+    layout: Any = ()
 
 
 @dataclass(frozen=True, eq=False)

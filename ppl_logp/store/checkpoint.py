@@ -35,6 +35,7 @@ class Checkpoint:
             "metric": adaptation.metric,
             "rank": int(adaptation.rank),
             "centring": list(adaptation.centring),
+            "transitions_per_draw": int(adaptation.transitions_per_draw),
             "seconds": self.seconds,
         }
         arrays: dict[str, Any] = {"report": np.frombuffer(json.dumps(report).encode(), np.uint8)}
@@ -58,7 +59,13 @@ class Checkpoint:
                 state = {key.removeprefix(_STATE): arrays[key] for key in keys}
             fields = {name: report[name] for name in ("tuning", "step_size", *_COUNTS)}
             progress = Progress(expected_warmup_draws=report["warmup_draws"], **fields)
-            adaptation = Adaptation(report["metric"], report["rank"], report["step_size"], centring)
+            adaptation = Adaptation(
+                report["metric"],
+                report["rank"],
+                report["step_size"],
+                centring,
+                report.get("transitions_per_draw", 1),
+            )
             return cls(progress, adaptation, report["seconds"], state)
         except FileNotFoundError:
             return None

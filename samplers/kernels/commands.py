@@ -53,18 +53,29 @@ def run_transitions(chain: Record) -> None:
             tune_step(tuner, stats.acceptance_rate)
         if tuner.tunes_scale and moved and not descending:
             tune_scale(chain, point)
-        row = output.written // output.thinning * chain.ndim
-        if output.keeps_gradients:
-            copy(point.position, shift(output.positions, row), chain.ndim)
-            copy(point.slope, shift(output.gradients, row), chain.ndim)
-        elif chain.forward.address == 0:
-            copy(point.position, shift(output.positions, row), chain.ndim)
-        else:
-            stats.lp -= _draw_back(chain, point)
-        output.written += 1
-        counts.transitions += 1
-        counts.divergences += stats.diverging
-        stats.divergences = counts.divergences
+        counts.repeated += 1
+        counts.steps += stats.n_steps
+        counts.diverged += stats.diverging
+        if counts.repeated >= counts.repeats:
+            _write_draw(chain, stats, point)
+
+
+def _write_draw(chain: Record, stats: Record, point: Record) -> None:
+    output, counts = chain.output, chain.counts
+    row = output.written // output.thinning * chain.ndim
+    if output.keeps_gradients:
+        copy(point.position, shift(output.positions, row), chain.ndim)
+        copy(point.slope, shift(output.gradients, row), chain.ndim)
+    elif chain.forward.address == 0:
+        copy(point.position, shift(output.positions, row), chain.ndim)
+    else:
+        stats.lp -= _draw_back(chain, point)
+    stats.n_steps, stats.diverging = counts.steps, counts.diverged > 0
+    counts.repeated = counts.steps = counts.diverged = 0
+    output.written += 1
+    counts.transitions += 1
+    counts.divergences += stats.diverging
+    stats.divergences = counts.divergences
 
 
 def _draw_back(chain: Record, point: Record) -> float:

@@ -37,7 +37,9 @@ def summands(node: Node) -> Sequence[int]:
     op, name = node.op, name_of(node)
     if node.kind != FLOAT:
         return ()
-    if name in ("add", "sub", "neg", "copy") or isinstance(op, View | Reshape | Total | Assemble):
+    if name in ("add", "sub", "neg", "copy", "stop_gradient") or isinstance(
+        op, View | Reshape | Total | Assemble
+    ):
         return range(len(node.args))
     if isinstance(op, Take | Scatter):
         return (0,) if is_data(node.args[1]) else ()

@@ -11,6 +11,7 @@ from ppl_logp.compiler.tensor.node import Node, placeholder, postorder, rebuild
 from ppl_logp.compiler.tensor.products import MatMul
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.routine import Routine
+from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import reshape
 from ppl_logp.compiler.tensor.views import constant
 from ppl_logp.compiler.transport.layer import Layer, Placed, make_layer, process_of
@@ -81,7 +82,9 @@ class TransportMap:
         for node in postorder(
             [x for step in self._steps for x in (step.log_jacobian, *step.values.values())]
         ):
-            if isinstance(op := node.op, Routine):
+            if isinstance(op := node.op, Scan):
+                cost += 3 * op.steps * len(postorder([*op.updates, *op.outputs]))
+            elif isinstance(op, Routine):
                 cost += op.cycles + op.backward_cycles if isinstance(op, Circuit) else 3 * op.cost()
             elif isinstance(op, MatMul):
                 cost += 0.15 * node.size * node.args[1].shape[0]

@@ -126,6 +126,8 @@ class Precision:
 
     def _add_stand_in(self, form: Form, predictor: int) -> None:
         matrix, columns = _stored(form.matrix), form.columns
+        if not columns.any():
+            return
         pattern = sparse.coo_array(abs(matrix).T @ abs(matrix))
         kept = (columns[pattern.row] >= columns[pattern.col]) & (columns[pattern.row] != CONSTANT)
         first, second, latent = pattern.row[kept], pattern.col[kept], np.flatnonzero(columns)

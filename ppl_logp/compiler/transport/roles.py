@@ -67,7 +67,7 @@ def find_roles(density: Node, parts: Sequence[Node]) -> list[Roles]:
         own = [x for x in search.scalings[k] if not any(y in scales and precedes(y, k) for y in x)]
         return any(sum(sizes[j] for j in scales if scale in scales[j]) > 1 for each in own for scale in each)
 
-    waiting = list(filter(is_group, sorted(scales)))
+    waiting = list(filter(is_group, sorted(search.leaders.intersection(scales))))
     while len(layers) < _MOST_LAYERS and (
         groups := [k for k in waiting if not any(precedes(x, k) for x in waiting)]
     ):
@@ -90,11 +90,15 @@ class _Search:
         self.sums: set[frozenset[int]] = set()
         self.transformed: set[int] = set()
         self.divided: set[int] = set()
+        #: Those that are the largest of all that some scale applies to. An intercept is not.
+        self.leaders: set[int] = set()
 
     def note(self, uses: _Uses) -> None:
         for k, use in uses.items():
             if use.scales and use.degree < OTHER:
                 self.scalings.setdefault(k, set()).add(use.scales)
+                if all(self.sizes[j] <= self.sizes[k] for j, x in uses.items() if x.scales >= use.scales):
+                    self.leaders.add(k)
 
     def follow(self, roots: Sequence[Node], given: Mapping[Node, _Uses]) -> list[_Uses]:
         known = dict(given)
@@ -117,9 +121,9 @@ class _Search:
                 use = use._replace(scales=use.scales.union(*(x for x in inner if k not in x)))
                 if multiplied != (0, 1) and use.scales and not each[multiplied[0]].scales:
                     self.divided.add(k)
-                if use.degree == QUADRATIC:  # A weight on squares, as in a penalty.
-                    self.note({k: use})
             uses[k] = use
+        if multiplied:  # It may be a weight on squares, as in a penalty.
+            self.note({k: use for k, use in uses.items() if use.degree == QUADRATIC})
         if name_of(node) in ("add", "sub") and any(map(is_data, node.args)):
             rows = max(compact(x).size for x in node.args if is_data(x))
             if rows > _MANY_ROWS * sum(self.sizes[k] for k, use in uses.items() if use.degree == LINEAR):

@@ -128,8 +128,8 @@ def _weights(density: Node, spine: dict[Node, Sequence[int]], leaves: Sequence[N
             new.get(x) or placeholder(x.shape) if k in spine[node] and x.kind == FLOAT else x
             for k, x in enumerate(node.args)
         ]
-        if (branch := accepted_branch(node)) or name_of(node) == "surrogate":
-            new[node] = broadcast_to(args[branch or 1], node.shape)
+        if (branch := accepted_branch(node)) or name_of(node) in ("surrogate", "stop_gradient"):
+            new[node] = broadcast_to(args[branch or -1], node.shape)
         else:
             new[node] = node.with_args(tuple(args))
     if density not in new:

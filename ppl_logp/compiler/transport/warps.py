@@ -51,33 +51,44 @@ class Ring:
         return concatenate([radius * f.cos(variable), radius * f.sin(variable)])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PartialCorrelations:
-    """A packed Cholesky factor with a log diagonal, as log scales and the inverse tanh of partial correlations.
+    """A Cholesky factor as log scales and the inverse tanh of partial correlations.
 
-    As it is packed, a row's entries shrink with the row's scale, which is a funnel.
+    `layout` says which element holds each entry, or -1. The diagonal is held as its log, or else is one. As
+    they stand, a row's entries shrink with the row's scale, which is a funnel, and have heavy tails.
     """
 
-    order: int
-    description = "as log scales and partial correlations"
+    layout: np.ndarray
+    description = "as partial correlations"
+
+    @property
+    def order(self) -> int:
+        return len(self.layout)
 
     def extra(self, size: int) -> int:
         return 0
 
-    def _rows(self, flat: Node) -> tuple[Node, Node]:
-        """For each row of each matrix, what is left of the diagonal, with zeros after it; and the diagonal."""
-        n, packed = self.order, self.order * (self.order + 1) // 2
-        rows = np.tile(np.arange(n), flat.size // packed)
-        first = np.repeat(np.arange(0, flat.size, packed), n) + rows * (rows + 1) // 2
-        is_left = np.arange(n) < rows[:, None]
-        left = take(flat, constant(first[:, None] + np.arange(n) * is_left))
-        return select(is_left, left, 0.0), take(flat, constant(first + rows))
+    def _places(self, size: int) -> np.ndarray:
+        """The layout for each row of each matrix."""
+        starts = np.arange(0, size, self.layout.max() + 1)[:, None, None]
+        return np.where(self.layout < 0, -1, self.layout + starts).reshape(-1, self.order)
 
-    def _packed(self, left: Node, diagonal: Node) -> Node:
-        n = self.order
-        rows = np.arange(diagonal.size)[:, None] % n
-        square = select(np.arange(n) == rows, subscript(diagonal, slice(None), None), left)
-        return take(reshape(square, (square.size,)), constant(np.flatnonzero(np.arange(n) <= rows)))
+    def _is_left(self, rows: int) -> np.ndarray:
+        return np.arange(self.order) < np.arange(rows)[:, None] % self.order
+
+    def _rows(self, flat: Node) -> tuple[Node, Node]:
+        """What is left of the diagonal, with zeros after it; and the diagonal."""
+        places = self._places(flat.size)
+        is_left = self._is_left(len(places))
+        own = places[np.arange(len(places)), is_left.sum(axis=1)]
+        return select(is_left, take(flat, constant(places * is_left)), 0.0), select(
+            own >= 0, take(flat, constant(np.maximum(own, 0))), 0.0
+        )
+
+    def _packed(self, left: Node, diagonal: Node, size: int) -> Node:
+        square = select(self._is_left(diagonal.size), left, subscript(diagonal, slice(None), None))
+        return take(reshape(square, (square.size,)), constant(np.argsort(self._places(size), None)[-size:]))
 
     def _after(self, x: Node) -> Node:
         """The sum of the entries to the right of each."""
@@ -86,14 +97,13 @@ class PartialCorrelations:
     def forward(self, position: Node) -> tuple[Node, Node]:
         angles, log_scale = self._rows(position)
         log_cosh = f.log(f.cosh(angles))
-        log_diagonal = log_scale - sum_of(log_cosh, [1])
+        log_diagonal = log_scale - sum_of(log_cosh, [1]) if self.layout[0, 0] >= 0 else log_scale
         log_rest = subscript(log_diagonal, slice(None), None) + self._after(log_cosh)
-        is_left = np.arange(self.order) < np.arange(log_scale.size)[:, None] % self.order
-        log_jacobian = sum_of(select(is_left, log_rest + log_cosh, 0.0))
-        return self._packed(f.sinh(angles) * f.exp(log_rest), log_diagonal), log_jacobian
+        log_jacobian = sum_of(select(self._is_left(log_scale.size), log_rest + log_cosh, 0.0))
+        return self._packed(f.sinh(angles) * f.exp(log_rest), log_diagonal, position.size), log_jacobian
 
     def inverse(self, variable: Node, noise: Node) -> Node:
         left, log_diagonal = self._rows(variable)
         squares, last = f.square(left), f.exp(2 * log_diagonal)
         rest = f.sqrt(self._after(squares) + subscript(last, slice(None), None))
-        return self._packed(f.arcsinh(left / rest), 0.5 * f.log(sum_of(squares, [1]) + last))
+        return self._packed(f.arcsinh(left / rest), 0.5 * f.log(sum_of(squares, [1]) + last), variable.size)

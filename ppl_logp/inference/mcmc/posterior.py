@@ -39,6 +39,8 @@ def note_run(
         "target_accept": target_accept,
         "metric": metrics[0] if len(set(metrics)) == 1 else ", ".join(metrics),
     }
+    if (repeats := max(adaptation.transitions_per_draw for adaptation in adaptations)) > 1:
+        attrs["transitions_per_draw"] = repeats
     if "low_rank" in metrics:
         attrs["metric_rank"] = max(adaptation.rank for adaptation in adaptations)
     for name in dict.fromkeys(name for adaptation in adaptations for name in adaptation.centring):
