@@ -77,6 +77,7 @@ class Chain:
                 f'{target.ndim:,}; use "low_rank" or "auto"'
             )
         self._tune, self._engine = settings.tune, Engine(target, settings)
+        self._engine.native.refines = True
         self._warmup = Warmup(self._engine, settings)
         #: Transitions, gradients and divergences when warm-up ended.
         self._warmup_counts: tuple[int, ...] = ()

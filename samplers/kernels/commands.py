@@ -29,7 +29,8 @@ def run_transitions(chain: Record) -> None:
     """Fill the output. Return early when told to stop, at the gradient limit, and after any NaN density."""
     output, counts, tuner, random = chain.output, chain.counts, chain.tuner, chain.random
     while output.written < output.wanted and counts.gradients < chain.gradient_limit and not chain.met_nan:
-        before = random.a, random.b, random.c, random.counter, counts.gradients
+        gradients = counts.gradients
+        before = random.a, random.b, random.c, random.counter, gradients
         stats = output.stats[output.written]
         stats.step_size = tuner.step * (1.0 + _STEP_JITTER * (2.0 * uniform(random) - 1.0))
         stats.step_size_bar, stats.diverging, stats.max_energy_error = tuner.step, False, 0.0
@@ -38,7 +39,7 @@ def run_transitions(chain: Record) -> None:
         energy = chain.points[chain.current].potential + 0.5 * squared_norm(chain.momentum, chain.stride)
         descending = tuner.descending
         if descending:
-            chosen = descend(chain, stats, kick, drift)
+            chosen = descend(chain, kick, drift)
         elif chain.uses_nuts:
             chosen = nuts(chain, stats, energy, kick, drift)
         else:
@@ -54,7 +55,7 @@ def run_transitions(chain: Record) -> None:
         if tuner.tunes_scale and moved and not descending:
             tune_scale(chain, point)
         counts.repeated += 1
-        counts.steps += stats.n_steps
+        counts.steps += counts.gradients - gradients
         counts.diverged += stats.diverging
         if counts.repeated >= counts.repeats:
             _write_draw(chain, stats, point)

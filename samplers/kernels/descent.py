@@ -17,7 +17,7 @@ _MOST_STEPS = 16  # A path on an endless slope must still end.
 _PATIENCE = 3
 
 
-def descend(chain: Record, stats: Record, kick: float, drift: float) -> int:
+def descend(chain: Record, kick: float, drift: float) -> int:
     """Integrate until the potential rises; return the index of the lowest point, or -1 if told to stop."""
     points, tuner, velocity = chain.points, chain.tuner, chain.momentum
     lowest, index, descents, steps = chain.current, 0, 0, 0
@@ -29,7 +29,6 @@ def descend(chain: Record, stats: Record, kick: float, drift: float) -> int:
         velocity, steps = chain.velocities, steps + 1
         if math.isfinite(energy) and points[index].potential < points[lowest].potential:
             lowest, descents = index, descents + 1
-    stats.n_steps = steps
     start, end, last = points[chain.current], points[lowest], points[index]
     _adapt_strides(chain, start, end, last, 0.5 if descents == 0 else 1.5 if descents < 4 else 4.0)
     noise = 10.0 + chain.ndim

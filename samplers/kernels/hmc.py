@@ -24,7 +24,7 @@ def hmc(chain: Record, stats: Record, first_energy: float, kick: float, drift: f
         start, velocity, steps = end, chain.velocities, steps + 1
         note_energy_error(stats, energy - first_energy)
     stats.acceptance_rate = 0.0 if stats.diverging else math.exp(min(first_energy - energy, 0.0))
-    stats.n_steps, stats.tree_depth, stats.reached_max_treedepth = steps, 0, False
+    stats.tree_depth, stats.reached_max_treedepth = 0, False
     accepted = uniform(chain.random) < stats.acceptance_rate
     stats.energy = energy if accepted else first_energy
     stats.index_in_trajectory = steps if accepted else 0

@@ -73,7 +73,7 @@ def nuts(chain: Record, stats: Record, first_energy: float, kick: float, drift: 
             copy(velocity, tip_velocity, stride)
         depth += 1
     stats.energy, stats.acceptance_rate, stats.index_in_trajectory = energy, accepted / steps, chosen_place
-    stats.n_steps, stats.tree_depth, stats.reached_max_treedepth = steps, depth, growing
+    stats.tree_depth, stats.reached_max_treedepth = depth, growing
     return chosen
 
 

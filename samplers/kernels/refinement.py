@@ -30,9 +30,8 @@ def checked_step(
     """As `leapfrog`, from a `start` with this `energy`. Infinity means that no step was short enough."""
     new_energy = leapfrog(chain, start, velocity, end, new_velocity, kick, drift)
     # No step is short enough for a wall, and none is refined while its length is still being sought.
-    chain.is_refined = _TOLERANCE < abs(new_energy - energy) < math.inf and not (
-        chain.tuner.tunes_step and chain.tuner.searching
-    )
+    is_sought = chain.tuner.tunes_step and chain.tuner.searching
+    chain.is_refined = _TOLERANCE < abs(new_energy - energy) < math.inf and chain.refines and not is_sought
     if not chain.is_refined:
         return new_energy
     step, parts = math.copysign(chain.output.stats[chain.output.written].step_size, drift), 1

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ppl_logp.samplers import Settings, Target
-from ppl_logp.samplers.centring import Centring
 from ppl_logp.samplers.engine import Engine
 from ppl_logp.samplers.layout import DENSE, LOW_RANK
 from ppl_logp.samplers.metric import Metric
@@ -25,30 +24,6 @@ def arbitrary_metric(kind: str, ndim: int, frequency: float, rng) -> tuple[Metri
     return Metric(*parts, frequency), scale[:, None] * mixing
 
 
-def arbitrary_centring(engine: Engine, rng) -> Centring:
-    arrangement = engine.arrangement
-    plain = Centring.non_centred(arrangement)
-    for start, stop, parents in arrangement.runs[:, :3]:
-        plain.coupling[:parents, start:stop] = 0.2 * rng.normal(size=(parents, stop - start))
-        if start + 1 < stop <= arrangement.n_head:
-            plain.rotation[start:stop, start:stop] = np.linalg.qr(rng.normal(size=(stop - start,) * 2))[0]
-    lengths = [each.length for each in arrangement.correlations]
-    factors = [
-        np.tril(0.3 * rng.normal(size=(n, n)), -1) + np.diag(rng.uniform(0.7, 1.4, n)) for n in lengths
-    ]
-    return Centring(
-        0.3 * rng.normal(size=plain.log_offset.shape),
-        plain.width * np.exp(0.2 * rng.normal(size=plain.width.shape)),
-        rng.exponential(0.5, plain.precision.shape),
-        0.5 * rng.normal(size=plain.bias.shape),
-        plain.coupling,
-        0.3 * rng.normal(size=plain.sibling_coupling.shape),
-        plain.rotation,
-        np.concatenate([[], *(factor.ravel() for factor in factors)]),
-        0.3 * rng.normal(size=plain.typical_noise.shape),
-    )
-
-
 def engine_with_step(target: Target, settings: Settings, step: float, seed: int = 0) -> Engine:
     engine = Engine(target, settings)
     random = engine.native.random
@@ -59,7 +34,7 @@ def engine_with_step(target: Target, settings: Settings, step: float, seed: int 
 
 def one_transition_from_each(engine: Engine, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     ends, stats = buffers(*starts.shape)
-    positions, _ = engine.pull_back(engine.centring, starts, np.zeros_like(starts))
+    positions = engine.bends.bend(*[engine.from_model(engine.coordinates, starts)] * 2)[0]
     for row, position in enumerate(positions):
         assert engine.move_to(position)
         engine.transitions(ends[row : row + 1], stats[row : row + 1], 0)

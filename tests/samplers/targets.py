@@ -1,4 +1,4 @@
-"""Targets with known answers, compiled by Numba so that these tests need no model and no compiler."""
+"""Targets with known answers, most of them compiled by Numba so that they need no model and no compiler."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ import numba
 import numpy as np
 from numba import types
 
-from ppl_logp.samplers import STATS, Chain, Formula, Group, Linear, Settings, Target
+import ppl_logp as ppl
+from ppl_logp.hierarchy import find_groups
+from ppl_logp.samplers import STATS, Chain, Group, Settings, Target
 
 _DOUBLES = types.CPointer(types.float64)
 
@@ -117,45 +119,17 @@ def half_normal(outside: float) -> Target:
     return target(_walled, 1, outside)
 
 
-def _funnel(x, gradient, p):
-    logp = -0.5 * (x[0] * x[0] + x[1] * x[1])
-    gradient[0], gradient[1] = -x[0], -x[1]
-    scale = np.exp(p[1] * x[1])
-    for i in range(2, int(p[0])):
-        z = (x[i] - p[1] * x[0]) / scale
-        logp -= 0.5 * z * z + p[1] * x[1]
-        gradient[0] += p[1] * z / scale
-        gradient[1] += p[1] * (z * z - 1)
-        gradient[i] = -z / scale
-    return logp
+def _with_groups(model) -> tuple[Target, tuple[Group, ...]]:
+    f = model.value_and_grad()
+    return Target(f.ndim, f.address, f.new_workspace, f.cost), find_groups(model)
 
 
-def funnel(size: int, centred: bool) -> tuple[Target, tuple[Group, ...]]:
+@cache
+def funnel(size: int, family: str = "Normal") -> tuple[Target, tuple[Group, ...]]:
     """A standard normal location and log scale, then `size` effects with no data."""
-    effects = group("effects", 2, size, centred, location=0 if centred else None, scale=1)
-    return target(_funnel, size + 2, centred), (effects,)
-
-
-def _schools(x, gradient, p):
-    n, centred = int(p[0]) - 2, p[1] > 0
-    mu, tau = x[0], np.exp(x[1])
-    logp = -0.02 * mu * mu - np.log1p(tau * tau / 25) + x[1]
-    gradient[0], gradient[1] = -0.04 * mu, 1 - 2 * tau * tau / (25 + tau * tau)
-    for i in range(n):
-        z = (x[2 + i] - mu) / tau if centred else x[2 + i]
-        error = p[2 + i] - mu - tau * z
-        pull = error / p[2 + n + i] ** 2
-        logp -= 0.5 * (z * z + error * pull)
-        if centred:
-            logp -= x[1]
-            gradient[0] += z / tau
-            gradient[1] += z * z - 1
-            gradient[2 + i] = pull - z / tau
-        else:
-            gradient[0] += pull
-            gradient[1] += pull * tau * z
-            gradient[2 + i] = pull * tau - z
-    return logp
+    with ppl.Model() as model:
+        getattr(ppl, family)("effects", ppl.Normal("location"), ppl.math.exp(ppl.Normal("scale")), shape=size)
+    return _with_groups(model)
 
 
 SCHOOL_MEANS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
@@ -164,9 +138,11 @@ SCHOOL_ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
 def schools(centred: bool, y=SCHOOL_MEANS, sigma=SCHOOL_ERRORS) -> tuple[Target, tuple[Group, ...]]:
     """mu ~ N(0, 5), log tau with tau ~ HalfCauchy(5), then one effect for each school."""
-    size = len(y)
-    effects = group("effects", 2, size, centred, location=0 if centred else None, scale=1)
-    return target(_schools, size + 2, centred, y, sigma, cost=15.0 * size), (effects,)
+    with ppl.Model() as model:
+        mu, tau = ppl.Normal("mu", 0, 5), ppl.HalfCauchy("tau", 5)
+        effects = ppl.Normal("effects", *((mu, tau) if centred else ()), shape=len(y))
+        ppl.Normal("y", effects if centred else mu + tau * effects, sigma, observed=y)
+    return _with_groups(model)
 
 
 def schools_log_tau_cdf(y, sigma):
@@ -178,38 +154,6 @@ def schools_log_tau_cdf(y, sigma):
     logp = evidence / 2 + grid - np.log1p(np.exp(2 * grid) / 25)
     weights = np.exp(logp - logp.max())
     return lambda x: np.interp(x, grid, (np.cumsum(weights) - weights / 2) / weights.sum())
-
-
-def reading(size: int, column) -> Linear:
-    """Each element is one coordinate, or zero if `column` is None."""
-    rows = np.arange(0 if column is None else size)
-    columns = np.zeros_like(rows) + (0 if column is None else column)
-    return Linear(np.zeros(size), rows, columns, np.ones(len(rows)))
-
-
-def group(name: str, start: int, size: int, centred: bool, *, location, scale) -> Group:
-    mean = reading(size, location)
-    return Group(name, start, centred, mean, 0 * mean.rows, reading(size, scale), *np.zeros((2, size)))
-
-
-def _exponentials(x, gradient, p):
-    logp, size = 0.0, int(p[0]) - 2
-    gradient[0] = gradient[1] = 0.0
-    for i in range(size):
-        value = p[1 + i] * np.exp(p[1 + size + i] * x[0] + p[1 + 2 * size + i] * x[1])
-        gradient[0] += x[2 + i] * value * p[1 + size + i]
-        gradient[1] += x[2 + i] * value * p[1 + 2 * size + i]
-        gradient[2 + i] = value
-        logp += x[2 + i] * value
-    return logp
-
-
-def formula(values, columns, rng) -> Formula:
-    """These values where both `columns` are zero, each times the exponential of some mix of the two."""
-    size = np.size(values)
-    return Formula(
-        np.array(columns), target(_exponentials, 2 + size, values, 0.2 * rng.normal(size=2 * size))
-    )
 
 
 def buffers(draws: int, ndim: int) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ from . import targets
 from .targets import buffers
 
 DRAWS = 60
+SCHOOLS = targets.schools(True)
 
 
 def case(name: str):
@@ -20,11 +21,11 @@ def case(name: str):
         return targets.normal([5.0, 0, -5], [[1, 0.99, 0], [0.99, 1, 0], [0, 0, 9]]), Settings()
     if name == "low_rank":
         return targets.log_gamma(np.linspace(1, 9, 11)), Settings(metric="low_rank", tune=150)
-    target, hierarchy = targets.schools(True)
+    target, hierarchy = targets.funnel(5, "Logistic") if name == "learned" else SCHOOLS
     return target, Settings(step=HMC() if name == "hmc" else NUTS(), hierarchy=hierarchy)
 
 
-CASES = pytest.mark.parametrize("name", ["dense", "low_rank", "centring", "hmc"])
+CASES = pytest.mark.parametrize("name", ["dense", "low_rank", "centring", "learned", "hmc"])
 
 
 def new_chain(name: str, seed: int = 7) -> Chain:
@@ -94,8 +95,7 @@ def test_a_number_of_warmup_draws_is_obeyed(name, tune):
 
 def test_every_gradient_is_counted():
     target, log = targets.logged_log_gamma(np.linspace(1, 3, 4), room=50_000)
-    hierarchy = (targets.group("g", 2, 2, True, location=0, scale=1),)
-    chain, (positions, stats) = Chain(target, Settings(hierarchy=hierarchy), np.zeros(4), 0), buffers(50, 4)
+    chain, (positions, stats) = Chain(target, Settings(), np.zeros(4), 0), buffers(50, 4)
     chain.advance(positions, stats, max_gradients=40_000)
     assert chain.progress.gradients == log[0] == chain.progress.warmup_gradients + stats["n_steps"].sum()
 
@@ -113,7 +113,7 @@ def test_stats_describe_the_draws():
 
 
 def test_the_running_count_of_divergences_and_the_tuned_step():
-    stats = targets.sample(targets.log_gamma(np.array([0.05, 2.0])), Settings(target_accept=0.4)).stats
+    stats = targets.sample(targets.half_normal(-np.inf), start=1.5).stats
     assert stats["diverging"].any()
     np.testing.assert_array_equal(stats["divergences"], stats["diverging"].cumsum(axis=-1))
     assert not np.ptp(stats["step_size_bar"], axis=-1).any()
@@ -170,23 +170,33 @@ def test_bad_buffers_are_refused(positions):
         new_chain("dense").advance(np.zeros((5, 3)), np.zeros(10, STATS)[::2])
 
 
-def test_damaged_states_are_refused():
-    chain, (target, settings) = new_chain("centring"), case("centring")
+def test_damaged_states_are_refused_or_warm_up_again():
+    chain, (target, settings) = new_chain("learned"), case("learned")
     while not chain.adaptation.centring:
         chain.advance(*buffers(1, target.ndim), max_gradients=100)
     chain.advance(*buffers(1, target.ndim), max_gradients=20)
     state = chain.state()
     for name, array in state.items():
-        for damaged in (
-            {k: v for k, v in state.items() if k != name},
-            state | {name: np.zeros(array.size + 500)},
-        ):
+        with pytest.raises(ValueError, match="cannot restore"):
+            Chain.restore(target, settings, {k: v for k, v in state.items() if k != name})
+        damaged = state | {name: np.zeros(array.size + 500)}
+        if name in ("point", "density", "map_numbers"):
+            assert Chain.restore(target, settings, damaged).progress.warmup_draws == 0
+        else:
             with pytest.raises(ValueError, match="cannot restore"):
                 Chain.restore(target, settings, damaged)
-    with pytest.raises(ValueError, match="no hierarchy"):
-        Chain.restore(target, Settings(), state)
     with pytest.raises(ValueError, match="shape"):
         Chain.restore(targets.student_t(4, 3.0), Settings(), state)
+
+
+def test_a_chain_whose_map_is_gone_warms_up_again_and_keeps_its_count():
+    chain, (target, settings) = new_chain("centring"), case("centring")
+    chain.advance(*buffers(DRAWS, target.ndim))
+    restored = Chain.restore(target, Settings(), chain.state())
+    assert restored.progress.tuning and restored.progress.draws == DRAWS
+    np.testing.assert_array_equal(restored.position, chain.position)
+    restored = Chain.restore(target, Settings(), restored.state())
+    assert restored.advance(*buffers(5, target.ndim)) == 5 and restored.progress.draws == DRAWS + 5
 
 
 @pytest.mark.parametrize(

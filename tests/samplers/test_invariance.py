@@ -5,16 +5,13 @@ import pytest
 from scipy import stats
 
 from ppl_logp.samplers import HMC, NUTS, Settings
+from ppl_logp.samplers.bends import Bends
+from ppl_logp.samplers.groups import alternatives_in
+from ppl_logp.samplers.layout import BEND
 
 from . import targets
 from .checks import LARGEST_Z
-from .engines import (
-    METRIC_KINDS,
-    arbitrary_centring,
-    arbitrary_metric,
-    engine_with_step,
-    one_transition_from_each,
-)
+from .engines import METRIC_KINDS, arbitrary_metric, engine_with_step, one_transition_from_each
 
 DRAWS = 30_000
 STEPS = pytest.mark.parametrize(
@@ -42,21 +39,33 @@ def test_skewed_target(step, kind, frequency):
     assert_invariant(*(stats.norm.ppf(stats.loggamma(shapes).cdf(x)) for x in (starts, ends)))
 
 
-@STEPS
-@pytest.mark.parametrize("centred", [True, False])
-def test_funnel_under_an_arbitrary_map(step, centred):
-    rng = np.random.default_rng(2)
-    target, hierarchy = targets.funnel(3, centred)
-    engine = engine_with_step(target, Settings(step=step, hierarchy=hierarchy), 0.55)
-    engine.set_centring(arbitrary_centring(engine, rng))
-    scores = rng.normal(size=(DRAWS, 5))
+def assert_funnel_invariant(engine, effects=stats.norm):
+    scores = np.random.default_rng(2).normal(size=(DRAWS, 5))
     starts = scores.copy()
-    if centred:
-        starts[:, 2:] = scores[:, :1] + np.exp(scores[:, 1:2]) * scores[:, 2:]
-    ends, _ = one_transition_from_each(engine, starts)
-    if centred:
-        ends[:, 2:] = (ends[:, 2:] - ends[:, :1]) / np.exp(ends[:, 1:2])
+    starts[:, 2:] = scores[:, :1] + np.exp(scores[:, 1:2]) * effects.ppf(stats.norm.cdf(scores[:, 2:]))
+    ends, report = one_transition_from_each(engine, starts)
+    ends[:, 2:] = stats.norm.ppf(effects.cdf((ends[:, 2:] - ends[:, :1]) / np.exp(ends[:, 1:2])))
     assert_invariant(scores, ends)
+    return report
+
+
+@STEPS
+@pytest.mark.parametrize(("family", "effects"), [("Normal", stats.norm), ("Logistic", stats.logistic)])
+def test_funnel_under_a_poor_map_and_arbitrary_bends(step, family, effects):
+    target, groups = targets.funnel(3, family)
+    engine, [source] = engine_with_step(target, Settings(step=step), 0.55), alternatives_in(groups)
+    engine.set_coordinates(source.coordinates(source.learn(np.random.default_rng(0).normal(1, 2, (3, 5)))))
+    engine.set_bends(Bends(np.array([(0, 0.3, 0.6, 1.0), (3, -1.0, -0.4, 2.0)], BEND)))
+    assert_funnel_invariant(engine, effects)
+
+
+@pytest.mark.parametrize("step", [NUTS(), NUTS(max_treedepth=2)], ids=["nuts", "shallow"])
+def test_refined_steps_in_a_funnel(step):
+    engine = engine_with_step(targets.funnel(3)[0], Settings(step=step), 0.6)
+    engine.native.refines = True
+    report = assert_funnel_invariant(engine)
+    assert (report["n_steps"] >= 2 ** (report["tree_depth"] + 1)).mean() > 0.1
+    assert report["diverging"].mean() < 0.002
 
 
 def test_momenta_are_standard_normal_into_the_tails():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ppl_logp.samplers import HMC, NUTS, Settings
+from ppl_logp.samplers import HMC, NUTS, Group, Linear, Settings
 
 from . import targets
 from .checks import LARGEST_Z, assert_marginals, z_scores
@@ -67,7 +67,7 @@ def test_points_without_a_finite_density_are_never_drawn(outside):
 
 @STEPS
 def test_funnel(step):
-    target, hierarchy = targets.funnel(9, centred=True)
+    target, hierarchy = targets.funnel(9)
     run = sample(target, Settings(step=step, hierarchy=hierarchy), draws=2000)
     location, log_scale, effects = np.split(run.positions, [1, 2], axis=-1)
     assert_marginals(
@@ -100,10 +100,12 @@ def test_each_element_gets_its_own_centring(centred):
         np.testing.assert_allclose(chain.adaptation.centring["effects"], 1 / (1 + sigma**2), atol=1 / 3)
 
 
-def test_a_wrong_hierarchy_is_still_exact():
-    hierarchy = (targets.group("nothing", 2, 4, True, location=0, scale=1),)
-    shapes = np.linspace(1, 6, 6)
-    run = sample(targets.log_gamma(shapes), Settings(hierarchy=hierarchy), draws=5000)
+def test_a_group_described_by_hand_is_accepted_and_changes_nothing():
+    rows, shapes = np.arange(4), np.linspace(1, 6, 6)
+    location, scale = (Linear(np.zeros(4), rows, 0 * rows + column, np.ones(4)) for column in range(2))
+    group = Group("nothing", 2, True, location, 0 * rows, scale, np.zeros(4), np.zeros(4))
+    with pytest.warns(DeprecationWarning, match="described by hand"):
+        run = sample(targets.log_gamma(shapes), Settings(hierarchy=(group,)), draws=5000)
     assert_marginals(run.positions, stats.loggamma(shapes).cdf)
 
 

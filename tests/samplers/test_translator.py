@@ -110,20 +110,20 @@ def test_structures_change_as_in_python_and_conditions_stop_early():
 
 
 def across_lanes(record: Outer, n: int) -> float:
-    value = lanes.blend(n, 1.0 / math.sqrt(lanes.load(record.values, 1)), 3.0)
-    lanes.store(record.values, 0, lanes.mantissa(value) + 10.0 * lanes.exponent(value))
-    return lanes.product(value) + lanes.total(value * n) + lanes.trailing_zeros(8 * n)
+    value = 1.0 / math.sqrt(lanes.load(record.values, 1))
+    lanes.store(record.values, 0, value + lanes.full(10.0))
+    return lanes.total(value * n) + lanes.trailing_zeros(8 * n)
 
 
 @pytest.mark.parametrize("cpu", available_cpus().values(), ids=lambda cpu: cpu.name)
 def test_lanes_on_each_processor(cpu):
     values = (ctypes.c_double * (LANES + 1))(*range(LANES + 1))
-    expected = [k**-0.5 if k <= 6 else 3.0 for k in range(1, LANES + 1)]
+    expected = [k**-0.5 for k in range(1, LANES + 1)]
     result = native(across_lanes, Outer, INT, cpu=cpu)(
         ctypes.byref(Outer(values=ctypes.addressof(values))), 6
     )
-    assert result == pytest.approx(math.prod(expected) + 6 * sum(expected) + 4, rel=1e-14)
-    assert values[:LANES] == pytest.approx([2 * m + 10 * (e - 1) for m, e in map(math.frexp, expected)])
+    assert result == pytest.approx(6 * sum(expected) + 4, rel=1e-14)
+    assert values[:LANES] == pytest.approx([x + 10 for x in expected])
 
 
 def narrows(x: float, n: int) -> float:

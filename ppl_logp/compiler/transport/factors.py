@@ -116,7 +116,7 @@ class SparseRoot:
         for earlier in self._reflections:
             normal = self._reflect(earlier, normal)
             offset = tape.add_products(self._product(offset, one), normal[earlier.axis], earlier.value)
-            normal[earlier.axis] = tape.new(1)[0]
+            normal = np.where(np.arange(len(normal)) == earlier.axis, tape.new(1), normal)
         squared = self._dot(normal, normal)
         inverse_length = tape.apply(ROOT, squared)
         length, vector = self._product(squared, inverse_length), self._product(normal, one)

@@ -1,0 +1,151 @@
+"""Each map against dense algebra. The judge of the density is PyTensor's own code, with no rewrites."""
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+
+import ppl_logp as ppl
+from ppl_logp.compiler.transport.map import TransportMap, make_layers
+from ppl_logp.compiler.transport.precision import Normal
+from ppl_logp.compiler.transported import TransportedDensity
+from ppl_logp.compiler.value_grad import latents_of
+from ppl_logp.hierarchy.maps import Map, maps_of
+from ppl_logp.samplers import Settings, Target
+from ppl_logp.samplers.engine import Engine
+
+from .models import INDEX, SPELLINGS, X, build, scale, standard
+
+EACH = pytest.mark.parametrize("name", SPELLINGS)
+
+
+class Mapped:
+    """A model's map, with a stand-in that has nothing to do with its data."""
+
+    def __init__(self, model, source=None):
+        self.rng, plain = np.random.default_rng(0), model.value_and_grad()
+        self.source = source or maps_of(model.to_problem().density)[0]
+        self.engine = Engine(Target(plain.ndim, plain.address, plain.new_workspace, plain.cost), Settings())
+        self.judge, self.transport, numbers = (
+            model.value_and_grad(backend="pytensor"),
+            self.source.transported.map,
+            [],
+        )
+        for layer in self.transport.layers:
+            normals = [
+                Normal(np.exp(self.rng.normal(size=x.size)), self.rng.normal(size=x.size))
+                for x in layer.probes()[0]
+            ]
+            numbers += [fill(normals).ravel() for fill in layer.fillers.values()]
+        self.coordinates = self.source.coordinates(np.concatenate([[], *numbers]))
+        self.ndim = self.coordinates.target.ndim
+
+    def density(self, rows):
+        return self.engine.slopes_at(self.coordinates.target, np.atleast_2d(rows))
+
+    def forward(self, rows):
+        return self.engine.to_model(self.coordinates, np.atleast_2d(rows))
+
+    def assert_gradient(self, position):
+        steps = 1e-5 * np.eye(self.ndim)
+        slopes = (self.density(position + steps)[1] - self.density(position - steps)[1]) / 2e-5
+        np.testing.assert_allclose(
+            self.density(position)[0][0], slopes, rtol=1e-5, atol=1e-6 * abs(slopes).max()
+        )
+
+    def assert_change_of_variables(self):
+        position, steps = 0.4 * self.rng.normal(size=self.ndim), 1e-5 * np.eye(self.ndim)
+        [x], [gap] = self.forward(position)
+        jacobian = (self.forward(position + steps)[0] - self.forward(position - steps)[0]) / 2e-5
+        assert gap == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-5)
+        assert self.density(position)[1][0] - gap == pytest.approx(self.judge(x)[0], rel=1e-10)
+        np.testing.assert_allclose(self.engine.from_model(self.coordinates, x[None])[0], position, atol=1e-7)
+        self.assert_gradient(position)
+
+
+@EACH
+def test_a_bad_stand_in_still_gives_a_change_of_variables(name):
+    mapped = Mapped(build(name, "counts"))
+    assert SPELLINGS[name][1] in "\n".join(mapped.source.describe()) and mapped.source.n_numbers
+    mapped.assert_change_of_variables()
+
+
+@EACH
+def test_under_a_normal_likelihood_the_latent_variables_integrate_out(name):
+    """The log density is quadratic in them, so differences of its gradient give their whole posterior."""
+    mapped = Mapped(build(name, "normal"))
+    transport, forward = mapped.transport, mapped.coordinates.forward
+    assert SPELLINGS[name][1] in "\n".join(mapped.source.describe()) and transport.n_exact
+    latents, parts = transport.layers[0].latents, transport.parts
+    at = np.flatnonzero(np.repeat([x in latents for x in parts], [x.size for x in parts]))
+    position, size = 0.4 * mapped.rng.normal(size=mapped.ndim), forward.ndim - mapped.ndim
+    points, gaps = mapped.forward(
+        np.column_stack([np.tile(position, (size + 1, 1)), np.eye(size + 1, size, -1)])
+    )
+    logp, slope = mapped.judge(mode := points[0])
+    precision = np.array([(slope - mapped.judge(mode + step)[1])[at] for step in np.eye(len(mode))[at]])
+    root, logp_of_position = (points[1:] - mode)[:, at], mapped.density(position)[1][0]
+    np.testing.assert_allclose(root @ slope[at], 0, atol=1e-7)
+    np.testing.assert_allclose(root @ precision @ root.T, np.eye(size), atol=1e-7)
+    np.testing.assert_allclose(logp_of_position - gaps, [mapped.judge(x)[0] for x in points], rtol=1e-9)
+    if not transport.warps:
+        spare = position[len(position) - transport.spare.size :]
+        expected = logp - np.linalg.slogdet(precision)[1] / 2 - spare @ spare / 2
+        assert logp_of_position == pytest.approx(expected, rel=1e-9)
+    mapped.assert_gradient(position)
+
+
+@pytest.mark.parametrize("name", ["crossed", "more variables than rows", "process and groups", "sum of sums"])
+def test_the_cheaper_map_is_a_change_of_variables(name):
+    density = (model := build(name, "counts")).to_problem().density
+    lowered, roles = latents_of(density.value_and_grad())
+    transport = TransportMap(lowered.parts, make_layers(lowered.logp, lowered.parts, roles, 1e7, True), {})
+    Mapped(
+        model, Map("cheaper", 2, 0, TransportedDensity(lowered, transport), density)
+    ).assert_change_of_variables()
+
+
+def test_a_scale_with_a_hierarchy_of_its_own_is_a_second_layer():
+    with ppl.Model() as model:
+        slope = ppl.LogNormal("slope", standard(name="mean"), scale(), shape=3)
+        ppl.Bernoulli(
+            "y", logit_p=slope[:, None] * ppl.Normal("ability", 0, scale("s"), shape=7), observed=np.eye(3, 7)
+        )
+    mapped = Mapped(model)
+    assert [layer.size for layer in mapped.transport.layers] == [7, 4]
+    mapped.assert_change_of_variables()
+
+
+NOT_NORMAL = {
+    "a wall": lambda a: pt.switch(a[0] > -3, 0.0, -np.inf),
+    "a wall round a square": lambda a: pt.switch(a[0] > -3, -(a[1] ** 2), -np.inf),
+    "a step": lambda a: pt.floor(a[0] / 50 + 0.5),
+    "a cube": lambda a: -1e-3 * a[0] ** 3,
+    "a square used twice": lambda a: -(a**2).sum() - pt.log1p(a**2).sum(),
+    "a branch": lambda a: pt.switch(a[0] > 40, -a[1], a[1]),
+}
+
+
+@pytest.mark.parametrize("name", NOT_NORMAL)
+def test_what_only_looks_normal_is_not_integrated_out(name):
+    with ppl.Model() as model:
+        a = ppl.Normal("a", 0, scale(), shape=6)
+        ppl.Normal("y", a[INDEX], 1, observed=X)
+        ppl.Potential("rest", NOT_NORMAL[name](a))
+    mapped = Mapped(model)
+    assert not mapped.transport.n_exact
+    mapped.assert_change_of_variables()
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda: ppl.LKJCholeskyCov("u", n=4, eta=2, sd_dist=ppl.Exponential.dist(1), compute_corr=False),
+        lambda: ppl.LKJCorr("u", n=5, eta=1),
+        lambda: ppl.LKJCorr("u", n=2, eta=1),
+        lambda: ppl.LKJCorr("u", n=3, eta=3, shape=(2, 3, 3)),
+    ],
+)
+def test_partial_correlations_are_a_change_of_variables(declare):
+    with ppl.Model() as model:
+        declare()
+    Mapped(model).assert_change_of_variables()

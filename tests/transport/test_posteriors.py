@@ -1,0 +1,145 @@
+"""Whole fits from the default call, against quadrature, known priors and the untransformed model."""
+
+import arviz
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+from scipy import special, stats
+from scipy.integrate import cumulative_trapezoid
+
+import ppl_logp as ppl
+from ppl_logp.blas import single_threaded_blas
+from tests.samplers.checks import LARGEST_Z, assert_marginals, z_scores
+
+from .models import build, design, standard
+
+QUIET = {"quiet": True, "compute_convergence_checks": False, "random_seed": 1}
+LENGTH = 60
+TIMES = np.arange(LENGTH)
+LAGS = np.abs(TIMES[:, None] - TIMES)
+START = ppl.Normal.dist()
+
+
+def process(t, xp):
+    return (1 + LAGS * t) * xp.exp(-LAGS * t) + 1e-4 * np.eye(LENGTH)
+
+
+#: Levels that are normal given a number t, and their covariance.
+NORMAL_GIVEN_T = {
+    "groups": (lambda t: ppl.Normal("u", 0, t, shape=15)[TIMES % 15], lambda t: t**2 * (LAGS % 15 == 0)),
+    "sum of steps": (
+        lambda t: pt.cumsum(t * standard(LENGTH)),
+        lambda t: t**2 * (np.minimum.outer(TIMES, TIMES) + 1),
+    ),
+    "autoregression": (
+        lambda t: ppl.AR("u", t, 1, init_dist=START, shape=LENGTH),
+        lambda t: np.tril(t**LAGS) @ np.triu(t**LAGS),
+    ),
+    "process": (lambda t: pt.linalg.cholesky(process(t, pt)) @ standard(LENGTH), lambda t: process(t, np)),
+    "few rows": (
+        lambda t: design(LENGTH, 150) @ (0.2 * t * standard(150)),
+        lambda t: 0.04 * t**2 * design(LENGTH, 150) @ design(LENGTH, 150).T,
+    ),
+}
+
+
+@pytest.mark.parametrize("is_hidden", [False, True], ids=["integrated out", "learned"])
+@pytest.mark.parametrize("name", NORMAL_GIVEN_T)
+def test_against_quadrature(name, is_hidden):
+    declare, covariance = NORMAL_GIVEN_T[name]
+    y = np.random.default_rng(0).multivariate_normal(np.full(LENGTH, 2.0), covariance(0.3) + np.eye(LENGTH))
+    with ppl.Model():
+        mean = ppl.Deterministic("mean", declare(ppl.Uniform("t", 0, 1)) + ppl.Normal("intercept", 0, 3))
+        ppl.Potential("y", -0.5 * (abs(y - mean) ** 2.000000001 if is_hidden else (y - mean) ** 2))
+        assert ("integrated out" in ppl.explain()) != is_hidden
+        fit = ppl.sample(2000, **QUIET)
+    grid, logp, moments = np.linspace(1e-6, 1, 301), [], []
+    with single_threaded_blas():
+        for t in grid:
+            inverse = np.linalg.inv(covariance(t) + 9 + np.eye(LENGTH))
+            logp.append(0.5 * (np.linalg.slogdet(inverse)[1] - y @ inverse @ y))
+            moments.append([last := (y - inverse @ y)[-1], last**2 + 1 - inverse[-1, -1]])
+    weights = np.exp(logp - np.max(logp))
+    mass, last = cumulative_trapezoid(weights, initial=0), fit.posterior["mean"].values[..., -1:]
+    assert_marginals(fit.posterior["t"].values, lambda t: np.interp(t, grid, mass / mass[-1]))
+    assert abs(z_scores(last ** [1, 2], weights @ moments / weights.sum())).max() < LARGEST_Z
+    assert fit.sample_stats["diverging"].sum() <= 4 and fit.sample_stats["n_steps"].mean() < 10
+
+
+@pytest.mark.parametrize("name", ["factor on the right", "sum of sums", "Matérn process", "zero sums"])
+def test_against_the_untransformed_model(name):
+    model = build(name, "counts")
+    mapped, plain = (ppl.sample(2500, model=model, reparameterize=x, **QUIET) for x in (True, False))
+    assert any(key.startswith("centring") for key in mapped.sample_stats.attrs)
+    assert not any(key.startswith("centring") for key in plain.sample_stats.attrs)
+    for variable in model.free_RVs:
+        ours, theirs = (
+            x.posterior[variable.name].values.reshape(4, 2500, -1)[..., :6] for x in (mapped, plain)
+        )
+        for cut in np.quantile([ours, theirs], [0.1, 0.5, 0.9], axis=(0, 1, 2)):
+            assert abs(z_scores(1.0 * (ours < cut) - (theirs < cut), 0)).max() < LARGEST_Z
+
+
+def test_lp_is_the_log_density_of_the_draw():
+    fit = ppl.sample(
+        20, model=(model := build("nested", "normal")), idata_kwargs={"include_transformed": True}, **QUIET
+    )
+    draws = fit.posterior.isel(chain=2, draw=7)
+    point = {name: draws[name].values for name in model.initial_point()}
+    assert float(fit.sample_stats["lp"][2, 7]) == pytest.approx(model.compile_logp()(point), rel=1e-10)
+
+
+def test_broad_and_sharp_angles():
+    with ppl.Model():
+        ppl.VonMises("angle", mu=3.1, kappa=(kappa := np.array([0.3, 0.3, 2, 300])))
+        standard(5)
+        fit = ppl.sample(**QUIET)
+    turned = (fit.posterior["angle"].values - 3.1 + np.pi) % (2 * np.pi) - np.pi
+    assert_marginals(turned, stats.vonmises(kappa).cdf)
+    assert abs(z_scores(np.cos(turned), special.i1e(kappa) / special.i0e(kappa))).max() < LARGEST_Z
+    assert fit.sample_stats["n_steps"].mean() < 64
+
+
+def test_the_scales_of_a_factor_keep_their_prior():
+    with ppl.Model():
+        ppl.LKJCholeskyCov("L", n=8, eta=2, sd_dist=ppl.Exponential.dist(1.0))
+        fit = ppl.sample(**QUIET)
+    assert_marginals(fit.posterior["L_stds"].values, stats.expon.cdf)
+    assert_marginals(fit.posterior["L_corr"].values[..., 7, :7], stats.beta(5, 5, -1, 2).cdf)
+    assert arviz.ess(fit, var_names=["L_stds"])["L_stds"].min() > 1000
+
+
+def test_groups_of_times_in_unix_seconds():
+    rng = np.random.default_rng(0)
+    group = rng.integers(10, size=200)
+    y = 1.7e9 + 60 * (rng.normal(size=10)[group] + rng.normal(size=200))
+    with ppl.Model():
+        a = ppl.Normal("a", ppl.Normal("m", 0, 2e9), ppl.HalfCauchy("tau", 120), shape=10)
+        ppl.Normal("y", a[group], ppl.HalfCauchy("s", 120), observed=y)
+        noise = ppl.sample(**QUIET).posterior["s"].values
+    within = np.sqrt(np.square(y - np.array([y[group == k].mean() for k in group])).sum() / 190)
+    np.testing.assert_allclose(noise.mean(axis=1), within, rtol=0.02)
+
+
+def test_a_precision_that_is_singular_without_its_constraint_is_not_trusted():
+    path = np.eye(40, k=1, dtype=int) + np.eye(40, k=-1, dtype=int)
+    with ppl.Model():
+        ppl.ICAR("u", W=path, sigma=ppl.Gamma("scale", 20, 20), zero_sum_stdev=0.1)
+        fit = ppl.sample(**QUIET)
+    assert_marginals(fit.posterior["scale"].values, stats.gamma(20, scale=1 / 20).cdf)
+
+
+def test_a_slow_chain_takes_several_transitions_for_a_draw():
+    x = design(30, 80)
+    with ppl.Model():
+        beta = (
+            ppl.Laplace("z", 0, 1, shape=80)
+            * ppl.HalfCauchy("overall", 0.01)
+            * ppl.HalfCauchy("local", 1, shape=80)
+        )
+        ppl.Bernoulli("y", logit_p=x @ (10 * pt.tanh(beta / 10)), observed=x[:, 0] + x[:, 1] > 0)
+        stats_ = ppl.sample(100, **QUIET).sample_stats
+    assert (
+        stats_.attrs["transitions_per_draw"] > 1
+        and (stats_["n_steps"] >= 2 ** (stats_["tree_depth"] + 1)).any()
+    )
