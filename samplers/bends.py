@@ -17,7 +17,7 @@ from ppl_logp.samplers.layout import BEND, Array, Indices
 _LEANS, _KNEES, _WIDTHS = np.array(list(itertools.product((0.4, 0.6, 0.75, 0.87), (0, 1), (1.2, 2.5)))).T[
     ..., None
 ]
-# A coordinate that spreads less is normal enough. One that spreads more is on a ridge, which a bend would curve.
+# A coordinate that spreads less is normal enough. One that spreads more is on a ridge, so is not bent alone.
 _LEAST_SPREAD, _MOST_SPREAD = 1.04, 2.5
 # A bend must take away this share of the spread's excess over one.
 _LEAST_GAIN = 0.25

@@ -149,7 +149,7 @@ class Chain:
 
     @property
     def position(self) -> Array:
-        """Where the chain is, in the target's own coordinates. While a map is being tuned, it is near there."""
+        """Where the chain is, in the target's own coordinates. While a map is tuned, it is only near."""
         engine = self._engine
         if engine.coordinates is engine.plain:
             return engine.vectors[0].copy()

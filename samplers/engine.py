@@ -83,8 +83,8 @@ class Engine:
         native.ndim, native.stride = self.ndim, padded(self.ndim)
         native.density = self._function(coordinates.target, self.ndim)
         native.forward = self._function(forward, len(self.drawn)) if forward else layout.NativeFunction()
-        sizes = dict(momentum=1, ends=2, velocities=2 * self._levels, sums=self._levels)
-        sizes |= dict(mixed=1, scaled=1, retraced=1)
+        sizes = dict.fromkeys(("momentum", "mixed", "scaled", "retraced"), 1)
+        sizes |= {"ends": 2, "velocities": 2 * self._levels, "sums": self._levels}
         self._vectors = aligned_zeros(sum(sizes.values()), native.stride)
         address = address_of(self._vectors)
         for name, rows in sizes.items():

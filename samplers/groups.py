@@ -4,6 +4,7 @@ Those that `find_groups` gives bring the target's transport maps. The fields by 
 a group by hand are accepted, and steer nothing: the compiler finds that structure in the density itself.
 """
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -27,7 +28,7 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A few numbers that depend on the coordinates in `columns`. `weighted` reads those, and a weight for each."""
+    """A few numbers that depend on some `columns`. `weighted` reads those, and a weight for each number."""
 
     columns: NDArray[np.int64]
     weighted: Target
@@ -35,6 +36,15 @@ class Formula:
     @property
     def size(self) -> int:
         return self.weighted.ndim - len(self.columns)
+
+    def __call__(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
+        point, gradient = np.append(x[self.columns], np.zeros(self.size)), np.zeros(self.weighted.ndim)
+        workspace, native = (
+            self.weighted.new_workspace(),
+            ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3),
+        )
+        native(self.weighted.address)(point.ctypes.data, gradient.ctypes.data, workspace.address)
+        return gradient[len(self.columns) :]
 
 
 @dataclass(frozen=True, eq=False)

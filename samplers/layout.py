@@ -128,7 +128,7 @@ class NativeOutput(ctypes.Structure):
 
 
 class Counts(ctypes.Structure):
-    """A kept draw takes `repeats` transitions, and counts as one. The last three are of the draw under way."""
+    """A kept draw takes `repeats` transitions, and counts as one. The last three are of the next draw."""
 
     _fields_ = _fields((c_int64, "transitions gradients divergences repeats repeated steps diverged"))
 

@@ -80,7 +80,7 @@ def is_sound(engine: Engine, coordinates: Coordinates, position: Array) -> bool:
 
 
 def refit(engine: Engine, evidence: Evidence, choice: str, maps: Sequence[Reparameterization]) -> float:
-    """Set the engine's coordinates and metric, and return the effective draws. An exception changes nothing."""
+    """Set the engine's coordinates and metric, and give the effective draws. An error changes nothing."""
     old, spent = engine.metric, engine.native.counts.gradients
     try:
         view = _best_view(engine, evidence, maps)

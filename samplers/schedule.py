@@ -19,7 +19,7 @@ FEWEST_STEPS = 4.0
 _NEARLY_EXACT = 0.92  # An acceptance rate at which the step needs no closing window.
 # Below this many steps a draw there is little left to gain.
 _CHEAP = 8.0
-# A kept draw should be worth this share of an independent one, but takes at most so many transitions and steps.
+# A kept draw should be worth this share of an independent one, within so many transitions and steps.
 _LEAST_SHARE, _MOST_REPEATS, _MOST_STEPS = 0.3, 8, 512
 
 

@@ -43,7 +43,7 @@ class Warmup:
         self._target_accept = settings.target_accept
         self._earlier_steps, self._most_steps = math.inf, 0.0
         self.window: Window | None = None
-        #: The coordinates to choose from, and a model's point amid the draws of the last window that kept them.
+        #: The coordinates to choose from, and a point of the model amid the last fitted window's draws.
         self.maps, self.typical = alternatives_in(settings.hierarchy), np.zeros(engine.ndim)
         #: The transitions before the window, and in it so far.
         self.opened_at = self.written = 0

@@ -1,6 +1,5 @@
 """A transport map as native functions of flat vectors. Each is compiled when it is first needed."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,8 +14,10 @@ from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.shaping import flattened
 from ppl_logp.compiler.transport.learning import learn_normals
 from ppl_logp.compiler.transport.map import Signature, TransportMap
+from ppl_logp.locks import fork_safe_lock
 
 _T = TypeVar("_T")
+_COMPILING = fork_safe_lock()
 
 
 class NativeFunction(NamedTuple):
@@ -31,17 +32,16 @@ class NativeFunction(NamedTuple):
 
 
 class TransportedDensity:
-    """Threads may share it. What warm-up learns is one flat vector of `numbers`, which is data to the code."""
+    """Threads may share it. What warm-up learns is a flat vector of `numbers`, which the code reads."""
 
     def __init__(self, density: LoweredDensity, transport: TransportMap) -> None:
         self._density, self.map = density, transport
         self._learned = list(transport.fillers)
         self.n_numbers = sum(x.size for x in self._learned)
         self._made: dict[str, Any] = {}
-        self._lock = threading.Lock()
 
     def _once(self, name: str, make: Callable[[], _T]) -> _T:
-        with self._lock:
+        with _COMPILING:
             if name not in self._made:
                 self._made[name] = make()
         return self._made[name]
@@ -57,16 +57,16 @@ class TransportedDensity:
             checks = [
                 Check(flag, check.error) for flag, check in zip(flags, self._density.checks, strict=True)
             ]
-            return compile_density(
-                LoweredDensity(*finish([logp]), self.map.position, checks, True, self._learned)
-            )
+            [logp] = finish([logp])
+            return compile_density(LoweredDensity(logp, self.map.position, checks, True, self._learned))
 
         return self._bound(self.map.position, self._once("density", make), numbers)
 
     def _function(self, signature: Callable[[], Signature], numbers: np.ndarray) -> NativeFunction:
         def make() -> tuple[Sequence[Node], Executable]:
             inputs, outputs, result = signature()
-            return inputs, compile_flat(inputs, self._learned, *finish([flattened(outputs), result]))
+            output, result = finish([flattened(outputs), result])
+            return inputs, compile_flat(inputs, self._learned, output, result)
 
         return self._bound(*self._once(signature.__name__, make), numbers)
 

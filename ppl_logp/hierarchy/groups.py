@@ -1,6 +1,6 @@
 """The variables that the sampler may move in other coordinates."""
 
-import math
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from ppl_logp.hierarchy.maps import maps_of, warps_of
 from ppl_logp.problem import JointDensity, Problem
 from ppl_logp.problem.core import as_problem
 from ppl_logp.samplers import Group, Linear
+from ppl_logp.samplers.coordinates import Alternatives
 
 
 def find_groups(model: Problem) -> tuple[Group, ...]:
@@ -21,38 +22,24 @@ def find_groups(model: Problem) -> tuple[Group, ...]:
 
 
 def groups_of(density: JointDensity, threads: int) -> tuple[Group, ...]:
+    """Their maps share long loops among so many threads."""
+
     def find() -> tuple[Group, ...]:
-        roles, places = latents_of(density.value_and_grad()).roles, list(density.columns.values())
-        found = {
-            k: x for layer in roles for k, *x in zip(layer.groups, layer.scales, layer.centred, strict=True)
-        }
-        none, maps = np.zeros(0, np.int64), partial(maps_of, density, threads)
-        groups = []
-        for k, (scales, centred) in (
-            dict(sorted(found.items())) | dict.fromkeys(warps_of(density), ((), False))
-        ).items():
-            zeros = np.broadcast_to(0.0, math.prod(density.free[k].value_shape))
-            columns = np.concatenate(
-                [none, *(np.arange(places[x].start, places[x].stop) for x in sorted(scales))]
-            )
-            location, scale = (
-                Linear(zeros, none, none, zeros[:0]),
-                Linear(zeros, 0 * columns, columns, 0.0 * columns),
-            )
-            name, start = density.free[k].name, places[k].start
-            groups.append(
-                Group(
-                    name,
-                    start,
-                    centred,
-                    location,
-                    none,
-                    scale,
-                    scale.weights,
-                    scale.weights,
-                    alternatives=maps,
-                )
-            )
-        return tuple(groups)
+        roles, maps = latents_of(density.value_and_grad()).roles, partial(maps_of, density, threads)
+        scaled = [x for layer in roles for x in zip(layer.groups, layer.scales, layer.centred, strict=True)]
+        warped = [(k, frozenset[int](), False) for k in warps_of(density)]
+        return tuple(_group(density, *each, maps) for each in (*sorted(scaled), *warped))
 
     return density.cached(("groups", threads), find)
+
+
+def _group(density: JointDensity, k: int, scales: Iterable[int], centred: bool, maps: Alternatives) -> Group:
+    """Its location and its scale have no weights: only the maps know how they depend on other variables."""
+    own, none = density.columns[density.free[k]], np.zeros(0, np.int64)
+    zeros, columns = (
+        np.zeros(own.stop - own.start),
+        np.r_[none, *(density.columns[density.free[x]] for x in sorted(scales))],
+    )
+    location, scale = Linear(zeros, none, none, zeros[:0]), Linear(zeros, 0 * columns, columns, 0.0 * columns)
+    name, start, weights = density.free[k].name, own.start, scale.weights
+    return Group(name, start, centred, location, none, scale, weights, weights, alternatives=maps)

@@ -7,8 +7,8 @@ from ppl_logp.distributions.transforms.cholesky import (
     CholeskyCorrTransform,
     CholeskyCovPacked,
     CholeskyCovTransform,
-    layout_of_covariance,
     layout_of_correlations,
+    layout_of_covariance,
 )
 from ppl_logp.model.entries import Free, Imputed
 from ppl_logp.model.registry import Registry

@@ -1,7 +1,5 @@
 """What Python can ask of the kernels."""
 
-import math
-
 from ppl_logp.samplers.kernels.bends import straighten
 from ppl_logp.samplers.kernels.descent import descend
 from ppl_logp.samplers.kernels.hmc import hmc
@@ -90,7 +88,7 @@ def _draw_back(chain: Record, point: Record) -> float:
 
 
 def apply_to_rows(chain: Record) -> None:
-    """Call a function on each row of the output's positions. It fills a row of gradients, and gives a value."""
+    """Call a function on each row of the output's positions. It fills a row of gradients, and a value."""
     output, function = chain.output, chain.applied
     while output.written < output.wanted and not chain.stop:
         read = shift(output.positions, output.written * function.n_read)

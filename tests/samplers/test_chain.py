@@ -190,7 +190,7 @@ def test_damaged_states_are_refused_or_warm_up_again():
 
 
 def test_a_chain_whose_map_is_gone_warms_up_again_and_keeps_its_count():
-    chain, (target, settings) = new_chain("centring"), case("centring")
+    chain, (target, _) = new_chain("centring"), case("centring")
     chain.advance(*buffers(DRAWS, target.ndim))
     restored = Chain.restore(target, Settings(), chain.state())
     assert restored.progress.tuning and restored.progress.draws == DRAWS

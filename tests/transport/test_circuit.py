@@ -90,7 +90,7 @@ def test_a_band_fills_in_linearly(width):
         columns = np.arange(size - width)
         rows = columns + np.arange(1, width + 1)[:, None]
         pattern = find_pattern(size, rows.ravel(), np.tile(columns, width), np.inf)
-        return pattern.counts.sum() + sum(x.count * (x.count / 2 + len(x.rows)) for x in pattern.panels)
+        return pattern.counts.sum() + sum(x.columns * (x.columns / 2 + len(x.rows)) for x in pattern.panels)
 
     assert entries(4000) < 4.4 * entries(1000)
 

@@ -52,7 +52,7 @@ def test_against_quadrature(name, is_hidden):
         mean = ppl.Deterministic("mean", declare(ppl.Uniform("t", 0, 1)) + ppl.Normal("intercept", 0, 3))
         ppl.Potential("y", -0.5 * (abs(y - mean) ** 2.000000001 if is_hidden else (y - mean) ** 2))
         assert ("integrated out" in ppl.explain()) != is_hidden
-        fit = ppl.sample(2000, **QUIET)
+        fit = ppl.sample(5000, **QUIET)  # Its batches must outlast a visit to the tail of t.
     grid, logp, moments = np.linspace(1e-6, 1, 301), [], []
     with single_threaded_blas():
         for t in grid:

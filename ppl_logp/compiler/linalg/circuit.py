@@ -47,7 +47,7 @@ def panel_cycles(count: int, outer: int, is_fan: bool) -> tuple[float, float]:
 
 
 class _Panel:
-    """`count` columns of L D Lᵀ, each held as a row: first its `inner` entries among them, and then `outer` ones.
+    """`count` columns of L D Lᵀ, each held as a row: its `inner` entries among them, and then `outer` ones.
 
     Factorising turns `own` into D and fills `factor` with -L. It adds the update of the rows under the panel
     to the listed cells, an upper triangle. Solving adds -Lᵀ x to x, which is `own` and then the listed cells.
@@ -97,7 +97,7 @@ class _Panel:
 
 
 def _instructions(table: np.ndarray, order: int) -> Iterator[tuple[int, Any, Any, Any, int, int]]:
-    """Each one's kind, the positions of its operands or its panel, its space, and whether it has a derivative."""
+    """Each one's kind, its operands' positions or its panel, its space, and whether it has a derivative."""
     end = len(HEAD) + len(WORDS) * table[0]
     listed = np.ascontiguousarray(table[end:]).view(np.int32)
     for kind, count, c, a, b, space, is_active in table[len(HEAD) : end].reshape(-1, len(WORDS))[::order]:

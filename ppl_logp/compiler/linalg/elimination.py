@@ -46,7 +46,7 @@ class Elimination:
         places.append(self._offsets[-1] + np.arange(len(later)))
         self._keys, self._places = np.concatenate(keys), np.concatenate(places)
         self._column, self._row = np.divmod(self._keys, self._order)
-        widest = max((panel_width(x.count * (not x.is_fan) + len(x.rows)) for x in self._panels), default=0)
+        widest = max((panel_width(x.columns * (not x.is_fan) + len(x.rows)) for x in self._panels), default=0)
         length = panel_width(self._offsets[-1] + len(later))
         #: The matrix under the diagonal, minus L there, and room for one panel's work.
         self._values, self._factor, self._scratch = map(tape.aligned, (length, length, widest * (widest + 1)))
@@ -84,7 +84,9 @@ class Elimination:
 
     def _record_panels(self, kind: int, own: Cells, listed: list[Cells], order: int, is_active: bool) -> None:
         steps = [
-            PanelStep(kind, x.count, len(x.rows), x.is_fan, [own[x.first], *starts, self._scratch[0]], cells)
+            PanelStep(
+                kind, x.columns, len(x.rows), x.is_fan, [own[x.first], *starts, self._scratch[0]], cells
+            )
             for x, cells, *starts in zip(
                 self._panels,
                 listed,

@@ -26,7 +26,7 @@ class Panel(NamedTuple):
     """Adjacent columns with the same `rows` under them. Those of a fan have no entries among themselves."""
 
     first: int
-    count: int
+    columns: int
     is_fan: bool
     rows: np.ndarray
 
@@ -57,7 +57,7 @@ def find_pattern(size: int, rows: np.ndarray, columns: np.ndarray, most_work: fl
             best, most_work = graph, 0.7 * graph.work
             if graph.work < _LITTLE_FILL * len(keys):
                 break
-    return best and _laid_out(list(best.done), best.neighbours)
+    return _laid_out(list(best.done), best.neighbours) if best else None
 
 
 class _Graph:

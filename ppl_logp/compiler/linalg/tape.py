@@ -1,4 +1,4 @@
-"""Writing a circuit. A value on the tape is an array of cell numbers, and becomes a node when it is asked for."""
+"""Writing a circuit. A value on the tape is an array of cell numbers, and becomes a node on demand."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Steps:
 
     @cached_property
     def instructions(self) -> tuple[np.ndarray, np.ndarray]:
-        """Rows of a stage, a kind, a count and a first step; and the steps that lists hold, in their order."""
+        """Rows of a stage, a kind, a count and a first step; and the steps that lists hold, in order."""
         stage = np.broadcast_to(self.stage, self.c.shape)
         links = _links(self.c, self.b)
         links[1:][(np.diff(self.a) != 1) | (stage[1:] != stage[:-1])] = -1
@@ -242,7 +242,7 @@ def _runs(links: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _in_runs(c: Cells, b: Cells) -> np.ndarray:
-    """An order for weighted steps. Each way of sorting keeps the runs that it makes, and hands the rest on."""
+    """An order for weighted steps. Each sorting keeps the runs that it makes, and hands the rest on."""
     left, done = np.arange(len(c)), []
     for key in (b, c, b - c) if len(c) >= _SHORTEST_RUN else ():
         left = left[np.lexsort((b[left], c[left], key[left]))]

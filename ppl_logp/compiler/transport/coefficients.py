@@ -29,6 +29,15 @@ class Coefficients(NamedTuple):
         return Coefficients(np.ravel(self.weights), np.ravel(self.factors))
 
 
+def values_of(data: Node) -> np.ndarray:
+    return np.asarray(data_of(data))
+
+
+def rearranged(node: Node, array: np.ndarray) -> np.ndarray:
+    """What a view, a reshape or a gather by data does to an array."""
+    return node.op.evaluate(array, *map(values_of, node.args[1:]))
+
+
 class CoefficientReader:
     """It sees through what only moves or scales elements. Anything else is an input of the tape."""
 
@@ -61,13 +70,14 @@ class CoefficientReader:
     def _opened(self, node: Node) -> Coefficients:
         op, name, args = node.op, name_of(node), node.args
         if isinstance(op, View | Reshape | Take):
-            return Coefficients(*(op.evaluate(x, *map(data_of, args[1:])) for x in self(args[0])))
+            return Coefficients(*(rearranged(node, x) for x in self(args[0])))
         if isinstance(op, Assemble):
             return self._assembled(node, op)
         if name == "select":
             if branch := accepted_branch(node):
                 return self(args[branch])
-            return Coefficients(*map(np.where, [data_of(args[0])] * 2, self(args[1]), self(args[2])))  # type: ignore[arg-type]
+            flags, pairs = values_of(args[0]), zip(self(args[1]), self(args[2]), strict=True)
+            return Coefficients(*(np.where(flags, a, b) for a, b in pairs))
         first = self(args[0])
         if name in ("neg", "copy"):
             return Coefficients(-first.weights if name == "neg" else first.weights, first.factors)

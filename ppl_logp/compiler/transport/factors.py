@@ -56,7 +56,7 @@ class _Reflection:
 def _shape_of(pattern: Pattern) -> str:
     size = len(pattern.place)
     entries = pattern.counts.sum() + sum(
-        x.count * (len(x.rows) + (x.count - 1) * (not x.is_fan) / 2) for x in pattern.panels
+        x.columns * (len(x.rows) + (x.columns - 1) * (not x.is_fan) / 2) for x in pattern.panels
     )
     if entries in (0, size * (size - 1) / 2):
         return "dense" if entries else "diagonal"
@@ -160,7 +160,9 @@ class WideRoot:
         else:
             spread = [scatter(transpose(x.base * x.scale), constant(x.columns - 1), size) for x in terms]
             self._base, self._scale = transpose(concatenate(spread, 1)), constant(np.ones(size))
-        shift, curvature, pull = (concatenate([x[k] for x in terms]) for k in (3, 4, 5))
+        shift, curvature, pull = map(
+            concatenate, zip(*((x.offset, x.curvature, x.pull) for x in terms), strict=True)
+        )
         self._root = f.sqrt(curvature)
         gram = weighted_gram(self._base, f.square(self._scale) / prior)
         self._identity = identity(shift.size)

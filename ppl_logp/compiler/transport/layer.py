@@ -127,7 +127,7 @@ class Layer:
         self._reader = reader = Reader(self._tape, degrees, inputs, budget)
         for recursion in self._unrolled.recursions:
             reader.solve(recursion)
-        terms = self._read_terms(groups)
+        terms = self._read_terms()
         self._free = reader.free
         numbers = np.zeros(reader.count, np.int64)
         numbers[self._free] = np.arange(len(self._free))
@@ -173,7 +173,7 @@ class Layer:
         if read.isdisjoint(groups) and (held := [x for x in self._neighbours if x in read]):
             raise _HeldError(held)
 
-    def _read_terms(self, groups: Sequence[Node]) -> list[Term]:
+    def _read_terms(self) -> list[Term]:
         reader, terms, self._with_prior = self._reader, [], set[Node]()
         order = {x: k for k, x in enumerate(postorder([self._unrolled.density]))}
         for linear, weight in self._terms.polynomials:
@@ -182,7 +182,8 @@ class Layer:
                 forms.insert(0, Form.of_columns(np.full(weight.size, CONSTANT)))
             elif len(own := set(postorder(linear)).intersection(self.latents)) == 1:
                 self._with_prior |= own
-            terms.append((order[linear[0]], Term(forms[0], reader.coefficients(weight).flat(), *forms[1:])))
+            term = Term(forms[0], reader.coefficients(weight).flat(), forms[1] if forms[1:] else None)
+            terms.append((order[linear[0]], term))
         terms += [(order[x], Term(reader.form(x), predictor=k)) for k, x in enumerate(self._terms.predictors)]
         return [term for _, term in sorted(terms, key=lambda pair: pair[0])]
 
@@ -210,7 +211,7 @@ class Layer:
         return SparseRoot(tape, precision, sums, self.is_exact, budget)
 
     def place(self, standard: Node | None) -> Placed:
-        """The map at these standard normals. With None it is at zero, and only its Jacobian has a derivative."""
+        """The map at these standard normals. With None it is the mode, which gets no derivative."""
         tape, root = self._tape, self._root
         columns = np.append(ONE, root.colour(standard))
         weights, factors = (np.concatenate([[1 - k], *(x[k] for x in self._reader.pivots)]) for k in (0, 1))
@@ -231,7 +232,7 @@ class Layer:
         return self._root.whiten(take(concatenate(every), constant(self._free[1:] - 1)))
 
     def probes(self) -> tuple[list[Node], list[Node], list[Node]]:
-        """The predictors, a placeholder that shifts each, and the slopes in those, in the original variables."""
+        """The predictors, a shift of each, and the slopes in those, in the original variables."""
         shifts, slopes = self._terms.slopes() if self._terms.predictors else ([], [])
         nodes = rebuild([*self._terms.predictors, *slopes], self._unrolled.originals)
         return nodes[: len(shifts)], shifts, nodes[len(shifts) :]

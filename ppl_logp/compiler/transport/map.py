@@ -1,4 +1,4 @@
-"""The whole change of variables: layers of latent variables, on top of the variables that are kept or warped."""
+"""The whole change of variables: layers of latent variables, on top of those that are kept or warped."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The precision of the stand-in: P, such that it is -½ eᵀ P e, for e the columns with the constant among them."""
+"""The precision P of the stand-in -½ eᵀ P e, where e holds the columns, and the constant among them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -111,9 +111,9 @@ class Precision:
 
     def _add_product(self, left: Form, right: Form, weight: Coefficients | None) -> None:
         assert weight is not None
-        if np.diff(left.matrix.indptr).astype(float) @ np.diff(right.matrix.indptr) > 8 * self._budget:
-            if len(left.features) * len(right.features) > self._budget:
-                raise TooCostlyError
+        pairs = np.diff(left.matrix.indptr).astype(float) @ np.diff(right.matrix.indptr)
+        if min(pairs / 8, len(left.features) * len(right.features)) > self._budget:
+            raise TooCostlyError
         self._add_gram(left, right.times(self._tape, *weight), lambda rows, columns: -1.0 - (rows == columns))
 
     def _add_gram(self, left: Form, right: Form, multiples: Callable[[Any, Any], np.ndarray]) -> None:

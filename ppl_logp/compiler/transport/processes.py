@@ -1,4 +1,4 @@
-"""A latent Gaussian process f = m + L z, whose covariance K = L Lᵀ is dense and whose data read single points.
+"""A latent Gaussian process f = m + L z, with a covariance K = L Lᵀ and data that read single points.
 
 The root works with K plus the variances that the data leave, so it never forms a precision. For a Matérn
 kernel of one input, all of it is a Kalman filter.

@@ -15,8 +15,8 @@ from ppl_logp.compiler.tensor.products import MatMul, matmul
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.routine import SEVERAL
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
-from ppl_logp.compiler.tensor.views import View, data_of, is_data, strided, transpose
-from ppl_logp.compiler.transport.coefficients import CoefficientReader, Coefficients
+from ppl_logp.compiler.tensor.views import View, is_data, strided, transpose
+from ppl_logp.compiler.transport.coefficients import CoefficientReader, Coefficients, rearranged, values_of
 from ppl_logp.compiler.transport.degrees import Degrees, accepted_branch, operands, summands
 from ppl_logp.compiler.transport.forms import CONSTANT, Form
 from ppl_logp.compiler.transport.states import Recursion
@@ -116,7 +116,7 @@ class Reader:
         if max(x.size for x in (node, *args)) > self._most_entries:
             raise NotLinearError(node)
         if isinstance(op, View | Reshape | Take):
-            rows = op.evaluate(_positions(args[0]), *map(data_of, args[1:]))
+            rows = rearranged(node, _positions(args[0]))
             return self._rows(node, self.form(args[0]), rows.ravel())
         if isinstance(op, Reduce | Scatter):
             return self._sum(node)
@@ -131,7 +131,7 @@ class Reader:
             if name == "sub":
                 signs[1] = -1.0
             elif name == "select" and not accepted_branch(node):
-                flags = np.broadcast_to(data_of(args[0]), node.shape).ravel()  # type: ignore[arg-type]
+                flags = np.broadcast_to(values_of(args[0]), node.shape).ravel()
                 signs = [flags, ~flags]
             each = [
                 self.form(args[k], node.shape).times(self.tape, sign)
@@ -151,7 +151,7 @@ class Reader:
     def _sum(self, node: Node) -> Form:
         source = node.args[0]
         if isinstance(node.op, Scatter):
-            targets = np.take(_positions(node), data_of(node.args[1]), axis=0)  # type: ignore[arg-type]
+            targets = np.take(_positions(node), values_of(node.args[1]), axis=0)
         else:
             targets = np.broadcast_to(_positions(node), source.shape)
         form = self.form(source).mixed(node.size, targets, _positions(source))

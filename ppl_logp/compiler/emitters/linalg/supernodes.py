@@ -29,7 +29,7 @@ def total(vector: Value) -> Value:
 def _combine(
     out: Value, weights: Value, stride: Value, rows: Value, count: Value, start: Value, width: Value
 ) -> None:
-    """`out[start:width] = Σ weights[i * stride] * rows[i, start:width]`, by a function that is written once."""
+    """`out[start:width] = Σ weights[i * stride] * rows[i, start:width]`, by a shared function."""
     builder, arguments = out.builder, [out, weights, stride, rows, count, start, width]
     if "combine" not in builder.module.definitions:
         inner = Builder(builder.module, "combine", [(x.kind, 1) for x in arguments])
