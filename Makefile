@@ -16,7 +16,7 @@ PYMC_libraries := bambi 'pymc-marketing>=1' nutpie
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lowest test-pymc lint fuzz platforms calibrate bench race race-pymc clean
+.PHONY: demo test quick lowest test-pymc lint fuzz platforms calibrate bench race race-hard race-pymc clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -92,6 +92,9 @@ $(PEER_VENV)/installed:
 
 race: $(VENV)/installed-dev $(PEER_VENV)/installed
 	cd asv_bench && $(BIN)/python -m race --peer $(abspath $(PEER_VENV))/bin/python $(ARGS)
+
+race-hard: $(VENV)/installed-dev $(PEER_VENV)/installed
+	cd asv_bench && $(BIN)/python -m race.hard --peer $(abspath $(PEER_VENV))/bin/python $(ARGS)
 
 race-pymc: $(PYMC_VENV)-libraries/installed
 	cd asv_bench && $(abspath $(<D))/bin/python -m race.from_pymc $(ARGS)

@@ -72,8 +72,70 @@ def bounded_counts(rng):
     return truth, lambda v: np.abs(y[:, 1].mean() - v["rate"] * v["share"])
 
 
+def process_counts(rng):
+    """A latent Matérn process under a Poisson."""
+    x = np.linspace(0, 6, 25) ** 1.1
+    truth = {"eta": rng.gamma(4, 1 / 4), "ell": rng.gamma(4, 1 / 3), "level": rng.normal(1, 0.5)}
+    r = np.sqrt(3) * np.abs(x[:, None] - x) / truth["ell"]
+    truth["f"] = rng.multivariate_normal(0 * x, truth["eta"] ** 2 * (1 + r) * np.exp(-r) + 1e-6 * np.eye(25))
+    y = rng.poisson(np.exp(truth["level"] + truth["f"]))
+    kernel = ppl.Gamma("eta", 4, 4) ** 2 * ppl.gp.cov.Matern32(1, ppl.Gamma("ell", 4, 3))
+    f = ppl.gp.Latent(cov_func=kernel).prior("f", X=x)
+    ppl.Poisson("y", ppl.math.exp(ppl.Normal("level", 1, 0.5) + f), observed=y)
+    return truth, lambda v: stats.poisson.logpmf(y, np.exp(np.asarray(v["level"])[..., None] + v["f"])).sum(
+        -1
+    )
+
+
+def trend(rng):
+    """A local linear trend as sums of shocks, which are integrated out and drawn back."""
+
+    def level(v):
+        scale = np.asarray(v["scale"])[..., None]
+        return (scale[..., 0, :] * v["bend"].cumsum(-1) + scale[..., 1, :] * v["jump"]).cumsum(-1)
+
+    widths = np.array([0.05, 0.3, 0.5])
+    truth = {"scale": abs(rng.normal(0, widths)), "bend": rng.normal(size=20), "jump": rng.normal(size=20)}
+    y = rng.normal(level(truth), truth["scale"][2])
+    scale, bend, jump = (
+        ppl.HalfNormal("scale", widths),
+        ppl.Normal("bend", shape=20),
+        ppl.Normal("jump", shape=20),
+    )
+    ppl.Normal("y", (scale[0] * bend.cumsum() + scale[1] * jump).cumsum(), scale[2], observed=y)
+    return truth, lambda v: np.square(y - level(v)).sum(-1)
+
+
+def correlated_slopes(rng):
+    """Three centred, correlated effects for each group, under a binomial."""
+    x = np.column_stack([np.ones(4), [-1, -1, 1, 1], [-1, 1, -1, 1]])
+    # With eta = 2 in three dimensions, a Wishart matrix of six degrees of freedom has the LKJ correlations.
+    rows = rng.normal(size=(3, 6))
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    truth = {"cov_stds": rng.exponential(0.5, 3), "mean": rng.normal(0, 0.5, 3)}
+    factor = truth["cov_stds"][:, None] * np.linalg.cholesky(rows @ rows.T)
+    truth |= {
+        "cov": factor[np.tril_indices(3)],
+        "effects": truth["mean"] + rng.normal(size=(8, 3)) @ factor.T,
+    }
+    y = rng.binomial(10, special.expit(truth["effects"] @ x.T))
+    chol, _, _ = ppl.LKJCholeskyCov("cov", n=3, eta=2, sd_dist=ppl.Exponential.dist(2))
+    effects = ppl.MvNormal("effects", ppl.Normal("mean", 0, 0.5, shape=3), chol=chol, shape=(8, 3))
+    ppl.Binomial("y", 10, logit_p=effects @ x.T, observed=y)
+    return truth, lambda v: stats.binom.logpmf(y, 10, special.expit(v["effects"] @ x.T)).sum((-2, -1))
+
+
 CASES: dict[str, Case] = {
-    case.__name__: case for case in (regression, centred_schools, crossed_binomial, bounded_counts)
+    case.__name__: case
+    for case in (
+        regression,
+        centred_schools,
+        crossed_binomial,
+        bounded_counts,
+        process_counts,
+        trend,
+        correlated_slopes,
+    )
 }
 
 

@@ -18,7 +18,7 @@ def _say(**figures: Any) -> None:
     print(json.dumps(figures), flush=True)
 
 
-def _prepare(engine: str, name: str) -> tuple[Callable[..., Any], Callable[[], float]]:
+def _prepare(engine: str, name: str, chains: int = 4) -> tuple[Callable[..., Any], Callable[[], float]]:
     """A function that fits the model, and one that times its gradient."""
     from benchmarks import suite
     from benchmarks.suite.measures import FIT, gradient_seconds
@@ -27,7 +27,7 @@ def _prepare(engine: str, name: str) -> tuple[Callable[..., Any], Callable[[], f
     model = suite.build(pm, name)
     if engine == "ppl_logp":
         quiet = {"progressbar": False, "compute_convergence_checks": False}
-        fit = functools.partial(pm.sample, model=model, **FIT, **quiet)
+        fit = functools.partial(pm.sample, model=model, **FIT | {"chains": chains}, **quiet)
         return lambda seed, **more: fit(random_seed=seed, **more), lambda: gradient_seconds(
             model.value_and_grad()
         )
@@ -35,7 +35,9 @@ def _prepare(engine: str, name: str) -> tuple[Callable[..., Any], Callable[[], f
 
     compiled = nutpie.compile_pymc_model(model)
     adaptation = "diag" if engine == "nutpie" else "low_rank"
-    fit = functools.partial(nutpie.sample, compiled, adaptation=adaptation, progress_bar=False, **FIT)
+    fit = functools.partial(
+        nutpie.sample, compiled, adaptation=adaptation, progress_bar=False, **FIT | {"chains": chains}
+    )
     return lambda seed, **more: fit(seed=seed, **more), lambda: _nutpie_gradient_seconds(compiled)
 
 
@@ -61,12 +63,12 @@ def _nutpie_gradient_seconds(compiled: Any) -> float:
     return least_seconds(functools.partial(_nutpie_loop(), callback, q, np.empty_like(q), np.empty(1), data))
 
 
-def race(engine: str, name: str, seeds: int, save: Path) -> None:
+def race(engine: str, name: str, seeds: int, chains: int, save: Path) -> None:
     import numpy as np
     from benchmarks import suite
     from benchmarks.suite.measures import quality, worst_z
 
-    fit, time_gradient = _prepare(engine, name)
+    fit, time_gradient = _prepare(engine, name, chains)
 
     def timed(seed: int) -> tuple[Any, float]:
         start = time.perf_counter()
@@ -92,10 +94,11 @@ if __name__ == "__main__":
     parser.add_argument("engine", choices=ENGINES)
     parser.add_argument("model")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--chains", type=int, default=4)
     parser.add_argument("--save", type=Path, default=Path())
     parser.add_argument("--gradient-only", action="store_true")
     args = parser.parse_args()
     if args.gradient_only:
         _say(gradient_s=_prepare(args.engine, args.model)[1]())
     else:
-        race(args.engine, args.model, args.seeds, args.save)
+        race(args.engine, args.model, args.seeds, args.chains, args.save)

@@ -70,7 +70,7 @@ def sample(
         model: By default, the open one. A `pymc.Model` or a `Problem` serves too.
         target_accept: The acceptance rate that the step size is tuned to.
         metric: "auto", "diag", "low_rank" or "dense".
-        reparameterize: Whether warm-up learns the centring of hierarchies.
+        reparameterize: Whether warm-up may sample in other coordinates, by the transport map.
         initvals: Starting values by name, or a list of such dicts, one for each chain.
         var_names: The free variables and Deterministics to store; by default, all.
         store: A folder that the run streams to. The same call resumes it, and more `draws` extend it.

@@ -168,7 +168,9 @@ def test_the_table_has_every_kind_of_node():
         density, part = lowered(*cost_of(name))
         found |= {type(node.op) for node in postorder([density, *gradient(density, [part])[0]])}
     # The first is made after differentiation, and the second has a test of its own.
-    assert {cls.__name__ for cls in kinds_of_node() - found} == {Product.__name__, "_Differences"}
+    # Only a transport map makes these, and only the sampler differentiates that.
+    in_maps = {"Circuit", "CircuitPullback", "WeightedGram"}
+    assert {cls.__name__ for cls in kinds_of_node() - found} - in_maps == {Product.__name__, "_Differences"}
 
 
 def test_a_gradient_is_a_density_like_any_other():

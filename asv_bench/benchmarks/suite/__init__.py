@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from . import extra, families, ten
+from . import extra, families, hard, spellings, ten
 from .data import load_data, source
 
-__all__ = ["EXTRA", "FAMILIES", "POSTERIORS", "TEN", "build", "source"]
+__all__ = ["EXTRA", "FAMILIES", "HARD", "POSTERIORS", "PROCESSES", "SPELLINGS", "TEN", "build", "source"]
 
 TEN, EXTRA, FAMILIES = list(ten.MODELS), list(extra.MODELS), list(families.MODELS)
-POSTERIORS = ten.MODELS | extra.MODELS
-"""Each model's builder, and its name in posteriordb, which is that of its data and that of its program."""
+HARD, PROCESSES, SPELLINGS = list(hard.MODELS), list(hard.PROCESSES), list(spellings.MODELS)
+POSTERIORS = ten.MODELS | extra.MODELS | hard.MODELS | hard.PROCESSES | spellings.MODELS
+"""Each model's builder, and any name in posteriordb, which is that of its data and that of its program."""
 
 
 def build(pm: Any, name: str, **options: Any) -> Any:
@@ -17,7 +18,7 @@ def build(pm: Any, name: str, **options: Any) -> Any:
     with pm.Model(**options) as model:
         if name in POSTERIORS:
             builder, posterior = POSTERIORS[name]
-            builder(pm, load_data(posterior.split("-")[0]))
+            builder(pm, load_data(posterior.split("-")[0]) if posterior else {})
         else:
             families.declare(pm, name)
     return model

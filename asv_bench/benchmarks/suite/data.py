@@ -45,7 +45,9 @@ def load_data(name: str) -> dict[str, Any]:
 def reference_moments(posterior: str) -> list[tuple[str, tuple[int, ...], int, float, float]]:
     """For each known moment: the variable, the element, the power, the expectation and its error."""
     moments = []
-    for kind, power in (("mean_value", 1), ("mean_squared_value", 2)) if (root := _root()) else ():
+    for kind, power in (
+        (("mean_value", 1), ("mean_squared_value", 2)) if posterior and (root := _root()) else ()
+    ):
         for path in root.glob(f"reference_posteriors/summary_statistics/{kind}/{kind}/{posterior}.json*"):
             known = _read(path)
             for label, value, error in zip(known["names"], known[kind], known["mcse_mean"], strict=True):

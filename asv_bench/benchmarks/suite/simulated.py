@@ -127,6 +127,15 @@ def _lynx_hare(rng: Generator) -> Data:
     return {"N": 20, "y_init": np.array([30, 4]), "y": rng.lognormal(np.log(path), 0.25)}
 
 
+def _tracts(rng: Generator) -> Data:
+    """A lattice of 17 by 113 areas."""
+    areas = np.arange(1921).reshape(17, 113)
+    one, other = (np.append(areas[:, across], areas[across]) + 1 for across in (slice(-1), slice(1, None)))
+    exposure, field = rng.gamma(4, 1, 1921), np.sin(areas // 113 / 3) * np.cos(areas % 113 / 9)
+    y = rng.poisson(exposure * np.exp(field.ravel() + rng.normal(0, 0.3, 1921)))
+    return {"N": 1921, "node1": one, "node2": other, "E": exposure, "y": y, "scaling_factor": 0.7}
+
+
 SIMULATORS: dict[str, Callable[[Generator], Data]] = {
     "eight_schools": _schools,
     "radon_all": functools.partial(_radon, 12573, 386),
@@ -147,5 +156,6 @@ SIMULATORS: dict[str, Callable[[Generator], Data]] = {
     "ovarian": _ovarian,
     "pilots": _pilots,
     "hmm_example": lambda rng: {"y": rng.normal(3 + 6 * (np.cumsum(rng.random(100) < 0.15) % 2))},
+    "traffic_accident_nyc": _tracts,
     "hudson_lynx_hare": _lynx_hare,
 }
