@@ -205,6 +205,19 @@ def test_predictions_of_one_part(steps, spelling, monkeypatch):
         assert_dense_density(lambda *q: sum(pt.sin(x).sum() for x in build(*q)), "^Kalman")
 
 
+def test_predictions_with_a_trend_and_scaled_rows(monkeypatch):
+    monkeypatch.setattr(products, "_MIN_SMOOTHED", 0)
+
+    def build(a, b, variance, sigma):
+        def kernel(x):
+            scaled = pt.exp(b * np.sin(X))[:, None] * matern12(distances(X, x) / a) * pt.exp(b * np.sin(x))
+            return scaled + variance * (pt.as_tensor(X - 4)[:, None] * (x - 4))
+
+        return predictions(kernel(X) + sigma * pt.eye(N), kernel(np.linspace(-1, 11, 16)), Y)
+
+    assert f"over {N + 16} steps" in assert_dense_values(build, "^Kalman").explain()
+
+
 @pytest.mark.parametrize(
     "other",
     [

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import math
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,14 +31,15 @@ class Smoother:
     point, whose noise is infinite.
     """
 
-    def __init__(self, old: Semiseparable, inputs: Node, is_in_cross: Sequence[bool]):
+    def __init__(self, old: Semiseparable, inputs: Node, scales: Sequence[Node | None]):
+        """`scales` has each term's on all the points, or None if C lacks the term."""
         self._old, self._m = old, inputs.size - old.n
         terms = [
-            term._replace(scale=self._joined(term.scale, float(flag)))
-            for term, flag in zip(old.terms, is_in_cross, strict=True)
+            term._replace(scale=scale or self._joined(term.scale, 0.0))
+            for term, scale in zip(old.terms, scales, strict=True)
         ]
         self._both = Semiseparable(inputs, terms, self._joined(old.noise, np.inf))
-        self._terms = list(itertools.compress(old.terms, is_in_cross))
+        self._terms = list(itertools.compress(terms, scales))
         self._inputs = inputs
         self._places = subscript(argsort(self._both.order, 0), slice(old.n, None))
         """Of the new points among all, once those are sorted."""
@@ -46,9 +49,12 @@ class Smoother:
 
     def times(self, weights: Node) -> Node:
         """`C.T @ weights`."""
-        ones = full(self._inputs.shape, 1.0)
-        cross = Semiseparable(self._inputs, [x._replace(scale=ones) for x in self._terms], constant(0.0))
-        firsts = [constant(float(k == 0)) for term in self._terms for k in range(len(term.coefficients))]
+        cross = Semiseparable(self._inputs, self._terms, constant(0.0))
+        firsts = [
+            constant(0.0) if k else take(term.scale, cross.order)
+            for term in self._terms
+            for k in range(len(term.coefficients))
+        ]
         padded = take(concatenate([weights, full((self._m, *weights.shape[1:]), 0.0)]), cross.order)
         before, after = (
             cross.sweep(padded, solving=False, transposed=k, gains=firsts)[1] for k in (False, True)
@@ -58,7 +64,7 @@ class Smoother:
     def explained_variances(self) -> Node:
         """The diagonal of `C.T @ inverse(K) @ C`."""
         rows, columns = (take(x, self._places) for x in self._generators)
-        return self._explained(constant(0.0), sum_of(rows * columns, [1]))
+        return self._explained(sum_of(rows * columns, [1]))
 
     def explained_covariance(self) -> Node:
         """`C.T @ inverse(K) @ C`."""
@@ -74,11 +80,19 @@ class Smoother:
             select(on_diagonal(m, m), lower, lower + transpose(lower)),
             argsort(argsort(self._places, 0), 0),
         )
-        new = subscript(self._inputs, slice(self._old.n, None))
-        return self._explained(abs(by_rows(new, lower) - new), take(transpose(take(remaining, ranks)), ranks))
+        return self._explained(take(transpose(take(remaining, ranks)), ranks))
 
-    def _explained(self, distance: Node, remaining: Node) -> Node:
-        prior = sum((_kernel(term, distance) for term in self._terms), constant(0.0))
+    def _explained(self, remaining: Node) -> Node:
+        """The prior's variances or covariance at the new points, less what remains of it."""
+
+        def pair(vector: Node) -> tuple[Node, Node]:
+            new = subscript(vector, slice(self._old.n, None))
+            return by_rows(new, remaining), new
+
+        distance = abs(operator.sub(*pair(self._inputs)))
+        prior = sum(
+            (math.prod(pair(x.scale), start=_kernel(x, distance)) for x in self._terms), constant(0.0)
+        )
         return select(self._both.is_positive(), prior - remaining, np.nan)
 
     @functools.cached_property

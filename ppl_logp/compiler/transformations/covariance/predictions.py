@@ -1,11 +1,12 @@
 """Products with the covariance between a series' points and new ones, which is not stored if it is large."""
 
 import contextlib
+import itertools
 
 import numpy as np
 
 from ppl_logp.compiler.linalg.matrices import by_rows
-from ppl_logp.compiler.linalg.semiseparable import Semiseparable
+from ppl_logp.compiler.linalg.semiseparable import Semiseparable, Term
 from ppl_logp.compiler.linalg.smoother import Smoother
 from ppl_logp.compiler.tensor.elementwise import f, select
 from ppl_logp.compiler.tensor.indexing import take
@@ -19,8 +20,6 @@ from ppl_logp.compiler.tensor.views import (
     constant,
     data_of,
     full,
-    is_data,
-    number_of,
     subscript,
     transpose,
 )
@@ -33,43 +32,61 @@ _MIN_SMOOTHED = 2**16
 """Fewer entries do not repay compiling the smoother."""
 _MAX_STATES = 12
 """The smoother's code grows as the cube of this."""
+_MAX_PAIRINGS = 24
 _MAX_STORED = 2**20
 _BLOCK_ROWS = 128
 
 
 def smoother_for(route: Semiseparable, cross: Node) -> Smoother | None:
     """One for a matrix that holds some of the route's terms, between its inputs and others."""
-    with contextlib.suppress(NoStructureError):
-        if cross.ndim == 2 and cross.size >= _MIN_SMOOTHED and route.states <= _MAX_STATES:
-            return _smoother(route, cross)
+    if cross.ndim != 2 or cross.size < _MIN_SMOOTHED or route.states > _MAX_STATES:
+        return None
+    entries = Entries(cross.shape)
+    formula = with_related_data(entries, entries.read(cross))
+    leaves = entries.leaves_of(formula)
+    rows, columns = ([x for x in leaves if leaves[x].side == side] for side in (ROW, COLUMN))
+    # A kernel reads the old and the new points alike. A wrong pairing of their data only hides its symmetry.
+    for order in itertools.islice(
+        itertools.permutations(columns), _MAX_PAIRINGS * (len(rows) == len(columns))
+    ):
+        with contextlib.suppress(NoStructureError):
+            return _smoother(route, entries, formula, list(zip(rows, order, strict=True)))
     return None
 
 
-def _smoother(route: Semiseparable, cross: Node) -> Smoother:
-    entries, joint = Entries(cross.shape), Entries((sum(cross.shape),) * 2)
-    formula = with_related_data(entries, entries.read(cross))
+def _smoother(
+    route: Semiseparable, entries: Entries, formula: Node, pairs: list[tuple[Node, Node]]
+) -> Smoother:
+    """Reads the cross kernel as one on the old points, to match its terms, and as one on both."""
     leaves = entries.leaves_of(formula)
-    by_side = {leaf.side: leaf for leaf in leaves.values()}
-    if len(leaves) == 2 and by_side.keys() == {ROW, COLUMN}:
-        old = by_side[ROW].values
-        both = concatenate([old, by_side[COLUMN].values])
-        symbols = {x: joint.symbol(Leaf(leaf.side, both)) for x, leaf in leaves.items()}
-    elif len(leaves) == 1 and BOTH in by_side:
-        both = old = route.inputs
-        symbols = dict.fromkeys(leaves, _as_gap(joint, old, table_of(entries, by_side[BOTH])))
-    else:
+    vectors = {x: concatenate([leaves[a].values, leaves[b].values]) for a, b in pairs for x in (a, b)}
+    signs = {}
+    for x in (x for x in leaves if leaves[x].side == BOTH):
+        vectors[x], signs[x] = _gaps_in(route.inputs, table_of(entries, leaves[x]))
+
+    def read(length: int) -> tuple[Node, list[Term]]:
+        square, symbols = Entries((length, length)), {}
+        for x, vector in vectors.items():
+            symbol = square.symbol(Leaf(leaves[x].side, subscript(vector, slice(length))))
+            symbols[x] = symbol if x not in signs else signs[x] * symbol if signs[x] else abs(symbol)
+        return read_terms(square, in_gaps(square, rebuild([formula], symbols)[0]))
+
+    (old_inputs, old_terms), (inputs, terms) = read(route.n), read(sum(entries.shape))
+    if len(old_terms) != len(terms) or abs(gap_ratio(old_inputs, route.inputs)) != 1:
         raise NoStructureError
-    inputs, terms = read_terms(joint, in_gaps(joint, rebuild([formula], symbols)[0]))
-    first = subscript(inputs, slice(route.n)) if is_data(inputs) else rebuild([inputs], {both: old})[0]
-    own = {(term.rate, *term.coefficients): term for term in terms if number_of(term.scale) == 1}
-    flags = [number_of(x.scale) == 1 and bool(own.pop((x.rate, *x.coefficients), None)) for x in route.terms]
-    if sum(flags) < len(terms) or abs(gap_ratio(first, route.inputs)) != 1:
+    scales = {
+        (old.rate, old.scale, *old.coefficients): term.scale
+        for old, term in zip(old_terms, terms, strict=True)
+        if old._replace(scale=term.scale) == term
+    }
+    matched = [scales.pop((term.rate, term.scale, *term.coefficients), None) for term in route.terms]
+    if sum(map(bool, matched)) < len(terms):
         raise NoStructureError
-    return Smoother(route, inputs, flags)
+    return Smoother(route, inputs, matched)
 
 
-def _as_gap(joint: Entries, inputs: Node, table: np.ndarray | None) -> Node:
-    """A table of the gaps or the distances from the inputs to other points, as a formula on both."""
+def _gaps_in(inputs: Node, table: np.ndarray | None) -> tuple[Node, int]:
+    """The inputs and then the points to which a table holds their gaps, and its sign: 0 for distances."""
     if table is None or (old := data_of(inputs)) is None:
         raise NoStructureError
     low, high = np.argmin(old), np.argmax(old)
@@ -81,8 +98,7 @@ def _as_gap(joint: Entries, inputs: Node, table: np.ndarray | None) -> Node:
         (above, -1, None),
     ]:
         if has_gaps(table, old, new, sign, power):
-            gap = joint.symbol(Leaf(BOTH, constant(np.concatenate([old, new]))))
-            return abs(gap) if power else sign * gap
+            return constant(np.concatenate([old, new])), 0 if power else sign
     raise NoStructureError
 
 
