@@ -109,11 +109,15 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
     if not maps or not evidence.settled or (now.source and (is_good or is_fixed) and not is_dear):
         return present
     points, least = engine.to_model(now, positions)[0], present.promised_cost()
-    for source in (*maps, None):
+    # The cheapest comes first, as its promise may spare us compiling the others.
+    for source in (*sorted(maps, key=lambda x: x.cost * x.handicap), None):
         cost, handicap = (
             (source.cost, source.handicap) if source else (engine.plain.target.cost, _HANDICAP_WITHOUT_MAP)
         )
-        if (source is now.source and not len(now.numbers)) or cost * handicap >= least:
+        steps = 1.0
+        if source and source.n_numbers and best.coordinates.source:  # No learned map is perfect.
+            steps = _GOOD_SPREAD * steps_per_time(0.0, best.coordinates.target.ndim)
+        if (source is now.source and not len(now.numbers)) or steps * cost * handicap >= least:
             continue
         if source is None:
             coordinates = engine.plain

@@ -14,6 +14,7 @@ from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.shaping import flattened
 from ppl_logp.compiler.transport.learning import learn_normals
 from ppl_logp.compiler.transport.map import Signature, TransportMap
+from ppl_logp.compiler.transport.precision import Normal
 from ppl_logp.locks import fork_safe_lock
 
 _T = TypeVar("_T")
@@ -97,7 +98,13 @@ class TransportedDensity:
 
             if (normals := learn_normals(draws, [x.size for x in shifts], probe)) is None:
                 return None
-            numbers += [fill(normals).ravel() for fill in layer.fillers.values()]
+            if layer.priors:
+                typical = dict(zip(parts, _split(np.median(draws, axis=0), parts), strict=True))
+                normals.append(Normal(*interpret(layer.priors, typical)))
+            try:
+                numbers += [fill(normals).ravel() for fill in layer.fillers.values()]
+            except np.linalg.LinAlgError:
+                return None
         return joined if np.isfinite(joined := np.concatenate(numbers)).all() else None
 
     def data_shares(self, numbers: np.ndarray, x: np.ndarray) -> Mapping[Node, np.ndarray]:

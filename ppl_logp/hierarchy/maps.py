@@ -1,4 +1,4 @@
-"""The transport maps that are worth offering for a density: the full one, a cheaper one, or warps alone."""
+"""The transport maps that are worth offering for a density: the full one, cheaper ones, or warps alone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,10 +17,19 @@ from ppl_logp.samplers.metric import step_cost
 from ppl_logp.samplers.refit import DEAR
 
 if TYPE_CHECKING:
+    from ppl_logp.compiler.transport.layer import Kind
     from ppl_logp.compiler.transported import NativeFunction, TransportedDensity
 
 # NUTS takes at most a thousand steps a draw, and a good map about seven. So no dearer map could repay itself.
 _MOST_TIMES, _LEAST_BUDGET = 150, 3e5
+#: Each kind of layer, its map's title and handicap, and how many times dearer than a plain step the map
+#: before it must be.
+_CHOICES: list[tuple["Kind | None", str, float, float]] = [
+    ("full", "full map", 1.0, 0.0),
+    ("crossed", "map of crossed factors", 1.3, 2.0),
+    ("cheap", "cheaper map", 2.0, DEAR),
+    (None, "no map", 3.0, DEAR),
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,14 +112,16 @@ def _build(density: JointDensity) -> list[Map]:
         {lowered.parts[k]: x for k, x in warps_of(density).items()},
         _MOST_TIMES * step + _LEAST_BUDGET,
     )
-    for title, handicap in (("full map", 1.0), ("cheaper map", 2.0), ("no map", 3.0)):
-        layers = [] if handicap > 2 else make_layers(lowered.logp, lowered.parts, roles, budget, handicap > 1)
-        if not (layers or (warps and handicap > 2)):
+    for kind, title, handicap, least in _CHOICES:
+        if maps and maps[-1].cost < least * step:
+            break
+        if kind == "crossed" and all(len(layer.groups) < 2 for layer in roles):
+            continue
+        layers = make_layers(lowered.logp, lowered.parts, roles, budget, kind) if kind else []
+        if not (layers if kind else warps) or (kind == "crossed" and not any(x.priors for x in layers)):
             continue
         transport = TransportMap(lowered.parts, layers, warps)
         cost = plain.cost + transport.cost
-        if cost < (maps[-1].cost / 2 if maps else 2 * budget):
+        if cost < (maps[-1].cost / min(2.0, handicap) if maps else 2 * budget):
             maps.append(Map(title, handicap, cost, TransportedDensity(lowered, transport), density))
-        if maps and maps[-1].cost < DEAR * step:
-            break
     return maps

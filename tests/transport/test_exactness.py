@@ -35,6 +35,7 @@ class Mapped:
                 Normal(np.exp(self.rng.normal(size=x.size)), self.rng.normal(size=x.size))
                 for x in layer.probes()[0]
             ]
+            normals += [Normal(*np.exp(self.rng.normal(size=(2, layer.size))))] * bool(layer.priors)
             numbers += [fill(normals).ravel() for fill in layer.fillers.values()]
         self.coordinates = self.source.coordinates(np.concatenate([[], *numbers]))
         self.ndim = self.coordinates.target.ndim
@@ -98,10 +99,55 @@ def test_under_a_normal_likelihood_the_latent_variables_integrate_out(name):
 def test_the_cheaper_map_is_a_change_of_variables(name):
     density = (model := build(name, "counts")).to_problem().density
     lowered, roles = latents_of(density.value_and_grad())
-    transport = TransportMap(lowered.parts, make_layers(lowered.logp, lowered.parts, roles, 1e7, True), {})
+    transport = TransportMap(lowered.parts, make_layers(lowered.logp, lowered.parts, roles, 1e7, "cheap"), {})
     Mapped(
         model, Map("cheaper", 2, 0, TransportedDensity(lowered, transport), density)
     ).assert_change_of_variables()
+
+
+def crossed_model(likelihood):
+    """Three factors in three spellings, one with a scale for each level, and two neighbours."""
+    rows = np.arange(48)
+    with ppl.Model() as model:
+        effects = ppl.Normal("a", 0.3, scale(), shape=6)[INDEX] + scale("s") * standard(11)[rows % 11]
+        effects += ppl.Normal("c", ppl.LogNormal("shift"), scale("each", shape=4), shape=4)[rows // 12] * X
+        likelihood(effects + ppl.Flat("intercept") + ppl.Normal("slope", 1, 2) * X**2, rows % 5)
+    density = model.to_problem().density
+    lowered, roles = latents_of(density.value_and_grad())
+    layers = make_layers(lowered.logp, lowered.parts, roles, 1e7, "crossed")
+    transported = TransportedDensity(lowered, TransportMap(lowered.parts, layers, {}))
+    assert "crossed blocks" in layers[0].description
+    return model, Map("crossed", 1.3, 0, transported, density)
+
+
+@pytest.mark.parametrize(
+    "likelihood",
+    [
+        lambda eta, y: ppl.Binomial("y", 12, logit_p=eta / 4 + X, observed=y),
+        lambda eta, y: ppl.StudentT("y", nu=4, mu=eta, sigma=ppl.HalfNormal("noise"), observed=y),
+    ],
+)
+def test_the_map_of_crossed_factors_is_a_change_of_variables(likelihood):
+    Mapped(*crossed_model(likelihood)).assert_change_of_variables()
+
+
+def test_at_its_typical_scales_the_map_of_crossed_factors_is_as_good_as_the_full_one():
+    """A logarithm hides that the likelihood is normal, so the learned stand-in is the likelihood itself."""
+    model, source = crossed_model(
+        lambda eta, y: ppl.Potential("y", pt.log(3 * pt.exp(-((eta - y) ** 2) / 9) + 1e-200))
+    )
+    mapped, (transport, point) = (
+        Mapped(model, source),
+        (source.transported.map, np.full(source.density.ndim, 0.2)),
+    )
+    is_latent = np.repeat(
+        [x not in transport.kept for x in transport.parts], [x.size for x in transport.parts]
+    )
+    draws = point + is_latent * mapped.rng.normal(size=(16, len(point)))
+    mapped.coordinates = source.coordinates(source.learn(draws))
+    positions = mapped.engine.from_model(mapped.coordinates, draws)
+    standard, slopes = (x[:, -is_latent.sum() :] for x in (positions, mapped.density(positions)[0]))
+    np.testing.assert_allclose(slopes, -standard, atol=1e-5)
 
 
 def test_a_scale_with_a_hierarchy_of_its_own_is_a_second_layer():

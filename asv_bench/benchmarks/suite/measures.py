@@ -48,13 +48,13 @@ def _call_loop() -> Any:
     return loop
 
 
-def gradient_seconds(f: Any, threads: int = 1) -> float:
+def gradient_seconds(f: Any, *threads: int) -> float:
     """The time for one value and gradient of ppl_logp's, called from a compiled loop as the sampler does."""
-    q, gradient, workspace = point(f.ndim), np.empty(f.ndim), f.new_workspace(threads)
-    if not np.isfinite(f(q)[0]):
-        raise ValueError("The density is not finite where it is to be timed.")
+    q, gradient, workspace = point(f.ndim), np.empty(f.ndim), f.new_workspace(*threads)
     function = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 3)(f.address)
     addresses = (q.ctypes.data, gradient.ctypes.data, workspace.address)
+    if not np.isfinite(function(*addresses)):
+        raise ValueError("The density is not finite where it is to be timed.")
     return least_seconds(functools.partial(_call_loop(), function, *addresses))
 
 

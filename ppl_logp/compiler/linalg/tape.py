@@ -103,7 +103,7 @@ def _rows(*columns: np.ndarray | int) -> np.ndarray:
 
 
 class Tape:
-    """`learned` is a placeholder for weights that are given at run time, once some step has asked for it."""
+    """`learned` is a placeholder for weights that are given at run time, once some step needs them."""
 
     def __init__(self) -> None:
         self.size = 1

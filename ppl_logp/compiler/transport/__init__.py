@@ -2,5 +2,5 @@
 
 docs/transport.md has the mathematics. `roles` picks the latent variables. `states`, `terms` and `reading`
 write the density as a sum of functions of their linear `forms`. `precision` sums those into a matrix,
-`factors` or `processes` takes its root, and `layer` makes the map. `warps` change what is left.
+`factors`, `crossed` or `processes` takes its root, and `layer` makes the map. `warps` change what is left.
 """

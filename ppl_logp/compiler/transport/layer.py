@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ppl_logp.compiler.tensor.node import Node, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import constant
+from ppl_logp.compiler.transport.crossed import CrossedRoot
 from ppl_logp.compiler.transport.degrees import LINEAR, OTHER, Degrees, multiplicands, operands, summands
 from ppl_logp.compiler.transport.factors import Root, SparseRoot, WideRoot
 from ppl_logp.compiler.transport.forms import CONSTANT, Form
@@ -22,6 +23,8 @@ from ppl_logp.compiler.transport.reading import NotLinearError, Reader
 from ppl_logp.compiler.transport.states import Inputs, unroll
 from ppl_logp.compiler.transport.terms import split_terms
 
+#: A crossed layer is factorised once. A cheap one leaves out what ties the groups together.
+Kind: TypeAlias = Literal["full", "crossed", "cheap"]
 _NARROW = 8
 
 
@@ -49,9 +52,10 @@ def make_layer(
     neighbours: Sequence[Node],
     moved: Sequence[Node],
     budget: float,
-    is_cheap: bool,
+    kind: Kind,
 ) -> "Layer":
-    """`moved` are the earlier layers' variables. A cheap layer leaves out what ties the groups together."""
+    """`moved` are the earlier layers' variables."""
+    is_cheap, is_crossed = kind == "cheap", kind == "crossed" and len(groups) > 1
     neighbours, opaque = [] if is_cheap else list(neighbours), set[Node]()
     process = process_of(density, groups[0], moved) if len(groups) == 1 else None
     made = Inputs()
@@ -60,9 +64,8 @@ def make_layer(
             opaque.update(_couplings(density, groups))
         try:
             with np.errstate(all="ignore"):
-                return Layer(
-                    density, groups, [] if process else neighbours, moved, opaque, made, budget, process
-                )
+                near = [] if process else neighbours
+                return Layer(density, groups, near, moved, opaque, made, budget, process, is_crossed)
         except NotLinearError as error:
             if error.node in opaque:  # It is an offset, which is no less costly for being called nonlinear.
                 raise TooCostlyError from None
@@ -114,6 +117,7 @@ class Layer:
         made: Inputs,
         budget: float,
         process: Process | None,
+        is_crossed: bool,
     ) -> None:
         self.latents, self._neighbours = [*groups, *neighbours], neighbours
         partners = {process.partner: made.of(process.partner, 0, process.partner.shape)} if process else {}
@@ -142,9 +146,14 @@ class Layer:
         self._precision = Precision(self._tape, len(self._free), budget)
         if process and (sums or self._unrolled.recursions):
             raise _CoupledError
-        self._root = (
-            self._process_root(terms, process, budget) if process else self._take_root(terms, sums, budget)
-        )
+        if process:
+            self._root = self._process_root(terms, process, budget)
+        elif is_crossed:
+            self._root = self._crossed_root(terms, groups, budget)
+        else:
+            self._root = self._take_root(terms, sums, budget)
+        #: The curvature and the pull of a last stand-in, which is their value at a typical draw.
+        self.priors = self._root.priors if isinstance(self._root, CrossedRoot) else ()
         #: How many standard normals there are.
         self.size = sum(x.size for x in self.latents)
         self.fillers, self.description = self._precision.fillers, self._root.description
@@ -166,6 +175,15 @@ class Layer:
         for term in terms:
             self._precision.add(term)
         return ProcessRoot(self._tape, self._precision, process, budget)
+
+    def _crossed_root(self, terms: Sequence[Term], groups: Sequence[Node], budget: float) -> Root:
+        """The largest group has the surest scale, so it is summed out first. Neighbours have no scale."""
+        if self.is_exact or self._reader.constraints or self._unrolled.recursions:
+            raise TooCostlyError
+        ends = np.cumsum([x.size for x in groups])
+        *blocks, near = np.split(np.arange(len(self._free) - 1), ends)
+        *head, tail = sorted(blocks, key=len)
+        return CrossedRoot(self._tape, self._precision, terms, [*filter(len, [*head, near]), tail], budget)
 
     def _keep_exact(self, groups: Sequence[Node]) -> None:
         """A neighbour with a heavy-tailed prior must not keep the groups from being integrated out."""
@@ -242,6 +260,6 @@ class Layer:
         if isinstance(self._root, ProcessRoot):
             return self._root.data_shares()
         prior, data = self._tape.nodes(self._precision.prior[1:], self._precision.data[1:])
-        data += self._root.data if isinstance(self._root, WideRoot) else 0.0
+        data += self._root.data if isinstance(self._root, WideRoot | CrossedRoot) else 0.0
         origins = self._reader.origins[self._free[1:]]
         return take(data / (prior + data), constant(np.argsort(origins)[len(origins) - self.size :]))

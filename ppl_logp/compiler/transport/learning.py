@@ -11,6 +11,8 @@ Probe = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _DRAWS = 16
 """They give a curvature to within a tenth or so, and a rough one costs little speed."""
+# Where each parameter has this many rows, their errors cancel, and fewer draws do.
+_MANY_ROWS, _FEW_DRAWS = 32, 6
 
 
 def learn_normals(draws: np.ndarray, sizes: Sequence[int], probe: Probe) -> list[Normal] | None:
@@ -19,7 +21,8 @@ def learn_normals(draws: np.ndarray, sizes: Sequence[int], probe: Probe) -> list
     The curvature is that of a chord as long as the predictor's spread, which suits a kink too. All rows move
     at once, in random directions, so what ties one to another averages out.
     """
-    picked = draws[np.unique(np.linspace(0, len(draws) - 1, _DRAWS).astype(int))]
+    count = _FEW_DRAWS if sum(sizes) > _MANY_ROWS * draws.shape[1] else _DRAWS
+    picked = draws[np.unique(np.linspace(0, len(draws) - 1, count).astype(int))]
     values, slopes = map(np.array, zip(*(probe(x, np.zeros(sum(sizes))) for x in picked), strict=True))
     usable = np.isfinite(slopes).all(axis=1) & np.isfinite(values).all(axis=1)
     if not usable.any():

@@ -14,7 +14,7 @@ from ppl_logp.compiler.tensor.routine import Routine
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import reshape
 from ppl_logp.compiler.tensor.views import constant
-from ppl_logp.compiler.transport.layer import Layer, Placed, make_layer, process_of
+from ppl_logp.compiler.transport.layer import Kind, Layer, Placed, make_layer, process_of
 from ppl_logp.compiler.transport.precision import TooCostlyError
 from ppl_logp.compiler.transport.roles import Roles
 from ppl_logp.compiler.transport.warps import Warp
@@ -31,7 +31,7 @@ class Signature(NamedTuple):
 
 
 def make_layers(
-    density: Node, parts: Sequence[Node], roles: Sequence[Roles], budget: float, is_cheap: bool
+    density: Node, parts: Sequence[Node], roles: Sequence[Roles], budget: float, kind: Kind
 ) -> list[Layer]:
     """As many as the budget, in cycles for each gradient, allows."""
     layers: list[Layer] = []
@@ -39,9 +39,9 @@ def make_layers(
         for groups, neighbours in ([[parts[k] for k in each] for each in layer[:2]] for layer in roles):
             moved = [x for layer in layers for x in layer.latents]
             # A process is cheap to map only when it is alone.
-            alone = [x for x in groups if is_cheap and process_of(density, x, moved)]
+            alone = [x for x in groups if kind == "cheap" and process_of(density, x, moved)]
             for each in filter(None, [*([x] for x in alone), [x for x in groups if x not in alone]]):
-                layers.append(make_layer(density, each, neighbours, moved, budget, is_cheap))
+                layers.append(make_layer(density, each, neighbours, moved, budget, kind))
                 moved = [*moved, *layers[-1].latents]
     return layers
 

@@ -127,12 +127,14 @@ class _Instruction:
         of_c, of_a, of_b = (at(shares, position) for position in (self.c, self.a, self.b))
 
         def both(to_b: Callable[[], None], to_a: Callable[[], None]) -> None:
-            to_b()
+            with builder.when(~self.kind.eq(SCALED) | ~self.b.eq(0)):  # Cell 0 is a constant.
+                to_b()
             with builder.when(self.space.eq(CELLS)):
                 to_a()
 
         def listed(with_a: bool, c: Value, a: Value, b: Value) -> None:
-            self._add_one(shares, b, shares, c, self.left, a)
+            with builder.when(~b.eq(0)):
+                self._add_one(shares, b, shares, c, self.left, a)
             if with_a:
                 self._add_one(shares, a, shares, c, cells, b)
 
