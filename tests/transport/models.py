@@ -84,8 +84,12 @@ def scan_with_a_fixed_slope():
     return level
 
 
-def two_sums():
-    a, b = ppl.ZeroSumNormal("a", scale(), shape=40), ppl.ZeroSumNormal("b", shape=35)
+def two_sums(is_centred=True):
+    if is_centred:
+        a = ppl.ZeroSumNormal("a", scale(), shape=40)
+    else:
+        a = ppl.Deterministic("a", scale() * ppl.ZeroSumNormal("z", shape=40))
+    b = ppl.ZeroSumNormal("b", shape=35)
     return standard(name="mean") + a[np.arange(90) % 40] + scale("other") * b[np.arange(90) * 3 % 35]
 
 
@@ -160,6 +164,7 @@ SPELLINGS = {
         "1 long sum",
     ),
     "zero sums": (two_sums, "2 long sum"),
+    "non-centred zero sums": (lambda: two_sums(False), "2 long sum"),
     "more variables than rows": (
         lambda: standard(name="mean") + design(6, 20) @ (scale(shape=20) * standard(20)),
         "their 6 rows",

@@ -68,8 +68,10 @@ def test_against_quadrature(name, is_hidden):
 
 @pytest.mark.parametrize("name", ["factor on the right", "sum of sums", "Matérn process", "zero sums"])
 def test_against_the_untransformed_model(name):
-    model = build(name, "counts")
-    mapped, plain = (ppl.sample(2500, model=model, reparameterize=x, **QUIET) for x in (True, False))
+    """Without a map, a centred funnel sticks in its neck, and is no reference."""
+    model, reference = build(name, "counts"), build(name.replace("zero", "non-centred zero"), "counts")
+    mapped = ppl.sample(2500, model=model, **QUIET)
+    plain = ppl.sample(2500, model=reference, reparameterize=False, **QUIET)
     assert any(key.startswith("centring") for key in mapped.sample_stats.attrs)
     assert not any(key.startswith("centring") for key in plain.sample_stats.attrs)
     for variable in model.free_RVs:

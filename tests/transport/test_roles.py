@@ -62,16 +62,17 @@ def test_a_problem_written_by_hand_is_mapped():
     )
 
 
-def test_a_costly_map_comes_with_a_cheaper_one():
+@pytest.mark.parametrize(("levels", "expected"), [(150, "crossed blocks"), (520, "diagonal")])
+def test_a_costly_map_comes_with_a_cheaper_one(levels, expected):
     rng = np.random.default_rng(0)
     with ppl.Model() as model:
         a, b = (
-            ppl.Normal(name, 0, scale(f"{name} scale"), shape=150)[rng.integers(150, size=1500)]
+            ppl.Normal(name, 0, scale(f"{name} scale"), shape=levels)[rng.integers(levels, size=10 * levels)]
             for name in "ab"
         )
-        ppl.Poisson("y", pt.exp(a + b), observed=rng.poisson(1, 1500))
-    full, cheaper = maps_of(model.to_problem().density)
-    assert cheaper.cost < full.cost / 10 and "diagonal" in cheaper.describe()[1]
+        ppl.Poisson("y", pt.exp(a + b), observed=rng.poisson(1, 10 * levels))
+    *_, cheaper = maps_of(density := model.to_problem().density)
+    assert cheaper.cost < 10 * density.value_and_grad().cost and expected in cheaper.describe()[1]
 
 
 @pytest.mark.parametrize(
