@@ -26,7 +26,7 @@ _MOST_TIMES, _LEAST_BUDGET = 150, 3e5
 #: before it must be.
 _CHOICES: list[tuple["Kind | None", str, float, float]] = [
     ("full", "full map", 1.0, 0.0),
-    ("crossed", "map of crossed factors", 1.3, 2.0),
+    ("crossed", "map of crossed factors", 1.3, 1.3),
     ("cheap", "cheaper map", 2.0, DEAR),
     (None, "no map", 3.0, DEAR),
 ]
