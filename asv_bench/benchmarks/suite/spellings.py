@@ -125,13 +125,18 @@ def penalty_matrix(pm: Any, d: Any) -> None:
     pm.Poisson("y", pt.exp(basis @ b), observed=rng.poisson(np.exp(1 + np.sin(6 * x))))
 
 
+def _autoregression(rng: np.random.Generator, n: int) -> np.ndarray:
+    s = np.zeros(n)
+    for t in range(2, n):
+        s[t] = 1.2 * s[t - 1] - 0.4 * s[t - 2] + 0.3 * rng.normal()
+    return s
+
+
 def scan_ar2(pm: Any, d: Any) -> None:
     """A latent autoregression of order two, in a scan."""
     rng = _rng()
     n = 300
-    s = np.zeros(n)
-    for t in range(2, n):
-        s[t] = 1.2 * s[t - 1] - 0.4 * s[t - 2] + 0.3 * rng.normal()
+    s = _autoregression(rng, n)
     p = pm.Uniform("pacf", -1, 1, shape=2)
     tau = pm.HalfNormal("tau")
     e = pm.Normal("e", shape=n)
@@ -148,9 +153,7 @@ def latent_ar3(pm: Any, d: Any) -> None:
     """A centred autoregression of order three, seen with noise."""
     rng = _rng()
     n = 300
-    s = np.zeros(n)
-    for t in range(2, n):
-        s[t] = 1.2 * s[t - 1] - 0.4 * s[t - 2] + 0.3 * rng.normal()
+    s = _autoregression(rng, n)
     x = pm.AR(
         "x", pm.Normal("rho", 0, 0.5, shape=3), pm.HalfNormal("tau"), init_dist=pm.Normal.dist(), shape=n
     )

@@ -146,6 +146,10 @@ class Tape:
         self.record(Steps(c, a, b, is_active=is_active))
         return target
 
+    def product(self, a: Cells, b: Cells | int, is_active: bool = True) -> Cells:
+        """Of vectors, in new adjacent cells. Unlike those of `times`, they may still be added to."""
+        return self.add_products(self.new(np.broadcast(a, b).size), a, b, is_active)
+
     def add_multiples(self, target: Cells, weights: np.ndarray | float, b: Cells | int) -> Cells:
         c, weights, b = (x.ravel() for x in np.broadcast_arrays(target, weights, b))
         order = _in_runs(c, b)

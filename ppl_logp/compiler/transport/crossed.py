@@ -76,26 +76,21 @@ class CrossedRoot:
         precision.fillers[tape.learned] = self._learn
         distinct, which = np.unique(factors, return_inverse=True)
         negative = tape.apply(RECIPROCAL, distinct)
-        self._factors, self._inverses = (
-            factors,
-            tape.add_multiples(tape.new(len(distinct)), -1.0, negative)[which],
-        )
+        self._factors = factors
+        self._inverses = tape.add_multiples(tape.new(len(distinct)), -1.0, negative)[which]
         prior, offset = precision.assemble_diagonal()[:, order]
-        curvature = self._product(prior, tape.times(self._inverses, self._inverses))
-        pull, squared = self._product(offset, negative[which]), tape.times(factors, factors)
+        curvature = tape.product(prior, tape.times(self._inverses, self._inverses))
+        pull, squared = tape.product(offset, negative[which]), tape.times(factors, factors)
         self.priors = tape.nodes(curvature, pull)
         self._curvature = self._add(self._turned(curvature, squares), np.array([ONE]), own)
         has_mean = any(CONSTANT in x.form.compacted().columns for x in exact)
         self._pull = self._turned(pull, basis) if has_mean else tape.new(size)
         self._add(self._pull, every.factors[is_offset], pulls)
         self._widths = tape.apply(ROOT, self._curvature)
-        self.pivots, self.log_jacobian = self._product(self._curvature, squared), subscript(tape.learned, 0)
+        self.pivots, self.log_jacobian = tape.product(self._curvature, squared), subscript(tape.learned, 0)
         self.description = f"{len(blocks)} crossed blocks of {size:,} columns, factorised in warm-up"
         #: What the predictors add to the diagonal.
         self.data = take(tape.learned, constant(data[self._place])) * tape.nodes(squared[self._place])[0]
-
-    def _product(self, a: Cells, b: Cells | int) -> Cells:
-        return self._tape.add_products(self._tape.new(len(a)), a, b)
 
     def _add(self, target: Cells, row: Cells, matrix: np.ndarray) -> Cells:
         """Add a row of cells times a learned matrix."""
@@ -118,11 +113,8 @@ class CrossedRoot:
         data, pulls = gram.diagonal()[:size], -gram[:size, size:].toarray()
         pulls[:, 0] += np.sum([normals[k].pull @ x for k, x in self._designs.items()], axis=0)[:size]
         border, schur, own = gram[head:size, :head].toarray(), gram[:head, :head].toarray(), data.copy()
-        prior_pulls, basis, couplings = (
-            np.outer(pull, np.arange(pulls.shape[1]) == 0),
-            np.zeros_like(schur),
-            np.vstack([0 * schur, border]),
-        )
+        prior_pulls = np.outer(pull, np.arange(pulls.shape[1]) == 0)
+        basis, couplings = np.zeros_like(schur), np.vstack([np.zeros_like(schur), border])
         gain = border.T / (data + curvature)[head:]
         schur -= gain @ border
         pulls[:head] -= gain @ (pulls + prior_pulls)[head:]
@@ -145,16 +137,17 @@ class CrossedRoot:
 
     def colour(self, standard: Node | None) -> Cells:
         assert standard is not None
-        tape, pull, variances = self._tape, self._product(self._pull, ONE), self._product(*[self._widths] * 2)
-        placed = self._product(tape.input(standard), self._widths)
+        tape = self._tape
+        pull, variances = tape.product(self._pull, ONE), tape.product(self._widths, self._widths)
+        placed = tape.product(tape.input(standard), self._widths)
         for at in self._blocks:
             tape.add_products(placed[at], pull[at], variances[at])
             self._pass_on(pull, placed, at)
-        return self._product(self._turned(placed, self._basis), self._inverses)[self._place]
+        return tape.product(self._turned(placed, self._basis), self._inverses)[self._place]
 
     def whiten(self, columns: Node) -> Node:
-        effects = self._product(self._tape.input(columns)[np.argsort(self._place)], self._factors)
-        placed, pull = self._turned(effects, self._dual), self._product(self._pull, ONE)
+        effects = self._tape.product(self._tape.input(columns)[np.argsort(self._place)], self._factors)
+        placed, pull = self._turned(effects, self._dual), self._tape.product(self._pull, ONE)
         for at in self._blocks:
             self._pass_on(pull, placed, at)
         turned, pulled, widths = self._tape.nodes(placed, pull, self._widths)

@@ -94,35 +94,32 @@ class SparseRoot:
         )
         self._reflections: list[_Reflection] = []
         for row, (column, _) in enumerate(sums, size):
-            normal = self._product(matrix.entries(np.full(size, row), np.arange(size)), self._widths)
+            normal = tape.product(matrix.entries(np.full(size, row), np.arange(size)), self._widths)
             self._constrain(place[column], normal, matrix.entries(np.array([row]), place[:1]))
         self._loose = np.setdiff1d(np.arange(size), [x.axis for x in self._reflections])
         self.description = f"{_shape_of(pattern)} factor of order {size:,}"
         self.description += f", {len(sums)} long sum(s) as constraints" if sums else ""
 
-    def _product(self, a: Cells, b: Cells, is_active: bool = True) -> Cells:
-        return self._tape.add_products(self._tape.new(max(len(a), len(b))), a, b, is_active)
-
     def _dot(self, a: Cells, b: Cells) -> Cells:
         return self._tape.add_products(self._tape.new(1), a, b)
 
     def _reflect(self, reflection: _Reflection, x: Cells) -> Cells:
-        step = self._product(self._dot(reflection.vector, x), reflection.gain)
-        return self._tape.add_products(self._product(x, np.array([ONE])), reflection.vector, step)
+        step = self._tape.product(self._dot(reflection.vector, x), reflection.gain)
+        return self._tape.add_products(self._tape.product(x, np.array([ONE])), reflection.vector, step)
 
     def _constrain(self, axis: int, normal: Cells, offset: Cells) -> None:
         """In whitened coordinates z, the constraint is `normal @ z + offset = 0`."""
         tape, one = self._tape, np.array([ONE])
         for earlier in self._reflections:
             normal = self._reflect(earlier, normal)
-            offset = tape.add_products(self._product(offset, one), normal[earlier.axis], earlier.value)
+            offset = tape.add_products(tape.product(offset, one), normal[earlier.axis], earlier.value)
             normal = np.where(np.arange(len(normal)) == earlier.axis, tape.new(1), normal)
         squared = self._dot(normal, normal)
         inverse_length = tape.apply(ROOT, squared)
-        length, vector = self._product(squared, inverse_length), self._product(normal, one)
+        length, vector = tape.product(squared, inverse_length), tape.product(normal, one)
         tape.add_products(vector[axis], length, ONE)
-        gain = tape.apply(RECIPROCAL, self._product(length, vector[[axis]]))
-        self._reflections.append(_Reflection(axis, vector, gain, self._product(offset, inverse_length)))
+        gain = tape.apply(RECIPROCAL, tape.product(length, vector[[axis]]))
+        self._reflections.append(_Reflection(axis, vector, gain, tape.product(offset, inverse_length)))
         self.pivots = np.append(self.pivots, squared)
 
     def colour(self, standard: Node | None) -> Cells:
@@ -133,13 +130,13 @@ class SparseRoot:
             x[[each.axis for each in self._reflections]] = [each.value[0] for each in self._reflections]
             for reflection in reversed(self._reflections):
                 x = self._reflect(reflection, x)
-            x = self._product(x, self._widths, self._is_active)
+            x = self._tape.product(x, self._widths, self._is_active)
         self._matrix.substitute(x)
         return x[self._place]
 
     def whiten(self, columns: Node) -> Node:
         x = self._matrix.multiply(self._tape.input(columns)[np.argsort(self._place)])
-        x = self._product(x, self._product(self._matrix.pivots, self._widths))
+        x = self._tape.product(x, self._tape.product(self._matrix.pivots, self._widths))
         for reflection in self._reflections:
             x = self._reflect(reflection, x)
         return self._tape.nodes(x[self._loose])[0]
