@@ -56,6 +56,7 @@ from ppl_logp.distributions.multivariate.normal import MvNormal, MvStudentT
 from ppl_logp.distributions.multivariate.zero_sum import ZeroSumNormal
 from ppl_logp.distributions.timeseries.autoregression import AR
 from ppl_logp.distributions.timeseries.garch import GARCH11
+from ppl_logp.distributions.timeseries.markov_chain import DiscreteMarkovChain
 from ppl_logp.distributions.timeseries.random_walk import GaussianRandomWalk, MvGaussianRandomWalk, RandomWalk
 
 __all__ = [
@@ -77,6 +78,7 @@ __all__ = [
     "Dirichlet",
     "DirichletMultinomial",
     "Discrete",
+    "DiscreteMarkovChain",
     "DiscreteUniform",
     "DiscreteWeibull",
     "Distribution",

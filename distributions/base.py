@@ -327,6 +327,11 @@ class Distribution(Fields):
         value, below, above = self._locate(value)
         return self._guard(pt.switch(below, 0.0, pt.switch(above, -np.inf, self._logccdf(value))))
 
+    def icdf(self, q: Any) -> TensorVariable:
+        """The least x with P(X <= x) >= q. It is NaN at invalid parameters, and unless q is in [0, 1]."""
+        q = as_float(q, f"the probability for {self.label}")
+        return pt.switch(all_of([q >= 0, q <= 1, self._guard(pt.zeros(())) >= 0]), self._icdf(q), np.nan)
+
     def _locate(self, value: Any) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
         """The value (rounded down if discrete), where no mass lies at or below it, and where all does."""
         support = self.support
@@ -358,6 +363,9 @@ class Distribution(Fields):
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return pt.log1mexp(self._logcdf(value)) if self._relies_on("_logcdf") else self._log_cdfs(value)[1]
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        raise NotImplementedError(f"{self.label} has no quantile function")
 
     def _relies_on(self, tail: str) -> bool:
         """Whether the family defines this method, and no `_log_cdfs`."""

@@ -12,7 +12,7 @@ if not (_here / "samplers").is_dir():
 
 from ppl_logp import distributions, gp, math, model, sampling
 from ppl_logp.compiler import CompileError, FallbackWarning, function
-from ppl_logp.density import logccdf, logcdf, logp
+from ppl_logp.density import icdf, logccdf, logcdf, logp
 from ppl_logp.distributions import *  # noqa: F403
 from ppl_logp.math import expand_packed_triangular, invlogit, invprobit, logaddexp, logit, logsumexp, probit
 from ppl_logp.messages import ConvergenceWarning, ImputationWarning
@@ -36,6 +36,7 @@ __all__ = [
     "expand_packed_triangular",
     "function",
     "gp",
+    "icdf",
     "invlogit",
     "invprobit",
     "logaddexp",

@@ -30,6 +30,11 @@ def logccdf(rv: Any, value: Any) -> TensorVariable:
     return _density("logccdf", rv, value)
 
 
+def icdf(rv: Any, value: Any) -> TensorVariable:
+    """The quantile of a univariate distribution: the least x with P(rv <= x) >= value."""
+    return _density("icdf", rv, value)
+
+
 class Density(Expression):
     """An ordinary tensor, except that `eval` runs our compiler. So are its sums, slices and arithmetic."""
 

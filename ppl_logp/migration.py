@@ -14,7 +14,6 @@ _ADVICE = {
     "do observe": "write the second model; draws match its variables by name",
     "Wishart WishartBartlett": "use LKJCholeskyCov",
     "MvStudentTRandomWalk": "use RandomWalk with MvStudentT steps",
-    "icdf": "take quantiles from SciPy",
     "CAR DiracDelta EulerMaruyama Interpolated KroneckerNormal OrderedMultinomial PolyaGamma "
     "StickBreakingWeights": "write the density with CustomDist or Potential",
     "floatX intX": "leave it out, since every input becomes float64 or int64",

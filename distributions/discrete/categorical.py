@@ -12,7 +12,7 @@ from ppl_logp.distributions.constraints import Condition, Constraint, Range, int
 from ppl_logp.distributions.shapes import shape_of
 from ppl_logp.distributions.tails import ByTails, log_sum
 
-_LOG_WEIGHTS = Range("finite or -inf", upper=np.inf, open_upper=True, infinite_ok=True)
+LOG_WEIGHTS = Range("finite or -inf", upper=np.inf, open_upper=True, infinite_ok=True)
 
 
 class Categories(Discrete):
@@ -36,14 +36,18 @@ class Categories(Discrete):
         """The entry for each value, from a table with one for each label along its last axis."""
         if table.ndim > 1:
             return pt.switch(pt.eq(value[..., None], self._labels()), table, 0.0).sum(axis=-1)
-        return table[pt.switch((value >= 0) & (value < self._count()), value, 0.0).astype("int64")]
+        return table[self._as_index(value)]
+
+    def _as_index(self, value: TensorVariable) -> TensorVariable:
+        """The value as an integer that is in bounds, even where it is no label."""
+        return pt.switch((value >= 0) & (value < self._count()), value, 0.0).astype("int64")
 
 
 class Categorical(ByTails, Categories):
     """Label i has probability p[..., i], or softmax(logit_p)[..., i]."""
 
     p = Parameter(probabilities)
-    logit_p = Parameter(_LOG_WEIGHTS, ndim=1)
+    logit_p = Parameter(LOG_WEIGHTS, ndim=1)
 
     def __init__(self, p: Any = None, logit_p: Any = None) -> None:
         chosen = self._choose("p", "logit_p", p=p, logit_p=logit_p)
@@ -81,9 +85,15 @@ class Categorical(ByTails, Categories):
         return pt.argmax(self.logit_p if self.p is None else self.p, axis=-1)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        logits = self.logit_p
-        edges = np.cumsum(self.p if logits is None else np.exp(logits - logits.max(-1, keepdims=True)), -1)
-        return count_passed(rng.random(shape) * edges[..., -1], edges[..., :-1])
+        return draw_labels(rng, shape, self.logit_p if self.p is None else self.p, is_log=self.p is None)
+
+
+def draw_labels(
+    rng: np.random.Generator, shape: tuple[int, ...], weights: np.ndarray, is_log: bool
+) -> np.ndarray:
+    """Places along the last axis of `weights`, in proportion to them or to their exponentials."""
+    edges = np.cumsum(np.exp(weights - weights.max(-1, keepdims=True)) if is_log else weights, -1)
+    return count_passed(rng.random(shape) * edges[..., -1], edges[..., :-1])
 
 
 def count_passed(x: np.ndarray, edges: np.ndarray) -> np.ndarray:

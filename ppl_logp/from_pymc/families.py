@@ -253,11 +253,16 @@ class Reader:
     def _garch(self, op: Any, *inputs: Variable) -> Any:
         return "GARCH11", self._named("omega alpha_1 beta_1 initial_vol", *inputs[:4])
 
+    def _markov_chain(self, op: Any, table: Variable, steps: Variable, first: Variable) -> Any:
+        form = {"n_lags": op.n_lags, "time_varying_P": getattr(op, "time_varying_P", False)}
+        return "DiscreteMarkovChain", self._named("P", table) | form | {"init_dist": self.distribution(first)}
+
 
 _READERS: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {
     "AR": Reader._autoregression,
     "Categorical": Reader._categorical,
     "Censored": Reader._censored,
+    "DiscreteMarkovChain": Reader._markov_chain,
     "Exponential": Reader._exponential,
     "GARCH11": Reader._garch,
     "Gamma": Reader._gamma,
@@ -281,10 +286,12 @@ _EXAMPLES = {
     "Hurdle": lambda: pymc.HurdleGamma.dist(0.5, 1, 1),
     "LKJCholeskyCov": lambda: pymc.LKJCholeskyCov.dist(1, 2, pymc.HalfNormal.dist(), compute_corr=False),
 }
+# The Ops of other packages go by name, so that those need not be imported.
+_ELSEWHERE = {"pymc_extras.distributions.timeseries.DiscreteMarkovChainRV": "DiscreteMarkovChain"}
 _FAMILIES = {
     getattr(pymc, name).rv_type: name
     for name in (*_PLAIN, *_READERS, *_DIFFERENT, "DiracDelta")
-    if name not in _EXAMPLES
+    if name not in (*_EXAMPLES, *_ELSEWHERE.values())
 }
 
 
@@ -294,4 +301,4 @@ def family_of(op: Any) -> str:
         for name, example in _EXAMPLES.items():
             if name in type(op).__name__ and type(op) is type(example().owner.op):
                 _FAMILIES[type(op)] = name
-    return _FAMILIES.get(type(op), "")
+    return _FAMILIES.get(type(op)) or _ELSEWHERE.get(f"{type(op).__module__}.{type(op).__name__}", "")

@@ -159,6 +159,12 @@ ROWS = {
         cov=cov,
         init_dist=ppl.MvNormal.dist(0, cov(1)),
     ),
+    "Markov chain": Row(
+        ppl.DiscreteMarkovChain,
+        lambda t: [pt.stack([weights(t), weights(2 * t)]), None, None, ppl.Bernoulli.dist(t / 4)],
+        [[0, 1, 1], [1, 0, 0], [1, 1, 0], [0, 0, 1]],
+        *TIED,
+    ),
     "walk of positive steps": Row(ppl.RandomWalk, lambda t: [START, ppl.Gamma.dist(t, 1)], SERIES, *JOINT),
     "walk of counts": Row(ppl.RandomWalk, lambda t: [STEP, ppl.Poisson.dist(t)], [[1, 2, 4]] * 4, *TIED),
     "walk with pauses": Row(

@@ -13,9 +13,10 @@ bambi = pytest.importorskip("bambi", reason=REASON)
 pytest.importorskip("pymc_marketing", reason=REASON)
 
 import matplotlib.pyplot as plt  # noqa: E402
+import pymc as pm  # noqa: E402
 from pymc_marketing import clv, mmm  # noqa: E402
 
-from tests.pymc.compare import assert_same_density  # noqa: E402
+from tests.pymc.compare import assert_same_density, routes  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore", "error::ppl_logp.FallbackWarning")
 FIT = {"draws": 100, "chains": 2, "random_seed": 1, "progressbar": False}
@@ -102,3 +103,20 @@ def test_customer_lifetime(kind):
     expected = model.expected_purchases(frame, future_t=10).mean(["chain", "draw"])
     assert np.corrcoef(expected, frequency)[0, 1] > 0.3
     assert clv.plot_probability_alive_matrix(model, max_frequency=4, max_recency=4).has_data()
+
+
+@pytest.mark.parametrize(("lags", "batch", "varies"), [(1, (), False), (2, (2,), False), (1, (2,), True)])
+def test_the_markov_chain_of_pymc_extras_is_ours(lags, batch, varies):
+    extras = pytest.importorskip("pymc_extras", reason=REASON)
+    with pm.Model() as model:
+        logits = pm.Normal("logits", shape=(*batch, *[6 - lags] * varies, *[3] * (lags + 1)))
+        extras.DiscreteMarkovChain(
+            "x",
+            logit_P=logits,
+            init_dist=pm.Categorical.dist(pm.Dirichlet("start", np.ones(3))),
+            n_lags=lags,
+            time_varying_P=varies,
+            observed=np.random.default_rng(0).integers(3, size=(*batch, 6)),
+        )
+    assert routes(model) == set()
+    assert_same_density(model)
