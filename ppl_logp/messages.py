@@ -9,13 +9,11 @@ from types import FrameType
 from typing import Any
 
 _OURS = ("ppl_logp", "contextlib", "pytensor", "pymc", "functools")
+#: These tell PyMC how to run a call, and change nothing in its result. They are taken, and have no effect.
+HOW_TO_RUN = ("backend", "compile_kwargs", "mode", "progressbar_theme")
 _ALWAYS_TRUE = ("return_inferencedata", "discard_tuned_samples")
 _COMMON_REASONS = {
-    "backend": "everything runs on ppl_logp's own compiler",
-    "compile_kwargs": "everything runs on ppl_logp's own compiler",
-    "discard_tuned_samples": "warm-up draws are not kept",
     "idata_kwargs": "results take their dims and coords from the model",
-    "progressbar_theme": "the progress bars have one theme",
     "return_inferencedata": "the result is always ArviZ data",
 }
 
@@ -58,7 +56,7 @@ def refuse_options(
     """Raise a TypeError for the first of `options`. `reasons` explains those that PyMC has and we lack."""
     label, reasons = label or caller.__name__, {**_COMMON_REASONS, **reasons}
     for name, value in options.items():
-        if name in _ALWAYS_TRUE and value is True:
+        if name in HOW_TO_RUN or (name in _ALWAYS_TRUE and value is True):
             continue
         if name in reasons:
             raise TypeError(f"{label} does not support {name}=: {reasons[name]}")

@@ -1,7 +1,7 @@
 """A Markov chain that advances in pieces."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
@@ -95,14 +95,9 @@ class Chain:
 
         They are left short only after `interrupt`, or after the transition that spends `max_gradients`.
         """
-        native = self._engine.native
-        _check_buffer("stats", stats, STATS, (len(stats),))
-        _check_buffer("positions", positions, np.dtype(np.float64), (len(stats), len(self._engine.drawn)))
-        allowed = _UNLIMITED if max_gradients is None else checked_count("max_gradients", max_gradients, 1)
         written = 0
-        with self._exclusive():
-            native.gradient_limit = native.counts.gradients + allowed
-            while not native.stop and native.counts.gradients < native.gradient_limit:
+        with self._working(positions, stats, max_gradients) as may_go_on:
+            while may_go_on():
                 if self._warmup.window is not None:
                     self._warmup.advance()
                     self._note_end_of_warmup()
@@ -113,6 +108,27 @@ class Chain:
         if written and self._warmup_counts:
             stats["divergences"][:written] += self._earlier[1] - self._warmup_counts[2]
         return written
+
+    def warm_up(self, positions: Array, stats: NDArray[Any], max_gradients: int | None = None) -> int:
+        """As `advance`, for the draws of warm-up. It stops where that ends, and changes no draw."""
+        written = 0
+        with self._working(positions, stats, max_gradients) as may_go_on:
+            while may_go_on() and self._warmup.window is not None and written < len(stats):
+                written += self._warmup.advance(positions[written], stats[written : written + 1])
+                self._note_end_of_warmup()
+        return written
+
+    @contextmanager
+    def _working(
+        self, positions: Array, stats: NDArray[Any], max_gradients: int | None
+    ) -> Iterator[Callable[[], bool]]:
+        native = self._engine.native
+        _check_buffer("stats", stats, STATS, (len(stats),))
+        _check_buffer("positions", positions, np.dtype(np.float64), (len(stats), len(self._engine.drawn)))
+        allowed = _UNLIMITED if max_gradients is None else checked_count("max_gradients", max_gradients, 1)
+        with self._exclusive():
+            native.gradient_limit = native.counts.gradients + allowed
+            yield lambda: not native.stop and native.counts.gradients < native.gradient_limit
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:

@@ -165,6 +165,15 @@ class Engine:
             return positions, np.zeros(len(positions))
         return self._apply(coordinates.forward, positions, len(self.drawn))
 
+    def model_point(self) -> tuple[Array, float]:
+        """The current point in the model's coordinates, and its log density. The chain is left as it is."""
+        if self.coordinates is self.plain:
+            return self.vectors[0], -self.point.potential
+        point, _ = self.to_model(
+            self.coordinates, self.bends.straighten(self.vectors[:1], self.vectors[1:2])[0]
+        )
+        return point[0], self._apply(self.plain.target, point, len(self.drawn))[1][0]
+
     def from_model(self, coordinates: Coordinates, points: Array) -> Array:
         if isinstance(inverse := coordinates.inverse, Target):
             return self._apply(inverse, points, coordinates.target.ndim)[0]

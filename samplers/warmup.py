@@ -3,8 +3,10 @@
 import contextlib
 import math
 from dataclasses import astuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.engine import Engine, Interrupted, State
@@ -75,16 +77,24 @@ class Warmup:
                     engine.move_to(position)
                     return
 
-    def advance(self) -> None:
-        """Work on the window until the engine returns, and close it if it is full."""
+    def advance(self, position: Array | None = None, stats: NDArray[Any] | None = None) -> bool:
+        """Work on the window until the engine returns, and close it if it is full.
+
+        Given a row of each buffer, it takes one transition, and says whether it wrote that to them.
+        """
         assert self.window is not None
-        if self.written < self.window.length:
-            self.written = self._engine.transitions(
-                self._x, self._stats, self.written, self._gradients, self._thinning
-            )
-        if self.written == self.window.length:
-            with contextlib.suppress(Interrupted), np.errstate(all="ignore"):
+        engine, before, has_written = self._engine, self.written, False
+        if before < self.window.length:
+            wanted = self._stats if stats is None else self._stats[: before + 1]
+            self.written = engine.transitions(self._x, wanted, before, self._gradients, self._thinning)
+        with contextlib.suppress(Interrupted), np.errstate(all="ignore"):
+            if position is not None and stats is not None and self.written > before:
+                stats[:] = self._stats[before]
+                position[:], stats["lp"] = engine.model_point()
+                has_written = True
+            if self.written == self.window.length:
                 self._close(self.window)
+        return has_written
 
     def _open(self, window: Window | None) -> None:
         self._allocate(window)

@@ -39,7 +39,7 @@ def likelihood_entries(registry: Registry, var_names: Any, scope: str = "") -> l
     return [parts[entry] for entry in chosen]
 
 
-def _over_draws(
+def over_draws(
     registry: Registry, trace: Trace, entries: Sequence[Entry], progressbar: bool
 ) -> dict[Entry, np.ndarray]:
     """Each entry's expression at each draw, with the observed variables at their observations."""
@@ -121,7 +121,7 @@ def compute_log_likelihood(
     entries = likelihood_entries(registry, var_names, model.name)
     trace = Trace(registry, idata, sample_dims)
     terms, covered = zip(*(_pointwise(registry, entry) for entry in entries), strict=True)
-    group = trace.as_group(_over_draws(registry, trace, terms, progressbar))
+    group = trace.as_group(over_draws(registry, trace, terms, progressbar))
     for entry, rows in zip(entries, covered, strict=True):
         group = group if rows is None else _with_row_labels(registry, group, entry, rows)
     if not extend_inferencedata:
@@ -153,5 +153,5 @@ def compute_deterministics(
         check_shape(registry, entry)
         check_gaps_unread(registry, entry.variable, entry.label, nan_ok=True)
     trace = Trace(registry, dataset, sample_dims)
-    group = trace.as_group(_over_draws(registry, trace, entries, progressbar))
+    group = trace.as_group(over_draws(registry, trace, entries, progressbar))
     return trace.dataset.assign(group.data_vars) if merge_dataset else group

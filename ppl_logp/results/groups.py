@@ -12,6 +12,7 @@ import numpy as np
 
 from ppl_logp.names import result_name
 from ppl_logp.problem.parts import DataValues, Dims
+from ppl_logp.results.multitrace import MultiTrace
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -95,9 +96,16 @@ def container(groups: Mapping[str, xr.Dataset]) -> Any:
 
 def group_of(result: Any, name: str) -> xr.Dataset | None:
     """A group of either container, or None if `result` has none of that name."""
+    if isinstance(result, MultiTrace):
+        return result.labelled.get(name)
     if hasattr(result, "children"):
         return result.children[name].to_dataset() if name in result.children else None
     return result[name] if hasattr(result, "add_groups") and name in result.groups() else None
+
+
+def groups_in(result: Any) -> dict[str, xr.Dataset]:
+    """Every group of either container."""
+    return {name: group_of(result, name) for name in getattr(result, "children", result)}
 
 
 def add_groups(result: Any, groups: Mapping[str, xr.Dataset]) -> None:

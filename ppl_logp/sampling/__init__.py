@@ -4,6 +4,7 @@ from ppl_logp.inference.mcmc.many import FitError
 from ppl_logp.inference.mcmc.stored import load
 from ppl_logp.predictive.forward import draw
 from ppl_logp.predictive.likelihood import compute_deterministics, compute_log_likelihood
+from ppl_logp.predictive.prior import compute_log_prior
 from ppl_logp.predictive.simulation import sample_posterior_predictive, sample_prior_predictive
 from ppl_logp.sampling.explanation import explain
 from ppl_logp.sampling.mcmc import sample, sample_many
@@ -14,6 +15,7 @@ __all__ = [
     "FitError",
     "compute_deterministics",
     "compute_log_likelihood",
+    "compute_log_prior",
     "draw",
     "explain",
     "find_MAP",

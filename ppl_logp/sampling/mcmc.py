@@ -18,20 +18,29 @@ from ppl_logp.inference.starts import find_starts
 from ppl_logp.messages import refuse_options, suggest
 from ppl_logp.model import modelcontext
 from ppl_logp.predictive.likelihood import compute_log_likelihood, likelihood_entries
+from ppl_logp.predictive.prior import compute_log_prior, prior_entries
 from ppl_logp.problem.front_end import FrontEnd
 from ppl_logp.remote import check_executor
+from ppl_logp.results import groups_in
+from ppl_logp.results.multitrace import MultiTrace
 from ppl_logp.samplers.settings import HMC, NUTS, Settings
 from ppl_logp.sampling.front_ends import explaining, front_end_for, pymc_model, review
-from ppl_logp.sampling.options import HOW, NUTS_ARGUMENTS, as_asked, asked_in, read_step
+from ppl_logp.sampling.options import HOW, HOW_OF_NUTS, NUTS_ARGUMENTS, as_asked, asked_in, read_step
 from ppl_logp.seeds import chain_seeds
 from ppl_logp.store import Folder
 
 _UNSUPPORTED = {
-    "callback": "chains run as native code, without calling Python",
+    "keep_warning_stat": "diagnostics are warnings of class ConvergenceWarning",
     "start": "it is called initvals",
     "trace": "var_names= chooses what is stored, and store= where",
 }
-IDATA_KWARGS = ("log_likelihood", "log_prior", "coords", "dims", "include_transformed")
+IDATA_KWARGS = ("log_likelihood", "log_prior", "coords", "dims", "include_transformed", "save_warmup")
+# The warm-up groups are tables, so their chains need one length. This is PyMC's.
+_KEPT_WARMUP = 1000
+_DENSITIES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    "log_likelihood": (likelihood_entries, compute_log_likelihood),
+    "log_prior": (prior_entries, compute_log_prior),
+}
 _UNSUPPORTED_FOR_MANY = {"store": "save each result, or call sample with a store for each data set"}
 
 
@@ -55,6 +64,9 @@ def sample(
     quiet: bool = False,
     compute_convergence_checks: bool = True,
     idata_kwargs: Mapping[str, Any] | None = None,
+    discard_tuned_samples: bool = True,
+    callback: Callable[..., Any] | None = None,
+    return_inferencedata: bool = True,
     **unsupported: Any,
 ) -> Any:
     """Draw from the posterior, and return the installed ArviZ's container.
@@ -77,17 +89,28 @@ def sample(
         executor: A Dask `Client` or a `concurrent.futures` executor to run the chains on.
         progressbar: Whether to show each chain's progress. `quiet=True` hides it too.
         compute_convergence_checks: Whether to warn of divergences, R-hat, ESS, tree depth and E-BFMI.
-        idata_kwargs: `{"log_likelihood": True}` adds the pointwise log likelihood. It also takes `coords`,
-            `dims` and `include_transformed`, and for a `pymc.Model` `log_prior`.
+        idata_kwargs: `{"log_likelihood": True}` adds the pointwise log likelihood. It also takes
+            `log_prior`, `coords`, `dims`, `include_transformed` and `save_warmup`.
+        discard_tuned_samples: False adds the groups `warmup_posterior` and `warmup_sample_stats`, and makes
+            `tune` 1000 by default.
+        callback: Called as `callback(trace=, draw=)` for every draw, those of warm-up too. It can end the
+            run by raising KeyboardInterrupt.
+        return_inferencedata: False gives a `MultiTrace`.
 
     Ctrl-C stops the chains and returns the draws so far.
     """
-    step = _read_step(sample, step, unsupported, _UNSUPPORTED)
+    others = {k: x for k, x in unsupported.items() if k not in _UNSUPPORTED or x not in (None, False)}
+    step = _read_step(sample, step, others, _UNSUPPORTED)
+    keeps_warmup = not discard_tuned_samples and (idata_kwargs or {}).get("save_warmup") is not False
+    _check_extras(keeps_warmup, callback, store, return_inferencedata)
+    tune = _KEPT_WARMUP if keeps_warmup and tune is None else tune
     front_end, chains = front_end_for(model, "sample"), 4 if chains is None else chains
     settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
     cores = _cores_for(executor, cores)
     options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks))
+    options.keeps_warmup, options.is_watched = keeps_warmup, callback is not None
     show, idata_kwargs = bool(progressbar) and not quiet, asked_in(idata_kwargs)
+    idata_kwargs |= {} if return_inferencedata else {"include_transformed": True}
     add_densities = _later_densities(model, idata_kwargs, show)
     options.check_size(front_end.outputs(var_names), on_disk=store is not None)
 
@@ -95,10 +118,20 @@ def sample(
     if folder is not None and random_seed is None and len(stored := stored_seeds(folder)) == len(seeds):
         seeds = stored
     job = _job_for(front_end, options, var_names, _initvals_by_chain(initvals, options.chains), seeds)
-    result = fit(replace(job, problem=as_asked(job.problem, idata_kwargs)), folder, executor, show)
+    job = replace(job, problem=as_asked(job.problem, idata_kwargs), callback=callback)
+    result = fit(job, folder, executor, show)
     review(front_end, {"": result})
     add_densities(result)
-    return result
+    return result if return_inferencedata else MultiTrace.of(groups_in(result))
+
+
+def _check_extras(keeps_warmup: bool, callback: Any, store: Any, return_inferencedata: bool) -> None:
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of trace and draw, not {callback!r}")
+    if keeps_warmup and store is not None:
+        raise ValueError("a store holds no warm-up draws, so store= needs discard_tuned_samples=True")
+    if keeps_warmup and not return_inferencedata:
+        raise ValueError("warm-up draws are groups of ArviZ data, so they need return_inferencedata=True")
 
 
 def sample_many(
@@ -214,7 +247,8 @@ def _read_step(
     caller: Callable[..., Any], step: Any, others: Mapping[str, Any], reasons: Mapping[str, str]
 ) -> NUTS | HMC:
     """Of the `others`, which the caller does not name, it refuses all but PyMC's options for the sampler."""
-    refuse_options(caller, {k: x for k, x in others.items() if k not in {*HOW, *NUTS_ARGUMENTS}}, reasons)
+    taken = {*HOW, *HOW_OF_NUTS, *NUTS_ARGUMENTS}
+    refuse_options(caller, {k: x for k, x in others.items() if k not in taken}, reasons)
     return read_step(step, others)
 
 
@@ -226,11 +260,12 @@ def _later_densities(model: Any, idata_kwargs: Mapping[str, Any], show: bool) ->
         from ppl_logp.from_pymc.densities import add_densities, wanted_densities
 
         return partial(add_densities, source, wanted_densities(source, idata_kwargs), show)
-    if "log_prior" in idata_kwargs:
-        raise TypeError("idata_kwargs takes 'log_prior' only for a pymc.Model")
-    if (wanted := idata_kwargs.get("log_likelihood")) is not None:
-        model = modelcontext(model, "sample")
-        entries = likelihood_entries(model.registry, None if wanted is True else wanted, model.name)
-        if names := [entry.name for entry in entries]:
-            return partial(compute_log_likelihood, var_names=names, model=model, progressbar=show)
-    return lambda result: None
+    calls = []
+    for key, (entries_of, compute) in _DENSITIES.items():
+        if (wanted := idata_kwargs.get(key)) is not None:
+            model = modelcontext(model, "sample")
+            names = [
+                x.name for x in entries_of(model.registry, None if wanted is True else wanted, model.name)
+            ]
+            calls.append(partial(compute, var_names=names, model=model, progressbar=show))
+    return lambda result: [call(result) for call in calls]

@@ -11,9 +11,7 @@ from ppl_logp.problem import Axis, Output, Problem
 from ppl_logp.samplers.settings import HMC, NUTS
 
 #: These tell PyMC how to compute a posterior, and do not change which. They are taken, and have no effect.
-HOW = frozenset(
-    "blas_cores compile_kwargs init jitter_max_retries mp_ctx n_init nuts_sampler progressbar_theme".split()  # noqa: SIM905
-)
+HOW = frozenset(("blas_cores", "init", "jitter_max_retries", "mp_ctx", "n_init", "nuts_sampler"))
 #: The same, among the options of PyMC's NUTS and of the samplers that it hands over to.
 HOW_OF_NUTS = frozenset(
     """adapt_step_size adaptation backend chain_method dense_mass early_max_treedepth gamma gradient_backend

@@ -17,14 +17,19 @@ from ppl_logp.sampling.mcmc import IDATA_KWARGS, sample
 from ppl_logp.sampling.options import HOW_OF_NUTS, NUTS_ARGUMENTS, asked_in, read_step
 
 _SHARED = ["model", "draws", "tune", "chains", "cores", "target_accept", "initvals", "var_names"]
-_SHARED += ["progressbar", "quiet", "compute_convergence_checks", "idata_kwargs"]
+_SHARED += [
+    "progressbar",
+    "quiet",
+    "compute_convergence_checks",
+    "idata_kwargs",
+    "callback",
+    "discard_tuned_samples",
+]
 _ONLY_OURS = ["metric", "reparameterize", "store", "executor"]
 #: Any value but PyMC's default asks for something that we do not give.
 _DEFAULTS_ONLY = {
-    "callback": "our chains call no Python between draws",
-    "discard_tuned_samples": "we keep no warm-up draws",
     "keep_warning_stat": "our statistics hold no warnings",
-    "return_inferencedata": "our result is always ArviZ data",
+    "return_inferencedata": "our MultiTrace is not PyMC's class",
     "trace": "we write to no trace backend",
 }
 
@@ -104,7 +109,7 @@ def _our_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in asked_in(given.get("idata_kwargs")).keys() - IDATA_KWARGS:
         raise NotImplementedError(f"idata_kwargs asks for {name!r}")
     if given.get("draws") == 0:
-        raise NotImplementedError("no draws are asked for, and we keep no warm-up draws")
+        raise NotImplementedError("no draws are asked for")
     if given.get("chains") is None:  # PyMC takes their number from the cores.
         initvals, cores = given.get("initvals"), given.get("cores") or 4
         ours["chains"] = len(initvals) if isinstance(initvals, list | tuple) else max(2, cores)

@@ -72,6 +72,19 @@ def test_what_is_computed_is_honoured(model):
     assert (stats.attrs["target_accept"], stats["tree_depth"].max(), stats.sizes["chain"]) == (0.6, 1, 2)
 
 
+def test_warmup_groups_and_callbacks_are_laid_out_as_pymc_s(model):
+    def run():
+        seen = []
+        options = {"draws": 3, "tune": 4, "chains": 1, "discard_tuned_samples": False}
+        fit = pm.sample(**THEIRS | options, callback=lambda trace, draw: seen.append((len(trace), draw)))
+        calls = [(n, x._fields, x.chain, x.draw_idx, x.tuning, sorted(x.point)) for n, x in seen]
+        return engine(fit), sorted(fit.children), dict(fit.warmup_posterior.sizes), calls
+
+    ours = run()
+    ppl.unpatch_pymc()
+    assert (ours[0], ("pymc", *ours[1:])) == ("ppl_logp", run())
+
+
 @pytest.mark.parametrize(
     ("options", "error"),
     [
@@ -91,8 +104,7 @@ def test_mistakes_are_errors(model, options, error):
     ("change", "reason"),
     [
         (lambda: pm.Bernoulli("flag", 0.5).owner and {}, "'flag' is discrete"),
-        (lambda: {"discard_tuned_samples": False}, "warm-up draws"),
-        (lambda: {"callback": lambda **_: None}, "callback="),
+        (lambda: {"keep_warning_stat": True}, "keep_warning_stat="),
         (lambda: {"step": pm.Metropolis(compile_kwargs={"mode": MODE})}, "step="),
     ],
 )

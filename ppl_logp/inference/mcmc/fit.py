@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl_logp.inference.mcmc.job import WAY_OUT, Job
 from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, largest_table, note_run
-from ppl_logp.inference.mcmc.segments import Keeper, Segment, segment_rows
+from ppl_logp.inference.mcmc.segments import SEGMENT_SECONDS, Keeper, Segment, segment_rows
 from ppl_logp.inference.mcmc.stored import excerpt, sample_to_store
 from ppl_logp.inference.rounding import rounding_warning
 from ppl_logp.messages import ConvergenceWarning, warn
@@ -24,14 +24,22 @@ class Run(Keeper):
     """Room for a job's draws, and its chains at their starts."""
 
     def __init__(self, job: Job) -> None:
-        shape = (job.options.chains, job.options.draws)
+        def room(draws: int) -> Draws:
+            shape = (job.options.chains, draws)
+            return Draws(allocate(job.recorder.shapes, shape, WAY_OUT), np.empty(shape, STATS))
+
         job.options.check_size(job.problem.outputs)
-        self.draws = Draws(allocate(job.recorder.shapes, shape, WAY_OUT), np.empty(shape, STATS))
+        self.draws = room(job.options.draws)
+        self._warmup = room(job.options.settings.tune or 0) if job.options.keeps_warmup else None
         super().__init__(job, [job.chain(index) for index in range(len(job.seeds))], segment_rows(job))
         self._counts, self._reports = [0] * len(self.chains), dict[int, Segment]()
 
     def _on_thread(self, index: int) -> None:
         """The chain writes straight into the result, with no segments and no saved states."""
+        while (
+            self._warmup and self.chains[index].progress.tuning and self._one_segment(SEGMENT_SECONDS, index)
+        ):
+            self._reports.pop(index)  # It would go stale.
         chain, recorder, wanted = self.chains[index], self._job.recorder, self._job.options.draws
         positions = np.empty((min(wanted, recorder.rows), recorder.ndim))
         while (done := self._counts[index]) < wanted and not chain.interrupted:
@@ -41,22 +49,28 @@ class Run(Keeper):
                 self._counts[index], self.last = done + count, block[count - 1 : count].copy()
 
     def keep(self, index: int, segment: Segment) -> None:
-        place = (index, slice(segment.start, segment.progress.draws))
-        for output, array in self.draws.variables.items():
-            array[place] = segment.variables[result_name(output.name)]
-        self.draws.stats[place] = segment.stats
+        if (draws := self._warmup if segment.tuning else self.draws) is not None:
+            place = (index, slice(segment.start, segment.start + len(segment.stats)))
+            for output, array in draws.variables.items():
+                array[place] = segment.variables[result_name(output.name)]
+            draws.stats[place] = segment.stats
         self._counts[index], self._reports[index] = segment.progress.draws, segment
 
     def groups(self) -> dict[str, Any]:
         """Those of the result. After Ctrl-C, `draws` are first cut down to their largest full table."""
         seconds, settings, whole = time.perf_counter() - self._began, self._job.options.settings, self.draws
-        if not any(self._counts):
+        if not any(counts := [min(count, self.wanted) for count in self._counts]):
             raise KeyboardInterrupt("stopped during warm-up, before any draw was kept")
-        kept, length = largest_table(self._counts)
+        kept, length = largest_table(counts)
         if (len(kept), length) != whole.stats.shape:
             variables = {x: whole.variables.pop(x)[kept, :length] for x in list(whole.variables)}
             self.draws = Draws(variables, whole.stats[kept, :length])
         groups = draw_groups(self._job.problem, self.draws)
+        if self._warmup is not None:
+            rows = slice(None) if len(kept) == len(counts) else kept
+            variables = {x: array[rows] for x, array in self._warmup.variables.items()}
+            early = draw_groups(self._job.problem, Draws(variables, self._warmup.stats[rows]))
+            groups |= {f"warmup_{name}": early[name] for name in ("posterior", "sample_stats")}
         reports = [self._reports.get(index, self.chains[index]) for index in kept]
         note_run(groups, reports, type(settings.step).__name__, settings.target_accept, seconds)
         return groups

@@ -1,10 +1,11 @@
 """A Problem with a fit's options, and the chains that they define in any process."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,9 @@ class Options:
     settings: Settings
     reparameterize: bool
     checks_convergence: bool
+    #: Whether the result holds the draws of warm-up, and whether a callback reads every draw.
+    keeps_warmup: bool = False
+    is_watched: bool = False
 
     def __post_init__(self) -> None:
         self.draws = checked_count("draws", self.draws, 1)
@@ -45,6 +49,7 @@ class Options:
     def check_size(self, outputs: Collection[Output], fits: int = 1, on_disk: bool = False) -> None:
         """The size comes before the limit on draws, as its message says more."""
         shapes, count = {output: output.shape for output in outputs}, fits * self.chains * self.draws
+        count += fits * self.chains * (self.settings.tune or 0) * self.keeps_warmup
         way_out = WAY_OUT if on_disk else f"{WAY_OUT} With store=, they stream to disk."
         check_room(shapes, count, way_out, count * STATS.itemsize, on_disk)
         checked_count("draws", self.draws, 1, MOST_TRANSITIONS)
@@ -58,6 +63,7 @@ class Job:
     options: Options
     seeds: Sequence[np.random.SeedSequence] = ()
     positions: Sequence[np.ndarray] = ()
+    callback: Callable[..., Any] | None = None
 
     @property
     def recorder(self) -> Recorder:

@@ -34,11 +34,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     until it is used.
     """
     reader = Reader(Folder(path))
-    return _result(reader, reader.draws)
+    return _result(reader, reader.draws, reader.draws)
 
 
-def _result(reader: Reader, wanted: int) -> Any:
-    counts = [min(saved.progress.draws, wanted) if saved else 0 for saved in reader.checkpoints]
+def _result(reader: Reader, wanted: int, most: int) -> Any:
+    counts = [min(saved.progress.draws, most) if saved else 0 for saved in reader.checkpoints]
     chains, draws = largest_table(counts)
     groups, settings = reader.groups(chains, draws), reader.identity.settings
     groups["sample_stats"].attrs["finished"] = int(min(counts) == wanted)
@@ -55,7 +55,7 @@ def stored_seeds(folder: Folder) -> list[np.random.SeedSequence]:
 
 def sample_to_store(job: Job, folder: Folder, executor: Any, show: bool) -> tuple[Any, np.ndarray]:
     """Start, resume or extend the run in `folder`. Gives the result, and as rows any position just drawn."""
-    last, draws = np.empty((0, 0)), job.options.draws
+    last, draws, most = np.empty((0, 0)), job.options.draws, job.options.draws
     with folder.locked():
         identity = _identity(job)
         if (manifest := folder.read_manifest()) and manifest.get("releases") != RELEASES:
@@ -67,11 +67,11 @@ def sample_to_store(job: Job, folder: Folder, executor: Any, show: bool) -> tupl
             keeper = _InStore(job, folder, writer, max((x.seconds for x in saved if x), default=0.0))
             writer.make_room(draws)
             keeper.advance(executor, show)
-            last = keeper.last
+            last, most = keeper.last, keeper.wanted
         reader = Reader(folder)
-    if not any(x and x.progress.draws for x in reader.checkpoints):
+    if not most or not any(x and x.progress.draws for x in reader.checkpoints):
         raise KeyboardInterrupt(f"stopped during warm-up; the same call resumes from the store {folder}")
-    return _result(reader, draws), last
+    return _result(reader, draws, most), last
 
 
 def _empty_groups(job: Job) -> dict[str, Any]:
@@ -129,7 +129,8 @@ class _InStore(Keeper):
 
     def keep(self, index: int, segment: Segment) -> None:
         """The draws go first, so a kill in between costs only this segment."""
-        self._writer.write(index, segment.start, segment.variables, segment.stats)
+        if not segment.tuning:
+            self._writer.write(index, segment.start, segment.variables, segment.stats)
         seconds = time.perf_counter() - self._began
         Checkpoint(segment.progress, segment.adaptation, seconds, segment.state).write(self._folder, index)
 
