@@ -11,7 +11,6 @@ _ADVICE = {
         "the steps are NUTS and HMC; sum a discrete variable out with Mixture"
     ),
     "fit ADVI FullRankADVI Minibatch sample_smc Simulator": "models are fitted with sample or find_MAP",
-    "do observe": "write the second model; draws match its variables by name",
     "Wishart WishartBartlett": "use LKJCholeskyCov",
     "MvStudentTRandomWalk": "use RandomWalk with MvStudentT steps",
     "CAR DiracDelta EulerMaruyama Interpolated KroneckerNormal OrderedMultinomial PolyaGamma "

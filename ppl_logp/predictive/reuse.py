@@ -42,6 +42,7 @@ def kept_values(
     notes: dict[Entry, str] = {}
     replaced = {name or _UNNAMED for name in registry.analysis.replaced_names()}
     replaced |= {name for name, dimension in registry.dimensions.items() if dimension.was_relabelled}
+    replaced |= {x.name for x in registry.entries.values() if hasattr(x.variable.tag, "was_replaced")}
     for entry, parents in (graph := ancestry(registry, wanted, given)).items():
         if entry in given:
             behind[entry] = {entry.name: trace.has_same_data(entry)} if isinstance(entry, Observed) else {}
@@ -101,7 +102,8 @@ def _same_inputs(registry: Registry, trace: Trace, entry: Entry) -> Sameness:
     """The arrays that `entry` reads directly. A plain one counts too, as the draws may be another model's."""
     dimensions = {dimension.length: name for name, dimension in registry.dimensions.items()}
     reads = entry.reads + points_of(entry.variable) + ([] if entry in trace else entry.lengths)
-    same: Sameness = {}
+    is_intervention = hasattr(entry.variable.tag, "was_replaced") and entry.kind != "Data"
+    same: Sameness = {entry.name: None} if is_intervention else {}
     for root in frontier(reads, registry.by_variable.__contains__):
         if root in dimensions:
             same[dimensions[root]] = trace.has_same_dimension(dimensions[root])
