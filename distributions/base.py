@@ -18,6 +18,7 @@ from ppl_logp.distributions.context import ModelContext, current_model
 from ppl_logp.distributions.declaration import UNSET, check_arguments, combine_transforms
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.parameters import Component, Fields, Parameter, describe_failures
+from ppl_logp.distributions.quantiles import by_search
 from ppl_logp.distributions.shapes import Shape, as_shape, broadcast_shapes, fits_into, format_shape, shape_of
 from ppl_logp.distributions.transforms.base import Transform, add_over_common_axes
 
@@ -328,16 +329,20 @@ class Distribution(Fields):
         return self._guard(pt.switch(below, 0.0, pt.switch(above, -np.inf, self._logccdf(value))))
 
     def icdf(self, q: Any) -> TensorVariable:
-        """The least x with P(X <= x) >= q. It is NaN at invalid parameters, and unless q is in [0, 1]."""
-        q = as_float(q, f"the probability for {self.label}")
-        return pt.switch(all_of([q >= 0, q <= 1, self._guard(pt.zeros(())) >= 0]), self._icdf(q), np.nan)
+        """The least x with P(X <= x) >= q, or an end of the support. NaN if q or a parameter is invalid."""
+        support, q = self._range(), as_float(q, f"the probability for {self.label}")
+        x = pt.switch(q >= 1, np.inf if support.upper is None else support.upper, self._icdf(q))
+        x = pt.switch(q <= 0, -np.inf if support.lower is None else support.lower, x)
+        return pt.switch((q >= 0) & (q <= 1) & (self._guard(pt.zeros(())) >= 0), x, np.nan)
+
+    def _range(self) -> Range:
+        if self.event_ndim or not isinstance(support := self.support, Range):
+            raise NotImplementedError(f"{self.label} is multivariate, so it has no cumulative distribution")
+        return support
 
     def _locate(self, value: Any) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
         """The value (rounded down if discrete), where no mass lies at or below it, and where all does."""
-        support = self.support
-        if self.event_ndim or not isinstance(support, Range):
-            raise NotImplementedError(f"{self.label} is multivariate, so it has no cumulative distribution")
-        value = as_float(value, f"the value for {self.label}")
+        support, value = self._range(), as_float(value, f"the value for {self.label}")
         if self.is_discrete:
             value = pt.floor(value)
         below = value <= -np.inf
@@ -365,7 +370,7 @@ class Distribution(Fields):
         return pt.log1mexp(self._logcdf(value)) if self._relies_on("_logcdf") else self._log_cdfs(value)[1]
 
     def _icdf(self, q: TensorVariable) -> TensorVariable:
-        raise NotImplementedError(f"{self.label} has no quantile function")
+        return by_search(self, q)
 
     def _relies_on(self, tail: str) -> bool:
         """Whether the family defines this method, and no `_log_cdfs`."""

@@ -55,6 +55,9 @@ class Beta(Continuous):
         a, b, logit = self.alpha, self.beta, log_odds(value)
         return log_betainc_logit(a, b, logit), log_betainc_logit(b, a, -logit)
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return pt.betaincinv(self.alpha, self.beta, q)
+
     def _support_point(self) -> Any:
         return pt.minimum(self.alpha / (self.alpha + self.beta), np.nextafter(1.0, 0.0))
 

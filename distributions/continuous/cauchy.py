@@ -22,6 +22,11 @@ class Cauchy(ByTails, Continuous):
     def _log_tails(self, value: TensorVariable) -> Tails:
         return _log_angle(self.beta, self.alpha - value), _log_angle(self.beta, value - self.alpha)
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        # In a tail, the angle is measured from the pole, where it keeps its digits.
+        tail = pt.sign(q - 0.5) / pt.tan(np.pi * pt.minimum(q, 1 - q))
+        return self.alpha + self.beta * pt.switch(pt.abs(q - 0.5) < 0.25, pt.tan(np.pi * (q - 0.5)), tail)
+
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.alpha + self.beta * rng.standard_cauchy(shape)
 
@@ -37,6 +42,9 @@ class HalfCauchy(ByTails, Continuous):
 
     def _log_tails(self, value: TensorVariable) -> Tails:
         return _log_angle(value, self.beta), _log_angle(self.beta, value)
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return self.beta * pt.switch(q < 0.5, pt.tan(np.pi / 2 * q), 1 / pt.tan(np.pi / 2 * (1 - q)))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.beta * np.abs(rng.standard_cauchy(shape))

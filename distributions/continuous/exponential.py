@@ -31,6 +31,9 @@ class Exponential(Continuous):
     def _log_cdfs(self, value: TensorVariable) -> Tails:
         return log1mexp_exp(pt.log(self.lam) + pt.log(value)), -self.lam * value
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return -pt.log1p(-q) / self.lam
+
     def _support_point(self) -> Any:
         return 1 / self.lam
 

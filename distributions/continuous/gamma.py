@@ -43,6 +43,9 @@ class Gamma(Continuous):
     def _log_cdfs(self, value: TensorVariable) -> Tails:
         return log_gammainc(self.alpha, self.beta * value), log_gammaincc(self.alpha, self.beta * value)
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return pt.gammaincinv(self.alpha, q) / self.beta
+
     def _support_point(self) -> Any:
         return self.alpha / self.beta
 
@@ -88,6 +91,9 @@ class InverseGamma(Continuous):
 
     def _log_cdfs(self, value: TensorVariable) -> Tails:
         return log_gammaincc(self.alpha, self.beta / value), log_gammainc(self.alpha, self.beta / value)
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return self.beta / pt.gammainccinv(self.alpha, q)
 
     def _support_point(self) -> Any:
         # The mean where there is one, else the mode.

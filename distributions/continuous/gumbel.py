@@ -26,6 +26,9 @@ class Gumbel(Continuous):
         shortfall = (self.mu - value) / self.beta
         return -pt.exp(shortfall), log1mexp_exp(shortfall)
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return self.mu - self.beta * pt.log(-pt.log(q))
+
     def _support_point(self) -> Any:
         return self.mu + np.euler_gamma * self.beta
 
@@ -48,6 +51,9 @@ class Moyal(Continuous):
         far_out = log_z + (LOG_2 - HALF_LOG_2PI)
         above = pt.switch(log_z < -40, far_out, log_erf(pt.exp(pt.maximum(log_z, -41.0))))
         return log_erfc(pt.exp(log_z)), above
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return self.mu - self.sigma * (LOG_2 + 2 * pt.log(pt.erfcinv(q)))
 
     def _support_point(self) -> Any:
         return self.mu + (np.euler_gamma + LOG_2) * self.sigma

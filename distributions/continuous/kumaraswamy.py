@@ -34,6 +34,9 @@ class Kumaraswamy(Continuous):
         below = log1mexp_exp(pt.log(self.b) + pt.switch(power < -40, power, pt.log(-log_rest)))
         return below, self.b * log_rest
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return pt.exp(log1mexp_exp(pt.log(-pt.log1p(-q)) - pt.log(self.b)) / self.a)
+
     def _support_point(self) -> Any:
         log_average = pt.log(self.b) + log_beta(1 + 1 / self.a, self.b)
         return pt.exp(pt.clip(log_average, -700.0, -1e-15))

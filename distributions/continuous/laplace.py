@@ -24,6 +24,9 @@ class Laplace(Continuous):
         kappa = pt.ones(())
         return _log_cdf((value - self.mu) / self.b, kappa), _log_cdf((self.mu - value) / self.b, kappa)
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return self.mu + self.b * pt.switch(q < 0.5, pt.log(2 * q), -pt.log(2 * (1 - q)))
+
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.laplace(self.mu, self.b, shape)
 
@@ -49,6 +52,11 @@ class AsymmetricLaplace(Continuous):
     def _log_cdfs(self, value: TensorVariable) -> Tails:
         mu, b, kappa = self.mu, self.b, self.kappa
         return _log_cdf((value - mu) * b, kappa), _log_cdf((mu - value) * b, 1 / kappa)
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        below = pt.log(q) + log1p_square(1 / self.kappa)
+        above = -pt.log1p(-q) - log1p_square(self.kappa)
+        return self.mu + pt.switch(above > 0, above / self.kappa, below * self.kappa) / self.b
 
     def _support_point(self) -> Any:
         return self.mu + (1 / self.kappa - self.kappa) / self.b

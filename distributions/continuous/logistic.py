@@ -6,6 +6,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import positive, real
+from ppl_logp.distributions.formulas import log_odds
 
 
 class Logistic(Continuous):
@@ -20,6 +21,9 @@ class Logistic(Continuous):
 
     def _log_cdfs(self, value: TensorVariable) -> Tails:
         return -pt.softplus((self.mu - value) / self.s), -pt.softplus((value - self.mu) / self.s)
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return self.mu + self.s * log_odds(q)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.logistic(self.mu, self.s, shape)

@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.constraints import open_unit_interval
 from ppl_logp.distributions.continuous.normal import OnNormalScale
 from ppl_logp.distributions.formulas import inside, log_odds, log_probabilities
+from ppl_logp.distributions.quantiles import normal_quantile
 from ppl_logp.ops.special import log_ndtr
 
 
@@ -25,6 +26,9 @@ class LogitNormal(OnNormalScale):
 
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return log_ndtr(-((log_odds(value) - self.mu) / self.sigma))
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return pt.sigmoid(self.mu + self.sigma * normal_quantile(q))
 
     def _support_point(self) -> Any:
         return pt.sigmoid(pt.clip(self.mu, -700.0, 36.0))

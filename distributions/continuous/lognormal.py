@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.constraints import positive
 from ppl_logp.distributions.continuous.normal import OnNormalScale
 from ppl_logp.distributions.formulas import inside
+from ppl_logp.distributions.quantiles import normal_quantile
 
 
 class LogNormal(OnNormalScale):
@@ -21,6 +22,9 @@ class LogNormal(OnNormalScale):
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return super()._logp(value) - pt.log(value)
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return pt.exp(self.mu + self.sigma * normal_quantile(q))
 
     def _support_point(self) -> Any:
         # The mean of a wide one lies far out in its tail, so that starts from the median.

@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Parameter, Scaled, Tails
 from ppl_logp.distributions.constraints import nonnegative, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2
+from ppl_logp.distributions.quantiles import half_normal_quantile, normal_quantile
 from ppl_logp.distributions.tails import log_erf, log_erfc
 from ppl_logp.ops.special import log_ndtr
 
@@ -40,6 +41,9 @@ class Normal(OnNormalScale):
 
     mu = Parameter(real, role="location")
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return self.mu + self.sigma * normal_quantile(q)
+
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.normal(self.mu, self.sigma, shape)
 
@@ -57,6 +61,9 @@ class HalfNormal(Scaled):
 
     def _log_cdfs(self, value: TensorVariable) -> Tails:
         return log_erf(value / self.sigma), log_erfc(value / self.sigma)
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return self.sigma * half_normal_quantile(q)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return np.abs(rng.normal(0.0, self.sigma, shape))

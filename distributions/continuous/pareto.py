@@ -35,6 +35,9 @@ class Pareto(Continuous):
         near = pt.log1p((value - self.m) / self.m)
         return -self.alpha * pt.switch(value < 2 * self.m, near, pt.log(value) - pt.log(self.m))
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return self.m * pt.exp(-pt.log1p(-q) / self.alpha)
+
     def _support_point(self) -> Any:
         # The median, held where it neither overflows nor rounds to m.
         return self.m * pt.exp(pt.clip(LOG_2 / self.alpha, 1e-15, 50.0))

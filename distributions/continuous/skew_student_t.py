@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Parameter, Scaled, Tails
 from ppl_logp.distributions.constraints import positive, real
 from ppl_logp.distributions.formulas import LOG_2, log1p_square
+from ppl_logp.distributions.quantiles import beta_logit_quantile, polished
 from ppl_logp.distributions.saddle import beta_saddle, by_shape
 from ppl_logp.ops.special import log_beta, log_betainc_logit
 
@@ -50,6 +51,10 @@ class SkewStudentT(Scaled):
     def _log_cdfs(self, value: TensorVariable) -> Tails:
         logit = self._logit(value)
         return log_betainc_logit(self.a, self.b, logit), log_betainc_logit(self.b, self.a, -logit)
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        logit = beta_logit_quantile(self.a, self.b, q)
+        return polished(self, q, self.mu + self._width() * pt.sinh(0.5 * logit))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         logit = np.log(rng.standard_gamma(self.a, shape)) - np.log(rng.standard_gamma(self.b, shape))

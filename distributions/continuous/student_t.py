@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Parameter, Scaled, Tails
 from ppl_logp.distributions.constraints import nonnegative, positive_or_infinite, real
 from ppl_logp.distributions.formulas import HALF_LOG_2PI, LOG_2, capped, log1p_square
+from ppl_logp.distributions.quantiles import beta_logit_quantile, polished
 from ppl_logp.ops.special import log_betainc_logit, log_rising_ratio
 
 
@@ -28,6 +29,10 @@ class StudentT(Scaled):
     def _log_cdfs(self, value: TensorVariable) -> Tails:
         nu = capped(self.nu)
         return _log_cdf(nu, (value - self.mu) / self.sigma), _log_cdf(nu, (self.mu - value) / self.sigma)
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        distance = _rough_distance(self.nu, 2 * pt.minimum(q, 1 - q))
+        return polished(self, q, self.mu + self.sigma * pt.sign(q - 0.5) * distance)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.mu + self.sigma * rng.standard_t(capped(self.nu), shape)
@@ -50,6 +55,10 @@ class HalfStudentT(Scaled):
         nu, z = capped(self.nu), value / self.sigma
         return log_betainc_logit(0.5, 0.5 * nu, 2 * pt.log(z) - pt.log(nu)), _log_both_tails(nu, z)
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        line = 0.5 * q * pt.exp(-_log_peak(capped(self.nu)))
+        return polished(self, q, self.sigma * pt.switch(q < 1e-6, line, _rough_distance(self.nu, 1 - q)))
+
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self.sigma * np.abs(rng.standard_t(capped(self.nu), shape))
 
@@ -64,6 +73,11 @@ def _log_density(nu: TensorVariable, residual: TensorVariable, sigma: TensorVari
 
 def _log_both_tails(nu: TensorVariable, distance: TensorVariable) -> TensorVariable:
     return log_betainc_logit(0.5 * nu, 0.5, pt.log(nu) - 2 * pt.log(distance))
+
+
+def _rough_distance(nu: TensorVariable, both_tails: TensorVariable) -> TensorVariable:
+    nu = pt.minimum(nu, 1e8)  # Beyond this the beta's quantile rounds to one.
+    return pt.sqrt(nu) * pt.exp(-0.5 * beta_logit_quantile(0.5 * nu, 0.5, both_tails))
 
 
 def _log_cdf(nu: TensorVariable, z: TensorVariable) -> TensorVariable:

@@ -47,6 +47,18 @@ class Triangular(ByTails, Continuous):
         rest = pt.log(other_side + to_mode * (1 + distance / width))
         return pt.switch(rises, corner, rest), pt.switch(rises, rest, corner)
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        width, rise, fall = self.upper - self.lower, self.c - self.lower, self.upper - self.c
+
+        def reach(mass: TensorVariable, rest: TensorVariable, near: Any, far: Any) -> TensorVariable:
+            """The distance from one end within which `mass` lies."""
+            past_mode = width * (near + mass * far) / (width + pt.sqrt(rest * width * far))
+            return pt.switch(mass * width < near, pt.sqrt(mass) * pt.sqrt(width * near), past_mode)
+
+        return pt.switch(
+            q < 0.5, self.lower + reach(q, 1 - q, rise, fall), self.upper - reach(1 - q, q, fall, rise)
+        )
+
     def _support_point(self) -> Any:
         return (self.lower + self.upper + self.c) / 3
 

@@ -31,6 +31,10 @@ class Uniform(Continuous):
         below, above = value - self.lower, self.upper - value
         return log_share(below, above), log_share(above, below)
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        width = self.upper - self.lower
+        return pt.switch(q < 0.5, self.lower + q * width, self.upper - (1 - q) * width)
+
     def _support_point(self) -> Any:
         return 0.5 * self.lower + 0.5 * self.upper
 
@@ -44,6 +48,9 @@ class _Improper(Continuous):
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return pt.zeros_like(value)
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        raise NotImplementedError(f"{self.label} is improper, so it has no quantiles")
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         raise NotImplementedError(f"cannot draw from {self.label}, which is improper; give it a proper prior")

@@ -30,6 +30,9 @@ class Weibull(Continuous):
     def _log_cdfs(self, value: TensorVariable) -> Tails:
         return log1mexp_exp(self._log_hazard(value)), -pt.exp(self._log_hazard(value))
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return self.beta * pt.exp(pt.log(-pt.log1p(-q)) / self.alpha)
+
     def _support_point(self) -> Any:
         # With a small shape the mean lies far out in the tail.
         return self.beta * pt.switch(self.alpha >= 0.2, pt.exp(pt.gammaln(1 + 1 / self.alpha)), 1.0)

@@ -53,6 +53,9 @@ class Censored(Bounded):
     def _logccdf(self, value: TensorVariable) -> TensorVariable:
         return self.base.logccdf(value)
 
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return self._clip(self.base.icdf(q))
+
     def _support_point(self) -> Any:
         return self._clip(self.base.support_point())
 

@@ -28,7 +28,7 @@ def test_family(row, check):
 
 @pytest.mark.parametrize("row", MIXED_ROWS, ids=str)
 def test_masses_and_density_add_up_to_one(row):
-    lower, upper = checks.bounds_of(row)
+    lower, upper = checks.bounds_of(row.dist)
     masses = np.exp(density.logp(row.dist, row.ordinary.edges).eval())
 
     def pdf(x):

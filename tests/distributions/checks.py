@@ -14,6 +14,7 @@ from tests.distributions.rows import Row
 
 VALUE_TOLERANCE = 1e-9
 GRADIENT_TOLERANCE = 1e-7
+QUANTILE_TOLERANCE = 1e-13
 # A log density passes through zero, where no relative error can hold. A log cdf does not.
 FLOORS = {"logp": 1e-13, "logcdf": 1e-300, "logccdf": 1e-300}
 # A derivative may be what is left of larger terms. It is negligible if doubling the argument
@@ -95,6 +96,40 @@ def check_gradients(row: Row) -> None:
     report(failures)
 
 
+def check_quantiles(row: Row) -> None:
+    """In mpmath, the cdf passes each probability within rounding error of its quantile."""
+    if row.tails is None:
+        pytest.skip("another row has this family's cdf")
+    points = [{"x": q, **row.ordinary.parameters} for q in (1e-40, 0.02, 0.5, 0.83, 1 - 1e-12)]
+    points += [{"x": (0.02, 0.83)[k % 2], **case.parameters} for k, case in enumerate(row.cases[1:])]
+    columns = {name: np.array([point[name] for point in points], dtype=float) for name in points[0]}
+    variables = variables_for(columns, [name for name in columns if name not in row.counts])
+    compiled = function(list(variables.values()), expression(row, "icdf", columns | variables))
+    pairs = zip(points, compiled(*map(columns.get, variables)), strict=True)
+    report([f"icdf at {point}: got {x}" for point, x in pairs if not is_quantile(row, point, x)])
+
+
+def is_quantile(row: Row, point: dict, x: float) -> bool:
+    q, largest = point["x"], np.finfo(float).max
+    lower, upper = bounds_of(row.build(**{name: point[name] for name in row.ordinary.parameters}))
+
+    def excess(at: float) -> float:
+        """How far the cdf is above q, on the log scale of the nearer tail."""
+        if at >= upper or at < lower or (at == lower and not row.dist.is_discrete):
+            return np.inf if at >= upper else -np.inf
+        if q < 0.5:
+            return row.exact("logcdf", point | {"x": at}) - np.log(q)
+        return np.log1p(-q) - row.exact("logccdf", point | {"x": at})
+
+    if not np.isfinite(x):
+        return np.isinf(x) and excess(np.sign(x) * largest) * x < 0
+    if not row.dist.is_discrete and abs(excess(x)) <= VALUE_TOLERANCE:
+        return True
+    slack = QUANTILE_TOLERANCE * abs(x) + 1e-300
+    before, after = (x - 1, x) if row.dist.is_discrete else (x - slack, x + slack)
+    return excess(before) <= VALUE_TOLERANCE and excess(after) >= -VALUE_TOLERANCE
+
+
 def check_against_scipy(row: Row) -> None:
     """SciPy, where it has the family, gives the parameters the same meaning."""
     x = np.array(row.ordinary.values[:3])
@@ -106,8 +141,8 @@ def check_against_scipy(row: Row) -> None:
     np.testing.assert_allclose(density.logp(row.dist, x).eval(), want, rtol=1e-9)
 
 
-def bounds_of(row: Row) -> tuple[float, float]:
-    support = row.dist.support
+def bounds_of(dist) -> tuple[float, float]:
+    support = dist.support
     ends = (
         -np.inf if support.lower is None else support.lower,
         np.inf if support.upper is None else support.upper,
@@ -117,7 +152,7 @@ def bounds_of(row: Row) -> tuple[float, float]:
 
 def check_total_mass(row: Row) -> None:
     """The density adds up to one, and up to the cdf on the way."""
-    lower, upper = bounds_of(row)
+    lower, upper = bounds_of(row.dist)
     if row.dist.is_discrete:
         cuts = np.arange(lower, min(upper, 400) + 1)
         masses = np.exp(density.logp(row.dist, cuts).eval())
@@ -134,7 +169,7 @@ def check_total_mass(row: Row) -> None:
 
 
 def check_outside_support(row: Row) -> None:
-    lower, upper = bounds_of(row)
+    lower, upper = bounds_of(row.dist)
     below, above = np.array([-np.inf, lower - 1, lower - 1e-9]), np.array([upper + 1e-9, upper + 1, np.inf])
     between = [row.ordinary.values[0] + 0.5] if row.dist.is_discrete else []
     assert np.all(density.logp(row.dist, np.r_[below, above, between]).eval() == -np.inf)
@@ -244,6 +279,7 @@ def check_argument_roles(row: Row) -> None:
 CHECKS = [
     check_values,
     check_gradients,
+    check_quantiles,
     check_against_scipy,
     check_total_mass,
     check_outside_support,
