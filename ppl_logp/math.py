@@ -20,16 +20,17 @@ __all__ = [
     "arctanh", "argmax", "argmin", "argsort", "as_tensor", "batched_diag", "betainc", "block_diag",
     "broadcast_arrays", "broadcast_to", "cartesian", "ceil", "cho_solve", "cholesky", "clip", "concatenate",
     "constant", "cos", "cosh", "cumprod", "cumsum", "det", "diag", "diff", "digamma", "dot", "eigh", "eq",
-    "erf", "erfc", "erfcinv", "erfinv", "exp", "expand_dims", "expand_packed_triangular", "expm1", "eye",
-    "flat_outer", "flatten", "flatten_list", "floor", "full", "full_like", "gamma", "gammainc", "gammaincc",
-    "gammaln", "ge", "gt", "i0", "i1", "invlogit", "invprobit", "iv", "kron", "kron_diag", "kron_dot",
-    "kron_solve_lower", "kron_solve_upper", "kronecker", "kv", "le", "linspace", "log", "log1mexp", "log1p",
-    "log1pexp", "log2", "log10", "log_softmax", "logaddexp", "logdet", "logdiffexp", "logit", "logsumexp",
-    "lt", "matmul", "matrix_inverse", "max", "maximum", "mean", "min", "minimum", "moveaxis", "neq", "norm",
-    "ones", "ones_like", "or_", "outer", "polygamma", "probit", "prod", "repeat", "reshape", "round", "sgn",
-    "sigmoid", "sign", "sin", "sinh", "slogdet", "softmax", "softplus", "solve", "solve_triangular", "sort",
-    "sqr", "sqrt", "square", "squeeze", "stack", "std", "sum", "swapaxes", "switch", "take", "tan", "tanh",
-    "tile", "trace", "transpose", "tril", "triu", "unique", "var", "where", "zeros", "zeros_like",
+    "erf", "erfc", "erfcinv", "erfinv", "exp", "expand_dims", "expand_packed_triangular", "expm1",
+    "extract_diag", "eye", "flat_outer", "flatten", "flatten_list", "floor", "full", "full_like", "gamma",
+    "gammainc", "gammaincc", "gammaln", "ge", "gt", "i0", "i1", "invlogit", "invprobit", "iv", "kron",
+    "kron_diag", "kron_dot", "kron_matrix_op", "kron_solve_lower", "kron_solve_upper", "kronecker", "kv",
+    "le", "linspace", "log", "log1mexp", "log1p", "log1pexp", "log2", "log10", "log_softmax", "logaddexp",
+    "logbern", "logdet", "logdiffexp", "logit", "logsumexp", "lt", "matmul", "matrix_inverse", "max",
+    "maximum", "mean", "min", "minimum", "moveaxis", "neq", "norm", "ones", "ones_like", "or_", "outer",
+    "polygamma", "probit", "prod", "repeat", "reshape", "round", "sgn", "sigmoid", "sign", "sin", "sinh",
+    "slogdet", "softmax", "softplus", "solve", "solve_triangular", "sort", "sqr", "sqrt", "square", "squeeze",
+    "stack", "std", "sum", "swapaxes", "switch", "take", "tan", "tanh", "tile", "trace", "transpose", "tril",
+    "triu", "unique", "var", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 
@@ -121,7 +122,7 @@ broadcast_arrays = _wide(pt.broadcast_arrays)
 # Matrices.
 dot, matmul = _or_sparse(_wide(pt.dot)), _or_sparse(_wide(pt.matmul))
 outer, kron, block_diag = map(_wide, (pt.outer, linalg.kron, linalg.block_diag))
-diag, tril, trace = (_wide(f, 1) for f in (pt.diag, pt.tril, pt.trace))
+diag, tril, trace, extract_diag = (_wide(f, 1) for f in (pt.diag, pt.tril, pt.trace, pt.diagonal))
 det, slogdet, matrix_inverse = map(_wide, (linalg.det, linalg.slogdet, linalg.inv))
 cholesky, eigh = _wide(linalg.cholesky, 1), _wide(linalg.eigh, 1)
 solve, solve_triangular = _wide(linalg.solve, 2), _wide(linalg.solve_triangular, 2)
@@ -200,6 +201,13 @@ def logdet(x: TensorVariable) -> TensorVariable:
     return linalg.slogdet(x)[1]
 
 
+def logbern(log_p: float, rng: np.random.Generator | None = None) -> bool:
+    """True with probability exp(log_p). It takes and gives plain numbers."""
+    if np.isnan(log_p):
+        raise FloatingPointError("logbern was given NaN for a log probability")
+    return bool(-np.random.default_rng(rng).standard_exponential() < log_p)
+
+
 def batched_diag(C: Any) -> TensorVariable:
     """Turn a stack of vectors into diagonal matrices, or a stack of matrices into their diagonals."""
     C = as_tensor(C)
@@ -245,28 +253,28 @@ def kron_diag(*diags: Any) -> TensorVariable:
     return reduce(flat_outer, map(as_tensor, diags))
 
 
-def _through_factors(factors: Sequence[Any], m: Any, apply: _Function) -> TensorVariable:
+def kron_matrix_op(krons: Sequence[Any], m: Any, op: _Function) -> TensorVariable:
     """Apply each factor of a Kronecker product to its own axis of `m`, never forming the product."""
     m = as_tensor(m)
     if m.ndim not in (1, 2):
         raise ValueError(f"A Kronecker product applies to a vector or a matrix, not to {m.ndim} dimensions.")
     columns = 1 if m.ndim == 1 else m.shape[1]
-    for factor in map(as_tensor, factors):
+    for factor in map(as_tensor, krons):
         # The finished axis moves to the back, which brings the next factor's to the front.
-        m = _like([factor, m], apply(factor, m.reshape((factor.shape[1], -1)))).T
+        m = _like([factor, m], op(factor, m.reshape((factor.shape[1], -1)))).T
     return m.reshape((columns, -1)).T
 
 
 def kron_dot(krons: Sequence[Any], m: Any) -> TensorVariable:
     """kronecker(*krons) @ m. A vector `m` counts as one column."""
-    return _through_factors(krons, m, pt.dot)
+    return kron_matrix_op(krons, m, pt.dot)
 
 
 def kron_solve_lower(krons: Sequence[Any], m: Any) -> TensorVariable:
     """Solve kronecker(*krons) @ x = m for lower triangular factors."""
-    return _through_factors(krons, m, lambda a, b: linalg.solve_triangular(a, b, lower=True))
+    return kron_matrix_op(krons, m, lambda a, b: linalg.solve_triangular(a, b, lower=True))
 
 
 def kron_solve_upper(krons: Sequence[Any], m: Any) -> TensorVariable:
     """Solve kronecker(*krons) @ x = m for upper triangular factors."""
-    return _through_factors(krons, m, lambda a, b: linalg.solve_triangular(a, b, lower=False))
+    return kron_matrix_op(krons, m, lambda a, b: linalg.solve_triangular(a, b, lower=False))

@@ -10,16 +10,16 @@ from typing import Any
 
 _OURS = ("ppl_logp", "contextlib", "pytensor", "pymc", "functools")
 #: These tell PyMC how to run a call, and change nothing in its result. They are taken, and have no effect.
-HOW_TO_RUN = ("backend", "compile_kwargs", "mode", "progressbar_theme")
+HOW_TO_RUN = ("backend", "compile_kwargs", "mode", "on_unused_input", "progressbar_theme")
 _ALWAYS_TRUE = ("return_inferencedata", "discard_tuned_samples")
-_COMMON_REASONS = {
-    "idata_kwargs": "results take their dims and coords from the model",
-    "return_inferencedata": "the result is always ArviZ data",
-}
 
 
 class ImputationWarning(UserWarning):
     """Some observations are missing."""
+
+
+class SamplingError(ValueError):
+    """The log density is not finite where a fit would start."""
 
 
 class ConvergenceWarning(UserWarning):
@@ -54,11 +54,11 @@ def refuse_options(
     caller: Callable[..., Any], options: Mapping[str, Any], reasons: Mapping[str, str], label: str = ""
 ) -> None:
     """Raise a TypeError for the first of `options`. `reasons` explains those that PyMC has and we lack."""
-    label, reasons = label or caller.__name__, {**_COMMON_REASONS, **reasons}
+    label = label or caller.__name__
     for name, value in options.items():
         if name in HOW_TO_RUN or (name in _ALWAYS_TRUE and value is True):
             continue
         if name in reasons:
             raise TypeError(f"{label} does not support {name}=: {reasons[name]}")
-        known = [key for key in inspect.signature(caller).parameters if key != "unsupported"]
+        known = [key for key in inspect.signature(caller).parameters if key not in ("unsupported", "how")]
         raise TypeError(f"{label} has no argument {name!r}{suggest(name, known)}")

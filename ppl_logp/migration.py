@@ -1,31 +1,98 @@
-"""What to tell someone who asks the package for a name that only PyMC has."""
+"""PyMC's names that the package does not have: why, and what to use. The manual prints this table."""
 
-from difflib import get_close_matches
-from typing import Any, NoReturn
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
-_ADVICE = {
-    "MutableData ConstantData": "use Data",
-    "Bound": "use Truncated",
-    "ode": "write a fixed-step solver with pytensor.scan",
-    "Metropolis Slice DEMetropolis DEMetropolisZ BinaryGibbsMetropolis CategoricalGibbsMetropolis": (
-        "the steps are NUTS and HMC; sum a discrete variable out with Mixture"
+
+class Row(NamedTuple):
+    #: Shell patterns. A module has its path within the package, and a member of `Model` that prefix.
+    names: str
+    reason: str
+    instead: str
+
+
+TABLE = (
+    Row(
+        "fit ADVI FullRankADVI SVGD ASVGD KLqp sample_approx MeanField FullRank Empirical Group "
+        "Approximation Inference ImplicitGradient Stein adam adamax adadelta adagrad* rmsprop sgd *momentum "
+        "*norm_constraint variational",
+        "There is no variational inference.",
+        "Use `sample`, or `find_MAP` for a quick look.",
     ),
-    "fit ADVI FullRankADVI Minibatch sample_smc Simulator": "models are fitted with sample or find_MAP",
-    "Wishart WishartBartlett": "use LKJCholeskyCov",
-    "MvStudentTRandomWalk": "use RandomWalk with MvStudentT steps",
-    "CAR DiracDelta EulerMaruyama Interpolated KroneckerNormal OrderedMultinomial PolyaGamma "
-    "StickBreakingWeights": "write the density with CustomDist or Potential",
-    "floatX intX": "leave it out, since every input becomes float64 or int64",
-    "summary loo compare hdi ess rhat plot_trace plot_posterior plot_forest plots": "take it from ArviZ",
-    "stats": "compute_log_likelihood is at the top level, and the rest is in ArviZ",
-}
+    Row("Minibatch", "Every gradient reads all the data.", "Pass the whole arrays."),
+    Row(
+        "sample_smc Simulator smc",
+        "There is no sequential Monte Carlo.",
+        "Use `sample` with a density, and compare models with `loo`.",
+    ),
+    Row("ode", "There is no ODE solver.", "Write fixed steps with `pytensor.scan`."),
+    Row(
+        "Metropolis Slice DEMetropolis* Binary*Metropolis CategoricalGibbsMetropolis CompoundStep "
+        "BlockedStep *Proposal STEP_METHODS",
+        "Steps are native code, which Python cannot extend.",
+        "Leave `step=` out.",
+    ),
+    Row(
+        "init_nuts guess_scaling trace_cov sampling.jax",
+        "Warm-up chooses the start and the metric, and there is one back end.",
+        "Call `sample`.",
+    ),
+    Row(
+        "dims",
+        "Variables are plain tensors.",
+        "Use `dims=`, or build a `pymc.Model` and pass it to `sample`.",
+    ),
+    Row(
+        "compile compile_pymc compile_forward_sampling_function vectorize_over_posterior "
+        "DictToArrayBijection blocking Model.logp_dlogp_function Model.d2logp Model.profile "
+        "ValueGradFunction",
+        "PyTensor's compiler is not used.",
+        "Use `function`, `draw`, `compute_deterministics`, `model.value_and_grad`, `model.compile_d2logp` or "
+        "`explain`.",
+    ),
+    Row(
+        "gradient hessian hessian_diag jacobian inputvars cont_inputs CallableTensor join_nonshared_inputs "
+        "make_shared_replacements convert_*data *_types isgenerator typefilter vartypes util "
+        "initial_point progress_bar",
+        "These serve PyMC's own code.",
+        "Use `pytensor.gradient`, `pytensor.graph` and NumPy.",
+    ),
+    Row(
+        "SymbolicRandomVariable BaseModel FrozenModel *_value_transforms conditioned_vars model.fgraph "
+        "distributions.shape_utils Model.add_named_variable Model.create_value_var Model.make_obs_var "
+        "Model.register_data_var",
+        "Models and distributions are built differently inside.",
+        "Use `Model`, `CustomDist`, `Data`, `do` and the arguments of a declaration.",
+    ),
+    Row(
+        "predictions_to_inference_data drop_warning_stat str_for_* printing",
+        "Results and printing need no second step.",
+        "Use `predictions=True`, the result as it is, and `print(model)`.",
+    ),
+    Row(
+        "ShapeError ShapeWarning DtypeError IncorrectArgumentsError NotConstantValueError TruncationError "
+        "BlockModelAccessError TraceDirectoryError UndefinedMomentException ImplicitFreezeWarning",
+        "Errors have Python's own classes.",
+        "Catch `ValueError` or `TypeError`.",
+    ),
+    Row(
+        "CAR DiracDelta EulerMaruyama Interpolated KroneckerNormal MvStudentTRandomWalk OrderedMultinomial "
+        "PolyaGamma StickBreakingWeights Wishart WishartBartlett",
+        "These families are not written.",
+        "Use `CustomDist`, or a `pymc.Model`.",
+    ),
+    Row("get_data", "No data sets come with the package.", "Read your own copy with pandas."),
+    Row("Bound sum_to_1", "PyMC has retired these too.", "Use `Truncated` and `transforms.simplex`."),
+)
 
 
-def refuse_name(name: str, namespace: dict[str, Any]) -> NoReturn:
-    """Raise the AttributeError for a name that the package's `namespace` lacks."""
-    advice = next((text for names, text in _ADVICE.items() if name in names.split()), None)
-    if advice is None and name in namespace["math"].__all__:
-        advice = f"use ppl_logp.math.{name}"
-    if advice is None and (guesses := get_close_matches(name, namespace["__all__"], 1, cutoff=0.8)):
-        advice = f"did you mean {guesses[0]!r}?"
-    raise AttributeError(f"module 'ppl_logp' has no attribute {name!r}" + (f": {advice}" if advice else ""))
+def advice_on(name: str) -> str:
+    """What the table says of `name`, or nothing."""
+    rows = (row for row in TABLE if any(fnmatchcase(name, pattern) for pattern in row.names.split()))
+    return next((f"{row.reason} {row.instead}" for row in rows), "")
+
+
+def as_markdown() -> str:
+    rows = [(", ".join(f"`{name}`" for name in row.names.split()), row.reason, row.instead) for row in TABLE]
+    lines = [f"| {' | '.join(row)} |" for row in [("PyMC", "Why not", "Instead"), *rows]]
+    return "\n".join([lines[0], "|---|---|---|", *lines[1:]])

@@ -11,6 +11,9 @@ from ppl_logp.distributions.transforms.scalar import Interval, circular, log, lo
 from ppl_logp.distributions.transforms.simplex import simplex
 from ppl_logp.distributions.transforms.zero_sum import ZeroSumTransform
 
+#: PyMC 5's spellings.
+univariate_ordered = multivariate_ordered = ordered
+
 __all__ = [
     "Chain",
     "ChainedTransform",
@@ -25,6 +28,8 @@ __all__ = [
     "log",
     "log_exp_m1",
     "logodds",
+    "multivariate_ordered",
     "ordered",
     "simplex",
+    "univariate_ordered",
 ]

@@ -1,13 +1,17 @@
 """The posterior mode, by SciPy's optimizers."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from ppl_logp import results
 from ppl_logp.inference.recorder import recorder_for
 from ppl_logp.inference.starts import Evaluate, find_starts
 from ppl_logp.messages import ConvergenceWarning, warn
-from ppl_logp.problem import Problem
+from ppl_logp.problem import FreeVariable, Problem
 from ppl_logp.progress.ticker import Ticker
 from ppl_logp.results.memory import allocate
 
@@ -45,12 +49,26 @@ def find_mode(
     jitter: bool,
     seed: Any,
     show: bool,
+    free: Sequence[FreeVariable],
 ) -> tuple[dict[str, np.ndarray], Any]:
-    """The unconstrained variables and the outputs at the highest density, and SciPy's own result."""
+    """The unconstrained variables and the outputs at the highest density, and SciPy's own result.
+
+    Only the `free` variables move.
+    """
     from scipy import optimize
 
-    kind, [start] = method.lower(), find_starts(problem, [seed], jitter)
-    objective = _Objective(problem.density.value_and_grad(), start)
+    moved, density = _columns(problem, free), problem.density.value_and_grad()
+    is_moved = np.isin(np.arange(density.ndim), moved)
+    starts = tuple(replace(x, is_loose=x.is_loose & is_moved) for x in problem.starts)
+    kind, [position] = method.lower(), find_starts(replace(problem, starts=starts), [seed], jitter)
+    position = position.copy()
+
+    def within(q: np.ndarray) -> tuple[float, np.ndarray]:
+        position[moved] = q
+        logp, gradient = density(position)
+        return logp, gradient[moved]
+
+    objective = _Objective(density if is_moved.all() else within, position[moved])
     settings = {**(_DEFAULT_OPTIONS.get(kind, {}) if tol is None else {}), **options}
     arguments: dict[str, Any] = {"fun": objective, "jac": True}
     if kind in _WITHOUT_GRADIENT:
@@ -76,9 +94,53 @@ def find_mode(
     elif not raw.success and np.abs(objective.slope).max() > 1e-4 * np.sqrt(1 + abs(objective.lowest)):
         warn(f"find_MAP stopped before it converged: {raw.message}", ConvergenceWarning)
 
-    recorder = recorder_for(problem)
+    recorder, position[moved] = recorder_for(problem), objective.best
     arrays = allocate(recorder.shapes, (1,), "Use fewer Deterministics.")
-    recorder.record(objective.best[None], arrays, slice(None))
-    point = {x.name: np.array(value) for x, value in problem.density.unflatten(objective.best).items()}
+    recorder.record(position[None], arrays, slice(None))
+    point = {x.name: np.array(value) for x, value in problem.density.unflatten(position).items()}
     point |= {output.name: array[0, ...] for output, array in arrays.items()}
     return point, raw
+
+
+def _columns(problem: Problem, free: Sequence[FreeVariable]) -> np.ndarray:
+    return np.r_[(slice(0, 0), *(problem.density.columns[x] for x in free))]
+
+
+def mode_groups(
+    problem: Problem,
+    point: Mapping[str, np.ndarray],
+    raw: Any,
+    free: Sequence[FreeVariable],
+    with_covariance: bool,
+) -> dict[str, Any]:
+    """What `find_mode` gave, as the groups of a result."""
+
+    def labels_of(x: FreeVariable) -> list[str]:
+        dims = x.dims if x.dims and x.value_shape == x.shape else (None,) * len(x.value_shape)
+        own = [problem.labels.get(dim or "") for dim in dims]
+        axes = [range(n) if each is None else each for each, n in zip(own, x.value_shape, strict=True)]
+        return [f"{x.value.name}[{','.join(map(str, at))}]" if at else x.value.name for at in product(*axes)]
+
+    position = np.concatenate([point[x.value.name].ravel() for x in problem.density.free])
+    moved, names = _columns(problem, free), np.array([name for x in free for name in labels_of(x)])
+    fit: dict[str, Any] = {"mean_vector": (("rows",), position[moved])}
+    if with_covariance:
+        precision = -problem.density.hessian()(position, moved)
+        if not (np.isfinite(precision).all() and (np.linalg.eigvalsh(precision) > 0).all()):
+            raise ValueError(
+                "the density does not curve down in every direction at this point, so it has no covariance"
+            )
+        fit["covariance_matrix"] = (("rows", "columns"), np.linalg.inv(precision))
+    report = {
+        k: (("variables",) * np.ndim(x), np.asarray(x))
+        for k, x in raw.items()
+        if np.isscalar(x) or k in ("x", "jac")
+    }
+    draws = {x.name: (x.dims, point[x.name][None, None]) for x in problem.outputs}
+    axes = dict.fromkeys(("rows", "columns", "variables"), names)
+    return {
+        "posterior": results.labelled(draws, problem.labels, results.sample_coords(1, 1)),
+        "fit": results.labelled(fit, axes, {}),
+        "optimizer_result": results.labelled(report, axes, {}),
+        **results.data_groups(problem.data, problem.labels),
+    }

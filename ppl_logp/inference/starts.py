@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl_logp.messages import SamplingError
 from ppl_logp.problem import Problem, Start
 
 Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -21,7 +22,7 @@ _WIDE = (2.0,) * 20 + (4.0,) * 20
 _SEARCH_CYCLES, _EVENT_CYCLES, _FACTOR_CYCLES = 1e10, 30, 3e4
 
 
-class StartError(ValueError):
+class StartError(SamplingError):
     """No point with a finite log density and gradient was found around `point`."""
 
     point: np.ndarray

@@ -1,8 +1,9 @@
 """The calls that act on the open model, other than distributions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.messages import refuse_options
@@ -23,13 +24,19 @@ def Data(
     """An array that `set_data` can replace, with one of another length too.
 
     `coords` adds labels to the model. `infer_dims_and_coords` takes them from a pandas or xarray value.
+    Every Data can be resized, so `mutable=` and `shape=` have no effect.
     """
     label = f"Data {name!r}"
-    refuse_options(Data, unsupported, dict.fromkeys(("mutable", "shape"), "every Data can be resized"), label)
-    if infer_dims_and_coords:
+    infers = unsupported.pop("export_index_as_coords", False) or infer_dims_and_coords
+    refuse_options(Data, {k: x for k, x in unsupported.items() if k not in ("mutable", "shape")}, {}, label)
+    if infers:
         dims, inferred = labels_of(value, dims)
         coords = {**inferred, **(coords or {})}
     return modelcontext(model, label).add_data(name, value, dims, coords)
+
+
+#: PyMC 5's spellings.
+MutableData = ConstantData = Data
 
 
 def Deterministic(
@@ -49,11 +56,55 @@ def Potential(
 
 
 def model_to_graphviz(
-    model: Model | None = None, *, var_names: Any = None, save: Any = None, graph_attr: Any = None
+    model: Model | None = None,
+    *,
+    var_names: Any = None,
+    save: Any = None,
+    graph_attr: Any = None,
+    **options: Any,
 ) -> Any:
     """`Model.to_graphviz` of `model`, or of the open one."""
     model = modelcontext(model, "model_to_graphviz")
-    return model.to_graphviz(var_names=var_names, save=save, graph_attr=graph_attr)
+    return model.to_graphviz(var_names=var_names, save=save, graph_attr=graph_attr, **options)
+
+
+def model_to_mermaid(
+    model: Model | None = None, *, var_names: Any = None, include_dim_lengths: bool = True
+) -> str:
+    """The same diagram as the text of a Mermaid flowchart."""
+    return modelcontext(model, "model_to_mermaid")._diagram(var_names, include_dim_lengths).as_mermaid()
+
+
+def model_to_networkx(
+    model: Model | None = None,
+    *,
+    var_names: Any = None,
+    formatting: str = "plain",
+    node_formatters: Mapping[str, Any] | None = None,
+    include_dim_lengths: bool = True,
+) -> Any:
+    """The same diagram as a `networkx.DiGraph` of names. A node's plate is its attribute "cluster"."""
+    diagram = modelcontext(model, "model_to_networkx")._diagram(var_names, include_dim_lengths)
+    return diagram.as_networkx(diagram.attributes(formatting, node_formatters))
+
+
+def compile_fn(outs: Any, *, model: Model | None = None, **options: Any) -> Callable[..., Any]:
+    """`Model.compile_fn` of `model`, or of the open one."""
+    return modelcontext(model, "compile_fn").compile_fn(outs, **options)
+
+
+def Point(
+    *args: Any, filter_model_vars: bool = False, model: Model | None = None, **values: Any
+) -> dict[str, np.ndarray]:
+    """What `dict` takes, as arrays by name. `filter_model_vars` keeps only the model's `value_vars`."""
+    point = {getattr(key, "name", key): np.array(x) for key, x in dict(*args, **values).items()}
+    kept = {x.name for x in modelcontext(model, "Point").value_vars} if filter_model_vars else point
+    return {name: x for name, x in point.items() if name in kept}
+
+
+def freeze_dims_and_data(model: Model, dims: Any = None, data: Any = None) -> Model:
+    """A copy, which later changes to `model` do not reach. Every fit compiles for fixed data anyway."""
+    return modelcontext(model, "freeze_dims_and_data").copy()
 
 
 def set_data(

@@ -1,8 +1,10 @@
 """A model as its equations: plain text and LaTeX."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from pytensor.graph.basic import Constant, Variable
 
 from ppl_logp.distributions import Distribution
 from ppl_logp.graph.walk import among
-from ppl_logp.model.entries import DataEntry, Entry, Part, Random
+from ppl_logp.model.entries import DataEntry, DeterministicEntry, Entry, Free, Part, PotentialEntry, Random
 from ppl_logp.model.registry import Registry
 
 _INFIX = {"Add": ("+", 1), "Sub": ("-", 1), "Mul": ("*", 2), "TrueDiv": ("/", 2), "Pow": ("**", 4)}
@@ -133,6 +135,30 @@ def as_text(registry: Registry) -> str:
     width = max((len(left) for left, _, _ in rows), default=0)
     lines = [f"{left:>{width}} {sign} {right}" for left, sign, right in rows]
     return "\n".join(lines) or "Model with no variables"
+
+
+def as_table(registry: Registry, by_kind: bool, longest: int | None, with_count: bool) -> Any:
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    def rank(entry: Entry) -> int:
+        kinds = (DataEntry, Free, DeterministicEntry, PotentialEntry, Entry)
+        return by_kind * next(index for index, kind in enumerate(kinds) if isinstance(entry, kind))
+
+    count = sum(math.prod(registry.shape(entry)) for entry in registry.of_kind(Free))
+    table = Table("Variable", "Expression", "Shape", box=box.SIMPLE_HEAD)
+    table.caption = f"{count:,} parameters" if with_count else None
+    entries = [entry for entry in registry.entries.values() if not isinstance(entry, Part)]
+    rows = sorted(zip(entries, _equations(registry, str), strict=True), key=lambda row: rank(row[0]))
+    for _, group in groupby(rows, lambda row: rank(row[0])):
+        for entry, (left, sign, right) in group:
+            if longest is not None and isinstance(entry, DeterministicEntry) and len(right) > longest:
+                right = right[:longest] + "..."
+            shape = " x ".join(map(str, registry.shape(entry)))
+            table.add_row(Text(f"{left} {sign}"), Text(right), shape)
+        table.add_section()
+    return table
 
 
 _LATEX = {"\\": r"\backslash ", "^": r"\hat{}", "~": r"\sim ", "<": r"\lt ", ">": r"\gt "}

@@ -13,6 +13,7 @@ from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import Shape, static_shape
 from ppl_logp.graph.walk import among
+from ppl_logp.messages import refuse_options
 from ppl_logp.model.constrained import draw_variable, is_constrained, propose, warn_of_parents
 from ppl_logp.model.entries import DeterministicEntry, Entry, Free, Part, Random
 from ppl_logp.model.prior_samplers import by_rejection
@@ -189,11 +190,12 @@ def _as_entry(item: Any) -> Entry:
     return DeterministicEntry(name=tensor.name or "the expression", variable=tensor.copy())
 
 
-def draw(vars: Any, draws: int = 1, random_seed: Any = None) -> Any:
+def draw(vars: Any, draws: int = 1, random_seed: Any = None, **how: Any) -> Any:
     """Draw from a `.dist()`, a model's variable or an expression of them, or jointly from a list of these.
 
     Each array has a leading axis of `draws`, unless that is 1.
     """
+    refuse_options(draw, how, {})
     draws = checked_count("draws", draws, 1)
     several = isinstance(vars, list | tuple)
     entries = {id(item): _as_entry(item) for item in (vars if several else [vars])}

@@ -22,6 +22,7 @@ from ppl_logp.predictive.batches import Batch
 from ppl_logp.predictive.traces import Trace
 from ppl_logp.progress.ticker import tracked
 from ppl_logp.results.memory import allocate, blocks
+from ppl_logp.results.multitrace import MultiTrace
 
 
 def likelihood_entries(registry: Registry, var_names: Any, scope: str = "") -> list[Observed]:
@@ -137,11 +138,22 @@ def compute_deterministics(
     model: Model | None = None,
     sample_dims: Any = None,
     merge_dataset: bool = False,
+    extend_dataset: bool = False,
+    group: str | None = None,
     progressbar: bool = True,
     **unsupported: Any,
 ) -> Any:
-    """A Dataset of Deterministics at the draws in `dataset`, for those that were not stored when sampling."""
+    """A Dataset of Deterministics at the draws in `dataset`, for those that were not stored when sampling.
+
+    Of a whole result it reads `group`: by default the posterior, or else the prior. `extend_dataset` adds
+    them to those draws and returns `dataset`; `merge_dataset` returns a new Dataset with both.
+    """
     refuse_options(compute_deterministics, unsupported, {})
+    found = [
+        x for x in ([group] if group else ["posterior", "prior"]) if results.group_of(dataset, x) is not None
+    ]
+    if group and not found:
+        raise ValueError(f"compute_deterministics was given group={group!r}, but no result with such a group")
     model = modelcontext(model, "compute_deterministics")
     registry, kinds = model.registry, DeterministicEntry | Completed
     every = [entry for entry in registry.entries.values() if isinstance(entry, kinds)]
@@ -152,6 +164,11 @@ def compute_deterministics(
             raise ValueError(f"var_names holds {entry.label}, which is not a Deterministic")
         check_shape(registry, entry)
         check_gaps_unread(registry, entry.variable, entry.label, nan_ok=True)
-    trace = Trace(registry, dataset, sample_dims)
-    group = trace.as_group(over_draws(registry, trace, entries, progressbar))
-    return trace.dataset.assign(group.data_vars) if merge_dataset else group
+    trace = Trace(registry, results.group_of(dataset, found[0]) if found else dataset, sample_dims)
+    computed = trace.as_group(over_draws(registry, trace, entries, progressbar))
+    if not extend_dataset:
+        return trace.dataset.assign(computed.data_vars) if merge_dataset else computed
+    if isinstance(dataset, list | tuple | dict | MultiTrace):
+        raise TypeError(f"extend_dataset needs a result or a Dataset, not a {type(dataset).__name__}")
+    (dataset[found[0]] if found else dataset).update(dict(computed.data_vars))
+    return dataset

@@ -1,6 +1,6 @@
 """Prior and posterior predictive draws."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ppl_logp import results
@@ -11,10 +11,13 @@ from ppl_logp.model.data import data_groups
 from ppl_logp.model.entries import DeterministicEntry, Entry, Part, PotentialEntry, Random, Response
 from ppl_logp.model.registry import Registry
 from ppl_logp.predictive.forward import ancestry, draw_forward
+from ppl_logp.predictive.layout import check_labels, relabelled
 from ppl_logp.predictive.reuse import kept_values
 from ppl_logp.predictive.traces import Trace
 from ppl_logp.samplers.settings import checked_count
 from ppl_logp.seeds import generator
+
+_PRIOR_DRAWS = 500
 
 
 def _responses(registry: Registry) -> list[Entry]:
@@ -52,14 +55,25 @@ def _warn_of_potentials(registry: Registry, drawn: Sequence[Entry]) -> None:
 
 
 def sample_prior_predictive(
-    draws: int = 500,
+    draws: int = _PRIOR_DRAWS,
     model: Model | None = None,
     var_names: Any = None,
     random_seed: Any = None,
+    return_inferencedata: bool = True,
+    idata_kwargs: Mapping[str, Any] | None = None,
+    *,
+    samples: int | None = None,
     **unsupported: Any,
 ) -> Any:
-    """Draw from the priors and simulate the data, as the groups `prior` and `prior_predictive`."""
-    refuse_options(sample_prior_predictive, unsupported, {"samples": "it is called draws"})
+    """Draw from the priors and simulate the data, as the groups `prior` and `prior_predictive`.
+
+    `samples` is PyMC 5's name for `draws`. `idata_kwargs` may give other `coords` and `dims`, and
+    `return_inferencedata=False` gives a dict of arrays.
+    """
+    refuse_options(sample_prior_predictive, unsupported, {})
+    if samples is not None and draws not in (_PRIOR_DRAWS, samples):
+        raise TypeError(f"samples= is another name for draws=, but they are {samples} and {draws}")
+    draws, labels = draws if samples is None else samples, check_labels(idata_kwargs)
     model = modelcontext(model, "sample_prior_predictive")
     registry = model.registry
     draws = checked_count("draws", draws, 1)
@@ -73,13 +87,15 @@ def sample_prior_predictive(
     unseen = [x for x in everything if x not in needed and is_constrained(x)]
     unseen = [x for x in unseen if not random.isdisjoint(ancestry(registry, [x]))]
     drawn = draw_forward(registry, wanted + unseen, draws, generator(random_seed))
+    if not return_inferencedata:
+        return {entry.name: drawn[entry] for entry in wanted}
 
     responses = set(_responses(registry))
     groups = {}
     for name, is_response in (("prior", False), ("prior_predictive", True)):
         if arrays := {x.name: (x.dims, drawn[x][None]) for x in wanted if (x in responses) == is_response}:
             groups[name] = results.labelled(arrays, registry.labels, results.sample_coords(1, draws))
-    return results.container(groups | data_groups(registry))
+    return results.container(relabelled(groups | data_groups(registry), **labels))
 
 
 def sample_posterior_predictive(
@@ -94,6 +110,8 @@ def sample_posterior_predictive(
     progressbar: bool = True,
     extend_inferencedata: bool = False,
     predictions: bool = False,
+    return_inferencedata: bool = True,
+    idata_kwargs: Mapping[str, Any] | None = None,
     **unsupported: Any,
 ) -> Any:
     """Simulate the observed variables once for each posterior draw, under the present data.
@@ -109,9 +127,14 @@ def sample_posterior_predictive(
         progressbar: Whether a long computation shows its progress.
         extend_inferencedata: Add the groups to `trace` and return that.
         predictions: Name the groups `predictions` and `predictions_constant_data`.
+        return_inferencedata: False gives a dict of arrays.
+        idata_kwargs: Other `coords` and `dims` for the new groups.
     """
     reasons = {"samples": "thin the draws with .isel(draw=...)"}
     refuse_options(sample_posterior_predictive, unsupported, reasons)
+    labels = check_labels(idata_kwargs)
+    if extend_inferencedata and not return_inferencedata:
+        raise ValueError("extend_inferencedata=True needs return_inferencedata=True")
     model = modelcontext(model, "sample_posterior_predictive")
     registry = model.registry
     draws = Trace(registry, trace, sample_dims)
@@ -125,14 +148,17 @@ def sample_posterior_predictive(
     given, partly_given = kept_values(registry, draws, wanted, redrawn, frozen)
     _warn_of_potentials(registry, [x for x in ancestry(registry, wanted, given) if x not in given])
     rng = generator(random_seed)
-    drawn = draws.as_group(draw_forward(registry, wanted, draws.count, rng, given, partly_given, progressbar))
+    arrays = draw_forward(registry, wanted, draws.count, rng, given, partly_given, progressbar)
+    if not return_inferencedata:
+        return {entry.name: x.reshape(draws.shape + x.shape[1:]) for entry, x in arrays.items()}
 
     data = data_groups(registry)
     if predictions:
         data = {f"predictions_{name}": group for name, group in data.items() if name == "constant_data"}
     elif extend_inferencedata:
         data = {name: group for name, group in data.items() if results.group_of(trace, name) is None}
-    groups = {"predictions" if predictions else "posterior_predictive": drawn, **data}
+    groups = {"predictions" if predictions else "posterior_predictive": draws.as_group(arrays), **data}
+    groups = relabelled(groups, leading=draws.leading, **labels)
     if not extend_inferencedata:
         return results.container(groups)
     results.add_groups(trace, groups)

@@ -3,9 +3,11 @@
 from ppl_logp.inference.mcmc.many import FitError
 from ppl_logp.inference.mcmc.stored import load
 from ppl_logp.predictive.forward import draw
+from ppl_logp.predictive.layout import to_inference_data
 from ppl_logp.predictive.likelihood import compute_deterministics, compute_log_likelihood
 from ppl_logp.predictive.prior import compute_log_prior
 from ppl_logp.predictive.simulation import sample_posterior_predictive, sample_prior_predictive
+from ppl_logp.results.multitrace import MultiTrace
 from ppl_logp.sampling.explanation import explain
 from ppl_logp.sampling.mcmc import sample, sample_many
 from ppl_logp.sampling.mode import find_hessian, find_MAP
@@ -13,6 +15,7 @@ from ppl_logp.sampling.patch import patch_pymc, unpatch_pymc
 
 __all__ = [
     "FitError",
+    "MultiTrace",
     "compute_deterministics",
     "compute_log_likelihood",
     "compute_log_prior",
@@ -26,5 +29,6 @@ __all__ = [
     "sample_many",
     "sample_posterior_predictive",
     "sample_prior_predictive",
+    "to_inference_data",
     "unpatch_pymc",
 ]

@@ -1,22 +1,22 @@
 """A model's posterior mode, and its curvature."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from ppl_logp.inference.mode import find_mode
-from ppl_logp.messages import refuse_options
+from ppl_logp.inference.mode import find_mode, mode_groups
+from ppl_logp.messages import refuse_options, suggest
 from ppl_logp.model import Model, modelcontext
+from ppl_logp.problem import FreeVariable, Problem
+from ppl_logp.results import container
 from ppl_logp.sampling.front_ends import explaining, front_end_for, review
+from ppl_logp.sampling.options import as_asked
 from ppl_logp.seeds import seed_sequence
 
-_UNSUPPORTED = {
-    "compute_hessian": "only the mode is returned",
-    "maxeval": "pass the optimizer's own limit, such as maxiter=",
-    "start": "it is called initvals",
-    "use_grad": "the gradient is used by every method that takes one",
-    "use_hess": "a method that needs a Hessian gets differences of the gradient",
-    "use_hessp": "a method that needs a Hessian gets differences of the gradient",
-    "vars": "all free variables are optimized",
-}
+#: They tell PyMC how to search. Here every method gets the derivatives that it can use.
+_HOW = ("use_grad", "use_hess", "use_hessp", "jitter_max_retries")
+_OLDER = {"start": "initvals", "seed": "random_seed", "maxeval": "maxiter"}
+#: Options of SciPy's optimizers that may be given by themselves.
+_OPTIONS = ("disp", "eps", "fatol", "ftol", "gtol", "maxcor", "maxfev", "maxfun", "maxls", "xatol", "xtol")
 
 
 def find_MAP(
@@ -32,27 +32,73 @@ def find_MAP(
     options: dict[str, Any] | None = None,
     maxiter: int | None = None,
     return_inferencedata: bool = False,
+    vars: Any = None,
+    compute_hessian: bool = False,
+    include_transformed: bool | None = None,
+    idata_kwargs: Mapping[str, Any] | None = None,
     **unsupported: Any,
 ) -> Any:
     """The point of highest density in the model's own variables, so without the transforms' Jacobians.
 
     The result maps the names of the free variables, their unconstrained forms and the Deterministics to
     arrays. `method`, `tol`, `options` and `maxiter` go to `scipy.optimize.minimize`, whose own result
-    comes second if `return_raw` is set. `jitter` moves the start off a saddle.
+    comes second if `return_raw` is set. `jitter` moves the start off a saddle. With `vars`, the other free
+    variables stay at their starts. `include_transformed=False` leaves out the unconstrained forms.
+
+    `return_inferencedata=True` gives the point as a posterior of one draw. The group `fit` then has its flat
+    `mean_vector`, and with `compute_hessian` the `covariance_matrix` of the normal approximation there.
     """
-    refuse_options(find_MAP, unsupported, _UNSUPPORTED)
-    if return_inferencedata:
-        raise TypeError("find_MAP does not support return_inferencedata=True: the result is a dict")
+    given = {"initvals": initvals, "random_seed": random_seed, "maxiter": maxiter}
+    for old in _OLDER.keys() & unsupported.keys():
+        if given[_OLDER[old]] is not None:
+            raise TypeError(f"{old}= is an older name for {_OLDER[old]}=, and both were given")
+        given[_OLDER[old]] = unsupported.pop(old)
+    initvals, random_seed, maxiter = given.values()
+    options = {**(options or {}), **{k: x for k, x in unsupported.items() if k in _OPTIONS}}
+    options |= {} if maxiter is None else {"maxiter": maxiter}
+    refuse_options(find_MAP, {k: x for k, x in unsupported.items() if k not in _HOW + _OPTIONS}, {})
+    asked = {
+        "include_transformed": not return_inferencedata
+        if include_transformed is None
+        else include_transformed
+    }
+    asked |= idata_kwargs or {}
+    for key in asked.keys() - (known := ("include_transformed", "coords", "dims")):
+        raise TypeError(f"idata_kwargs of find_MAP does not take {key!r}{suggest(key, known)}")
+    if compute_hessian and not return_inferencedata:
+        raise ValueError("compute_hessian needs return_inferencedata=True; find_hessian(point) takes a dict")
     if not isinstance(method, str):
         raise TypeError(f"method must name one of SciPy's optimizers, not {method!r}; pass initvals= by name")
     front_end = front_end_for(model, "find_MAP")
     seed = seed_sequence(0 if random_seed is None and not jitter else random_seed)
     problem = front_end.problem(None, [initvals], [seed], jacobian=False)
-    options = {**(options or {}), **({} if maxiter is None else {"maxiter": maxiter})}
+    free = _chosen(problem, vars)
     with explaining(front_end):
-        point, raw = find_mode(problem, method, tol, options, jitter, seed, progressbar)
+        point, raw = find_mode(problem, method, tol, options, bool(jitter), seed, progressbar, free)
     review(front_end, {"": point})
-    return (point, raw) if return_raw else point
+    problem = as_asked(problem, asked)
+    if return_inferencedata:
+        result = container(mode_groups(problem, point, raw, free, compute_hessian))
+    else:
+        result = (
+            {x.name: point[x.name] for x in problem.outputs} if not asked["include_transformed"] else point
+        )
+    return (result, raw) if return_raw else result
+
+
+def _chosen(problem: Problem, vars: Any) -> list[FreeVariable]:
+    """`vars` may hold variables, their unconstrained forms, or the names of either."""
+    if vars is None:
+        return list(problem.density.free)
+    known = {name: x for x in problem.density.free for name in (x.name, x.value.name)}
+    names = [getattr(x, "name", x) for x in (vars if isinstance(vars, list | tuple | set) else [vars])]
+    for name in set(names).difference(known):
+        raise ValueError(
+            f"vars holds {name!r}, which is not a continuous free variable{suggest(name, known)}"
+        )
+    if not names:
+        raise ValueError("vars is empty, so there is nothing to optimize")
+    return [x for x in problem.density.free if x.name in names or x.value.name in names]
 
 
 def find_hessian(point: Any, vars: Any = None, model: Model | None = None, negate_output: bool = True) -> Any:

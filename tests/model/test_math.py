@@ -35,6 +35,7 @@ OTHERS = {
     "batched_diag": ((A,), [np.diag(A[0]), np.diag(A[1])]),
     "expand_packed_triangular": ((2, [2, 1, 3]), A),
     "kronecker": ((A, B, A), np.kron(np.kron(A, B), A)),
+    "extract_diag": ((A,), np.diag(A)),
     "kron_diag": (([1, 2], [3, 4]), [3, 4, 6, 8]),
     "kron_dot": (([A, B], V), np.kron(A, B) @ V[:, None]),
     "kron_solve_lower": (([A, B], V), linalg.solve(np.kron(A, B), V[:, None])),
@@ -49,11 +50,18 @@ def test_narrow_input_is_computed_in_double_precision(name):
     np.testing.assert_allclose(evaluate([result])[0], ELEMENTWISE[name](P.astype(float)), 1e-13, 1e-15)
 
 
+def test_logbern_has_its_probability():
+    rng = np.random.default_rng(0)
+    share = np.mean([math.logbern(np.log(0.2), rng) for _ in range(2000)])
+    assert abs(share - 0.2) < 4 * np.sqrt(0.2 * 0.8 / 2000)
+
+
 FLAGS = np.array([[True, False], [True, True]])
 LIKE_NUMPY = {"diff": np.diff, "dot": np.dot, "matmul": np.matmul}
 # These take shapes or lists of arrays, or take no floats.
 NOT_OF_ARRAYS = {"arange", "eye", "full", "linspace", "ones", "zeros", "expand_packed_triangular"}
 NOT_OF_ARRAYS |= {"cho_solve", "kron_dot", "kron_solve_lower", "kron_solve_upper", "and_", "or_"}
+NOT_OF_ARRAYS |= {"kron_matrix_op", "logbern"}
 OPTIONS = {"broadcast_to": [(2, 2)], "reshape": [(4,)], "moveaxis": [0, 1], "swapaxes": [0, 1], "take": [[1]]}
 OPTIONS |= {"expand_dims": [0], "repeat": [2], "tile": [2]}
 PAIRS = "arctan2 eq neq ge gt le lt gammainc gammaincc iv kv kron maximum minimum outer flat_outer logdiffexp"

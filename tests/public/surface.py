@@ -7,6 +7,7 @@ import json
 MODULES = [
     "ppl_logp",
     "ppl_logp.math",
+    "ppl_logp.pytensorf",
     "ppl_logp.gp",
     "ppl_logp.gp.cov",
     "ppl_logp.gp.hsgp_approx",
@@ -21,6 +22,7 @@ MODULES = [
     "ppl_logp.distributions",
     "ppl_logp.distributions.base",
     "ppl_logp.distributions.constraints",
+    "ppl_logp.distributions.dist_math",
     "ppl_logp.distributions.transforms",
     "ppl_logp.ops.reductions",
     "ppl_logp.ops.special",

@@ -1,0 +1,245 @@
+"""PyMC's older spellings, module paths and small helpers, and the table of what is left out."""
+
+import importlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from rich.console import Console
+from scipy import stats
+
+import ppl_logp as ppl
+from ppl_logp import aliases, migration
+from ppl_logp.distributions.dist_math import check_parameters
+from ppl_logp.results import group_of
+from tests.model.helpers import fit
+
+X, Y = np.array([1.0, 2.0, -1.0]), np.array([1.0, 0.5, 2.0])
+
+
+@pytest.fixture(scope="module")
+def model():
+    with ppl.Model(coords={"g": list("abc")}) as model:
+        s, a = ppl.Gamma("s", 3, 2), ppl.Normal("a", dims="g")
+        ppl.Deterministic("d", a * s)
+        ppl.Normal("y", a * ppl.Data("x", X, dims="g"), s, observed=Y, dims="g")
+    return model
+
+
+def test_the_manual_prints_the_table():
+    assert migration.as_markdown() in (Path(__file__).parents[2] / "docs/from-pymc.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("row", migration.TABLE, ids=lambda row: row.names.split()[0])
+def test_using_a_name_from_the_table_raises_its_advice(row):
+    advice = re.escape(f"{row.reason} {row.instead}")
+    for name in row.names.replace("*", "x").split():
+        parent, _, leaf = f"ppl_logp.{name}".rpartition(".")
+        with pytest.raises(AttributeError, match=advice):
+            getattr(ppl.Model() if name.startswith("Model.") else importlib.import_module(parent), leaf)
+        if not name.startswith("Model."):
+            with pytest.raises(ImportError, match=advice):
+                exec(f"from {parent} import {leaf}", {})
+        if name in aliases.LACKING:
+            with pytest.raises(ImportError, match=advice):
+                exec(f"from ppl_logp.{name} import anything", {})
+
+
+def test_the_table_holds_nothing_that_exists():
+    assert [name for name in ppl.__all__ + ppl.math.__all__ if migration.advice_on(name)] == []
+
+
+def test_imports_as_people_write_them_in_a_fresh_process():
+    program = """
+from ppl_logp.model.transform.conditioning import do
+import ppl_logp.distributions.transforms as tr
+from ppl_logp.distributions.continuous import Normal
+from ppl_logp.distributions.mixture import Mixture
+from ppl_logp.distributions.dist_math import check_parameters
+from ppl_logp.model.transform.optimization import freeze_dims_and_data
+from ppl_logp.math import dot, invlogit
+from ppl_logp.stats import compute_log_prior
+from ppl_logp.exceptions import SamplingError
+import ppl_logp as pm, sys
+assert (do, Normal, Mixture, tr.univariate_ordered) == (pm.do, pm.Normal, pm.Mixture, tr.ordered)
+assert pm.pytensorf.floatX is pm.floatX and pm.logprob.basic.logp is pm.logp and not hasattr(pm, "nothing")
+assert "arviz" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_arviz_s_functions():
+    assert (ppl.summary, ppl.plot_trace, ppl.stats.loo, ppl.plots.plot_forest) == (
+        az.summary,
+        az.plot_trace,
+        az.loo,
+        az.plot_forest,
+    )
+    with pytest.raises(AttributeError, match="nor has ArviZ .*did you mean 'plot_trace'"):
+        _ = ppl.plot_traec
+    with pytest.raises(AttributeError, match=r"use pytensor\.tensor\.roll"):
+        _ = ppl.math.roll
+
+
+def test_pymc_5_s_spellings():
+    with ppl.Model(coords_mutable={"row": [0, 1]}, check_bounds=False) as model:
+        model.add_coord("g", ["u"], mutable=True)
+        model.add_coords({"k": None}, lengths={"k": 4})
+        x, c = ppl.MutableData("x", [1.0, 2.0], dims="row"), ppl.ConstantData("c", 3.0)
+        ppl.Deterministic("y", x * c + ppl.Data("z", 1, mutable=False), dims="row")
+        ppl.set_data({"x": [5.0]}, coords={"row": [7]})
+        assert ppl.sample_prior_predictive(samples=2).prior["y"].values.tolist() == [[[16.0], [16.0]]]
+        with pytest.raises(TypeError, match="another name for draws"):
+            ppl.sample_prior_predictive(3, samples=2)
+    assert model.shape_from_dims(["k", "g", "row"]) == (4, 1, 1)
+
+
+def test_casts_keep_the_container():
+    assert ppl.floatX([1, 2]).dtype == ppl.floatX(ppl.math.arange(2)).dtype == "float64"
+    assert ppl.intX(pd.Series([1.9], index=["a"])).to_dict() == {"a": 1}
+
+
+def test_register_rv_declares_as_a_call_does():
+    with ppl.Model() as model:
+        scale = model.register_rv(ppl.HalfNormal.dist(2), "scale")
+        model.register_rv(ppl.Normal.dist(0, scale), "y", observed=Y)
+    expected = stats.halfnorm.logpdf(np.e, 0, 2) + 1 + stats.norm.logpdf(Y, 0, np.e).sum()
+    assert model.compile_logp(mode="NUMBA")({"scale_log__": 1.0}) == pytest.approx(expected)
+    with pytest.raises(TypeError, match="no argument 'jacobain'; did you mean 'jacobian'"):
+        model.compile_logp(jacobain=False)
+
+
+def test_checking_a_start():
+    with ppl.Model() as model:
+        a = ppl.Normal("a")
+        ppl.Potential("wall", check_parameters(-a, a > 0, a < [2, 3], msg="0 < a < 2"))
+    model.check_start_vals([{"a": 1.0}, ppl.Point(a=1.5, b=0, filter_model_vars=True, model=model)])
+    for value in (-1.0, 2.5):
+        with pytest.raises(ppl.SamplingError, match="'wall'"):
+            model.check_start_vals({"a": value})
+
+
+def test_functions_of_chosen_inputs(model):
+    assert model.eval_rv_shapes() == {"s_log__": (), "s": (), "a": (3,)}
+    of_scale = ppl.compile_fn(model["s"] * model["x"], inputs=[model["s"]], model=model)
+    np.testing.assert_array_equal(of_scale({"s": 2.0, "unused": 0}), 2 * X)
+    with pytest.raises(KeyError, match="no value for the input 's'"):
+        of_scale({})
+
+
+def test_other_pictures_of_a_model(model):
+    edges = {("a", "d"), ("s", "d"), ("a", "y"), ("s", "y"), ("x", "y")}
+    text = ppl.model_to_mermaid(model, include_dim_lengths=False)
+    names = dict(re.findall(r'^(n\d+)\W+"(\w+) ~', text, re.MULTILINE))
+    assert {
+        (names[a], names[b]) for a, b in re.findall(r"(n\d+) --> (n\d+)", text)
+    } == edges and '["g"]' in text
+    with (console := Console(width=120)).capture() as captured:
+        console.print(model.table())
+    assert re.search(r"x\[g\] =(?s:.*)s ~ +Gamma(?s:.*)d =(?s:.*)y\[g\] ~(?s:.*)4 parameters", captured.get())
+    pytest.importorskip("graphviz")
+    red = {"Deterministic": lambda x: {"label": x.name.upper(), "color": "red"}}
+    assert "d [label=D color=red]" in ppl.model_to_graphviz(model, node_formatters=red).source
+    pytest.importorskip("networkx")
+    assert set(ppl.model_to_networkx(model).edges) == edges
+
+
+@pytest.mark.parametrize(
+    ("family", "guess", "options", "reference"),
+    [
+        (ppl.Gamma, {"alpha": 1, "beta": 10}, {}, lambda alpha, beta: stats.gamma(alpha, 0, 1 / beta)),
+        (ppl.Beta, {"alpha": 1, "beta": 1}, {}, lambda alpha, beta: stats.beta(alpha, beta)),
+        (
+            ppl.StudentT,
+            {"mu": 1, "sigma": 2},
+            {"fixed_params": {"nu": 7}},
+            lambda mu, sigma, nu: stats.t(nu, mu, sigma),
+        ),
+        (
+            ppl.LogNormal,
+            {"mu": 0, "sigma": 1},
+            {"mass_below_lower": 0.01},
+            lambda mu, sigma: stats.lognorm(sigma, 0, np.exp(mu)),
+        ),
+    ],
+)
+def test_a_prior_from_an_interval(family, guess, options, reference):
+    found = reference(**ppl.find_constrained_prior(family, 0.1, 0.4, guess, 0.9, **options))
+    below = options.get("mass_below_lower", 0.05)
+    np.testing.assert_allclose(found.cdf([0.1, 0.4]), [below, below + 0.9], atol=1e-6)
+
+
+def test_a_prior_with_one_parameter_meets_the_mass_or_warns():
+    found = ppl.find_constrained_prior(ppl.Exponential, 0, 3, {"lam": 1}, 0.9)
+    assert found["lam"] == pytest.approx(np.log(10) / 3, rel=1e-6)
+    with pytest.warns(UserWarning, match=r"has 25\.0% of its mass"):
+        ppl.find_constrained_prior(ppl.Exponential, 1, 2, {"lam": 1}, 0.9)
+
+
+def test_the_mode_of_some_variables_and_its_covariance(model):
+    with model:
+        point = ppl.find_MAP(
+            vars=[model["a"]], start={"s": 0.5}, maxeval=500, jitter=True, include_transformed=False
+        )
+        result = ppl.find_MAP(
+            vars="a", initvals={"s": 0.5}, return_inferencedata=True, compute_hessian=True, gtol=1e-9
+        )
+    precision = 1 + X**2 / 0.25
+    assert point.keys() == {"s", "a", "d"} == set(result.posterior.data_vars) and point["s"] == pytest.approx(
+        0.5
+    )
+    for found in (point["a"], result.posterior["a"].sel(chain=0, draw=0), result["fit"]["mean_vector"]):
+        np.testing.assert_allclose(found, X * Y / 0.25 / precision, rtol=1e-6)
+    np.testing.assert_allclose(result["fit"]["covariance_matrix"], np.diag(1 / precision), atol=1e-12)
+    assert (
+        result["fit"]["rows"].values.tolist() == ["a[a]", "a[b]", "a[c]"]
+        and result["optimizer_result"]["success"]
+    )
+    with pytest.raises(ValueError, match="vars holds 'd'"):
+        ppl.find_MAP(vars=["d"], model=model)
+
+
+def test_plain_arrays_convert_to_the_usual_result(model):
+    with model:
+        trace, usual = (fit(model, 20, return_inferencedata=flag) for flag in (False, True))
+        prior, later = (
+            [call(*first, random_seed=1, return_inferencedata=flag) for flag in (False, True)]
+            for call, first in (
+                (ppl.sample_prior_predictive, [5]),
+                (ppl.sample_posterior_predictive, [trace]),
+            )
+        )
+        result = ppl.to_inference_data(
+            trace, prior=prior[0], posterior_predictive=later[0], log_likelihood=True
+        )
+        ppl.compute_log_likelihood(usual)
+    sources = {"posterior": usual, "log_likelihood": usual, "observed_data": usual, "prior": prior[1]}
+    for name, source in (sources | {"prior_predictive": prior[1], "posterior_predictive": later[1]}).items():
+        xr.testing.assert_equal(group_of(result, name), group_of(source, name))
+
+
+def test_predictions_take_other_labels(model):
+    labels = {"dims": {"d": ["k"]}, "coords": {"k": [7, 8, 9], "g": list("xyz")}}
+    plain = ppl.sample_prior_predictive(5, model, random_seed=1)
+    prior = ppl.sample_prior_predictive(5, model, random_seed=1, idata_kwargs=labels).prior
+    assert set(prior.dims) == {"chain", "draw", "g", "k"}
+    np.testing.assert_array_equal(prior["d"].sel(k=8), plain.prior["d"][..., 1])
+    later = ppl.sample_posterior_predictive(plain.prior, model, idata_kwargs=labels)
+    assert later.posterior_predictive["g"].values.tolist() == list("xyz")
+    with pytest.raises(ValueError, match="2 labels for 'g', of length 3"):
+        ppl.sample_prior_predictive(5, model, idata_kwargs={"coords": {"g": [1, 2]}})
+
+
+def test_deterministics_join_the_group_that_they_come_from(model):
+    result = ppl.sample_prior_predictive(5, model, ["a", "s"], random_seed=1)
+    assert ppl.compute_deterministics(result, model=model, extend_dataset=True) is result
+    np.testing.assert_allclose(result.prior["d"], result.prior["a"] * result.prior["s"])
+    with pytest.raises(ValueError, match="group='posterior'"):
+        ppl.compute_deterministics(result, model=model, group="posterior")
