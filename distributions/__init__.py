@@ -8,6 +8,7 @@ from ppl_logp.distributions.continuous.ex_gaussian import ExGaussian
 from ppl_logp.distributions.continuous.exponential import Exponential
 from ppl_logp.distributions.continuous.gamma import ChiSquared, Gamma, InverseGamma
 from ppl_logp.distributions.continuous.gumbel import Gumbel, Moyal
+from ppl_logp.distributions.continuous.interpolated import Interpolated
 from ppl_logp.distributions.continuous.kumaraswamy import Kumaraswamy
 from ppl_logp.distributions.continuous.laplace import AsymmetricLaplace, Laplace
 from ppl_logp.distributions.continuous.logistic import Logistic
@@ -15,6 +16,7 @@ from ppl_logp.distributions.continuous.logit_normal import LogitNormal
 from ppl_logp.distributions.continuous.lognormal import LogNormal, Lognormal
 from ppl_logp.distributions.continuous.normal import HalfNormal, Normal
 from ppl_logp.distributions.continuous.pareto import Pareto
+from ppl_logp.distributions.continuous.polya_gamma import PolyaGamma
 from ppl_logp.distributions.continuous.rice import Rice
 from ppl_logp.distributions.continuous.skew_normal import SkewNormal
 from ppl_logp.distributions.continuous.skew_student_t import SkewStudentT
@@ -41,26 +43,42 @@ from ppl_logp.distributions.derived.zeros import (
 from ppl_logp.distributions.discrete.beta_binomial import BetaBinomial
 from ppl_logp.distributions.discrete.binomial import Bernoulli, Binomial
 from ppl_logp.distributions.discrete.categorical import Categorical
+from ppl_logp.distributions.discrete.dirac_delta import DiracDelta
 from ppl_logp.distributions.discrete.hypergeometric import HyperGeometric
 from ppl_logp.distributions.discrete.negative_binomial import Geometric, NegativeBinomial
 from ppl_logp.distributions.discrete.ordinal import OrderedLogistic, OrderedProbit
 from ppl_logp.distributions.discrete.poisson import Poisson
 from ppl_logp.distributions.discrete.uniform import DiscreteUniform
 from ppl_logp.distributions.discrete.weibull import DiscreteWeibull
+from ppl_logp.distributions.multivariate.car import CAR
 from ppl_logp.distributions.multivariate.dirichlet import Dirichlet
 from ppl_logp.distributions.multivariate.icar import ICAR
+from ppl_logp.distributions.multivariate.kronecker_normal import KroneckerNormal
 from ppl_logp.distributions.multivariate.lkj import LKJCholeskyCov, LKJCorr
 from ppl_logp.distributions.multivariate.matrix_normal import MatrixNormal
-from ppl_logp.distributions.multivariate.multinomial import DirichletMultinomial, Multinomial
+from ppl_logp.distributions.multivariate.multinomial import (
+    DirichletMultinomial,
+    Multinomial,
+    OrderedMultinomial,
+)
 from ppl_logp.distributions.multivariate.normal import MvNormal, MvStudentT
+from ppl_logp.distributions.multivariate.stick_breaking import StickBreakingWeights
+from ppl_logp.distributions.multivariate.wishart import Wishart, WishartBartlett
 from ppl_logp.distributions.multivariate.zero_sum import ZeroSumNormal
 from ppl_logp.distributions.timeseries.autoregression import AR
+from ppl_logp.distributions.timeseries.euler_maruyama import EulerMaruyama
 from ppl_logp.distributions.timeseries.garch import GARCH11
 from ppl_logp.distributions.timeseries.markov_chain import DiscreteMarkovChain
-from ppl_logp.distributions.timeseries.random_walk import GaussianRandomWalk, MvGaussianRandomWalk, RandomWalk
+from ppl_logp.distributions.timeseries.random_walk import (
+    GaussianRandomWalk,
+    MvGaussianRandomWalk,
+    MvStudentTRandomWalk,
+    RandomWalk,
+)
 
 __all__ = [
     "AR",
+    "CAR",
     "GARCH11",
     "ICAR",
     "AsymmetricLaplace",
@@ -75,6 +93,7 @@ __all__ = [
     "Continuous",
     "CustomDist",
     "DensityDist",
+    "DiracDelta",
     "Dirichlet",
     "DirichletMultinomial",
     "Discrete",
@@ -82,6 +101,7 @@ __all__ = [
     "DiscreteUniform",
     "DiscreteWeibull",
     "Distribution",
+    "EulerMaruyama",
     "ExGaussian",
     "Exponential",
     "Flat",
@@ -98,7 +118,9 @@ __all__ = [
     "HurdleNegativeBinomial",
     "HurdlePoisson",
     "HyperGeometric",
+    "Interpolated",
     "InverseGamma",
+    "KroneckerNormal",
     "Kumaraswamy",
     "LKJCholeskyCov",
     "LKJCorr",
@@ -114,17 +136,21 @@ __all__ = [
     "MvGaussianRandomWalk",
     "MvNormal",
     "MvStudentT",
+    "MvStudentTRandomWalk",
     "NegativeBinomial",
     "Normal",
     "NormalMixture",
     "OrderedLogistic",
+    "OrderedMultinomial",
     "OrderedProbit",
     "Pareto",
     "Poisson",
+    "PolyaGamma",
     "RandomWalk",
     "Rice",
     "SkewNormal",
     "SkewStudentT",
+    "StickBreakingWeights",
     "StudentT",
     "Triangular",
     "Truncated",
@@ -133,6 +159,8 @@ __all__ = [
     "VonMises",
     "Wald",
     "Weibull",
+    "Wishart",
+    "WishartBartlett",
     "ZeroInflatedBinomial",
     "ZeroInflatedNegativeBinomial",
     "ZeroInflatedPoisson",

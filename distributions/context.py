@@ -9,6 +9,10 @@ from pytensor.tensor import TensorVariable
 class ModelContext(Protocol):
     """The part of a model that declarations talk to."""
 
+    @property
+    def dim_lengths(self) -> dict[str, TensorVariable]:
+        """The length of each named dimension."""
+
     def register(
         self, name: str, dist: Any, *, observed: Any, dims: Any, initval: Any, transform: Any
     ) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -92,6 +92,8 @@ class Fields:
     fields: dict[str, Any]
     label: str
     _derived: frozenset[str]
+    #: The parameters that the class cannot declare, as their number or their axes depend on the arguments.
+    _added: Mapping[str, Parameter] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         """As in a dataclass, a class with no `__init__` takes its `Parameter`s as they were declared."""
@@ -134,15 +136,22 @@ class Fields:
         fields = {name: self.fields[name] for name, _ in self._components()}
         return {k: tuple(map(change, v)) if isinstance(v, tuple) else change(v) for k, v in fields.items()}
 
+    def _add(self, name: str, parameter: Parameter, value: Any) -> None:
+        parameter.name, self._added = name, {**self._added, name: parameter}
+        parameter.__set__(self, value)
+
+    def _field(self, name: str) -> _Field:
+        return self._added.get(name) or getattr(type(self), name)
+
     def _parameters(self) -> list[tuple[Parameter, Any]]:
-        declared = ((getattr(type(self), name), value) for name, value in self.fields.items())
+        declared = ((self._field(name), value) for name, value in self.fields.items())
         return [(field, value) for field, value in declared if isinstance(field, Parameter)]
 
     def _components(self) -> list[tuple[str, Any]]:
         return [
             (name, part)
             for name, value in self.fields.items()
-            if isinstance(getattr(type(self), name), Component)
+            if isinstance(self._field(name), Component)
             for part in (value if isinstance(value, tuple) else [value])
         ]
 

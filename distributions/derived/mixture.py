@@ -13,6 +13,7 @@ from ppl_logp.distributions.base import Component, Distribution, Parameter, Tail
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, probabilities
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.compound import Compound, part_logp, rows_of
+from ppl_logp.distributions.discrete.dirac_delta import DiracDelta
 from ppl_logp.distributions.shapes import static_shape, with_last_lengths
 from ppl_logp.distributions.tails import ByTails
 from ppl_logp.distributions.transforms.base import Transform
@@ -49,6 +50,8 @@ class Mixture(Compound, ByTails):
             self.comp_dists = self.comp_dists[0]
         if not self._parts:
             raise ValueError(f"{self.label} needs at least one component")
+        if not self._is_stacked and not all(part.is_discrete for part in self._parts):
+            self.comp_dists = [x.among_reals() if isinstance(x, DiracDelta) else x for x in self._parts]
         if len({part.is_discrete for part in self._parts}) > 1:
             raise ValueError(f"the components of {self.label} must be all discrete or all continuous")
         self.dtype, self.event_ndim = self._parts[0].dtype, self._parts[0].event_ndim
@@ -148,7 +151,16 @@ class Mixture(Compound, ByTails):
         return pt.log((w * pt.exp(counted - padded)).sum(axis=axis)) + shift
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        return self._mix(part_logp, value)
+        atoms = [pt.eq(value, x.c) for x in self._parts if isinstance(x, DiracDelta) and not x.is_discrete]
+        if self._is_stacked or not atoms:
+            return self._mix(part_logp, value)
+
+        def measure(part: Distribution, x: TensorVariable) -> TensorVariable:
+            """Where a point has mass, a density adds none."""
+            own = part_logp(part, x)
+            return own if part.has_mass_at_lower else pt.switch(reduce(pt.or_, atoms), -np.inf, own)
+
+        return self._mix(measure, value)
 
     def _log_tails(self, value: TensorVariable) -> Tails:
         below = self._mix(lambda part, x: part.logcdf(x), value)

@@ -14,13 +14,23 @@ class _PositiveDefinite(Constraint):
     description = "symmetric and positive definite"
     ndim = 2
 
+    def _is_met(self, matrix: np.ndarray) -> bool:
+        return _is_positive_definite(matrix)
+
     def check(self, value: Any) -> Condition:
         # A density learns this from the factor, which is NaN where the factorisation fails.
         return True
 
     def admits(self, value: np.ndarray) -> np.ndarray:
         matrices = value.reshape(-1, *value.shape[-2:])
-        return np.array([_is_positive_definite(m) for m in matrices], bool).reshape(value.shape[:-2])
+        return np.array([self._is_met(m) for m in matrices], bool).reshape(value.shape[:-2])
+
+
+class _PositiveSemidefinite(_PositiveDefinite):
+    description = "symmetric and positive semidefinite"
+
+    def _is_met(self, matrix: np.ndarray) -> bool:
+        return _is_positive_definite(matrix + (1e-8 * np.trace(matrix) + 1e-300) * np.eye(len(matrix)))
 
 
 def _is_positive_definite(matrix: np.ndarray) -> bool:
@@ -47,10 +57,13 @@ class _CholeskyFactor(Constraint):
 
 
 positive_definite = _PositiveDefinite()
+positive_semidefinite = _PositiveSemidefinite()
 cholesky_factor = _CholeskyFactor()
 
 
 def as_square(matrix: TensorVariable, label: str) -> TensorVariable:
+    if matrix.ndim < 2:
+        raise ValueError(f"{label} must be a matrix, but has shape {format_shape(matrix.type.shape)}")
     rows, columns = matrix.type.shape[-2:]
     if None not in (rows, columns) and rows != columns:
         raise ValueError(f"{label} must be square, but has shape {format_shape(matrix.type.shape)}")

@@ -16,21 +16,11 @@ from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.simplex import simplex
 
 
-class Dirichlet(Multivariate):
-    """Probabilities along the last axis, with concentrations a."""
+class OnSimplex(Multivariate):
+    """A family of probabilities along the last axis."""
 
-    a = Parameter(positive, ndim=1)
     support = JointConstraint(probabilities.description, probabilities.check, transform=simplex)
     singular_points = (0.0,)
-
-    def __init__(self, a: Any) -> None:
-        self.a = a
-        if self.a.type.shape[-1] == 0:
-            raise ValueError(f"a of {self.label} needs at least one category")
-
-    @property
-    def event_shape(self) -> tuple[Any, ...]:
-        return shape_of(self.a)[-1:]
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
         return self._density(value, pt.log(value))
@@ -43,6 +33,24 @@ class Dirichlet(Multivariate):
         # Small concentrations put mass on probabilities that underflow, though their logs do not.
         density = self._density(simplex.backward(unconstrained), simplex.log_backward(unconstrained))
         return self._guard(density + simplex.log_jac_det(unconstrained) if jacobian else density)
+
+    def _density(self, x: TensorVariable, log_x: TensorVariable) -> TensorVariable:
+        raise NotImplementedError
+
+
+class Dirichlet(OnSimplex):
+    """Probabilities along the last axis, with concentrations a."""
+
+    a = Parameter(positive, ndim=1)
+
+    def __init__(self, a: Any) -> None:
+        self.a = a
+        if self.a.type.shape[-1] == 0:
+            raise ValueError(f"a of {self.label} needs at least one category")
+
+    @property
+    def event_shape(self) -> tuple[Any, ...]:
+        return shape_of(self.a)[-1:]
 
     def _density(self, x: TensorVariable, log_x: TensorVariable) -> TensorVariable:
         a, total = self.a, self.a.sum(axis=-1)

@@ -7,10 +7,9 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Parameter
-from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import positive
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
-from ppl_logp.distributions.inputs import as_float
+from ppl_logp.distributions.multivariate.adjacency import fixed_graph
 from ppl_logp.distributions.multivariate.base import Multivariate
 
 
@@ -30,19 +29,10 @@ class ICAR(Multivariate):
 
         self.sigma, self.zero_sum_stdev = sigma, zero_sum_stdev
         label = f"W of {self.label}"
-        known = W if sparse.issparse(W) else constant_value(as_float(W, label))
-        if known is None:
+        if (graph := fixed_graph(W, label)) is None:
             raise TypeError(f"{label} must be a fixed array or sparse matrix, not a variable or Data")
-        if known.ndim != 2 or known.shape[0] != known.shape[1] or not known.shape[0]:
-            raise ValueError(f"{label} must be a square matrix, but has shape {known.shape}")
-        graph = sparse.csr_array(known, dtype=np.float64, copy=True)
-        graph.sum_duplicates()
-        graph.eliminate_zeros()
         if np.any(graph.data != 1):
             raise ValueError(f"{label} must hold only 0 and 1, but holds {graph.data[graph.data != 1][0]}")
-        if (graph != graph.T).nnz:
-            row, column = (int(index[0]) for index in (graph != graph.T).nonzero())
-            raise ValueError(f"{label} must be symmetric, but is not at index {(row, column)}")
         self.areas = graph.shape[0]
         self.edges = tuple(index.astype(np.int64) for index in sparse.triu(graph, 1).nonzero())
         self.islands = connected_components(graph, directed=False, return_labels=False)

@@ -1,4 +1,4 @@
-"""Counts over several categories: the multinomial and the Dirichlet-multinomial."""
+"""Counts over several categories: the multinomial, and its ordinal and Dirichlet forms."""
 
 from typing import Any
 
@@ -6,9 +6,12 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.base import Parameter
+from ppl_logp.distributions.base import Component, Parameter
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Constraint, JointConstraint, count, positive, probabilities
+from ppl_logp.distributions.context import ModelContext
+from ppl_logp.distributions.derived.compound import Compound
+from ppl_logp.distributions.discrete.ordinal import OrderedLogistic
 from ppl_logp.distributions.formulas import either, weighted
 from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.multivariate.dirichlet import draw_dirichlet
@@ -67,23 +70,49 @@ class Multinomial(_Allocation):
             self.p = known / sums
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
-        n, log_p = self.n, pt.log(self.p)
-
-        def large() -> TensorVariable:
-            # Independent Poisson counts, given their sum.
-            total = pt.maximum(n, 1.0)
-            mean, log_mean = total[..., None] * self.p, pt.log(total)[..., None] + log_p
-            parts = pt.switch(value > 0, poisson_saddle(pt.maximum(value, 1.0), mean, log_mean), -mean)
-            return parts.sum(axis=-1) - poisson_saddle(total, total, pt.log(total))
-
-        def plain() -> TensorVariable:
-            ways = pt.gammaln(n + 1) - pt.gammaln(value + 1).sum(axis=-1)
-            return ways + weighted(value, log_p).sum(axis=-1)
-
-        return either(n > LARGE, large, plain)
+        return _log_multinomial(value, self.n, self.p, pt.log(self.p))
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self._allocate(rng, self.p, shape)
+
+
+class OrderedMultinomial(_Allocation, Compound):
+    """The counts of n draws of OrderedLogistic(eta, cutpoints). `compute_p` records NAME_probs."""
+
+    trial = Component()
+
+    def __init__(self, eta: Any, cutpoints: Any, n: Any, compute_p: bool = True) -> None:
+        self.trial, self.n = self._part(OrderedLogistic, eta=eta, cutpoints=cutpoints), n
+        self.compute_p = compute_p
+
+    def _declare(self, model: ModelContext, name: str, **options: Any) -> Any:
+        if not self.compute_p:
+            return super()._declare(model, name, **options)
+        self._check_records(model, f"{name}_probs")
+        variable, dims = super()._declare(model, name, **options), options["dims"]
+        p = self._weights if dims is None else pt.broadcast_to(self._weights, shape_of(variable))
+        model.add_deterministic(f"{name}_probs", p, dims)
+        return variable
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {**self.trial.arguments, "n": self.n}
+
+    @property
+    def _weights(self) -> TensorVariable:
+        return pt.exp(self.trial._log_table())
+
+    @property
+    def event_shape(self) -> tuple[Any, ...]:
+        return (self.trial._count(),)
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        log_p = self.trial._log_table()
+        return _log_multinomial(value, self.n, pt.exp(log_p), log_p)
+
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        below = 1 / (1 + np.exp(self.trial.eta[..., None] - self.trial.cutpoints))
+        return self._allocate(rng, np.diff(below, prepend=0.0, append=1.0), shape)
 
 
 class DirichletMultinomial(_Allocation):
@@ -99,6 +128,23 @@ class DirichletMultinomial(_Allocation):
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return self._allocate(rng, draw_dirichlet(rng, self.a, shape), shape)
+
+
+def _log_multinomial(
+    value: TensorVariable, n: TensorVariable, p: TensorVariable, log_p: TensorVariable
+) -> TensorVariable:
+    def large() -> TensorVariable:
+        # Independent Poisson counts, given their sum.
+        total = pt.maximum(n, 1.0)
+        mean, log_mean = total[..., None] * p, pt.log(total)[..., None] + log_p
+        parts = pt.switch(value > 0, poisson_saddle(pt.maximum(value, 1.0), mean, log_mean), -mean)
+        return parts.sum(axis=-1) - poisson_saddle(total, total, pt.log(total))
+
+    def plain() -> TensorVariable:
+        ways = pt.gammaln(n + 1) - pt.gammaln(value + 1).sum(axis=-1)
+        return ways + weighted(value, log_p).sum(axis=-1)
+
+    return either(n > LARGE, large, plain)
 
 
 def _log_multisets(a: TensorVariable, k: TensorVariable) -> TensorVariable:

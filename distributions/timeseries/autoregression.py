@@ -70,10 +70,11 @@ class AR(TimeSeries, Compound, Scaled):
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         order, oldest_first = self.initial, self.rho[..., int(self.constant) :][..., ::-1]
         series = rng.normal(self.rho[..., :1] if self.constant else 0.0, self.sigma[..., None], shape)
-        series[..., :order] = self.init_dist.draw(rng, (*shape[:-1], order))
+        series[..., :order] = self._first(shape, lambda: self.init_dist.draw(rng, (*shape[:-1], order)))
         with np.errstate(invalid="ignore"):  # An explosive series may overflow.
             for t in range(order, shape[-1]):
-                series[..., t] += np.vecdot(series[..., t - order : t], oldest_first)
+                mean = np.vecdot(series[..., t - order : t], oldest_first)
+                series[..., t] = self._unless_known(t, series[..., t] + mean)
         return series
 
 

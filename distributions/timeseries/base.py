@@ -1,6 +1,9 @@
-"""What time series share: their length, and the distribution of their first values."""
+"""What time series share: their length, their first values, and going on from a known past."""
 
+from collections.abc import Callable
 from typing import Any, Self
+
+import numpy as np
 
 from ppl_logp.distributions.multivariate.base import Multivariate
 from ppl_logp.distributions.shapes import as_shape, fits_into, format_shape
@@ -12,12 +15,26 @@ class TimeSeries(Multivariate):
 
     initial: int = 1
     steps: Any
+    #: Whether the last `initial` values say all that the past does of the future.
+    is_markov = True
+    #: Whether a parameter has a value for each step.
+    varies = False
+    _known: np.ndarray | None = None
 
     def _set_steps(self, steps: Any) -> None:
         lengths = (None,) if steps is None else as_shape(steps, f"steps of {self.label}")
         if len(lengths) != 1:
             raise ValueError(f"steps of {self.label} must be one number, but is {steps!r}")
         (self.steps,) = lengths
+
+    def _vary_over(self, steps: Any, name: str) -> None:
+        if isinstance(steps, int) and isinstance(self.steps, int) and steps != self.steps:
+            raise ValueError(f"{self.label} takes {self.steps} steps, but {name} has a value for {steps}")
+        self.varies, self.steps = True, steps if self.steps is None else self.steps
+
+    def _check_steps(self, given: int, name: str, shape: tuple[int, ...]) -> None:
+        if self.varies and given != (steps := shape[-1] - self.initial):
+            raise ValueError(f"{self.label} takes {steps} steps, but {name} has a value for {given}")
 
     def expand(self, shape: Any) -> Self:
         wanted, batch = as_shape(shape, f"shape of {self.label}"), self._implied_batch_shape()
@@ -50,3 +67,21 @@ class TimeSeries(Multivariate):
         if isinstance(length, int) and length < self.initial:
             raise ValueError(f"{self.label} needs a length of at least {self.initial}, but has {length}")
         return (length, *self._state_shape)
+
+    def after(self, known: np.ndarray) -> Self:
+        """A copy whose draws begin with `known`, and go on from where each of its series turns to NaN."""
+        continued = self.replace()
+        continued._known = known
+        return continued
+
+    def _first(self, shape: tuple[int, ...], draw: Callable[[], np.ndarray]) -> np.ndarray:
+        """The first values. They are drawn only if some are unknown, since their prior may be improper."""
+        if self._known is None:
+            return draw()
+        known = self._known.take(range(self.initial), axis=len(shape) - self.event_ndim)
+        return np.where(np.isnan(known), draw(), known) if np.isnan(known).any() else known
+
+    def _unless_known(self, t: int, drawn: np.ndarray) -> np.ndarray:
+        if self._known is None:
+            return drawn
+        return np.where(np.isnan(self._known[..., t]), drawn, self._known[..., t])

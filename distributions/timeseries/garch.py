@@ -20,6 +20,7 @@ class GARCH11(TimeSeries):
     alpha_1 = Parameter(nonnegative)
     beta_1 = Parameter(nonnegative)
     initial_vol = Parameter(positive)
+    is_markov = False
 
     def __init__(self, omega: Any, alpha_1: Any, beta_1: Any, initial_vol: Any, *, steps: Any = None) -> None:
         self.omega, self.alpha_1, self.beta_1, self.initial_vol = omega, alpha_1, beta_1, initial_vol
@@ -47,6 +48,6 @@ class GARCH11(TimeSeries):
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         series, variance = rng.standard_normal(shape), np.square(self.initial_vol)
         for t in range(shape[-1]):
-            series[..., t] *= np.sqrt(variance)
+            series[..., t] = self._unless_known(t, series[..., t] * np.sqrt(variance))
             variance = self.omega + self.alpha_1 * np.square(series[..., t]) + self.beta_1 * variance
         return series

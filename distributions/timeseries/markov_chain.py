@@ -1,6 +1,5 @@
 """Markov chains on the states 0, 1, ..., k - 1."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -54,12 +53,6 @@ class DiscreteMarkovChain(TimeSeries, Compound, Categories):
     def _table_ndim(self) -> int:
         return self.varies + self.initial + 1
 
-    def _parameters(self) -> list[tuple[Parameter, Any]]:
-        ((declared, table),) = super()._parameters()
-        parameter = copy.copy(declared)
-        parameter.ndim = self._table_ndim
-        return [(parameter, table)]
-
     def _check_table(self, name: str) -> None:
         shape = shape_of(self._table)
         counts = set(static_shape(shape[-self.initial - 1 :])) - {None}
@@ -69,13 +62,9 @@ class DiscreteMarkovChain(TimeSeries, Compound, Categories):
                 f"{name} of {self.label} must have a shape that ends in ({axes}), "
                 f"but has shape {format_shape(shape)}"
             )
+        self._add(name, Parameter(getattr(type(self), name).constraint, self._table_ndim), self._table)
         if self.varies:
-            steps = shape[-self._table_ndim]
-            if isinstance(steps, int) and isinstance(self.steps, int) and steps != self.steps:
-                raise ValueError(
-                    f"{self.label} takes {self.steps} steps, but {name} has a matrix for {steps}"
-                )
-            self.steps = steps if self.steps is None else self.steps
+            self._vary_over(shape[-self._table_ndim], name)
 
     def _check_start(self) -> None:
         start = self.init_dist
@@ -125,20 +114,13 @@ class DiscreteMarkovChain(TimeSeries, Compound, Categories):
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         lags, batch, table = self.initial, shape[:-1], self._table
-        if self.varies and table.shape[len(batch)] != shape[-1] - lags:
-            raise ValueError(
-                f"{self.label} takes {shape[-1] - lags} steps, "
-                f"but has a transition matrix for {table.shape[len(batch)]}"
-            )
-        series = np.empty(shape, np.int64)
-        if self._start_has_lags:
-            series[..., :lags] = self.init_dist.draw(rng, (*batch, lags))
-        else:
-            series[..., 0] = self.init_dist.draw(rng, batch)
+        self._check_steps(table.shape[len(batch)], "its table of transitions", shape)
+        series, first = np.empty(shape, np.int64), (*batch, lags) if self._start_has_lags else batch
+        series[..., :lags] = self._first(shape, lambda: self.init_dist.draw(rng, first).reshape(*batch, lags))
         if not np.all((series[..., :lags] >= 0) & (series[..., :lags] < self._count())):
             raise ValueError(f"{self.label} has {self._count()} states, and its init_dist gives another")
         places = np.indices(table.shape[: len(batch)], sparse=True)
         for t in range(lags, shape[-1]):
             row = table[*places, *[t - lags] * self.varies, *np.moveaxis(series[..., t - lags : t], -1, 0)]
-            series[..., t] = draw_labels(rng, batch, row, is_log=self.P is None)
+            series[..., t] = self._unless_known(t, draw_labels(rng, batch, row, is_log=self.P is None))
         return series

@@ -10,7 +10,7 @@ from ppl_logp.distributions.base import Component, Distribution
 from ppl_logp.distributions.constraints import Constraint, integer, real
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.compound import Compound, part_logp
-from ppl_logp.distributions.multivariate.normal import MvNormal
+from ppl_logp.distributions.multivariate.normal import MvNormal, MvStudentT
 from ppl_logp.distributions.shapes import broadcast_shapes
 from ppl_logp.distributions.timeseries.base import TimeSeries
 
@@ -61,9 +61,14 @@ class RandomWalk(TimeSeries, Compound):
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         axis = len(shape) - self.event_ndim
         state = shape[:axis] + shape[axis + 1 :]
-        start = self.init_dist.draw(rng, state)
+        start = self._first(shape, lambda: np.expand_dims(self.init_dist.draw(rng, state), axis))
         steps = self.innovation_dist.draw(rng, (state[0], shape[axis] - 1, *state[1:]))
-        return np.moveaxis(np.concatenate([start[:, None], steps], axis=1).cumsum(axis=1), 1, axis)
+        moves = np.concatenate([start, np.moveaxis(steps, 1, axis)], axis)
+        if self._known is None:
+            return moves.cumsum(axis)
+        is_new = np.isnan(self._known)
+        last = np.take_along_axis(self._known, (~is_new).sum(axis, keepdims=True) - 1, axis)
+        return np.where(is_new, np.nan_to_num(last) + np.where(is_new, moves, 0).cumsum(axis), self._known)
 
 
 class GaussianRandomWalk(RandomWalk):
@@ -80,7 +85,19 @@ class GaussianRandomWalk(RandomWalk):
         return {**self.innovation_dist.arguments, "init_dist": self.init_dist}
 
 
-class MvGaussianRandomWalk(RandomWalk):
+class _VectorWalk(RandomWalk):
+    def _walk(self, step: Distribution, init_dist: Any, steps: Any) -> None:
+        if init_dist is None:
+            self._warn_of_default_start("MvNormal.dist(0, 100 * identity)")
+            init_dist = MvNormal.dist(0, chol=10 * pt.eye(step.event_shape[0]))
+        super().__init__(init_dist, step, steps)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {**self.innovation_dist.arguments, "init_dist": self.init_dist}
+
+
+class MvGaussianRandomWalk(_VectorWalk):
     """A walk of vectors with MvNormal steps; its shape ends in (time, length of a vector)."""
 
     def __init__(
@@ -94,12 +111,24 @@ class MvGaussianRandomWalk(RandomWalk):
         init_dist: Any = None,
         steps: Any = None,
     ) -> None:
-        step = self._part(MvNormal, mu=mu, cov=cov, tau=tau, chol=chol, lower=lower)
-        if init_dist is None:
-            self._warn_of_default_start("MvNormal.dist(0, 100 * identity)")
-            init_dist = MvNormal.dist(0, chol=10 * pt.eye(step.event_shape[0]))
-        super().__init__(init_dist, step, steps)
+        self._walk(self._part(MvNormal, mu=mu, cov=cov, tau=tau, chol=chol, lower=lower), init_dist, steps)
 
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return {**self.innovation_dist.arguments, "init_dist": self.init_dist}
+
+class MvStudentTRandomWalk(_VectorWalk):
+    """A walk of vectors with MvStudentT steps; its shape ends in (time, length of a vector)."""
+
+    def __init__(
+        self,
+        nu: Any,
+        mu: Any,
+        *,
+        scale: Any = None,
+        cov: Any = None,
+        tau: Any = None,
+        chol: Any = None,
+        lower: bool = True,
+        init_dist: Any = None,
+        steps: Any = None,
+    ) -> None:
+        matrices = {"scale": scale, "cov": cov, "tau": tau, "chol": chol}
+        self._walk(self._part(MvStudentT, nu=nu, mu=mu, lower=lower, **matrices), init_dist, steps)

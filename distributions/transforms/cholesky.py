@@ -1,6 +1,7 @@
 """Transforms for covariance matrices and for the Cholesky factors of covariances and correlations."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -72,27 +73,46 @@ class CholeskyCovPacked(Transform):
 
 @dataclass(frozen=True, repr=False)
 class CholeskyCovTransform(Transform):
-    """An n by n positive definite matrix: its packed Cholesky factor, with the log of the diagonal."""
+    """An n by n positive definite matrix: its packed Cholesky factor, with the log of the diagonal.
 
-    n: int
+    Without `n`, the size follows the value.
+    """
+
+    n: int | None = field(default=None, compare=False)
 
     name = "cholesky-cov"
     ndim_supp = 2
 
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         factor = pt.linalg.cholesky(as_float(value))
-        return CholeskyCovPacked(self.n).forward(factor[..., *np.tril_indices(self.n)])
+        rows, columns = pt.tril_indices(self.n or shape_of(factor)[-1])
+        packed = factor[..., rows, columns]
+        return pt.switch(rows > columns, packed, pt.log(packed))
+
+    def _rows(self, value: TensorVariable) -> TensorVariable:
+        length = shape_of(value)[-1]
+        n = math.isqrt(2 * length) if isinstance(length, int) else pt.sqrt(2 * length).astype("int64")
+        return pt.arange(self.n or n, dtype="int64")
+
+    def factor(self, value: TensorVariable) -> TensorVariable:
+        """The lower Cholesky factor of `backward`."""
+        columns = self._rows(value := as_float(value))
+        rows = columns[:, None]
+        entries = value[..., rows * (rows + 1) // 2 + pt.minimum(rows, columns)]
+        return pt.switch(rows > columns, entries, pt.switch(rows < columns, 0.0, pt.exp(entries)))
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        factor = unpack(CholeskyCovPacked(self.n).backward(value), self.n)
+        factor = self.factor(value)
         return factor @ factor.mT
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        log_diagonal = as_float(value)[..., packed_diagonal(self.n)]
-        return (log_diagonal * (self.n + 1.0 - np.arange(self.n))).sum(axis=-1) + self.n * np.log(2)
+        rows = self._rows(value := as_float(value))
+        log_diagonal = value[..., rows * (rows + 3) // 2]
+        return (log_diagonal * (rows[::-1] + 2) + np.log(2)).sum(axis=-1)
 
     def unconstrained_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
-        return (*shape[:-2], self.n * (self.n + 1) // 2)
+        n = self.n or shape[-1]
+        return (*shape[:-2], n * (n + 1) // 2)
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,12 +1,11 @@
 """PyMC's random variables as our distributions, wherever the two densities are the same."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import pymc
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply, Variable, equal_computations
+from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.op import RandomVariable
@@ -26,6 +25,7 @@ _PLAIN = {
     "BetaBinomial": "n alpha beta",
     "Binomial": "n p",
     "Cauchy": "alpha beta",
+    "DiracDelta": "c",
     "Dirichlet": "a",
     "DirichletMultinomial": "n a",
     "DiscreteUniform": "lower upper",
@@ -47,6 +47,7 @@ _PLAIN = {
     "Normal": "mu sigma",
     "Pareto": "alpha m",
     "Poisson": "mu",
+    "PolyaGamma": "h z",
     "Rice": "b sigma",
     "SkewNormal": "mu sigma alpha",
     "SkewStudentT": "a b mu sigma",
@@ -56,6 +57,7 @@ _PLAIN = {
     "VonMises": "mu kappa",
     "Wald": "mu lam alpha",
     "Weibull": "alpha beta",
+    "Wishart": "nu scale_chol",
 }
 _DIFFERENT = {
     "ExGaussian": "PyMC's is a normal wherever nu is under a twentieth of sigma",
@@ -67,6 +69,13 @@ if tuple(map(int, pymc.__version__.split(".")[:2])) < (6, 4):
 
 class NotOursError(ValueError):
     """We have no distribution with this variable's density."""
+
+
+class CAR(ours.CAR):
+    """PyMC's leaves out the constant that depends on W alone."""
+
+    def _log_constant(self, degrees: TensorVariable) -> Any:
+        return 0.0
 
 
 def _operands(x: Variable, name: str) -> list[Variable]:
@@ -108,8 +117,8 @@ class Reader:
 
     def distribution(self, draw: Variable, shape: tuple[int, ...] | None = None) -> Distribution:
         name, arguments = self._read(_untransposed(unpadded(draw)).owner)
-        label = f"{name} {self._label}"
-        return getattr(ours, name)._build(label, (), arguments | {"shape": shape}, in_model=False)
+        label, family = f"{name} {self._label}", CAR if name == "CAR" else getattr(ours, name)
+        return family._build(label, (), arguments | {"shape": shape}, in_model=False)
 
     def _read(self, node: Apply) -> tuple[str, dict[str, Any]]:
         name = family_of(node.op)
@@ -192,12 +201,19 @@ class Reader:
         return "MvNormal", self._centre_and_matrix("cov", mu, cov)
 
     def _kronecker_normal(self, op: Any, mu: Variable, sigma: Variable, *factors: Variable) -> Any:
-        """The compiler finds the product again, and has a gradient at equal eigenvalues too."""
-        if mu.ndim > 1 or sigma.ndim or any(x.ndim != 2 for x in factors):
-            raise NotOursError("it has a batch of parameters")
-        product = functools.reduce(pt.linalg.kron, map(self.parameter, factors))
-        noise = pt.square(self.parameter(sigma)) * pt.eye(product.shape[0])
-        return "MvNormal", {"mu": self.parameter(mu), "cov": product + noise}
+        noise = {"sigma": abs(self.parameter(sigma)), "covs": [self.parameter(x) for x in factors]}
+        return "KroneckerNormal", self._named("mu", mu) | noise
+
+    def _car(self, op: Any, mu: Variable, W: Variable, alpha: Variable, tau: Variable, _: Variable) -> Any:
+        if (sparse := _operands(W, "DenseFromSparse")) and isinstance(sparse[0], Constant):
+            W = sparse[0]
+        return "CAR", self._named("mu W alpha tau", mu, W, alpha, tau)
+
+    def _stick_breaking(self, op: Any, alpha: Variable, breaks: Variable) -> Any:
+        return "StickBreakingWeights", self._named("alpha", alpha) | {"K": self._whole_number(breaks)}
+
+    def _interpolated(self, op: Any, points: Variable, heights: Variable, masses: Variable) -> Any:
+        return "Interpolated", self._named("x_points pdf_points", points, heights)
 
     def _mv_student_t(self, op: Any, nu: Variable, mu: Variable, scale: Variable) -> Any:
         return "MvStudentT", self._named("nu", nu) | self._centre_and_matrix("scale", mu, scale)
@@ -223,6 +239,8 @@ class Reader:
         if len(parts) == 2 and family_of(parts[0].owner.op) == "DiracDelta":
             return self._with_zeros("ZeroInflated", w, parts[0], parts[1].owner)
         components = list(map(self.distribution, parts))
+        if not all(x.is_discrete for x in components) and any(x.name == "DiracDelta" for x in components):
+            raise NotOursError("it has a point mass")
         return "Mixture", self._named("w", w) | {"comp_dists": components if parts[1:] else components[0]}
 
     def _hurdle(self, op: Any, w: Variable, zero: Variable, rest: Variable) -> Any:
@@ -253,6 +271,15 @@ class Reader:
     def _garch(self, op: Any, *inputs: Variable) -> Any:
         return "GARCH11", self._named("omega alpha_1 beta_1 initial_vol", *inputs[:4])
 
+    def _euler_maruyama(self, op: Any, first: Variable, steps: Variable, *parameters: Variable) -> Any:
+        def own(x: Any) -> TensorVariable:
+            """What the Op holds beside its inputs has not been cut from the model."""
+            return self.parameter(self._graphs.cut([pt.as_tensor(x)])[0])
+
+        equation = {"dt": own(op.dt), "sde_fn": lambda *arguments: map(own, op.sde_fn(*arguments))}
+        values = [self.parameter(x) for x in parameters]
+        return "EulerMaruyama", equation | {"sde_pars": values, "init_dist": self.distribution(first)}
+
     def _markov_chain(self, op: Any, table: Variable, steps: Variable, first: Variable) -> Any:
         form = {"n_lags": op.n_lags, "time_varying_P": getattr(op, "time_varying_P", False)}
         return "DiscreteMarkovChain", self._named("P", table) | form | {"init_dist": self.distribution(first)}
@@ -260,15 +287,18 @@ class Reader:
 
 _READERS: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {
     "AR": Reader._autoregression,
+    "CAR": Reader._car,
     "Categorical": Reader._categorical,
     "Censored": Reader._censored,
     "DiscreteMarkovChain": Reader._markov_chain,
+    "EulerMaruyama": Reader._euler_maruyama,
     "Exponential": Reader._exponential,
     "GARCH11": Reader._garch,
     "Gamma": Reader._gamma,
     "HalfNormal": Reader._half_normal,
     "Hurdle": Reader._hurdle,
     "HyperGeometric": Reader._hypergeometric,
+    "Interpolated": Reader._interpolated,
     "KroneckerNormal": Reader._kronecker_normal,
     "LKJCholeskyCov": Reader._lkj_cholesky_cov,
     "LKJCorr": Reader._lkj_corr,
@@ -277,6 +307,7 @@ _READERS: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {
     "MvStudentT": Reader._mv_student_t,
     "NegativeBinomial": Reader._negative_binomial,
     "RandomWalk": Reader._random_walk,
+    "StickBreakingWeights": Reader._stick_breaking,
     "Truncated": Reader._truncated,
     "TruncatedNormal": Reader._truncated_normal,
     "ZeroSumNormal": Reader._zero_sum_normal,
@@ -290,7 +321,7 @@ _EXAMPLES = {
 _ELSEWHERE = {"pymc_extras.distributions.timeseries.DiscreteMarkovChainRV": "DiscreteMarkovChain"}
 _FAMILIES = {
     getattr(pymc, name).rv_type: name
-    for name in (*_PLAIN, *_READERS, *_DIFFERENT, "DiracDelta")
+    for name in (*_PLAIN, *_READERS, *_DIFFERENT)
     if name not in (*_EXAMPLES, *_ELSEWHERE.values())
 }
 

@@ -85,6 +85,8 @@ def same_transform(
         return ours.Ordered(transform.positive, transform.ascending)
     if kind is theirs.CholeskyCovPacked:
         return ours.CholeskyCovPacked(int(np.sqrt(2 * shape[-1])))
+    if kind is theirs.CholeskyCovTransform:
+        return ours.CholeskyCovTransform(shape[-1])
     if kind is theirs.CholeskyCorrTransform:
         return ours.CholeskyCorrTransform(shape[-1])
     if kind is theirs.ZeroSumTransform:

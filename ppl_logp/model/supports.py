@@ -24,7 +24,7 @@ def support_of(registry: Registry, entry: Free) -> Support:
     if transform == transforms.circular:
         return Support("angle")
     if isinstance(transform, CholeskyCovPacked | CholeskyCovTransform):
-        return Support("cholesky", layout=layout_of_covariance(transform.n))
+        return Support("cholesky", layout=layout_of_covariance(transform.n or registry.shape(entry)[-1]))
     if isinstance(transform, CholeskyCorrTransform):
         return Support("cholesky", layout=layout_of_correlations(transform.n))
     if isinstance(transform, transforms.ZeroSumTransform):

@@ -1,10 +1,12 @@
 """The multivariate families and time series. A case's parameters have no batch axes."""
 
+from functools import partial
+
 import mpmath as mp
 import numpy as np
 import pytensor.tensor as pt
 from mpmath import log, loggamma
-from scipy import stats
+from scipy import sparse, stats
 
 from ppl_logp import distributions as d
 from tests.composite.table_univariate import GAMMA, NORMAL, shares
@@ -19,6 +21,8 @@ CHOL = [[1.5, 0, 0], [0.4, 0.8, 0], [-0.2, 0.3, 0.6]]
 VECTORS = [[0.3, -1, 2], [40, -900, 1e3]]
 SERIES = [[0.3, -1, 2, 0.7, 0.1, -0.4], [1e3, -1e3, 0, 0, 5, 1e-9]]
 RING = np.array([[0, 1, 0, 1], [1, 0, 1, 1], [0, 1, 0, 1], [1, 1, 1, 0]])
+WEIGHTED = RING * np.add.outer(np.arange(4), np.arange(4)) + np.diag([0, 1.5, 0, 0])
+PAIR = [[1, 0.4], [0.4, 3]]
 WIDE = np.exp(-0.5 * np.subtract.outer(np.arange(9), np.arange(9)) ** 2 / 3) + 0.1 * np.eye(9)
 
 
@@ -132,6 +136,47 @@ def garch(x, omega, alpha_1, beta_1, initial_vol):
     return total
 
 
+def car(x, mu, alpha, tau, W):
+    precision = tau * (mp.diag(W.sum(axis=0).tolist()) - alpha * mp.matrix(W.tolist()))
+    return mv_normal(x, mu, precision**-1)
+
+
+def kronecker_normal(x, mu, first, second, sigma=0):
+    product = np.kron(np.array(first.tolist()), np.array(second.tolist()))
+    return mv_normal(x, mu, mp.matrix(product.tolist()) + sigma**2 * mp.eye(len(x)))
+
+
+def stick_breaking(x, alpha):
+    """By way of the Beta(1, alpha) shares."""
+    left = [sum(x[k:]) / sum(x) for k in range(len(x))]
+    return sum(log(alpha / a) + (alpha - 1) * log(b / a) for a, b in zip(left, left[1:], strict=False))
+
+
+def wishart(x, nu, V):
+    x, n = mp.matrix(x), len(x)
+    gammas = n * (n - 1) * log(mp.pi) / 4 + sum(loggamma((nu - k) / 2) for k in range(n))
+    trace = sum((V**-1 * x)[k, k] for k in range(n))
+    return ((nu - n - 1) * log(mp.det(x)) - trace - nu * log(2**n * mp.det(V))) / 2 - gammas
+
+
+def ordered_multinomial(x, eta, cutpoints, n):
+    below = [0, *(1 / (1 + mp.exp(eta - cut)) for cut in cutpoints), 1]
+    return multinomial(x, n, [b - a for a, b in zip(below, below[1:], strict=False)])
+
+
+def diffusion(x, dt, pull, sigma):
+    steps = zip(x, x[1:], dt, strict=False)
+    terms = (normal(b, a + h * pull * (1 - a), sigma * mp.sqrt(h * (2 + mp.sin(a)))) for a, b, h in steps)
+    return normal(x[0], 0, 2) + sum(terms)
+
+
+def pulled(dt, pull, sigma):
+    def equation(x, pull, sigma):
+        return pull * (1 - x), sigma * pt.sqrt(2 + pt.sin(x))
+
+    return d.EulerMaruyama.dist(dt, equation, (pull, sigma), init_dist=d.Normal.dist(0, 2), steps=5)
+
+
 def last_axis(x):
     return pt.as_tensor(x).astype("float64")[..., None]
 
@@ -242,6 +287,89 @@ ROWS = [
         [Case([[[1, -3, 2], [-1, 3, -2]]], sigma=2)],
     ),
     joint("ICAR", lambda sigma: d.ICAR.dist(RING, sigma, 0.1), icar, [Case([[1, -2, 0.5, 0.6]], sigma=2)]),
+    joint(
+        "CAR",
+        lambda mu, alpha, tau: d.CAR.dist(mu, RING, alpha, tau),
+        partial(car, W=RING),
+        [
+            Case([[1, -2, 0.5, 0.6]], mu=[1, 0, -1, 0], alpha=0.6, tau=2),
+            Case([[1e6, 1e6 + 1, 1e6, 1e6 - 2]], mu=[0, 0, 0, 0], alpha=1 - 1e-12, tau=2),
+        ],
+    ),
+    joint(
+        "CAR with weights",
+        lambda mu, alpha, tau: d.CAR.dist(mu, sparse.csr_array(WEIGHTED), alpha, tau),
+        partial(car, W=WEIGHTED),
+        [Case([[1, -2, 0.5, 0.6]], mu=[1, 0, -1, 0], alpha=-0.6, tau=2)],
+    ),
+    joint(
+        "KroneckerNormal",
+        lambda mu, a, b, sigma: d.KroneckerNormal.dist(mu, [symmetric(a), symmetric(b)], sigma=sigma),
+        lambda x, mu, a, b, sigma: kronecker_normal(x, mu, exact_symmetric(a), exact_symmetric(b), sigma),
+        [
+            Case(SERIES, mu=[1, 0, -1, 2, 0, 1], a=PAIR, b=COV, sigma=0.7),
+            Case(SERIES[:1], mu=[1, 0, -1, 2, 0, 1], a=[[1, 1], [1, 1]], b=np.eye(3), sigma=0.1),
+        ],
+    ),
+    joint(
+        "KroneckerNormal of factors",
+        lambda mu, a, b: d.KroneckerNormal.dist(mu, chols=[lower(a), lower(b)]),
+        lambda x, mu, a, b: kronecker_normal(x, mu, exact_product(a), exact_product(b)),
+        [Case(SERIES, mu=[1, 0, -1, 2, 0, 1], a=CHOL, b=PAIR)],
+    ),
+    joint(
+        "StickBreakingWeights",
+        lambda alpha: d.StickBreakingWeights.dist(alpha, 5),
+        stick_breaking,
+        [
+            Case([[0.25, 0.125, 0.25, 0.0625, 0.0625, 0.25]], alpha=2.5),
+            Case([[0.5, 0.5, 1e-30, 1e-20, 1e-300, 1e-200]], alpha=1e-3),
+        ],
+    ),
+    joint(
+        "Wishart",
+        lambda nu, V: d.Wishart.dist(nu, symmetric(V)),
+        lambda x, nu, V: wishart(x, nu, exact_symmetric(V)),
+        [
+            Case([[[9, 1, 0], [1, 3, -1], [0, -1, 4]], NEARLY_SINGULAR], nu=5.5, V=COV),
+            Case([COV], nu=2 + 1e-9, V=COV),
+            Case([(1e9 * np.array(COV) + 1e4 * np.eye(3)).tolist()], nu=1e9, V=COV),
+        ],
+    ),
+    joint(
+        "OrderedMultinomial",
+        d.OrderedMultinomial.dist,
+        ordered_multinomial,
+        [
+            Case([[1, 2, 3], [0, 6, 0]], eta=0.4, cutpoints=[-1, 0.5], n=6),
+            Case([[1, 2, 3]], eta=60, cutpoints=[1, 1 + 1e-9], n=6),
+            Case([[25 * 10**7, 5 * 10**8, 25 * 10**7]], eta=0, cutpoints=[-1.0986, 1.0987], n=10**9),
+        ],
+        counts=["n"],
+    ),
+    joint(
+        "EulerMaruyama",
+        partial(pulled, 0.125),
+        partial(diffusion, dt=[0.125] * 5),
+        [Case(SERIES, pull=2, sigma=0.7)],
+    ),
+    joint(
+        "EulerMaruyama in uneven steps",
+        pulled,
+        diffusion,
+        [Case(SERIES[:1], dt=[0.1, 0.3, 0.05, 0.2, 0.1], pull=2, sigma=0.7)],
+    ),
+    joint(
+        "MvStudentTRandomWalk",
+        lambda nu, mu, scale: d.MvStudentTRandomWalk.dist(
+            nu=nu, mu=mu, scale=symmetric(scale), init_dist=d.MvNormal.dist(0, np.eye(3)), steps=1
+        ),
+        lambda x, nu, mu, scale: (
+            mv_normal(x[0], [0] * 3, mp.eye(3))
+            + mv_student(x[1], nu, mp.matrix(x[0]) + mp.matrix(mu), exact_symmetric(scale))
+        ),
+        [Case([VECTORS], nu=7, mu=[1, 0, -1], scale=COV)],
+    ),
     joint(
         "GaussianRandomWalk",
         lambda mu, sigma, start: d.GaussianRandomWalk.dist(

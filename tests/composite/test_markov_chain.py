@@ -89,7 +89,7 @@ def test_the_default_start_is_uniform():
         ({"P": START}, r"ends in \(states, states\)"),
         ({"P": STICKY, "n_lags": 2}, r"ends in \(states, states, states\)"),
         ({"P": STICKY, "time_varying_P": True}, r"ends in \(steps, states, states\)"),
-        ({"P": [STICKY] * 4, "time_varying_P": True}, "takes 3 steps, but P has a matrix for 4"),
+        ({"P": [STICKY] * 4, "time_varying_P": True}, "takes 3 steps, but P has a value for 4"),
         ({"P": STICKY, "logit_P": STICKY}, "takes P, or logit_P"),
         ({"logit_P": [[0, 0], [-np.inf, -np.inf]]}, "in each row"),
         ({"P": STICKY, "n_lags": 0}, "n_lags"),

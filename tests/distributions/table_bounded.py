@@ -53,7 +53,28 @@ def von_mises_tails(x, mu, kappa):
     return exact.integrated_tails(lambda y: kappa * mp.cos(y - mu), x, -end, end, [*turns, -end, end], scale)
 
 
+POINTS, HEIGHTS = [-1, 0, 0.5, 3, 4], [0, 2, 1, 4, 0.5]
+
+
+def table_height(x):
+    k = min(sum(x >= point for point in POINTS), 4)
+    share = (x - POINTS[k - 1]) / mp.mpf(POINTS[k] - POINTS[k - 1])
+    return ((1 - share) * HEIGHTS[k - 1] + share * HEIGHTS[k]) / 10.25
+
+
+def table_mass(lower, upper):
+    cuts = [lower, *(point for point in POINTS if lower < point < upper), upper]
+    return sum((b - a) * table_height(mp.mpf(a + b) / 2) for a, b in zip(cuts, cuts[1:], strict=False))
+
+
 ROWS = [
+    Row(
+        "Interpolated",
+        lambda: d.Interpolated.dist(POINTS, HEIGHTS),
+        lambda x: log(table_height(x)),
+        lambda x: (table_mass(-1, x), table_mass(x, 4)),
+        [Case([-0.4, 2, 3.5, -1 + 1e-12, 4 - 1e-12], [-1, 0, 0.5, 3, 4])],
+    ),
     Row(
         "Uniform",
         d.Uniform.dist,

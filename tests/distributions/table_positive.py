@@ -45,7 +45,39 @@ def rice_tails(x, nu, sigma):
     return below, above
 
 
+def polya_gamma_series(x, h, z, term):
+    """The density is an alternating sum of first-passage densities, to the levels n + h / 2."""
+    total, weight, n = 0, (2 * mp.cosh(z / 2)) ** h, 0
+    while abs(last := weight * term(n + h / 2)) > mp.eps * abs(total):
+        total, weight, n = total + last, -weight * (n + h) / (n + 1), n + 1
+    return total
+
+
+def polya_gamma_logp(x, h, z):
+    series = polya_gamma_series(x, h, z, lambda a: a * exp(-a * a / (2 * x)))
+    return log(series / sqrt(2 * pi * x**3)) - z * z * x / 2
+
+
+def polya_gamma_tails(x, h, z):
+    below = polya_gamma_series(
+        x, h, z, lambda a: sum(exp(-a * s) * ncdf((s * x - a) / sqrt(x)) for s in (z, -z))
+    )
+    return below, 1 - below
+
+
 ROWS = [
+    Row(
+        "PolyaGamma",
+        d.PolyaGamma.dist,
+        polya_gamma_logp,
+        polya_gamma_tails,
+        [
+            Case([0.1, 0.5, 2], h=2.5, z=1.5),
+            Case([1e-100, 1e-9, 0.25, 8], h=1, z=0),
+            Case([1e-9, 0.3], h=1e-4, z=-2),
+            Case([0.03, 0.0375], h=60, z=800),
+        ],
+    ),
     Row(
         "HalfNormal",
         d.HalfNormal.dist,

@@ -23,4 +23,4 @@ def test_every_family_has_a_row():
     families = {
         name for name, module in modules.items() if ".continuous." in module or ".discrete." in module
     }
-    assert families - {row.dist.name for row in ROWS} == {"Flat", "HalfFlat"}
+    assert families - {row.dist.name for row in ROWS} == {"Flat", "HalfFlat", "DiracDelta"}

@@ -5,6 +5,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from packaging.version import Version
+from scipy import sparse
 
 REAL, POSITIVE, UNIT = np.array([-0.7, 0.2, 1.9]), np.array([0.6, 1.3, 2.4]), np.array([0.15, 0.5, 0.8])
 COUNTS, WITH_ZERO = np.array([0, 1, 4]), np.array([0, 0.7, 2.2])
@@ -103,6 +104,12 @@ DISCRETE = [
     ("Poisson", dict(mu=P), COUNTS),
     ("NegativeBinomial", dict(mu=P, alpha=P), COUNTS),
     ("NegativeBinomial", dict(p=U, n=P), COUNTS),
+    ("DiracDelta", dict(c=COUNTS), COUNTS),
+    (
+        "Mixture",
+        dict(w=[0.6, 0.4], comp_dists=lambda v: [pm.Poisson.dist(v.positive()), pm.DiracDelta.dist(4)]),
+        COUNTS,
+    ),
     ("Geometric", dict(p=U), COUNTS + 1),
     ("HyperGeometric", dict(N=12, k=5, n=6), COUNTS),
     ("DiscreteUniform", dict(lower=-1, upper=6), COUNTS),
@@ -142,6 +149,26 @@ JOINT = [
     ("MatrixNormal", dict(mu=lambda v: v.real(2, 3), rowcov=COV[:2, :2], colcov=Parameters.matrix), ROWS),
     ("MatrixNormal", dict(mu=ROWS / 2, rowchol=np.diag([1, 2.0]), colchol=Parameters.chol), ROWS),
     ("Dirichlet", dict(a=lambda v: v.positive(3)), UNIT / UNIT.sum()),
+    ("CAR", dict(mu=lambda v: v.real(3), W=PATH, alpha=U, tau=P), REAL),
+    ("StickBreakingWeights", dict(alpha=P, K=2), UNIT / UNIT.sum()),
+    ("Wishart", dict(nu=lambda v: 3 + v.positive(), V=COV), COV),
+    (
+        "EulerMaruyama",
+        dict(dt=0.1, sde_fn=lambda v: lambda x, a: (-a * x, a), sde_pars=lambda v: (v.positive(),))
+        | dict(init_dist=normal, steps=4),
+        SERIES,
+    ),
+    ("CAR", dict(mu=ROWS, W=sparse.csr_matrix(PATH * 0.5), alpha=U, tau=P), ROWS / 2),
+    ("CAR", dict(mu=lambda v: v.real(3), W=lambda v: pm.Data("W", 1.0 * PATH), alpha=U, tau=P), None),
+    ("StickBreakingWeights", dict(alpha=lambda v: v.positive(2), K=6), None),
+    ("Wishart", dict(nu=5, scale_chol=np.linalg.cholesky(COV), shape=(2, 3, 3)), np.stack([COV, 2 * COV])),
+    ("KroneckerNormal", dict(mu=np.zeros(6), chols=lambda v: [np.diag([1, 2.0]), v.chol()]), ROWS.ravel()),
+    (
+        "EulerMaruyama",
+        dict(dt=0.3, sde_fn=lambda v: lambda x, a, b: (a - x, b * pt.sqrt(1 + x**2)))
+        | dict(sde_pars=lambda v: (v.real(2), v.positive()), init_dist=normal, steps=2),
+        ROWS,
+    ),
     ("ZeroSumNormal", dict(sigma=P, shape=(2, 3)), ROWS - ROWS.mean(1, keepdims=True)),
     ("ZeroSumNormal", dict(sigma=P, n_zerosum_axes=2, shape=(2, 3)), None),
 ]
@@ -182,20 +209,11 @@ WITH_ATOMS = [
     ("HurdleGamma", dict(psi=U, mu=P, sigma=P), WITH_ZERO),
     *scaled("HurdleLogNormal", WITH_ZERO, psi=U, mu=R),
 ]
-#: We lack these, or ours differ.
+#: Ours differ from these.
 THEIRS = [
     ("ExGaussian", dict(mu=R, sigma=P, nu=lambda v: v.positive() * np.array([0.01, 1, 2])), REAL),
     *scaled("LogitNormal", UNIT, mu=R),
     ("ICAR", dict(W=PATH, sigma=P, zero_sum_stdev=0.5), REAL),
-    ("CAR", dict(mu=lambda v: v.real(3), W=PATH, alpha=U, tau=P), REAL),
-    ("StickBreakingWeights", dict(alpha=P, K=2), UNIT / UNIT.sum()),
-    ("Wishart", dict(nu=lambda v: 3 + v.positive(), V=COV), COV),
-    (
-        "EulerMaruyama",
-        dict(dt=0.1, sde_fn=lambda v: lambda x, a: (-a * x, a), sde_pars=lambda v: (v.positive(),))
-        | dict(init_dist=normal, steps=4),
-        SERIES,
-    ),
 ]
 (JOINT if Version(pm.__version__) >= Version("6.4") else THEIRS).extend(LKJ)
 SPLINES = [("Interpolated", dict(x_points=np.linspace(-2, 3, 9), pdf_points=np.arange(1.0, 10) ** 0.5), REAL)]

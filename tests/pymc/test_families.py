@@ -1,13 +1,19 @@
 """The value and the gradient are PyMC's, for every family in each parameterisation."""
 
 import inspect
+from functools import partial
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+
+import ppl_logp as ppl
 
 pm = pytest.importorskip("pymc", reason="PyMC is not installed; `make test-pymc` runs these tests")
 
+from ppl_logp.from_pymc import PyMCFrontEnd  # noqa: E402
 from tests.pymc import families  # noqa: E402
-from tests.pymc.compare import assert_same_density, routes  # noqa: E402
+from tests.pymc.compare import MODE, assert_same_density, routes  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:grad method was asked")
 
@@ -37,11 +43,43 @@ def test_our_families_observed(rows):
 
 
 @pytest.mark.filterwarnings("ignore:SplineWrapper")
-@pytest.mark.parametrize("table", ["THEIRS", "SPLINES"])
-def test_the_others_keep_pymcs_graph(table):
-    if table == "SPLINES" and pm.__version__ == "6.0.0":
-        pytest.skip("this PyMC's own Interpolated raises a TypeError under a recent SciPy")
-    model = families.declare(getattr(families, table))
+@pytest.mark.skipif(pm.__version__ == "6.0.0", reason="its Interpolated fails under a recent SciPy")
+def test_a_table_of_densities():
+    model = families.declare(families.SPLINES)
+    assert routes(model) == set()
+    assert_same_density(model)
+
+
+def test_polya_gamma_has_a_gradient_here():
+    with pm.Model() as model:
+        pm.PolyaGamma("x", pm.HalfNormal("h"), pm.Normal("z"), shape=2)
+    assert routes(model) == set()
+    assert np.isfinite(PyMCFrontEnd(model).problem().density.value_and_grad()(np.full(4, -0.5))[1]).all()
+    pytest.importorskip("polyagamma", reason="PyMC's own density needs the package polyagamma")
+    assert_same_density(model, gradient=False)
+
+
+WITH_QUANTILES = {
+    name: given
+    for name, given, _ in families.CONTINUOUS + families.DISCRETE
+    if hasattr(getattr(pm, name), "icdf")
+}
+
+
+@pytest.mark.parametrize(("family", "given"), WITH_QUANTILES.items(), ids=WITH_QUANTILES)
+def test_quantiles_wherever_pymc_has_them(family, given):
+    fixed = {"positive": 1.7, "real": 0.4, "unit": 0.3}
+    numbers = SimpleNamespace(**{kind: partial(float, x) for kind, x in fixed.items()})
+    arguments = {
+        k: fixed[x] if isinstance(x, str) else x(numbers) if callable(x) else x for k, x in given.items()
+    }
+    q = np.array([0.001, 0.2, 0.51, 0.93])
+    want = pm.icdf(getattr(pm, family).dist(**arguments), q).eval(mode=MODE)
+    np.testing.assert_allclose(ppl.icdf(getattr(ppl, family).dist(**arguments), q).eval(), want, 1e-6)
+
+
+def test_the_others_keep_pymcs_graph():
+    model = families.declare(families.THEIRS)
     assert routes(model) == {x.name for x in model.basic_RVs if not x.name.startswith("parameter")}
     assert_same_density(model)
 
@@ -52,5 +90,5 @@ def test_the_tables_have_every_family():
     exported = {x for x in pm.distributions.__all__ if inspect.isclass(getattr(pm, x))}
     abstract = {"Continuous", "Discrete", "Distribution", "SymbolicRandomVariable"}
     aliases = {"DensityDist", "Lognormal"}
-    # The first two are in test_features.py. The third has no density, and the last needs another package.
-    assert exported - listed - abstract - aliases == {"CustomDist", "DiracDelta", "Simulator", "PolyaGamma"}
+    # The first is in test_features.py. The second has no density, and the last has its own test.
+    assert exported - listed - abstract - aliases == {"CustomDist", "Simulator", "PolyaGamma"}

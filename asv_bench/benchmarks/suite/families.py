@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from scipy import sparse
 
 __all__ = ["MODELS", "declare"]
 
@@ -56,6 +57,11 @@ class _Ingredients:
     weights = property(lambda v: pt.stack([v.w, 1 - v.w]))
     means = property(lambda v: pt.stack([v.mu, -v.mu], axis=1))
     with_zeros = property(lambda v: v.size * (v.count > 0))
+    scatters = property(lambda v: v.triples[:, None] * v.triples[..., None] + np.eye(3))
+
+
+def _decay(rate: Any) -> Any:
+    return pt.exp(-rate * abs(np.subtract.outer(np.arange(100), np.arange(100))))
 
 
 def _grid_neighbours(side: int) -> np.ndarray:
@@ -63,7 +69,7 @@ def _grid_neighbours(side: int) -> np.ndarray:
     return np.kron(line, np.eye(side, dtype="int8")) + np.kron(np.eye(side, dtype="int8"), line)
 
 
-MODELS: dict[str, Callable[[Any], tuple[dict[str, Any], np.ndarray]]] = {
+MODELS: dict[str, Callable[[Any], tuple[dict[str, Any], np.ndarray | None]]] = {
     "Normal": lambda v: ({"mu": v.mu, "sigma": v.s}, v.real),
     "HalfNormal": lambda v: ({"sigma": v.rate}, v.size),
     "LogNormal": lambda v: ({"mu": v.mu, "sigma": v.s}, v.size),
@@ -128,6 +134,45 @@ MODELS: dict[str, Callable[[Any], tuple[dict[str, Any], np.ndarray]]] = {
     ),
     "AR": lambda v: ({"rho": v.weights, "sigma": v.s, "init_dist": v.pm.Normal.dist(shape=2)}, v.real),
     "GARCH11": lambda v: ({"omega": v.s, "alpha_1": v.w / 2, "beta_1": 0.3, "initial_vol": 1.0}, v.real),
+    "CAR": lambda v: (
+        {
+            "mu": v.mu[:2500],
+            "W": sparse.csr_matrix(_grid_neighbours(50), dtype=float),
+            "alpha": v.w,
+            "tau": v.s,
+        },
+        v.real[:2500],
+    ),
+    "KroneckerNormal": lambda v: ({"mu": v.mu, "covs": [_decay(v.s), _decay(v.k)], "sigma": v.w}, v.real),
+    "OrderedMultinomial": lambda v: (
+        {"eta": v.mu, "cutpoints": v.cuts, "n": 12, "compute_p": False},
+        v.tallies,
+    ),
+    "StickBreakingWeights": lambda v: ({"alpha": v.rate, "K": 2}, v.shares),
+    "Wishart": lambda v: ({"nu": 2 + v.k, "scale_chol": v.rate[:, None, None] * v.chol}, v.scatters),
+    "Interpolated": lambda v: (
+        {"x_points": np.linspace(-4, 4, 100), "pdf_points": v.size[:100], "shape": ROWS},
+        None,
+    ),
+    "PolyaGamma": lambda v: ({"h": 1 + v.count, "z": v.mu}, v.unit),
+    "EulerMaruyama": lambda v: (
+        {
+            "dt": 0.1,
+            "sde_fn": lambda x, a, b: (-a * x, b * pt.sqrt(1 + x * x)),
+            "sde_pars": (v.k, v.s),
+            "init_dist": v.pm.Normal.dist(),
+        },
+        v.real,
+    ),
+    "MvStudentTRandomWalk": lambda v: (
+        {
+            "nu": v.k,
+            "mu": v.w * np.ones(3),
+            "chol": v.chol,
+            "init_dist": v.pm.MvNormal.dist(np.zeros(3), np.eye(3)),
+        },
+        v.triples.cumsum(axis=0),
+    ),
     "NormalMixture": lambda v: ({"w": v.weights, "mu": v.means, "sigma": v.s}, v.real),
     "Mixture": lambda v: (
         {"w": v.weights, "comp_dists": [v.pm.Poisson.dist(v.rate), v.pm.Poisson.dist(v.k)]},
