@@ -18,14 +18,16 @@ backends backends.arviz backends.base data distributions distributions.censored 
 distributions.custom distributions.discrete distributions.dist_math distributions.distribution
 distributions.mixture distributions.multivariate distributions.timeseries distributions.transforms
 distributions.truncated exceptions func_utils gp.util logprob logprob.basic math model model.core
-model.transform model.transform.conditioning model.transform.optimization model_graph plots pytensorf sampling
-sampling.forward sampling.mcmc stats step_methods tuning
+model.fgraph model.transform model.transform.basic model.transform.conditioning model.transform.optimization
+model_graph plots pytensorf sampling sampling.forward sampling.mcmc stats step_methods tuning
 """.split()  # noqa: SIM905
 #: Those in the table of what we lack. They import, so that using them gives its advice.
 LACKING = """
-blocking dims distributions.shape_utils model.fgraph ode printing sampling.jax smc util variational
+blocking dims distributions.shape_utils ode printing sampling.jax smc util variational
 variational.callbacks vartypes
 """.split()  # noqa: SIM905
+#: PyMC's second paths to modules that we have.
+SAME = {"gp.gp": "gp", "logprob.transforms": "distributions.transforms"}
 _ARVIZ = ("plot_", "loo", "psense")
 _ARVIZ_NAMES = ("bfmi", "compare", "ess", "eti", "hdi", "mcse", "r2_score", "rhat", "summary", "waic")
 _RENAMED_IN_ARVIZ = {"plot_posterior": "plot_dist", "plot_ppc": "plot_ppc_dist", "plot_kde": "plot_dist"}
@@ -44,6 +46,9 @@ def install(package: ModuleType) -> None:
             if path in PATHS:
                 setattr(sys.modules[parent], leaf, sys.modules[name])
         vars(sys.modules[name])["__getattr__"] = partial(_find, package, path)
+    for path, same in SAME.items():
+        parent, _, leaf = (name := f"{package.__name__}.{path}").rpartition(".")
+        sys.modules[name] = vars(sys.modules[parent])[leaf] = sys.modules[f"{package.__name__}.{same}"]
     vars(package)["__getattr__"] = partial(_find, package, "")
 
 

@@ -95,7 +95,7 @@ erf, erfc, erfinv, erfcinv = map(_wide, (pt.erf, pt.erfc, pt.erfinv, pt.erfcinv)
 gamma, gammaln, digamma, polygamma = map(_wide, (pt.gamma, pt.gammaln, pt.digamma, pt.polygamma))
 gammainc, gammaincc, betainc = map(_wide, (pt.gammainc, pt.gammaincc, pt.betainc))
 i0, i1, iv, kv, sign = map(_numeric, (pt.i0, pt.i1, pt.iv, pt.kv, pt.sign))
-sigmoid, softplus, log1mexp = map(_wide, (pt.sigmoid, pt.softplus, pt.log1mexp))
+sigmoid, softplus = map(_wide, (pt.sigmoid, pt.softplus))
 eq, neq, lt, le, gt, ge, and_, or_ = map(_wide, (pt.eq, pt.neq, pt.lt, pt.le, pt.gt, pt.ge, pt.and_, pt.or_))
 maximum, minimum, clip, switch, where = map(_wide, (pt.maximum, pt.minimum, pt.clip, pt.switch, pt.where))
 invlogit, log1pexp, sgn, sqr = sigmoid, softplus, sign, square
@@ -199,6 +199,11 @@ def invprobit(x: TensorVariable) -> TensorVariable:
 def logdet(x: TensorVariable) -> TensorVariable:
     """The log of a determinant's absolute value."""
     return linalg.slogdet(x)[1]
+
+
+def log1mexp(x: Any, *, negative_input: bool = True) -> TensorVariable:
+    """log(1 - exp(x)), for x <= 0. `negative_input=False` is PyMC 5's log(1 - exp(-x))."""
+    return _wide(pt.log1mexp)(x if negative_input else -1.0 * as_tensor(x))
 
 
 def logbern(log_p: float, rng: np.random.Generator | None = None) -> bool:

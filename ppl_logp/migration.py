@@ -44,11 +44,10 @@ TABLE = (
     ),
     Row(
         "compile compile_pymc compile_forward_sampling_function vectorize_over_posterior "
-        "DictToArrayBijection blocking Model.logp_dlogp_function Model.d2logp Model.profile "
+        "DictToArrayBijection blocking Model.logp_dlogp_function Model.profile "
         "ValueGradFunction",
         "PyTensor's compiler is not used.",
-        "Use `function`, `draw`, `compute_deterministics`, `model.value_and_grad`, `model.compile_d2logp` or "
-        "`explain`.",
+        "Use `function`, `draw`, `compute_deterministics`, `model.value_and_grad` or `explain`.",
     ),
     Row(
         "gradient hessian hessian_diag jacobian inputvars cont_inputs CallableTensor join_nonshared_inputs "
@@ -58,9 +57,9 @@ TABLE = (
         "Use `pytensor.gradient`, `pytensor.graph` and NumPy.",
     ),
     Row(
-        "SymbolicRandomVariable BaseModel FrozenModel *_value_transforms conditioned_vars model.fgraph "
+        "SymbolicRandomVariable BaseModel FrozenModel change_value_transforms conditioned_vars *fgraph* "
         "distributions.shape_utils Model.add_named_variable Model.create_value_var Model.make_obs_var "
-        "Model.register_data_var",
+        "Model.register_data_var PositiveContinuous UnitContinuous BoundedContinuous support_point",
         "Models and distributions are built differently inside.",
         "Use `Model`, `CustomDist`, `Data`, `do` and the arguments of a declaration.",
     ),
@@ -82,7 +81,7 @@ TABLE = (
         "Use `CustomDist`, or a `pymc.Model`.",
     ),
     Row("get_data", "No data sets come with the package.", "Read your own copy with pandas."),
-    Row("Bound sum_to_1", "PyMC has retired these too.", "Use `Truncated` and `transforms.simplex`."),
+    Row("Bound sum_to_1 SumTo1", "PyMC has retired these too.", "Use `Truncated` and `transforms.simplex`."),
 )
 
 

@@ -29,7 +29,7 @@ _MANY_GRAPHS = tuple(
 )
 #: Tests that start processes, fit whole analyses or fuzz, and single ones that take seconds.
 _SLOW = re.compile(
-    "remote/|test_(kills|runs|docs|examples|arviz|calibration|random_|cache|import|packaging)|fuzz"
+    "remote/|test_(kills|runs|docs|examples|an_analysis|arviz|calibration|random_|cache|import|packaging)|fuzz"
     "|no_depth|deep|long_chain|loo_pit|memory|dask|while_sampling|entry_by_entry"
 )
 

@@ -7,10 +7,22 @@ from ppl_logp.distributions.transforms.cholesky import (
     CholeskyCovTransform,
 )
 from ppl_logp.distributions.transforms.ordering import Ordered, ordered
-from ppl_logp.distributions.transforms.scalar import Interval, circular, log, log_exp_m1, logodds
-from ppl_logp.distributions.transforms.simplex import simplex
+from ppl_logp.distributions.transforms.scalar import (
+    Circular,
+    Interval,
+    Log,
+    LogExpM1,
+    LogOdds,
+    circular,
+    log,
+    log_exp_m1,
+    logodds,
+)
+from ppl_logp.distributions.transforms.simplex import Simplex, simplex
 from ppl_logp.distributions.transforms.zero_sum import ZeroSumTransform
 
+#: PyMC's names for the classes.
+CircularTransform, LogTransform, LogOddsTransform, SimplexTransform = Circular, Log, LogOdds, Simplex
 #: PyMC 5's spellings.
 univariate_ordered = multivariate_ordered = ordered
 
@@ -20,8 +32,13 @@ __all__ = [
     "CholeskyCorrTransform",
     "CholeskyCovPacked",
     "CholeskyCovTransform",
+    "CircularTransform",
     "Interval",
+    "LogExpM1",
+    "LogOddsTransform",
+    "LogTransform",
     "Ordered",
+    "SimplexTransform",
     "Transform",
     "ZeroSumTransform",
     "circular",

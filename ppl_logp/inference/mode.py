@@ -41,6 +41,30 @@ class _Objective:
         return -logp, -gradient
 
 
+def _minimize(
+    objective: _Objective, method: str, tol: float | None, options: dict[str, Any], seed: Any, callback: Any
+) -> Any:
+    from scipy import optimize
+
+    hops = None
+    local: dict[str, Any] = {"method": method, "tol": tol, "options": options}
+    if method.lower() == "basinhopping":
+        hops = dict(options)
+        local = {"method": "L-BFGS-B", "tol": tol, "options": {}} | hops.pop("minimizer_kwargs", {})
+    kind = local["method"].lower()
+    local["options"] = (_DEFAULT_OPTIONS.get(kind, {}) if local["tol"] is None else {}) | local["options"]
+    fun = (lambda q: objective(q)[0]) if kind in _WITHOUT_GRADIENT else objective
+    local["jac"] = None if kind in _WITHOUT_GRADIENT else True
+    if kind in _WITH_HESSIAN:
+        local["hess"] = lambda q: np.atleast_2d(optimize.approx_fprime(q, lambda x: objective(x)[1]))
+    if hops is None:
+        return optimize.minimize(fun, objective.best, callback=callback, **local)
+    rng = np.random.default_rng(seed)
+    return optimize.basinhopping(
+        fun, objective.best, minimizer_kwargs=local, callback=callback, rng=rng, **hops
+    )
+
+
 def find_mode(
     problem: Problem,
     method: str,
@@ -55,12 +79,10 @@ def find_mode(
 
     Only the `free` variables move.
     """
-    from scipy import optimize
-
     moved, density = _columns(problem, free), problem.density.value_and_grad()
     is_moved = np.isin(np.arange(density.ndim), moved)
     starts = tuple(replace(x, is_loose=x.is_loose & is_moved) for x in problem.starts)
-    kind, [position] = method.lower(), find_starts(replace(problem, starts=starts), [seed], jitter)
+    [position] = find_starts(replace(problem, starts=starts), [seed], jitter)
     position = position.copy()
 
     def within(q: np.ndarray) -> tuple[float, np.ndarray]:
@@ -69,20 +91,9 @@ def find_mode(
         return logp, gradient[moved]
 
     objective = _Objective(density if is_moved.all() else within, position[moved])
-    settings = {**(_DEFAULT_OPTIONS.get(kind, {}) if tol is None else {}), **options}
-    arguments: dict[str, Any] = {"fun": objective, "jac": True}
-    if kind in _WITHOUT_GRADIENT:
-        arguments = {"fun": lambda q: objective(q)[0]}
-    elif kind in _WITH_HESSIAN:
-        arguments["hess"] = lambda q: np.atleast_2d(optimize.approx_fprime(q, lambda x: objective(x)[1]))
     with Ticker("Optimizing", show) as ticker:
-        raw = optimize.minimize(
-            x0=objective.best,
-            method=method,
-            tol=tol,
-            options=settings,
-            callback=lambda *_: ticker.update(f"logp {-objective.lowest:.6g}"),
-            **arguments,
+        raw = _minimize(
+            objective, method, tol, options, seed, lambda *_: ticker.update(f"logp {-objective.lowest:.6g}")
         )
     if np.spacing(abs(objective.lowest)) > _COARSEST_ROUNDING:
         warn(

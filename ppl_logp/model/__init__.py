@@ -10,11 +10,16 @@ from ppl_logp.model.declarations import (
     Point,
     Potential,
     compile_fn,
-    freeze_dims_and_data,
     model_to_graphviz,
     model_to_mermaid,
     model_to_networkx,
     set_data,
+)
+from ppl_logp.model.variants import (
+    clone_model,
+    freeze_dims_and_data,
+    prune_vars_detached_from_observed,
+    remove_value_transforms,
 )
 
 __all__ = [
@@ -25,6 +30,7 @@ __all__ = [
     "MutableData",
     "Point",
     "Potential",
+    "clone_model",
     "compile_fn",
     "do",
     "freeze_dims_and_data",
@@ -33,5 +39,7 @@ __all__ = [
     "model_to_networkx",
     "modelcontext",
     "observe",
+    "prune_vars_detached_from_observed",
+    "remove_value_transforms",
     "set_data",
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 from collections.abc import Mapping
 from copy import copy, deepcopy
+from functools import wraps
 from typing import Any, Self
 
 from pytensor.tensor import TensorVariable
@@ -47,7 +48,7 @@ class Model(Evaluation):
         if not isinstance(name, str):
             raise TypeError(f"a Model's name must be a string, not {name!r}; labels go in coords=")
         if model is UNSET:
-            model = modelcontext(None) if open_models.get() else None
+            model = next((modelcontext(x) for x in reversed(open_models.get()) if x is not self), None)
         self.registry: Registry = model.registry if model else Registry()
         self.name: str = model.full_name(name) if model and name else model.name if model else name
         self.summation: str = model.summation if model else "stable"
@@ -56,6 +57,18 @@ class Model(Evaluation):
         for labels in (coords, coords_mutable):
             if labels is not None:
                 self.add_coords(labels)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """As in PyMC, what a subclass's `__init__` declares joins the new model."""
+        super().__init_subclass__(**options)
+        if (own := vars(cls).get("__init__")) is not None:
+
+            @wraps(own)
+            def opened(self: Model, *args: Any, **kwargs: Any) -> None:
+                with self:
+                    own(self, *args, **kwargs)
+
+            cls.__init__ = opened  # type: ignore[method-assign]
 
     @property
     def root(self) -> Model:
@@ -168,11 +181,13 @@ class Model(Evaluation):
 
     # ---- looking at it
 
-    def str_repr(self, formatting: str = "plain") -> str:
+    def str_repr(self, formatting: str = "plain", include_params: bool = True) -> str:
         """The model's equations, as "plain" text or "latex"."""
         if formatting not in ("plain", "latex"):
             raise ValueError(f"formatting must be 'plain' or 'latex', not {formatting!r}")
-        return printing.as_text(self.registry) if formatting == "plain" else printing.as_latex(self.registry)
+        return (printing.as_text if formatting == "plain" else printing.as_latex)(
+            self.registry, include_params
+        )
 
     def __repr__(self) -> str:
         return self.str_repr()
@@ -225,6 +240,8 @@ class Model(Evaluation):
     def copy(self) -> Self:
         """An independent model, with its own variables and data."""
         return deepcopy(self)
+
+    __copy__ = copy
 
 
 def modelcontext(model: Model | None, needed_by: str = "this call") -> Model:

@@ -102,11 +102,6 @@ def Point(
     return {name: x for name, x in point.items() if name in kept}
 
 
-def freeze_dims_and_data(model: Model, dims: Any = None, data: Any = None) -> Model:
-    """A copy, which later changes to `model` do not reach. Every fit compiles for fixed data anyway."""
-    return modelcontext(model, "freeze_dims_and_data").copy()
-
-
 def set_data(
     new_data: Mapping[str, Any], model: Model | None = None, *, coords: Mapping[str, Any] | None = None
 ) -> None:

@@ -41,9 +41,11 @@ class Evaluation(Contents):
         return chosen
 
     def logp(
-        self, summation: str | None = None, jacobian: bool = True, *, vars: Any = None, sum: bool = True
+        self, summation: Any = None, jacobian: bool = True, *, vars: Any = None, sum: bool = True
     ) -> Any:
         """The summed graph. `vars` chooses factors, and `sum=False` gives them as a list."""
+        if vars is None and isinstance(summation, Variable | list | tuple):  # PyMC's first argument.
+            summation, vars = None, summation
         factors = factors_of(self.registry, jacobian)
         chosen = list(factors) if vars is None else self.registry.select(vars, "vars", self.name)
         for entry in chosen:
@@ -87,11 +89,20 @@ class Evaluation(Contents):
             found.append(entry)
         return found
 
+    def _values(self, vars: Any) -> list[TensorVariable]:
+        return self.continuous_value_vars if vars is None else [x.value for x in self._free_entries(vars)]
+
     def dlogp(self, vars: Any = None, jacobian: bool = True) -> TensorVariable:
         """The flat gradient as PyTensor's own graph, in the continuous variables or in `vars`."""
-        values = self.continuous_value_vars if vars is None else [x.value for x in self._free_entries(vars)]
-        parts = pytensor.grad(self.logp(jacobian=jacobian), values, disconnected_inputs="ignore")
+        parts = pytensor.grad(self.logp(jacobian=jacobian), self._values(vars), disconnected_inputs="ignore")
         return pt.concatenate([part.ravel() for part in parts])
+
+    def d2logp(self, vars: Any = None, jacobian: bool = True, negate_output: bool = True) -> TensorVariable:
+        """Likewise the second derivatives. `compile_d2logp` is far quicker."""
+        values, slope = self._values(vars), self.dlogp(vars, jacobian)
+        blocks = pytensor.gradient.jacobian(slope, values, disconnected_inputs="ignore")
+        matrix = pt.concatenate([block.reshape((slope.shape[0], -1)) for block in blocks], axis=1)
+        return -matrix if negate_output else matrix
 
     def value_and_grad(
         self,

@@ -111,7 +111,9 @@ def _argument(registry: Registry, value: Any) -> str:
     return f"f({', '.join(names[:8])}{', ...' if len(names) > 8 else ''})" if names else "<constant>"
 
 
-def _equations(registry: Registry, escape: Callable[[str], str]) -> list[tuple[str, str, str]]:
+def _equations(
+    registry: Registry, escape: Callable[[str], str], in_full: bool = True
+) -> list[tuple[str, str, str]]:
     def clean(text: str) -> str:
         return escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
 
@@ -120,7 +122,9 @@ def _equations(registry: Registry, escape: Callable[[str], str]) -> list[tuple[s
         if isinstance(entry, Part):
             continue
         left = entry.name + (f"[{', '.join(dim or ':' for dim in entry.dims)}]" if entry.dims else "")
-        if isinstance(entry, Random):
+        if not in_full:
+            rows.append((left, "~" if isinstance(entry, Random) else "=", entry.kind))
+        elif isinstance(entry, Random):
             note = ", observed" if hasattr(entry, "data") else ""
             rows.append((left, "~", _argument(registry, entry.dist) + note))
         elif isinstance(entry, DataEntry):
@@ -130,8 +134,8 @@ def _equations(registry: Registry, escape: Callable[[str], str]) -> list[tuple[s
     return [(clean(left), sign, clean(right)) for left, sign, right in rows]
 
 
-def as_text(registry: Registry) -> str:
-    rows = _equations(registry, str)
+def as_text(registry: Registry, in_full: bool = True) -> str:
+    rows = _equations(registry, str, in_full)
     width = max((len(left) for left, _, _ in rows), default=0)
     lines = [f"{left:>{width}} {sign} {right}" for left, sign, right in rows]
     return "\n".join(lines) or "Model with no variables"
@@ -174,7 +178,9 @@ def _latex_text(text: str) -> str:
     )
 
 
-def as_latex(registry: Registry) -> str:
+def as_latex(registry: Registry, in_full: bool = True) -> str:
     signs = {"~": r"\sim", "=": "="}
-    lines = [f"{left} &{signs[sign]}& {right}" for left, sign, right in _equations(registry, _latex_text)]
+    lines = [
+        f"{left} &{signs[sign]}& {right}" for left, sign, right in _equations(registry, _latex_text, in_full)
+    ]
     return "$$\n\\begin{array}{rcl}\n" + " \\\\\n".join(lines) + "\n\\end{array}\n$$"

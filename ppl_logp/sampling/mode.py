@@ -16,11 +16,24 @@ from ppl_logp.seeds import seed_sequence
 _HOW = ("use_grad", "use_hess", "use_hessp", "jitter_max_retries")
 _OLDER = {"start": "initvals", "seed": "random_seed", "maxeval": "maxiter"}
 #: Options of SciPy's optimizers that may be given by themselves.
-_OPTIONS = ("disp", "eps", "fatol", "ftol", "gtol", "maxcor", "maxfev", "maxfun", "maxls", "xatol", "xtol")
+_OPTIONS: tuple[str, ...] = (
+    "disp",
+    "eps",
+    "fatol",
+    "ftol",
+    "gtol",
+    "maxcor",
+    "maxfev",
+    "maxfun",
+    "maxls",
+    "xatol",
+    "xtol",
+)
+_OPTIONS += ("T", "minimizer_kwargs", "niter", "niter_success", "stepsize")
 
 
 def find_MAP(
-    method: str = "L-BFGS-B",
+    method: str | Mapping[str, Any] = "L-BFGS-B",
     *,
     initvals: Any = None,
     jitter: bool = False,
@@ -44,10 +57,13 @@ def find_MAP(
     arrays. `method`, `tol`, `options` and `maxiter` go to `scipy.optimize.minimize`, whose own result
     comes second if `return_raw` is set. `jitter` moves the start off a saddle. With `vars`, the other free
     variables stay at their starts. `include_transformed=False` leaves out the unconstrained forms.
+    `method="basinhopping"` searches globally, and takes the options of that function.
 
     `return_inferencedata=True` gives the point as a posterior of one draw. The group `fit` then has its flat
     `mean_vector`, and with `compute_hessian` the `covariance_matrix` of the normal approximation there.
     """
+    if isinstance(method, Mapping):  # PyMC 5's first argument.
+        method, unsupported["start"] = "L-BFGS-B", method
     given = {"initvals": initvals, "random_seed": random_seed, "maxiter": maxiter}
     for old in _OLDER.keys() & unsupported.keys():
         if given[_OLDER[old]] is not None:
@@ -68,7 +84,7 @@ def find_MAP(
     if compute_hessian and not return_inferencedata:
         raise ValueError("compute_hessian needs return_inferencedata=True; find_hessian(point) takes a dict")
     if not isinstance(method, str):
-        raise TypeError(f"method must name one of SciPy's optimizers, not {method!r}; pass initvals= by name")
+        raise TypeError(f"method must name one of SciPy's optimizers, not {method!r}")
     front_end = front_end_for(model, "find_MAP")
     seed = seed_sequence(0 if random_seed is None and not jitter else random_seed)
     problem = front_end.problem(None, [initvals], [seed], jacobian=False)

@@ -1,5 +1,6 @@
 """PyMC's older spellings, module paths and small helpers, and the table of what is left out."""
 
+import copy
 import importlib
 import re
 import subprocess
@@ -17,7 +18,9 @@ from scipy import stats
 import ppl_logp as ppl
 from ppl_logp import aliases, migration
 from ppl_logp.distributions.dist_math import check_parameters
+from ppl_logp.messages import HOW_TO_RUN
 from ppl_logp.results import group_of
+from ppl_logp.sampling.options import HOW, HOW_OF_NUTS
 from tests.model.helpers import fit
 
 X, Y = np.array([1.0, 2.0, -1.0]), np.array([1.0, 0.5, 2.0])
@@ -32,8 +35,10 @@ def model():
     return model
 
 
-def test_the_manual_prints_the_table():
-    assert migration.as_markdown() in (Path(__file__).parents[2] / "docs/from-pymc.md").read_text("utf-8")
+def test_the_manual_prints_the_tables():
+    page = (Path(__file__).parents[2] / "docs/from-pymc.md").read_text("utf-8")
+    assert migration.as_markdown() in page
+    assert [name for name in (*HOW_TO_RUN, *HOW, *HOW_OF_NUTS) if f"`{name}`" not in page] == []
 
 
 @pytest.mark.parametrize("row", migration.TABLE, ids=lambda row: row.names.split()[0])
@@ -114,6 +119,52 @@ def test_register_rv_declares_as_a_call_does():
     assert model.compile_logp(mode="NUMBA")({"scale_log__": 1.0}) == pytest.approx(expected)
     with pytest.raises(TypeError, match="no argument 'jacobain'; did you mean 'jacobian'"):
         model.compile_logp(jacobain=False)
+
+
+def test_a_subclass_declares_into_itself():
+    class Level(ppl.Model):
+        def __init__(self, name=""):
+            super().__init__(name)
+            ppl.Normal("mu")
+
+    class Noisy(Level):
+        def __init__(self, name=""):
+            super().__init__(name)
+            ppl.Normal("y", self["mu"])
+
+    alone = Noisy()
+    with ppl.Model() as outer:
+        inner = Noisy("part")
+    assert (list(alone.named_vars), list(outer.named_vars)) == (["mu", "y"], ["part::mu", "part::y"])
+    assert inner.parent is outer and ppl.Model.get_context(error_if_none=False) is None
+    with copy.copy(alone):
+        ppl.Normal("more")
+    assert alone.str_repr(include_params=False) == "mu ~ Normal\n y ~ Normal"
+
+
+def test_variants_leave_the_model_alone(model):
+    before, point = model.compile_logp()(model.initial_point()), {"s": 0.7, "a": X}
+    plain = ppl.remove_value_transforms(model)
+    expected = (
+        stats.gamma.logpdf(0.7, 3, 0, 0.5) + (stats.norm.logpdf(X) + stats.norm.logpdf(Y, X**2, 0.7)).sum()
+    )
+    assert plain.compile_logp()(point) == pytest.approx(expected) and plain.initial_point()["s"] == 1.5
+    assert plain.compile_logp()(point | {"s": -1.0}) == -np.inf
+    assert list(ppl.prune_vars_detached_from_observed(model).named_vars) == ["s", "a", "x", "y"]
+    for make in (ppl.clone_model, ppl.freeze_dims_and_data):
+        make(model).set_data("x", 2 * X)
+    assert model.compile_logp()(model.initial_point()) == before
+    assert model.compile_fn(model.logp([model["a"]]))(model.initial_point()) == pytest.approx(
+        3 * stats.norm.logpdf(0)
+    )
+
+
+def test_basin_hopping_leaves_a_lesser_mode():
+    with ppl.Model():
+        ppl.NormalMixture("x", [0.2, 0.8], [0, 4], 0.5)
+        assert ppl.find_MAP({"x": 0.1})["x"] == pytest.approx(0, abs=1e-5)
+        found = ppl.find_MAP("basinhopping", initvals={"x": 0.1}, niter=40, stepsize=4, random_seed=1)
+    assert found["x"] == pytest.approx(4)
 
 
 def test_checking_a_start():

@@ -60,7 +60,9 @@ def test_the_members_of_a_model():
 
 def test_the_module_paths_are_pymc_s():
     assert [
-        path for path in aliases.PATHS + aliases.LACKING if not importlib.util.find_spec(f"pymc.{path}")
+        path
+        for path in [*aliases.PATHS, *aliases.LACKING, *aliases.SAME]
+        if not importlib.util.find_spec(f"pymc.{path}")
     ] == []
 
 
@@ -99,7 +101,12 @@ def test_a_model_s_members_agree():
     def members(lib):
         model = build(lib)
         graphs = [model.varlogp, model.varlogp_nojac, model.observedlogp, model.potentiallogp, model.datalogp]
-        graphs += [model.dlogp(), model.dlogp([model["a"]], jacobian=False), *model.unobserved_value_vars]
+        graphs += [
+            model.d2logp(),
+            model.dlogp(),
+            model.dlogp([model["a"]], jacobian=False),
+            *model.unobserved_value_vars,
+        ]
         options = {"inputs": model.value_vars, "on_unused_input": "ignore", "mode": MODE}
         values = [*model.compile_fn(graphs, **options)(point)]
         values.append(
