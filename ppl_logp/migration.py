@@ -74,12 +74,6 @@ TABLE = (
         "Errors have Python's own classes.",
         "Catch `ValueError` or `TypeError`.",
     ),
-    Row(
-        "CAR DiracDelta EulerMaruyama Interpolated KroneckerNormal MvStudentTRandomWalk OrderedMultinomial "
-        "PolyaGamma StickBreakingWeights Wishart WishartBartlett",
-        "These families are not written.",
-        "Use `CustomDist`, or a `pymc.Model`.",
-    ),
     Row("get_data", "No data sets come with the package.", "Read your own copy with pandas."),
     Row("Bound sum_to_1 SumTo1", "PyMC has retired these too.", "Use `Truncated` and `transforms.simplex`."),
 )

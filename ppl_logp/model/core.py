@@ -48,7 +48,8 @@ class Model(Evaluation):
         if not isinstance(name, str):
             raise TypeError(f"a Model's name must be a string, not {name!r}; labels go in coords=")
         if model is UNSET:
-            model = next((modelcontext(x) for x in reversed(open_models.get()) if x is not self), None)
+            others = [x for x in open_models.get() if x is not self and isinstance(x, Model)]
+            model = others[-1] if others else None
         self.registry: Registry = model.registry if model else Registry()
         self.name: str = model.full_name(name) if model and name else model.name if model else name
         self.summation: str = model.summation if model else "stable"
