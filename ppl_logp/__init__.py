@@ -15,6 +15,7 @@ from ppl_logp.compiler import CompileError, FallbackWarning, function
 from ppl_logp.constrained_prior import find_constrained_prior
 from ppl_logp.density import icdf, logccdf, logcdf, logp
 from ppl_logp.distributions import *  # noqa: F403
+from ppl_logp.gallery import get_data
 from ppl_logp.math import expand_packed_triangular, invlogit, invprobit, logaddexp, logit, logsumexp, probit
 from ppl_logp.messages import ConvergenceWarning, ImputationWarning, SamplingError
 from ppl_logp.model import *  # noqa: F403
@@ -39,6 +40,7 @@ __all__ = [
     "find_constrained_prior",
     "floatX",
     "function",
+    "get_data",
     "gp",
     "icdf",
     "intX",

@@ -15,7 +15,7 @@ TABLE = (
     Row(
         "fit ADVI FullRankADVI SVGD ASVGD KLqp sample_approx MeanField FullRank Empirical Group "
         "Approximation Inference ImplicitGradient Stein adam adamax adadelta adagrad* rmsprop sgd *momentum "
-        "*norm_constraint variational",
+        "*norm_constraint variational callbacks",
         "There is no variational inference.",
         "Use `sample`, or `find_MAP` for a quick look.",
     ),
@@ -33,7 +33,7 @@ TABLE = (
         "Leave `step=` out.",
     ),
     Row(
-        "init_nuts guess_scaling trace_cov sampling.jax",
+        "init_nuts guess_scaling trace_cov sampling.jax sampling_jax",
         "Warm-up chooses the start and the metric, and there is one back end.",
         "Call `sample`.",
     ),
@@ -74,7 +74,6 @@ TABLE = (
         "Errors have Python's own classes.",
         "Catch `ValueError` or `TypeError`.",
     ),
-    Row("get_data", "No data sets come with the package.", "Read your own copy with pandas."),
     Row("Bound sum_to_1 SumTo1", "PyMC has retired these too.", "Use `Truncated` and `transforms.simplex`."),
 )
 

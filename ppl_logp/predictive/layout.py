@@ -53,6 +53,21 @@ def relabelled(
     return {name: changed(group) if labels or dims else group for name, group in groups.items()}
 
 
+def _from_arrays(model: Model, prior: Mapping[str, Any], predicted: Mapping[str, Any]) -> dict[str, Any]:
+    def group_from(arrays: Mapping[str, Any]) -> Any:
+        own, sizes = model.named_vars_to_dims, np.shape(next(iter(arrays.values())))[:2]
+        named = {name: (own.get(name, ()), np.asarray(x)) for name, x in arrays.items()}
+        return results.labelled(named, model.registry.labels, results.sample_coords(*sizes))
+
+    observed = {x.name for x in model.observed_RVs}
+    parts = {
+        "prior": {k: np.asarray(x)[None] for k, x in prior.items() if k not in observed},
+        "prior_predictive": {k: np.asarray(x)[None] for k, x in prior.items() if k in observed},
+        "posterior_predictive": predicted,
+    }
+    return {name: group_from(x) for name, x in parts.items() if x} | data_groups(model.registry)
+
+
 def to_inference_data(
     trace: MultiTrace | None = None,
     *,
@@ -66,33 +81,18 @@ def to_inference_data(
     include_transformed: bool = False,
 ) -> Any:
     """ArviZ data from what `sample` and the predictive functions give with `return_inferencedata=False`."""
-    model = modelcontext(model, "to_inference_data")
-    registry, groups = model.registry, data_groups(model.registry)
+    groups = {}
+    if prior or posterior_predictive:
+        groups = _from_arrays(
+            modelcontext(model, "to_inference_data"), prior or {}, posterior_predictive or {}
+        )
+    elif trace is None:
+        raise ValueError("to_inference_data needs a trace, prior= or posterior_predictive=")
     if trace is not None:
         if not isinstance(trace, MultiTrace) or not trace.labelled:
             raise TypeError(f"trace must come from sample(return_inferencedata=False), but is {trace!r:.80}")
-        hidden = {
-            result_name(x.value.name)
-            for x in model.free
-            if x.value is not x.variable and not include_transformed
-        }
-        groups |= {
-            **trace.labelled,
-            "posterior": trace.labelled["posterior"].drop_vars(hidden, errors="ignore"),
-        }
-
-    def group_from(arrays: Mapping[str, Any]) -> Any:
-        own, sizes = model.named_vars_to_dims, np.shape(next(iter(arrays.values())))[:2]
-        named = {name: (own.get(name, ()), np.asarray(x)) for name, x in arrays.items()}
-        return results.labelled(named, registry.labels, results.sample_coords(*sizes))
-
-    observed = {x.name for x in model.observed_RVs}
-    parts = {
-        "prior": {k: np.asarray(x)[None] for k, x in (prior or {}).items() if k not in observed},
-        "prior_predictive": {k: np.asarray(x)[None] for k, x in (prior or {}).items() if k in observed},
-        "posterior_predictive": posterior_predictive,
-    }
-    groups |= {name: group_from(arrays) for name, arrays in parts.items() if arrays}
+        hidden = [name for name in trace.varnames if name.endswith("__") and not include_transformed]
+        groups |= {**trace.labelled, "posterior": trace.labelled["posterior"].drop_vars(hidden)}
     for name, wanted, compute in (
         ("log_likelihood", log_likelihood, compute_log_likelihood),
         ("log_prior", log_prior, compute_log_prior),

@@ -16,7 +16,7 @@ from rich.console import Console
 from scipy import stats
 
 import ppl_logp as ppl
-from ppl_logp import aliases, migration
+from ppl_logp import aliases, gallery, migration
 from ppl_logp.distributions.dist_math import check_parameters
 from ppl_logp.messages import HOW_TO_RUN
 from ppl_logp.results import group_of
@@ -104,6 +104,14 @@ def test_pymc_5_s_spellings():
         with pytest.raises(TypeError, match="another name for draws"):
             ppl.sample_prior_predictive(3, samples=2)
     assert model.shape_from_dims(["k", "g", "row"]) == (4, 1, 1)
+
+
+def test_a_file_of_the_gallery(tmp_path, monkeypatch):
+    (tmp_path / "a b.csv").write_text("x\n3\n", "utf-8")
+    monkeypatch.setattr(gallery, "_FOLDER", tmp_path.as_uri() + "/")
+    assert pd.read_csv(ppl.get_data("a b.csv"))["x"].tolist() == [3]
+    with pytest.raises(OSError, match=r"could not download 'c\.csv'"):
+        ppl.get_data("c.csv")
 
 
 def test_casts_keep_the_container():

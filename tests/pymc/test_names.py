@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import ppl_logp as ppl
 from ppl_logp import aliases, migration
@@ -132,6 +133,27 @@ def test_a_model_s_members_agree():
     (ours, our_facts), (theirs, their_facts) = members(ppl), members(pm)
     np.testing.assert_allclose(ours, theirs, rtol=1e-7)
     assert our_facts == their_facts
+
+
+def test_the_log_prior_agrees():
+    def joint(lib):
+        with lib.Model() as model:
+            scale = lib.Truncated("scale", lib.Normal.dist(1), lower=0.2)
+            lib.ZeroSumNormal("effects", scale, shape=(2, 3))
+            lib.Normal("cuts", shape=3, transform=lib.distributions.transforms.ordered)
+            lib.GaussianRandomWalk("walk", sigma=scale, init_dist=lib.Normal.dist(), steps=3)
+            lib.Uniform("below", 0, scale)
+            lib.gp.Latent(cov_func=lib.gp.cov.Matern32(1, scale)).prior("f", np.arange(3.0)[:, None])
+        return model
+
+    options = {"chains": 1, "quiet": True, "compute_convergence_checks": False, "random_seed": 1}
+    trace = ppl.sample(3, model=joint(ppl), return_inferencedata=False, **options)
+    fit, asked = ppl.to_inference_data(trace), {"extend_inferencedata": False, "progressbar": False}
+    ours, theirs = (
+        lib.stats.compute_log_prior(fit, model=joint(lib), compile_kwargs={"mode": MODE}, **asked)
+        for lib in (ppl, pm)
+    )
+    xr.testing.assert_allclose(ours, theirs, rtol=1e-7)
 
 
 def test_the_parts_for_densities_agree():
