@@ -56,6 +56,10 @@ def relabelled(
 def _from_arrays(model: Model, prior: Mapping[str, Any], predicted: Mapping[str, Any]) -> dict[str, Any]:
     def group_from(arrays: Mapping[str, Any]) -> Any:
         own, sizes = model.named_vars_to_dims, np.shape(next(iter(arrays.values())))[:2]
+        for name in (name for name, x in arrays.items() if len(sizes) < 2 or np.shape(x)[:2] != sizes):
+            raise ValueError(
+                f"the draws of {name!r} need the leading axes that the predictive functions give"
+            )
         named = {name: (own.get(name, ()), np.asarray(x)) for name, x in arrays.items()}
         return results.labelled(named, model.registry.labels, results.sample_coords(*sizes))
 
@@ -79,8 +83,12 @@ def to_inference_data(
     dims: Mapping[str, Any] | None = None,
     model: Model | None = None,
     include_transformed: bool = False,
+    save_warmup: bool | None = None,
 ) -> Any:
-    """ArviZ data from what `sample` and the predictive functions give with `return_inferencedata=False`."""
+    """ArviZ data from what `sample` and the predictive functions give with `return_inferencedata=False`.
+
+    Such a trace holds no warm-up, so there is none for `save_warmup` to save.
+    """
     groups = {}
     if prior or posterior_predictive:
         groups = _from_arrays(

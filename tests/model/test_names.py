@@ -235,6 +235,15 @@ def test_a_prior_from_an_interval(family, guess, options, reference):
     np.testing.assert_allclose(found.cdf([0.1, 0.4]), [below, below + 0.9], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("family", "unit"), [(ppl.Normal, 1e2), (ppl.Normal, 1e6), (ppl.Gamma, 1e2), (ppl.Normal, 1e-3)]
+)
+@pytest.mark.filterwarnings("error")
+def test_a_prior_is_found_from_a_poor_guess(family, unit):
+    prior = family.dist(**ppl.find_constrained_prior(family, unit, 2 * unit, {"mu": 1, "sigma": 1}))
+    np.testing.assert_allclose(np.exp(ppl.logcdf(prior, [unit, 2 * unit]).eval()), [0.025, 0.975], atol=1e-6)
+
+
 def test_a_prior_with_one_parameter_meets_the_mass_or_warns():
     found = ppl.find_constrained_prior(ppl.Exponential, 0, 3, {"lam": 1}, 0.9)
     assert found["lam"] == pytest.approx(np.log(10) / 3, rel=1e-6)
