@@ -68,7 +68,9 @@ class RandomWalk(TimeSeries, Compound):
             return moves.cumsum(axis)
         is_new = np.isnan(self._known)
         last = np.take_along_axis(self._known, (~is_new).sum(axis, keepdims=True) - 1, axis)
-        return np.where(is_new, np.nan_to_num(last) + np.where(is_new, moves, 0).cumsum(axis), self._known)
+        return np.where(
+            is_new, np.where(np.isnan(last), 0, last) + np.where(is_new, moves, 0).cumsum(axis), self._known
+        )
 
 
 class GaussianRandomWalk(RandomWalk):

@@ -272,13 +272,8 @@ class Reader:
         return "GARCH11", self._named("omega alpha_1 beta_1 initial_vol", *inputs[:4])
 
     def _euler_maruyama(self, op: Any, first: Variable, steps: Variable, *parameters: Variable) -> Any:
-        def own(x: Any) -> TensorVariable:
-            """What the Op holds beside its inputs has not been cut from the model."""
-            return self.parameter(self._graphs.cut([pt.as_tensor(x)])[0])
-
-        equation = {"dt": own(op.dt), "sde_fn": lambda *arguments: map(own, op.sde_fn(*arguments))}
-        values = [self.parameter(x) for x in parameters]
-        return "EulerMaruyama", equation | {"sde_pars": values, "init_dist": self.distribution(first)}
+        equation = {"dt": op.dt, "sde_fn": op.sde_fn, "sde_pars": list(map(self.parameter, parameters))}
+        return "EulerMaruyama", equation | {"init_dist": self.distribution(first)}
 
     def _markov_chain(self, op: Any, table: Variable, steps: Variable, first: Variable) -> Any:
         form = {"n_lags": op.n_lags, "time_varying_P": getattr(op, "time_varying_P", False)}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ppl_logp.compiler.transport.warps import PartialCorrelations, Ring, Warp
+from ppl_logp.compiler.transport.warps import PartialCorrelations, Ring, Sticks, Warp
 from ppl_logp.compiler.value_grad import latents_of
 from ppl_logp.problem import JointDensity
 from ppl_logp.samplers import Target
@@ -94,6 +94,8 @@ def warps_of(density: JointDensity) -> dict[int, Warp]:
             warps[k] = Ring()
         elif x.support.kind == "cholesky" and len(x.support.layout) > 1 and all(x.value_shape):
             warps[k] = PartialCorrelations(x.support.layout)
+        elif x.support.kind == "sticks" and all(x.value_shape):
+            warps[k] = Sticks(x.value_shape[-1])
     return warps
 
 

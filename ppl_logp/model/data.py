@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 
 from ppl_logp import results
 from ppl_logp.distributions.arrays import as_array, describe_rows, library_of
+from ppl_logp.distributions.timeseries.base import TimeSeries
 from ppl_logp.graph.walk import among, ordered_nodes
 from ppl_logp.messages import suggest
 from ppl_logp.model.declaring import declaring
@@ -167,6 +168,8 @@ def _check_new_observations(registry: Registry, entry: Observed) -> None:
     # For predictions, people fill the response with zeros or NaN. A fit checks such a filler later.
     if values.shape != shape or len(np.unique(values)) <= 1:
         return
+    if isinstance(entry.dist, TimeSeries) and np.isnan(values.take(-1, -entry.dist.event_ndim)).any():
+        return  # Padded for a forecast.
     warn_of_observations(registry, entry.dist, values, entry.label)
     warn_of_gaps(registry, entry)
 

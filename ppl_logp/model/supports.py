@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppl_logp.distributions import transforms
+from ppl_logp.distributions import StickBreakingWeights, transforms
 from ppl_logp.distributions.transforms.cholesky import (
     CholeskyCorrTransform,
     CholeskyCovPacked,
@@ -23,6 +23,8 @@ def support_of(registry: Registry, entry: Free) -> Support:
         return Support("real")
     if transform == transforms.circular:
         return Support("angle")
+    if transform == transforms.simplex and isinstance(entry.dist, StickBreakingWeights):
+        return Support("sticks")
     if isinstance(transform, CholeskyCovPacked | CholeskyCovTransform):
         return Support("cholesky", layout=layout_of_covariance(transform.n or registry.shape(entry)[-1]))
     if isinstance(transform, CholeskyCorrTransform):

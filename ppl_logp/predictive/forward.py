@@ -21,12 +21,15 @@ from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_shape
 from ppl_logp.model.variable import new_random
 from ppl_logp.predictive.batches import Batch
+from ppl_logp.predictive.forecasts import History
 from ppl_logp.progress.ticker import tracked
 from ppl_logp.results.memory import allocate, blocks
 from ppl_logp.samplers.settings import checked_count
 from ppl_logp.seeds import generator
 
 Values = Mapping[Entry, np.ndarray]
+#: Values that are kept except at NaN, or the past of a series.
+PartlyGiven = Mapping[Entry, np.ndarray | History]
 Noises = dict[Variable, tuple[int, ...]]
 _WAY_OUT = "Ask for fewer variables with var_names=[...], or for fewer draws."
 
@@ -83,7 +86,7 @@ class _ForwardPass:
     """Draws `wanted`, and all between them and `given`, for any rows of the given values."""
 
     def __init__(
-        self, registry: Registry, wanted: Sequence[Entry], given: Values, partly_given: Values
+        self, registry: Registry, wanted: Sequence[Entry], given: Values, partly_given: PartlyGiven
     ) -> None:
         parents = ancestry(registry, wanted, given)
         self.wanted, self.partly_given = wanted, partly_given
@@ -105,6 +108,7 @@ class _ForwardPass:
         """Draws that each take a factorisation come in a hundred blocks, so that progress shows."""
         is_slow = self.finish.fallible or any(batch.fallible for *_, batch in self.steps)
         shapes = [*self.shapes.values(), *(x for _, noises, *_ in self.steps for x in noises.values())]
+        shapes += [x.past.shape[1:] for x in self.partly_given.values() if isinstance(x, History)]
         return blocks(count, sum(map(math.prod, shapes)), least=100 if is_slow else 1)
 
     def __call__(
@@ -117,8 +121,10 @@ class _ForwardPass:
             standard = {z: rng.standard_normal((len(rows), *shape)) for z, shape in noises.items()}
             arrays = dict(zip(reads, batch(values | standard), strict=True))
             for entry in generation:
-                shape = (len(rows), *self.shapes[entry])
-                if isinstance(entry, Part):
+                shape, part = (len(rows), *self.shapes[entry]), self.partly_given.get(entry)
+                if isinstance(part, History):
+                    drawn = part.draw(entry.dist, rng, [arrays[x] for x in entry.inputs], rows, shape)
+                elif isinstance(entry, Part):
                     drawn = values[entry.whole.variable].reshape(len(rows), -1)[:, entry.rows]
                 elif entry in rests:
                     drawn = rests[entry].random(rng, [arrays[x] for x in rests[entry].inputs], shape)
@@ -127,8 +133,8 @@ class _ForwardPass:
                     accepted &= reached.reshape(len(rows), -1).all(axis=1)
                 else:
                     drawn = draw_variable(entry, rng, [arrays[x] for x in entry.reads], shape)
-                if entry in self.partly_given:
-                    kept = self.partly_given[entry][rows]
+                if isinstance(part, np.ndarray):
+                    kept = part[rows]
                     drawn = np.where(np.isnan(kept), drawn, kept).astype(drawn.dtype)
                 values[entry.variable] = drawn
             if not accepted.any():
@@ -163,7 +169,7 @@ def draw_forward(
     count: int,
     rng: np.random.Generator,
     given: Values | None = None,
-    partly_given: Values | None = None,
+    partly_given: PartlyGiven | None = None,
     progressbar: bool = False,
 ) -> dict[Entry, np.ndarray]:
     """`count` draws of `wanted`. `given` fixes some entries, as does `partly_given` except at NaN."""

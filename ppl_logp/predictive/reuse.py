@@ -13,27 +13,31 @@ from ppl_logp.graph.walk import frontier
 from ppl_logp.messages import list_names, warn
 from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Part, PotentialEntry, Random, Response
 from ppl_logp.model.registry import Registry
-from ppl_logp.predictive.forward import ancestry
-from ppl_logp.predictive.traces import Trace
+from ppl_logp.predictive.forecasts import History, history_of, up_to_gaps
+from ppl_logp.predictive.forward import PartlyGiven, ancestry
+from ppl_logp.predictive.traces import REDRAW, Trace
 
 Values = dict[Entry, np.ndarray]
 #: Whether each named input is as it was in the fit, or None where nothing tells.
 Sameness = dict[str, bool | None]
 _UNNAMED = "a shared variable"
-_REDRAW = "Name it in sample_vars= to draw all of it afresh."
 _USE_CONDITIONAL = "They describe the process only at the old points: predict with its conditional."
 
 
 def kept_values(
     registry: Registry, trace: Trace, wanted: list[Entry], redrawn: list[Entry], frozen: list[Entry]
-) -> tuple[Values, Values]:
-    """The values that are kept whole, and those kept except at NaN. Warns of each that might surprise."""
+) -> tuple[Values, PartlyGiven]:
+    """The values that are kept whole, and those kept in part. Warns of each that might surprise."""
     given: Values = {}
-    partly_given: Values = {}
+    partly_given: dict[Entry, np.ndarray | History] = {}
 
     def keep(entry: Entry, values: np.ndarray) -> None:
-        has_gaps = isinstance(entry, Random) and _has_gaps(entry, values)
-        (partly_given if has_gaps else given)[entry] = values
+        if isinstance(entry, Random) and (history := up_to_gaps(entry, values)):
+            partly_given[entry] = history
+        elif isinstance(entry, Random) and _has_gaps(entry, values):
+            partly_given[entry] = values
+        else:
+            given[entry] = values
 
     for entry, values in _frozen(registry, trace, frozen, redrawn).items():
         keep(entry, values)
@@ -48,7 +52,14 @@ def kept_values(
             behind[entry] = {entry.name: trace.has_same_data(entry)} if isinstance(entry, Observed) else {}
             continue
         behind[entry] = {entry.name: False}
-        if entry in redrawn or isinstance(entry, Response) or _is_only_predicted(registry, entry):
+        if entry in redrawn or entry in partly_given or _is_only_predicted(registry, entry):
+            continue
+        if history := history_of(registry, trace, entry):
+            partly_given[entry] = history
+            if np.isnan(history.past[0]).any():
+                notes[entry] = "goes on from its past, and its new series start from their prior"
+            continue
+        if isinstance(entry, Response):
             continue
         parents = graph[entry.whole] if isinstance(entry, Imputed) else parents
         inputs = dict(ChainMap(_same_inputs(registry, trace, entry), *(behind[x] for x in parents)))
@@ -62,7 +73,7 @@ def kept_values(
 
         if isinstance(entry, Free) and trace.fits(entry):
             given[entry], behind[entry] = trace.values(entry), {}
-            advice = _USE_CONDITIONAL if points_of(entry.variable) else _REDRAW
+            advice = _USE_CONDITIONAL if points_of(entry.variable) else REDRAW
             notes[entry] = doubt and f"keeps its posterior draws, though {doubt}. {advice}"
         elif isinstance(entry, Free) and not is_lacking:
             if (matched := _matched_by_label(trace, entry)) is None:
@@ -72,7 +83,7 @@ def kept_values(
                 outcome = "keeps its posterior draws at known labels, and is drawn from its prior at new ones"
                 if entry in given:  # No label is new.
                     outcome = doubt and f"keeps its posterior draws, though {doubt}"
-            notes[entry] = outcome and f"{outcome}. {_REDRAW}"
+            notes[entry] = outcome and f"{outcome}. {REDRAW}"
         elif is_lacking and not changed and trace.fits(entry):
             given[entry], behind[entry] = trace.values(entry), {}
             notes[entry] = doubt and (
@@ -83,7 +94,7 @@ def kept_values(
             behind[entry] = {name: same for name, same in inputs.items() if not same}
             lacking.update([entry] if is_lacking else [])
             if isinstance(entry, Free) and entry not in wanted:
-                notes[entry] = f"is not among the draws, so it is drawn from its prior. {_REDRAW}"
+                notes[entry] = f"is not among the draws, so it is drawn from its prior. {REDRAW}"
     for entry in ancestry(registry, wanted, given):
         if notes.get(entry):
             warn(f"{entry.label} {notes[entry]}")
@@ -128,7 +139,14 @@ def _frozen(registry: Registry, trace: Trace, frozen: Sequence[Entry], redrawn: 
             raise ValueError(f"freeze_vars holds {entry.label}, but {holders} do not, with its present shape")
         return trace.values(entry)
 
-    found = {entry: values_of(entry) for entry in frozen}
+    def goes_on(entry: Entry) -> bool:
+        """Then its past is kept, frozen or not."""
+        has_values = isinstance(entry, Observed) and registry.observations(entry).shape == registry.shape(
+            entry
+        )
+        return not has_values and history_of(registry, trace, entry) is not None
+
+    found = {entry: values_of(entry) for entry in frozen if not goes_on(entry)}
     wholes = {x.whole for x in frozen if isinstance(x, Part)}.difference(frozen)
     for part in registry.entries.values():
         if isinstance(part, Part) and part.whole in wholes:
@@ -147,7 +165,7 @@ def _has_gaps(entry: Random, values: np.ndarray) -> bool:
         cause = "has new labels" if isinstance(entry, Free) else "is frozen only in part"
         raise ValueError(
             f"{entry.label} {cause} along an axis whose elements depend on each other, so its "
-            f"draws cannot be extended. {_REDRAW}"
+            f"draws cannot be extended. {REDRAW}"
         )
     return bool(gaps.any())
 
@@ -162,6 +180,6 @@ def _matched_by_label(trace: Trace, entry: Free) -> np.ndarray | None:
             if len(entry.dims) - axis <= step.ndim_supp and not (is_symmetric or keeps_order):
                 raise ValueError(
                     f"{entry.label} has its labels along {entry.dims[axis]!r} in other places than its draws "
-                    f"have, which its {step.name} transform does not allow. {_REDRAW}"
+                    f"have, which its {step.name} transform does not allow. {REDRAW}"
                 )
     return values

@@ -23,6 +23,8 @@ from ppl_logp.problem.fingerprint import data_digest
 if TYPE_CHECKING:
     import xarray as xr
 
+REDRAW = "Name it in sample_vars= to draw all of it afresh."
+
 
 def _from_points(points: Sequence[Mapping[str, Any]]) -> xr.Dataset:
     import xarray as xr
@@ -77,6 +79,19 @@ class Trace:
         in_order = dims if set(array.dims) == {*self.leading, *dims} else [...]
         return array.transpose(*self.leading, *in_order)
 
+    @cached_property
+    def observations(self) -> Trace:
+        """Those of the fit, as one draw."""
+        import xarray as xr
+
+        return Trace(self._registry, self._groups["observed_data"] or xr.Dataset(), sample_dims=())
+
+    def labels_along(self, entry: Entry, axis: int) -> Any:
+        """Those that the draws have, if they have that axis of the entry under its present name."""
+        array = self._array(entry)
+        keys, key = array.dims[len(self.shape) :], result_name(entry.dims[axis] or "")
+        return array.get_index(key) if len(keys) == len(entry.dims) and keys[axis] == key else None
+
     def moved_labels(self, entry: Entry) -> dict[int, np.ndarray]:
         """For each of the entry's axes that has other labels now, where its draws have each, or -1."""
         array, moved = self._array(entry), {}
@@ -108,15 +123,22 @@ class Trace:
         """The draws of an entry that `fits`, along one leading axis."""
         return self._flat(self._array(entry)).astype(entry.variable.dtype, copy=False)
 
-    def values_by_label(self, entry: Entry) -> np.ndarray | None:
-        """The draws moved to the present labels, with NaN at new ones; None if labels cannot line them up."""
-        values = self._flat(self._array(entry))
+    def values_by_label(self, entry: Entry, but: int | None = None) -> np.ndarray | None:
+        """The draws moved to the present labels, with NaN at new ones; None if labels cannot line them up.
+
+        The axis `but` stays as it was drawn.
+        """
+        values, shape = self._flat(self._array(entry)), list(self._registry.shape(entry))
+        if but is not None:
+            shape[but] = values.shape[but + 1]
         for axis, places in self.moved_labels(entry).items():
+            if axis == but:
+                continue
             if len(places) and places.max() < 0:
                 return None
             is_new = np.expand_dims(places < 0, tuple(range(1, values.ndim - axis - 1)))
             values = np.where(is_new, np.nan, values.take(places, axis + 1))
-        return values if values.shape[1:] == self._registry.shape(entry) else None
+        return values if values.shape[1:] == tuple(shape) else None
 
     def _flat(self, array: xr.DataArray) -> np.ndarray:
         return array.to_numpy().reshape(self.count, *array.shape[len(self.shape) :])

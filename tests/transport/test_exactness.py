@@ -189,9 +189,11 @@ def test_what_only_looks_normal_is_not_integrated_out(name):
         lambda: ppl.LKJCorr("u", n=5, eta=1),
         lambda: ppl.LKJCorr("u", n=2, eta=1),
         lambda: ppl.LKJCorr("u", n=3, eta=3, shape=(2, 3, 3)),
+        lambda: ppl.StickBreakingWeights("u", 2, K=1),
+        lambda: ppl.StickBreakingWeights("u", [2, 5], K=6),
     ],
 )
-def test_partial_correlations_are_a_change_of_variables(declare):
+def test_a_warp_is_a_change_of_variables(declare):
     with ppl.Model() as model:
         declare()
     Mapped(model).assert_change_of_variables()

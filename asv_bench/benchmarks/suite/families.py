@@ -149,7 +149,7 @@ MODELS: dict[str, Callable[[Any], tuple[dict[str, Any], np.ndarray | None]]] = {
         v.tallies,
     ),
     "StickBreakingWeights": lambda v: ({"alpha": v.rate, "K": 2}, v.shares),
-    "Wishart": lambda v: ({"nu": 2 + v.k, "scale_chol": v.rate[:, None, None] * v.chol}, v.scatters),
+    "Wishart": lambda v: ({"nu": 2 + v.k, "scale_chol": v.chol}, v.scatters),
     "Interpolated": lambda v: (
         {"x_points": np.linspace(-4, 4, 100), "pdf_points": v.size[:100], "shape": ROWS},
         None,

@@ -25,7 +25,7 @@ class _Product:
     def __init__(self, noise: Node, *matrices: Node):
         self.args, self.matrices = (noise, *matrices), matrices
         self.shape = tuple(matrix.shape[0] for matrix in matrices)
-        pairs = [symmetric_eigen(matrix, lower=True) for matrix in matrices]
+        pairs = [symmetric_eigen(matrix, lower=True, any_signs=True) for matrix in matrices]
         self.vectors = [vectors for _, vectors in pairs]
         self.values = [
             subscript(x, slice(None), *[None] * (len(pairs) - 1 - k)) for k, (x, _) in enumerate(pairs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,12 +19,12 @@ _LEAST_GAP = 1e-12
 """Dividing by a smaller relative gap leaves fewer than four digits."""
 
 
-def symmetric_eigen(matrix: Node, lower: bool) -> tuple[Node, Node]:
+def symmetric_eigen(matrix: Node, lower: bool, any_signs: bool = False) -> tuple[Node, Node]:
     """The eigenvalues in rising order, and the eigenvectors as columns. Only one triangle is read."""
     n = order_of(matrix)
     if not n:
         return full((0,), 0.0), full((0, 0), 0.0)
-    values, rows = call(SymmetricEigen(n, lower), transpose(cast(matrix, FLOAT)))
+    values, rows = call(SymmetricEigen(n, lower, any_signs), transpose(cast(matrix, FLOAT)))
     return values, transpose(rows)
 
 
@@ -34,6 +34,12 @@ class SymmetricEigen(SquareRoutine):
 
     title = "eigendecomposition"
     lower: bool
+    #: Whether the vectors' signs do not matter, which allows a quicker method.
+    any_signs: bool = False
+
+    @property
+    def driver(self) -> Literal["evd", "evr"]:
+        return "evd" if self.any_signs else "evr"
 
     def results(self) -> Results:
         return [((self.n,), FLOAT), ((self.n, self.n), FLOAT)]
@@ -46,7 +52,7 @@ class SymmetricEigen(SquareRoutine):
 
         if not np.isfinite(columns).all():
             return [np.full(shape, np.nan) for shape, _ in self.results()]
-        values, vectors = eigh(columns.T, lower=self.lower, driver="evr")
+        values, vectors = eigh(columns.T, lower=self.lower, driver=self.driver)
         return [values, vectors.T]
 
     def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:

@@ -1,5 +1,7 @@
 """Fixed changes of variables, for supports whose usual coordinates are hard to sample in."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -107,3 +109,43 @@ class PartialCorrelations:
         squares, last = f.square(left), f.exp(2 * log_diagonal)
         rest = f.sqrt(self._after(squares) + subscript(last, slice(None), None))
         return self._packed(f.arcsinh(left / rest), 0.5 * f.log(sum_of(squares, [1]) + last), variable.size)
+
+
+@dataclass(frozen=True)
+class Sticks:
+    """Probabilities as log(-log(the share that each break leaves)), from their centred logs less the last.
+
+    A stick-breaking prior's concentration shifts these, where it scales the logs: a funnel.
+    """
+
+    breaks: int
+    description = "as the breaks of a stick"
+
+    def extra(self, size: int) -> int:
+        return 0
+
+    def _rows(self, flat: Node) -> Node:
+        return transpose(reshape(flat, (flat.size // self.breaks, self.breaks)))
+
+    def forward(self, position: Node) -> tuple[Node, Node]:
+        losses = f.exp(self._rows(position))
+        lost = _running(operator.add, losses)
+        logs = f.log1mexp(-losses) - (lost - losses)
+        total = sum_of(logs, [0]) - subscript(lost, -1)
+        log_jacobian = sum_of(position) - sum_of(lost) - sum_of(total + np.log(self.breaks + 1))
+        return reshape(transpose(logs - total / (self.breaks + 1.0)), position.shape), log_jacobian
+
+    def inverse(self, variable: Node, noise: Node) -> Node:
+        logs, backwards = self._rows(variable), slice(None, None, -1)
+        later = concatenate([subscript(logs, slice(1, None)), subscript(-sum_of(logs, [0]), None)])
+        left = subscript(_running(f.logaddexp, subscript(later, backwards)), backwards)
+        return reshape(transpose(f.log(f.softplus(logs - left))), variable.shape)
+
+
+def _running(combine: Callable[[Node, Node], Node], rows: Node) -> Node:
+    """Each row combined with all those before it, over spans that double."""
+    span = 1
+    while span < rows.shape[0]:
+        joined = combine(subscript(rows, slice(span, None)), subscript(rows, slice(-span)))
+        rows, span = concatenate([subscript(rows, slice(span)), joined]), 2 * span
+    return rows

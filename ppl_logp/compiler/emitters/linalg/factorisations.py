@@ -64,10 +64,12 @@ class LUEmitter(Emitter[LU]):
 
 
 class SymmetricEigenEmitter(Emitter[SymmetricEigen]):
-    library = "dsyevr"
+    @property
+    def library(self) -> str:
+        return f"dsy{self.op.driver}"
 
     def scratch(self) -> int:
-        return self.op.n * (self.op.n + _REALS_PER_ROW + _INTEGERS_PER_ROW + 2)
+        return self.op.n * (self.op.n * (1 + self.op.any_signs) + _REALS_PER_ROW + _INTEGERS_PER_ROW + 2)
 
     def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
         n, (values, vectors) = self.op.n, results
@@ -78,10 +80,16 @@ class SymmetricEigenEmitter(Emitter[SymmetricEigen]):
         with builder.count(0, n * n) as k:
             is_sound.set(is_sound.get() & (abs(Array(args[0])[k]) < math.inf))
         with builder.when(is_sound.get()):
-            fill(scratch, n * n, args[0])
-            problem = ("V", "A", "L" if self.op.lower else "U", n, scratch, n, 0.0, 0.0, 1, n, 0.0)
-            answer = (0, values, vectors, n, support)
-            is_sound.set(lapack(builder, "dsyevr", *problem, *answer, work, reals, counts, integers))
+            side = "L" if self.op.lower else "U"
+            if self.op.any_signs:  # This one works in place, and takes two squares of working memory.
+                fill(vectors, n * n, args[0])
+                memory = (scratch, 2 * n * n + reals, builder.offset(counts, n * n), integers)
+                is_sound.set(lapack(builder, "dsyevd", "V", side, n, vectors, n, values, *memory))
+            else:
+                fill(scratch, n * n, args[0])
+                problem = ("V", "A", side, n, scratch, n, 0.0, 0.0, 1, n, 0.0)
+                answer = (0, values, vectors, n, support)
+                is_sound.set(lapack(builder, "dsyevr", *problem, *answer, work, reals, counts, integers))
         with builder.when(~is_sound.get(), rare=True):
             fill(values, n, math.nan)
             fill(vectors, n * n, math.nan)
