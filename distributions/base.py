@@ -16,6 +16,7 @@ from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, all_of
 from ppl_logp.distributions.context import ModelContext, current_model
 from ppl_logp.distributions.declaration import UNSET, check_arguments, combine_transforms
+from ppl_logp.distributions.draws import Drawable, refuse_unnamed
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.parameters import Component, Fields, Parameter, describe_failures
 from ppl_logp.distributions.quantiles import by_search
@@ -27,7 +28,7 @@ __all__ = ["Component", "Continuous", "Discrete", "Distribution", "Parameter"]
 Tails = tuple[TensorVariable, TensorVariable]
 
 
-class Distribution(Fields):
+class Distribution(Fields, Drawable):
     """A family of distributions. `Family("x", ...)` declares a variable; `Family.dist(...)` an instance.
 
     A subclass declares its `Parameter`s, `Component`s and `support`, and defines `_logp`, `_support_point`
@@ -39,6 +40,8 @@ class Distribution(Fields):
     event_ndim = 0
     #: Whether a non-integer distribution has a point mass at its lower bound, as a censored one does.
     has_mass_at_lower = False
+    #: Whether its parameters line up with its batch axes, so that members can be picked out by them.
+    has_rows = True
     #: Whether it describes new values given a fit, as a process's conditional does, and so is no prior.
     is_prediction = False
     #: Each point near which the density goes as distance ** (k - 1), with the name of the parameter k.
@@ -70,7 +73,7 @@ class Distribution(Fields):
             )
         label = f"{family} {name!r}"
         model = current_model(label, f", or call {family}.dist(...) for a distribution outside any model")
-        dist = cls._build(label, args, kwargs, in_model=True)
+        dist = cls._build(label, args, cls._knowing(kwargs, observed, dims), in_model=True)
         chosen = combine_transforms(label, dist.default_transform(), default_transform, transform)
         if chosen is not None:
             if dist.is_discrete and observed is None:
@@ -81,7 +84,12 @@ class Distribution(Fields):
     @classmethod
     def dist(cls, *args: Any, **kwargs: Any) -> Self:
         """The distribution outside any model. It takes the family's parameters, and `shape=` or `size=`."""
-        return cls._build(f"{cls.__name__}.dist()", args, kwargs, in_model=False)
+        return cls._build(f"{cls.__name__}.dist()", args, kwargs, in_model=False).for_caller()
+
+    @classmethod
+    def _knowing(cls, kwargs: dict[str, Any], observed: Any, dims: Any) -> dict[str, Any]:
+        """The arguments of a declaration. A family that needs its shape this early adds that."""
+        return kwargs
 
     @classmethod
     def _build(cls, label: str, args: Sequence[Any], kwargs: dict[str, Any], in_model: bool) -> Self:
@@ -92,6 +100,8 @@ class Distribution(Fields):
         dist = object.__new__(cls)
         dist.label, dist.fields, dist.requested_shape, dist._derived = label, {}, None, frozenset()
         cls.__init__(dist, *args, **kwargs)
+        if in_model:
+            refuse_unnamed(dist)
         dist._implied_batch_shape()
         dist._refuse_invalid_constants()
         if size is not None:
@@ -129,7 +139,7 @@ class Distribution(Fields):
         self._derived |= set(values)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _blank, (type(self),), self.__dict__
+        return _blank, (type(self),), {key: x for key, x in vars(self).items() if key != "memo"}
 
     @property
     def name(self) -> str:

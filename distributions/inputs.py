@@ -27,6 +27,10 @@ from ppl_logp.messages import warn
 _wide: WeakKeyDictionary[Variable, Variable | None] = WeakKeyDictionary()
 
 
+class TensorLike:
+    """The base of our own classes that PyTensor converts to a tensor."""
+
+
 def as_tensor(value: Any, label: str) -> TensorVariable:
     """Convert a literal, list, array, data frame, column or expression. `label` names it in errors.
 
@@ -36,7 +40,7 @@ def as_tensor(value: Any, label: str) -> TensorVariable:
     require_float64()
     if holds_proxies(value):
         value = tensor_behind(value)
-    if isinstance(value, Variable):
+    if isinstance(value, Variable | TensorLike):
         return widen(_own_wide_graph(pt.as_tensor_variable(value)))
     if _holds_variables(value):
         if not isinstance(value, np.ndarray):
@@ -82,7 +86,7 @@ def _holds_variables(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype == object and any(isinstance(item, Variable) for item in value.flat)
     return isinstance(value, list | tuple) and any(
-        isinstance(item, Variable) or _holds_variables(item) for item in value
+        isinstance(item, Variable | TensorLike) or _holds_variables(item) for item in value
     )
 
 

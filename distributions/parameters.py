@@ -46,10 +46,6 @@ class Parameter(_Field):
         label = f"{self.name} of {dist.label}"
         if value is None:
             raise TypeError(f"{dist.label} needs a value for {self.name}")
-        if hasattr(value, "transformed_logp"):
-            raise TypeError(
-                f"{label} is an unnamed .dist(); declare it in the model, with a name, and pass that"
-            )
         tensor = as_float(as_tensor(value, label), label)
         if tensor.ndim < self.ndim:
             raise ValueError(f"{label} needs at least {self.ndim} dimension(s), but has {tensor.ndim}")

@@ -1,4 +1,7 @@
-"""`logp`, `logcdf` and `logccdf` of a distribution or of a model's variable, as expressions."""
+"""`logp`, `logcdf` and `logccdf` of a distribution or of a model's variable, as expressions.
+
+Each takes PyMC's `warn_rvs`, which has no effect: a model's variables stay in the result as they are.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,27 +13,28 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.compiler import function
 from ppl_logp.distributions import Distribution
+from ppl_logp.distributions.derived.algebra.distribution import distribution_of
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import broadcast_shapes, shape_of
 from ppl_logp.expression import Expression
 
 
-def logp(rv: Any, value: Any) -> TensorVariable:
+def logp(rv: Any, value: Any, warn_rvs: bool = True) -> TensorVariable:
     """The log density of `rv` at `value`: one number for each event, and -inf outside the support."""
     return _density("logp", rv, value)
 
 
-def logcdf(rv: Any, value: Any) -> TensorVariable:
+def logcdf(rv: Any, value: Any, warn_rvs: bool = True) -> TensorVariable:
     """log P(rv <= value), for a univariate distribution."""
     return _density("logcdf", rv, value)
 
 
-def logccdf(rv: Any, value: Any) -> TensorVariable:
+def logccdf(rv: Any, value: Any, warn_rvs: bool = True) -> TensorVariable:
     """log P(rv > value), for a univariate distribution."""
     return _density("logccdf", rv, value)
 
 
-def icdf(rv: Any, value: Any) -> TensorVariable:
+def icdf(rv: Any, value: Any, warn_rvs: bool = True) -> TensorVariable:
     """The quantile of a univariate distribution: the least x with P(rv <= x) >= value."""
     return _density("icdf", rv, value)
 
@@ -50,11 +54,12 @@ class Density(Expression):
 
 
 def _density(method: str, rv: Any, value: Any) -> Density:
-    dist = getattr(rv.tag, "distribution", None) if isinstance(rv, Variable) else rv
+    dist = distribution_of(rv)
+    dist = getattr(dist.tag, "distribution", None) if isinstance(dist, Variable) else dist
     if not isinstance(dist, Distribution):
         raise TypeError(
-            f"{method} takes a distribution, such as Normal.dist(0, 1), or a random variable of a model, "
-            f"but was given {rv!r}"
+            f"{method} takes a distribution, such as Normal.dist(0, 1), an expression of some, "
+            f"or a random variable of a model, but was given {rv!r}"
         )
     tensor = as_tensor(value, f"the value for {method}")
     try:

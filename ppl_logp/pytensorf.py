@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-__all__ = ["floatX", "intX"]
+__all__ = ["collect_default_updates", "floatX", "intX"]
 
 
 def _cast(x: Any, dtype: str) -> Any:
@@ -20,3 +20,10 @@ def floatX(X: Any) -> Any:
 def intX(X: Any) -> Any:
     """`X` in int64, with fractions cut off."""
     return _cast(X, "int64")
+
+
+def collect_default_updates(
+    outputs: Any, *, inputs: Any = None, must_be_shared: bool = True
+) -> dict[Any, Any]:
+    """What a scan's step returns beside its draws in PyMC. Ours keep no state, so there are no updates."""
+    return {}

@@ -48,7 +48,11 @@ after = state()
 print(json.dumps([key for key in before | after if before.get(key) != after.get(key)]))
 """
 LIBRARIES = ["numba", "pandas", "scipy.linalg", "pytensor.scan", "pytensor.tensor", "xarray"]
-ALLOWED = [["TensorVariable", "__pandas_priority__"], ["_as_tensor_variable", "_ForeignArray"]]
+ALLOWED = [
+    ["TensorVariable", "__pandas_priority__"],
+    ["_as_tensor_variable", "Drawable"],
+    ["_as_tensor_variable", "_ForeignArray"],
+]
 
 
 def test_import_only_adds_a_type_that_pytensor_did_not_know():

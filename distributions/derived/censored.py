@@ -8,6 +8,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, all_of
+from ppl_logp.distributions.derived.algebra.distribution import Derived
 from ppl_logp.distributions.derived.compound import Bounded
 
 
@@ -43,9 +44,13 @@ class Censored(Bounded):
         if self.upper is not None:
             at_bounds.append(pt.eq(value, self.upper))
             if _may_hold(at_bounds[-1]):
-                beyond = self.base.logccdf(self.upper - 1 if self.is_discrete else self.upper)
-                density = pt.switch(at_bounds[-1], beyond, density)
+                density = pt.switch(at_bounds[-1], self._log_from_upper(), density)
         return pt.switch(all_of(at_bounds), 0.0, density) if len(at_bounds) == 2 else density
+
+    def _log_from_upper(self) -> TensorVariable:
+        if isinstance(self.base, Derived) and self.base.has_mass_at_lower:  # Some may lie on the bound.
+            return self.base.log_at_least(self.upper)
+        return self.base.logccdf(self.upper - 1 if self.is_discrete else self.upper)
 
     def _logcdf(self, value: TensorVariable) -> TensorVariable:
         return self.base.logcdf(value)
@@ -55,6 +60,10 @@ class Censored(Bounded):
 
     def _icdf(self, q: TensorVariable) -> TensorVariable:
         return self._clip(self.base.icdf(q))
+
+    def written_out(self) -> TensorVariable:
+        """The same distribution as an expression, in which its point masses show."""
+        return self._clip(self.base.expand(self.shape).as_draw())
 
     def _support_point(self) -> Any:
         return self._clip(self.base.support_point())

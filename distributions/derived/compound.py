@@ -1,5 +1,6 @@
 """The base classes of distributions that have other distributions as parts."""
 
+from collections.abc import Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -9,8 +10,9 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Component, Distribution, Parameter
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, all_of, extended_real
+from ppl_logp.distributions.derived.algebra.distribution import Derived, distribution_of
 from ppl_logp.distributions.inputs import as_float
-from ppl_logp.distributions.shapes import fits_into, format_shape
+from ppl_logp.distributions.shapes import Shape, fits_into, format_shape
 from ppl_logp.distributions.transforms.base import Transform
 
 Family = TypeVar("Family", bound=Distribution)
@@ -18,6 +20,24 @@ Family = TypeVar("Family", bound=Distribution)
 
 class Compound(Distribution):
     """A distribution with `Component`s. An invalid parameter in any of them makes the whole invalid."""
+
+    @classmethod
+    def _build(cls, label: str, args: Sequence[Any], kwargs: dict[str, Any], in_model: bool) -> Self:
+        """An expression of `.dist()` serves as a component."""
+
+        def read(value: Any) -> Any:
+            if type(value) in (list, tuple):
+                return type(value)(map(read, value))
+            return distribution_of(value, f"an expression in {label}")
+
+        dist = super()._build(label, list(map(read, args)), {k: read(x) for k, x in kwargs.items()}, in_model)
+        for _, part in dist._components():
+            if isinstance(part, Derived) and part.tied_by:
+                raise ValueError(
+                    f"{label} takes the elements of a component one by one, but {part.tied_by} ties them "
+                    "together. A CustomDist with a signature, such as '()->(n)', makes them one event"
+                )
+        return dist
 
     def _part(self, family: type[Family], **parameters: Any) -> Family:
         """A component whose errors name this variable."""
@@ -89,9 +109,21 @@ class Bounded(Compound):
 
 def part_logp(part: Distribution, value: TensorVariable) -> TensorVariable:
     """`part.logp`, less the test for infinite values, which the whole makes once if it is needed."""
-    return part.transformed_logp(value, None)
+    return part.logp(value, check_support=part.in_support(value) is not True)
 
 
 def rows_of(dist: Family, batch: tuple[int, ...], index: Any) -> Family:
     """The members at `index`, as one axis of draws, of a distribution of arrays aligned to `batch`."""
     return dist.with_inputs([np.broadcast_to(x, batch + x.shape[len(batch) :])[index] for x in dist.inputs])
+
+
+def has_rows(dist: Distribution) -> bool:
+    """Whether `rows_of` applies."""
+    return all(part.has_rows for part in dist._nested())
+
+
+def draw_rows(dist: Distribution, rng: np.random.Generator, batch: Shape, event: Shape, index: Any) -> Any:
+    """One draw of each member at `index`, which has an array for every axis of `batch`."""
+    if has_rows(dist):
+        return rows_of(dist, batch, index).draw(rng, (len(index[0]), *event))
+    return dist.draw(rng, (*batch, *event))[index]

@@ -1,19 +1,28 @@
 """A distribution made from a user's own functions."""
 
+import copy
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.utils import _parse_gufunc_signature
 
 from ppl_logp.distributions.base import Distribution, Parameter
 from ppl_logp.distributions.constraints import Condition, Constraint, extended_real, integer, real
-from ppl_logp.distributions.context import ModelContext
+from ppl_logp.distributions.context import ModelContext, current_model, open_models
+from ppl_logp.distributions.declaration import check_arguments
+from ppl_logp.distributions.derived.algebra.derivation import Stretched
+from ppl_logp.distributions.derived.algebra.distribution import Derived
+from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, holds_draws
+from ppl_logp.distributions.derived.algebra.pieces import Law
+from ppl_logp.distributions.derived.algebra.simulation import inputs_of
 from ppl_logp.distributions.inputs import as_float, as_tensor
-from ppl_logp.distributions.shapes import Shape, broadcast_shapes, shape_of
+from ppl_logp.distributions.shapes import Shape, as_shape, broadcast_shapes, shape_of
 from ppl_logp.distributions.transforms.base import Transform
 
 Function = Callable[..., Any]
@@ -25,11 +34,31 @@ class CustomDist(Distribution):
     `logcdf` and `logccdf` take the same arguments. `random(*params, rng=, size=)` takes and returns arrays,
     and `support_point(rv, size, *params)` gives an initial point. A multivariate one declares its core axes
     with a `signature` such as "(n),()->(n)", or with `ndim_supp` and `ndims_params`.
+
+    `dist(*params, size)` returns an expression of `.dist()`s, from which the draws follow, and whatever else
+    is not given.
     """
 
     is_built_in = False
     follows_parameters = True
     transform: Transform | None = None
+
+    @classmethod
+    def _knowing(cls, kwargs: dict[str, Any], observed: Any, dims: Any) -> dict[str, Any]:
+        is_open = (
+            kwargs.get("dist") is not None and kwargs.get("shape") is None and kwargs.get("size") is None
+        )
+        return kwargs | {"shape": _LikelyShape(observed, dims)} if is_open else kwargs
+
+    @classmethod
+    def _build(cls, label: str, args: Sequence[Any], kwargs: dict[str, Any], in_model: bool) -> Any:
+        if kwargs.get("dist") is None:
+            return super()._build(label, args, kwargs, in_model)
+        shape, size = kwargs.pop("shape", None), kwargs.pop("size", None)
+        if shape is not None and size is not None:
+            raise ValueError(f"{label} takes shape or size, not both")
+        dist = super(CustomDist, SymbolicDist)._build(label, args, kwargs, in_model)
+        return dist._shaped(shape, size)
 
     def __init__(
         self,
@@ -44,13 +73,9 @@ class CustomDist(Distribution):
         signature: str | None = None,
         dtype: Any = "float64",
         class_name: str = "CustomDist",
-        dist: None = None,
+        dist: Function | None = None,
     ) -> None:
-        if dist is not None:
-            raise TypeError(
-                f"{self.label} does not support dist=, which derives a density: pass logp= instead"
-            )
-        given = {"logp": logp, "logcdf": logcdf, "logccdf": logccdf}
+        given = {"dist": dist, "logp": logp, "logcdf": logcdf, "logccdf": logccdf}
         given |= {"random": random, "support_point": support_point}
         self.functions = {name: function for name, function in given.items() if function is not None}
         for name, function in self.functions.items():
@@ -70,8 +95,8 @@ class CustomDist(Distribution):
     def _check_function(self, name: str, function: Any, count: int) -> None:
         if not callable(function):
             raise TypeError(f"{name} of {self.label} must be a function, but is {function!r}")
-        leading = {"random": [], "support_point": ["rv", "size"]}.get(name, ["value"])
-        positional = leading + [f"param{position}" for position in range(count)]
+        leading = {"random": [], "dist": [], "support_point": ["rv", "size"]}.get(name, ["value"])
+        positional = leading + [f"param{position}" for position in range(count)] + ["size"] * (name == "dist")
         keywords = {"rng": None, "size": None} if name == "random" else {}
         try:
             inspect.signature(function).bind(*positional, **keywords)
@@ -167,6 +192,10 @@ class CustomDist(Distribution):
             for position, axis in enumerate(self.event_axes, -self.event_ndim)
         )
 
+    @property
+    def _params(self) -> list[Any]:
+        return list(self.fields.values())
+
     def _function(self, name: str) -> Function:
         if name not in self.functions:
             raise NotImplementedError(f"{self.label} was given no {name}= function, which is needed here")
@@ -175,7 +204,7 @@ class CustomDist(Distribution):
     def _apply(self, name: str, value: TensorVariable) -> TensorVariable:
         if self.is_discrete:
             value = pt.clip(value, np.array(-(2.0**62)), np.array(2.0**62)).astype("int64")
-        result = self._function(name)(value, *self.fields.values())
+        result = self._function(name)(value, *self._params)
         if result is None:
             raise TypeError(
                 f"the {name} function of {self.label} must return an expression, but returned None"
@@ -206,7 +235,7 @@ class CustomDist(Distribution):
                 return 0.0
             return transform.backward(pt.zeros(transform.unconstrained_shape(self.shape), "float64"))
         size = pt.as_tensor(self.batch_shape, ndim=1, dtype="int64")
-        return self.functions["support_point"](pt.zeros(self.shape, self.dtype), size, *self.fields.values())
+        return self.functions["support_point"](pt.zeros(self.shape, self.dtype), size, *self._params)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         # The user's function knows nothing of a draws axis, so it is called for one draw at a time.
@@ -222,6 +251,117 @@ class CustomDist(Distribution):
                 )
             draws[index] = one
         return draws
+
+
+@dataclass
+class _LikelyShape:
+    """What a declaration will take its shape from."""
+
+    observed: Any
+    dims: Any
+
+    def read(self, label: str) -> Shape | None:
+        if self.observed is not None:
+            return shape_of(as_tensor(self.observed, f"the observed array of {label}"))
+        lengths = current_model(label, "").dim_lengths
+        names = [self.dims] if isinstance(self.dims, str) else self.dims
+        is_known = isinstance(names, list | tuple) and all(isinstance(x, str) and x in lengths for x in names)
+        return tuple(lengths[name] for name in names) if is_known and names else None
+
+
+class SymbolicDist(Derived, CustomDist):
+    """A `CustomDist` with `dist=`. That function is called again for each new shape."""
+
+    def __init__(self, *dist_params: Any, **options: Any) -> None:
+        check_arguments(CustomDist.__init__, dist_params, options, self.label, in_model=True)
+        if options.get("random") is not None:
+            raise TypeError(f"{self.label} takes dist= or random=, not both")
+        CustomDist.__init__(self, *dist_params, **options)
+        self.params, self.least_ndim = list(self.fields.values()), self.event_ndim
+        self.fields, self.template_inputs, self.memo["shape"] = {}, [], ()
+
+    def _call(self, size: Shape | None) -> None:
+        params = self._params
+        token = open_models.set(())  # It may be called many times, so it must declare nothing.
+        try:
+            result = self.functions["dist"](*params, size)
+        except Exception as error:
+            error.add_note(f"In the dist function of {self.label}, called with size={size}")
+            raise
+        finally:
+            open_models.reset(token)
+        if not isinstance(result, Distribution | Variable) or not holds_draws(as_tensor(result, self.label)):
+            raise TypeError(
+                f"the dist function of {self.label} must return a .dist() or an expression of some, "
+                f"but returned {result!r}"
+            )
+        expression, self.params = as_tensor(result, self.label), params
+        if expression.ndim < self.least_ndim:
+            raise ValueError(f"the dist function of {self.label} returns fewer axes than one event has")
+        roots = inputs_of(params, RandomGraph())
+        self._describe(expression, roots, self.least_ndim)
+        self.is_built_in &= self.functions.keys() == {"dist"}
+
+    def _shaped(self, shape: Any, size: Any) -> Self:
+        """Its first call, with no size where that will do, tells the shape that the parameters imply."""
+        likely = shape if isinstance(shape, _LikelyShape) else None
+        try:
+            self._call(None)
+        except (AttributeError, IndexError, TypeError, ValueError):  # It needs a size.
+            if size is not None:
+                self._call(size := as_shape(size, f"size of {self.label}"))
+            elif (shape := shape if likely is None else likely.read(self.label)) is None:
+                raise
+            likely = None
+        if size is not None:
+            return self.expand(as_shape(size, f"size of {self.label}") + self.event_shape)
+        if likely is not None:  # A free variable's transform is chosen before its dims are read.
+            shape = likely.read(self.label) if likely.observed is None else None
+        if shape is not None:
+            return self.expand(shape)
+        if isinstance(self.memo.get("failure"), Stretched):
+            self._call(self.batch_shape)
+        return self
+
+    def expand(self, shape: Any) -> Self:
+        shape, sized = as_shape(shape, f"shape of {self.label}"), copy.copy(self)
+        sized._call(shape[: max(len(shape) - self.event_ndim, 0)])
+        return super(SymbolicDist, sized).expand(shape)
+
+    @property
+    def needs_shape(self) -> bool:
+        return False
+
+    @property
+    def _params(self) -> list[Any]:
+        return self._in_present_terms(self.params)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {f"param{position}": x for position, x in enumerate(self._params)}
+
+    @property
+    def pieces(self) -> Law | None:
+        return super().pieces if self.functions.keys() == {"dist"} else None
+
+    def _logp(self, value: TensorVariable) -> TensorVariable:
+        return self._apply("logp", value) if "logp" in self.functions else super()._logp(value)
+
+    def _logcdf(self, value: TensorVariable) -> TensorVariable:
+        is_given = self.functions.keys() & {"logcdf", "logccdf"}
+        return CustomDist._logcdf(self, value) if is_given else self._log_cdfs(value)[0]
+
+    def _logccdf(self, value: TensorVariable) -> TensorVariable:
+        if "logccdf" in self.functions:
+            return self._apply("logccdf", value)
+        return pt.log1mexp(self._logcdf(value)) if "logcdf" in self.functions else self._log_cdfs(value)[1]
+
+    def _icdf(self, q: TensorVariable) -> TensorVariable:
+        return super()._icdf(q) if self._law_or_none() else Distribution._icdf(self, q)
+
+    def _support_point(self) -> Any:
+        is_derived = "support_point" not in self.functions and self._law_or_none()
+        return super()._support_point() if is_derived else CustomDist._support_point(self)
 
 
 DensityDist = CustomDist

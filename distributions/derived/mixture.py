@@ -12,7 +12,9 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Component, Distribution, Parameter, Tails
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, probabilities
 from ppl_logp.distributions.continuous.normal import Normal
-from ppl_logp.distributions.derived.compound import Compound, part_logp, rows_of
+from ppl_logp.distributions.derived.algebra.distribution import Derived
+from ppl_logp.distributions.derived.compound import Compound, draw_rows, part_logp
+from ppl_logp.distributions.discrete.categorical import Categorical
 from ppl_logp.distributions.discrete.dirac_delta import DiracDelta
 from ppl_logp.distributions.shapes import static_shape, with_last_lengths
 from ppl_logp.distributions.tails import ByTails
@@ -151,6 +153,8 @@ class Mixture(Compound, ByTails):
         return pt.log((w * pt.exp(counted - padded)).sum(axis=axis)) + shift
 
     def _logp(self, value: TensorVariable) -> TensorVariable:
+        if any(isinstance(x, Derived) and x.has_mass_at_lower for x in self._parts):
+            return Derived.of(self.written_out(), self.label).logp(value)
         atoms = [pt.eq(value, x.c) for x in self._parts if isinstance(x, DiracDelta) and not x.is_discrete]
         if self._is_stacked or not atoms:
             return self._mix(part_logp, value)
@@ -165,6 +169,18 @@ class Mixture(Compound, ByTails):
     def _log_tails(self, value: TensorVariable) -> Tails:
         below = self._mix(lambda part, x: part.logcdf(x), value)
         return below, self._mix(lambda part, x: part.logccdf(x), value)
+
+    def written_out(self) -> TensorVariable:
+        """The same distribution as an expression, in which its point masses show."""
+        if self._is_stacked:
+            count = self.w.type.shape[-1]
+            values = [self.comp_dists.expand((*self.shape, count))[..., k] for k in range(count)]
+        else:
+            values = [part.expand(self.shape) for part in self._parts]
+        label, result = Categorical.dist(self.w, shape=self.shape), values.pop()
+        for k, value in enumerate(values):
+            result = pt.switch(pt.eq(label, k), value, result)
+        return pt.as_tensor(result)
 
     def _support_point(self) -> Any:
         """The weighted mean of the components' points, or the heaviest one's if the mean falls in a gap."""
@@ -185,12 +201,11 @@ class Mixture(Compound, ByTails):
         chosen = (rng.random((*batch, 1)) * edges[..., -1:] >= edges[..., :-1]).sum(axis=-1)
         if self._is_stacked:
             index = (*np.unravel_index(np.arange(chosen.size), batch), chosen.ravel())
-            members = rows_of(self.comp_dists, (*batch, edges.shape[-1]), index)
-            return members.draw(rng, (chosen.size, *event)).reshape(shape)
+            return draw_rows(self.comp_dists, rng, (*batch, edges.shape[-1]), event, index).reshape(shape)
         draws = np.empty(shape, self.dtype)
         for k, part in enumerate(self._parts):
-            if count := np.count_nonzero(mask := chosen == k):
-                draws[mask] = rows_of(part, batch, mask).draw(rng, (int(count), *event))
+            if (mask := chosen == k).any():
+                draws[mask] = draw_rows(part, rng, batch, event, np.nonzero(mask))
         return draws
 
 

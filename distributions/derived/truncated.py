@@ -13,8 +13,11 @@ from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Range
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.continuous.truncated_normal import TruncatedNormal
-from ppl_logp.distributions.derived.compound import Bounded, rows_of
+from ppl_logp.distributions.derived.algebra.numbers import point_within
+from ppl_logp.distributions.derived.algebra.simulation import Simulation
+from ppl_logp.distributions.derived.compound import Bounded, draw_rows, has_rows, rows_of
 from ppl_logp.distributions.inputs import as_float
+from ppl_logp.distributions.shapes import Shape
 from ppl_logp.distributions.tails import ByTails
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval
@@ -24,8 +27,13 @@ from ppl_logp.graph.evaluation import Evaluator
 _NARROW = 1e-4
 # Rejection goes on while a round accepts at least this share: the inverse of what inversion costs, in rounds.
 _LEAST_YIELD = {"int64": 0.1, "float64": 0.005}
+# Likewise where every round draws all the members again.
+_LEAST_YIELD_OF_WHOLES = 0.1
 # Beyond this, float64 skips whole numbers.
 _LARGEST_COUNT = 2.0**53
+
+#: Both log tails, for values of some of the members that are sought.
+_Tails = Callable[[np.ndarray, Any], list[np.ndarray]]
 
 
 class Truncated(Bounded, ByTails):
@@ -126,16 +134,9 @@ class Truncated(Bounded, ByTails):
         return self._log_mass(lower, value), self._log_mass(value + 1 if self.is_discrete else value, upper)
 
     def _support_point(self) -> Any:
-        """The base's point if it is inside, else the middle, or one step in from the only bound."""
-        support, point = self.support, self.base.support_point()
-        lower = as_float(-np.inf if support.lower is None else support.lower)
-        upper = as_float(np.inf if support.upper is None else support.upper)
-        if self.is_discrete:
-            return pt.clip(point, lower, upper)
-        from_lower = lower + pt.maximum(1.0, 1e-6 * abs(lower))
-        step_in = pt.switch(pt.isinf(upper), from_lower, upper - pt.maximum(1.0, 1e-6 * abs(upper)))
-        fallback = pt.switch(pt.isinf(lower) | pt.isinf(upper), step_in, 0.5 * lower + 0.5 * upper)
-        return pt.switch((lower < point) & (point < upper), point, fallback)
+        lower, upper = self.support.lower, self.support.upper
+        bounds = -np.inf if lower is None else lower, np.inf if upper is None else upper
+        return point_within(self.base.support_point(), bounds, may_touch=self.is_discrete)
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         """Rejection serves most draws. The rest, far in a tail, come from inverting the cdf.
@@ -150,11 +151,13 @@ class Truncated(Bounded, ByTails):
         draws = base.draw(rng, shape).ravel()
         pending = np.flatnonzero((draws < lower) | (draws > upper))
         before, invertible = draws.size, True
+        least_yield = _LEAST_YIELD[base.dtype] if has_rows(base) else _LEAST_YIELD_OF_WHOLES
         while pending.size:
-            members = rows_of(base, shape, np.unravel_index(pending, shape))
-            if invertible and (rounds <= 0 or before - pending.size < _LEAST_YIELD[base.dtype] * before):
+            index = np.unravel_index(pending, shape)
+            if invertible and (rounds <= 0 or before - pending.size < least_yield * before):
                 try:
-                    draws[pending] = _invert(rng, members, lower[pending], upper[pending])
+                    tails = (_tails_of_rows if has_rows(base) else _tails_of_whole)(base, shape, index)
+                    draws[pending] = _invert(rng, base, tails, lower[pending], upper[pending])
                     break
                 except NotImplementedError:
                     invertible = False
@@ -164,7 +167,7 @@ class Truncated(Bounded, ByTails):
                     "raise max_n_steps, or give the distribution a logcdf"
                 )
             before, rounds = pending.size, rounds - 1
-            draws[pending] = fresh = members.draw(rng, (pending.size,))
+            draws[pending] = fresh = draw_rows(base, rng, shape, (), index)
             pending = pending[(fresh < lower[pending]) | (fresh > upper[pending])]
         return draws.reshape(shape)
 
@@ -175,20 +178,38 @@ def _tighter(bound: Any, other: Any, pick: Callable[[Any, Any], TensorVariable])
     return pick(bound, as_float(other))
 
 
+def _tails_of_rows(dist: Distribution, shape: Shape, index: Any) -> _Tails:
+    arrays, x = rows_of(dist, shape, index).inputs, pt.dvector("x")
+    inputs = [pt.tensor(dtype=array.dtype.name, shape=(None, *array.shape[1:])) for array in arrays]
+    symbolic = dist.with_inputs(inputs)
+    reference = Evaluator([x, *inputs], [symbolic.logcdf(x), symbolic.logccdf(x)])
+    return lambda values, rows: reference(values, *(array[rows] for array in arrays))
+
+
+def _tails_of_whole(dist: Distribution, shape: Shape, index: Any) -> _Tails:
+    """The same for members that cannot be picked out, so that all are evaluated."""
+    symbolic = dist.with_inputs(pt.tensor(dtype=x.dtype.name, shape=x.shape[1:]) for x in dist.inputs)
+    x = pt.tensor(dtype="float64", shape=shape[1:])
+    simulate = Simulation([x, *symbolic.inputs], [symbolic.logcdf(x), symbolic.logccdf(x)])
+
+    def tails(values: np.ndarray, rows: Any) -> list[np.ndarray]:
+        whole, places = np.zeros(shape), tuple(axis[rows] for axis in index)
+        whole[places] = values
+        return [each[places] for each in simulate(np.random.default_rng(0), [whole, *dist.inputs], shape[0])]
+
+    return tails
+
+
 def _invert(
-    rng: np.random.Generator, members: Distribution, lower: np.ndarray, upper: np.ndarray
+    rng: np.random.Generator, members: Distribution, at: _Tails, lower: np.ndarray, upper: np.ndarray
 ) -> np.ndarray:
     """Search on the log of the nearer tail, among the counts or among the floats in their order."""
-    arrays, x = members.inputs, pt.dvector("x")
-    inputs = [pt.tensor(dtype=array.dtype.name, shape=(None, *array.shape[1:])) for array in arrays]
-    symbolic = members.with_inputs(inputs)
-    reference = Evaluator([x, *inputs], [symbolic.logcdf(x), symbolic.logccdf(x)])
 
     def value_at(rank: np.ndarray) -> np.ndarray:
         return rank.astype(np.float64) if members.is_discrete else _ranks(rank).view(np.float64)
 
     def tails(rank: np.ndarray, rows: Any = ...) -> list[np.ndarray]:
-        return reference(value_at(rank), *(array[rows] for array in arrays))
+        return at(value_at(rank), rows)
 
     # Each draw lies above `low`, and at or below `high`.
     if members.is_discrete:

@@ -11,7 +11,7 @@ from ppl_logp.distributions.constraints import Condition, Constraint, nonnegativ
 from ppl_logp.distributions.continuous.gamma import Gamma
 from ppl_logp.distributions.continuous.lognormal import LogNormal
 from ppl_logp.distributions.derived.compound import Compound
-from ppl_logp.distributions.discrete.binomial import Binomial
+from ppl_logp.distributions.discrete.binomial import Bernoulli, Binomial
 from ppl_logp.distributions.discrete.negative_binomial import NegativeBinomial
 from ppl_logp.distributions.discrete.poisson import Poisson
 from ppl_logp.distributions.formulas import capped, log_probabilities
@@ -101,6 +101,10 @@ class _ContinuousHurdle(_WithZeros):
         log_psi, log_rest = log_probabilities(self.psi)
         density = self.base.logp(pt.switch(value > 0, value, 1.0), check_support=False)
         return pt.switch(value > 0, log_psi + density, log_rest)
+
+    def written_out(self) -> TensorVariable:
+        """The same distribution as an expression, in which its point mass shows."""
+        return pt.switch(Bernoulli.dist(self.psi, shape=self.shape), self.base.expand(self.shape), 0.0)
 
 
 class ZeroInflatedPoisson(_ZeroInflated):

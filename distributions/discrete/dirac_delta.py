@@ -55,6 +55,10 @@ class DiracDelta(Distribution):
     def _log_cdfs(self, value: TensorVariable) -> Tails:
         return pt.zeros_like(value), pt.full_like(value, -np.inf)
 
+    def written_out(self) -> TensorVariable:
+        """The same distribution as an expression."""
+        return self.c
+
     def _icdf(self, q: TensorVariable) -> TensorVariable:
         return self.c
 

@@ -114,6 +114,11 @@ class StaticAnalysis:
             raise ValueError(
                 f"{label} uses {root.name!r}, which belongs to another model; declare it again in this one"
             )
+        if hasattr(root.tag, "drawn"):
+            raise ValueError(
+                f"{label} uses an unnamed {root.tag.drawn}. Declare that in the model, with a name; or make "
+                "the expression one variable with CustomDist(dist=); or draw it with ppl.draw"
+            )
         if isinstance(root.type, RandomType):
             raise ValueError(
                 f"{label} draws random numbers with PyTensor, which would be the same at every evaluation; "
@@ -124,6 +129,10 @@ class StaticAnalysis:
         if isinstance(root, SharedVariable):
             self._watch(root)
         return _Facts(False, _has_open_shape(root))
+
+    def has_unnamed_draws(self, variable: Variable) -> bool:
+        """Whether it is computed from a `.dist()`. Nothing that was visited is."""
+        return any(hasattr(x.tag, "drawn") for x in frontier([variable], self._facts.__contains__))
 
     def is_random(self, variable: Variable, label: str) -> bool:
         self.visit([variable], label)

@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.distributions.derived.algebra.distribution import distribution_of
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import Shape, fits_into
 from ppl_logp.graph.walk import among, substitute
@@ -116,7 +117,7 @@ def _observation(registry: Registry, entry: Entry, observed: Any) -> _Change:
 def _intervention(registry: Registry, entry: Entry, value: Any, may_resize: bool) -> _Change:
     """The new variable is tagged `was_replaced`, so that predictions doubt the draws of what follows it."""
     label, present = f"the value that do gives {entry.label}", registry.shape(entry)
-    if not isinstance(value, Distribution):
+    if not isinstance(value := distribution_of(value, label), Distribution):
         value = _typed_for(entry, as_tensor(value, label), label)
     tensors = value.inputs if isinstance(value, Distribution) else [value]
     registry.analysis.visit(tensors, label)

@@ -17,6 +17,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp import compiler
 from ppl_logp.distributions import CustomDist, Distribution
+from ppl_logp.distributions.derived.algebra.distribution import Derived
 from ppl_logp.distributions.transforms import ChainedTransform, Interval, Ordered, Transform
 from ppl_logp.distributions.transforms.scalar import Log, LogExpM1, LogOdds
 from ppl_logp.graph.evaluation import evaluate
@@ -67,7 +68,7 @@ def _each(entry: Free, function: Callable[..., Any], values: np.ndarray, inputs:
 
 def _has_independent_elements(dist: Distribution) -> bool:
     """A user's own density may tie its elements together, or treat each in its own way."""
-    is_plain = not dist.event_ndim and not isinstance(dist, CustomDist)
+    is_plain = not dist.event_ndim and not isinstance(dist, CustomDist | Derived)
     return is_plain and all(_has_independent_elements(part) for _, part in dist._components())
 
 
@@ -103,7 +104,7 @@ def propose(
     if is_exchangeable(entry, inputs, len(shape)):
         values = _sorted(entry, values)
     reached = _each(entry, partial(reaches, _transform(entry)), values, inputs)
-    joint = len(shape) - entry.dist.event_ndim if not isinstance(entry.dist, CustomDist) else 1
+    joint = len(shape) - entry.dist.event_ndim if not isinstance(entry.dist, CustomDist | Derived) else 1
     return values, reached.all(tuple(range(joint, reached.ndim)))
 
 

@@ -12,13 +12,14 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions import CustomDist, Distribution
 from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.distributions.derived.algebra.distribution import Derived
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import Shape, shape_of
 from ppl_logp.distributions.transforms import Transform
 from ppl_logp.messages import ImputationWarning, suggest, warn
 from ppl_logp.model.analysis import Lengths, StaticAnalysis
 from ppl_logp.model.dimensions import Dimension, Dims, in_order_of, read_dims
-from ppl_logp.model.entries import Completed, Entry, Free, Imputed, Observed, Seen
+from ppl_logp.model.entries import Completed, DeterministicEntry, Entry, Free, Imputed, Observed, Random, Seen
 from ppl_logp.model.observations import is_imputable, warn_of_left_out
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
@@ -80,6 +81,8 @@ def declare_expression(registry: Registry, kind: type[Entry], name: str, value: 
     """Add a Deterministic or a Potential."""
     label = f"{kind.__name__.removesuffix('Entry')} {name!r}"
     tensor = as_tensor(value, label)
+    if kind is DeterministicEntry and registry.analysis.has_unnamed_draws(tensor):
+        return _declare_derived(registry, name, tensor, dims, label)
     with declaring(registry, name, label, dims, [tensor]) as draft:
         # A node of its own, so that the name never lands on a tensor that has another.
         entry = kind(name=name, variable=ModelVariable.adopt(pt.identity(tensor)), dims=draft.dims)
@@ -89,6 +92,18 @@ def declare_expression(registry: Registry, kind: type[Entry], name: str, value: 
         check_inputs(registry, entry)
         draft.entries.append(entry)
     return entry
+
+
+def _declare_derived(registry: Registry, name: str, tensor: TensorVariable, dims: Any, label: str) -> Entry:
+    """An expression of `.dist()` is a random variable of its own, so no other may share its draws."""
+    dist = Derived.of(tensor, label)
+    for other in registry.of_kind(Random):
+        if type(other.dist) is Derived and dist.shares_draws(other.dist):
+            raise ValueError(
+                f"{label} uses the same draw as {other.name!r}; declare that .dist() with a name"
+            )
+    declare_random(registry, name, dist, None, dims, None, dist.default_transform())
+    return registry.entries[name]
 
 
 def declare_random(

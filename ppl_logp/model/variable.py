@@ -23,7 +23,7 @@ R = TypeVar("R", bound=Random)
 
 
 def _as_index(part: Any, label: str) -> Any:
-    if isinstance(part, Variable):
+    if isinstance(part := part.as_draw() if isinstance(part, Distribution) else part, Variable):
         if getattr(part.type, "dtype", "").startswith("float"):
             which = f", {part.name!r}," if part.name else ""
             raise IndexError(f"{label}{which} holds floats, but must hold integers")

@@ -10,6 +10,8 @@ from pytensor.graph.basic import Variable
 
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.distributions import Distribution
+from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, holds_draws
+from ppl_logp.distributions.derived.algebra.simulation import Simulation, inputs_of
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import Shape, static_shape
 from ppl_logp.graph.walk import among
@@ -196,6 +198,13 @@ def _as_entry(item: Any) -> Entry:
     return DeterministicEntry(name=tensor.name or "the expression", variable=tensor.copy())
 
 
+def _draw_each(items: Sequence[Any], draws: int, rng: np.random.Generator) -> list[np.ndarray]:
+    entries = {id(item): _as_entry(item) for item in items}
+    wanted = list(dict.fromkeys(entries.values()))
+    drawn = draw_forward(Registry.around(wanted), wanted, draws, rng)
+    return [drawn[entries[id(item)]] for item in items]
+
+
 def draw(vars: Any, draws: int = 1, random_seed: Any = None, **how: Any) -> Any:
     """Draw from a `.dist()`, a model's variable or an expression of them, or jointly from a list of these.
 
@@ -204,9 +213,13 @@ def draw(vars: Any, draws: int = 1, random_seed: Any = None, **how: Any) -> Any:
     refuse_options(draw, how, {})
     draws = checked_count("draws", draws, 1)
     several = isinstance(vars, list | tuple)
-    entries = {id(item): _as_entry(item) for item in (vars if several else [vars])}
-    wanted = list(dict.fromkeys(entries.values()))
-    drawn = draw_forward(Registry.around(wanted), wanted, draws, generator(random_seed))
-    arrays = [drawn[entries[id(item)]] for item in (vars if several else [vars])]
+    items, rng = vars if several else [vars], generator(random_seed)
+    if any(map(holds_draws, items)):
+        graph = RandomGraph()
+        outputs = graph.without_shape_reads([as_tensor(item, "The argument of draw") for item in items])
+        inputs = inputs_of(outputs, graph)
+        arrays = Simulation(inputs, outputs)(rng, _draw_each(inputs, draws, rng), draws)
+    else:
+        arrays = _draw_each(items, draws, rng)
     arrays = [x[0, ...] for x in arrays] if draws == 1 else arrays
     return arrays if several else arrays[0]

@@ -130,7 +130,6 @@ REFUSED = [
     (lambda: ppl.Censored("x", ppl.Poisson.dist(1), upper=2.5), "upper"),
     (lambda: ppl.ZeroInflatedPoisson("x", 1.5, 1), "psi"),
     (lambda: ppl.HurdleGamma("x", 0.5, alpha=1), "alpha and beta"),
-    (lambda: ppl.CustomDist("x", 1, dist=laplace_logp), "logp="),
     (lambda: ppl.CustomDist("x", 1, 2, logp=laplace_logp), r"logp .* \(value, param0, param1\)"),
     (lambda: ppl.Censored("x", 1.0, 0), r"dist of .* \.dist\(\)"),
     (lambda: ppl.GaussianRandomWalk("x", 0, np.ones(5), init_dist=START, shape=5), "not over time"),

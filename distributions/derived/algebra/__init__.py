@@ -1,0 +1,1 @@
+"""Draws and densities of arithmetic on `.dist()`."""
