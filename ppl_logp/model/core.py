@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.context import current_model, open_models
 from ppl_logp.distributions.declaration import UNSET, combine_transforms
+from ppl_logp.distributions.derived.algebra.distribution import distribution_of
 from ppl_logp.distributions.inputs import accept_all_arrays
 from ppl_logp.distributions.transforms import Transform
 from ppl_logp.model import data, declaring, printing
@@ -113,7 +114,7 @@ class Model(Evaluation):
 
     def register_rv(
         self,
-        rv_var: Distribution,
+        rv_var: Any,
         name: str,
         *,
         observed: Any = None,
@@ -122,10 +123,10 @@ class Model(Evaluation):
         transform: Any = UNSET,
         initval: Any = None,
     ) -> TensorVariable:
-        """Add a `.dist()` as a variable, with the options of a declaration."""
-        if not isinstance(rv_var, Distribution):
+        """Add a `.dist()`, or an expression of some, as a variable, with the options of a declaration."""
+        if not isinstance(dist := distribution_of(rv_var), Distribution):
             raise TypeError(f"{name!r} must be a distribution, such as Normal.dist(0, 1), not {rv_var!r}")
-        dist = copy(rv_var)
+        dist = copy(dist)
         dist.label = f"{dist.name} {name!r}"
         chosen = combine_transforms(dist.label, dist.default_transform(), default_transform, transform)
         if chosen is not None and dist.is_discrete and observed is None:

@@ -122,7 +122,7 @@ def test_casts_keep_the_container():
 def test_register_rv_declares_as_a_call_does():
     with ppl.Model() as model:
         scale = model.register_rv(ppl.HalfNormal.dist(2), "scale")
-        model.register_rv(ppl.Normal.dist(0, scale), "y", observed=Y)
+        model.register_rv(scale * ppl.Normal.dist(shape=3), "y", observed=Y)
     expected = stats.halfnorm.logpdf(np.e, 0, 2) + 1 + stats.norm.logpdf(Y, 0, np.e).sum()
     assert model.compile_logp(mode="NUMBA")({"scale_log__": 1.0}) == pytest.approx(expected)
     with pytest.raises(TypeError, match="no argument 'jacobain'; did you mean 'jacobian'"):
