@@ -13,7 +13,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle
 
-from ppl_logp.distributions import Distribution
+from ppl_logp.distributions import DiracDelta, Distribution
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.transforms import Transform
@@ -147,7 +147,10 @@ class Translation:
             default = dist.default_transform()
             if dist.event_ndim and default and not (transform and transform.starts_with(default)):
                 raise NotOursError("it lacks its family's transform")
-            variable = self.model.register(rv.name, dist, initval=initval, transform=transform)
+            if isinstance(dist, DiracDelta):  # As a free variable, it would hold its parents still.
+                variable = self.model.add_deterministic(rv.name, dist.support_point())
+            else:
+                variable = self.model.register(rv.name, dist, initval=initval, transform=transform)
         except _REFUSALS as error:
             reason = self._reason(rv.name, error)
             parents = {x: graphs.native(x, "") for x in among([draw], graphs.shapes)}

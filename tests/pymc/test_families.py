@@ -50,6 +50,14 @@ def test_a_table_of_densities():
     assert_same_density(model)
 
 
+def test_a_free_point_mass_follows_its_parent():
+    with pm.Model() as model:
+        pm.Normal("y", pm.DiracDelta("twice", 2 * pm.Normal("mu")), observed=[1, 2, 3])
+    draws = ppl.sample(500, model=model, random_seed=1, progressbar=False).posterior
+    np.testing.assert_array_equal(draws["twice"], 2 * draws["mu"])
+    assert abs(draws["mu"].mean() - 12 / 13) < 5 / np.sqrt(13 * 500)
+
+
 def test_polya_gamma_has_a_gradient_here():
     with pm.Model() as model:
         pm.PolyaGamma("x", pm.HalfNormal("h"), pm.Normal("z"), shape=2)
