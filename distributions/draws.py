@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,7 @@ def refuse_unnamed(dist: Any) -> None:
 
 
 class DrawVariable(TensorVariable):
-    """The result of a `Draw`. In a scan's step it stands for the `.dist()`, and so has its methods too."""
+    """The result of a `Draw`. It may stand for the `.dist()` itself, and so has its methods too."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not ("owner" in vars(self) or "_owner" in vars(self)) or not is_draw(self):
@@ -89,13 +89,18 @@ class DrawVariable(TensorVariable):
         return getattr(self.owner.op.distribution_in(self.owner), name)
 
 
-def _is_in_users_step(frame: FrameType | None) -> bool:
-    """Whether `frame` runs code from outside the package, on behalf of `pytensor.scan`."""
+def call_with_tensors(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a user's function, in which `.dist()` then gives a tensor, as it does in PyMC."""
+    return function(*args)
+
+
+def _wanting_tensors(frame: FrameType | None) -> CodeType | None:
+    """The code of `scan` or `call_with_tensors`, if `frame` runs a user's code for it."""
     if frame is None or frame.f_globals.get("__name__", "").startswith("ppl_logp."):
-        return False
-    while frame is not None and frame.f_code is not pytensor.scan.__code__:
+        return None
+    while frame and frame.f_code not in (pytensor.scan.__code__, call_with_tensors.__code__):
         frame = frame.f_back
-    return frame is not None
+    return frame.f_code if frame else None
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -157,7 +162,9 @@ class Drawable(TensorLike):
 
     def for_caller(self: Any) -> Any:
         """What `.dist()` returns. A scan takes only tensors from its step, so there it is one at once."""
-        return self.as_draw(True) if _is_in_users_step(sys._getframe(2)) and not self.needs_shape else self
+        if (caller := _wanting_tensors(sys._getframe(2))) is None or self.needs_shape:
+            return self
+        return self.as_draw(is_in_step=caller is pytensor.scan.__code__)
 
 
 @pt._as_tensor_variable.register(Drawable)

@@ -17,6 +17,7 @@ from ppl_logp.distributions.derived.algebra.distribution import distribution_of
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import broadcast_shapes, shape_of
 from ppl_logp.expression import Expression
+from ppl_logp.graph.walk import frontier, substitute
 
 
 def logp(rv: Any, value: Any, warn_rvs: bool = True) -> TensorVariable:
@@ -53,13 +54,25 @@ class Density(Expression):
         return function(list(givens), self)(*givens.values())
 
 
+def _of_variable(x: Variable) -> Distribution | None:
+    """The distribution of a model's variable, or of an expression of just one, given that one's parents."""
+    random = [root for root in frontier([x], lambda _: False) if hasattr(root.tag, "distribution")]
+    if len(random) != 1:
+        return None
+    (root,), dist = random, random[0].tag.distribution
+    if root is x:
+        return dist
+    draw = root.type.filter_variable(dist.replace().as_draw())
+    return distribution_of(substitute([x], {root: draw})[0])
+
+
 def _density(method: str, rv: Any, value: Any) -> Density:
     dist = distribution_of(rv)
-    dist = getattr(dist.tag, "distribution", None) if isinstance(dist, Variable) else dist
+    dist = _of_variable(dist) if isinstance(dist, Variable) else dist
     if not isinstance(dist, Distribution):
         raise TypeError(
             f"{method} takes a distribution, such as Normal.dist(0, 1), an expression of some, "
-            f"or a random variable of a model, but was given {rv!r}"
+            f"or one random variable of a model, but was given {rv!r}"
         )
     tensor = as_tensor(value, f"the value for {method}")
     try:

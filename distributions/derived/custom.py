@@ -21,6 +21,7 @@ from ppl_logp.distributions.derived.algebra.distribution import Derived
 from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, holds_draws
 from ppl_logp.distributions.derived.algebra.pieces import Law
 from ppl_logp.distributions.derived.algebra.simulation import inputs_of
+from ppl_logp.distributions.draws import call_with_tensors
 from ppl_logp.distributions.inputs import as_float, as_tensor
 from ppl_logp.distributions.shapes import Shape, as_shape, broadcast_shapes, shape_of
 from ppl_logp.distributions.transforms.base import Transform
@@ -261,12 +262,17 @@ class _LikelyShape:
     dims: Any
 
     def read(self, label: str) -> Shape | None:
-        if self.observed is not None:
-            return shape_of(as_tensor(self.observed, f"the observed array of {label}"))
         lengths = current_model(label, "").dim_lengths
         names = [self.dims] if isinstance(self.dims, str) else self.dims
-        is_known = isinstance(names, list | tuple) and all(isinstance(x, str) and x in lengths for x in names)
-        return tuple(lengths[name] for name in names) if is_known and names else None
+        if (
+            isinstance(names, list | tuple)
+            and names
+            and all(isinstance(x, str) and x in lengths for x in names)
+        ):
+            return tuple(lengths[name] for name in names)
+        if self.observed is None:
+            return None
+        return shape_of(as_tensor(self.observed, f"the observed array of {label}"))
 
 
 class SymbolicDist(Derived, CustomDist):
@@ -284,7 +290,7 @@ class SymbolicDist(Derived, CustomDist):
         params = self._params
         token = open_models.set(())  # It may be called many times, so it must declare nothing.
         try:
-            result = self.functions["dist"](*params, size)
+            result = call_with_tensors(self.functions["dist"], *params, size)
         except Exception as error:
             error.add_note(f"In the dist function of {self.label}, called with size={size}")
             raise
@@ -307,7 +313,7 @@ class SymbolicDist(Derived, CustomDist):
         likely = shape if isinstance(shape, _LikelyShape) else None
         try:
             self._call(None)
-        except (AttributeError, IndexError, TypeError, ValueError):  # It needs a size.
+        except (AttributeError, IndexError, NotImplementedError, TypeError, ValueError):  # It needs a size.
             if size is not None:
                 self._call(size := as_shape(size, f"size of {self.label}"))
             elif (shape := shape if likely is None else likely.read(self.label)) is None:

@@ -176,3 +176,19 @@ def test_scans_that_are_refused():
     ]:
         with pytest.raises(NotImplementedError, match=message):
             ppl.logp(series, V)
+
+
+def test_products_with_a_matrix():
+    factor, rows = np.array([[1.0, 0.3], [-2.0, 0.5]]), V.reshape(2, 2)
+    expected = stats.multivariate_normal([1, 2], factor @ factor.T).logpdf(rows)
+    spellings = [
+        factor @ N(shape=2),
+        pt.dot(factor, N(shape=2)),
+        N(shape=2) @ factor.T,
+        N(shape=(2, 2)) @ factor.T,
+    ]
+    for x in (*spellings, factor @ ppl.MvNormal.dist(0, np.eye(2))):
+        np.testing.assert_allclose(at("logp", x + [1, 2], rows), expected)
+    for x in (np.ones((3, 2)) @ N(shape=2), factor @ ppl.Poisson.dist(1, shape=2), N(shape=2) @ [1.0, 2.0]):
+        with pytest.raises(NotImplementedError, match="matmul"):
+            ppl.logp(x, V[:2])

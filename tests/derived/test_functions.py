@@ -3,6 +3,7 @@
 import numpy as np
 import pytensor.tensor as pt
 import pytest
+from pytensor.ifelse import ifelse
 from scipy import special, stats
 
 import ppl_logp as ppl
@@ -150,6 +151,7 @@ ONE_BY_ONE = {
         ),
         {0: np.log(0.2), 1: np.log(0.3 * Z.pdf(1) + 0.5 / np.e)},
     ),
+    "ifelse": (lambda: ifelse(B(0.3) > 0, N(2) + 0, E(1) + 0), {1: np.log(0.3 * Z.pdf(1) + 0.7 / np.e)}),
     "an index": (lambda: pt.stack([N(), E(1)])[B(0.7)], {1: np.log(0.3 * Z.pdf(1) + 0.7 / np.e)}),
     "a label in a parameter": (
         lambda: N(pt.constant([0.0, 3.0])[ppl.Categorical.dist([0.3, 0.7])]),
@@ -243,3 +245,13 @@ def test_what_has_no_density_can_be_drawn():
         mu = ppl.Normal("mu", 0, 100)
     centre, near = ppl.draw([mu, pt.sort(mu + U(shape=3))], 100, random_seed=1)
     assert ((near > centre[:, None]) & (near < centre[:, None] + 1)).all()
+
+
+def test_an_expression_of_one_variable_of_a_model():
+    with ppl.Model():
+        mu = ppl.Normal("mu")
+        x = ppl.Normal("x", mu)
+        y = ppl.Deterministic("y", pt.exp(x))
+    assert ppl.logp(y, 2.0).eval({mu: 1.0}) == pytest.approx(stats.lognorm.logpdf(2, 1, scale=np.e))
+    with pytest.raises(TypeError, match="one random variable of a model"):
+        ppl.logp(x + mu, 2.0)

@@ -74,7 +74,7 @@ def arrivals(rate, size):
 
 def test_free_ones_have_transforms_and_fit_well():
     def pair(size):
-        return pt.stack([first := E(1), first * ppl.Uniform.dist()])
+        return pt.as_tensor([first := E(1), first * ppl.Uniform.dist()])
 
     with ppl.Model(coords={"event": range(3)}) as model:
         scale = ppl.Uniform("scale", 1, 2)
@@ -85,8 +85,9 @@ def test_free_ones_have_transforms_and_fit_well():
         ppl.CustomDist("sums", dist=lambda size: E(2, size=size).cumsum(), dims="event")
         ppl.CustomDist("times", 2.0, dist=arrivals, dims="event")
         ppl.CustomDist("pair", dist=pair)
+        ppl.CustomDist("cone", dist=lambda size: np.array([[1.0, 1], [1, -1]]) @ E(1, shape=2))
     kinds = [x.name.partition("_")[2].strip("_") for x in model.value_vars[1:]]
-    assert kinds == ["log", "interval", "logodds", "log", "sequential", "sequential", "sequential"]
+    assert kinds == ["log", "interval", "logodds", "log", *["sequential"] * 4]
     result = fit(model, 1000, target_accept=0.9)
     assert not result.sample_stats["diverging"].any()
     sums = np.arange(1, 4)
@@ -97,6 +98,7 @@ def test_free_ones_have_transforms_and_fit_well():
         "folded": ((2 / np.pi) ** 0.5, 0.61),
         "sums": (sums / 2, sums**0.5 / 2),
         "times": (sums / 2, sums**0.5 / 2),
+        "cone": ([2, 0], 2**0.5),
         "pair": ([1, 0.5], [1, 0.65]),
     }
     prior = ppl.sample_prior_predictive(1000, model, random_seed=1).prior

@@ -1,7 +1,6 @@
 """From an expression of draws to its law, one operation at a time."""
 
 import re
-from collections.abc import Callable
 from functools import reduce
 from itertools import combinations
 from typing import Any
@@ -13,20 +12,27 @@ from pytensor.scan.op import Scan
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import Elemwise
 
-from ppl_logp.distributions.derived.algebra import arrays, cases, elementwise, laws, maps
+from ppl_logp.distributions.derived.algebra import arrays, cases, elementwise, laws
 from ppl_logp.distributions.derived.algebra.elementwise import BINARY, UNARY, normal, normal_in
 from ppl_logp.distributions.derived.algebra.extremes import Greatest
 from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, Underivable, op_name
+from ppl_logp.distributions.derived.algebra.joint import Chained, Cumulated, Linear
 from ppl_logp.distributions.derived.algebra.numbers import is_known, known
 from ppl_logp.distributions.derived.algebra.pieces import Law, Leaf, Masked, Point
 from ppl_logp.distributions.derived.algebra.series import Scanned
-from ppl_logp.distributions.derived.algebra.spellings import canonical, join_parts, logit_argument
+from ppl_logp.distributions.derived.algebra.spellings import (
+    PASSING,
+    canonical,
+    inverse_of,
+    join_parts,
+    logit_argument,
+    rows_and_matrix,
+)
 from ppl_logp.distributions.draws import Draw
 from ppl_logp.distributions.shapes import format_shape
 from ppl_logp.graph.walk import ordered_nodes, substitute
 
 MOST_PIECES = 64
-_PASSING = ("SpecifyShape", "CheckAndRaise", "Assert", "Alloc")
 _JOINS = ("Join", "MakeVector")
 _PICKING = ("Reshape", "Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
 _NAMES = {"TrueDiv": "division", "IntDiv": "floor division", "CumOp": "cumprod", "Subtensor": "indexing"}
@@ -102,6 +108,8 @@ class _Derivation:
             return self._leaf(node.op.distribution_in(node))
         if name in _JOINS:
             return self._joined(output)
+        if (product := rows_and_matrix(output, self.graph)) is not None:
+            return [Linear(self.law(product[0]), product[1])]
         if isinstance(node.op, Elemwise):
             law = self._elementwise(node, name, places)
         else:
@@ -180,13 +188,13 @@ class _Derivation:
         op, x, output = node.op, node.inputs[0], node.outputs[0]
         if name == "Subtensor" and x.owner and isinstance(x.owner.op, Scan):
             return self._scan(x.owner, x, output)
-        if name in _PASSING or getattr(op, "is_left_expand_dims", False):
+        if name in PASSING or getattr(op, "is_left_expand_dims", False):
             return self.law(x)
         shape = self.graph.shape(x)
         if name == "DimShuffle" or name in _PICKING:
             return self._moved(node, name)
         if name == "CumOp" and op.mode == "add":
-            return [arrays.Cumulated(self.law(x), shape, (op.axis or 0) % x.ndim - x.ndim)]
+            return [Cumulated(self.law(x), shape, (op.axis or 0) % x.ndim - x.ndim)]
         if name == "CumOp" and is_known(laws.bounds_of(self.law(x))[0], np.greater_equal, 0):
             return self.law(pt.exp(pt.log(x).cumsum(op.axis)))
         if name not in ("Max", "Min", "Sum"):
@@ -234,7 +242,7 @@ class _Derivation:
             found.append((part, self.of_whole(given)))
             told |= {x: substitute([y], dict(told))[0] for x, y in self._recover(part, value, told).items()}
         law = arrays.joined([law for _, law in found], shapes, axis)
-        return [arrays.Chained(law, stand_in, self.graph.shape(output), len(parts))]
+        return [Chained(law, stand_in, self.graph.shape(output), len(parts))]
 
     def _recover(self, x: Variable, value: TensorVariable, told: Any = ()) -> dict[Variable, Variable]:
         """What a value of `x` tells of it, and of the variables that it is a bijection of."""
@@ -245,7 +253,7 @@ class _Derivation:
             )
             node = x.owner
             random = [y for y in node.inputs if self.graph.sources(substitute([y], dict(told))[0])]
-            if len(random) != 1 or (inverse := _inverse(node, node.inputs.index(random[0]))) is None:
+            if len(random) != 1 or (inverse := inverse_of(node, node.inputs.index(random[0]))) is None:
                 break
             x, value = random[0], inverse(value)
         return found
@@ -317,23 +325,3 @@ def _refuse_repeats(index: Variable, shape: Any, is_alone: bool) -> None:
     values = known(index)
     if values is None or values.min(initial=0) < 0 or len(np.unique(values)) < values.size:
         raise Underivable("indexing could use one draw more than once: it needs fixed, distinct positions")
-
-
-def _inverse(node: Apply, place: int) -> Callable[[TensorVariable], TensorVariable] | None:
-    """What gives the input at `place` from the result, if the node is a bijection of it."""
-    name, x = op_name(node), node.inputs[place]
-    if name in (*_PASSING, "Identity") or (name == "Cast" and node.outputs[0].dtype == "float64"):
-        return lambda y: y
-    if name == "DimShuffle":
-        order = node.op.new_order
-        return lambda y: y.dimshuffle([order.index(axis) if axis in order else "x" for axis in range(x.ndim)])
-    if name in maps.FUNCTIONS and name not in ("Cosh", "Cos"):
-        return maps.FUNCTIONS[name].inverse
-    other = node.inputs[1 - place] if len(node.inputs) == 2 and isinstance(node.op, Elemwise) else None
-    return {
-        "Neg": lambda y: -y,
-        "Add": lambda y: y - other,
-        "Mul": lambda y: y / other,
-        "Sub": lambda y: other - y if place else y + other,
-        "TrueDiv": lambda y: other / y if place else y * other,
-    }.get(name if isinstance(node.op, Elemwise) else "")

@@ -1,5 +1,6 @@
 """What follows from a list of pieces that add up to a distribution, or to a part of one."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,26 @@ from ppl_logp.distributions.derived.algebra.numbers import (
 from ppl_logp.distributions.derived.algebra.pieces import Law, Masked, Piece, Point, Restricted, Weighted
 
 
+def _are_apart(law: Law) -> bool:
+    """Whether all are points, and known to differ."""
+    places = [x.bounds[0] for x in law if isinstance(x, Point) and isinstance(x.bounds[0], float)]
+    return len(places) == len(law) and not np.isclose(np.sort(places)[1:], np.sort(places)[:-1]).any()
+
+
 def log_density(law: Law, value: TensorVariable) -> TensorVariable:
     """The log of the mass at a value that has any, and elsewhere the log density."""
-    masses = [piece.logp(value) for piece in law if piece.is_atomic]
-    densities = [piece.logp(value) for piece in law if not piece.is_atomic]
-    if not (masses and densities):
-        return log_total(masses + densities)
-    mass = log_total(masses)
-    return pt.switch(mass > -np.inf, mass, log_total(densities))
+    atoms = [piece for piece in law if piece.is_atomic]
+    if len(atoms) == len(law) > 1 and _are_apart(law):  # Each value then needs one mass, and no sum.
+        first, *others = law
+        return reduce(
+            lambda rest, x: pt.switch(x.has_mass_at(value), x.logp(value), rest), others, first.logp(value)
+        )
+    if len(atoms) in (0, len(law)):
+        return log_total(piece.logp(value) for piece in law)
+    has_mass = reduce(pt.or_, (piece.has_mass_at(value) for piece in atoms))
+    return pt.switch(
+        has_mass, log_density(atoms, value), log_density([x for x in law if x not in atoms], value)
+    )
 
 
 def log_tails(law: Law, value: TensorVariable, closed: bool = True) -> Tails:

@@ -190,7 +190,8 @@ class Mapped(Piece):
         is_open = [not self.is_atomic and math.isinf(end) for end in ends]
         inside = Range("", *finite_ends(by.image), is_open[0], is_open[1]).check(value)
         ok = inside.all(axis=events) if events and inside is not True else inside
-        if by.domain != REAL_LINE:  # There the slope can be infinite where the density is zero.
+        # There the slope can be infinite where the density is zero.
+        if by.domain != REAL_LINE or by.image == REAL_LINE:
             ok = inner > -np.inf if ok is True else ok & (inner > -np.inf)
         return terms if ok is True else pt.switch(ok, terms, -np.inf)
 

@@ -38,6 +38,9 @@ class Piece:
         """The logs of the mass below and above `value`. That on it counts as below if `closed`."""
         raise Underivable(f"{self.tied_by} gives a joint distribution, which has no cumulative function")
 
+    def has_mass_at(self, value: TensorVariable) -> TensorVariable:
+        return self.logp(value) > -np.inf
+
     def nearest(self, value: TensorVariable) -> TensorVariable:
         """The point of mass that `value` might be a rounding of."""
         if not self.is_whole:
@@ -112,14 +115,15 @@ class Point(Piece):
         self.at, self.bounds = tensor(at), (folded(at), folded(at))
 
     def logp(self, value: TensorVariable) -> TensorVariable:
-        return pt.switch(self._is_at(value), tensor(self.log_mass()), -np.inf)
+        return pt.switch(self.has_mass_at(value), tensor(self.log_mass()), -np.inf)
 
-    def _is_at(self, value: TensorVariable) -> TensorVariable:
+    def has_mass_at(self, value: TensorVariable) -> TensorVariable:
+        """It does not read the mass, so that the compiler can sort observations by it."""
         return pt.eq(value, self.at) if self.is_whole else numbers.is_close(value, self.at)
 
     def tails(self, value: TensorVariable, closed: bool) -> Tails:
         is_below, mass = (
-            pt.switch(self._is_at(value), np.array(closed), self.at < value),
+            pt.switch(self.has_mass_at(value), np.array(closed), self.at < value),
             tensor(self.log_mass()),
         )
         return pt.switch(is_below, mass, -np.inf), pt.switch(is_below, -np.inf, mass)

@@ -10,8 +10,9 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.derived.algebra import laws
-from ppl_logp.distributions.derived.algebra.arrays import Joint, at_value, spread, without
+from ppl_logp.distributions.derived.algebra.arrays import at_value, spread, without
 from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, Underivable, body_of
+from ppl_logp.distributions.derived.algebra.joint import Joint
 from ppl_logp.distributions.derived.algebra.numbers import tensor
 from ppl_logp.distributions.derived.algebra.pieces import Law
 from ppl_logp.distributions.derived.algebra.simulation import check_scan
