@@ -95,15 +95,20 @@ def declare_expression(registry: Registry, kind: type[Entry], name: str, value: 
 
 
 def _declare_derived(registry: Registry, name: str, tensor: TensorVariable, dims: Any, label: str) -> Entry:
-    """An expression of `.dist()` is a random variable of its own, so no other may share its draws."""
+    """An expression of `.dist()` is a random variable of its own."""
     dist = Derived.of(tensor, label)
-    for other in registry.of_kind(Random):
-        if type(other.dist) is Derived and dist.shares_draws(other.dist):
-            raise ValueError(
-                f"{label} uses the same draw as {other.name!r}; declare that .dist() with a name"
-            )
     declare_random(registry, name, dist, None, dims, None, dist.default_transform())
     return registry.entries[name]
+
+
+def _refuse_shared_draws(registry: Registry, dist: Derived) -> None:
+    """Two variables of one unnamed draw would be taken for independent."""
+    for other in registry.of_kind(Random):
+        if isinstance(other.dist, Derived) and dist.shares_draws(other.dist):
+            raise ValueError(
+                f"{dist.label} uses the same draw as {other.name!r}; declare that .dist() with a name, "
+                "or make one for each"
+            )
 
 
 def declare_random(
@@ -117,6 +122,8 @@ def declare_random(
 ) -> TensorVariable:
     label = f"{dist.name} {name!r}"
     with declaring(registry, name, label, dims, dist.inputs) as draft:
+        if isinstance(dist, Derived):
+            _refuse_shared_draws(registry, dist)
         check_parameter_shapes(registry.analysis, dist, label)
         if observed is None:
             _add_free(draft, name, dist, transform, initval)

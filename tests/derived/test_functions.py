@@ -1,6 +1,7 @@
 """Functions of single draws, against SciPy's families and closed forms."""
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.ifelse import ifelse
@@ -151,6 +152,10 @@ ONE_BY_ONE = {
         ),
         {0: np.log(0.2), 1: np.log(0.3 * Z.pdf(1) + 0.5 / np.e)},
     ),
+    "a band": (
+        lambda: twice(lambda x, y: pt.switch((x > -1) & (x <= 1), E(1), y), N()),
+        {-2: Z.logpdf(2), 2: np.log(Z.pdf(2) + (1 - 2 * Z.sf(1)) / np.e**2)},
+    ),
     "ifelse": (lambda: ifelse(B(0.3) > 0, N(2) + 0, E(1) + 0), {1: np.log(0.3 * Z.pdf(1) + 0.7 / np.e)}),
     "an index": (lambda: pt.stack([N(), E(1)])[B(0.7)], {1: np.log(0.3 * Z.pdf(1) + 0.7 / np.e)}),
     "a label in a parameter": (
@@ -186,6 +191,22 @@ def test_a_factor_may_have_either_sign():
         )
 
 
+def test_a_count_times_a_factor_that_may_be_zero():
+    gate, values = pt.lvector("gate"), np.array([0, 1, 0, 4])
+    tails = ppl.function([gate], [method(gate * P(3, shape=4), values) for method in (ppl.logp, ppl.logcdf)])
+    expected = [[0, -np.inf, *POISSON.logpmf([0, 2])], [0, 0, *POISSON.logcdf([0, 2])]]
+    np.testing.assert_allclose(tails([0, 0, 1, 2]), expected)
+
+
+@pytest.mark.parametrize(
+    ("lower", "exponent", "value", "density"),
+    [(-1, 2, 0.25, 2 / 3), (-1, 3, -0.125, 4 / 9), (-1, 2.5, 1, 2 / 15), (1, 2, 2.25, 1 / 3)],
+)
+def test_a_power_of_what_only_the_parameters_make_negative(lower, exponent, value, density):
+    lower, exponent = pytensor.shared(float(lower)), pytensor.shared(float(exponent))
+    assert np.exp(at("logp", U(lower, 2) ** exponent, value)) == pytest.approx(density)
+
+
 def test_mass_outside_a_domain_is_lost():
     x = pt.log(N(1))
     assert at("logp", x, 0.5) == pytest.approx(Z.logpdf(np.exp(0.5), 1) + 0.5)
@@ -206,6 +227,8 @@ def test_mass_outside_a_domain_is_lost():
         (lambda: pt.sort(N(shape=3)), "no rule for sort"),
         (lambda: N(N()), r"Normal.dist\(\) with a random parameter"),
         (lambda: N() ** pt.dscalar(), "pow of a variable that can be negative"),
+        (lambda: 2 * ppl.Dirichlet.dist([1, 1]).cumsum(), "Dirichlet.* on a surface"),
+        (lambda: 2 * pt.stack([ppl.Dirichlet.dist([1, 1]) for _ in "ab"]), "Dirichlet.* on a surface"),
         (lambda: twice(pt.sub, N()), r"sub uses one draw of Normal.dist\(\) more than once"),
         (lambda: twice(lambda x, y: x + pt.exp(y), N()), "add uses one draw"),
         (lambda: twice(lambda x, y: x + 2 * y, N()), "add uses one draw"),

@@ -230,3 +230,11 @@ def test_refusals(declare, error, message):
         declare()
         model.logp()
     assert "z" not in model
+
+
+def test_two_variables_may_not_share_a_draw():
+    noise = N()
+    with ppl.Model():
+        ppl.CustomDist("a", dist=lambda size: noise + 1)
+        with pytest.raises(ValueError, match="'b' uses the same draw as 'a'"):
+            ppl.CustomDist("b", noise, dist=lambda x, size: 2 * x)

@@ -137,7 +137,7 @@ class _Derivation:
         if (p := logit_argument(node)) is not None:
             return UNARY["Logit"](self.law(p))
         if len(places) > 1:
-            return None if self._shared(inputs) else self._of_pair(node, name)
+            return self._of_pair(node, name) if self._shared(inputs) is None else None
         x, others = inputs[places[0]], inputs[: places[0]] + inputs[places[0] + 1 :]
         if name == "Cast":
             return self.law(x) if np.dtype(output.dtype).kind == "f" else elementwise.truncated(self.law(x))

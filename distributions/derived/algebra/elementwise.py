@@ -19,7 +19,6 @@ from ppl_logp.distributions.derived.algebra.numbers import (
     finite_ends,
     folded,
     is_known,
-    is_whole_number,
     known,
     mass_between,
     tensor,
@@ -58,8 +57,8 @@ def _mapped(piece: Piece, by: Map) -> Piece:
         return Point(by.forward(piece.at), piece.log_mass, piece.is_whole and by.keeps_whole)
     if isinstance(piece, Masked):  # It stays outermost, where it narrows the bounds.
         return Masked(_mapped(piece.base, by), piece.mask)
-    if isinstance(piece, Leaf) and piece.dist.support.ndim and not piece.is_atomic:
-        raise Underivable(f"a function of {piece.dist.label}, whose values lie on a surface, has no density")
+    if piece.surface:
+        raise Underivable(f"a function of {piece.surface}, whose values lie on a surface, has no density")
     return Mapped(piece, by)
 
 
@@ -88,11 +87,15 @@ def powered(law: Law, exponent: Any) -> Law:
         if p == 0:
             raise Underivable("a power of zero has no density")
         return through(absolute(law), by) if p % 2 == 0 else _by_sign(law, partial(through, by=by))
-    if not isinstance(p, float) and not is_known(bounds_of(law)[0], np.greater_equal, 0):
-        lower = known(bounds_of(law)[0])
-        if lower is not None or is_whole_number(exponent):
-            raise Underivable("pow of a variable that can be negative needs one fixed exponent")
-    return through(law, by)
+    if isinstance(p, float) or is_known(lower := bounds_of(law)[0], np.greater_equal, 0):
+        return through(law, by)
+    if known(lower) is not None:
+        raise Underivable("pow of a variable that can be negative needs one fixed exponent")
+    # Only the parameters can tell whether there are negative values, which a whole exponent keeps.
+    sizes = through(through(split(law, 0.0, closed=False)[0], _NEGATE), by)
+    is_even, is_odd = ((lower < 0) & pt.eq(p % 2, parity) for parity in (0, 1))
+    mirrored = [Masked(x, is_even) for x in sizes] + [Masked(x, is_odd) for x in through(sizes, _NEGATE)]
+    return through(law, by) + mirrored
 
 
 def _as_exponent(law: Law, base: Any) -> Law:
@@ -102,13 +105,17 @@ def _as_exponent(law: Law, base: Any) -> Law:
 
 
 def scaled(law: Law, factor: Any) -> Law:
-    """Times a factor. Where that is known to be zero, all the mass lies at zero."""
-    if (value := known(factor)) is None or value.all():
+    """Times a factor. Where that is zero, all the mass lies at zero.
+
+    A factor that is not known counts as nonzero for a density, which would otherwise never be continuous.
+    """
+    value, has_masses = known(factor), all(x.is_atomic and not x.tied_by for x in law)
+    if not (has_masses if value is None else (value == 0).any()):
         return through(law, maps.scale(factor))
     require_independent(law, "mul by zero")
-    rest = through(law, maps.scale(np.where(value == 0, 1, value))) if value.any() else []
-    zeros = Masked(Point(0, lambda: log_mass(law)), tensor(value == 0))
-    return [zeros, *(Masked(piece, tensor(value != 0)) for piece in rest)]
+    is_zero = pt.eq(factor, 0)
+    rest = [] if is_known(factor, np.equal, 0) else through(law, maps.scale(pt.switch(is_zero, 1, factor)))
+    return [Masked(Point(0, lambda: log_mass(law)), is_zero), *(Masked(piece, ~is_zero) for piece in rest)]
 
 
 def gathered(law: Law, at: Any) -> Law:

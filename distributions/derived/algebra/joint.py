@@ -11,7 +11,7 @@ from ppl_logp.distributions.derived.algebra import laws, numbers
 from ppl_logp.distributions.derived.algebra.arrays import at_value, spread, without
 from ppl_logp.distributions.derived.algebra.graphs import Underivable
 from ppl_logp.distributions.derived.algebra.numbers import folded, tensor
-from ppl_logp.distributions.derived.algebra.pieces import Law, Leaf, Piece
+from ppl_logp.distributions.derived.algebra.pieces import Law, Piece
 from ppl_logp.distributions.shapes import Shape, shape_of
 
 
@@ -108,8 +108,7 @@ class Linear(Joint):
     def __init__(self, law: Law, matrix: TensorVariable) -> None:
         super().__init__(law, "matmul")
         rows, columns = matrix.type.shape
-        on_surface = any(isinstance(x, Leaf) and x.dist.support.ndim for x in law)
-        if self.is_atomic or on_surface or self.event_ndim > 1 or (rows and columns and rows != columns):
+        if self.is_atomic or self.surface or self.event_ndim > 1 or (rows and columns and rows != columns):
             raise Underivable("matmul needs a square matrix, and vectors with a density in all directions")
         self.matrix, self.is_joint = tensor(matrix), bool(self.event_ndim)
         self.event_ndim, self.is_serial = 1, any(x.is_serial for x in law)

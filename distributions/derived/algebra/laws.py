@@ -19,7 +19,15 @@ from ppl_logp.distributions.derived.algebra.numbers import (
     log_total,
     tensor,
 )
-from ppl_logp.distributions.derived.algebra.pieces import Law, Masked, Piece, Point, Restricted, Weighted
+from ppl_logp.distributions.derived.algebra.pieces import (
+    Law,
+    Leaf,
+    Masked,
+    Piece,
+    Point,
+    Restricted,
+    Weighted,
+)
 
 
 def _are_apart(law: Law) -> bool:
@@ -51,6 +59,8 @@ def log_tails(law: Law, value: TensorVariable, closed: bool = True) -> Tails:
 
 def log_mass(law: Law) -> TensorVariable:
     def of(piece: Piece) -> TensorVariable:
+        if isinstance(piece, Leaf):
+            return tensor(0.0)
         if isinstance(piece, Restricted):
             return piece.at_cut[piece.keeps_above]
         return tensor(piece.log_mass()) if isinstance(piece, Point) else piece.tails(tensor(np.inf), True)[0]

@@ -27,6 +27,8 @@ class Piece:
     tied_by: str | None = None
     #: Whether that holds even for elements of different events, as along a series.
     is_serial = False
+    #: The distribution whose values lie on a surface, such as a simplex, so that no Jacobian applies.
+    surface: str | None = None
     #: Whether one element's bounds depend on the values of others, so that `bounds` is too wide.
     has_moving_bounds = False
     bounds: Bounds = numbers.REAL_LINE
@@ -68,6 +70,7 @@ class Piece:
         self.event_ndim = max(x.event_ndim for x in parts)
         self.tied_by = next((x.tied_by for x in parts if x.tied_by), None)
         self.is_serial = any(x.is_serial for x in parts)
+        self.surface = next((x.surface for x in parts if x.surface), None)
         self.has_moving_bounds = any(x.has_moving_bounds for x in parts)
 
 
@@ -82,6 +85,7 @@ class Leaf(Piece):
         self.is_atomic = self.is_whole = dist.is_discrete
         self.is_serial = bool(series := getattr(dist, "tied_by", None))
         self.tied_by = series or (dist.label if dist.event_ndim else None)
+        self.surface = dist.label if dist.support.ndim and not dist.is_discrete else None
         if isinstance(support := dist.support, Range):
             lower = -math.inf if support.lower is None else support.lower
             self.bounds = folded(lower), folded(math.inf if support.upper is None else support.upper)
