@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl_logp.distributions import Distribution
+from ppl_logp.distributions.derived.algebra.distribution import Derived
+from ppl_logp.distributions.derived.algebra.graphs import RandomGraph
 from ppl_logp.distributions.timeseries.base import TimeSeries
 from ppl_logp.messages import warn
 from ppl_logp.model.constrained import is_constrained
@@ -51,6 +54,35 @@ def is_series(entry: Entry) -> bool:
     return isinstance(entry, Random) and isinstance(entry.dist, TimeSeries) and not isinstance(entry, Part)
 
 
+def is_tied(dist: Distribution) -> bool:
+    """Whether its elements depend on each other though they count as separate events, as a scan's do."""
+    return isinstance(dist, Derived) and dist.tied_by is not None
+
+
+def _holds_series(dist: Distribution) -> bool:
+    if isinstance(dist, Derived):
+        draws = RandomGraph().sources(dist.template)
+        return is_tied(dist) or any(_holds_series(draw.family) for draw in draws)
+    return any(isinstance(part, TimeSeries) for part in dist._nested())
+
+
+def warn_of_restart(registry: Registry, trace: Trace, entry: Response) -> None:
+    """An observed series that is longer or later than in the fit, and does not go on, is no forecast."""
+    dist, seen = entry.dist, trace.observations
+    if entry not in seen or not _holds_series(dist):
+        return
+    if isinstance(dist, TimeSeries):
+        axis = len(registry.shape(entry)) - dist.event_ndim
+        if (entry.dims and entry.dims[axis]) or seen.shape_of(entry)[axis:] >= registry.shape(entry)[axis:]:
+            return
+        advice = "name its time dimension in dims="
+    elif seen.fits(entry):
+        return
+    else:
+        advice = "use a time-series family"
+    warn(f"{entry.label} is drawn afresh from its start. To go on from the fitted observations, {advice}")
+
+
 def up_to_gaps(entry: Random, values: np.ndarray) -> History | None:
     """A history, if `entry` is a series whose only gaps are at its end."""
     if not is_series(entry) or is_constrained(entry):
@@ -75,7 +107,7 @@ def history_of(registry: Registry, trace: Trace, entry: Entry) -> History | None
     if dimension.labels is None:
         old = np.arange(len(old))
     now = np.arange(dimension.size) if dimension.labels is None else dimension.labels
-    before, after = label_codes(old, now)
+    before, after = label_codes(old, now := _without_rounding(now, np.asarray(old)))
     if (is_old := np.isin(after, before)).all() or len(old) < dist.initial:
         return None
     if (past := source.values_by_label(entry, but=axis)) is None:
@@ -107,6 +139,15 @@ def history_of(registry: Registry, trace: Trace, entry: Entry) -> History | None
     return History(past, kept)
 
 
+def _without_rounding(now: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """The times of two grids, as `linspace` makes them, may differ in their last digits."""
+    if now.dtype != np.float64 or old.dtype.kind not in "if" or not len(old):
+        return now
+    ordered, slack = np.sort(old), 4 * np.spacing(abs(old).max())
+    nearest = ordered[np.searchsorted(ordered, now - slack).clip(max=len(old) - 1)]
+    return np.where(abs(nearest - now) <= slack, nearest, now)
+
+
 def _has_other_values(registry: Registry, entry: Observed, past: np.ndarray, axis: int, kept: int) -> bool:
     """Whether the present observations are no filler, and differ from the past."""
     present, past = (np.moveaxis(x, axis, 0) for x in (registry.observations(entry), past))
@@ -132,12 +173,15 @@ def _out_of_step(old: np.ndarray, now: np.ndarray, kept: int, may_be_uneven: boo
     steps = np.diff(np.concatenate([before, after])).astype(float) if is_alike else np.zeros(1)
     steps *= np.sign(steps[0]) if len(old) > 1 else 1
     earlier, later = steps[: len(old) - 1], steps[len(old) - 1 :]
+    unlinked = None if kept else f"nothing shows that {now[0]} follows {old[-1]}, so keep that label first"
     if not is_alike or not (earlier > 0).all():
-        return None if kept else f"nothing shows that {now[0]} follows {old[-1]}, so keep that label first"
+        return unlinked
     is_wrong, why = ~(later > 0), "does not come after"
     if not (is_wrong.any() or may_be_uneven) and len(earlier) and earlier.max() < _EVEN * earlier.min():
         is_wrong = (later > _EVEN * earlier.min()) | (later * _EVEN < earlier.max())
         why = "is not one step after"
+    elif unlinked and len(earlier) and later[0] > 2 * earlier.max():
+        return unlinked
     place, labels = int(is_wrong.argmax()), [old[-1], *now[kept:]]
     return f"{labels[place + 1]} {why} {labels[place]}" if is_wrong.any() else None
 

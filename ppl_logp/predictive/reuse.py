@@ -13,7 +13,7 @@ from ppl_logp.graph.walk import frontier
 from ppl_logp.messages import list_names, warn
 from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Part, PotentialEntry, Random, Response
 from ppl_logp.model.registry import Registry
-from ppl_logp.predictive.forecasts import History, history_of, up_to_gaps
+from ppl_logp.predictive.forecasts import History, history_of, is_tied, up_to_gaps, warn_of_restart
 from ppl_logp.predictive.forward import PartlyGiven, ancestry
 from ppl_logp.predictive.traces import REDRAW, Trace
 
@@ -60,6 +60,7 @@ def kept_values(
                 notes[entry] = "goes on from its past, and its new series start from their prior"
             continue
         if isinstance(entry, Response):
+            warn_of_restart(registry, trace, entry)
             continue
         parents = graph[entry.whole] if isinstance(entry, Imputed) else parents
         inputs = dict(ChainMap(_same_inputs(registry, trace, entry), *(behind[x] for x in parents)))
@@ -160,7 +161,8 @@ def _has_gaps(entry: Random, values: np.ndarray) -> bool:
     """Whether some of `values` remain to be drawn. Those must not depend on the ones that are kept."""
     transform = entry.transform if isinstance(entry, Free) else None
     gaps = np.isnan(values[:1])
-    axes = tuple(range(-max(entry.dist.event_ndim, transform.ndim_supp if transform else 0), 0))
+    tied = gaps.ndim - 1 if is_tied(entry.dist) else entry.dist.event_ndim
+    axes = tuple(range(-max(tied, transform.ndim_supp if transform else 0), 0))
     if (gaps.any(axis=axes) & ~gaps.all(axis=axes)).any():
         cause = "has new labels" if isinstance(entry, Free) else "is frozen only in part"
         raise ValueError(

@@ -116,8 +116,11 @@ class Trace:
         """Whether there are draws of `entry` with its present shape and labels."""
         if entry not in self:
             return False
-        shape = self._array(entry).shape[len(self.shape) :]
-        return shape == self._registry.shape(entry) and not self.moved_labels(entry)
+        return self.shape_of(entry) == self._registry.shape(entry) and not self.moved_labels(entry)
+
+    def shape_of(self, entry: Entry) -> tuple[int, ...]:
+        """That of one draw."""
+        return self._array(entry).shape[len(self.shape) :]
 
     def values(self, entry: Entry) -> np.ndarray:
         """The draws of an entry that `fits`, along one leading axis."""

@@ -1,5 +1,7 @@
 """A series goes on into later labels from each draw's own last state."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -163,6 +165,7 @@ CONTINUATIONS = {
     "a change of the clocks": (DAYS[:3], DAYS[3:]),
     "durations": (DAYS[:3] - DAYS[0], DAYS[3:] - DAYS[0]),
     "uneven": ([1, 2, 5], [1, 2, 5, 6, 20]),
+    "uneven, and later ones alone": ([1, 2, 5], [9, 10]),
     "falling": ([30, 20, 10], [0.0, -10.0]),
     "names": (["spring", "summer", "autumn"], ["autumn", "winter"]),
 }
@@ -190,6 +193,7 @@ def test_labels_that_continue_in_a_second_model(old, new):
         ([1, 2, 3], [4, 4], "4 does not come after 4"),
         ([1, 2, 3], [-1, 0], "-1 does not come after 3"),
         ([1, 2, 3], [4, np.nan], "nan does not come after"),
+        ([1, 2, 5], [20, 21], "nothing shows that 20 follows 5"),
         ([1, 2, 3], MONTHS, "nothing shows"),
         (MONTHS[:3], MONTHS[4:], "2021-03-01.* is not one step after 2021-01-01"),
         (["a", "b", "c"], ["d", "e"], "nothing shows that d follows c"),
@@ -272,3 +276,47 @@ def test_a_constrained_series_is_refused():
         ppl.set_data({}, coords={"t": range(5)})
         with pytest.raises(ValueError, match="'x' has new labels, but its transform"):
             predict(result)
+
+
+def test_times_may_differ_by_rounding():
+    old, new = np.arange(4) * 0.1, np.array([0.2, 0.3, 0.4])
+    assert old[-1] != new[1]
+    result = result_of(drifting(old, [6, 7, 8, 9]), 2)
+    np.testing.assert_allclose(predict(result, model=drifting(new))[0], [8, 9, 10], 1e-6)
+
+
+def running_sum(size):
+    return ppl.Normal.dist(size=size).cumsum()
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_custom_series_is_not_pieced_together(is_frozen):
+    with ppl.Model(coords={"t": range(3)}) as model:
+        seen = ppl.Data("seen", [7.0, 8, 9], dims="t")
+        ppl.CustomDist("x", dist=running_sum, observed=seen if is_frozen else None, dims="t")
+        result = result_of(model, 2)
+        with warnings.catch_warnings(action="ignore"):
+            ppl.set_data({"seen": [7, 8, 9, np.nan]}, coords={"t": range(4)})
+        with pytest.raises(ValueError, match="'x'.*depend on each other"):
+            predict(result, freeze_vars=["x"] * is_frozen)
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda seen: ppl.GaussianRandomWalk("x", init_dist=START, observed=seen),
+        lambda seen: ppl.CustomDist("x", dist=running_sum, observed=seen, dims="t"),
+        lambda seen: ppl.CustomDist(
+            "x", dist=lambda size: 2 * ppl.AR.dist([1], init_dist=START, shape=seen.shape), observed=seen
+        ),
+    ],
+    ids=["no dims", "cumsum", "a family inside"],
+)
+def test_an_observed_series_that_cannot_go_on_says_so(declare):
+    with ppl.Model(coords={"t": range(3)}) as model:
+        declare(ppl.Data("seen", [7.0, 8, 9], dims="t"))
+        result = result_of(model, 2)
+        assert predict(result).shape == (2, 3)
+        ppl.set_data({"seen": [7, 8, 9, 0]}, coords={"t": range(4)})
+        with pytest.warns(UserWarning, match="'x' is drawn afresh from its start"):
+            assert predict(result).shape == (2, 4)
