@@ -2,6 +2,10 @@
 
 import os
 import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 
 def fork_safe_lock() -> threading.RLock:
@@ -10,6 +14,22 @@ def fork_safe_lock() -> threading.RLock:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return lock
+
+
+_MAKING = fork_safe_lock()
+
+
+class Once:
+    """Makes each thing once, however many threads ask for it."""
+
+    def __init__(self) -> None:
+        self._made: dict[str, Any] = {}
+
+    def __call__(self, name: str, make: Callable[[], _T]) -> _T:
+        with _MAKING:
+            if name not in self._made:
+                self._made[name] = make()
+        return self._made[name]
 
 
 class Turns:

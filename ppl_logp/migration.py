@@ -27,7 +27,6 @@ TABLE = (
     ),
     Row("ode", "There is no ODE solver.", "Write fixed steps with `pytensor.scan`."),
     Row(
-        "Metropolis Slice DEMetropolis* Binary*Metropolis CategoricalGibbsMetropolis CompoundStep "
         "BlockedStep *Proposal STEP_METHODS",
         "Steps are native code, which Python cannot extend.",
         "Leave `step=` out.",

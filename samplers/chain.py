@@ -13,6 +13,7 @@ from ppl_logp.samplers.bends import Bends
 from ppl_logp.samplers.engine import Engine, State, saved_array
 from ppl_logp.samplers.layout import BEND, STATS, Array
 from ppl_logp.samplers.metric import LARGEST_DENSE, NAMES
+from ppl_logp.samplers.others import Others
 from ppl_logp.samplers.schedule import expected_length
 from ppl_logp.samplers.settings import Settings, checked_count
 from ppl_logp.samplers.target import Target
@@ -50,18 +51,25 @@ class Adaptation:
 class Chain:
     """Warm-up, then draws. They depend on the arguments alone, not on how the run is cut into pieces.
 
-    `progress` and `interrupt` may be used from any thread.
+    `progress` and `interrupt` may be used from any thread. With `others`, the start ends with their held
+    variables, and they make each draw.
     """
 
     def __init__(
-        self, target: Target, settings: Settings, start: ArrayLike, seed: int | np.random.SeedSequence
+        self,
+        target: Target,
+        settings: Settings,
+        start: ArrayLike,
+        seed: int | np.random.SeedSequence,
+        others: Others | None = None,
     ) -> None:
         position = np.asarray(start, dtype=np.float64)
-        if position.shape != (target.ndim,):
+        if position.shape != (target.ndim + (others.n_held if others else 0),):
             raise ValueError(
                 f"the start has shape {position.shape}, but the target has {target.ndim} dimensions"
             )
-        self._build(target, settings)
+        self._build(target, settings, others)
+        position, self._engine.held[:] = np.split(position, [target.ndim])
         random = self._engine.native.random
         random.a, random.b, random.c, random.counter = np.random.SFC64(seed).state["state"]["state"].tolist()
         if not (np.isfinite(position).all() and self._engine.move_to(position)):
@@ -69,14 +77,14 @@ class Chain:
         self._warmup.start()
         self._note_end_of_warmup()
 
-    def _build(self, target: Target, settings: Settings) -> None:
+    def _build(self, target: Target, settings: Settings, others: Others | None) -> None:
         checked_count("the target's number of dimensions", target.ndim, 1)
         if settings.metric == "dense" and target.ndim > LARGEST_DENSE:
             raise ValueError(
                 f'metric="dense" handles at most {LARGEST_DENSE:,} dimensions, and this model has '
                 f'{target.ndim:,}; use "low_rank" or "auto"'
             )
-        self._tune, self._engine = settings.tune, Engine(target, settings)
+        self._tune, self._engine = settings.tune, Engine(target, settings, others)
         self._engine.native.refines = True
         self._warmup = Warmup(self._engine, settings)
         #: Transitions, gradients and divergences when warm-up ended.
@@ -124,7 +132,7 @@ class Chain:
     ) -> Iterator[Callable[[], bool]]:
         native = self._engine.native
         _check_buffer("stats", stats, STATS, (len(stats),))
-        _check_buffer("positions", positions, np.dtype(np.float64), (len(stats), len(self._engine.drawn)))
+        _check_buffer("positions", positions, np.dtype(np.float64), (len(stats), self._engine.width))
         allowed = _UNLIMITED if max_gradients is None else checked_count("max_gradients", max_gradients, 1)
         with self._exclusive():
             native.gradient_limit = native.counts.gradients + allowed
@@ -172,10 +180,14 @@ class Chain:
         return (engine.drawn if self.progress.draws > self._earlier[0] else self._warmup.typical).copy()
 
     @property
+    def has_others(self) -> bool:
+        return self._engine.others is not None
+
+    @property
     def adaptation(self) -> Adaptation:
         engine = self._engine
         metric, source, numbers = engine.metric, engine.coordinates.source, engine.coordinates.numbers
-        shares = source.data_shares(numbers, self._warmup.typical) if source else {}
+        shares = source.data_shares(numbers, np.append(self._warmup.typical, engine.held)) if source else {}
         return Adaptation(
             NAMES[metric.kind],
             len(metric.basis),
@@ -199,13 +211,15 @@ class Chain:
             return self._engine.state() | self._warmup.state() | own
 
     @classmethod
-    def restore(cls, target: Target, settings: Settings, state: Mapping[str, ArrayLike]) -> Self:
+    def restore(
+        cls, target: Target, settings: Settings, state: Mapping[str, ArrayLike], others: Others | None = None
+    ) -> Self:
         """The chain that gave this state, which must have had the same target and settings.
 
         If it moved in coordinates that this release does not have, it warms up again from where it was.
         """
         chain = cls.__new__(cls)
-        chain._build(target, settings)
+        chain._build(target, settings, others)
         try:
             chain._restore(_upgraded({name: np.asarray(value) for name, value in state.items()}))
         except (KeyError, IndexError, TypeError, ValueError) as error:

@@ -25,6 +25,8 @@ class Coordinates:
     #: What they were made from.
     source: "Reparameterization | None" = None
     numbers: Array = field(default_factory=lambda: np.zeros(0))
+    #: The coordinates that must follow when the held variables change, for the model's point to stay.
+    following: range = range(0)
 
 
 class Reparameterization(Protocol):

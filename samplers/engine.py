@@ -2,7 +2,7 @@
 
 import ctypes
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,9 @@ from ppl_logp.samplers.layout import (
     padded,
 )
 from ppl_logp.samplers.metric import Metric
+from ppl_logp.samplers.others import Others, first_directions
 from ppl_logp.samplers.settings import NUTS, Settings
-from ppl_logp.samplers.target import Target, Workspace
+from ppl_logp.samplers.target import HoldingWorkspace, Target, Workspace
 
 # The vectors of a point, in the order of their rows in memory.
 _POINT_VECTORS = ("position", "slope", "force")
@@ -41,12 +42,25 @@ class Interrupted(Exception):
 class Engine:
     """`native` is the structure that the kernels work on. Its plain numbers may be read and set directly."""
 
-    def __init__(self, target: Target, settings: Settings) -> None:
-        #: The model's own coordinates, and the point in them that the last kept draw was mapped to.
-        self.plain, self.drawn = Coordinates(target), np.zeros(target.ndim)
+    def __init__(self, target: Target, settings: Settings, others: Others | None = None) -> None:
         self._run, self._workspaces = entry_point(), dict[Target, Workspace]()
         self.native = native = layout.NativeChain()
-        native.ziggurat, native.drawn = address_of(ZIGGURAT), address_of(self.drawn)
+        self.others, self.held = others, np.zeros(others.n_held if others else 0)
+        self._always = [x for x in (others.complete, others.sweep, others.value) if x] if others else []
+        # After the point there is room for the random numbers that any function reads with it.
+        self._drawn = np.zeros(max([2 * target.ndim + 16 * bool(others), *(x.ndim for x in self._always)]))
+        #: The model's own coordinates, and the point in them that the last kept draw was mapped to.
+        self.plain, self.drawn = Coordinates(target), self._drawn[: target.ndim]
+        #: That of a kept draw.
+        self.width = others.width if others else target.ndim
+        native.ziggurat, native.drawn, native.n_drawn = (
+            address_of(ZIGGURAT),
+            address_of(self.drawn),
+            target.ndim,
+        )
+        self.directions = first_directions(others.n_sliced if others else 0)
+        if others:
+            self._set_others(others)
         if isinstance(settings.step, NUTS):
             native.uses_nuts, native.max_depth = True, settings.step.max_treedepth
         else:
@@ -55,6 +69,19 @@ class Engine:
         self._points = (layout.Point * POINTS)()
         native.points = ctypes.addressof(self._points)
         self.set_coordinates(self.plain)
+
+    def _set_others(self, others: Others) -> None:
+        native, self._spare = self.native.others, np.zeros((3, others.n_held))
+        native.n_held, native.n_sliced, native.span = others.n_held, *self.directions.shape
+        native.held, native.directions = address_of(self.held), address_of(self.directions)
+        native.before, native.proposed, native.origin = map(address_of, self._spare)
+        native.n_walks, native.walks = len(others.walks), address_of(others.walks)
+        native.n_tied, native.tied = len(others.tied), address_of(others.tied)
+        native.complete = self._function(others.complete, others.width)
+        native.sweep, native.value = (
+            self._function(others.sweep, others.n_held),
+            self._function(others.value, 0),
+        )
 
     # ---- the current point
 
@@ -79,10 +106,19 @@ class Engine:
         """It forgets the point, the bends and the metric."""
         native, forward = self.native, coordinates.forward
         self.coordinates, self.ndim = coordinates, coordinates.target.ndim
-        self._workspaces = {x: y for x, y in self._workspaces.items() if x in (coordinates.target, forward)}
+        inverse = coordinates.inverse if isinstance(coordinates.inverse, Target) and len(self.held) else None
+        needed = (coordinates.target, forward, inverse, *self._always)
+        self._workspaces = {x: y for x, y in self._workspaces.items() if x in needed}
+        if inverse and inverse.ndim > len(self._drawn):
+            raise ValueError("its map reads more numbers than a chain has room for")
+        native.others.inverse = self._function(inverse, self.ndim)
+        native.others.first_following, native.others.last_following = (
+            coordinates.following.start,
+            coordinates.following.stop,
+        )
         native.ndim, native.stride = self.ndim, padded(self.ndim)
         native.density = self._function(coordinates.target, self.ndim)
-        native.forward = self._function(forward, len(self.drawn)) if forward else layout.NativeFunction()
+        native.forward = self._function(forward, len(self.drawn))
         sizes = dict.fromkeys(("momentum", "mixed", "scaled", "retraced"), 1)
         sizes |= {"ends": 2, "velocities": 2 * self._levels, "sums": self._levels}
         self._vectors = aligned_zeros(sum(sizes.values()), native.stride)
@@ -110,9 +146,13 @@ class Engine:
             raise ValueError("its bends do not fit its coordinates")
         self.bends, self.native.n_bends, self.native.bends = bends, len(columns), address_of(bends.table)
 
-    def _function(self, target: Target, n_written: int) -> layout.NativeFunction:
+    def _function(self, target: Target | None, n_written: int) -> layout.NativeFunction:
+        if target is None:
+            return layout.NativeFunction()
         if target not in self._workspaces:
             self._workspaces[target] = target.new_workspace()
+            if len(self.held):
+                cast(HoldingWorkspace, self._workspaces[target]).hold(self.held)
         return layout.NativeFunction(target.address, self._workspaces[target].address, target.ndim, n_written)
 
     def set_metric(self, metric: Metric) -> None:
@@ -139,61 +179,85 @@ class Engine:
         written: int,
         gradients: Array | None = None,
         thinning: int = 1,
+        held: Array | None = None,
     ) -> int:
         """Go on filling the buffers from transition `written`, and return how many they hold now.
 
-        With `gradients`, both are in the chain's coordinates. Without, the positions are the model's.
+        With `gradients`, both are in the chain's coordinates, and `held` gets those variables. Without, the
+        positions are the model's.
         """
         output = self.native.output
         output.written, output.wanted, output.thinning = written, len(stats), thinning
         output.positions, output.stats = address_of(positions), address_of(stats)
         output.keeps_gradients = gradients is not None
         output.gradients = 0 if gradients is None else address_of(gradients)
+        if gradients is not None and len(self.held):
+            assert held is not None and held.shape == (len(positions), len(self.held))
+            output.held = address_of(held)
         self._call(layout.TRANSITIONS)
         return output.written
 
-    def slopes_at(self, target: Target, positions: Array) -> tuple[Array, Array]:
-        """The gradient and the log density at each row. A density that is not finite gives NaNs."""
-        slopes, values = self._apply(target, positions, target.ndim)
+    def slopes_at(self, target: Target, positions: Array, held: Array | None = None) -> tuple[Array, Array]:
+        """The gradient and the log density at each row. A density that is not finite gives NaNs.
+
+        Here and below, `held` has those variables for each row; by default they are as they are now.
+        """
+        slopes, values = self._apply(target, positions, target.ndim, held)
         self.native.counts.gradients += len(positions)
         slopes[~np.isfinite(values)] = np.nan
         return slopes, values
 
-    def to_model(self, coordinates: Coordinates, positions: Array) -> tuple[Array, Array]:
+    def to_model(
+        self, coordinates: Coordinates, positions: Array, held: Array | None = None
+    ) -> tuple[Array, Array]:
         """The model's point for each row, and how much lower its log density is."""
         if coordinates.forward is None:
             return positions, np.zeros(len(positions))
-        return self._apply(coordinates.forward, positions, len(self.drawn))
+        return self._apply(coordinates.forward, positions, len(self.drawn), held)
 
     def model_point(self) -> tuple[Array, float]:
-        """The current point in the model's coordinates, and its log density. The chain is left as it is."""
-        if self.coordinates is self.plain:
-            return self.vectors[0], -self.point.potential
-        point, _ = self.to_model(
-            self.coordinates, self.bends.straighten(self.vectors[:1], self.vectors[1:2])[0]
-        )
-        return point[0], self._apply(self.plain.target, point, len(self.drawn))[1][0]
+        """The current point as a draw, and its log density. The chain is left as it is."""
+        point, logp = self.vectors[:1], -self.point.potential
+        if self.coordinates is not self.plain:
+            point, _ = self.to_model(self.coordinates, self.bends.straighten(point, self.vectors[1:2])[0])
+            [logp] = self._apply(self.plain.target, point, len(self.drawn))[1]
+        if self.others:
+            complete, noise = self.others.complete, self._own_noise()
+            row = np.append(point, noise.random(complete.ndim - point.size))
+            point, [lacking] = self._apply(complete, row[None], self.width)
+            logp += lacking
+        return point[0], logp
 
-    def from_model(self, coordinates: Coordinates, points: Array) -> Array:
+    def from_model(self, coordinates: Coordinates, points: Array, held: Array | None = None) -> Array:
         if isinstance(inverse := coordinates.inverse, Target):
-            return self._apply(inverse, points, coordinates.target.ndim)[0]
+            return self._apply(inverse, points, coordinates.target.ndim, held)[0]
         return points if inverse is None else self._filled(points[:, inverse], coordinates.target.ndim)
+
+    def _own_noise(self) -> np.random.Generator:
+        return np.random.default_rng([self.native.random.a, self.native.random.counter])
 
     def _filled(self, rows: Array, length: int) -> Array:
         """What the rows lack is filled with standard normals, which leave the chain's own stream alone."""
         if rows.shape[1] == length:
             return np.ascontiguousarray(rows)
-        noise = np.random.default_rng([self.native.random.a, self.native.random.counter])
+        noise = self._own_noise()
         return np.ascontiguousarray(
             np.hstack([rows, noise.standard_normal((len(rows), length - rows.shape[1]))])
         )
 
-    def _apply(self, target: Target, rows: Array, n_written: int) -> tuple[Array, Array]:
+    def _apply(
+        self, target: Target, rows: Array, n_written: int, held: Array | None = None
+    ) -> tuple[Array, Array]:
         native, read = self.native, self._filled(rows, target.ndim)
         written, values, output = np.zeros((len(rows), n_written)), np.zeros(len(rows)), native.output
         native.applied, output.written, output.wanted = self._function(target, n_written), 0, len(rows)
         output.positions, output.gradients, output.values = map(address_of, (read, written, values))
+        output.has_held, present = held is not None and held.size > 0, self.held.copy()
+        if held is not None and held.size:
+            assert held.flags.c_contiguous and held.shape == (len(rows), len(present))
+            output.held = address_of(held)
         self._run(ctypes.addressof(native), layout.APPLY)
+        self.held[:] = present
         self._workspaces[target].raise_if_failed()
         if output.written < output.wanted:
             raise Interrupted
@@ -203,7 +267,8 @@ class Engine:
         self.native.met_nan = False
         self._run(ctypes.addressof(self.native), command)
         if self.native.met_nan:
-            self._workspaces[self.coordinates.target].raise_if_failed()
+            for target in (self.coordinates.target, *self._always):
+                self._workspaces[target].raise_if_failed()
 
     # ---- saving
 
@@ -218,12 +283,17 @@ class Engine:
             "metric_basis": metric.basis.copy(),
             "metric_stretch": metric.stretch.copy(),
         }
+        if len(self.held):
+            state |= {"held": self.held.copy(), "directions": self.directions.copy()}
         for name, dtype in _STRUCTURES.items():
             structure = getattr(self.native, name)
             state[name] = np.array([getattr(structure, field) for field, _ in structure._fields_], dtype)
         return state
 
     def restore_counters(self, state: State) -> None:
+        """And the held variables."""
+        for name in ("held", "directions") if len(self.held) else ():
+            getattr(self, name)[:] = saved_array(state, name, getattr(self, name).shape)
         for name in _STRUCTURES:
             structure = getattr(self.native, name)
             for (field, ctype), value in zip(structure._fields_, state[name].tolist(), strict=True):

@@ -103,6 +103,27 @@ class Bend(ctypes.Structure):
 BEND = np.dtype(Bend)
 
 
+class Walk(ctypes.Structure):
+    """A label that `kernels/others.py` updates. Those of a variable lie together, in rows of `row`."""
+
+    _fields_ = _fields((c_int64, "column place row n_partners singly"), (c_double, "lower upper log_reach"))
+
+
+WALK = np.dtype(Walk)
+
+
+class NativeOthers(ctypes.Structure):
+    """See `others.Others`. Under a map, `inverse` gives the coordinates that follow the held variables."""
+
+    _fields_ = _fields(
+        (c_int64, "n_held n_sliced span n_walks n_tied first_following last_following"),
+        (c_bool, "may_stop"),
+        (Doubles, "held before proposed directions origin"),
+        (pointer_to(Walk), "walks tied"),
+        (NativeFunction, "complete sweep value inverse"),
+    )
+
+
 class Tuner(ctypes.Structure):
     """Adaptation after every transition: of the step size and, at first, of a diagonal metric."""
 
@@ -116,13 +137,14 @@ class Tuner(ctypes.Structure):
 class NativeOutput(ctypes.Structure):
     """Each transition has a row of `stats`; `thinning` of them in turn write one row of the rest.
 
-    With `keeps_gradients` the positions are the sampler's, and otherwise the model's.
+    With `keeps_gradients` the positions are the sampler's, and otherwise the model's. With
+    `has_held`, each also has a row of the held variables.
     """
 
     _fields_ = _fields(
         (c_int64, "written wanted thinning"),
-        (c_bool, "keeps_gradients"),
-        (Doubles, "positions gradients values"),
+        (c_bool, "keeps_gradients has_held"),
+        (Doubles, "positions gradients values held"),
         (pointer_to(Stats), "stats"),
     )
 
@@ -137,7 +159,7 @@ class NativeChain(ctypes.Structure):
     """All that the kernels know. Vectors are `stride` long, and zero beyond `ndim`."""
 
     _fields_ = _fields(
-        (c_int64, "ndim stride n_bends current max_depth max_steps gradient_limit"),
+        (c_int64, "ndim stride n_drawn n_bends current max_depth max_steps gradient_limit"),
         (c_double, "path_length"),
         (c_bool, "uses_nuts stop met_nan refines is_refined"),
         (pointer_to(Point), "points"),
@@ -146,6 +168,7 @@ class NativeChain(ctypes.Structure):
         (RandomState, "random"),
         (NativeMetric, "metric"),
         (NativeFunction, "density forward applied"),
+        (NativeOthers, "others"),
         (Tuner, "tuner"),
         (NativeOutput, "output"),
         (Counts, "counts"),

@@ -123,7 +123,7 @@ class MetricFit:
     choice: str
     gradient_cost: float
     budget: float
-    hessian: Callable[[Array], Array]
+    hessian: Callable[[Array], Array] | None
 
     def __call__(
         self, draws: Array, forces: Array, moments: Moments, settled: bool, fallback: Array | float
@@ -162,7 +162,7 @@ class MetricFit:
     def _hessian_axes(self, scale: Array, spread: Array) -> Array | None:
         """The Hessian shows every correlation of a near-normal target, however few or slow the draws."""
         ndim = len(scale)
-        if 2 * ndim * self.gradient_cost + _eigh_cost(ndim) > self.budget:
+        if self.hessian is None or 2 * ndim * self.gradient_cost + _eigh_cost(ndim) > self.budget:
             return None
         hessian = self.hessian(scale / np.sqrt(spread)) * scale * scale[:, None]
         return np.linalg.eigh(hessian + hessian.T)[1].T if np.isfinite(hessian).all() else None

@@ -39,6 +39,8 @@ class Evidence:
     steps_per_draw: float
     #: The most in any window so far, which is what a correlated metric is saving.
     most_steps_per_draw: float
+    #: The held variables at each draw.
+    held: Array
 
 
 class _View:
@@ -108,7 +110,7 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
     is_dear = _step_cost(now) > DEAR * _step_cost(engine.plain)
     if not maps or not evidence.settled or (now.source and (is_good or is_fixed) and not is_dear):
         return present
-    points, least = engine.to_model(now, positions)[0], present.promised_cost()
+    points, least = engine.to_model(now, positions, evidence.held)[0], present.promised_cost()
     # The cheapest comes first, as its promise may spare us compiling the others.
     for source in (*sorted(maps, key=lambda x: x.cost * x.handicap), None):
         cost, handicap = (
@@ -121,12 +123,14 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
             continue
         if source is None:
             coordinates = engine.plain
-        elif (numbers := source.learn(points)) is not None:
+        elif (numbers := source.learn(np.hstack([points, evidence.held]))) is not None:
             coordinates = source.coordinates(numbers)
         else:
             continue
-        positions = engine.from_model(coordinates, points)
-        view = _View(coordinates, positions, engine.slopes_at(coordinates.target, positions)[0])
+        positions = engine.from_model(coordinates, points, evidence.held)
+        view = _View(
+            coordinates, positions, engine.slopes_at(coordinates.target, positions, evidence.held)[0]
+        )
         if (cost := view.promised_cost()) < least and is_sound(engine, coordinates, view.straight):
             best, least = view, cost
     return best
@@ -151,5 +155,6 @@ def _fit_metric(
         return (below - above) / (2 * _PROBE_LENGTH * lengths[:, None])
 
     budget = _BUDGET_IN_DRAWS * steps * _step_cost(view.coordinates) + _LEAST_BUDGET
-    fit = MetricFit(choice, target.cost, budget, hessian)
+    # The curvature at one value of the held variables says little of that at the next.
+    fit = MetricFit(choice, target.cost, budget, None if len(engine.held) else hessian)
     return fit(view.draws, view.forces, view.moments, evidence.settled, old.scale if old else 1.0)

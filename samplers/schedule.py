@@ -21,6 +21,8 @@ _NEARLY_EXACT = 0.92  # An acceptance rate at which the step needs no closing wi
 _CHEAP = 8.0
 # A kept draw should be worth this share of an independent one, within so many transitions and steps.
 _LEAST_SHARE, _MOST_REPEATS, _MOST_STEPS = 0.3, 8, 512
+# Held variables move by local steps, which take longer to forget a start and to be judged.
+_LEAST_WITH_HELD, _MOST_REPEATS_WITH_HELD = 200, 32
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,12 @@ def first_window(tune: int | None) -> Window:
 
 
 def next_window(
-    window: Window, outcome: WindowOutcome, done: int, tune: int | None, target_accept: float
+    window: Window,
+    outcome: WindowOutcome,
+    done: int,
+    tune: int | None,
+    target_accept: float,
+    has_held: bool = False,
 ) -> Window | None:
     """The window after this one, which brought the draws to `done`, or None if warm-up is over."""
     if window.kind == CLOSING:
@@ -66,11 +73,13 @@ def next_window(
     closing = round(_CLOSING_LENGTH * min(max(0.2 / (1 - target_accept), 1.0), 16.0) ** 0.5)
     following = _following(window, outcome, done)
     if tune is None:
-        if done < _PATIENCE and not _has_learnt_enough(window, outcome):
+        if done < _LEAST_WITH_HELD * has_held or (
+            done < _PATIENCE and not _has_learnt_enough(window, outcome)
+        ):
             return following
         # The step must suit every region, and a slow chain takes longer to visit them.
         slowness = window.length / max(outcome.effective_draws, 1.0)
-        return Window(CLOSING, round(closing * min(max(slowness / 2, 1.0), 5.0)))
+        return Window(CLOSING, round(closing * min(max(slowness / 2, 4.0 if has_held else 1.0), 5.0)))
     left = tune - done
     spare = left - max(min(closing, tune // 4), tune // 4 * (tune >= 8 * closing))
     if spare < SHORTEST_FIT:
@@ -112,12 +121,19 @@ def ran_at_best(window: Window, steps_per_draw: float, acceptance_rate: float) -
     return is_long and steps_per_draw <= FEWEST_STEPS and acceptance_rate > _NEARLY_EXACT
 
 
-def repeats_after(closing: Window, effective_share: float, steps_per_draw: float) -> int:
+def repeats_after(
+    closing: Window, effective_share: float, steps_per_draw: float, has_held: bool = False
+) -> int:
     """The transitions for each kept draw, so that a slow chain's draws are still worth enough."""
     if closing.length < 2 * _CLOSING_LENGTH:  # The chain was quick, and so few draws would mislead.
         return 1
     wanted = math.ceil(_LEAST_SHARE / max(effective_share, 0.01))
-    return max(min(wanted, _MOST_REPEATS, int(_MOST_STEPS / steps_per_draw)), 1)
+    return max(
+        min(
+            wanted, _MOST_REPEATS_WITH_HELD if has_held else _MOST_REPEATS, int(_MOST_STEPS / steps_per_draw)
+        ),
+        1,
+    )
 
 
 def expected_length(window: Window, done: int) -> int:

@@ -4,9 +4,12 @@ The frozen classes keep Python's own numbers in place of those given, so that eq
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
+from typing import Any
 
+from ppl_logp.messages import suggest
 from ppl_logp.samplers.groups import Group
 
 METRICS = ("auto", "diag", "low_rank", "dense")
@@ -15,6 +18,11 @@ DEFAULT_TARGET_ACCEPT = 0.8
 DEEPEST_TREE = 30
 #: In a chain's warm-up, and again in its draws.
 MOST_TRANSITIONS = 10**9
+#: Options of PyMC's NUTS, and of the samplers that it hands over to, that are taken and have no effect.
+HOW_OF_NUTS = frozenset(
+    """adapt_step_size adaptation backend chain_method dense_mass early_max_treedepth gamma gradient_backend
+    is_cov k low_rank_modified_mass_matrix potential scaling step_rand step_scale t0""".split()  # noqa: SIM905
+)
 
 
 def checked_count(name: str, value: object, least: int, most: int = 2**62) -> int:
@@ -41,33 +49,71 @@ def _checked_target(value: object) -> float | None:
     return None if value is None else _checked_positive("target_accept", value, below=1)
 
 
-@dataclass(frozen=True, kw_only=True)
-class NUTS:
+def variable_names(vars: Any) -> tuple[str, ...] | None:
+    """Of one variable or several, each of which may be given by its name."""
+    if vars is None:
+        return None
+    names: Any = tuple(
+        getattr(x, "name", x) for x in (vars if isinstance(vars, list | tuple | set) else [vars])
+    )
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"a step takes a list of free variables or of their names, not {vars!r}")
+    return names
+
+
+class _Hamiltonian:
+    """`vars` names variables that it must move. It also moves all others that no other step takes."""
+
+    vars: tuple[str, ...] | None = None
+
+    def _set(self, variables: Any, how: Mapping[str, Any], **settings: Any) -> None:
+        known = [*settings, *HOW_OF_NUTS, "model", "blocked", "rng", "initial_point", "compile_kwargs"]
+        for name in how.keys() - known:
+            raise TypeError(f"{type(self).__name__} has no option {name!r}{suggest(name, known)}")
+        self.__dict__.update(settings, vars=variable_names(variables))
+
+
+@dataclass(frozen=True, init=False)
+class NUTS(_Hamiltonian):
     """The multinomial No-U-Turn sampler. A trajectory doubles at most `max_treedepth` times."""
 
     max_treedepth: int = 10
     target_accept: float | None = None
 
-    def __post_init__(self) -> None:
-        vars(self).update(
-            max_treedepth=checked_count("max_treedepth", self.max_treedepth, 1, DEEPEST_TREE),
-            target_accept=_checked_target(self.target_accept),
+    def __init__(
+        self, vars: Any = None, *, max_treedepth: int = 10, target_accept: float | None = None, **how: Any
+    ) -> None:
+        self._set(
+            vars,
+            how,
+            max_treedepth=checked_count("max_treedepth", max_treedepth, 1, DEEPEST_TREE),
+            target_accept=_checked_target(target_accept),
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class HMC:
+@dataclass(frozen=True, init=False)
+class HMC(_Hamiltonian):
     """Hamiltonian Monte Carlo that integrates for about `path_length`, in at most `max_steps` steps."""
 
     path_length: float = 2.0
     max_steps: int = 1024
     target_accept: float | None = None
 
-    def __post_init__(self) -> None:
-        vars(self).update(
-            path_length=_checked_positive("path_length", self.path_length),
-            max_steps=checked_count("max_steps", self.max_steps, 1, 2**DEEPEST_TREE),
-            target_accept=_checked_target(self.target_accept),
+    def __init__(
+        self,
+        vars: Any = None,
+        *,
+        path_length: float = 2.0,
+        max_steps: int = 1024,
+        target_accept: float | None = None,
+        **how: Any,
+    ) -> None:
+        self._set(
+            vars,
+            how,
+            path_length=_checked_positive("path_length", path_length),
+            max_steps=checked_count("max_steps", max_steps, 1, 2**DEEPEST_TREE),
+            target_accept=_checked_target(target_accept),
         )
 
 

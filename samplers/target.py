@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 
 class Workspace(Protocol):
@@ -14,6 +14,13 @@ class Workspace(Protocol):
 
     def raise_if_failed(self) -> None:
         """Raise the exception, if any, that made an earlier call return NaN."""
+
+
+class HoldingWorkspace(Workspace, Protocol):
+    """That of a target with held variables."""
+
+    def hold(self, array: Any) -> None:
+        """Read those from this array at every call."""
 
 
 @dataclass(frozen=True)

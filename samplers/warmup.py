@@ -13,6 +13,7 @@ from ppl_logp.samplers.engine import Engine, Interrupted, State
 from ppl_logp.samplers.groups import alternatives_in
 from ppl_logp.samplers.layout import DIAGONAL, STATS, Array
 from ppl_logp.samplers.metric import effective_draws, effective_draws_by_lags
+from ppl_logp.samplers.others import fitted_directions
 from ppl_logp.samplers.refit import Evidence, is_sound, refit
 from ppl_logp.samplers.schedule import (
     CLOSING,
@@ -86,7 +87,9 @@ class Warmup:
         engine, before, has_written = self._engine, self.written, False
         if before < self.window.length:
             wanted = self._stats if stats is None else self._stats[: before + 1]
-            self.written = engine.transitions(self._x, wanted, before, self._gradients, self._thinning)
+            self.written = engine.transitions(
+                self._x, wanted, before, self._gradients, self._thinning, self._held
+            )
         with contextlib.suppress(Interrupted), np.errstate(all="ignore"):
             if position is not None and stats is not None and self.written > before:
                 stats[:] = self._stats[before]
@@ -121,15 +124,16 @@ class Warmup:
             engine.native.max_depth = min(step.max_treedepth, depth)
         else:
             engine.native.max_steps = min(step.max_steps, 2 ** min(depth, DEEPEST_TREE))
-        is_kept = window is not None and (window.kind != CLOSING or bool(self.maps))
-        rows = max(_STORED_NUMBERS // engine.ndim, _LEAST_STORED_DRAWS) if is_kept else 1
+        is_kept = window is not None and (window.kind != CLOSING or bool(self.maps) or len(engine.held) > 0)
+        rows = max(_STORED_NUMBERS // (engine.ndim + len(engine.held)), _LEAST_STORED_DRAWS) if is_kept else 1
         self._thinning = max(-(-length // rows), 1)
         self._x, self._gradients = np.zeros((2, -(-length // self._thinning), engine.ndim))
+        self._held = np.zeros((len(self._x), len(engine.held)))
         self._stats = np.zeros(length, dtype=STATS)
 
     def _close(self, window: Window) -> None:
         engine, stats, tune = self._engine, self._stats, self._settings.tune
-        steps = int(stats["n_steps"].sum()) / window.length
+        steps, has_held = int(stats["n_steps"].sum()) / window.length, len(engine.held) > 0
         self._most_steps = max(self._most_steps, steps)
         settled = _has_settled(stats["lp"], engine.ndim) and not engine.native.tuner.descending
         tuned = stats[window.length // 4 :]
@@ -139,26 +143,37 @@ class Warmup:
             [self.typical] = engine.to_model(
                 engine.coordinates, engine.bends.straighten(*[mean[None]] * 2)[0]
             )[0]
-        may_end = tune is None and settled and not diverged
+        may_end = tune is None and settled and not diverged and not has_held
         if may_end and ran_at_best(window, steps, acceptance) and _mixed_well(self._x - mean):
             return self._open(None)
         effective = 0.0
         if window.kind != CLOSING and window.length >= SHORTEST_FIT and not engine.native.tuner.descending:
             # The first draws were taken while the step size, or the chain itself, was still on its way.
             skip = len(self._x) // (2 if not settled else 3 if window.kind == OPENING else 10)
-            evidence = Evidence(self._x[skip:], self._gradients[skip:], settled, steps, self._most_steps)
+            held = self._held[skip:]
+            evidence = Evidence(
+                self._x[skip:], self._gradients[skip:], settled, steps, self._most_steps, held
+            )
             with single_threaded_blas():
                 effective = refit(engine, evidence, self._settings.metric, self.maps)
             if self.maps and steps > _MANY_STEPS:
                 effective = min(effective, effective_draws_by_lags(self._x - mean))
+            if has_held:
+                effective = min(effective, self._effective_held())
+                engine.directions[:] = fitted_directions(held[:, : len(engine.directions)], engine.directions)
         is_diagonal = engine.metric.kind == DIAGONAL and not len(engine.coordinates.numbers)
         outcome = WindowOutcome(settled, diverged, steps, self._earlier_steps, effective, is_diagonal)
         self._earlier_steps, done = steps, engine.native.counts.transitions
-        following = next_window(window, outcome, done, tune, self._target_accept)
-        if following is None and window.kind == CLOSING and self.maps:
-            share = effective_draws_by_lags(self._x - mean) / window.length
-            engine.native.counts.repeats = repeats_after(window, share, steps)
+        following = next_window(window, outcome, done, tune, self._target_accept, has_held)
+        if following is None and window.kind == CLOSING and (self.maps or has_held):
+            share = min(effective_draws_by_lags(self._x - mean), self._effective_held()) / window.length
+            engine.native.counts.repeats = repeats_after(window, share, steps, has_held)
         self._open(following)
+
+    def _effective_held(self) -> float:
+        """The window's effective draws of the slowest held element that moved at all."""
+        moving = self._held[:, np.ptp(self._held, axis=0) > 0]
+        return effective_draws_by_lags(moving - moving.mean(axis=0)) if moving.size else math.inf
 
     # ---- saving
 
@@ -173,6 +188,7 @@ class Warmup:
             "window_x": self._x[:rows].copy(),
             "window_gradients": self._gradients[:rows].copy(),
             **{f"window_{name}": self._stats[name][: self.written].copy() for name in _USED_STATS},
+            **({"window_held": self._held[:rows].copy()} if len(self._engine.held) else {}),
             "moments": self._engine.moments[:, : self._engine.ndim].copy(),
         }
 
@@ -188,6 +204,7 @@ class Warmup:
         self.opened_at -= self.written
         rows = -(-self.written // self._thinning)
         self._x[:rows], self._gradients[:rows] = state["window_x"], state["window_gradients"]
+        self._held[:rows] = state["window_held"] if len(self._engine.held) else 0
         for name in _USED_STATS:
             self._stats[name][: self.written] = state[f"window_{name}"]
         self._engine.moments[:, : self._engine.ndim] = state["moments"]

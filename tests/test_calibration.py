@@ -14,7 +14,9 @@ def is_calibrated(model, fits):
     return TOOL["calibrate"](model, fits, seed=0, false_alarm_rate=TOOL["FALSE_ALARM_RATE"])
 
 
-@pytest.mark.parametrize(("model", "fits"), [("centred_schools", 60), ("regression", 50)])
+@pytest.mark.parametrize(
+    ("model", "fits"), [("centred_schools", 60), ("regression", 50), ("hidden_markov", 50), ("selection", 50)]
+)
 def test_the_true_values_have_uniform_ranks(model, fits):
     assert is_calibrated(model, fits)
 

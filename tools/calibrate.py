@@ -125,6 +125,39 @@ def correlated_slopes(rng):
     return truth, lambda v: stats.binom.logpmf(y, 10, special.expit(v["effects"] @ x.T)).sum((-2, -1))
 
 
+def hidden_markov(rng):
+    """Its states are summed out by the forward algorithm, and drawn back."""
+    truth = {"stay": rng.beta(6, 2, 2), "rate": rng.gamma([3, 12], 1 / 2), "z": [int(rng.random() < 0.3)]}
+    for _ in range(24):
+        truth["z"].append(truth["z"][-1] ^ int(rng.random() > truth["stay"][truth["z"][-1]]))
+    truth["z"] = np.array(truth["z"])
+    y, stay = rng.poisson(truth["rate"][truth["z"]]), ppl.Beta("stay", 6, 2, shape=2)
+    moves = ppl.math.switch(np.eye(2), stay[:, None], 1 - stay[:, None])
+    z = ppl.DiscreteMarkovChain("z", P=moves, init_dist=ppl.Bernoulli.dist(0.3), shape=25)
+    ppl.Poisson("y", ppl.Gamma("rate", [3, 12], 2)[z], observed=y)
+    return truth, lambda v: stats.poisson.logpmf(y, np.take_along_axis(v["rate"], v["z"], -1)).sum(-1)
+
+
+def selection(rng):
+    """Spike and slab, whose indicators get Gibbs updates."""
+    x = np.random.default_rng(0).normal(size=(30, 16))
+    truth = {"share": rng.beta(2, 4), "beta": rng.normal(size=16), "sigma": rng.gamma(4, 1 / 3)}
+    truth["z"] = rng.binomial(1, truth["share"], 16)
+    y = rng.normal(x @ (truth["z"] * truth["beta"]), truth["sigma"])
+    effects = ppl.Bernoulli("z", ppl.Beta("share", 2, 4), shape=16) * ppl.Normal("beta", shape=16)
+    ppl.Normal("y", x @ effects, ppl.Gamma("sigma", 4, 3), observed=y)
+    return truth, lambda v: np.square(y - (v["z"] * v["beta"]) @ x.T).sum(-1)
+
+
+def two_kinds_of_group(rng):
+    """Labels that shift a group, which move with the transport map."""
+    truth = {"z": rng.binomial(1, 0.4, 8), "gap": rng.gamma(6, 1 / 4), "tau": abs(rng.normal(0, 0.5))}
+    truth["theta"] = rng.normal(truth["gap"] * truth["z"], truth["tau"])
+    y, means = rng.poisson(np.exp(truth["theta"])), ppl.Gamma("gap", 6, 4) * ppl.Bernoulli("z", 0.4, shape=8)
+    ppl.Poisson("y", ppl.math.exp(ppl.Normal("theta", means, ppl.HalfNormal("tau", 0.5))), observed=y)
+    return truth, lambda v: stats.poisson.logpmf(y, np.exp(v["theta"])).sum(-1)
+
+
 CASES: dict[str, Case] = {
     case.__name__: case
     for case in (
@@ -135,6 +168,9 @@ CASES: dict[str, Case] = {
         process_counts,
         trend,
         correlated_slopes,
+        hidden_markov,
+        selection,
+        two_kinds_of_group,
     )
 }
 
@@ -145,7 +181,11 @@ def ranks_of_one_fit(case: Case, rng: np.random.Generator) -> tuple[dict[str, in
         truth, misfit = case(rng)
         fit = ppl.sample(DRAWS, chains=1, random_seed=rng, quiet=True, compute_convergence_checks=False)
     draws = {name: fit.posterior[name].values[0, ::THINNING] for name in truth}
-    below = {name: draws[name] < value for name, value in truth.items()}
+
+    def untied(x: np.ndarray) -> np.ndarray:
+        return x + rng.random(np.shape(x)) if np.asarray(x).dtype.kind == "i" else x
+
+    below = {name: untied(draws[name]) < untied(value) for name, value in truth.items()}
     below["fit to the data"] = misfit(draws) < misfit(truth)
     ranks = {
         name + (str(list(index)) if index else ""): int(rank)

@@ -4,12 +4,13 @@ import argparse
 import functools
 import importlib
 import json
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-ENGINES = ("ppl_logp", "nutpie", "nutpie_low_rank")
+ENGINES = ("ppl_logp", "nutpie", "nutpie_low_rank", "pymc")
 _LONG_FIT = 20.0
 """A first fit of more seconds than this is not repeated, since loading is a small part of it."""
 
@@ -25,12 +26,12 @@ def _prepare(engine: str, name: str, chains: int = 4) -> tuple[Callable[..., Any
 
     pm = importlib.import_module("ppl_logp" if engine == "ppl_logp" else "pymc")
     model = suite.build(pm, name)
-    if engine == "ppl_logp":
-        quiet = {"progressbar": False, "compute_convergence_checks": False}
-        fit = functools.partial(pm.sample, model=model, **FIT | {"chains": chains}, **quiet)
-        return lambda seed, **more: fit(random_seed=seed, **more), lambda: gradient_seconds(
-            model.value_and_grad()
-        )
+    if engine in ("ppl_logp", "pymc"):
+        options = {"progressbar": False, "compute_convergence_checks": False, "nuts_sampler": "pymc"}
+        fit = functools.partial(pm.sample, model=model, **FIT | {"chains": chains}, **options)
+        return lambda seed, **more: fit(
+            random_seed=seed, **more
+        ), lambda: math.nan if model.discrete_value_vars else gradient_seconds(model.value_and_grad())
     import nutpie
 
     compiled = nutpie.compile_pymc_model(model)

@@ -1,6 +1,6 @@
-"""Hard posteriors: whether our default fit is healthy on each seed, and its speed beside nutpie's default.
+"""Hard posteriors: whether our default fit is healthy on each seed, and its speed beside a peer's default.
 
-With no peer, it checks health alone.
+The peer is nutpie, or for discrete unknowns PyMC's own samplers. With no peer, it checks health alone.
 """
 
 import argparse
@@ -18,9 +18,14 @@ from benchmarks.suite.measures import disagreement
 from .report import Fit, figure, is_sound, table
 from .runner import Runner
 
-GROUPS = {"hard": suite.HARD, "processes": suite.PROCESSES, "spellings": suite.SPELLINGS}
+GROUPS = {
+    "hard": suite.HARD,
+    "processes": suite.PROCESSES,
+    "spellings": suite.SPELLINGS,
+    "discrete": suite.DISCRETE,
+}
 HEAD = ["", "ESS/s", "least ESS", "R-hat", "divergences", "healthy"]
-PEER_HEAD = ["nutpie: ESS/s", "R-hat", "divergences", "ratio", "z, peer"]
+PEER_HEAD = ["peer: ESS/s", "R-hat", "divergences", "ratio", "z, peer"]
 
 
 def is_healthy(fit: Fit) -> bool:
@@ -40,11 +45,11 @@ def _own_cells(fits: list[Fit], seeds: int) -> list[str]:
     return [figure(_speed(fits)), figure(least), f"{r_hat:.3f}", figure(divergences), healthy]
 
 
-def _peer_cells(name: str, ours: list[Fit], peer: dict[str, Any], folder: Path) -> list[str]:
+def _peer_cells(name: str, rival: str, ours: list[Fit], peer: dict[str, Any], folder: Path) -> list[str]:
     if not (peer["fits"] and ours):
         return [peer.get("stopped", "–"), *"––––"]
     [fit], ratio = peer["fits"], _speed(ours) / _speed(peer["fits"])
-    draws = (dict(np.load(folder / f"{name}-{engine}-1.npz")) for engine in ("ppl_logp", "nutpie"))
+    draws = (dict(np.load(folder / f"{name}-{engine}-1.npz")) for engine in ("ppl_logp", rival))
     z = disagreement(*draws) if is_sound(fit) else None
     own = figure(_speed([fit])), f"{fit['r_hat']:.3f}", figure(fit["divergences"])
     return [*own, figure(ratio, "×"), figure(z)]
@@ -66,8 +71,9 @@ def main() -> None:
             runs = results[name] = {"ppl_logp": runner.run("ppl_logp", [name, "--seeds", str(args.seeds)])}
             rows.append([name, *_own_cells(ours := runs["ppl_logp"]["fits"], args.seeds)])
             if args.peer:
-                runs["nutpie"] = runner.run("nutpie", [name, "--seeds", "1", "--chains", args.peer_chains])
-                rows[-1] += _peer_cells(name, ours, runs["nutpie"], Path(scratch))
+                rival = "pymc" if name in suite.DISCRETE else "nutpie"
+                runs[rival] = runner.run(rival, [name, "--seeds", "1", "--chains", args.peer_chains])
+                rows[-1] += _peer_cells(name, rival, ours, runs[rival], Path(scratch))
             for path in Path(scratch).glob("*.npz"):
                 path.unlink()
             print(" | ".join(rows[-1]), flush=True)

@@ -74,6 +74,8 @@ class LoweredDensity(NamedTuple):
     """Placeholders for data that each workspace is given."""
     written: Node | None = None
     """The same density before any transformation."""
+    held: Sequence[Node] = ()
+    """A placeholder for the variables that a chain holds still, if any. A workspace is given it last."""
 
 
 class Provenance(NamedTuple):
@@ -101,7 +103,7 @@ def compile_logp(
 ) -> tuple[Executable, Provenance, Latents]:
     """Code for a log density and its gradient, in variables of these shapes; and what a map would need."""
     with lowered_density(logp, variables, shapes, exclude) as (density, provenance):
-        return compile_density(density), provenance, _latents(density)
+        return compile_density(density), provenance, latents_in(density)
 
 
 def compile_graph(
@@ -159,12 +161,24 @@ def lowered_density(
 ) -> Iterator[tuple[LoweredDensity, Provenance]]:
     """Rewrite, lower and transform a density. In the block, a missing derivative names the user's line."""
     parts = [placeholder(shape) for shape in shapes]
-    [node], lowering, provenance = lower([logp], dict(zip(variables, parts, strict=True)), exclude)
-    node = transform(written := cast(node, FLOAT), exclude, provenance.notes)
-    require_room([node], lowering, copies=6)
-    density = LoweredDensity(node, parts, lowering.checks, lowering.needs_positive_definite, (), written)
+    bindings = {x: cast(part, kind_of(x.type.dtype)) for x, part in zip(variables, parts, strict=True)}
+    [node], lowering, provenance = lower([logp], bindings, exclude)
+    density = LoweredDensity(cast(node, FLOAT), parts, lowering.checks, lowering.needs_positive_definite)
+    with naming_origins(lowering):
+        yield transformed(density, lowering, exclude, provenance.notes), provenance
+
+
+def transformed(
+    density: LoweredDensity, lowering: Lowering, exclude: frozenset[str], notes: list[str]
+) -> LoweredDensity:
+    require_room([node := transform(density.logp, exclude, notes)], lowering, copies=6)
+    return density._replace(logp=node, written=density.logp)
+
+
+@contextlib.contextmanager
+def naming_origins(lowering: Lowering) -> Iterator[None]:
     try:
-        yield density, provenance
+        yield
     except NoDerivativeError as error:
         origin = lowering.origins.get(error.node)
         raise CompileError(f"{error}{'' if origin is None else lowering.place(origin)}") from None
@@ -223,9 +237,9 @@ def transform(logp: Node, exclude: frozenset[str], notes: list[str]) -> Node:
     return logp
 
 
-def _latents(density: LoweredDensity) -> Latents:
+def latents_in(density: LoweredDensity) -> Latents:
     assert density.written
-    roles = find_roles(density.written, density.parts)
+    roles = find_roles(density.written, density.parts, density.held)
     if roles and any(isinstance(x.op, Cholesky) for x in postorder([density.written])):
         # The transformations may have hidden the factor of a latent variable's covariance.
         density = density._replace(logp=reduce_data(density.written).density)
@@ -262,7 +276,9 @@ def _verified(nodes: list[Node], stage: str) -> list[Node]:
 def compile_density(density: LoweredDensity, speculative: bool = True) -> Executable:
     """Code for `double f(q, gradient, workspace)`."""
     value, flat, needs_guards = differentiate(density, speculative)
-    code = compile_flat(density.parts, density.learned, flat, value, density.checks, needs_guards)
+    code = compile_flat(
+        density.parts, [*density.learned, *density.held], flat, value, density.checks, needs_guards
+    )
     if needs_guards:
         code.guarded = functools.cache(functools.partial(compile_density, density, speculative=False))
     return code

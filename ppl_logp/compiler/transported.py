@@ -1,13 +1,13 @@
 """A transport map as native functions of flat vectors. Each is compiled when it is first needed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ppl_logp.compiler.arrays import ArrayFunction
 from ppl_logp.compiler.lowering import Check
-from ppl_logp.compiler.native.executable import Executable, Workspace
+from ppl_logp.compiler.native.executable import Executable, NativeFunction
 from ppl_logp.compiler.pipeline import LoweredDensity, compile_arrays, compile_density, compile_flat, finish
 from ppl_logp.compiler.tensor.interpret import interpret
 from ppl_logp.compiler.tensor.node import Node
@@ -15,21 +15,7 @@ from ppl_logp.compiler.tensor.shaping import flattened
 from ppl_logp.compiler.transport.learning import learn_normals
 from ppl_logp.compiler.transport.map import Signature, TransportMap
 from ppl_logp.compiler.transport.precision import Normal
-from ppl_logp.locks import fork_safe_lock
-
-_T = TypeVar("_T")
-_COMPILING = fork_safe_lock()
-
-
-class NativeFunction(NamedTuple):
-    """`double f(const double *input, double *output, void *workspace)`, with its learned numbers."""
-
-    size: int
-    executable: Executable
-    learned: Sequence[np.ndarray]
-
-    def new_workspace(self, threads: int = 1) -> Workspace:
-        return self.executable.new_workspace(threads, self.learned)
+from ppl_logp.locks import Once
 
 
 class TransportedDensity:
@@ -39,16 +25,11 @@ class TransportedDensity:
         self._density, self.map = density, transport
         self._learned = list(transport.fillers)
         self.n_numbers = sum(x.size for x in self._learned)
-        self._made: dict[str, Any] = {}
-
-    def _once(self, name: str, make: Callable[[], _T]) -> _T:
-        with _COMPILING:
-            if name not in self._made:
-                self._made[name] = make()
-        return self._made[name]
+        self._once = Once()
 
     def _bound(self, inputs: Sequence[Node], executable: Executable, numbers: np.ndarray) -> NativeFunction:
-        return NativeFunction(sum(x.size for x in inputs), executable, _split(numbers, self._learned))
+        given = [*_split(numbers, self._learned), *(np.zeros(x.size) for x in self._density.held)]
+        return NativeFunction(sum(x.size for x in inputs), executable, given)
 
     def density(self, numbers: np.ndarray) -> NativeFunction:
         """The log density of the sampler's position, and its gradient."""
@@ -59,7 +40,10 @@ class TransportedDensity:
                 Check(flag, check.error) for flag, check in zip(flags, self._density.checks, strict=True)
             ]
             [logp] = finish([logp])
-            return compile_density(LoweredDensity(logp, self.map.position, checks, True, self._learned))
+            held = self._density.held
+            return compile_density(
+                LoweredDensity(logp, self.map.position, checks, True, self._learned, held=held)
+            )
 
         return self._bound(self.map.position, self._once("density", make), numbers)
 
@@ -67,7 +51,7 @@ class TransportedDensity:
         def make() -> tuple[Sequence[Node], Executable]:
             inputs, outputs, result = signature()
             output, result = finish([flattened(outputs), result])
-            return inputs, compile_flat(inputs, self._learned, output, result)
+            return inputs, compile_flat(inputs, [*self._learned, *self._density.held], output, result)
 
         return self._bound(*self._once(signature.__name__, make), numbers)
 
@@ -78,8 +62,8 @@ class TransportedDensity:
         return self._function(self.map.inverse, numbers)
 
     def learn(self, draws: np.ndarray) -> np.ndarray | None:
-        """The numbers that suit these rows of the original variables, or None if they are not finite."""
-        parts, numbers = self._density.parts, [np.zeros(0)]
+        """The numbers that suit these rows of the original and the held variables, if finite ones do."""
+        parts, numbers = [*self._density.parts, *self._density.held], [np.zeros(0)]
         for k, layer in enumerate(self.map.layers):
             if not layer.fillers:
                 continue
@@ -109,7 +93,7 @@ class TransportedDensity:
 
     def data_shares(self, numbers: np.ndarray, x: np.ndarray) -> Mapping[Node, np.ndarray]:
         """For each latent variable, the data's share of each element's precision, at the point `x`."""
-        inputs, layers = [*self._density.parts, *self._learned], self.map.layers
+        inputs, layers = [*self._density.parts, *self._density.held, *self._learned], self.map.layers
         nodes = self._once("shares", lambda: [layer.data_shares() for layer in layers])
         shares = interpret(nodes, dict(zip(inputs, _split(np.append(x, numbers), inputs), strict=True)))
         latents = [x for layer in layers for x in layer.latents]

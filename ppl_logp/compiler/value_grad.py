@@ -9,7 +9,7 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp.compiler.arguments import checked_options, with_root_inputs
-from ppl_logp.compiler.native.executable import Executable, Workspace
+from ppl_logp.compiler.native.executable import Executable, NativeFunction, Workspace
 from ppl_logp.compiler.pipeline import Latents, Provenance, compile_logp
 from ppl_logp.compiler.reference import Reference, reference_gradient
 from ppl_logp.compiler.tensor.node import Shape
@@ -55,6 +55,8 @@ class DensityFunction:
 class ValueGradFunction(DensityFunction):
     """`f(q)` gives the log density and its gradient, which means nothing where the density is not finite."""
 
+    _learned: Sequence[np.ndarray] = ()
+
     def __init__(
         self,
         logp: Variable,
@@ -86,7 +88,7 @@ class ValueGradFunction(DensityFunction):
             if self._reference:
                 value, *shares = self._reference(*self._split(q))
                 return float(value), np.concatenate([np.empty(0), *map(np.ravel, shares)])
-            caller = _Caller(self._executable, self.ndim)
+            caller = _Caller(self.bound())
         caller.q[...] = q
         logp = caller.call(*caller.arguments)
         if logp != logp:
@@ -117,7 +119,10 @@ class ValueGradFunction(DensityFunction):
 
     def new_workspace(self, threads: int = 1) -> Workspace:
         """Memory for one caller of the native function at a time. Long loops are shared by `threads`."""
-        return self._native.new_workspace(threads)
+        return self.bound().new_workspace(threads)
+
+    def bound(self) -> NativeFunction:
+        return NativeFunction(self.ndim, self._native, self._learned)
 
 
 def latents_of(function: ValueGradFunction) -> Latents:
@@ -129,8 +134,8 @@ class _Caller:
 
     __slots__ = ("arguments", "call", "gradient", "q", "workspace")
 
-    def __init__(self, executable: Executable, ndim: int):
-        self.workspace, self.call = executable.new_workspace(), executable.code.call
-        self.q, self.gradient = np.empty(ndim), np.empty(ndim)
+    def __init__(self, function: NativeFunction):
+        self.workspace, self.call = function.new_workspace(), function.executable.code.call
+        self.q, self.gradient = np.empty(function.size), np.empty(function.size)
         addresses = (self.q.ctypes.data, self.gradient.ctypes.data, self.workspace.address)
         self.arguments = tuple(map(ctypes.c_void_p, addresses))

@@ -119,6 +119,9 @@ class PyMCFrontEnd:
         problem = reading.front_end.problem(self._names(var_names), starts, seeds, jacobian)
         return replace(problem, data=reading.data, axes=reading.axes)
 
+    def points(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        return self._reading.front_end.points(draws)
+
     def faults(self, q: np.ndarray) -> list[str]:
         return [*self._reading.translation.complaints.values(), *self._reading.front_end.faults(q)]
 

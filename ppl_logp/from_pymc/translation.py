@@ -23,6 +23,7 @@ from ppl_logp.from_pymc.transforms import PyMCTransform, same_transform
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import among
 from ppl_logp.model import Model
+from ppl_logp.model.analysis import op_name
 from ppl_logp.model.declaring import declaring
 from ppl_logp.model.entries import PotentialEntry
 from ppl_logp.model.observations import find_bad_observations
@@ -39,15 +40,27 @@ def _family_name(draw: Variable) -> str:
     return family_of(op) or type(op).__name__.removesuffix("RV").strip("_")
 
 
+def _is_whole(x: Variable) -> bool:
+    """Whether it is a tensor of integers, cast to floats or not."""
+    while x.owner and (isinstance(x.owner.op, DimShuffle) or op_name(x.owner) in ("Cast", "Identity")):
+        x = x.owner.inputs[0]
+    return not x.dtype.startswith("float")
+
+
 class _Unscored(Distribution):
     """That of a free variable whose density is a `PyMCFactor`. It adds only the transform's Jacobian."""
 
     def __init__(self, draw: Variable, parents: dict[Variable, TensorVariable], centre: Any) -> None:
         self._expression, self._parents, self._centre = draw, parents, centre
+        self.dtype = "float64" if draw.dtype.startswith("float") else "int64"
 
     @property
     def name(self) -> str:
         return _family_name(self._expression)
+
+    @property
+    def is_built_in(self) -> bool:
+        return False
 
     @property
     def inputs(self) -> list[TensorVariable]:
@@ -97,7 +110,8 @@ class Translation:
         self.observations: dict[str, np.ndarray] = {}
 
         graphs, free, observed = self.graphs, list(source.free_RVs), list(source.observed_RVs)
-        _refuse_what_has_no_gradient(free)
+        if not free:
+            raise ValueError("the model has no free variables")
         values = {rv: graphs.stand_in_for(rv) for rv in free}
         for rv, data in zip(observed, graphs.cut([source.rvs_to_values[rv] for rv in observed]), strict=True):
             values[rv] = graphs.stand_in_for(rv, data)
@@ -186,7 +200,11 @@ class Translation:
     def _distribution(self, reader: Reader, draw: Variable, shape: tuple[int, ...]) -> Distribution:
         dist, analysis = reader.distribution(draw, shape), self.model.registry.analysis
         for parameter, x in (pair for part in dist._nested() for pair in part._parameters()):
-            if getattr(parameter.constraint, "whole", False) and analysis.is_random(x, dist.label):
+            if (
+                getattr(parameter.constraint, "whole", False)
+                and analysis.is_random(x, dist.label)
+                and not _is_whole(x)
+            ):
                 raise NotOursError(f"its {parameter.name} need not be a whole number")
         return dist
 
@@ -208,11 +226,3 @@ class Translation:
             draft.entries.append(PyMCFactor(name=label, variable=variable, title=label, role=role))
             check_inputs(registry, draft.entries[0])
         self.routes[label] = f"PyMC's own graph, since {reason}"
-
-
-def _refuse_what_has_no_gradient(free: Sequence[Variable]) -> None:
-    if not free:
-        raise ValueError("the model has no free variables")
-    for rv in free:
-        if not rv.dtype.startswith("float"):
-            raise ValueError(f"{rv.name!r} is discrete and not observed, so it has no gradient")

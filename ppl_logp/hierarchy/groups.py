@@ -9,6 +9,7 @@ from ppl_logp.compiler.value_grad import latents_of
 from ppl_logp.hierarchy.maps import maps_of, warps_of
 from ppl_logp.problem import JointDensity, Problem
 from ppl_logp.problem.core import as_problem
+from ppl_logp.problem.scheme import ALL_MOVED, scheme_of
 from ppl_logp.samplers import Group, Linear
 from ppl_logp.samplers.coordinates import Alternatives
 
@@ -18,7 +19,7 @@ def find_groups(model: Problem) -> tuple[Group, ...]:
 
     Angles and covariance factors are listed after them, since they get other coordinates too.
     """
-    return groups_of(as_problem(model).density, threads=1)
+    return groups_of(scheme_of(as_problem(model).density, ALL_MOVED).moving, threads=1)
 
 
 def groups_of(density: JointDensity, threads: int) -> tuple[Group, ...]:
@@ -38,7 +39,7 @@ def _group(density: JointDensity, k: int, scales: Iterable[int], centred: bool, 
     own, none = density.columns[density.free[k]], np.zeros(0, np.int64)
     zeros, columns = (
         np.zeros(own.stop - own.start),
-        np.r_[none, *(density.columns[density.free[x]] for x in sorted(scales))],
+        np.r_[none, *(density.columns[density.free[x]] for x in sorted(scales) if x < len(density.free))],
     )
     location, scale = Linear(zeros, none, none, zeros[:0]), Linear(zeros, 0 * columns, columns, 0.0 * columns)
     name, start, weights = density.free[k].name, own.start, scale.weights

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ppl_logp.compiler.native.executable import NativeFunction
 from ppl_logp.compiler.transport.warps import PartialCorrelations, Ring, Sticks, Warp
 from ppl_logp.compiler.value_grad import latents_of
 from ppl_logp.problem import JointDensity
@@ -18,7 +19,7 @@ from ppl_logp.samplers.refit import DEAR
 
 if TYPE_CHECKING:
     from ppl_logp.compiler.transport.layer import Kind
-    from ppl_logp.compiler.transported import NativeFunction, TransportedDensity
+    from ppl_logp.compiler.transported import TransportedDensity
 
 # NUTS takes at most a thousand steps a draw, and a good map about seven. So no dearer map could repay itself.
 _MOST_TIMES, _LEAST_BUDGET = 150, 3e5
@@ -50,7 +51,7 @@ class Map:
     def learn(self, draws: Array) -> Array | None:
         return self.transported.learn(draws)
 
-    def _target(self, function: "NativeFunction") -> Target:
+    def _target(self, function: NativeFunction) -> Target:
         code, new_workspace = function.executable, partial(function.new_workspace, self.threads)
         return Target(function.size, code.code.address, new_workspace, code.cost)
 
@@ -58,7 +59,8 @@ class Map:
         transported, transport = self.transported, self.transported.map
         target, forward = map(self._target, (transported.density(numbers), transported.forward(numbers)))
         if transport.position != [*transport.kept, transport.spare]:
-            return Coordinates(target, forward, self._target(transported.inverse(numbers)), self, numbers)
+            inverse = self._target(transported.inverse(numbers))
+            return Coordinates(target, forward, inverse, self, numbers, transport.standardised)
         is_kept = np.repeat([x in transport.kept for x in transport.parts], [x.size for x in transport.parts])
         return Coordinates(target, forward, np.flatnonzero(is_kept), self, numbers)
 

@@ -12,6 +12,7 @@ from ppl_logp.inference.recorder import recorder_for
 from ppl_logp.inference.starts import Evaluate, find_starts
 from ppl_logp.messages import ConvergenceWarning, warn
 from ppl_logp.problem import FreeVariable, Problem
+from ppl_logp.problem.scheme import Scheme, all_summed
 from ppl_logp.progress.ticker import Ticker
 from ppl_logp.results.memory import allocate
 
@@ -21,6 +22,7 @@ _WITH_HESSIAN = ("dogleg", "trust-ncg", "trust-krylov", "trust-exact")
 _DEFAULT_OPTIONS = {"l-bfgs-b": {"ftol": 1e-14, "gtol": 1e-7, "maxcor": 20, "maxls": 50}}
 # Steps of this size in the log density hide a tenth of a standard deviation around the mode.
 _COARSEST_ROUNDING = 0.005
+_STEP = 1e-6
 
 
 class _Objective:
@@ -45,6 +47,9 @@ def _minimize(
     objective: _Objective, method: str, tol: float | None, options: dict[str, Any], seed: Any, callback: Any
 ) -> Any:
     from scipy import optimize
+
+    if not objective.best.size:
+        return optimize.OptimizeResult(success=True, fun=objective.lowest)
 
     hops = None
     local: dict[str, Any] = {"method": method, "tol": tol, "options": options}
@@ -77,12 +82,12 @@ def find_mode(
 ) -> tuple[dict[str, np.ndarray], Any]:
     """The unconstrained variables and the outputs at the highest density, and SciPy's own result.
 
-    Only the `free` variables move.
+    Only the `free` variables move. If every discrete one is among them, those are summed out.
     """
-    moved, density = _columns(problem, free), problem.density.value_and_grad()
-    is_moved = np.isin(np.arange(density.ndim), moved)
+    moved, density = _columns(problem, free), _scheme(problem, free)
+    is_moved = np.isin(np.arange(problem.density.ndim), moved)
     starts = tuple(replace(x, is_loose=x.is_loose & is_moved) for x in problem.starts)
-    [position] = find_starts(replace(problem, starts=starts), [seed], jitter)
+    [position] = find_starts(replace(problem, starts=starts), [seed], jitter, density)
     position = position.copy()
 
     def within(q: np.ndarray) -> tuple[float, np.ndarray]:
@@ -106,6 +111,7 @@ def find_mode(
         warn(f"find_MAP stopped before it converged: {raw.message}", ConvergenceWarning)
 
     recorder, position[moved] = recorder_for(problem), objective.best
+    position = density.likeliest(position)
     arrays = allocate(recorder.shapes, (1,), "Use fewer Deterministics.")
     recorder.record(position[None], arrays, slice(None))
     point = {x.name: np.array(value) for x, value in problem.density.unflatten(position).items()}
@@ -114,7 +120,23 @@ def find_mode(
 
 
 def _columns(problem: Problem, free: Sequence[FreeVariable]) -> np.ndarray:
-    return np.r_[(slice(0, 0), *(problem.density.columns[x] for x in free))]
+    return np.r_[(slice(0, 0), *(problem.density.columns[x] for x in free if not x.is_discrete))]
+
+
+def _scheme(problem: Problem, free: Sequence[FreeVariable]) -> Scheme:
+    is_summed = all(x in free for x in problem.density.free if x.is_discrete)
+    return all_summed(problem.density, "find_MAP") if is_summed else Scheme(problem.density)
+
+
+def _hessian(scheme: Scheme, position: np.ndarray, moved: np.ndarray) -> np.ndarray:
+    """Where labels are summed out, by central differences of the gradient."""
+    if scheme.marginal is None:
+        return scheme.density.hessian()(position, moved)
+    steps = _STEP * (1 + abs(position)) * (moved[:, None] == np.arange(len(position)))
+    rows = np.array(
+        [(scheme(position + x)[1] - scheme(position - x)[1])[moved] / (2 * x.sum()) for x in steps]
+    )
+    return (rows + rows.T) / 2
 
 
 def mode_groups(
@@ -133,10 +155,13 @@ def mode_groups(
         return [f"{x.value.name}[{','.join(map(str, at))}]" if at else x.value.name for at in product(*axes)]
 
     position = np.concatenate([point[x.value.name].ravel() for x in problem.density.free])
-    moved, names = _columns(problem, free), np.array([name for x in free for name in labels_of(x)])
+    moved, names = (
+        _columns(problem, free),
+        np.array([name for x in free if not x.is_discrete for name in labels_of(x)]),
+    )
     fit: dict[str, Any] = {"mean_vector": (("rows",), position[moved])}
     if with_covariance:
-        precision = -problem.density.hessian()(position, moved)
+        precision = -_hessian(_scheme(problem, free), position, moved)
         if not (np.isfinite(precision).all() and (np.linalg.eigvalsh(precision) > 0).all()):
             raise ValueError(
                 "the density does not curve down in every direction at this point, so it has no covariance"

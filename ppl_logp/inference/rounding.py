@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ppl_logp.problem import JointDensity
+from ppl_logp.problem.scheme import Scheme
 
 # Rounding in steps of this size misweights states by up to 2%, below the Monte Carlo error of a usual fit.
 _HARMLESS = 0.04
@@ -12,13 +12,12 @@ _HARMLESS = 0.04
 _FINE = 1e-4
 
 
-def rounding_warning(density: JointDensity, q: np.ndarray) -> str | None:
+def rounding_warning(evaluate: Scheme, q: np.ndarray) -> str | None:
     """Takes steps along the gradient at a draw, and sees whether the density changes as it should.
 
     That finds huge terms which cancel, too, where the size of the sum would show nothing.
     """
-    evaluate = density.value_and_grad()
-    logp, gradient = evaluate(q)
+    density, (logp, gradient) = evaluate.density, evaluate(q)
 
     def share_lost(change: float) -> float:
         # A user's Op that refuses this point must not cost them the finished fit.

@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl_logp.messages import SamplingError
 from ppl_logp.problem import Problem, Start
+from ppl_logp.problem.scheme import Scheme, scheme_of
 
 Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -28,16 +29,23 @@ class StartError(SamplingError):
     point: np.ndarray
 
 
-def find_starts(problem: Problem, seeds: Sequence[Any], jitter: bool = True) -> list[np.ndarray]:
+def find_starts(
+    problem: Problem, seeds: Sequence[Any], jitter: bool = True, scheme: Scheme | None = None
+) -> list[np.ndarray]:
     """For each seed, a point near the Problem's start at which the density and its gradient are finite."""
-    evaluate, moved_inside = problem.density.value_and_grad(), cache(partial(_moved_inside, problem))
+    evaluate = scheme or scheme_of(problem.density)
+    moved_inside = cache(partial(_moved_inside, problem, evaluate.function.cost))
 
     def candidates(start: Start, seed: Any) -> Iterator[np.ndarray]:
         rng, first = deepcopy(start.rng) or np.random.default_rng(seed), () if jitter else (0.0,)
-        for width in first + _NARROW + _WIDE:
-            yield start.point + start.is_loose * rng.uniform(-width, width, len(start.point))
-        for width in first + _NARROW:
-            yield moved_inside(start) + start.is_loose * rng.uniform(-width, width, len(start.point))
+
+        def near(centre: np.ndarray, width: float) -> np.ndarray:
+            return evaluate.settled(
+                centre + start.is_loose * rng.uniform(-width, width, len(centre)), rng, width
+            )
+
+        yield from (near(start.point, width) for width in first + _NARROW + _WIDE)
+        yield from (near(moved_inside(start), width) for width in first + _NARROW)
 
     def find(start: Start, seed: Any) -> np.ndarray:
         for point in candidates(start, seed):
@@ -51,7 +59,7 @@ def find_starts(problem: Problem, seeds: Sequence[Any], jitter: bool = True) -> 
     return list(map(find, itertools.cycle(problem.starts), seeds))
 
 
-def _moved_inside(problem: Problem, start: Start) -> np.ndarray:
+def _moved_inside(problem: Problem, gradient_cost: float, start: Start) -> np.ndarray:
     """A point with fewer impossible events, for supports that depend on a variable, as `Uniform(0, t)` does.
 
     There the gradient says nothing. So each variable in turn, and then each coordinate, tries every order
@@ -59,7 +67,7 @@ def _moved_inside(problem: Problem, start: Start) -> np.ndarray:
     """
     density, best = problem.density, start.point
     cost = sum(_FACTOR_CYCLES + _EVENT_CYCLES * x.size for x in density.factor_values(best).values())
-    budget = _SEARCH_CYCLES / (cost + density.value_and_grad().cost)
+    budget = _SEARCH_CYCLES / (cost + gradient_cost)
     steps = np.outer(2.0 ** np.arange(-1, 64), [1, -1]).ravel()
     seen = [1.0 * x.values[np.isfinite(x.values)] for x in problem.data if x.group == "observed_data"]
     marks = [x.min() + share * np.ptp(x) for x in seen if x.size for share in (0.5, 0, 1)]

@@ -13,7 +13,7 @@ from ppl_logp.graph.walk import among, ordered_nodes
 from ppl_logp.messages import suggest
 from ppl_logp.model.declaring import declaring
 from ppl_logp.model.dimensions import Dimension, in_order_of, read_labels, same_labels, sealed
-from ppl_logp.model.entries import DataEntry, Entry, Observed, Random
+from ppl_logp.model.entries import Completed, DataEntry, Entry, Observed, Random, Response
 from ppl_logp.model.predictors import warn_of_missing_codes
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.validation import check_inputs, check_parameter_shapes, warn_of_gaps, warn_of_observations
@@ -181,7 +181,8 @@ def data_values(registry: Registry) -> tuple[DataValues, ...]:
     for x in registry.of_kind(DataEntry):
         group: Any = None if x.variable in responses else "constant_data"
         found.append(DataValues(x.name, x.variable.get_value(borrow=True), group, x.dims))
-    for entry in observed:
+    shown: list[Response] = [*observed, *(x for x in registry.of_kind(Completed) if x.keeps_its_name)]
+    for entry in shown:
         values = registry.observations(entry)
         # A dummy response may hold fractions where the variable counts.
         is_whole = values.dtype.kind != "f" or (np.isfinite(values) & (np.floor(values) == values)).all()

@@ -120,7 +120,7 @@ class Observed(Random):
 
 @dataclass(eq=False, kw_only=True)
 class Completed(Random):
-    """Continuous observations with gaps. It has no factor of its own: its two parts have them."""
+    """Observations with gaps. It has no factor of its own: its two parts have them."""
 
     data: TensorVariable
     #: The gaps' flat positions.
@@ -131,8 +131,15 @@ class Completed(Random):
         """Whether the density may not split by element. The observed part then takes all of it."""
         return self.dist.event_ndim > 0 or not self.dist.is_built_in
 
+    @property
+    def keeps_its_name(self) -> bool:
+        """Whether results show the observations whole, under this name, as they do when gaps are left out."""
+        return self.dist.is_discrete and not self.is_joint
+
     def filled(self, values: TensorVariable, around: TensorVariable | None = None) -> TensorVariable:
         """The data, or `around`, with `values` in the gaps."""
+        if around is None and self.dist.is_discrete:
+            around = pt.constant(np.nan_to_num(self.data.data).astype(np.int64))
         whole = (self.data if around is None else around).ravel()[self.gaps].set(values)
         return whole if self.data.ndim == 1 else whole.reshape(self.data.type.shape)
 
@@ -161,7 +168,9 @@ class Imputed(Free):
         return self.whole.gaps
 
     def _spread(self) -> TensorVariable:
-        return self.whole.filled(self.value, around=pt.constant(np.zeros(self.whole.data.type.shape)))
+        return self.whole.filled(
+            self.value, around=pt.constant(np.zeros(self.whole.data.type.shape, self.value.dtype))
+        )
 
     def constrained(self) -> TensorVariable:
         if self.transform is None:
@@ -179,7 +188,7 @@ class Imputed(Free):
         elif self.transform is not None and jacobian:
             terms = pt.broadcast_to(self.transform.log_jac_det(self._spread()), self.whole.data.type.shape)
         else:
-            return pt.zeros_like(self.value)
+            return pt.zeros_like(self.value, "float64")
         return terms.ravel()[self.rows]
 
 

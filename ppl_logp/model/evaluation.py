@@ -1,8 +1,8 @@
 """A model's log density, as graphs and as compiled functions."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pytensor
@@ -16,13 +16,36 @@ from ppl_logp.graph.walk import substitute
 from ppl_logp.messages import SamplingError, refuse_options
 from ppl_logp.model import debugging, observations, start
 from ppl_logp.model.contents import Contents
-from ppl_logp.model.entries import Free, Observed, PotentialEntry
+from ppl_logp.model.entries import Free, Imputed, Observed, PotentialEntry
 from ppl_logp.model.factors import factors_of
 from ppl_logp.model.front_end import ModelFrontEnd
 from ppl_logp.ops.variadic import SUMMATIONS, sum_factors
 from ppl_logp.problem import Problem
 
 Point = Mapping[str, Any]
+
+_Compiling = TypeVar("_Compiling", bound=Callable[..., Any])
+
+
+def _with_optional_gaps(compile_for: _Compiling) -> _Compiling:
+    """What this compiles also takes a point without imputed counts, and leaves their rows out."""
+
+    @wraps(compile_for)
+    def compile_both(model: "Evaluation", *args: Any, **options: Any) -> Any:
+        whole, others = compile_for(model, *args, **options), dict[object, Any]()
+
+        def call(point: Any) -> Any:
+            if (other := model._as_for(point)) is model:
+                return whole(point)
+            if other.registry not in others:
+                others.clear()
+                others[other.registry] = compile_for(other, *args, **options)
+            return others[other.registry](point)
+
+        has_gaps = any(isinstance(x, Imputed) and x.dist.is_discrete for x in model.free)
+        return call if has_gaps and options.get("inputs") is None and options.get("point_fn", True) else whole
+
+    return cast(_Compiling, compile_both)
 
 
 class Evaluation(Contents):
@@ -114,10 +137,11 @@ class Evaluation(Contents):
     ) -> compiler.ValueGradFunction:
         """`f(q) -> (logp, gradient)` on the flat unconstrained vector, for the present data.
 
-        `backend="pytensor"` is the unoptimized reference. `exclude` turns off rewrites by name.
+        Discrete variables are summed out. `backend="pytensor"` is the unoptimized reference.
+        `exclude` turns off rewrites by name.
         """
         names = (exclude,) if isinstance(exclude, str) else tuple(exclude)
-        return self._front_end(summation).value_and_grad(backend, names, jacobian)
+        return self._as_for({})._front_end(summation).value_and_grad(backend, names, jacobian)
 
     def _front_end(self, summation: str | None = None) -> ModelFrontEnd:
         return ModelFrontEnd(self.registry, self.name, self._summation(summation))
@@ -149,6 +173,7 @@ class Evaluation(Contents):
         compiled(self.registry.state)
         return call
 
+    @_with_optional_gaps
     def compile_fn(
         self, outs: Any, *, inputs: Sequence[Variable] | None = None, point_fn: bool = True, **how: Any
     ) -> Callable[..., Any]:
@@ -184,6 +209,7 @@ class Evaluation(Contents):
 
         return of_point if point_fn else of_arguments
 
+    @_with_optional_gaps
     def compile_logp(
         self, vars: Any = None, jacobian: bool = True, sum: bool = True, **how: Any
     ) -> Callable[[Point], Any]:
@@ -195,27 +221,32 @@ class Evaluation(Contents):
         return lambda point: np.float64(self.value_and_grad(jacobian=jacobian)(self._flat(point))[0])
 
     def _coordinates(self, vars: Any, jacobian: bool) -> np.ndarray:
-        """The places of all free variables, or of `vars`, in the flat vector."""
+        """The places of the continuous variables, or of `vars`, in the flat vector."""
         density = self._front_end().density(jacobian)
-        if vars is None:
-            return np.arange(density.ndim)
-        columns = {x.name: at for x, at in density.columns.items()}
-        return np.r_[(slice(0, 0), *(columns[entry.name] for entry in self._free_entries(vars)))]
+        columns = {x.name: at for x, at in density.columns.items() if not x.is_discrete}
+        for entry in (chosen := [] if vars is None else self._free_entries(vars)):
+            if entry.name not in columns:
+                raise ValueError(f"vars holds {entry.label}, which is discrete, so it has no gradient")
+        return np.r_[
+            (slice(0, 0), *(columns.values() if vars is None else (columns[x.name] for x in chosen)))
+        ]
 
+    @_with_optional_gaps
     def compile_dlogp(
         self, vars: Any = None, jacobian: bool = True, **how: Any
     ) -> Callable[[Point], np.ndarray]:
-        """A function from a point to the flat gradient, in all free variables or in `vars`."""
+        """A function from a point to the flat gradient, in the continuous variables or in `vars`."""
         refuse_options(self.compile_dlogp, how, {})
 
         def gradient(point: Point) -> np.ndarray:
-            _, whole = self.value_and_grad(jacobian=jacobian)(self._flat(point))
+            _, whole = self._front_end().density(jacobian).value_and_grad()(self._flat(point))
             return whole[self._coordinates(vars, jacobian)]
 
-        self.value_and_grad(jacobian=jacobian)
+        self._front_end().density(jacobian).value_and_grad()
         self._coordinates(vars, jacobian)
         return gradient
 
+    @_with_optional_gaps
     def compile_d2logp(
         self, vars: Any = None, jacobian: bool = True, negate_output: bool = True, **how: Any
     ) -> Callable[[Point], np.ndarray]:
@@ -231,6 +262,15 @@ class Evaluation(Contents):
         self._front_end().density(jacobian).hessian()
         return hessian
 
+    def _as_for(self, point: Any) -> "Evaluation":
+        """Itself, or the model without the imputed counts that the point lacks."""
+        view = self.registry.with_gaps_left_out(lambda name: not isinstance(point, Mapping) or name in point)
+        if view is self.registry:
+            return self
+        other = Evaluation()
+        vars(other).update(vars(self), registry=view)
+        return other
+
     def _flat(self, point: Point) -> np.ndarray:
         return start.flatten(start.read_point(self.registry, point))
 
@@ -240,12 +280,13 @@ class Evaluation(Contents):
     def point_logps(self, point: Point | None = None, round_vals: int = 2, **how: Any) -> dict[str, float]:
         """The total of each factor at a point, by default the initial one."""
         refuse_options(self.point_logps, how, {})
-        densities = self._front_end().factor_values(self._read(point))
+        model = self._as_for(point)
+        densities = model._front_end().factor_values(model._read(point))
         return {entry.name: round(float(x.sum()), round_vals) for entry, x in densities.items()}
 
     def _faults(self, point: Point | None) -> list[str]:
-        values = self._read(point)
-        return debugging.find_faults(self.registry, values, self._front_end().factor_values(values))
+        values = (model := self._as_for(point))._read(point)
+        return debugging.find_faults(model.registry, values, model._front_end().factor_values(values))
 
     def debug(self, point: Point | None = None, fn: str = "logp", verbose: bool = False) -> None:
         """Print the factors, rows and parameter values behind a logp or gradient that is not finite.

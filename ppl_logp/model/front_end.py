@@ -11,16 +11,19 @@ from typing import Any
 import numpy as np
 
 from ppl_logp import compiler
+from ppl_logp.graph.walk import substitute
+from ppl_logp.messages import list_names
 from ppl_logp.model import start
 from ppl_logp.model.data import data_values, replace_data
 from ppl_logp.model.debugging import find_faults
-from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Entry, Free
+from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Entry, Free, Imputed
 from ppl_logp.model.factors import factors_of
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.supports import support_of
 from ppl_logp.model.validation import check_shape
 from ppl_logp.problem import Axis, Factor, FreeVariable, JointDensity, Output, Problem, Start
 from ppl_logp.problem.core import as_problem
+from ppl_logp.problem.scheme import all_summed
 from ppl_logp.problem.snapshot import Snapshot, read_only
 
 _RECORDED = Free | DeterministicEntry | Completed
@@ -48,16 +51,22 @@ class ModelFrontEnd:
         return self._registry.cached("snapshot", Snapshot)
 
     def density(self, jacobian: bool = True) -> JointDensity:
-        self._registry.cached("has a gradient", lambda: _refuse_what_has_no_gradient(self._registry))
+        if not self._registry.of_kind(Free):
+            raise ValueError(
+                "the model has no free variables: declare at least one distribution without observed="
+            )
         return self._any_density(jacobian)
 
     def _any_density(self, jacobian: bool = True) -> JointDensity:
-        """It may have discrete variables, or none."""
+        """It may have no free variable."""
         registry, snapshot = self._registry, self._snapshot
 
         def build() -> JointDensity:
             logps, shapes = factors_of(registry, jacobian), start.value_shapes(registry)
-            factors = tuple(Factor(x.label, logps[x], x.role, registry.shape(x), x.dims) for x in logps)
+            factors = tuple(
+                Factor(x.label, logps[x], x.role, registry.shape(x), x.dims, _normalised_over(x))
+                for x in logps
+            )
             graphs = registry.in_values([x.variable for x in shapes])
             free = tuple(
                 FreeVariable(x.name, x.value, n, graph, registry.shape(x), support_of(registry, x), x.dims)
@@ -70,7 +79,20 @@ class ModelFrontEnd:
     def value_and_grad(
         self, backend: str, exclude: tuple[str, ...], jacobian: bool
     ) -> compiler.ValueGradFunction:
-        function = self.density(jacobian).value_and_grad(backend, exclude)
+        """Of the continuous variables, with the discrete ones summed out."""
+        density = self.density(jacobian)
+        if not (labels := [x.name for x in density.free if x.is_discrete]):
+            function = density.value_and_grad(backend, exclude)
+        elif backend != "llvm":
+            raise ValueError(
+                f"only backend='llvm' sums out {list_names(labels)}; compile_logp gives the joint density"
+            )
+        elif len(labels) == len(density.free):
+            raise ValueError(
+                f"the model has no gradient, since {list_names(labels)} is all that is free, and discrete"
+            )
+        else:
+            function = all_summed(density, "value_and_grad", exclude).function
         function.watch(self._snapshot.is_current)
         return function
 
@@ -112,13 +134,22 @@ class ModelFrontEnd:
 
         def build(rng: np.random.Generator | None = None) -> Start:
             given = {} if initvals is None else start.read_initvals(registry, initvals, self._scope)
-            loose = {x.value: np.full(n, not {x.value, x.variable} & given.keys()) for x, n in shapes.items()}
+            loose = {
+                x.value: np.full(n, not (x.dist.is_discrete or {x.value, x.variable} & given.keys()))
+                for x, n in shapes.items()
+            }
             point = start.flatten(start.start_values(registry, given, rng))
             return Start(read_only(point), read_only(start.flatten(loose) > 0), rng)
 
         if initvals is None and not any(isinstance(x.initval, str) for x in shapes):
             return registry.cached("start", build)
         return build(np.random.default_rng(seed))
+
+    def points(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        registry, free = self._registry, self._registry.of_kind(Free)
+        graphs = substitute([x.unconstrain(x.variable) for x in free], registry.bindings(constrained=True))
+        values = compiler.batched_function([x.variable for x in free], graphs)(*(draws[x.name] for x in free))
+        return np.hstack([x.reshape(len(x), x[0].size) for x in values], dtype=np.float64)
 
     def factor_values(self, values: start.Values) -> dict[Entry, np.ndarray]:
         densities = self._any_density().each_factor(values.values())
@@ -158,15 +189,7 @@ class ModelFrontEnd:
 as_problem.register(Registry, lambda registry: ModelFrontEnd(registry, "", "stable").problem())
 
 
-def _refuse_what_has_no_gradient(registry: Registry) -> None:
-    if not (free := registry.of_kind(Free)):
-        raise ValueError(
-            "the model has no free variables: declare at least one distribution without observed="
-        )
-    for entry in free:
-        if entry.dist.is_discrete:
-            raise ValueError(
-                f"{entry.label} is discrete and not observed, so it has no gradient. "
-                "Sum it out with a Mixture: in place of z ~ Categorical(w) and y ~ Normal(mu[z], sigma), "
-                "write ppl.Mixture('y', w, ppl.Normal.dist(mu, sigma), observed=y)"
-            )
+def _normalised_over(entry: Entry) -> str | None:
+    """A user's formula need not sum to one, and the gaps in a joint density have no factor of their own."""
+    is_own = isinstance(entry, Free) and not (isinstance(entry, Imputed) and entry.whole.is_joint)
+    return entry.name if is_own and isinstance(entry, Free) and entry.dist.is_built_in else None

@@ -32,7 +32,7 @@ _BLIND = ("Shape", "Shape_i", "IsNan")
 _WITHOUT_NAN = ("Cast", "EQ", "NEQ", "GT", "GE", "LT", "LE")
 _WHEN_IMPUTED = (
     "Gaps are imputed in an array, but not in a Data or an expression, and only under a proper density "
-    "with no point mass or joint constraint"
+    "with no joint constraint, which is continuous or else a built-in discrete one"
 )
 
 
@@ -132,8 +132,13 @@ def is_imputable(registry: Registry, dist: Distribution, values: np.ndarray, has
     """Whether the gaps could be sampled. A user's formula is tried, as it may be meant for counts."""
     if dist.integrates_gaps:
         return False
-    if any(part.is_discrete or part.has_mass_at_lower or part.support.ndim for part in dist._nested()):
+    parts = dist._nested()
+    if any(
+        x.support.ndim or (not dist.is_discrete and (x.is_discrete or x.has_mass_at_lower)) for x in parts
+    ):
         return False
+    if dist.is_discrete:  # A user's formula may not say where its values end.
+        return dist.is_built_in
     if dist.is_built_in or (gaps := np.isnan(values)).all():
         return True
     filled, far = np.where(gaps, values[~gaps][0], values), 1e9 * (1 + np.nanmax(abs(values))) + 0.5

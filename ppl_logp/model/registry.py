@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -124,16 +124,37 @@ class Registry:
             value = entry.variable.type(f"{entry.name}_{transform.name}__")
             return replace(entry, transform=transform, value=value)
 
-        def build() -> Registry:
-            if (entries := list(map(whitened, self.entries.values()))) == list(self.entries.values()):
-                return self
-            view = Registry()
-            view.dimensions, view.is_checked = self.dimensions, self.is_checked
-            for entry in entries:
-                view._hold(entry.name, entry)
-            return view
+        return self.cached("for inference", lambda: self._view(list(map(whitened, self.entries.values()))))
 
-        return self.cached("for inference", build)
+    def with_gaps_left_out(self, is_known: Callable[[str], bool]) -> "Registry":
+        """The same posterior, without those imputed counts and labels whose names the caller does not know.
+
+        It serves a point or a stored run that was made for the continuous variables alone.
+        """
+        gaps = [x for x in self.of_kind(Imputed) if x.whole.keeps_its_name and not is_known(x.name)]
+        if not (wholes := frozenset(x.whole for x in gaps)):
+            return self
+
+        def left_out(entry: Entry) -> Entry:
+            kept = {field.name: getattr(entry, field.name) for field in fields(Observed)}
+            return Observed(**kept)
+
+        def build() -> Registry:
+            others = [x for x in self.entries.values() if not (isinstance(x, Part) and x.whole in wholes)]
+            if any(parent in wholes for x in others for parent in self.parents(x)):
+                return self
+            return self._view([left_out(x) if x in wholes else x for x in others])
+
+        return self.cached(("gaps left out", wholes), build)
+
+    def _view(self, entries: list[Entry]) -> "Registry":
+        if entries == list(self.entries.values()):
+            return self
+        view = Registry()
+        view.dimensions, view.is_checked = self.dimensions, self.is_checked
+        for entry in entries:
+            view._hold(entry.name, entry)
+        return view
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Nodes go first, each after its inputs, so that no graph is too deep to pickle.

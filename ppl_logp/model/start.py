@@ -41,7 +41,10 @@ def flatten(values: Values) -> np.ndarray:
 def unflatten(registry: Registry, q: np.ndarray) -> Values:
     shapes = value_shapes(registry)
     parts = np.split(q, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
-    return {x.value: part.reshape(shapes[x]) for x, part in zip(shapes, parts, strict=True)}
+    return {
+        x.value: part.reshape(shapes[x]).astype(x.value.dtype, copy=False)
+        for x, part in zip(shapes, parts, strict=True)
+    }
 
 
 def read_point(registry: Registry, point: Mapping[str, Any]) -> Values:

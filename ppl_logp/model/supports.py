@@ -12,11 +12,14 @@ from ppl_logp.distributions.transforms.cholesky import (
 )
 from ppl_logp.model.entries import Free, Imputed
 from ppl_logp.model.registry import Registry
+from ppl_logp.model.start import start_values
 from ppl_logp.problem import Support
 
 
 def support_of(registry: Registry, entry: Free) -> Support:
     transform = entry.transform
+    if entry.dist.is_discrete:
+        return Support("discrete", typical=_typical_size(registry, entry))
     if isinstance(entry, Imputed):
         return Support("other")
     if transform is None:
@@ -39,3 +42,12 @@ def support_of(registry: Registry, entry: Free) -> Support:
         if (values := registry.analysis.fixed_values(bounds, entry.label)) is not None:
             return Support("interval", values[0], np.inf if transform.upper is None else values[1])
     return Support("other")
+
+
+def _typical_size(registry: Registry, entry: Free) -> float:
+    """Gaps are like the observations beside them, and other values like their start."""
+    if isinstance(entry, Imputed):
+        values = np.nan_to_num(entry.whole.data.data)
+    else:
+        values = registry.cached("seeded start", lambda: start_values(registry, random_seed=0))[entry.value]
+    return float(np.abs(values).max(initial=0))

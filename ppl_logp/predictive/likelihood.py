@@ -84,6 +84,9 @@ def _pointwise(registry: Registry, entry: Observed) -> tuple[Entry, np.ndarray |
             factor = density_at_rows(registry, entry.whole, events)
             check_gaps_unread(registry, factor, entry.label)
             rows = events if entry.dist.event_ndim else None  # Single values line up with the observed part.
+        elif isinstance(entry, Seen) and entry.whole.keeps_its_name:
+            factor = factor_of(registry, entry, jacobian=False)
+            return DeterministicEntry(name=entry.whole.name, variable=factor, dims=()), entry.rows
         else:
             factor, rows = factor_of(registry, entry, jacobian=False), rows_in_likelihood(registry, entry)
         dims = entry.dims[: factor.ndim] if rows is None else ()
@@ -92,9 +95,9 @@ def _pointwise(registry: Registry, entry: Observed) -> tuple[Entry, np.ndarray |
     return registry.cached(("pointwise", entry), build)
 
 
-def _with_row_labels(registry: Registry, group: Any, entry: Observed, rows: np.ndarray) -> Any:
+def _with_row_labels(registry: Registry, group: Any, entry: Observed, name: str, rows: np.ndarray) -> Any:
     """Label the rows that remain. They take their dimension's name if they can, so that ArviZ aligns them."""
-    axis, dims = f"{result_name(entry.name)}_dim_0", (entry.whole if isinstance(entry, Seen) else entry).dims
+    axis, dims = f"{result_name(name)}_dim_0", (entry.whole if isinstance(entry, Seen) else entry).dims
     if len(dims) != entry.dist.event_ndim + 1 or dims[0] is None:
         return group.assign_coords({axis: rows})
     own, dim = registry.dimensions[dims[0]].labels, result_name(dims[0])
@@ -123,8 +126,8 @@ def compute_log_likelihood(
     trace = Trace(registry, idata, sample_dims)
     terms, covered = zip(*(_pointwise(registry, entry) for entry in entries), strict=True)
     group = trace.as_group(over_draws(registry, trace, terms, progressbar))
-    for entry, rows in zip(entries, covered, strict=True):
-        group = group if rows is None else _with_row_labels(registry, group, entry, rows)
+    for entry, term, rows in zip(entries, terms, covered, strict=True):
+        group = group if rows is None else _with_row_labels(registry, group, entry, term.name, rows)
     if not extend_inferencedata:
         return group
     results.add_groups(idata, {"log_likelihood": group})

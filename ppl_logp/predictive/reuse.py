@@ -11,7 +11,17 @@ from ppl_logp.distributions.transforms import Ordered, ZeroSumTransform, simplex
 from ppl_logp.graph.marks import points_of
 from ppl_logp.graph.walk import frontier
 from ppl_logp.messages import list_names, warn
-from ppl_logp.model.entries import Entry, Free, Imputed, Observed, Part, PotentialEntry, Random, Response
+from ppl_logp.model.entries import (
+    Completed,
+    Entry,
+    Free,
+    Imputed,
+    Observed,
+    Part,
+    PotentialEntry,
+    Random,
+    Response,
+)
 from ppl_logp.model.registry import Registry
 from ppl_logp.predictive.forecasts import History, history_of, is_tied, up_to_gaps, warn_of_restart
 from ppl_logp.predictive.forward import PartlyGiven, ancestry
@@ -131,7 +141,8 @@ def _frozen(registry: Registry, trace: Trace, frozen: Sequence[Entry], redrawn: 
     """The values of `frozen`, and of each imputed variable that has a part among them. NaN is left open."""
 
     def values_of(entry: Entry) -> np.ndarray:
-        seen = registry.observations(entry) if isinstance(entry, Observed) else None
+        is_open = isinstance(entry, Completed) and entry.keeps_its_name and not trace.fits(entry)
+        seen = registry.observations(entry) if isinstance(entry, Observed) or is_open else None  # type: ignore[arg-type]
         if seen is not None and seen.shape == registry.shape(entry):
             seen = seen if np.isnan(seen).any() else seen.astype(entry.variable.dtype)
             return np.broadcast_to(seen, (trace.count, *seen.shape))

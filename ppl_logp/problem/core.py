@@ -54,8 +54,9 @@ class JointDensity:
         return self.columns[self.free[-1]].stop
 
     def unflatten(self, q: np.ndarray) -> dict[TensorVariable, np.ndarray]:
-        """Views of the last axis of `q`, one for each unconstrained variable."""
-        return {x.value: q[..., at].reshape(q.shape[:-1] + x.value_shape) for x, at in self.columns.items()}
+        """Views of the last axis of `q`, one for each unconstrained variable. Labels become integers."""
+        parts = {x: q[..., at].reshape(q.shape[:-1] + x.value_shape) for x, at in self.columns.items()}
+        return {x.value: part.astype(x.value.dtype) if x.is_discrete else part for x, part in parts.items()}
 
     def signature(self) -> tuple[TensorVariable, list[TensorVariable], list[tuple[int, ...]]]:
         """The summed graph, its inputs and their shapes, as the compiler takes them."""
@@ -65,6 +66,7 @@ class JointDensity:
     def value_and_grad(
         self, backend: str = "llvm", exclude: tuple[str, ...] = ()
     ) -> compiler.ValueGradFunction:
+        """Of every variable. The slope in a discrete one is zero; `scheme.py` sums those out."""
         return self.cached(
             ("value and gradient", backend, exclude),
             lambda: compiler.ValueGradFunction(*self.signature(), exclude=exclude, backend=backend),

@@ -29,6 +29,9 @@ class FrontEnd(Protocol):
     def problem(self, var_names: Any, initvals: Sequence[Any], seeds: Any, jacobian: bool) -> Problem:
         """It records `var_names`. `initvals` and `seeds` have an item for each chain."""
 
+    def points(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        """A flat point for each draw, given those of every free variable along a first axis."""
+
     def faults(self, q: np.ndarray) -> list[str]:
         """A paragraph for each cause of a density or gradient that is not finite at a flat point."""
 
@@ -73,6 +76,12 @@ class ProblemFrontEnd:
             at, shape = _chosen(columns, name, "initvals")
             point[at], is_loose[at] = np.broadcast_to(value, shape).ravel(), False
         return Start(point, is_loose)
+
+    def points(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        for x in self.given.density.free:
+            if x.transform is not x.value:
+                raise ValueError(f"a Problem cannot undo the transform of {x.name!r}")
+        return np.hstack([x.reshape(len(x), x[0].size) for x in draws.values()], dtype=np.float64)
 
     def faults(self, q: np.ndarray) -> list[str]:
         totals = {factor.label: x.sum() for factor, x in self.given.density.factor_values(q).items()}

@@ -19,13 +19,17 @@ class Support:
     lower triangular factor, with a `layout` that says which element holds each entry, or -1. The diagonal is
     held as its log, or else the rest is relative to it. "sticks" are probabilities that were broken off in
     turn, held as their centred logs less the last. Of an "other" support nothing is promised.
+
+    A "discrete" variable has a `value` of integers, and its bounds are read from the density. `typical` is
+    the size to expect of them, which only chooses the route.
     """
 
-    kind: Literal["real", "interval", "zero_sum", "angle", "cholesky", "sticks", "other"] = "real"
+    kind: Literal["real", "interval", "zero_sum", "angle", "cholesky", "sticks", "discrete", "other"] = "real"
     lower: Any = -np.inf
     upper: Any = np.inf
     axes: int = 0
     layout: Any = ()
+    typical: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +47,22 @@ class FreeVariable:
     support: Support
     dims: Dims = ()
 
+    @property
+    def is_discrete(self) -> bool:
+        return np.dtype(self.value.dtype).kind != "f"
+
     @classmethod
     def real(cls, value: TensorVariable, dims: Dims = ()) -> "FreeVariable":
-        """One with no constraint, from a named input of a static shape."""
-        return cls(value.name, value, value.type.shape, value, value.type.shape, Support(), dims)
+        """One with no constraint, from a named input of a static shape. One of integers is discrete."""
+        return cls(
+            value.name,
+            value,
+            value.type.shape,
+            value,
+            value.type.shape,
+            Support("real" if value.dtype.startswith("float") else "discrete"),
+            dims,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +70,7 @@ class Factor:
     """A term of the log density, event by event. `shape` and `dims` are those of the variable that it scores.
 
     A "prior" may include its transform's Jacobian. A "potential" is not known to be prior or likelihood.
+    `normalises` names the free variable over which the factor is known to sum or integrate to one, if any.
     """
 
     label: str
@@ -61,6 +78,7 @@ class Factor:
     role: Literal["prior", "jacobian", "likelihood", "potential"]
     shape: tuple[int, ...] = ()
     dims: Dims = ()
+    normalises: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,15 @@
 """The warnings after a fit: what looks wrong, in which variables, and what to try."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 
 import numpy as np
 
+from ppl_logp.messages import list_names
 from ppl_logp.problem import Output
 from ppl_logp.results.convergence import bulk_ess, rank_r_hat, screen
 from ppl_logp.results.memory import block_rows
+from ppl_logp.results.switching import switched_variable
 from ppl_logp.samplers import Settings
 
 # The usual limits: the first two are those of Vehtari et al. (2021), and the third is Stan's.
@@ -25,6 +27,7 @@ class _Elements:
 
     def __init__(self, variables: Mapping[Output, np.ndarray]) -> None:
         self.names = [output.name for output in variables]
+        self.variables = dict(zip(self.names, variables.values(), strict=True))
         self.arrays = [x.reshape(*x.shape[:2], x[0, 0].size) for x in variables.values()]
         self.starts = np.cumsum([0, *(x.shape[2] for x in self.arrays)])
 
@@ -89,17 +92,36 @@ def _listing(figures: Mapping[str, float], show: Callable[[float], str]) -> str:
 
 
 def convergence_warnings(
-    variables: Mapping[Output, np.ndarray], stats: np.ndarray, settings: Settings
+    variables: Mapping[Output, np.ndarray],
+    stats: np.ndarray,
+    settings: Settings,
+    drawn: Container[str] = (),
+    stepped: Container[str] = (),
 ) -> list[str]:
-    """A message for each diagnostic that fails. Deterministics count only if no free variable was stored."""
-    elements = _Elements({output: x for output, x in variables.items() if output.is_free} or variables)
+    """A message for each diagnostic that fails.
+
+    Deterministics, and the variables that are `drawn` given the rest, count only if nothing else was stored.
+    The `stepped` ones are discrete, and can be stuck.
+    """
+    elements = _Elements(
+        {x: y for x, y in variables.items() if x.is_free and x.name not in drawn} or variables
+    )
     if stats.shape[1] < _FEWEST_DRAWS or not elements.starts[-1]:
         return [f"{stats.shape[1]} draws in a chain are too few to check convergence."]
     with np.errstate(all="ignore"):
-        return list(_failed_diagnostics(elements, stats, settings))
+        is_exact = all(name in drawn for name in elements.names)
+        found = list(_failed_diagnostics(elements, stats, settings, is_exact))
+    if stuck := [x.name for x, y in variables.items() if x.name in stepped and (y == y[:, :1]).all()]:
+        found.append(
+            f"No chain ever changed {list_names(stuck)}. Unless the data leave no doubt of it, its updates "
+            "are stuck: start the chains from other initvals, and see whether they agree."
+        )
+    return found
 
 
-def _failed_diagnostics(elements: _Elements, stats: np.ndarray, settings: Settings) -> Iterator[str]:
+def _failed_diagnostics(
+    elements: _Elements, stats: np.ndarray, settings: Settings, is_exact: bool
+) -> Iterator[str]:
     if count := np.count_nonzero(stats["diverging"]):
         higher = next((f"target_accept={x}, " for x in (0.95, 0.99) if x > (settings.target_accept or 0)), "")
         yield (
@@ -111,17 +133,26 @@ def _failed_diagnostics(elements: _Elements, stats: np.ndarray, settings: Settin
     r_hat, ess = map(np.concatenate, zip(*map(screen, elements.blocks()), strict=True))
     r_hat = elements.refined(rank_r_hat, r_hat, _SCREENED_R_HAT, _R_HAT_LIMIT)
     if high := elements.worst(r_hat, _R_HAT_LIMIT):
+        advice = (
+            "Try more draws and a longer tune; if it stays high, look for several modes or for parameters "
+            "that the data do not identify."
+        )
+        if len(stats) > 1 and (key := switched_variable({name: elements.variables[name] for name in high})):
+            advice = (
+                "They differ only by a permutation of the components' labels (label switching). To pin those "
+                f"down, put the components in order, by {key!r} for instance, with "
+                "transform=ppl.distributions.transforms.ordered."
+            )
         yield (
             f"R-hat is above {_R_HAT_LIMIT} for {_listing(high, '{:.3f}'.format)}: the "
-            f"{'chains' if len(stats) > 1 else 'halves of the chain'} disagree. Try more draws and a longer "
-            "tune; if it stays high, look for several modes or for parameters that the data do not identify."
+            f"{'chains' if len(stats) > 1 else 'halves of the chain'} disagree. {advice}"
         )
 
     wanted = _ESS_PER_CHAIN * len(stats)
     ess = -elements.refined(lambda x: -bulk_ess(x), -ess, -_SCREENED_ESS_MARGIN * wanted, -wanted)
     low = {name: -x for name, x in elements.worst(-ess, -wanted).items()}
     # One constant element may be so by design, as on a correlation matrix's diagonal. All of them are stuck.
-    if np.isnan(ess).all() and not any(np.isnan(x).any() for x in elements.arrays):
+    if np.isnan(ess).all() and not is_exact and not any(np.isnan(x).any() for x in elements.arrays):
         low = dict.fromkeys(elements.names, 1.0)
     if low:
         yield (

@@ -12,13 +12,33 @@ from ppl_logp.sampling.explanation import explain
 from ppl_logp.sampling.mcmc import sample, sample_many
 from ppl_logp.sampling.mode import find_hessian, find_MAP
 from ppl_logp.sampling.patch import patch_pymc, unpatch_pymc
+from ppl_logp.sampling.probabilities import conditional_probabilities
+from ppl_logp.sampling.steps import (
+    BinaryGibbsMetropolis,
+    BinaryMetropolis,
+    CategoricalGibbsMetropolis,
+    CompoundStep,
+    DEMetropolis,
+    DEMetropolisZ,
+    Metropolis,
+    Slice,
+)
 
 __all__ = [
+    "BinaryGibbsMetropolis",
+    "BinaryMetropolis",
+    "CategoricalGibbsMetropolis",
+    "CompoundStep",
+    "DEMetropolis",
+    "DEMetropolisZ",
     "FitError",
+    "Metropolis",
     "MultiTrace",
+    "Slice",
     "compute_deterministics",
     "compute_log_likelihood",
     "compute_log_prior",
+    "conditional_probabilities",
     "draw",
     "explain",
     "find_MAP",

@@ -1,7 +1,7 @@
 """Finding a model's front end, and having it explain a failed start."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,8 +25,8 @@ def pymc_model(model: Any) -> Any:
     return model if isinstance(model, getattr(core, "BaseModel", core.Model)) else None
 
 
-def front_end_for(model: Any, needed_by: str) -> FrontEnd:
-    """That of `model`, or if that is None, of the open one."""
+def front_end_for(model: Any, needed_by: str, stored: Collection[str] = ()) -> FrontEnd:
+    """That of `model`, or if that is None, of the open one. `stored` names the parts of a run to resume."""
     if isinstance(model, Problem):
         return ProblemFrontEnd(model)
     if (source := pymc_model(model)) is not None:
@@ -34,7 +34,10 @@ def front_end_for(model: Any, needed_by: str) -> FrontEnd:
 
         return PyMCFrontEnd(source)
     model = modelcontext(model, needed_by)
-    return ModelFrontEnd(model.registry.for_inference(), model.name, model.summation)
+    registry = model.registry.for_inference()
+    if stored:
+        registry = registry.with_gaps_left_out(lambda name: any(repr(name) in part for part in stored))
+    return ModelFrontEnd(registry, model.name, model.summation)
 
 
 @contextmanager

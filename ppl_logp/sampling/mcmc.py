@@ -13,19 +13,21 @@ from ppl_logp.distributions.arrays import library_of
 from ppl_logp.inference.mcmc.fit import fit
 from ppl_logp.inference.mcmc.job import Job, Options, default_cores
 from ppl_logp.inference.mcmc.many import FitError, fit_each
-from ppl_logp.inference.mcmc.stored import stored_seeds
+from ppl_logp.inference.mcmc.stored import stored_parts, stored_seeds
 from ppl_logp.inference.starts import find_starts
 from ppl_logp.messages import refuse_options, suggest
 from ppl_logp.model import modelcontext
 from ppl_logp.predictive.likelihood import compute_log_likelihood, likelihood_entries
 from ppl_logp.predictive.prior import compute_log_prior, prior_entries
 from ppl_logp.problem.front_end import FrontEnd
+from ppl_logp.problem.scheme import Assignment, scheme_of
 from ppl_logp.remote import check_executor
 from ppl_logp.results import groups_in
 from ppl_logp.results.multitrace import MultiTrace
-from ppl_logp.samplers.settings import HMC, NUTS, Settings
+from ppl_logp.samplers.settings import HMC, HOW_OF_NUTS, NUTS, Settings
 from ppl_logp.sampling.front_ends import explaining, front_end_for, pymc_model, review
-from ppl_logp.sampling.options import HOW, HOW_OF_NUTS, NUTS_ARGUMENTS, as_asked, asked_in, read_step
+from ppl_logp.sampling.options import HOW, as_asked, asked_in
+from ppl_logp.sampling.steps import NUTS_ARGUMENTS, STEP_ARGUMENTS, read_steps
 from ppl_logp.seeds import chain_seeds
 from ppl_logp.store import Folder
 
@@ -50,12 +52,13 @@ def sample(
     chains: int | None = 4,
     cores: int | None = None,
     random_seed: Any = None,
-    step: NUTS | HMC | None = None,
+    step: Any = None,
     model: Any = None,
     *,
     target_accept: float | None = None,
     metric: str = "auto",
     reparameterize: bool = True,
+    marginalize: bool = True,
     initvals: Any = None,
     var_names: Any = None,
     store: str | os.PathLike[str] | None = None,
@@ -78,11 +81,12 @@ def sample(
         cores: Threads; by default, one for each core. Those beyond one a chain share its long loops.
             The draws do not depend on it.
         random_seed: An integer, a NumPy Generator, or a list with a seed for each chain.
-        step: `NUTS(...)`, the default, or `HMC(...)`.
+        step: `NUTS(...)`, the default, `HMC(...)`, another of PyMC's step methods, or a list of them.
         model: By default, the open one. A `pymc.Model` or a `Problem` serves too.
         target_accept: The acceptance rate that the step size is tuned to.
         metric: "auto", "diag", "low_rank" or "dense".
         reparameterize: Whether warm-up may sample in other coordinates, by the transport map.
+        marginalize: Whether discrete variables may be summed out. If not, they get Gibbs updates.
         initvals: Starting values by name, or a list of such dicts, one for each chain.
         var_names: The free variables and Deterministics to store; by default, all.
         store: A folder that the run streams to. The same call resumes it, and more `draws` extend it.
@@ -100,21 +104,22 @@ def sample(
     Ctrl-C stops the chains and returns the draws so far.
     """
     others = {k: x for k, x in unsupported.items() if k not in _UNSUPPORTED or x not in (None, False)}
-    step = _read_step(sample, step, others, _UNSUPPORTED)
+    step, asked = _read_step(sample, step, marginalize, others, _UNSUPPORTED)
     keeps_warmup = not discard_tuned_samples and (idata_kwargs or {}).get("save_warmup") is not False
     _check_extras(keeps_warmup, callback, store, return_inferencedata)
     tune = _KEPT_WARMUP if keeps_warmup and tune is None else tune
-    front_end, chains = front_end_for(model, "sample"), 4 if chains is None else chains
+    folder, chains = None if store is None else Folder(store), 4 if chains is None else chains
+    front_end = front_end_for(model, "sample", () if folder is None else stored_parts(folder))
     settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
     cores = _cores_for(executor, cores)
-    options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks))
+    options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks), asked)
     options.keeps_warmup, options.is_watched = keeps_warmup, callback is not None
     show, idata_kwargs = bool(progressbar) and not quiet, asked_in(idata_kwargs)
     idata_kwargs |= {} if return_inferencedata else {"include_transformed": True}
     add_densities = _later_densities(model, idata_kwargs, show)
     options.check_size(front_end.outputs(var_names), on_disk=store is not None)
 
-    seeds, folder = chain_seeds(random_seed, options.chains), None if store is None else Folder(store)
+    seeds = chain_seeds(random_seed, options.chains)
     if folder is not None and random_seed is None and len(stored := stored_seeds(folder)) == len(seeds):
         seeds = stored
     job = _job_for(front_end, options, var_names, _initvals_by_chain(initvals, options.chains), seeds)
@@ -142,11 +147,12 @@ def sample_many(
     chains: int = 4,
     cores: int | None = None,
     random_seed: Any = None,
-    step: NUTS | HMC | None = None,
+    step: Any = None,
     *,
     target_accept: float | None = None,
     metric: str = "auto",
     reparameterize: bool = True,
+    marginalize: bool = True,
     initvals: Any = None,
     var_names: Any = None,
     executor: Any = None,
@@ -163,7 +169,7 @@ def sample_many(
     `random_seed` is one seed, or a list with one for each data set. `executor`, a Dask `Client` or a
     `concurrent.futures` executor, takes one data set in each task. The other arguments are `sample`'s.
     """
-    step = _read_step(sample_many, step, unsupported, _UNSUPPORTED_FOR_MANY)
+    step, asked = _read_step(sample_many, step, marginalize, unsupported, _UNSUPPORTED_FOR_MANY)
     front_end = front_end_for(model, "sample_many")
     if not front_end.data_names:
         raise ValueError("the model has no ppl.Data, so there is nothing that a data set could replace")
@@ -171,7 +177,7 @@ def sample_many(
     names = None if var_names is None else [output.name for output in outputs]
     settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
     cores = _cores_for(executor, cores)
-    options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks))
+    options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks), asked)
     # Other outputs may shrink with the data, so each fit checks those for itself.
     options.check_size([output for output in outputs if None not in output.variable.type.shape], len(keyed))
     if isinstance(random_seed, list | tuple | range | np.ndarray) and len(random_seed) != len(keyed):
@@ -240,16 +246,28 @@ def _job_for(
     """Take the Problem, compile it and find the starts."""
     problem = front_end.problem(var_names, initvals, seeds, jacobian=True)
     with explaining(front_end):
-        return Job(problem, options, seeds, find_starts(problem, seeds))
+        return Job(
+            problem,
+            options,
+            seeds,
+            find_starts(problem, seeds, scheme=scheme_of(problem.density, options.asked)),
+        )
 
 
 def _read_step(
-    caller: Callable[..., Any], step: Any, others: Mapping[str, Any], reasons: Mapping[str, str]
-) -> NUTS | HMC:
+    caller: Callable[..., Any],
+    step: Any,
+    marginalize: Any,
+    others: Mapping[str, Any],
+    reasons: Mapping[str, str],
+) -> tuple[NUTS | HMC, Assignment]:
     """Of the `others`, which the caller does not name, it refuses all but PyMC's options for the sampler."""
-    taken = {*HOW, *HOW_OF_NUTS, *NUTS_ARGUMENTS}
+    taken = {*HOW, *HOW_OF_NUTS, *NUTS_ARGUMENTS, *STEP_ARGUMENTS}
     refuse_options(caller, {k: x for k, x in others.items() if k not in taken}, reasons)
-    return read_step(step, others)
+    if not isinstance(marginalize, bool | np.bool_):
+        raise TypeError(f"marginalize must be True or False, not {marginalize!r}")
+    hamiltonian, asked = read_steps(step, others)
+    return hamiltonian, replace(asked, marginalize=bool(marginalize))
 
 
 def _later_densities(model: Any, idata_kwargs: Mapping[str, Any], show: bool) -> Callable[[Any], Any]:

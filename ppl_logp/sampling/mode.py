@@ -109,9 +109,7 @@ def _chosen(problem: Problem, vars: Any) -> list[FreeVariable]:
     known = {name: x for x in problem.density.free for name in (x.name, x.value.name)}
     names = [getattr(x, "name", x) for x in (vars if isinstance(vars, list | tuple | set) else [vars])]
     for name in set(names).difference(known):
-        raise ValueError(
-            f"vars holds {name!r}, which is not a continuous free variable{suggest(name, known)}"
-        )
+        raise ValueError(f"vars holds {name!r}, which is not a free variable{suggest(name, known)}")
     if not names:
         raise ValueError("vars is empty, so there is nothing to optimize")
     return [x for x in problem.density.free if x.name in names or x.value.name in names]

@@ -1,44 +1,14 @@
 """PyMC's ways to spell the options of a fit."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ppl_logp.messages import suggest
 from ppl_logp.model.dimensions import read_labels
 from ppl_logp.problem import Axis, Output, Problem
-from ppl_logp.samplers.settings import HMC, NUTS
 
 #: These tell PyMC how to compute a posterior, and do not change which. They are taken, and have no effect.
 HOW = frozenset(("blas_cores", "init", "jitter_max_retries", "mp_ctx", "n_init", "nuts_sampler"))
-#: The same, among the options of PyMC's NUTS and of the samplers that it hands over to.
-HOW_OF_NUTS = frozenset(
-    """adapt_step_size adaptation backend chain_method dense_mass early_max_treedepth gamma gradient_backend
-    is_cov k low_rank_modified_mass_matrix potential scaling step_rand step_scale t0""".split()  # noqa: SIM905
-)
-NUTS_ARGUMENTS = ("nuts", "nuts_sampler_kwargs", "max_treedepth")
-_SPELLINGS = {"maxdepth": "max_treedepth", "max_tree_depth": "max_treedepth"}
-_PYMCS_LARGEST_ENERGY_ERROR = 1000
-
-
-def read_step(step: Any, arguments: Mapping[str, Any]) -> NUTS | HMC:
-    """The step that `step=` and the `NUTS_ARGUMENTS` among `arguments` describe."""
-    options = {name: arguments[name] for name in arguments if name == "max_treedepth"}
-    for key, value in (pair for name in NUTS_ARGUMENTS[:2] for pair in (arguments.get(name) or {}).items()):
-        if (name := _SPELLINGS.get(key, key)) in options:
-            raise TypeError(f"{name} is given twice")
-        if name in (known := ("max_treedepth", "target_accept")):
-            options[name] = value
-        elif name not in HOW_OF_NUTS:
-            raise TypeError(f"NUTS has no option {name!r}{suggest(name, known)}")
-    [step] = step if isinstance(step, list | tuple) and len(step) == 1 else [step]
-    pymc = sys.modules.get("pymc")
-    if pymc and type(step) is pymc.NUTS and step.Emax == _PYMCS_LARGEST_ENERGY_ERROR:
-        return NUTS(**{"max_treedepth": step.max_treedepth, "target_accept": step.target_accept} | options)
-    if step is not None and options:
-        raise TypeError(f"step= was given, so {next(iter(options))} belongs among its arguments")
-    return NUTS(**options) if step is None else step
 
 
 def asked_in(idata_kwargs: Mapping[str, Any] | None) -> dict[str, Any]:

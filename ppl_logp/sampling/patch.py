@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
@@ -11,10 +12,12 @@ import numpy as np
 from ppl_logp.compiler import FallbackWarning
 from ppl_logp.inference.recorder import recorder_for
 from ppl_logp.messages import suggest, warn
-from ppl_logp.samplers.settings import HMC, NUTS
+from ppl_logp.problem.scheme import Assignment, scheme_of
+from ppl_logp.samplers.settings import HOW_OF_NUTS
 from ppl_logp.sampling.front_ends import front_end_for
 from ppl_logp.sampling.mcmc import IDATA_KWARGS, sample
-from ppl_logp.sampling.options import HOW_OF_NUTS, NUTS_ARGUMENTS, asked_in, read_step
+from ppl_logp.sampling.options import asked_in
+from ppl_logp.sampling.steps import NUTS_ARGUMENTS, STEP_ARGUMENTS, read_steps
 
 _SHARED = ["model", "draws", "tune", "chains", "cores", "target_accept", "initvals", "var_names"]
 _SHARED += [
@@ -25,7 +28,7 @@ _SHARED += [
     "callback",
     "discard_tuned_samples",
 ]
-_ONLY_OURS = ["metric", "reparameterize", "store", "executor"]
+_ONLY_OURS = ["metric", "reparameterize", "marginalize", "store", "executor"]
 #: Any value but PyMC's default asks for something that we do not give.
 _DEFAULTS_ONLY = {
     "keep_warning_stat": "our statistics hold no warnings",
@@ -80,7 +83,16 @@ def _sample(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     given = signature.bind(*args, **kwargs).arguments
     given |= given.pop("kwargs", {})
     steps = {method.name for method in pymc.step_methods.STEP_METHODS} - {"nuts"}
-    known = [*parameters, *HOW_OF_NUTS, *NUTS_ARGUMENTS, *_SHARED, *_ONLY_OURS, *steps, "Emax"]
+    known = [
+        *parameters,
+        *HOW_OF_NUTS,
+        *NUTS_ARGUMENTS,
+        *_SHARED,
+        *_ONLY_OURS,
+        *steps,
+        *STEP_ARGUMENTS,
+        "Emax",
+    ]
     for name in given.keys() - known:
         raise TypeError(f"sample has no argument {name!r}{suggest(name, known)}")
     given["model"] = pymc.modelcontext(given.get("model"))
@@ -88,10 +100,11 @@ def _sample(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         for name in given:
             if name in _DEFAULTS_ONLY and given[name] not in (parameters[name].default,):
                 raise NotImplementedError(f"{name}= was given, and {_DEFAULTS_ONLY[name]}")
-            if name in (*steps, "Emax"):
+            if name in (*steps, "Emax") and name not in STEP_ARGUMENTS:
                 raise NotImplementedError(f"{name}= was given, which our NUTS does not take")
         ours = _our_arguments(given)
-        _compile(given["model"], given.get("var_names"))
+        asked = replace(read_steps(given.get("step"), given)[1], marginalize=given.get("marginalize", True))
+        _compile(given["model"], given.get("var_names"), asked)
     except Exception as error:
         if isinstance(error, Warning | MemoryError) or not given.keys().isdisjoint(_ONLY_OURS):
             raise
@@ -104,8 +117,7 @@ def _sample(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 def _our_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
     ours = {name: given[name] for name in (*_SHARED, *_ONLY_OURS) if name in given}
-    if not isinstance(step := read_step(given.get("step"), given), NUTS | HMC):
-        raise NotImplementedError("step= is something other than one plain NUTS")
+    ours |= {name: given[name] for name in ("step", *NUTS_ARGUMENTS) if name in given}
     for name in asked_in(given.get("idata_kwargs")).keys() - IDATA_KWARGS:
         raise NotImplementedError(f"idata_kwargs asks for {name!r}")
     if given.get("draws") == 0:
@@ -116,15 +128,15 @@ def _our_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
     seed = given.get("random_seed")
     if isinstance(seed, list | tuple | np.ndarray) and len(seed) != ours["chains"]:
         seed = np.random.default_rng(seed)
-    return ours | {"random_seed": seed, "step": step}
+    return ours | {"random_seed": seed}
 
 
-def _compile(model: Any, var_names: Any) -> None:
+def _compile(model: Any, var_names: Any, asked: Assignment) -> None:
     """Raises what we cannot do with the model. A mistake in the arguments is left for the fit to name."""
     front_end = front_end_for(model, "sample")
     if var_names is not None:
         recordable = {x.name for x in model.unobserved_RVs}
         var_names = [x for x in var_names if getattr(x, "name", x) in recordable] or model.free_RVs
     problem = front_end.problem(var_names, [None], [0], jacobian=True)
-    problem.density.value_and_grad()
+    scheme_of(problem.density, asked).function  # noqa: B018
     recorder_for(problem)

@@ -1,19 +1,22 @@
 """What makes a run the same run, in a form that is equal from one process to the next."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import pytensor
 
 from ppl_logp.problem.core import Problem, as_problem
 from ppl_logp.problem.fingerprint import fingerprint
+from ppl_logp.problem.scheme import Assignment
 from ppl_logp.version import __version__
 
 #: What writes the graphs. Digests of formulas are comparable only where these are the same.
 RELEASES = {"ppl_logp": __version__, "pytensor": pytensor.__version__}
 #: Another processor rounds differently, and may still go on with the run.
 TOLERANCE = 1e-9
+#: Settings that are stored only if they are not the default.
+_OPTIONAL = [field.name for field in fields(Assignment)]
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,8 @@ class Identity:
             part = f"Deterministic {name!r}"
             if part in self.model and part not in stored.model and name not in stored.settings["var_names"]:
                 return f"a different model, without {part}, or of other var_names"
-        for name, value in self.settings.items():
-            if value != stored.settings.get(name):
+        for name in {**self.settings, **{name: None for name in stored.settings if name in _OPTIONAL}}:
+            if (value := self.settings.get(name)) != stored.settings.get(name):
                 return f"different settings: {name}={stored.settings.get(name)!r}, not {value!r}"
         if self.seeds != stored.seeds:
             return "different settings: another random_seed"

@@ -18,6 +18,14 @@ def straighten(chain: Record, position: Vector, out: Vector) -> float:
     return math.log(jacobian)
 
 
+def bend(chain: Record, position: Vector) -> None:
+    """The inverse of `straighten`, in place."""
+    for k in range(chain.n_bends):
+        own = chain.bends[k]
+        z, rest = position[own.column] - own.knee - own.lean * own.width, 1.0 - own.lean * own.lean
+        position[own.column] = (z + own.lean * math.sqrt(z * z + rest * own.width * own.width)) / rest
+
+
 def bend_slope(chain: Record, position: Vector, slope: Vector) -> None:
     for k in range(chain.n_bends):
         bend = chain.bends[k]

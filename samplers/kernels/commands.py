@@ -1,12 +1,12 @@
 """What Python can ask of the kernels."""
 
-from ppl_logp.samplers.kernels.bends import straighten
 from ppl_logp.samplers.kernels.descent import descend
 from ppl_logp.samplers.kernels.hmc import hmc
 from ppl_logp.samplers.kernels.integrator import evaluate, step_lengths
 from ppl_logp.samplers.kernels.linear import squared_norm
 from ppl_logp.samplers.kernels.memory import Record, call_target, copy, shift
 from ppl_logp.samplers.kernels.nuts import nuts
+from ppl_logp.samplers.kernels.others import call_with_noise, draw_back, update_held
 from ppl_logp.samplers.kernels.random import fill_normal, uniform
 from ppl_logp.samplers.kernels.tuning import tune_scale, tune_step
 from ppl_logp.samplers.layout import REFRESH, TRANSITIONS
@@ -42,7 +42,8 @@ def run_transitions(chain: Record) -> None:
             chosen = nuts(chain, stats, energy, kick, drift)
         else:
             chosen = hmc(chain, stats, energy, kick, drift)
-        if chosen < 0:
+        chain.others.may_stop = not descending
+        if chosen < 0 or (chain.others.n_held > 0 and not update_held(chain, chain.points[chosen])):
             # The transition is taken again later, so that stopping leaves no trace in the draws.
             random.a, random.b, random.c, random.counter, counts.gradients = before
             return
@@ -65,10 +66,18 @@ def _write_draw(chain: Record, stats: Record, point: Record) -> None:
     if output.keeps_gradients:
         copy(point.position, shift(output.positions, row), chain.ndim)
         copy(point.slope, shift(output.gradients, row), chain.ndim)
+        n_held = chain.others.n_held
+        copy(chain.others.held, shift(output.held, output.written // output.thinning * n_held), n_held)
+    elif chain.others.complete.address != 0:
+        complete, stats.lp = chain.others.complete, stats.lp - draw_back(chain, point)
+        stats.lp += call_with_noise(
+            chain, complete, shift(output.positions, output.written * complete.n_written)
+        )
     elif chain.forward.address == 0:
         copy(point.position, shift(output.positions, row), chain.ndim)
     else:
-        stats.lp -= _draw_back(chain, point)
+        stats.lp -= draw_back(chain, point)
+        copy(chain.drawn, shift(output.positions, output.written * chain.n_drawn), chain.n_drawn)
     stats.n_steps, stats.diverging = counts.steps, counts.diverged > 0
     counts.repeated = counts.steps = counts.diverged = 0
     output.written += 1
@@ -77,20 +86,16 @@ def _write_draw(chain: Record, stats: Record, point: Record) -> None:
     stats.divergences = counts.divergences
 
 
-def _draw_back(chain: Record, point: Record) -> float:
-    """Write the model's point, with fresh draws of what was integrated out, and return the gap in density."""
-    forward, output = chain.forward, chain.output
-    gap = straighten(chain, point.position, chain.lifted)
-    fill_normal(chain.random, chain.ziggurat, shift(chain.lifted, chain.ndim), forward.n_read - chain.ndim)
-    gap += call_target(forward.address, chain.lifted, chain.drawn, forward.workspace)
-    copy(chain.drawn, shift(output.positions, output.written * forward.n_written), forward.n_written)
-    return gap
-
-
 def apply_to_rows(chain: Record) -> None:
     """Call a function on each row of the output's positions. It fills a row of gradients, and a value."""
     output, function = chain.output, chain.applied
     while output.written < output.wanted and not chain.stop:
+        if output.has_held:
+            copy(
+                shift(output.held, output.written * chain.others.n_held),
+                chain.others.held,
+                chain.others.n_held,
+            )
         read = shift(output.positions, output.written * function.n_read)
         written = shift(output.gradients, output.written * function.n_written)
         output.values[output.written] = call_target(function.address, read, written, function.workspace)

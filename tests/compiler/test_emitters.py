@@ -21,10 +21,10 @@ IN_LOOPS = {
     "Reduce",
     "Reshape",
     "Result",
-    "Scan",
     "Scatter",
     "Take",
     "View",
+    "While",
 }
 EXPANDED = {"MatMul", "Total"}
 ARGUMENT_KINDS = {"select": [BOOL, FLOAT, FLOAT], "to_float": [INT], "not": [BOOL]} | {

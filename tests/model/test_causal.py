@@ -133,13 +133,13 @@ def test_gaps_are_treated_as_in_a_declaration(family, data):
         new = ppl.observe(build(None), {"y": data})
     with pytest.warns(ppl.ImputationWarning):
         declared = build(data)
-    point = {"rate_log__": 0.3, "y_unobserved_log__": [0.2]}
+    point = {"rate_log__": 0.3, "y_unobserved_log__": [0.2], "y_unobserved": [2]}
     assert list(new.named_vars) == list(declared.named_vars)
-    assert logp_at(new, **point) == logp_at(declared, **point)
+    assert (logp := new.compile_logp()(point)) == declared.compile_logp()(point)
     assert logp_at(ppl.observe(new, {"y": SEEN}), **point) == logp_at(build(SEEN), **point)
     assert list(ppl.do(new, {"y": SEEN}).named_vars) == ["rate", "y"]
     scaled = ppl.do(new, {"rate": np.exp(0.3)}).compile_logp()(point)
-    assert scaled == pytest.approx(logp_at(new, **point) - stats.halfnorm.logpdf(np.exp(0.3)) - 0.3)
+    assert scaled == pytest.approx(logp - stats.halfnorm.logpdf(np.exp(0.3)) - 0.3)
 
 
 def test_bounds_closures_and_processes_follow():

@@ -136,7 +136,7 @@ class TestGaps:
         np.testing.assert_array_equal(check["y_observed"], check["y"].values[..., [0, 2, 3]])
         np.testing.assert_allclose(new["y"].mean(("chain", "draw")), [20], atol=0.02)
 
-    def test_discrete_gaps_are_left_out_and_predicted(self):
+    def test_discrete_gaps_are_imputed_and_the_response_keeps_its_name(self):
         with ppl.Model(coords={"day": list("abc")}) as model:
             rate = ppl.Gamma("rate", 1, 1)
             ppl.Poisson("y", rate * [1, 100, 1], observed=[4, None, 6], dims="day")
@@ -146,6 +146,19 @@ class TestGaps:
         np.testing.assert_allclose(result.log_likelihood["y"], stats.poisson.logpmf([4, 6], rates))
         assert list(result.log_likelihood["y_dim_0"].values) == ["a", "c"]
         assert_mean(pooled(predicted)[::8, 1], 1100 / 3, 113)
+        assert_mean(pooled(result.posterior["y_unobserved"])[::8, 0], 1100 / 3, 113)
+        np.testing.assert_array_equal(result.observed_data["y"], [4, np.nan, 6])
+
+    def test_a_point_may_leave_out_an_imputed_count(self):
+        with ppl.Model() as model:
+            ppl.Poisson("y", ppl.HalfFlat("rate"), observed=[4, None, 6])
+        logp, slope, point = model.compile_logp(), model.compile_dlogp(), {"rate_log__": 0.0}
+        seen = stats.poisson.logpmf([4, 6], 1).sum()
+        assert (logp(point), *slope(point)) == pytest.approx((seen, 9))
+        assert model.value_and_grad(backend="pytensor")(np.zeros(1))[0] == pytest.approx(seen)
+        assert sum(model.point_logps(point, round_vals=12).values()) == pytest.approx(seen)
+        point["y_unobserved"] = [3]
+        assert (logp(point), *slope(point)) == pytest.approx((seen + stats.poisson.logpmf(3, 1), 11))
 
     def test_gaps_in_a_data_response_are_left_out_and_the_warning_says_why(self):
         with ppl.Model() as model, pytest.warns(ppl.ImputationWarning, match="left out.*not in a Data"):
@@ -162,8 +175,8 @@ class TestGaps:
         with pytest.warns(ppl.ImputationWarning, match="'y' is missing at rows? 0"):
             model.logp()
 
-    def test_a_discrete_gap_cannot_feed_another_variable(self):
+    def test_a_gap_that_is_left_out_cannot_feed_another_variable(self):
         with ppl.Model(), pytest.raises(ValueError, match="'y' depends on Poisson 'count'.*missing"):
-            count = ppl.Poisson("count", ppl.HalfNormal("rate"), observed=[1, None])
+            count = ppl.Poisson("count", ppl.HalfNormal("rate"), observed=ppl.Data("seen", [1, None]))
             ppl.Normal("y", ppl.Deterministic("double", 2 * count), observed=[1, 2])
             ppl.sample()

@@ -171,7 +171,7 @@ def test_harmless_constants_give_no_warning(constants):
 @pytest.mark.filterwarnings("ignore")
 def test_a_missing_or_dummy_count_is_not_made_an_integer():
     with ppl.Model() as model:
-        tally = ppl.Poisson("tally", ppl.Exponential("rate"), observed=[1, np.nan])
+        tally = ppl.Poisson("tally", ppl.Exponential("rate"), observed=ppl.Data("seen", [1, np.nan]))
     with pytest.raises(ValueError, match="'tally', some of whose values are missing"):
         model.compile_fn(tally + 1)
     with ppl.Model():

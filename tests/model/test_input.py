@@ -218,15 +218,15 @@ def test_a_declaration_needs_a_model(call):
         call()
 
 
-def test_models_without_a_gradient_are_refused_when_sampled():
+def test_models_without_a_gradient_have_a_density():
     with ppl.Model() as model:
         N("y", observed=1.0)
         with pytest.raises(ValueError, match="no free variables"):
             ppl.sample()
         assert model.compile_logp()({}) == pytest.approx(norm(1.0))
         ppl.Bernoulli("switch", 0.25)
-        with pytest.raises(ValueError, match="'switch' is discrete.*Mixture"):
-            ppl.sample()
+        with pytest.raises(ValueError, match="no gradient, since 'switch' is all that is free"):
+            model.value_and_grad()
         assert model.compile_logp()({"switch": 1}) == pytest.approx(norm(1.0) + np.log(0.25))
 
 

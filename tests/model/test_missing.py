@@ -8,6 +8,7 @@ from scipy import stats
 
 import ppl_logp as ppl
 from ppl_logp.graph.evaluation import evaluate, evaluate_at
+from ppl_logp.model.front_end import ModelFrontEnd
 from ppl_logp.predictive.likelihood import _pointwise
 from tests.model.families import ROWS
 from tests.model.helpers import fit, logp_at
@@ -60,7 +61,9 @@ def modelled(row, ways):
     gaps = {
         f"{way}_unobserved": np.isnan(values) for way, (values, fate) in ways.items() if fate == "imputed"
     }
-    return model, {"t": T} | {name: np.array(row.values, float)[gap] for name, gap in gaps.items()}
+    return model, {"t": T} | {
+        name: np.array(row.values, model[name].dtype)[gap] for name, gap in gaps.items()
+    }
 
 
 @pytest.mark.parametrize("name", ROWS)
@@ -83,17 +86,18 @@ def test_a_gap_is_imputed_left_out_or_refused(name):
         assert [x.name for x in model.free_RVs] == list(draw)
         points = [x.unconstrain(pt.constant(np.array(draw[x.name]))) for x in model.free]
         points = evaluate(model.in_values(points), {model["t"]: T})
-        q = np.concatenate([np.ravel(x) for x in points])
+        q = np.concatenate([np.ravel(x) for x in points], dtype=float)
         at = dict(zip(model.value_vars, points, strict=True))
         if backend == "llvm":
-            density = model.value_and_grad(jacobian=False)
+            density = ModelFrontEnd(model.registry, "", "stable").density(jacobian=False).value_and_grad()
             logp, gradient = density(q)
         else:
             (logp,) = evaluate_at([model.logp(jacobian=False)], at)
         wanted = [terms if fate == "imputed" else np.delete(terms, 1) for _, fate in chosen.values()]
         assert logp == pytest.approx(sum(map(np.sum, wanted)), rel=1e-10)
-    slopes = [(density(q + step)[0] - density(q - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(q))]
-    np.testing.assert_allclose(gradient, slopes, rtol=1e-5, atol=1e-6)
+    steps = 1e-6 * np.eye(len(q))[: 1 if model.discrete_value_vars else None]
+    slopes = [(density(q + step)[0] - density(q - step)[0]) / 2e-6 for step in steps]
+    np.testing.assert_allclose(gradient[: len(steps)], slopes, rtol=1e-5, atol=1e-6)
 
     if not row.splits:
         with pytest.raises(ValueError, match="'array' is missing at row 1"):
@@ -164,7 +168,7 @@ def test_a_deterministic_is_nan_at_a_continuous_gap_and_refused_at_a_missing_cou
         found = ppl.compute_deterministics([{"t": 2.0}])
         np.testing.assert_array_equal(found["residual"][0, 0], [-1, NAN, 1])
         np.testing.assert_array_equal(found["filled"][0, 0], [3, 6, 9])
-        ppl.Deterministic("excess", ppl.Poisson("count", t, observed=[1, NAN]) - t)
+        ppl.Deterministic("excess", ppl.Poisson("count", t, observed=ppl.Data("tally", [1, NAN])) - t)
         assert np.isfinite(ppl.sample_prior_predictive(3).prior_predictive["excess"]).all()
         for call in (ppl.sample, ppl.find_MAP, lambda: ppl.compute_deterministics([{"t": 2.0}])):
             with pytest.raises(ValueError, match="'excess' depends on Poisson 'count'.*observed array"):

@@ -20,7 +20,8 @@ from ppl_logp import aliases, gallery, migration
 from ppl_logp.distributions.dist_math import check_parameters
 from ppl_logp.messages import HOW_TO_RUN
 from ppl_logp.results import group_of
-from ppl_logp.sampling.options import HOW, HOW_OF_NUTS
+from ppl_logp.samplers.settings import HOW_OF_NUTS
+from ppl_logp.sampling.options import HOW
 from tests.model.helpers import fit
 
 X, Y = np.array([1.0, 2.0, -1.0]), np.array([1.0, 0.5, 2.0])

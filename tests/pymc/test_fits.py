@@ -163,7 +163,6 @@ def test_workers_and_many_data_sets():
 @pytest.mark.parametrize(
     ("declare", "message"),
     [
-        (lambda mu: pm.Poisson("count", 3), "'count' is discrete"),
         (lambda mu: pm.Gamma("y", 2, mu**2, observed=[1, -1]), "'y'.* row 1"),
         (lambda mu: pm.Normal("y", mu * np.array([1, np.nan]), observed=[1, 2]), "'y'.*NaN"),
         (lambda mu: pm.Normal("y", mu[None][np.array([0, 1])], observed=[1, 2]), "out of range"),

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import ppl_logp as ppl
+from ppl_logp.problem.scheme import scheme_of
+from ppl_logp.sampling.front_ends import front_end_for
 
 REASON = "Bambi and pymc-marketing are not installed; `make test-pymc` runs these tests"
 bambi = pytest.importorskip("bambi", reason=REASON)
@@ -120,3 +122,16 @@ def test_the_markov_chain_of_pymc_extras_is_ours(lags, batch, varies):
         )
     assert routes(model) == set()
     assert_same_density(model)
+
+
+def test_the_markov_chain_of_pymc_extras_is_summed_out():
+    chain = pytest.importorskip("pymc_extras.distributions").DiscreteMarkovChain
+    y, logps = np.random.default_rng(0).normal(size=50), []
+    for library, family in ((pm, chain), (ppl, ppl.DiscreteMarkovChain)):
+        with library.Model() as model:
+            moves = library.Dirichlet("P", np.ones(2), shape=(2, 2))
+            z = family("z", P=moves, init_dist=library.Categorical.dist([0.3, 0.7]), shape=(50,))
+            library.Normal("y", library.Normal("mu", shape=2)[z], observed=y)
+        assert "forward algorithm" in str(ppl.explain(model))
+        logps.append(scheme_of(front_end_for(model, "").problem().density).function(np.linspace(-1, 1, 4))[0])
+    assert logps[0] == pytest.approx(logps[1], rel=1e-10)

@@ -103,9 +103,8 @@ def test_mistakes_are_errors(model, options, error):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda: pm.Bernoulli("flag", 0.5).owner and {}, "'flag' is discrete"),
         (lambda: {"keep_warning_stat": True}, "keep_warning_stat="),
-        (lambda: {"step": pm.Metropolis(compile_kwargs={"mode": MODE})}, "step="),
+        (lambda: {"step": type("Own", (pm.Slice,), {})(compile_kwargs={"mode": MODE})}, "step"),
     ],
 )
 def test_the_rest_goes_to_pymc_with_one_warning(model, change, reason):

@@ -1,9 +1,11 @@
-"""Models whose runs in `released-runs.zip` the first release stored, as below. Never make it again."""
+"""Models whose runs in `released-*.zip` the first release stored, as below. Never make those again."""
 
 import shutil
 import tempfile
 
 import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.op import Op
 
 import ppl_logp as ppl
 
@@ -43,8 +45,30 @@ def corrected():
     return model
 
 
+def missing_counts():
+    """The release left the gap out, where it is now imputed."""
+    with ppl.Model() as model:
+        ppl.Poisson("y", ppl.Gamma("rate", 2, 1), observed=[1, np.nan, 4])
+    return model
+
+
+class Well(Op):
+    itypes, otypes = [pt.dscalar], [pt.dscalar]
+
+    def perform(self, node, inputs, outputs):
+        outputs[0][0] = np.asarray(-(inputs[0] ** 2))
+
+
+def black_box():
+    """The release took finite differences, where there is now a slice sampler."""
+    with ppl.Model() as model:
+        ppl.Potential("well", Well()(ppl.Normal("x")))
+    return model
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        for build in (rewritten, corrected):
-            ppl.sample(5, model=build(), store=f"{folder}/{build.__name__}", **OPTIONS)
-        shutil.make_archive("released-runs", "zip", folder)
+    for name, builds in {"runs": (rewritten, corrected), "steps": (missing_counts, black_box)}.items():
+        with tempfile.TemporaryDirectory() as folder:
+            for build in builds:
+                ppl.sample(5, model=build(), store=f"{folder}/{build.__name__}", **OPTIONS)
+            shutil.make_archive(f"released-{name}", "zip", folder)

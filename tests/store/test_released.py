@@ -10,18 +10,20 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 
 import ppl_logp as ppl
 from ppl_logp.model.dimensions import same_labels
 from tests.store.helpers import contents
-from tests.store.released import OPTIONS, corrected, rewritten
+from tests.store.released import OPTIONS, black_box, corrected, missing_counts, rewritten
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_logp.ImputationWarning")
 
 
 @pytest.fixture
 def stores(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("released-runs.zip"), tmp_path)
+    for archive in Path(__file__).parent.glob("released-*.zip"):
+        shutil.unpack_archive(archive, tmp_path)
     return tmp_path
 
 
@@ -39,6 +41,25 @@ def test_the_same_model_goes_on_and_predicts(stores):
     np.testing.assert_allclose(
         again.posterior_predictive["power"].values, fit.posterior["effect"].values ** 2
     )
+
+
+@pytest.mark.filterwarnings("ignore:Another release began", "ignore::ppl_logp.FallbackWarning")
+@pytest.mark.parametrize("build", [missing_counts, black_box])
+def test_a_run_goes_on_by_the_updates_that_began_it(stores, build):
+    before = ppl.load(path := stores / build.__name__).posterior
+    fit = ppl.sample(8, model=build(), store=path, **OPTIONS)
+    assert list(fit.posterior.data_vars) == list(before.data_vars) and fit.posterior.sizes["draw"] == 8
+    for name, values in before.items():
+        xr.testing.assert_equal(fit.posterior[name].isel(draw=slice(5)), values)
+
+
+def test_draws_without_an_imputed_count_still_predict_and_score(stores):
+    fit, model = ppl.load(stores / "missing_counts"), missing_counts()
+    ppl.compute_log_likelihood(fit, model=model, progressbar=False)
+    ppl.sample_posterior_predictive(fit, model=model, extend_inferencedata=True, progressbar=False)
+    rates = fit.posterior["rate"].values[..., None]
+    np.testing.assert_allclose(fit.log_likelihood["y"], stats.poisson.logpmf([1, 4], rates))
+    assert fit.posterior_predictive["y"].shape == (2, 5, 3)
 
 
 @pytest.mark.parametrize(

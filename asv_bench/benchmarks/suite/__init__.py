@@ -2,14 +2,26 @@
 
 from typing import Any
 
-from . import extra, families, hard, spellings, ten
+from . import discrete, extra, families, hard, spellings, ten
 from .data import load_data, source
 
-__all__ = ["EXTRA", "FAMILIES", "HARD", "POSTERIORS", "PROCESSES", "SPELLINGS", "TEN", "build", "source"]
+__all__ = [
+    "DISCRETE",
+    "EXTRA",
+    "FAMILIES",
+    "HARD",
+    "POSTERIORS",
+    "PROCESSES",
+    "SPELLINGS",
+    "TEN",
+    "build",
+    "source",
+]
 
 TEN, EXTRA, FAMILIES = list(ten.MODELS), list(extra.MODELS), list(families.MODELS)
 HARD, PROCESSES, SPELLINGS = list(hard.MODELS), list(hard.PROCESSES), list(spellings.MODELS)
-POSTERIORS = ten.MODELS | extra.MODELS | hard.MODELS | hard.PROCESSES | spellings.MODELS
+DISCRETE = list(discrete.MODELS)
+POSTERIORS = discrete.MODELS | ten.MODELS | extra.MODELS | hard.MODELS | hard.PROCESSES | spellings.MODELS
 """Each model's builder, and any name in posteriordb, which is that of its data and that of its program."""
 
 

@@ -59,19 +59,19 @@ def gradient_seconds(f: Any, *threads: int) -> float:
 
 
 def quality(result: Any) -> dict[str, float]:
-    """A fit's worst diagnostics over all elements of its variables, and its gradients, warm-up included."""
+    """A fit's worst diagnostics over its continuous variables, and its gradients, warm-up included."""
     import arviz
 
     def worst(pick: Callable[..., Any], statistics: Any) -> float:
         return float(pick([pick(x.values) for x in statistics.data_vars.values()]))
 
-    stats = result.sample_stats
-    warmup = stats.attrs.get("warmup_gradients")
-    warmup = result.warmup_sample_stats["n_steps"].sum() if warmup is None else warmup
+    stats, reals = result.sample_stats, [k for k, x in result.posterior.items() if x.dtype.kind == "f"]
+    warmup = stats.attrs.get("warmup_gradients", 0)
+    warmup = result.warmup_sample_stats["n_steps"].sum() if hasattr(result, "warmup_sample_stats") else warmup
     return {
-        "bulk_ess": worst(np.nanmin, arviz.ess(result, method="bulk")),
-        "tail_ess": worst(np.nanmin, arviz.ess(result, method="tail", prob=(0.05, 0.95))),
-        "r_hat": worst(np.nanmax, arviz.rhat(result)),
+        "bulk_ess": worst(np.nanmin, arviz.ess(result, var_names=reals, method="bulk")),
+        "tail_ess": worst(np.nanmin, arviz.ess(result, var_names=reals, method="tail", prob=(0.05, 0.95))),
+        "r_hat": worst(np.nanmax, arviz.rhat(result, var_names=reals)),
         "gradients": int(stats["n_steps"].sum() + warmup),
         "divergences": int(stats["diverging"].sum()),
     }
@@ -102,6 +102,9 @@ def disagreement(draws: Draws, other: Draws) -> float:
     fits = [
         np.concatenate([x[k].reshape(*x[k].shape[:2], -1) for k in names], axis=2) for x in (draws, other)
     ]
+    # Whole numbers have ties, which noise under 1 breaks.
+    is_whole = np.concatenate([np.full(draws[k][0, 0].size, draws[k].dtype.kind == "i") for k in names])
+    fits = [fit + is_whole * np.random.default_rng(k).random(fit.shape) for k, fit in enumerate(fits)]
     pooled = np.concatenate([fit.reshape(-1, fit.shape[2]) for fit in fits])
     varies, scores = pooled.std(axis=0) > 1e-12, []
     for share in (0.1, 0.5, 0.9):

@@ -13,7 +13,7 @@ from ppl_logp.compiler.tensor.elementwise import Map
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, postorder
 from ppl_logp.compiler.tensor.reductions import IDENTITIES, Reduce
 from ppl_logp.compiler.tensor.routine import PythonRoutine, Result, Routine
-from ppl_logp.compiler.tensor.scan import Scan
+from ppl_logp.compiler.tensor.scan import Scan, While
 from ppl_logp.compiler.tensor.shaping import Reshape
 from ppl_logp.compiler.tensor.views import View, is_data, row_major
 
@@ -115,7 +115,9 @@ class _Block:
         if gate:
             for result in (x for k, x in used.items() if k >= count):
                 self.statements.append(self.table.filling(place(result), result.size, 0, self.depth))
-        self.statements.append(Repeat(self.table.size(op.steps), op.backwards, tuple(body), gate=gate))
+        self.statements.append(
+            Repeat(self.table.size(op.steps), op.backwards, tuple(body), -1, gate, isinstance(op, While))
+        )
 
 
 def _live_states(op: Scan, needed: list[Node]) -> list[int]:

@@ -116,6 +116,8 @@ class Repeat:
     """If the steps are independent, the slot of the team of threads that may share them."""
     gate: Address | None = None
     """A flag without which a step is skipped."""
+    is_endless: bool = False
+    """The body repeats for as long as the gate is open, however many the steps."""
 
 
 @dataclass(frozen=True)

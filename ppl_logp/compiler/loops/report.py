@@ -70,6 +70,8 @@ def describe(statements: Sequence[Statement], table: Table, lanes: int, indent: 
             steps, direction = table.value(statement.steps), "backwards " if statement.backwards else ""
             if statement.team >= 0:
                 yield f"{indent}{steps} pieces, which threads can share:"
+            elif statement.is_endless:
+                yield f"{indent}as often as needed:"
             else:
                 yield f"{indent}scan {direction}over {'at most ' * bool(statement.gate)}{steps:,} steps:"
             yield from describe(statement.body, table, lanes, indent + "  ")

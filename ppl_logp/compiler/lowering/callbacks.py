@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 import pytensor
+from pytensor.compile.ops import FromFunctionOp
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Variable
 from pytensor.graph.op import Op
@@ -18,8 +19,11 @@ from ppl_logp.compiler.lowering.deferred import Deferred, merged
 from ppl_logp.compiler.lowering.notices import Notice, innermost, op_and_line
 from ppl_logp.compiler.lowering.scope import is_complex
 from ppl_logp.compiler.tensor.elementwise import f, guard
-from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, NoDerivativeError, Shape, kind_of
+from ppl_logp.compiler.tensor.gradient import differentiable
+from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, NoDerivativeError, Shape, kind_of, postorder
 from ppl_logp.compiler.tensor.routine import PythonRoutine, Results, call, result_of
+from ppl_logp.compiler.tensor.scan import Scan
+from ppl_logp.compiler.tensor.views import is_data
 from ppl_logp.graph.evaluation import Evaluator, is_from_a_library
 from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.locks import Turns
@@ -139,6 +143,30 @@ class Fallback(_Evaluated):
                     "depends on the inputs' values, give the Op an infer_shape that raises ShapeError."
                 )
         return results
+
+
+def feeds_black_box(root: Node, inputs: Sequence[Node]) -> list[Node]:
+    """The inputs whose derivative would pass through a user's Op that has none."""
+
+    def is_black_box(node: Node) -> bool:
+        if isinstance(op := node.op, Scan):
+            return any(map(is_black_box, postorder([*op.updates, *op.outputs])))
+        if not isinstance(op, Fallback):
+            return False
+        seeded = [k for k, (_, kind) in enumerate(op.results()) if kind == FLOAT]
+        shapes = {k: x.shape for k, x in enumerate(node.args) if x.kind == FLOAT and not is_data(x)}
+        is_users = any(is_users_op(innermost(x.op)) for x in ordered_nodes(op.evaluation.outputs))
+        return bool(is_users and seeded and shapes) and isinstance(
+            op._pullback_routine(seeded, shapes), _Differences
+        )
+
+    order = postorder([root] if inputs else [])
+    boxes = list(filter(is_black_box, differentiable(order, inputs)))
+    return [x for x in inputs if boxes and not differentiable(order, [x]).isdisjoint(boxes)]
+
+
+def is_users_op(op: Op) -> bool:
+    return isinstance(op, FromFunctionOp) or not is_from_a_library(op)
 
 
 class _Pullback(_Evaluated):

@@ -64,9 +64,24 @@ def checked_indices(scope: Scope, node: Apply, indices: Node, length: int) -> No
     message = f"an index is out of range for an axis of length {length}"
     if not length:
         raise IndexError(message)
-    inside = (indices >= -length) & (indices < length)
-    scope.require(inside, node, IndexError, message)
-    return select(inside, select(indices < 0, indices + length, indices), 0)
+    scope.require(_is_inside(indices, length), node, IndexError, message)
+    return _made_safe(indices, length)
+
+
+def _is_inside(indices: Node, length: int) -> Node:
+    return (indices >= -length) & (indices < length)
+
+
+def _made_safe(indices: Node, length: int) -> Node:
+    return select(_is_inside(indices, length), select(indices < 0, indices + length, indices), 0)
+
+
+def checked_length(node: Node) -> int | None:
+    """That of the axis, if the node is what `checked_indices` gave."""
+    if name_of(node) == "select" and name_of(both := node.args[0]) == "and" and name_of(both.args[1]) == "lt":
+        indices, length = both.args[1].args[0], number_of(both.args[1].args[1])
+        return length if isinstance(length, int) and node is _made_safe(indices, length) else None
+    return None
 
 
 def _offset_form(value: Node) -> tuple[Node, int]:

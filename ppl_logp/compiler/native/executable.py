@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,39 @@ class Executable:
         return [head, *describe(self.program.body, self.table, self.cpu.lanes)]
 
 
+class NativeFunction(NamedTuple):
+    """`double f(const double *input, double *output, void *workspace)`, with the arrays that it is given."""
+
+    size: int
+    executable: Executable
+    learned: Sequence[np.ndarray]
+
+    def new_workspace(self, threads: int = 1) -> Workspace:
+        return self.executable.new_workspace(threads, self.learned)
+
+    def on_rows(
+        self, rows: np.ndarray, written: int, held: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The result for each row, and the `written` numbers of its output."""
+        workspace, rows = (
+            self.new_workspace(),
+            np.ascontiguousarray(rows, np.float64).reshape(len(rows), self.size),
+        )
+        if held is not None and len(held):
+            workspace.hold(np.ascontiguousarray(held, np.float64))
+        results, outputs = np.empty(len(rows)), np.zeros((len(rows), written))
+        for k, (row, output) in enumerate(zip(rows, outputs, strict=True)):
+            results[k] = self.executable.code.call(row.ctypes.data, output.ctypes.data, workspace.address)
+            workspace.raise_if_failed()
+        return results, outputs
+
+    def __call__(
+        self, row: np.ndarray, written: int, held: np.ndarray | None = None
+    ) -> tuple[float, np.ndarray]:
+        [result], [output] = self.on_rows(row[None], written, held)
+        return float(result), output
+
+
 class Workspace:
     """A copy of the table, and an arena for temporaries. Data is shared, and kept alive with the code."""
 
@@ -61,7 +94,8 @@ class Workspace:
         self.words = words = aligned_empty(8 * executable.code.table_length).view(np.int64)
         words[: len(table.words)] = table.words
         words[[buffer.number for buffer in table.temporaries]] += self._arena.ctypes.data
-        for slot, array in zip(executable.learned_slots, learned, strict=True):
+        self._slots, self._learned = executable.learned_slots, (learned := list(learned))
+        for slot, array in zip(self._slots, learned, strict=True):
             words[slot] = array.ctypes.data
         self.address: int = words.ctypes.data
         if table.team is not None:
@@ -73,6 +107,16 @@ class Workspace:
             self._callbacks[GUARDED_SLOT] = SIGNATURE(python.deoptimize)
         for slot, callback in self._callbacks.items():
             words[slot] = ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+    def hold(self, array: np.ndarray) -> None:
+        """Read the last of the given arrays from this one, which its owner may change between calls."""
+        if array.shape != self._learned[-1].shape:
+            raise ValueError(
+                f"an array of shape {array.shape} cannot be held for one of {self._learned[-1].shape}"
+            )
+        self._learned[-1], self.words[self._slots[-1]] = array, array.ctypes.data
+        if self._python.guarded:
+            self._python.guarded.hold(array)
 
     def raise_if_failed(self) -> None:
         """Raise the first failure since this was last called."""

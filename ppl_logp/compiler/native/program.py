@@ -129,6 +129,12 @@ class ProgramWriter:
             arguments = [team, f"ptr @{piece}", *frame.arguments, frame.size(repeat.steps)]
             builder.write(f"call void {builder.load(team, POINTER).text}({', '.join(map(str, arguments))})")
             return
+        if repeat.is_endless and (gate := repeat.gate):
+            with builder.repeat_while(lambda: frame.load(frame.pointer(gate), BOOL)):
+                frame.counters.append(builder.constant(0, INT))
+                self._block(frame, repeat.body)
+                frame.counters.pop()
+            return
         steps = frame.size(repeat.steps)
         with builder.count(steps - 1, -1, -1) if repeat.backwards else builder.count(0, steps) as counter:
             frame.counters.append(counter)

@@ -11,9 +11,11 @@ from ppl_logp.compiler.tensor.gradient import differentiable, pullback
 from ppl_logp.compiler.tensor.indexing import Take
 from ppl_logp.compiler.tensor.interpret import interpret
 from ppl_logp.compiler.tensor.node import (
+    BOOL,
     DTYPES,
     ChainRule,
     Node,
+    NoDerivativeError,
     dependents,
     placeholder,
     postorder,
@@ -136,6 +138,43 @@ class Scan(Routine):
             if active.issuperset(reached):
                 return active
             sources = sources + reached
+
+
+@dataclass(frozen=True)
+class While(Scan):
+    """It repeats for as long as its gate, a state, is true, and gives only the final states.
+
+    It has no rows, and no derivative. Its one step is what a cost model should expect.
+    """
+
+    def __repr__(self) -> str:
+        return "a loop of no fixed length"
+
+    def results(self) -> Results:
+        return super().results()[: len(self.states)]
+
+    def evaluate(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        known = dict(zip((*self.states, *self.fixed), arrays, strict=True))
+        while self.gate and known[self.gate]:
+            known |= zip(self.states, interpret(self.updates, known), strict=True)
+        return [known[state] for state in self.states]
+
+    def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
+        raise NoDerivativeError("a sum over a count with no upper bound has no second derivative", node)
+
+
+def captured(body: Sequence[Node], states: Sequence[Node]) -> list[Node]:
+    """The outer nodes that a loop's body reads."""
+    return _captures(body, dependents(postorder(body), states), {})[1]
+
+
+def repeat_while(begins: Node, goes_on: Node, carries: Sequence[Carry]) -> list[Node]:
+    """The final states. The flag `goes_on` is computed as the updates are, and says whether more follow."""
+    carries = [Carry(gate := placeholder((), BOOL), begins, goes_on), *carries]
+    states, updates = tuple(x.state for x in carries), [x.update for x in carries]
+    inner = {node: placeholder(node.shape, node.kind) for node in captured(updates, states)}
+    op = While(1, False, states, (), tuple(inner.values()), tuple(rebuild(updates, inner)), (), gate)
+    return call(op, *(x.initial for x in carries), *inner, fold=False)[1:]
 
 
 def scan(

@@ -66,6 +66,12 @@ class TransportMap:
         self.position.append(self.spare)
         self.fillers = {x: fill for layer in layers for x, fill in layer.fillers.items()}
 
+    @property
+    def standardised(self) -> range:
+        """Where the layers' standard normals lie in the position."""
+        start = sum(x.size for x in self.position[: len(self.kept)])
+        return range(start, start + sum(x.size for x in self._standard[self.n_exact :]))
+
     @cached_property
     def _steps(self) -> list[Placed]:
         """For the density."""

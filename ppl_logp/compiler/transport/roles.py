@@ -51,10 +51,14 @@ _Uses = dict[int, _Use]
 _ABSENT = _Use(0)
 
 
-def find_roles(density: Node, parts: Sequence[Node]) -> list[Roles]:
-    """The layers of the map. A group that is the scale of another comes in a later layer."""
-    search = _Search([part.size for part in parts])
-    search.follow([density], {part: {k: _Use(LINEAR)} for k, part in enumerate(parts) if part.size})
+def find_roles(density: Node, parts: Sequence[Node], held: Sequence[Node] = ()) -> list[Roles]:
+    """The layers of the map. A group that is the scale of another comes in a later layer.
+
+    What is `held` is numbered after the parts, and can only be a scale.
+    """
+    search = _Search([part.size for part in (*parts, *held)])
+    uses = {x: {k: _Use(OTHER if x in held else LINEAR)} for k, x in enumerate((*parts, *held)) if x.size}
+    search.follow([density], uses)
     sizes, scales = search.sizes, {k: frozenset[int]().union(*each) for k, each in search.scalings.items()}
     layers, taken = list[Roles](), set[int]()
 
@@ -71,9 +75,9 @@ def find_roles(density: Node, parts: Sequence[Node]) -> list[Roles]:
     while len(layers) < _MOST_LAYERS and (
         groups := [k for k in waiting if not any(precedes(x, k) for x in waiting)]
     ):
-        held = taken.union(waiting, search.transformed, *(scales[k] for k in groups))
+        fixed = taken.union(waiting, search.transformed, *(scales[k] for k in groups))
         reached = set(groups)
-        while more := {k for sum_ in search.sums if sum_ & reached for k in sum_} - reached - held:
+        while more := {k for sum_ in search.sums if sum_ & reached for k in sum_} - reached - fixed:
             reached |= more
         neighbours, own = tuple(sorted(reached.difference(groups))), tuple(scales[k] for k in groups)
         layers.append(Roles(tuple(groups), neighbours, own, tuple(k in search.divided for k in groups)))

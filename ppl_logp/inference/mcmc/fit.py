@@ -96,8 +96,11 @@ def fit(job: Job, folder: Folder | None, executor: Any, show: bool) -> Any:
 
 def doubts(job: Job, positions: np.ndarray, read_draws: Callable[[], Draws]) -> list[str]:
     """What to warn of. Rounding is always checked, as no later summary would show it."""
-    found = [message for q in positions if (message := rounding_warning(job.problem.density, q))]
+    found = [message for q in positions if (message := rounding_warning(job.scheme, q))]
     if job.options.checks_convergence:
         variables, stats, caveat = read_draws()
-        found += [text + caveat for text in convergence_warnings(variables, stats, job.options.settings)]
+        texts = convergence_warnings(
+            variables, stats, job.options.settings, job.scheme.drawn, job.scheme.stepped_singly
+        )
+        found += [text + caveat for text in texts]
     return found

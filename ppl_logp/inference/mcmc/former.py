@@ -36,7 +36,13 @@ def reconciled(
         return identity
     counts = {index: saved.progress.draws for index, saved in enumerate(reader.checkpoints) if saved}
     for index, count in counts.items():
-        if count and not _gives_last_draw(job, resume(index).position, reader.groups([index], count)):
+        # A chain does not keep what it drew of the variables that it does not move.
+        chain = resume(index) if count else None
+        if (
+            chain
+            and not chain.has_others
+            and not _gives_last_draw(job, chain.position, reader.groups([index], count))
+        ):
             return identity
     warn(
         f"Another release began this stored run, and wrote {changed[0]} differently. The run is taken to be "

@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 
 from ppl_logp.hierarchy.groups import groups_of
+from ppl_logp.inference.mcmc.others import others_in
 from ppl_logp.inference.recorder import Recorder, recorder_for
 from ppl_logp.problem import Output, Problem
+from ppl_logp.problem.scheme import Assignment, Scheme, scheme_of
 from ppl_logp.results.memory import check_room
 from ppl_logp.samplers import STATS, Chain, Settings, Target
+from ppl_logp.samplers.others import Others
 from ppl_logp.samplers.settings import MOST_TRANSITIONS, checked_count
 
 WAY_OUT = "Pass var_names=[...] to store fewer variables, or ask for fewer draws."
@@ -35,6 +38,7 @@ class Options:
     settings: Settings
     reparameterize: bool
     checks_convergence: bool
+    asked: Assignment = Assignment()
     #: Whether the result holds the draws of warm-up, and whether a callback reads every draw.
     keeps_warmup: bool = False
     is_watched: bool = False
@@ -69,20 +73,29 @@ class Job:
     def recorder(self) -> Recorder:
         return recorder_for(self.problem)
 
+    @property
+    def scheme(self) -> Scheme:
+        return scheme_of(self.problem.density, self.options.asked)
+
     def chain(self, index: int) -> Chain:
         # Spawning changes a sequence, and the same job must give the same chain again.
         seed = copy(self.seeds[index]).spawn(1)[0]
-        return Chain(*self._target_and_settings(), self.positions[index], seed)
+        target, settings, others = self._parts(self.scheme)
+        return Chain(
+            target, settings, np.concatenate(self.scheme.divided(self.positions[index])), seed, others
+        )
 
     def restore(self, state: Mapping[str, np.ndarray]) -> Chain:
-        return Chain.restore(*self._target_and_settings(), state)
+        # An earlier release moved the inputs of a black box by finite differences, and such a run goes on so.
+        asked = self.options.asked if "held" in state else replace(self.options.asked, steps_by_choice=False)
+        target, settings, others = self._parts(scheme_of(self.problem.density, asked))
+        return Chain.restore(target, settings, state, others)
 
-    def _target_and_settings(self) -> tuple[Target, Settings]:
+    def _parts(self, scheme: Scheme) -> tuple[Target, Settings, Others | None]:
         """Cores beyond one for each chain go to the long loops."""
-        density = self.problem.density.value_and_grad()
-        if density.ndim == 0:
+        if scheme.density.ndim == 0:
             raise ValueError("the model's free variables are all empty, so there is nothing to sample")
-        threads = max(1, self.options.cores // self.options.chains)
+        threads, density = max(1, self.options.cores // self.options.chains), scheme.function
         target = Target(density.ndim, density.address, partial(density.new_workspace, threads), density.cost)
-        hierarchy = groups_of(self.problem.density, threads) if self.options.reparameterize else ()
-        return target, replace(self.options.settings, hierarchy=hierarchy)
+        hierarchy = groups_of(scheme.moving, threads) if self.options.reparameterize else ()
+        return target, replace(self.options.settings, hierarchy=hierarchy), others_in(scheme, threads)

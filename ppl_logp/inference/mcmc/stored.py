@@ -17,6 +17,7 @@ from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, largest_table,
 from ppl_logp.inference.mcmc.segments import Keeper, Segment, segment_rows
 from ppl_logp.names import result_name
 from ppl_logp.problem import Output
+from ppl_logp.problem.scheme import Assignment
 from ppl_logp.results.memory import allocate
 from ppl_logp.samplers import STATS, Chain
 from ppl_logp.store import Checkpoint, Folder, Identity, Reader, StoreError, Writer, model_digests
@@ -53,6 +54,11 @@ def stored_seeds(folder: Folder) -> list[np.random.SeedSequence]:
     return [np.random.SeedSequence(int(entropy), spawn_key=key) for entropy, key in seeds]
 
 
+def stored_parts(folder: Folder) -> list[str]:
+    """The words that name each part of the run's model, or none if the folder holds no run yet."""
+    return list(manifest["identity"]["model"]) if (manifest := folder.read_manifest()) else []
+
+
 def sample_to_store(job: Job, folder: Folder, executor: Any, show: bool) -> tuple[Any, np.ndarray]:
     """Start, resume or extend the run in `folder`. Gives the result, and as rows any position just drawn."""
     last, draws, most = np.empty((0, 0)), job.options.draws, job.options.draws
@@ -80,7 +86,7 @@ def _empty_groups(job: Job) -> dict[str, Any]:
 
 
 def _identity(job: Job) -> Identity:
-    step, density = job.options.settings.step, job.problem.density.value_and_grad()
+    step, density, asked = job.options.settings.step, job.scheme, job.options.asked
     settings = {
         "chains": len(job.seeds),
         "tune": job.options.settings.tune,
@@ -92,7 +98,8 @@ def _identity(job: Job) -> Identity:
         "summation": job.problem.density.summation,
         "var_names": sorted(output.name for output in job.problem.outputs),
     }
-    weights = np.cos(np.arange(density.ndim))
+    settings |= {name: repr(x) for name, x in asdict(asked).items() if x != getattr(Assignment, name)}
+    weights = np.cos(np.arange(job.problem.density.ndim))
     return Identity(
         settings,
         [[_entropy(seed), list(map(int, seed.spawn_key))] for seed in job.seeds],

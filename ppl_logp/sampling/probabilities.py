@@ -1,0 +1,85 @@
+"""`conditional_probabilities`: the law of each discrete unknown at each draw."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ppl_logp import results
+from ppl_logp.messages import suggest
+from ppl_logp.names import result_name
+from ppl_logp.problem import FreeVariable, Output
+from ppl_logp.problem.scheme import ALL_MOVED, scheme_of
+from ppl_logp.results.memory import check_room
+from ppl_logp.sampling.front_ends import front_end_for
+
+_MOST_VALUES = 1000
+"""Of a variable with more, or with no bound, only those from its least draw to its greatest are given."""
+
+
+def conditional_probabilities(idata: Any, var_names: Any = None, *, model: Any = None) -> Any:
+    """For each draw, the probability of each value of each element of the free discrete variables.
+
+    The result is a Dataset in which a variable `z` has a last dimension `z_value`. Its mean over the draws is
+    the posterior probability, with less noise than a count of the drawn values has. A variable that is summed
+    out needs no draws of its own, so after `set_data` this classifies new rows.
+    """
+    front_end = front_end_for(model, "conditional_probabilities")
+    problem = front_end.problem(None, [None], [0], jacobian=True)
+    density, posterior = problem.density, _posterior(idata)
+    chosen, marginal = _chosen(density.free, var_names), scheme_of(density, ALL_MOVED).marginal
+    assert marginal is not None
+    leading = {name: posterior.get_index(name) for name in ("chain", "draw")}
+    shape, unneeded = tuple(map(len, leading.values())), marginal.unneeded_for([x.name for x in chosen])
+    draws = {x.name: _draws(posterior, x, math.prod(shape), x.name in unneeded) for x in density.free}
+    points, arrays, labels = front_end.points(draws), {}, dict(problem.labels)
+    for x in chosen:
+        span, position = marginal.range_of(density.free.index(x)), density.free.index(x)
+        low, high = span.lower.min(), span.upper.max()
+        if high - low >= _MOST_VALUES:
+            low, high = (own := _draws(posterior, x, len(points), False)).min(), own.max()
+        values, dim = range(int(low), int(high) + 1), f"{x.name}_value"
+        output = Output(x.name, x.value.astype("float64"), (*x.shape, len(values)))
+        check_room({output: output.shape}, len(points), "Pass var_names=[...], or fewer draws.")
+        table = marginal.probabilities(position, values).on_rows(points, math.prod(output.shape))[1]
+        dims = (*(x.dims or (None,) * len(x.shape)), dim)
+        arrays[x.name], labels[dim] = (dims, table.reshape(shape + output.shape)), np.array(values)
+    return results.labelled(arrays, labels, leading)
+
+
+def _posterior(idata: Any) -> Any:
+    posterior = results.group_of(idata, "posterior")
+    posterior = idata.to_dataset() if posterior is None and hasattr(idata, "children") else posterior or idata
+    if not {"chain", "draw"} <= set(getattr(posterior, "dims", ())):
+        raise TypeError(
+            f"the draws must be a result of sample or its posterior, not a {type(idata).__name__}"
+        )
+    return posterior
+
+
+def _chosen(free: tuple[FreeVariable, ...], var_names: Any) -> list[FreeVariable]:
+    known = {x.name: x for x in free if x.is_discrete and all(x.shape)}
+    if not known:
+        raise ValueError("the model has no free discrete variable")
+    items = known if var_names is None else var_names if isinstance(var_names, list | tuple) else [var_names]
+    for name in (names := [getattr(item, "name", item) for item in items]):
+        if name not in known:
+            raise ValueError(
+                f"var_names holds {name!r}, which is not a free discrete variable{suggest(name, known)}"
+            )
+    return [known[name] for name in dict.fromkeys(names)]
+
+
+def _draws(posterior: Any, x: FreeVariable, count: int, is_unneeded: bool) -> np.ndarray:
+    if is_unneeded:
+        return np.zeros((count, *x.shape), np.int64)
+    if (name := result_name(x.name)) not in posterior:
+        raise ValueError(f"the draws lack {x.name!r}, which the probabilities depend on")
+    array, dims = posterior[name], [result_name(dim) for dim in x.dims if dim is not None]
+    in_order = dims if set(array.dims) == {"chain", "draw", *dims} else [...]
+    values = array.transpose("chain", "draw", *in_order).to_numpy()
+    if values.shape[2:] != x.shape:
+        raise ValueError(
+            f"the draws of {x.name!r} have shape {values.shape[2:]}, but it now has shape {x.shape}"
+        )
+    return values.reshape(count, *x.shape)
