@@ -176,7 +176,7 @@ class Distribution(Fields, Drawable):
         return self.support.default_transform()
 
     def whitening(self) -> Transform | None:
-        """A transform that only inference uses, under which the density is free of the parameters."""
+        """A transform that only inference uses, where the variable's own coordinates would hinder a fit."""
         return None
 
     @property

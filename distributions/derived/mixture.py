@@ -16,7 +16,7 @@ from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.algebra.distribution import Derived
 from ppl_logp.distributions.derived.compound import Compound, draw_rows, part_logp
 from ppl_logp.distributions.discrete.categorical import Categorical
-from ppl_logp.distributions.discrete.dirac_delta import DiracDelta
+from ppl_logp.distributions.discrete.dirac_delta import DiracDelta, among_reals
 from ppl_logp.distributions.shapes import static_shape, with_last_lengths
 from ppl_logp.distributions.tails import ByTails
 from ppl_logp.distributions.transforms.base import Transform
@@ -55,7 +55,7 @@ class Mixture(Compound, ByTails):
         if not self._parts:
             raise ValueError(f"{self.label} needs at least one component")
         if not self._is_stacked and not all(part.is_discrete for part in self._parts):
-            self.comp_dists = [x.among_reals() if isinstance(x, DiracDelta) else x for x in self._parts]
+            self.comp_dists = list(map(among_reals, self._parts))
         if len({part.is_discrete for part in self._parts}) > 1:
             raise ValueError(f"the components of {self.label} must be all discrete or all continuous")
         self.dtype, self.event_ndim = self._parts[0].dtype, self._parts[0].event_ndim

@@ -1,6 +1,6 @@
 """A point mass."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -22,12 +22,6 @@ class DiracDelta(Distribution):
         self.c = c
         self.has_mass_at_lower = as_tensor(c, f"c of {self.label}").dtype == "float64"
         self.dtype = "float64" if self.has_mass_at_lower else "int64"
-
-    def among_reals(self) -> Self:
-        """The same mass, as a part of a continuous distribution."""
-        widened = self.replace()
-        widened.dtype, widened.has_mass_at_lower = "float64", True
-        return widened
 
     def _declare(self, model: ModelContext, name: str, **options: Any) -> Any:
         if options["observed"] is not None:
@@ -64,3 +58,11 @@ class DiracDelta(Distribution):
 
     def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return np.broadcast_to(self.c, shape).copy()
+
+
+def among_reals(part: Any) -> Any:
+    """A part of a continuous distribution. A point mass serves as one, even at a whole number."""
+    if isinstance(part, DiracDelta):
+        part = part.replace()
+        part.dtype, part.has_mass_at_lower = "float64", True
+    return part

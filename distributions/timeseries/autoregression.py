@@ -12,6 +12,7 @@ from ppl_logp.distributions.base import Component, Distribution, Parameter, Scal
 from ppl_logp.distributions.constraints import real
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.compound import Compound
+from ppl_logp.distributions.discrete.dirac_delta import among_reals
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.shapes import with_last_lengths
@@ -48,7 +49,7 @@ class AR(TimeSeries, Compound, Scaled):
         if init_dist is None:
             self._warn_of_default_start("Normal.dist(0, 100)")
             init_dist = Normal.dist(0, 100)
-        self.init_dist = init_dist
+        self.init_dist = among_reals(init_dist)
         self._check_vector_part("init_dist", self.initial, "first values")
 
     def _spare_axes(self, part: Distribution) -> int:

@@ -4,10 +4,33 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
+from ppl_logp.distributions.continuous.uniform import Flat
+from ppl_logp.distributions.discrete.dirac_delta import DiracDelta
 from ppl_logp.distributions.multivariate.base import Multivariate
-from ppl_logp.distributions.shapes import as_shape, fits_into, format_shape
+from ppl_logp.distributions.shapes import as_shape, fits_into, format_shape, shape_of
+from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.messages import warn
+
+
+class _AfterStart(Transform):
+    """Leaves out a series' first `count` values, which always equal `start`."""
+
+    name, ndim_supp = "after_start", 1
+
+    def __init__(self, start: TensorVariable, count: int) -> None:
+        self.start, self.count = start, count
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return value[..., self.count :]
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.concatenate([pt.broadcast_to(self.start, (*shape_of(value)[:-1], self.count)), value], -1)
+
+    def unconstrained_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (*shape[:-1], None if shape[-1] is None else shape[-1] - self.count)
 
 
 class TimeSeries(Multivariate):
@@ -67,6 +90,20 @@ class TimeSeries(Multivariate):
         if isinstance(length, int) and length < self.initial:
             raise ValueError(f"{self.label} needs a length of at least {self.initial}, but has {length}")
         return (length, *self._state_shape)
+
+    def whitening(self) -> Transform | None:
+        if self.is_discrete or not isinstance(start := self.fields.get("init_dist"), DiracDelta):
+            return None
+        return _AfterStart(start.c if self._spare_axes(start) else start.c[..., None], self.initial)
+
+    def transformed_logp(
+        self, unconstrained: TensorVariable, transform: Transform | None, *, jacobian: bool = True
+    ) -> TensorVariable:
+        if not isinstance(transform, _AfterStart):
+            return super().transformed_logp(unconstrained, transform, jacobian=jacobian)
+        return self.replace(init_dist=Flat.dist()).logp(
+            transform.backward(unconstrained), check_support=False
+        )
 
     def after(self, known: np.ndarray) -> Self:
         """A copy whose draws begin with `known`, and go on from where each of its series turns to NaN."""

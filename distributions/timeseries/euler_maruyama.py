@@ -13,6 +13,7 @@ from ppl_logp.distributions.base import Component, Distribution, Parameter
 from ppl_logp.distributions.constraints import extended_real, positive, real
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.compound import Compound
+from ppl_logp.distributions.discrete.dirac_delta import among_reals
 from ppl_logp.distributions.formulas import HALF_LOG_2PI
 from ppl_logp.distributions.inputs import as_float, as_tensor
 from ppl_logp.distributions.shapes import shape_of
@@ -47,7 +48,7 @@ class EulerMaruyama(TimeSeries, Compound):
         if init_dist is None:
             self._warn_of_default_start("Normal.dist(0, 100)")
             init_dist = Normal.dist(0, 100)
-        self.init_dist = init_dist
+        self.init_dist = init_dist = among_reals(init_dist)
         if not isinstance(init_dist, Distribution) or init_dist.is_discrete or init_dist.event_ndim:
             raise TypeError(f"init_dist of {self.label} must be one continuous distribution of numbers")
 

@@ -10,6 +10,7 @@ from ppl_logp.distributions.base import Component, Distribution
 from ppl_logp.distributions.constraints import Constraint, integer, real
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.compound import Compound, part_logp
+from ppl_logp.distributions.discrete.dirac_delta import among_reals
 from ppl_logp.distributions.multivariate.normal import MvNormal, MvStudentT
 from ppl_logp.distributions.shapes import broadcast_shapes
 from ppl_logp.distributions.timeseries.base import TimeSeries
@@ -22,6 +23,8 @@ class RandomWalk(TimeSeries, Compound):
     innovation_dist = Component()
 
     def __init__(self, init_dist: Any, innovation_dist: Any, steps: Any = None) -> None:
+        if isinstance(innovation_dist, Distribution) and not innovation_dist.is_discrete:
+            init_dist = among_reals(init_dist)
         self.init_dist, self.innovation_dist = init_dist, innovation_dist
         self._set_steps(steps)
         parts = {"init_dist": init_dist, "innovation_dist": innovation_dist}

@@ -38,7 +38,7 @@ class _Reading:
     def __init__(self, model: Any) -> None:
         require_float64()
         self._parts, self.translation = _parts(model), Translation(model)
-        self.front_end = ModelFrontEnd(self.translation.model.registry, "", "stable")
+        self.front_end = ModelFrontEnd(self.translation.model.registry.for_inference(), "", "stable")
         labels = {name: read_labels(name, x) for name, x in model.coords.items() if x is not None}
         self.axes = tuple((name, Axis(len(x), x)) for name, x in labels.items())
 

@@ -116,12 +116,13 @@ class Registry:
         return registry
 
     def for_inference(self) -> "Registry":
-        """Itself, or the same entries with each prediction whitened, so that none slows or shifts a fit."""
+        """Itself, or the same entries with each prediction whitened and each series' fixed start left out."""
 
         def whitened(entry: Entry) -> Entry:
             if type(entry) is not Free or entry.transform or not (transform := entry.dist.whitening()):
                 return entry
-            value = entry.variable.type(f"{entry.name}_{transform.name}__")
+            shape = transform.unconstrained_shape(entry.variable.type.shape)
+            value = entry.variable.type.clone(shape=shape)(f"{entry.name}_{transform.name}__")
             return replace(entry, transform=transform, value=value)
 
         return self.cached("for inference", lambda: self._view(list(map(whitened, self.entries.values()))))

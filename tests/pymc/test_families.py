@@ -58,6 +58,13 @@ def test_a_free_point_mass_follows_its_parent():
     assert abs(draws["mu"].mean() - 12 / 13) < 5 / np.sqrt(13 * 500)
 
 
+def test_a_walk_from_a_point():
+    with pm.Model() as model:
+        pm.GaussianRandomWalk("x", init_dist=pm.DiracDelta.dist(1.0), steps=2)
+    x = ppl.sample(500, model=model, random_seed=1, progressbar=False).posterior["x"].values
+    assert (x[..., 0] == 1).all() and abs(x[..., 2].var() - 2) < 5 * 2 * np.sqrt(2 / 500)
+
+
 def test_polya_gamma_has_a_gradient_here():
     with pm.Model() as model:
         pm.PolyaGamma("x", pm.HalfNormal("h"), pm.Normal("z"), shape=2)
