@@ -4,7 +4,9 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
+from ppl_logp.compiler.hessian import HessianFunction
 from tests.covariance.compare import (
+    POINT,
     assert_dense_density,
     assert_dense_values,
     density_of,
@@ -72,6 +74,17 @@ def test_three_axes():
         return normal_density(product + sigma * pt.eye(N), response(N, 2))
 
     assert_dense_density(build, "^Kronecker product on a grid of . x . x .$")
+
+
+def test_the_hessian():
+    def build(a, b, variance, sigma):
+        kernel = variance * smooth(X[:, 0], a) * smooth(X[:, 1], b)
+        return normal_density(kernel + sigma * pt.eye(N), response(N, 2) - b)
+
+    compiled, q = assert_dense_density(build, "^Kronecker"), pt.tensor("q", shape=POINT.shape)
+    hessian = HessianFunction(build(*(pt.exp(q[k]) for k in range(4))), [q], [POINT.shape])(POINT)
+    differences = [compiled(POINT + step)[1] - compiled(POINT - step)[1] for step in 1e-5 * np.eye(4)]
+    np.testing.assert_allclose(hessian, np.divide(differences, 2e-5), 0, 1e-7 * abs(hessian).max())
 
 
 def test_replicates():

@@ -48,10 +48,18 @@ class _Product:
                 columns = reshape(move_axis(product, 0, axis), columns.shape)
         return columns
 
-    def solve(self, right: Node) -> Node:
+    def _along_eigenvectors(self, right: Node) -> tuple[Node, Node]:
+        """The columns, and their solutions."""
         rotated = self.times(list(map(transpose, self.vectors)), right)
-        value = self.times(self.vectors, rotated / by_rows(reshape(self.spectrum, right.shape[:1]), right))
-        return KroneckerSolution().build(value, right, *self.args)
+        return rotated, rotated / by_rows(reshape(self.spectrum, right.shape[:1]), right)
+
+    def solve(self, right: Node) -> Node:
+        _, solved = self._along_eigenvectors(right)
+        return KroneckerSolution().build(self.times(self.vectors, solved), right, *self.args)
+
+    def forms(self, columns: Node) -> Node:
+        rotated, solved = self._along_eigenvectors(columns)
+        return KroneckerForms().build(sum_of(rotated * solved, [0]), columns, *self.args)
 
     def shares(self, a: Node, b: Node) -> list[Node]:
         """The cotangents of the noise and the matrices, when that of the whole is `a @ b.T`."""
@@ -74,6 +82,17 @@ class KroneckerSolution(CustomDerivative):
         product = _Product(*node.args[2:])
         solved = product.solve(cotangent)
         return product.if_positive([solved, *product.shares(-solved, node)])
+
+
+@dataclass(frozen=True)
+class KroneckerForms(CustomDerivative):
+    """Of the columns, the noise and the matrices. Its gradient takes one solve, where a product takes two."""
+
+    def shares(self, node: Node, cotangent: Node, chain: ChainRule) -> Sequence[Node]:
+        product = _Product(*node.args[2:])
+        solved = product.solve(node.args[1])
+        weighted = cotangent * solved
+        return product.if_positive([2 * weighted, *product.shares(-weighted, solved)])
 
 
 @dataclass(frozen=True)
@@ -114,3 +133,7 @@ class Kronecker:
 
     def solve(self, right: Node) -> Node:
         return take(self._product.solve(take(right, self._order)), self._cells)
+
+    def forms(self, columns: Node) -> Node:
+        """Each column times its solution."""
+        return self._product.forms(take(columns, self._order))

@@ -15,7 +15,7 @@ from ppl_logp.compiler.linalg.triangular import TriangularSolve, solve_triangula
 from ppl_logp.compiler.tensor.elementwise import cast, name_of, select
 from ppl_logp.compiler.tensor.node import FLOAT, Node, rebuild
 from ppl_logp.compiler.tensor.products import MatMul, matmul
-from ppl_logp.compiler.tensor.reductions import Reduce, sum_of
+from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.routine import Result
 from ppl_logp.compiler.tensor.views import (
     Step,
@@ -182,4 +182,6 @@ def _products(route: Route, a: Node, b: Node | None) -> Node:
             return smoother.explained_covariance() if b is a else smoother.times(route.solve(b))
         if b is None or b is a:
             return whitened_products(route, a, pairs=b is a)
-    return sum_of(a * route.solve(a), [0]) if b is None else matmul(transpose(a), route.solve(b))
+    elif b is None:
+        return route.forms(a)
+    return matmul(transpose(a), route.solve(b))
