@@ -8,7 +8,7 @@ from ppl_logp.messages import list_names, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.model.constrained import is_constrained
 from ppl_logp.model.data import data_groups
-from ppl_logp.model.entries import DeterministicEntry, Entry, Part, PotentialEntry, Random, Response
+from ppl_logp.model.entries import DeterministicEntry, Entry, Observed, Part, PotentialEntry, Random, Response
 from ppl_logp.model.registry import Registry
 from ppl_logp.predictive.forward import ancestry, draw_forward
 from ppl_logp.predictive.layout import check_labels, relabelled
@@ -90,10 +90,10 @@ def sample_prior_predictive(
     if not return_inferencedata:
         return {entry.name: drawn[entry] for entry in wanted}
 
-    responses = set(_responses(registry))
+    unobserved = {x for x in wanted if not isinstance(x, Observed)}
     groups = {}
-    for name, is_response in (("prior", False), ("prior_predictive", True)):
-        if arrays := {x.name: (x.dims, drawn[x][None]) for x in wanted if (x in responses) == is_response}:
+    for name, members in (("prior", unobserved), ("prior_predictive", set(_responses(registry)))):
+        if arrays := {x.name: (x.dims, drawn[x][None]) for x in wanted if x in members}:
             groups[name] = results.labelled(arrays, registry.labels, results.sample_coords(1, draws))
     return results.container(relabelled(groups | data_groups(registry), **labels))
 

@@ -26,7 +26,9 @@ def test_prior_draws_follow_their_parents():
         ppl.Bernoulli("coin", 0.2)
         result, again = (ppl.sample_prior_predictive(4000, random_seed=1) for _ in range(2))
     prior, predictive = result.prior, result.prior_predictive
-    assert list(prior.data_vars) == ["mu", "twice", "x", "coin"] and prior["x"].dims == ("chain", "draw", "k")
+    assert list(prior.data_vars) == ["mu", "twice", "x", "largest", "coin"]
+    np.testing.assert_array_equal(prior["largest"], predictive["largest"])
+    assert prior["x"].dims == ("chain", "draw", "k")
     assert stats.kstest(pooled((prior["x"] - 2 * prior["mu"]) / [1, 3]).ravel(), "norm").pvalue > 1e-4
     assert stats.kstest(pooled(predictive["y"] - prior["x"].sum("k")).ravel(), "norm").pvalue > 1e-4
     np.testing.assert_array_equal(predictive["largest"], predictive["y"].max("y_dim_0"))
