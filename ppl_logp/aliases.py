@@ -17,14 +17,17 @@ PATHS = """
 backends backends.arviz backends.base data distributions distributions.censored distributions.continuous
 distributions.custom distributions.discrete distributions.dist_math distributions.distribution
 distributions.mixture distributions.multivariate distributions.timeseries distributions.transforms
-distributions.truncated exceptions func_utils gp.util logprob logprob.basic math model model.core
-model.fgraph model.transform model.transform.basic model.transform.conditioning model.transform.optimization
-model_graph plots pytensorf sampling sampling.forward sampling.mcmc stats step_methods tuning
+distributions.truncated exceptions func_utils gp.util logprob logprob.basic logprob.utils math model
+model.core model.fgraph model.transform model.transform.basic model.transform.conditioning
+model.transform.optimization model_graph plots pytensorf sampling sampling.deterministic sampling.forward
+sampling.mcmc stats stats.log_density step_methods step_methods.compound step_methods.hmc step_methods.hmc.hmc
+step_methods.hmc.nuts step_methods.metropolis step_methods.slicer tuning tuning.starting
 """.split()  # noqa: SIM905
 #: Those in the table of what we lack. They import, so that using them gives its advice.
 LACKING = """
-blocking dims distributions.shape_utils ode printing sampling.jax smc util variational
-variational.callbacks vartypes
+blocking dims distributions.shape_utils initial_point logprob.abstract ode printing progress_bar sampling.jax
+smc smc.kernels step_methods.arraystep step_methods.hmc.quadpotential testing util variational
+variational.approximations variational.callbacks vartypes
 """.split()  # noqa: SIM905
 #: PyMC's second paths to modules that we have.
 SAME = {"gp.gp": "gp", "logprob.transforms": "distributions.transforms"}

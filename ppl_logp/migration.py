@@ -19,7 +19,7 @@ TABLE = (
         "There is no variational inference.",
         "Use `sample`, or `find_MAP` for a quick look.",
     ),
-    Row("Minibatch", "Every gradient reads all the data.", "Pass the whole arrays."),
+    Row("Minibatch remove_minibatched_nodes", "Every gradient reads all the data.", "Pass the whole arrays."),
     Row(
         "sample_smc Simulator smc",
         "There is no sequential Monte Carlo.",
@@ -27,12 +27,12 @@ TABLE = (
     ),
     Row("ode", "There is no ODE solver.", "Write fixed steps with `pytensor.scan`."),
     Row(
-        "BlockedStep *Proposal STEP_METHODS",
+        "BlockedStep *Proposal STEP_METHODS step_methods.arraystep",
         "Steps are native code, which Python cannot extend.",
         "Leave `step=` out.",
     ),
     Row(
-        "init_nuts guess_scaling trace_cov sampling.jax sampling_jax",
+        "init_nuts guess_scaling trace_cov step_methods.hmc.quadpotential sampling.jax sampling_jax",
         "Warm-up chooses the start and the metric, and there is one back end.",
         "Call `sample`.",
     ),
@@ -51,14 +51,16 @@ TABLE = (
     Row(
         "gradient hessian hessian_diag jacobian inputvars cont_inputs CallableTensor join_nonshared_inputs "
         "make_shared_replacements convert_*data *_types isgenerator typefilter vartypes util "
-        "initial_point progress_bar",
+        "initial_point progress_bar testing get_tau_sigma check_icdf_value std_cdf multigammaln",
         "These serve PyMC's own code.",
         "Use `pytensor.gradient`, `pytensor.graph` and NumPy.",
     ),
     Row(
         "SymbolicRandomVariable BaseModel FrozenModel change_value_transforms conditioned_vars *fgraph* "
         "distributions.shape_utils Model.add_named_variable Model.create_value_var Model.make_obs_var "
-        "Model.register_data_var PositiveContinuous UnitContinuous BoundedContinuous support_point",
+        "Model.register_data_var PositiveContinuous UnitContinuous BoundedContinuous support_point "
+        "freeze_model extract_deterministics insert_deterministics ModelGraph *conditional_logp "
+        "logprob.abstract",
         "Models and distributions are built differently inside.",
         "Use `Model`, `CustomDist`, `Data`, `do` and the arguments of a declaration.",
     ),
@@ -69,10 +71,12 @@ TABLE = (
     ),
     Row(
         "ShapeError ShapeWarning DtypeError IncorrectArgumentsError NotConstantValueError TruncationError "
-        "BlockModelAccessError TraceDirectoryError UndefinedMomentException ImplicitFreezeWarning",
+        "BlockModelAccessError TraceDirectoryError UndefinedMomentException ImplicitFreezeWarning "
+        "ParameterValueError",
         "Errors have Python's own classes.",
         "Catch `ValueError` or `TypeError`.",
     ),
+    Row("IntervalTransform", "It is PyMC's own base class.", "Use `transforms.Interval`."),
     Row("Bound sum_to_1 SumTo1", "PyMC has retired these too.", "Use `Truncated` and `transforms.simplex`."),
 )
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ppl_logp.graph.walk import among
-from ppl_logp.messages import suggest
+from ppl_logp.messages import suggest, warn
 from ppl_logp.model.entries import DataEntry, Entry, Observed, Part, Random, Response
 from ppl_logp.model.registry import Registry
 
@@ -75,8 +75,10 @@ class Diagram:
 
     def attributes(self, formatting: str, formatters: Mapping[str, Any] | None) -> _Attributes:
         """Each node's, for Graphviz."""
-        if formatting != "plain":
-            raise ValueError(f"formatting must be 'plain', not {formatting!r}; print(model) shows parameters")
+        if formatting == "plain_with_params":
+            warn("A diagram shows no parameters; print(model) does")
+        elif formatting != "plain":
+            raise ValueError(f"formatting must be 'plain', not {formatting!r}")
         own = {getattr(kind, "value", kind): function for kind, function in (formatters or {}).items()}
         for kind in own.keys() - _KINDS.keys():
             raise ValueError(f"node_formatters has no kind {kind!r}{suggest(kind, _KINDS)}")

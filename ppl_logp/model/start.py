@@ -67,6 +67,7 @@ def read_point(registry: Registry, point: Mapping[str, Any]) -> Values:
 def read_initval(initval: Any, shape: tuple[int, ...], label: str) -> Any:
     """None, the name of a strategy, or a tensor that broadcasts to `shape`."""
     if initval is None or isinstance(initval, str):
+        initval = "support_point" if initval == "moment" else initval  # PyMC 5's spelling.
         if initval not in (None, *_STRATEGIES):
             raise ValueError(f"the initval of {label} is {initval!r}{suggest(initval, _STRATEGIES)}")
         return initval

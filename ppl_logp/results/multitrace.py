@@ -44,6 +44,11 @@ class MultiTrace:
     def nchains(self) -> int:
         return len(self.chains)
 
+    @property
+    def chain(self) -> int:
+        """The last chain, which in a callback is the only one."""
+        return self.chains[-1]
+
     def __len__(self) -> int:
         """The draws in each chain."""
         return next(iter(self._stats.values())).shape[1]

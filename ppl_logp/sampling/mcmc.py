@@ -103,6 +103,10 @@ def sample(
 
     Ctrl-C stops the chains and returns the draws so far.
     """
+    if (start := unsupported.pop("start", None)) is not None:
+        if initvals is not None:
+            raise TypeError("start= is another name for initvals=, so give only one")
+        initvals = start
     others = {k: x for k, x in unsupported.items() if k not in _UNSUPPORTED or x not in (None, False)}
     step, asked = _read_step(sample, step, marginalize, others, _UNSUPPORTED)
     keeps_warmup = not discard_tuned_samples and (idata_kwargs or {}).get("save_warmup") is not False

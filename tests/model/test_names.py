@@ -71,6 +71,8 @@ from ppl_logp.distributions.dist_math import check_parameters
 from ppl_logp.model.transform.optimization import freeze_dims_and_data
 from ppl_logp.math import dot, invlogit
 from ppl_logp.stats import compute_log_prior
+from ppl_logp.stats.log_density import compute_log_likelihood
+from ppl_logp.step_methods.hmc.nuts import NUTS
 from ppl_logp.exceptions import SamplingError
 import ppl_logp as pm, sys
 assert (do, Normal, Mixture, tr.univariate_ordered) == (pm.do, pm.Normal, pm.Mixture, tr.ordered)
@@ -105,6 +107,17 @@ def test_pymc_5_s_spellings():
         with pytest.raises(TypeError, match="another name for draws"):
             ppl.sample_prior_predictive(3, samples=2)
     assert model.shape_from_dims(["k", "g", "row"]) == (4, 1, 1)
+
+
+def test_pymc_5_s_spellings_of_a_start():
+    with ppl.Model() as model:
+        ppl.Normal("x", 3, initval="moment")
+    assert model.initial_point() == {"x": 3}
+    options = {"tune": 0, "model": model, "chains": 1, "quiet": True, "compute_convergence_checks": False}
+    old, new = (ppl.sample(1, random_seed=1, **options, **{key: {"x": 90}}) for key in ("start", "initvals"))
+    assert old.posterior["x"].item() == new.posterior["x"].item()
+    with pytest.raises(TypeError, match="another name for initvals"):
+        ppl.sample(start={"x": 1}, initvals={"x": 2}, **options)
 
 
 def test_a_file_of_the_gallery(tmp_path, monkeypatch):
@@ -207,6 +220,8 @@ def test_other_pictures_of_a_model(model):
     pytest.importorskip("graphviz")
     red = {"Deterministic": lambda x: {"label": x.name.upper(), "color": "red"}}
     assert "d [label=D color=red]" in ppl.model_to_graphviz(model, node_formatters=red).source
+    with pytest.warns(UserWarning, match="shows no parameters"):
+        assert model.to_graphviz(formatting="plain_with_params").source == model.to_graphviz().source
     pytest.importorskip("networkx")
     assert set(ppl.model_to_networkx(model).edges) == edges
 

@@ -79,6 +79,7 @@ def test_a_callback_sees_every_draw_on_the_caller_s_thread(model, place):
 
     def callback(trace, draw):
         assert threading.current_thread() is threading.main_thread() and len(trace) == draw.draw_idx + 1
+        assert trace.chain == draw.chain
         assert np.isclose(trace[-1]["tau"], np.exp(draw.point["tau_log__"])) and trace.chains == [draw.chain]
         seen.append(draw)
 

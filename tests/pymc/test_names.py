@@ -17,7 +17,8 @@ from tests.pymc.compare import MODE  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 MODULES = """math data distributions distributions.transforms exceptions gp gp.cov gp.mean gp.util logprob
-model model.transform.conditioning pytensorf sampling stats plots step_methods tuning"""
+model model.transform model.transform.conditioning pytensorf sampling sampling.deterministic stats
+stats.log_density plots step_methods step_methods.hmc step_methods.metropolis tuning"""
 
 
 def home(item):
