@@ -20,8 +20,9 @@ DEEPEST_TREE = 30
 MOST_TRANSITIONS = 10**9
 #: Options of PyMC's NUTS, and of the samplers that it hands over to, that are taken and have no effect.
 HOW_OF_NUTS = frozenset(
-    """adapt_step_size adaptation backend chain_method dense_mass early_max_treedepth gamma gradient_backend
-    is_cov k low_rank_modified_mass_matrix potential scaling step_rand step_scale t0""".split()  # noqa: SIM905
+    """adapt_mass_matrix adapt_step_size adaptation backend chain_method dense_mass early_max_treedepth gamma
+    gradient_backend is_cov k low_rank_modified_mass_matrix postprocessing_backend postprocessing_vectorize
+    potential scaling step_rand step_scale t0""".split()  # noqa: SIM905
 )
 
 

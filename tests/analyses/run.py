@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 HERE = Path(__file__).parent
-EXAMPLES = [HERE.parents[1] / f"examples/{name}.py" for name in ("causal_effect",)]
+EXAMPLES = [HERE.parents[1] / f"examples/{name}.py" for name in ("causal_effect", "change_point", "survival")]
 each_analysis = pytest.mark.parametrize(
     "script", [*sorted(HERE.glob("scripts/*.py")), *EXAMPLES], ids=lambda x: x.stem
 )

@@ -165,4 +165,5 @@ def test_the_log_prior_of_vectors_and_imputed_values():
 def test_arguments_that_say_how_change_nothing(model):
     how = {"init": "advi", "backend": "numba", "mode": "NUMBA", "chain_method": "vectorized", "trace": None}
     how |= {"compile_kwargs": {}, "keep_warning_stat": False, "nuts_sampler": "nutpie", "callback": None}
+    how |= {"nuts_sampler_kwargs": {"postprocessing_backend": "cpu", "adapt_mass_matrix": True}}
     xr.testing.assert_equal(group_of(fit(model, **how), "posterior"), group_of(fit(model), "posterior"))

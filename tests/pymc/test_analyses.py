@@ -3,6 +3,7 @@
 import numpy as np
 import pytensor
 import pytest
+import xarray as xr
 
 import ppl_logp as ppl
 from tests.analyses.run import each_analysis, run
@@ -14,8 +15,8 @@ from tests.pymc.compare import MODE  # noqa: E402
 SHORT = {"chains": 1, "cores": 1, "quiet": True, "compute_convergence_checks": False, "nuts_sampler": "pymc"}
 #: Cross-validation needs draws that move. The others need only a few of any kind.
 LENGTHS = {"flood_heights": (100, 50)}
-#: PyMC imputes missing counts, which we leave out.
-OTHER_VARIABLES = {"change_point"}
+#: A variable with gaps is also shown whole, in these groups.
+ONLY_OURS = {("observed_data", "accidents"), ("prior_predictive", "weather::rain")}
 #: Their data or priors come from the library's own random draws or its optimizer.
 OTHER_NUMBERS = {"causal_effect", "conversion_rates", "yesterdays_posterior"}
 
@@ -27,11 +28,15 @@ def shortened(sample, draws=4, tune=2):
     return few_draws
 
 
-def layout(idata):
-    """The statistics of samplers differ."""
-    groups = {name: group for name, group in idata.children.items() if "stats" not in name}
+def layout(names):
+    """Of every array in each of a script's results. The statistics of samplers differ."""
+    results = {name: x for name, x in names.items() if isinstance(x, xr.DataTree)}
     return {
-        (group, name): (x.dims, x.shape) for group in groups for name, x in groups[group].data_vars.items()
+        (result, group.name, name): (x.dims, x.shape)
+        for result, tree in results.items()
+        for group in tree.subtree
+        for name, x in group.data_vars.items()
+        if "stats" not in group.name and (group.name, name) not in ONLY_OURS
     }
 
 
@@ -51,9 +56,9 @@ def test_an_analysis(script, tmp_path, monkeypatch):
     ours = run(script, "ppl_logp", tmp_path)
     with pytensor.config.change_flags(mode=MODE):
         theirs = run(script, "pymc", tmp_path)
-        if script.stem not in OTHER_VARIABLES:
-            assert layout(ours["idata"]) == layout(theirs["idata"])
-        if script.stem not in OTHER_VARIABLES | OTHER_NUMBERS:
-            start = theirs["model"].initial_point()
+        assert layout(ours) == layout(theirs)
+        if script.stem not in OTHER_NUMBERS:
+            start, last = theirs["model"].initial_point(), theirs["idata"].posterior.isel(chain=0, draw=-1)
+            start |= {name: last[name].values for name, x in start.items() if x.dtype.kind != "f"}
             found, expected = (changes_of_density(names["model"], start) for names in (ours, theirs))
             np.testing.assert_allclose(found, expected, rtol=1e-6, equal_nan=False)
