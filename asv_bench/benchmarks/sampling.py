@@ -47,6 +47,16 @@ class Fits:
     track_gradients_per_effective_draw.unit = "gradients"
 
 
+class DiscreteFits:
+    params = (suite.DISCRETE,)
+    param_names = ("model",)
+    unit = "ESS/s"
+
+    def track_bulk_ess_per_second(self, name: str) -> float:
+        figures = measured_fit(suite.build(ppl, name))
+        return figures["bulk_ess"] / figures["seconds"]
+
+
 class Data:
     def track_is_simulated(self) -> int:
         """1 where POSTERIORDB is not set, and so every model runs on simulated data."""
