@@ -60,8 +60,8 @@ class _Ingredients:
     scatters = property(lambda v: v.triples[:, None] * v.triples[..., None] + np.eye(3))
 
 
-def _decay(rate: Any) -> Any:
-    return pt.exp(-rate * abs(np.subtract.outer(np.arange(100), np.arange(100))))
+def _decay(rate: Any, length: int = 100) -> Any:
+    return pt.exp(-rate * abs(np.subtract.outer(np.arange(length), np.arange(length))))
 
 
 def _grid_neighbours(side: int) -> np.ndarray:
@@ -144,12 +144,24 @@ MODELS: dict[str, Callable[[Any], tuple[dict[str, Any], np.ndarray | None]]] = {
         v.real[:2500],
     ),
     "KroneckerNormal": lambda v: ({"mu": v.mu, "covs": [_decay(v.s), _decay(v.k)], "sigma": v.w}, v.real),
+    "KroneckerNormal_rows": lambda v: (
+        {"mu": v.mu.reshape((25, 400)), "covs": [_decay(v.s, 20), _decay(v.k, 20)], "sigma": v.w},
+        v.real.reshape(25, 400),
+    ),
     "OrderedMultinomial": lambda v: (
         {"eta": v.mu, "cutpoints": v.cuts, "n": 12, "compute_p": False},
         v.tallies,
     ),
     "StickBreakingWeights": lambda v: ({"alpha": v.rate, "K": 2}, v.shares),
     "Wishart": lambda v: ({"nu": 2 + v.k, "scale_chol": v.chol}, v.scatters),
+    "WishartBartlett": lambda v: (
+        {"mu": v.three, "chol": v.pm.WishartBartlett("factor", np.eye(3), 5, return_cholesky=True)},
+        v.triples,
+    ),
+    "DiracDelta": lambda v: (
+        {"w": v.weights, "comp_dists": [v.pm.DiracDelta.dist(2), v.pm.Poisson.dist(v.rate)]},
+        v.count,
+    ),
     "Interpolated": lambda v: (
         {"x_points": np.linspace(-4, 4, 100), "pdf_points": v.size[:100], "shape": ROWS},
         None,
@@ -184,8 +196,14 @@ MODELS: dict[str, Callable[[Any], tuple[dict[str, Any], np.ndarray | None]]] = {
         v.real.clip(-1, 1),
     ),
 }
+#: The family of the likelihood, where that is not the model's name.
+_LIKELIHOODS = {
+    "KroneckerNormal_rows": "KroneckerNormal",
+    "WishartBartlett": "MvNormal",
+    "DiracDelta": "Mixture",
+}
 
 
 def declare(pm: Any, name: str) -> None:
     arguments, observed = MODELS[name](_Ingredients(pm))
-    getattr(pm, name)("y", **arguments, observed=observed)
+    getattr(pm, _LIKELIHOODS.get(name, name))("y", **arguments, observed=observed)
