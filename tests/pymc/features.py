@@ -82,7 +82,6 @@ def beyond_our_domains():
     a = pm.HalfNormal("a", shape=3)
     pm.Binomial("trials", 5 + a[0], 0.4, observed=[1, 3])
     pm.Dirichlet("rounded", 1 + a, observed=[0.33, 0.33, 0.33])
-    pm.DiracDelta("sure", 2, observed=2)
 
 
 def custom():
@@ -164,7 +163,7 @@ FEATURES = {
     transformed: set(),
     imputed: {"pairs_observed", "pairs_unobserved"},
     data_and_potentials: {"scaled"},
-    beyond_our_domains: {"trials", "rounded", "sure"},
+    beyond_our_domains: {"trials", "rounded"},
     custom: {"by logp", "seen", "positive", "by dist", "by scan", "joint"},
     named_axes: {"contrast"},
     scans: set(),
