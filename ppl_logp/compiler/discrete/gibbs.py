@@ -17,6 +17,7 @@ from ppl_logp.compiler.discrete.plain import in_plain_ops
 from ppl_logp.compiler.discrete.positions import in_reduction, lookup, padded_runs, shrunk
 from ppl_logp.compiler.discrete.ranges import Range
 from ppl_logp.compiler.discrete.scopes import find_scopes, widths
+from ppl_logp.compiler.discrete.tallies import with_tallies
 from ppl_logp.compiler.discrete.terms import split
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.indexing import scatter, take
@@ -40,8 +41,9 @@ class GibbsSweep:
         self.variable, self.span = variable, span
         [density] = in_plain_ops([density], [variable])
         terms = split(density, readers_of([variable], [density])).with_guards()
-        self.dependent = readers_of([variable], terms)
-        self._scopes = find_scopes(terms, {variable: 0}, self.dependent)
+        self._follow(terms)
+        if (tallied := with_tallies(terms, set(filter(self._is_wide_sum, postorder(terms))))) != terms:
+            self._follow(terms := tallied)
         #: For each term and each wide sum, the elements that each label touches.
         self.terms = [(x, self._scopes[x].tocsc()) for x in terms if x in self.dependent]
         self.sums = {x: self._scopes[x].tocsc() for x in postorder(terms) if self._is_wide_sum(x)}
@@ -50,6 +52,10 @@ class GibbsSweep:
         rows = sparse.vstack([sparse.csc_array((0, variable.size), dtype=bool), *(x for _, x in self.terms)])
         self.touched = widths(rows := rows.tocsc())
         self._schedules = list(_schedules(rows))
+
+    def _follow(self, terms: list[Node]) -> None:
+        self.dependent = readers_of([self.variable], terms)
+        self._scopes = find_scopes(terms, {self.variable: 0}, self.dependent)
 
     def _is_wide_sum(self, node: Node) -> bool:
         is_sum = node in self.dependent and isinstance(node.op, Reduce) and node.op.name == "add"
