@@ -372,6 +372,30 @@ def unread_parent_and_child():
     return {"n": range(25), "k": range(25)}
 
 
+@summed("a sum over 2")
+def topics():
+    """Rows of a table that a label picks, of which the data pick one element."""
+    z = pm.Categorical("z", pm.Dirichlet("shares", np.ones((2, 2)))[[0, 0, 0, 1]])
+    words = pm.Dirichlet("words", np.ones((2, 7)))
+    pm.Categorical("w", words[z], observed=[0, 6, 3, 3])
+    pm.Categorical("v", logit_p=pm.Normal("raters", shape=(3, 2, 8))[[2, 0, 2, 1], z], observed=[7, 0, 1, 1])
+    return {"z": range(2)}
+
+
+@summed("a sum over 7")
+def many_categories():
+    z = pm.Categorical("z", pm.Dirichlet("shares", np.ones((2, 7)))[[0, 1, 0]])
+    pm.Normal("y", pm.Normal("mu", shape=7)[z], observed=Y[:3])
+    return {"z": range(-1, 7)}
+
+
+@summed("a sum over 3")
+def latent_classes():
+    z = pm.Categorical("z", pm.Dirichlet("w", np.ones(3)), shape=3)
+    pm.Bernoulli("y", pm.Beta("agrees", 2, 2, shape=(3, 8))[z], observed=np.tile(Y, 2).reshape(3, 8) > 0)
+    return {"z": range(3)}
+
+
 # ---- too dense to sum, but for their size
 
 DESIGN = np.random.default_rng(0).normal(size=(12, 9))
@@ -393,6 +417,22 @@ def sums_within_sums():
     pm.Normal("y", np.tile(DESIGN.T, (20, 1)) @ hidden * pm.Normal("b"), 9.0, observed=np.tile(Y, 15))
     pm.Potential("few", -0.1 * (z.sum() - 3) ** 2)
     pm.Potential("smooth", 0.5 * pt.eq(z[1:], z[:-1]))
+    return {"z": range(2)}
+
+
+@stepped("Gibbs updates among all 2")
+def rates_that_may_vanish():
+    """Weights of very different sizes, whose sum must come back to zero and never fall below it."""
+    z = pm.Bernoulli("z", 0.35, shape=9)
+    pm.Poisson("y", np.exp(-9 * np.tile(DESIGN, (10, 1)) ** 2) @ z / 25, observed=np.zeros(120))
+    return {"z": range(2)}
+
+
+@stepped("Gibbs updates among all 2")
+def causes_that_never_fail():
+    z, works = pm.Bernoulli("z", 0.3, shape=9), np.where(DESIGN > 1, 1.0, 0.1)
+    fails = pt.exp(pt.log1p(-z * np.tile(works, (10, 1))).sum(axis=1))
+    pm.Bernoulli("y", 0.5 + 0.02 * fails, observed=np.ones(120))
     return {"z": range(2)}
 
 

@@ -5,6 +5,8 @@ import pytensor.tensor as pt
 import pytest
 
 import ppl_logp as pm
+from ppl_logp.compiler.tensor.cost import graph_cost
+from ppl_logp.problem.scheme import scheme_of
 from tests.discrete.enumeration import Enumeration
 from tests.discrete.models import STEPPED, SUMMED, built
 
@@ -27,6 +29,17 @@ def test_a_sweep_keeps_the_joint_law(name):
     judge = Enumeration(*built(build))
     assert route in " ".join(judge.scheme(marginalize=False).marginal.routes().values())
     judge.check_sweep()
+
+
+def test_a_gradient_does_not_cost_rows_times_categories():
+    def cost(words):
+        with pm.Model() as model:
+            z = pm.Categorical("z", [0.2, 0.3, 0.5], shape=3000)
+            table = pm.Dirichlet("table", np.ones((3, words)))
+            pm.Categorical("w", table[z], observed=np.arange(3000) % words)
+        return graph_cost(scheme_of(model.to_problem().density).marginal._division.marginal, ())
+
+    assert cost(500) < 2 * cost(10)
 
 
 def random_model(rng):

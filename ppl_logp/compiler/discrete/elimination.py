@@ -1,6 +1,6 @@
 """Variable elimination: the order in which labels are summed out, the sum, and draws from what it hid."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,7 @@ _TIMES_GIBBS, _GIBBS_STATES = 32, 32
 """A sum may cost this many sweeps of a Gibbs sampler that tries so many states of each label."""
 _FEW_STEPS, _MOST_STEPS = 8, 160
 """Each lengthens the code."""
+_MANY_ROWS = 6
 _PERIODIC = frozenset(["mod", "sin", "cos", "tan", "xor"])
 
 
@@ -62,8 +63,9 @@ class Elimination:
                 continue
             key = term.shape, own.indptr.astype(np.int64).tobytes(), own.indices.astype(np.int64).tobytes()
             alike[key] = (alike[key][0] + term if key in alike else term), own
-        dependent = readers_of(labels.starts, [term for term, _ in alike.values()])
-        for term, own in alike.values():
+        joined = _rejoined(alike.values())
+        dependent = readers_of(labels.starts, [term for term, _ in joined])
+        for term, own in joined:
             for width in np.unique(counts := widths(own)):
                 positions = np.flatnonzero(counts == width)
                 read = own.indices[own.indptr[positions, None] + np.arange(width)].astype(np.int64)
@@ -214,6 +216,23 @@ class Elimination:
         """How its labels are summed out, for `explain()`."""
         own = [x.route for x in self.steps if variable in self.labels.variables(x.summed[x.summed >= 0])]
         return list(dict.fromkeys(own))
+
+
+def _rejoined(terms: Iterable[tuple[Node, Any]]) -> list[tuple[Node, Any]]:
+    """Of terms with their scopes. Data may deal a label's many rows out to two terms, as binary answers do.
+
+    Apart, each would be a ragged gather. Together they are a plain loop.
+    """
+    found, halves = list[tuple[Node, Any]](), dict[Any, int]()
+    for term, scopes in terms:
+        counts = widths(scopes)
+        if counts.max() == 1 and term.size > _MANY_ROWS * len(np.unique(scopes.indices)):
+            if (k := halves.pop((term.shape, (counts == 0).tobytes()), None)) is not None:
+                found[k] = found[k][0] + term, found[k][1] + scopes
+                continue
+            halves[term.shape, (counts == 1).tobytes()] = len(found)
+        found.append((term, scopes))
+    return found
 
 
 def _apart(is_wanted: np.ndarray, cost: np.ndarray, graph: Any) -> np.ndarray:
