@@ -128,8 +128,7 @@ def _options_of_nuts(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _flat(step: Any) -> Iterator[Any]:
-    pymc = sys.modules.get("pymc")
-    is_compound = isinstance(step, CompoundStep) or (pymc and type(step) is pymc.CompoundStep)
+    is_compound = isinstance(step, CompoundStep) or _name_in_pymc(step) == "CompoundStep"
     if is_compound or isinstance(step, list | tuple):
         for each in step.methods if is_compound else step:
             yield from _flat(each)
@@ -137,12 +136,15 @@ def _flat(step: Any) -> Iterator[Any]:
         yield step
 
 
+def _name_in_pymc(step: Any) -> str:
+    """Empty for any other class, even a subclass, which may do anything."""
+    name = type(step).__name__
+    return name if getattr(sys.modules.get("pymc.step_methods"), name, None) is type(step) else ""
+
+
 def _from_pymc(step: Any, options: Mapping[str, Any]) -> NUTS | HMC | _Step | None:
-    """A subclass may do anything, and another limit on the energy's error changes what is a divergence."""
-    pymc, name = sys.modules.get("pymc"), type(step).__name__
-    if getattr(pymc, name, None) is not type(step):
-        return None
-    if name in _STEPS:
+    """Another limit on the energy's error would change what is a divergence."""
+    if (name := _name_in_pymc(step)) in _STEPS:
         return _STEPS[name](step.vars)
     if name not in ("NUTS", "HamiltonianMC") or step.Emax != _PYMCS_LARGEST_ENERGY_ERROR:
         return None
