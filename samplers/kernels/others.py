@@ -10,6 +10,8 @@ from ppl_logp.samplers.kernels.random import fill_normal, uniform
 _MOST_WIDTHS, _MOST_SHRINKS = 32, 200
 #: A label with no more states than this proposes any of them.
 _FEW_STATES = 32.0
+#: With fewer states, one Metropolis proposal finds another as well as a slice does.
+_FEWEST_SLICED = 4.0
 #: Each costs a gradient.
 _MOST_TIED_MOVES = 24
 
@@ -149,9 +151,11 @@ def _proposal(chain: Record, walk: Record) -> float:
 
 
 def _walk(chain: Record, walk: Record, level: float) -> float:
-    """Metropolis moves of one label, alone or with another of its variable. Each proposal is symmetric."""
+    """Moves of one label, alone or with another of its variable. Each Metropolis proposal is symmetric."""
     held, random = chain.others.held, chain.random
-    if walk.singly:
+    if walk.singly and walk.upper - walk.lower >= _FEWEST_SLICED - 1.0:
+        level = _slice_label(chain, walk, level)
+    elif walk.singly:
         new = _proposal(chain, walk)
         level = _tried(chain, walk, new, walk, new, level)
     if walk.n_partners > 1:
@@ -163,6 +167,31 @@ def _walk(chain: Record, walk: Record, level: float) -> float:
         change = theirs - own if uniform(random) < 0.5 else _stride(chain, walk)
         if offset != walk.place:
             level = _tried(chain, walk, own + change, other, theirs - change, level)
+    return level
+
+
+def _slice_label(chain: Record, walk: Record, level: float) -> float:
+    """Shrinkage from the label's whole range, or from a window at a random place if that has no end."""
+    held, random = chain.others.held, chain.random
+    own, low, high = held[walk.column], walk.lower, walk.upper
+    if not math.isfinite(high - low):
+        width = float(int(math.exp(walk.log_reach)))
+        first = own - float(int(width * uniform(random)))
+        low, high = max(low, first), min(high, first + width - 1.0)
+    height = level + math.log(1.0 - uniform(random))
+    for _ in range(_MOST_SHRINKS):
+        new = low + float(int((high - low + 1.0) * uniform(random)))
+        if new == own:
+            break
+        held[walk.column] = new
+        found = _log_density(chain)
+        if found > height:
+            return found
+        if new < own:
+            low = new + 1.0
+        else:
+            high = new - 1.0
+    held[walk.column] = own
     return level
 
 

@@ -96,3 +96,23 @@ def test_an_error_in_a_black_box_reaches_the_caller():
     with pm.Model() as model, pytest.raises(RuntimeError, match="gave up"):
         pm.Potential("box", Ridge(limit=2.5)(pm.Flat("x", shape=2)))
         fit(model, 500)
+
+
+class Floor(Op):
+    itypes, otypes = [pt.lscalar], [pt.dscalar]
+
+    def perform(self, node, inputs, outputs):
+        outputs[0][0] = np.asarray(float(inputs[0] // 2))
+
+
+@pytest.mark.filterwarnings("ignore::ppl_logp.FallbackWarning")
+@pytest.mark.parametrize("is_bounded", [True, False])
+def test_a_label_with_many_states_under_a_black_box_mixes(is_bounded):
+    with pm.Model() as model:
+        k = pm.DiscreteUniform("k", -20, 200) if is_bounded else pm.Poisson("k", 9)
+        pm.Normal("y", Floor()(k), observed=2.3)
+    prior = (lambda k: 0 * k) if is_bounded else stats.poisson(9).logpmf
+    mean = on_grid(lambda k: prior(k) + norm(2.3, k // 2), np.arange(-20, 201))
+    draws = fit(model, 1000).posterior["k"].values
+    assert_means(draws[..., None] == np.arange(9), [mean(lambda k, j=j: k == j) for j in range(9)])
+    assert (np.diff(draws) != 0).mean() > 0.5

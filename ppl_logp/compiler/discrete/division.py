@@ -102,7 +102,7 @@ class Division:
         with suppress(TooCostlyError):
             sweep = GibbsSweep(self._joint, x, span)
             return Stepper(sweep.route, list(sweep.updates()), sweep)
-        return Stepper("Metropolis updates, each of which computes the whole density")
+        return Stepper("slice or Metropolis updates, each of which computes the whole density")
 
     def _each_element(self, x: Node) -> Iterator[Callable[[Noise], Node]]:
         for k in range(x.size):
