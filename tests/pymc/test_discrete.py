@@ -7,14 +7,16 @@ import pytest
 from scipy import special
 
 import ppl_logp as ppl
-from ppl_logp.from_pymc import PyMCFrontEnd
 from ppl_logp.problem.scheme import scheme_of
 from tests.discrete import models, test_fits, test_steps
 from tests.discrete.judges import assert_means
 from tests.model.helpers import fit
-from tests.pymc.compare import MODE
 
-pm = pytest.importorskip("pymc")
+pm = pytest.importorskip("pymc", reason="PyMC is not installed; `make test-pymc` runs these tests")
+
+from ppl_logp.from_pymc import PyMCFrontEnd  # noqa: E402
+from tests.pymc.compare import MODE  # noqa: E402
+
 pytestmark = pytest.mark.filterwarnings("ignore:Data in .* contains missing")
 
 
