@@ -46,7 +46,7 @@ def pointer_to(element: type) -> Any:
     return type(f"{element.__name__}_pointer", (ctypes.c_void_p,), {"element": element})
 
 
-def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
+def fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
     return [(name, kind) for kind, names in groups for name in names.split()]
 
 
@@ -56,7 +56,7 @@ Doubles = pointer_to(c_double)
 class Stats(ctypes.Structure):
     """What one transition reports, under ArviZ's names."""
 
-    _fields_ = _fields(
+    _fields_ = fields(
         (c_double, "lp energy energy_error max_energy_error acceptance_rate step_size step_size_bar"),
         (c_int64, "n_steps tree_depth index_in_trajectory divergences"),
         (c_bool, "diverging reached_max_treedepth"),
@@ -69,19 +69,19 @@ STATS = np.dtype(Stats)
 class RandomState(ctypes.Structure):
     """The state of an SFC64 generator, in NumPy's order."""
 
-    _fields_ = _fields((c_uint64, "a b c counter"))
+    _fields_ = fields((c_uint64, "a b c counter"))
 
 
 class Point(ctypes.Structure):
     """A place on a trajectory. `force` is the slope as the metric whitens it."""
 
-    _fields_ = _fields((Doubles, "position slope force"), (c_double, "potential"))
+    _fields_ = fields((Doubles, "position slope force"), (c_double, "potential"))
 
 
 class NativeMetric(ctypes.Structure):
     """See `metric.Metric`. `frequency` is the one for which the integrator is exact."""
 
-    _fields_ = _fields(
+    _fields_ = fields(
         (c_int64, "kind rank"),
         (c_double, "frequency"),
         (Doubles, "scale basis stretch coefficients"),
@@ -91,13 +91,13 @@ class NativeMetric(ctypes.Structure):
 class NativeFunction(ctypes.Structure):
     """A `target.Target`, which reads `n_read` numbers and writes `n_written`. An address of zero is none."""
 
-    _fields_ = _fields((c_int64, "address workspace n_read n_written"))
+    _fields_ = fields((c_int64, "address workspace n_read n_written"))
 
 
 class Bend(ctypes.Structure):
     """See `bends.py`."""
 
-    _fields_ = _fields((c_int64, "column"), (c_double, "knee lean width"))
+    _fields_ = fields((c_int64, "column"), (c_double, "knee lean width"))
 
 
 BEND = np.dtype(Bend)
@@ -106,7 +106,7 @@ BEND = np.dtype(Bend)
 class Walk(ctypes.Structure):
     """A label that `kernels/others.py` updates. Those of a variable lie together, in rows of `row`."""
 
-    _fields_ = _fields((c_int64, "column place row n_partners singly"), (c_double, "lower upper log_reach"))
+    _fields_ = fields((c_int64, "column place row n_partners singly"), (c_double, "lower upper log_reach"))
 
 
 WALK = np.dtype(Walk)
@@ -115,7 +115,7 @@ WALK = np.dtype(Walk)
 class NativeOthers(ctypes.Structure):
     """See `others.Others`. Under a map, `inverse` gives the coordinates that follow the held variables."""
 
-    _fields_ = _fields(
+    _fields_ = fields(
         (c_int64, "n_held n_sliced span n_walks n_tied first_following last_following"),
         (c_bool, "may_stop"),
         (Doubles, "held before proposed directions origin"),
@@ -127,7 +127,7 @@ class NativeOthers(ctypes.Structure):
 class Tuner(ctypes.Structure):
     """Adaptation after every transition: of the step size and, at first, of a diagonal metric."""
 
-    _fields_ = _fields(
+    _fields_ = fields(
         (c_bool, "tunes_step tunes_scale searching descending"),
         (c_double, "step largest_step target least_gain last_error"),
         (c_int64, "updates small_gains older_count younger_count"),
@@ -141,7 +141,7 @@ class NativeOutput(ctypes.Structure):
     `has_held`, each also has a row of the held variables.
     """
 
-    _fields_ = _fields(
+    _fields_ = fields(
         (c_int64, "written wanted thinning"),
         (c_bool, "keeps_gradients has_held"),
         (Doubles, "positions gradients values held"),
@@ -152,13 +152,13 @@ class NativeOutput(ctypes.Structure):
 class Counts(ctypes.Structure):
     """A kept draw takes `repeats` transitions, and counts as one. The last three are of the next draw."""
 
-    _fields_ = _fields((c_int64, "transitions gradients divergences repeats repeated steps diverged"))
+    _fields_ = fields((c_int64, "transitions gradients divergences repeats repeated steps diverged"))
 
 
 class NativeChain(ctypes.Structure):
     """All that the kernels know. Vectors are `stride` long, and zero beyond `ndim`."""
 
-    _fields_ = _fields(
+    _fields_ = fields(
         (c_int64, "ndim stride n_drawn n_bends current max_depth max_steps gradient_limit"),
         (c_double, "path_length"),
         (c_bool, "uses_nuts stop met_nan refines is_refined"),

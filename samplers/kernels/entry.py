@@ -1,9 +1,11 @@
 """The kernels' machine code, which is the same for all models."""
 
 import ctypes
+import inspect
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from ppl_logp import assembler
 from ppl_logp.assembler.builder import INT, Module
@@ -19,20 +21,23 @@ _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 _LOCK = fork_safe_lock()
 
 
-def entry_point() -> Callable[[int, int], None]:
-    """A function of a `NativeChain`'s address and a command. It releases the GIL."""
+def entry_point(
+    kernel: Callable[[Any, int], None] = obey, structure: type = layout.NativeChain
+) -> Callable[[int, int], None]:
+    """The kernel as a function of its structure's address and a command. It releases the GIL."""
     with _LOCK:
-        return _SIGNATURE(_library(select_cpu()).addresses[obey.__name__])
+        return _SIGNATURE(_library(select_cpu(), kernel, structure).addresses[kernel.__name__])
 
 
 @cache
-def _library(cpu: Cpu) -> Library:
+def _library(cpu: Cpu, kernel: Callable[[Any, int], None], structure: type) -> Library:
     def assembly() -> str:
-        translate(module := Module(cpu), obey, layout.NativeChain, INT)
+        translate(module := Module(cpu), kernel, structure, INT)
         return str(module)
 
     # Reading the sources takes a fiftieth of the time that translating them does.
     folders = Path(__file__).parent, Path(assembler.__file__).parent
-    sources = [Path(layout.__file__), *(path for folder in folders for path in sorted(folder.glob("*.py")))]
-    source = "".join(path.read_text(encoding="utf-8") for path in sources)
-    return Library(object_code(source, cpu, assembly), cpu, [obey.__name__])
+    own = [Path(inspect.getfile(part)) for part in (layout, kernel, structure)]
+    sources = dict.fromkeys([*own, *(path for folder in folders for path in sorted(folder.glob("*.py")))])
+    source = kernel.__name__ + "".join(path.read_text(encoding="utf-8") for path in sources)
+    return Library(object_code(source, cpu, assembly), cpu, [kernel.__name__])

@@ -18,6 +18,19 @@ def squared_norm(vector: Vector, size: int) -> float:
     return total(squares)
 
 
+def dot(left: Vector, right: Vector, size: int) -> float:
+    products = full(0.0)
+    for i in range(0, size, LANES):
+        products += load(left, i) * load(right, i)
+    return total(products)
+
+
+def add_multiple(vector: Vector, factor: float, other: Vector, out: Vector, size: int) -> None:
+    """out = vector + factor * other."""
+    for i in range(0, size, LANES):
+        store(out, i, load(other, i) * factor + load(vector, i))
+
+
 def combine_rows(matrix: Vector, stride: int, rows: int, weights: Vector, out: Vector, size: int) -> None:
     """out = weights @ matrix."""
     for i in range(0, size, LANES):
