@@ -386,7 +386,8 @@ def topics():
 def many_categories():
     z = pm.Categorical("z", pm.Dirichlet("shares", np.ones((2, 7)))[[0, 1, 0]])
     pm.Normal("y", pm.Normal("mu", shape=7)[z], observed=Y[:3])
-    return {"z": range(-1, 7)}
+    pm.Normal("x", pm.Categorical("next", pm.Dirichlet("moves", np.ones((7, 7)))[z[:1]]), observed=Y[2:3])
+    return {"z": range(7), "next": range(-1, 7)}
 
 
 @summed("a sum over 3")

@@ -1,30 +1,27 @@
 """What reads labels, rewritten in the few kinds of op whose elements can be followed one by one."""
 
 import functools
-import math
 import operator
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ppl_logp.compiler.discrete.elements import readers_of
+from ppl_logp.compiler.discrete.picks import Pick, as_pick, lone_addend
 from ppl_logp.compiler.discrete.positions import (
-    every_position,
-    in_operand,
     lookup,
     padded_groups,
     rearranges,
-    row_size,
     shrunk,
     sources,
 )
 from ppl_logp.compiler.lowering.indexing import checked_length
-from ppl_logp.compiler.tensor.elementwise import Map, apply, cast, f, name_of, select
+from ppl_logp.compiler.tensor.elementwise import f, name_of, select
 from ppl_logp.compiler.tensor.indexing import Scatter, Take, take
-from ppl_logp.compiler.tensor.node import FLOAT, INT, Node, rebuild
+from ppl_logp.compiler.tensor.node import Node, rebuild
 from ppl_logp.compiler.tensor.products import MatMul, matmul_by_elements
-from ppl_logp.compiler.tensor.reductions import Reduce, Total, reduce, sum_of
+from ppl_logp.compiler.tensor.reductions import Reduce, Total, sum_of
 from ppl_logp.compiler.tensor.shaping import Assemble, reshape
 from ppl_logp.compiler.tensor.views import (
     broadcast_to,
@@ -32,68 +29,34 @@ from ppl_logp.compiler.tensor.views import (
     constant,
     data_of,
     is_data,
-    number_of,
     strided,
     subscript,
 )
 
 _MOST_ENTRIES = 2**25
 """An op that would take more to spell out element by element stays opaque."""
-_FEW_CATEGORIES = 6
-"""A label's choice among so few is cheaper than a gather."""
-
-
-class _Pick(NamedTuple):
-    """Rows of a table that reads no label, at indices that do."""
-
-    table: Node
-    indices: Node
 
 
 def in_plain_ops(roots: Sequence[Node], labels: Collection[Node]) -> list[Node]:
     """What reads labels, as maps, reductions and gathers. Zeros in data become choices, which hide a read."""
-    dependent, picks = readers_of(labels, roots), dict[Node, _Pick]()
+    dependent, picks = readers_of(labels, roots), dict[Node, Pick]()
 
     def visit(old: Node, args: tuple[Node, ...]) -> Node:
         node = old.with_args(args)
         if old not in dependent or type(node.op) is not type(old.op) or len(node.args) != len(old.args):
             return node
         varies = [x in dependent for x in old.args]
-        if pick := _as_pick(node, varies, [picks.get(x) for x in old.args]):
-            picks[old] = pick
-            return take(*pick) if isinstance(node.op, Reduce) else node
-        return _plain(node, varies, labels) or node
+        if pick := as_pick(node, varies, [picks.get(x) for x in node.args]):
+            picks[node := take(*pick) if isinstance(node.op, Reduce) else node] = pick
+            return node
+        if isinstance(node.op, Reduce) and node.op.name == "add":
+            return lone_addend(node, labels, picks) or node
+        return _plain(node, varies) or node
 
     return rebuild(roots, visit=visit)
 
 
-def _as_pick(node: Node, varies: Sequence[bool], picks: Sequence[_Pick | None]) -> _Pick | None:
-    """What is done to each picked row alone can be done to the table's rows, and so once for all picks."""
-    if isinstance(node.op, Take):
-        return _Pick(*node.args) if not varies[0] and row_size(node) > 1 else None
-    indices = next((x.indices for x in picks if x), None)
-    if indices is None or any(x and x.indices is not indices for x in picks):
-        return None
-    if isinstance(node.op, Reduce) and picks[0] and min(node.op.axes) >= indices.ndim:
-        axes = [axis - indices.ndim + 1 for axis in node.op.axes]
-        return _Pick(reduce(node.op.name, picks[0].table, axes, keepdims=True), indices)
-    if not isinstance(node.op, Map):
-        return None
-    tables, row_ndim = [], node.ndim - indices.ndim
-    for arg, is_varying, pick in zip(node.args, varies, picks, strict=True):
-        if pick and arg.ndim == node.ndim:
-            tables.append(pick.table)
-        elif is_varying or (row := compact(arg)).size != math.prod(row.shape[-row_ndim:]):
-            return None
-        else:
-            tables.append(reshape(row, row.shape[-row_ndim:]))
-    length = next(x.table.shape[0] for x in picks if x)
-    if any(x and x.table.shape[0] != length for x in picks):
-        return None
-    return _Pick(broadcast_to(apply(node.op.name, *tables), (length, *node.shape[indices.ndim :])), indices)
-
-
-def _plain(node: Node, varies: Sequence[bool], labels: Collection[Node]) -> Node | None:
+def _plain(node: Node, varies: Sequence[bool]) -> Node | None:
     op = node.op
     if isinstance(op, Total):
         return functools.reduce(operator.add, node.args)
@@ -105,8 +68,6 @@ def _plain(node: Node, varies: Sequence[bool], labels: Collection[Node]) -> Node
         return matmul_by_elements(a, b) if product is None else sum_of(product, [1])
     if isinstance(op, Assemble) and node.size * len(node.args) <= max(_MOST_ENTRIES, 8 * node.size):
         return functools.reduce(operator.add, map(functools.partial(_placed, node), node.args, op.places))
-    if isinstance(op, Reduce) and op.name == "add":
-        return _lone_addend(node, labels)
     if isinstance(op, Scatter):
         return _segment_sums(node)
     if isinstance(op, Take) and varies[0] and not is_data(node.args[1]):
@@ -119,45 +80,6 @@ def _sparse_product(a: Node, b: Node) -> Node | None:
         if (array := data_of(compact(factor))) is not None and 2 * np.count_nonzero(array) <= array.size:
             return select(array != 0, a * b, constant(0, (a * b).kind))
     return None
-
-
-def _lone_addend(node: Node, labels: Collection[Node]) -> Node | None:
-    """`sum(where(key == arange(n), x, 0))` along the last axis, which picks a category, as a gather."""
-    assert isinstance(node.op, Reduce)
-    (addends,) = node.args
-    length = addends.shape[-1]
-    if node.op.axes != (addends.ndim - 1,) or name_of(addends) != "select":
-        return None
-    flags, values, other = addends.args
-    if number_of(other) != 0:
-        return None
-    if (known := data_of(flags)) is not None:
-        known = np.broadcast_to(known, addends.shape)
-        if (known.sum(axis=-1) > 1).any():
-            return None
-        is_inside, place = constant(known.any(-1, keepdims=True)), constant(known.argmax(-1, keepdims=True))
-    elif name_of(flags) == "eq" and np.array_equal(data_of(flags.args[1]), np.arange(length)):  # type: ignore[arg-type]
-        key = flags.args[0]
-        # A large comparison of data is kept from being tabulated by a copy.
-        key = key.args[0] if name_of(key) == "copy" else key
-        if key.shape[-1:] not in ((), (1,)):
-            return None
-        is_inside = (key >= 0) & (key < length) & (key <= f.floor(key) if key.kind == FLOAT else True)
-        place = cast(select(is_inside, key, 0), INT)
-    else:
-        return None
-    firsts = length * every_position(node)
-    if (places := data_of(place)) is not None:
-        found = lookup(values, in_operand(addends, values, firsts + places))
-    elif (
-        values.shape[-1:] == (length,)
-        and length > _FEW_CATEGORIES
-        and values not in readers_of(labels, [values])
-    ):
-        found = take(reshape(values, (values.size,)), place + in_operand(addends, values, firsts))
-    else:
-        return None
-    return broadcast_to(select(is_inside, found, other), node.shape)
 
 
 def _placed(whole: Node, piece: Node, index: Any) -> Node:
