@@ -29,11 +29,11 @@ from ppl_logp.compiler.pipeline import (
     naming_origins,
     transformed,
 )
-from ppl_logp.compiler.tensor.elementwise import cast, f
+from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.node import FLOAT, INT, Node, Shape, placeholder, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import sum_of, total
 from ppl_logp.compiler.tensor.shaping import flattened, reshape
-from ppl_logp.compiler.tensor.views import constant, subscript
+from ppl_logp.compiler.tensor.views import broadcast_to, constant, subscript
 from ppl_logp.compiler.transport.roles import find_roles
 from ppl_logp.compiler.value_grad import ValueGradFunction
 from ppl_logp.locks import Once
@@ -51,6 +51,8 @@ class Unknown(NamedTuple):
     prior: Variable | None = None
     #: The continuous variables whose priors read it.
     children: tuple[Variable, ...] = ()
+    #: Whether the caller can draw it from its prior.
+    has_generator: bool = False
 
 
 class Walked(NamedTuple):
@@ -93,7 +95,8 @@ class MarginalFunction(ValueGradFunction):
             if marginalize
             else dict.fromkeys(typical, "marginalize is False")
         )
-        division = Division(sums[0], dict(zip(priors, sums[1:], strict=True)), typical, kept)
+        generated = {node for x, node in nodes.items() if x.has_generator}
+        division = Division(sums[0], dict(zip(priors, sums[1:], strict=True)), typical, kept, generated)
         self._nodes, self._division, self._once = list(nodes.values()), division, Once()
         self._names = {node: x.name for x, node in nodes.items()}
 
@@ -162,13 +165,20 @@ class MarginalFunction(ValueGradFunction):
     def completion(self, is_random: bool = True) -> NativeFunction:
         """It writes a whole point, with the summed variables drawn, or else chosen as the most probable.
 
+        Where the caller's generator is to draw a variable, that has fractions, to serve as seeds.
         Its result is what the density of the moved variables lacks of the model's.
         """
 
         def build(noise: Noise) -> Any:
             values, too_long = self._division.draw(noise)
             checks = [Check(rebuild([x.passed], values)[0], x.error) for x in self._late_checks]
-            checks += [Check(~flag, self._out_of_reach(x)) for x, flag in too_long.items()]
+            for x, flag in too_long.items():
+                if x in self._division.generated:
+                    values[x] = broadcast_to(
+                        select(flag, 0.25 + 0.5 * noise.uniforms(()), values[x]), x.shape
+                    )
+                else:
+                    checks.append(Check(~flag, self._out_of_reach(x)))
             return (
                 [values.get(x, x) if x.size else constant([]) for x in self._nodes],
                 self._spare_energy,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl_logp import results
+from ppl_logp.inference.generated import unflattened
 from ppl_logp.inference.recorder import recorder_for
 from ppl_logp.inference.starts import Evaluate, find_starts
 from ppl_logp.messages import ConvergenceWarning, warn
@@ -114,7 +115,7 @@ def find_mode(
     position = density.likeliest(position)
     arrays = allocate(recorder.shapes, (1,), "Use fewer Deterministics.")
     recorder.record(position[None], arrays, slice(None))
-    point = {x.name: np.array(value) for x, value in problem.density.unflatten(position).items()}
+    point = {x.name: np.array(value[0]) for x, value in unflattened(problem.density, position[None]).items()}
     point |= {output.name: array[0, ...] for output, array in arrays.items()}
     return point, raw
 

@@ -10,6 +10,7 @@ import numpy as np
 from ppl_logp import compiler
 from ppl_logp.compiler.functions import call_padded
 from ppl_logp.graph.walk import among, data_of, frontier
+from ppl_logp.inference.generated import unflattened
 from ppl_logp.problem import Output, Problem
 from ppl_logp.results.memory import block_rows
 
@@ -38,7 +39,9 @@ class Recorder:
 
     def record(self, positions: np.ndarray, into: Mapping[Output, np.ndarray], place: Any) -> None:
         """Write each output's values at `positions`, of shape (draws, ndim), to `into[output][place]`."""
-        values = self._density.unflatten(positions)
+        values = unflattened(
+            self._density, positions, self.rows, self._inputs + [x.variable for x in self.shapes]
+        )
         if self._function is not None:
             with self._lock:
                 results = call_padded(self._function, [values[x] for x in self._inputs], self.rows)

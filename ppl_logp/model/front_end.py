@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -19,6 +20,7 @@ from ppl_logp.model.debugging import find_faults
 from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Entry, Free, Imputed
 from ppl_logp.model.factors import factors_of
 from ppl_logp.model.registry import Registry
+from ppl_logp.model.simulations import simulations_of
 from ppl_logp.model.supports import support_of
 from ppl_logp.model.validation import check_shape
 from ppl_logp.problem import Axis, Factor, FreeVariable, JointDensity, Output, Problem, Start
@@ -27,6 +29,7 @@ from ppl_logp.problem.scheme import all_summed
 from ppl_logp.problem.snapshot import Snapshot, read_only
 
 _RECORDED = Free | DeterministicEntry | Completed
+_MOST_UNASKED = 10_000
 
 
 class ModelFrontEnd:
@@ -67,9 +70,21 @@ class ModelFrontEnd:
                 Factor(x.label, logps[x], x.role, registry.shape(x), x.dims, _normalised_over(x))
                 for x in logps
             )
-            graphs = registry.in_values([x.variable for x in shapes])
+            graphs, simulations = (
+                registry.in_values([x.variable for x in shapes]),
+                simulations_of(registry, logps),
+            )
             free = tuple(
-                FreeVariable(x.name, x.value, n, graph, registry.shape(x), support_of(registry, x), x.dims)
+                FreeVariable(
+                    x.name,
+                    x.value,
+                    n,
+                    graph,
+                    registry.shape(x),
+                    support_of(registry, x),
+                    x.dims,
+                    simulations.get(x),
+                )
                 for (x, n), graph in zip(shapes.items(), graphs, strict=True)
             )
             return JointDensity(*snapshot.take((free, factors)), self._summation)
@@ -100,6 +115,7 @@ class ModelFrontEnd:
         registry, snapshot = self._registry, self._snapshot
         if var_names is None:
             entries: list[Entry] = [x for x in registry.entries.values() if isinstance(x, _RECORDED)]
+            entries = [x for x in entries if not _is_bulk_of_gaps(registry, x)]
         elif not (entries := registry.select(var_names, "var_names", self._scope)):
             raise ValueError("var_names is empty, so there would be nothing to store")
 
@@ -187,6 +203,15 @@ class ModelFrontEnd:
 
 
 as_problem.register(Registry, lambda registry: ModelFrontEnd(registry, "", "stable").problem())
+
+
+def _is_bulk_of_gaps(registry: Registry, entry: Entry) -> bool:
+    """A long response of counts that nothing reads, or its many gaps, would only fill memory."""
+    whole = entry.whole if isinstance(entry, Imputed) else entry
+    if not (isinstance(whole, Completed) and whole.keeps_its_name):
+        return False
+    is_long = math.prod(registry.shape(entry)) > _MOST_UNASKED
+    return is_long and registry.with_gaps_left_out(f"{whole.name}_unobserved".__ne__) is not registry
 
 
 def _normalised_over(entry: Entry) -> str | None:

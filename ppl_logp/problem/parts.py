@@ -1,5 +1,6 @@
 """What a Problem is made of. A graph here reads only constants, data and the free variables' `value`."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -33,6 +34,14 @@ class Support:
 
 
 @dataclass(frozen=True, eq=False)
+class Simulation:
+    """A count's own generator: `draw(rng, values)` gives its flat elements, from the values of `inputs`."""
+
+    inputs: tuple[TensorVariable, ...]
+    draw: Callable[[np.random.Generator, Sequence[np.ndarray]], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
 class FreeVariable:
     """An unknown. `value` is a graph input, unconstrained and of `value_shape`.
 
@@ -46,6 +55,7 @@ class FreeVariable:
     shape: tuple[int, ...]
     support: Support
     dims: Dims = ()
+    simulation: Simulation | None = None
 
     @property
     def is_discrete(self) -> bool:

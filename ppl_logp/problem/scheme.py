@@ -162,6 +162,7 @@ def scheme_of(
                 x.support.typical if x.is_discrete else None,
                 priors.get(x.name),
                 children.get(x.value, ()),
+                x.simulation is not None,
             )
             for x in density.free
         ]

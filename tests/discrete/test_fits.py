@@ -184,6 +184,42 @@ def test_gaps_in_a_discrete_predictor_are_imputed(marginalize):
     np.testing.assert_array_equal(draws["x"].values[..., [1, 3]], draws["x_unobserved"])
 
 
+WIDE = {
+    "large": (lambda mu: {"mu": 1e7 * mu, "alpha": 2.0}, 1e7, 2.0),
+    "long in the tail": (lambda mu: {"mu": 30 * mu, "alpha": 0.005}, 30, 0.005),
+    "either": (lambda mu: {"mu": 100 * mu, "alpha": 1.0}, 100, 1.0),
+}
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_missing_counts_too_wide_to_sum_come_from_the_generator(name, tmp_path):
+    (parameters, size, alpha), rows, seen = WIDE[name], np.array([[1.0], [4.0]]), []
+    with pm.Model() as model:
+        mu = pm.LogNormal("mu", 0, 0.5) * rows
+        y = pm.NegativeBinomial("y", **parameters(mu), observed=[[np.nan, 9, 7], [20, np.nan, np.nan]])
+        pm.Deterministic("total", y.sum())
+    draws = fit(model, 400, callback=lambda trace, draw: seen.append(draw.point["y_unobserved"])).posterior
+    law = stats.nbinom(alpha, alpha / (alpha + size * draws["mu"].values[..., None] * [1, 4, 4]))
+    gaps = draws["y_unobserved"].values
+    ranks = law.cdf(gaps) - np.random.default_rng(0).random(gaps.shape) * law.pmf(gaps)
+    assert stats.kstest(ranks.ravel(), "uniform").pvalue > 1e-4
+    np.testing.assert_array_equal(draws["total"], gaps.sum(axis=-1) + 36)
+    assert {tuple(x) for x in gaps.reshape(-1, 3)} <= {tuple(x) for x in seen}
+    fit(model, 15, store=tmp_path / "run")
+    np.testing.assert_array_equal(
+        fit(model, 30, store=tmp_path / "run").posterior["y_unobserved"], gaps[:, :30]
+    )
+
+
+def test_a_long_response_of_counts_is_stored_only_on_request():
+    with pm.Model() as model:
+        pm.ZeroInflatedPoisson("y", 0.7, 5000 * pm.LogNormal("rate"), observed=[np.nan] * 2 + [5000] * 20_000)
+    draws = fit(model, 500).posterior
+    assert set(draws.data_vars) == {"rate", "y_unobserved"}
+    assert_means(draws["y_unobserved"], 0.7 * 5000)
+    assert fit(model, 5, var_names=["y"]).posterior["y"].shape == (2, 5, 20_002)
+
+
 @both_ways
 @pytest.mark.parametrize("role", ["mean", "scale", "noise"])
 def test_beside_the_transport_map(role, marginalize):

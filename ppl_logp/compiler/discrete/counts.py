@@ -31,6 +31,8 @@ _NEGLIGIBLE = -38.0
 _BLOCK, _MOST_TABULATED, _PROBES = 16, 512, 24
 _LEAST_LIMIT, _MOST_ENTRIES = 2**15, 2**23
 """A sum may take so many states, or more if all its rows together stay under so many entries."""
+BRIEF_ENTRIES = 2**14
+"""They take as long as a call to a generator in Python."""
 
 
 class _Tail(NamedTuple):
@@ -44,6 +46,7 @@ class _Tail(NamedTuple):
 
 class CountBucket(Bucket):
     def _states(self, labels: Labels) -> tuple[int, float]:
+        self._limits = (4 * _BLOCK, BRIEF_ENTRIES) if labels.is_brief else (_LEAST_LIMIT, _MOST_ENTRIES)
         terms = 32 + 4 * labels.typical[self.summed].max()
         return _BLOCK * -int(-terms // _BLOCK) if terms <= _MOST_TABULATED else _BLOCK, terms + _PROBES
 
@@ -101,7 +104,7 @@ class CountBucket(Bucket):
         first, stop = self._narrowed(end, best)
         width, rows = reduce("max", stop - first), sum(len(x.rows) for x in self.shares)
         is_too_long = width > max(
-            _LEAST_LIMIT, _MOST_ENTRIES // max(rows * np.prod(self.around, dtype=int), 1)
+            self._limits[0], self._limits[1] // max(rows * np.prod(self.around, dtype=int), 1)
         )
         is_too_long |= reduce("max", stop) >= self.size * 2**_PROBES
         blocks = select(is_too_long, 0, f.floordiv(width + (_BLOCK - 1), _BLOCK))

@@ -45,16 +45,23 @@ class Division:
     """The log density is `rest` and the `priors`, each of which sums to one over its own variable.
 
     `typical` has every discrete variable, with the size to expect of its values. Those that are `kept`, each
-    with the reason, are not summed out.
+    with the reason, are not summed out. The caller can draw the `generated` ones from their priors.
     """
 
     def __init__(
-        self, rest: Node, priors: Mapping[Node, Node], typical: Mapping[Node, float], kept: Mapping[Node, str]
+        self,
+        rest: Node,
+        priors: Mapping[Node, Node],
+        typical: Mapping[Node, float],
+        kept: Mapping[Node, str],
+        generated: Collection[Node],
     ) -> None:
         self.ranges = find_ranges(_terms(total([rest, *priors.values()]), typical).guards, typical)
         #: Those that nothing else reads, which are only drawn: parents first.
-        self.unread: dict[Node, Elimination] = {}
-        self._joint = self._without_unread(rest, dict(priors))
+        self.unread: dict[Node, Elimination | None] = {}
+        #: Of those, the ones that the caller draws where a sum would be long, with their priors.
+        self.generated: dict[Node, Node] = {}
+        self._joint = self._without_unread(rest, dict(priors), generated)
         left = [x for x in typical if x not in self.unread]
         self.reasons = {x: kept[x] for x in left if x in kept}
         self.elimination = self._eliminate(left)
@@ -66,13 +73,26 @@ class Division:
     def _summing(self, density: Node, variables: Sequence[Node]) -> Elimination:
         return Elimination(density, {x: self.ranges[x] for x in variables})
 
-    def _without_unread(self, rest: Node, priors: dict[Node, Node]) -> Node:
-        for x in reversed(list(priors)):
-            if x not in postorder([rest, *(prior for y, prior in priors.items() if y is not x)]):
-                with suppress(TooCostlyError):
-                    self.unread = {x: self._summing(priors[x], [x])} | self.unread
-                    # Invalid parameters still reject the point.
-                    rest = total([rest, *_terms(priors.pop(x), [x]).other_guards()])
+    def _without_unread(self, rest: Node, priors: dict[Node, Node], generated: Collection[Node]) -> Node:
+        every = dict(priors)
+
+        def is_read(x: Node, others: Mapping[Node, Node]) -> bool:
+            return x in postorder([rest, *(prior for y, prior in others.items() if y is not x)])
+
+        for x in reversed(every):
+            if is_read(x, priors):
+                continue
+            if x in generated and not is_read(x, every):
+                self.generated[x] = priors[x]
+            try:
+                block = Elimination(priors[x], {x: self.ranges[x]}, is_brief=x in self.generated)
+            except TooCostlyError:
+                if x not in self.generated:
+                    continue
+                block = None
+            self.unread = {x: block} | self.unread
+            # Invalid parameters still reject the point.
+            rest = total([rest, *_terms(priors.pop(x), [x]).other_guards()])
         return total([rest, *priors.values()])
 
     def _eliminate(self, variables: Sequence[Node]) -> Elimination | None:
@@ -127,8 +147,11 @@ class Division:
         """The summed and the unread variables, given the others, and whether the latter are out of reach."""
         values, is_too_long = self.elimination.draw(noise) if self.elimination else {}, {}
         for x, block in self.unread.items():
-            values[x], is_too_long[x] = rebuild([block.draw(noise)[x], block.is_too_long], values)
-        return values, {x: flag for x, flag in is_too_long.items() if number_of(flag) is None}
+            if block:
+                values[x], is_too_long[x] = rebuild([block.draw(noise)[x], block.is_too_long], values)
+            else:
+                values[x], is_too_long[x] = full(x.shape, 0, INT), constant(True)
+        return values, {x: flag for x, flag in is_too_long.items() if number_of(flag) != 0}
 
     def sweep(self, noise: Noise) -> dict[Node, Node]:
         """The stepped variables after one update each, beside a fresh draw of the summed ones."""
@@ -141,6 +164,8 @@ class Division:
     def probabilities(self, x: Node, values: range) -> Node:
         """Of each of these values of each label, given all but the variables that are summed out with it."""
         source = self.unread.get(x) or (self.stepped[x].source if x in self.stepped else self.elimination)
+        if x in self.generated:
+            source = Elimination(self.generated[x], {x: self.ranges[x]}, np.inf)
         flat, wanted = reshape(x, (x.size, 1)), np.array(values)
         if isinstance(source, Elimination):
             # It is the slope of the log of the sum, in a weight on that value.

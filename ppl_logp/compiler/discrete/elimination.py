@@ -11,7 +11,7 @@ from scipy.sparse import csgraph
 from ppl_logp.compiler.discrete.buckets import Bucket, Step
 from ppl_logp.compiler.discrete.chains import Chain, find_chains
 from ppl_logp.compiler.discrete.choices import IMPOSSIBLE, Noise
-from ppl_logp.compiler.discrete.counts import CountBucket
+from ppl_logp.compiler.discrete.counts import BRIEF_ENTRIES, CountBucket
 from ppl_logp.compiler.discrete.elements import readers_of
 from ppl_logp.compiler.discrete.factors import Factor, Message, Share, TermRows
 from ppl_logp.compiler.discrete.opaque import tabulate_opaque
@@ -31,6 +31,8 @@ _WIDEST = 16
 _MOST_ENTRIES = 2**28
 _TIMES_GIBBS, _GIBBS_STATES = 32, 32
 """A sum may cost this many sweeps of a Gibbs sampler that tries so many states of each label."""
+_BRIEF_STATES = 24
+"""So many cost as much as one number from a generator."""
 _FEW_STEPS, _MOST_STEPS = 8, 160
 """Each lengthens the code."""
 _MANY_ROWS = 6
@@ -38,10 +40,15 @@ _PERIODIC = frozenset(["mod", "sin", "cos", "tan", "xor"])
 
 
 class Elimination:
-    """Raises TooCostlyError if the variables, each with its range, are not worth summing out together."""
+    """Raises TooCostlyError if the variables, each with its range, are not worth summing out together.
 
-    def __init__(self, density: Node, ranges: Mapping[Node, Range], least_budget: float = 2**18) -> None:
-        self.joint, self.labels = density, (labels := Labels(ranges))
+    One that `is_brief` gives up far sooner, as there is another way.
+    """
+
+    def __init__(
+        self, density: Node, ranges: Mapping[Node, Range], least_budget: float = 2**18, is_brief: bool = False
+    ) -> None:
+        self.joint, self.labels = density, (labels := Labels(ranges, is_brief))
         [density] = in_plain_ops([density], ranges)
         [density] = in_plain_ops([tabulate_opaque(density, labels)], ranges)
         parts = split(density, readers_of(ranges, [density]))
@@ -87,6 +94,8 @@ class Elimination:
         labels, sizes = self.labels, self.labels.sizes
         gibbs = sum(np.minimum(sizes[x.scopes], _GIBBS_STATES).sum() for x, _ in self._live)
         budget, spent = max(least_budget, min(_TIMES_GIBBS * gibbs, _MOST_ENTRIES)), 0.0
+        if labels.is_brief:
+            budget = max(BRIEF_ENTRIES, _BRIEF_STATES * labels.count)
         is_left = np.ones(labels.count, bool)
         while is_left.any():
             done = len(self.steps)

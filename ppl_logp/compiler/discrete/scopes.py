@@ -42,8 +42,8 @@ class Labels:
     numbers, so that labels can share loops: the density itself rejects the extra states.
     """
 
-    def __init__(self, ranges: Mapping[Node, Range]) -> None:
-        self.ranges, sizes = ranges, [x.size for x in ranges]
+    def __init__(self, ranges: Mapping[Node, Range], is_brief: bool = False) -> None:
+        self.ranges, self.is_brief, sizes = ranges, is_brief, [x.size for x in ranges]
         self.starts = dict(zip(ranges, itertools.accumulate(sizes, initial=0), strict=False))
         self.count, self._owners = sum(sizes), np.repeat(np.arange(len(sizes)), sizes)
         if endless := [x for x, own in ranges.items() if np.isinf(own.lower).any()]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppl_logp.inference.generated import unflattened
 from ppl_logp.problem import JointDensity
 from ppl_logp.results.multitrace import MultiTrace
 from ppl_logp.samplers import Progress
@@ -87,7 +88,8 @@ class Watch:
     def _tell(self, chain: int, history: _History) -> None:
         row, history.told = history.told, history.told + 1
         stats = {name: x[row].item() for name, x in history.stats.items()}
-        point = {x.name: v for x, v in self._density.unflatten(history.flat["position"][row].copy()).items()}
+        values = unflattened(self._density, history.flat["position"][[row]])
+        point = {x.name: value[0, ...] for x, value in values.items()}
         so_far = (
             {k: x[None, : row + 1] for k, x in part.items()} for part in (history.variables, history.stats)
         )
