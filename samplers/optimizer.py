@@ -77,7 +77,10 @@ class Optimizer:
         max_gradients: int = 100_000,
         keeps_path: bool = False,
     ) -> Ascent:
-        """Until three steps in a row gain, and promise, less than `tolerance` in the log density."""
+        """Until three steps in a row gain, and promise, less than `tolerance` in the log density.
+
+        `variances` guess the coordinates' squared scales. One of zero holds its coordinate still.
+        """
         self._state[0], self._state[2], self._native.tolerance = start, variances, tolerance
         self._native.step_limit = 0
         self._run(ctypes.addressof(self._native), kernel.BEGIN)

@@ -122,6 +122,9 @@ class PyMCFrontEnd:
     def points(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
         return self._reading.front_end.points(draws)
 
+    def guesses(self) -> np.ndarray:
+        return self._reading.front_end.guesses()
+
     def faults(self, q: np.ndarray) -> list[str]:
         return [*self._reading.translation.complaints.values(), *self._reading.front_end.faults(q)]
 

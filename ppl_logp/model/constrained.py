@@ -78,7 +78,7 @@ def _is_ordered_elementwise(entry: Free) -> bool:
     return is_ordered and _has_independent_elements(entry.dist)
 
 
-def _sorted(entry: Free, values: np.ndarray) -> np.ndarray:
+def sorted_for(entry: Free, values: np.ndarray) -> np.ndarray:
     *before, last = _transform(entry).steps
     if not isinstance(last, Ordered):
         return values
@@ -102,7 +102,7 @@ def propose(
     """Draws of the distribution, and which events the transform reaches: those follow the prior."""
     values = entry.dist.random(rng, inputs[: len(entry.inputs)], shape)
     if is_exchangeable(entry, inputs, len(shape)):
-        values = _sorted(entry, values)
+        values = sorted_for(entry, values)
     reached = _each(entry, partial(reaches, _transform(entry)), values, inputs)
     joint = len(shape) - entry.dist.event_ndim if not isinstance(entry.dist, CustomDist | Derived) else 1
     return values, reached.all(tuple(range(joint, reached.ndim)))
@@ -136,7 +136,7 @@ def draw_variable(
         return drawn
     if len(rows := np.flatnonzero(pending.reshape(shape[0], -1).any(axis=1))):
         rows = np.resize(rows, max(len(rows), 32))  # Fewer chains could not show whether they mix.
-        values[rows] = _by_hmc(entry, rng, at(rows), _sorted(entry, values[rows]))
+        values[rows] = _by_hmc(entry, rng, at(rows), sorted_for(entry, values[rows]))
     return values
 
 

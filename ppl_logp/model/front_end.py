@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from pytensor.graph.basic import Variable
 
 from ppl_logp import compiler
 from ppl_logp.graph.walk import substitute
@@ -19,6 +20,7 @@ from ppl_logp.model.data import data_values, replace_data
 from ppl_logp.model.debugging import find_faults
 from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Entry, Free, Imputed
 from ppl_logp.model.factors import factors_of
+from ppl_logp.model.guesses import prior_guesses
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.simulations import simulations_of
 from ppl_logp.model.supports import support_of
@@ -155,7 +157,8 @@ class ModelFrontEnd:
                 for x, n in shapes.items()
             }
             point = start.flatten(start.start_values(registry, given, rng))
-            return Start(read_only(point), read_only(start.flatten(loose) > 0), rng)
+            is_declared = any(isinstance(x.initval, Variable) for x in shapes)
+            return Start(read_only(point), read_only(start.flatten(loose) > 0), rng, is_declared)
 
         if initvals is None and not any(isinstance(x.initval, str) for x in shapes):
             return registry.cached("start", build)
@@ -166,6 +169,9 @@ class ModelFrontEnd:
         graphs = substitute([x.unconstrain(x.variable) for x in free], registry.bindings(constrained=True))
         values = compiler.batched_function([x.variable for x in free], graphs)(*(draws[x.name] for x in free))
         return np.hstack([x.reshape(len(x), x[0].size) for x in values], dtype=np.float64)
+
+    def guesses(self) -> np.ndarray:
+        return prior_guesses(self._registry)
 
     def factor_values(self, values: start.Values) -> dict[Entry, np.ndarray]:
         densities = self._any_density().each_factor(values.values())

@@ -32,6 +32,9 @@ class FrontEnd(Protocol):
     def points(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
         """A flat point for each draw, given those of every free variable along a first axis."""
 
+    def guesses(self) -> np.ndarray:
+        """Flat points that are spread roughly as the prior is, with NaN where it gives none."""
+
     def faults(self, q: np.ndarray) -> list[str]:
         """A paragraph for each cause of a density or gradient that is not finite at a flat point."""
 
@@ -82,6 +85,9 @@ class ProblemFrontEnd:
             if x.transform is not x.value:
                 raise ValueError(f"a Problem cannot undo the transform of {x.name!r}")
         return np.hstack([x.reshape(len(x), x[0].size) for x in draws.values()], dtype=np.float64)
+
+    def guesses(self) -> np.ndarray:
+        return np.full((1, self.given.density.ndim), np.nan)
 
     def faults(self, q: np.ndarray) -> list[str]:
         totals = {factor.label: x.sum() for factor, x in self.given.density.factor_values(q).items()}

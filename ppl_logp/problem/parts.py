@@ -125,9 +125,11 @@ class Axis:
 class Start:
     """A flat unconstrained point, and the coordinates that may move away from it.
 
-    `rng` is the stream that drew a random point. The jitter goes on from it.
+    `rng` is the stream that drew a random point. The jitter goes on from it. `is_declared` says that the
+    model itself gives an initial value.
     """
 
     point: np.ndarray
     is_loose: np.ndarray
     rng: np.random.Generator | None = None
+    is_declared: bool = False

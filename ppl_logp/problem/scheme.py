@@ -138,9 +138,7 @@ def scheme_of(
             raise ValueError(f"step= gives {x.name!r} to a step for discrete variables, but it is continuous")
     named = _named(density, asked.sliced)
     sliced = tuple(x.value for x in reals if x in named or (asked.slices_rest and x not in moved))
-    may_be_blocked = asked.steps_by_choice and density.cached(
-        "has a user's Op", lambda: _has_users_op(density)
-    )
+    may_be_blocked = asked.steps_by_choice and has_users_op(density)
     doubted = tuple(x.value for x in reals if may_be_blocked and x not in moved)
     if not (sliced or doubted or len(reals) < len(density.free)):
         return density.cached("scheme", lambda: Scheme(density))
@@ -209,5 +207,6 @@ def _ops(graphs: Sequence[Variable]) -> Iterator[Any]:
         yield from _ops(op.inner_outputs) if isinstance(op, HasInnerGraph) else ()
 
 
-def _has_users_op(density: JointDensity) -> bool:
-    return any(map(is_users_op, _ops([factor.logp for factor in density.factors])))
+def has_users_op(density: JointDensity) -> bool:
+    graphs = [factor.logp for factor in density.factors]
+    return density.cached("has a user's Op", lambda: any(map(is_users_op, _ops(graphs))))

@@ -250,12 +250,8 @@ def _job_for(
     """Take the Problem, compile it and find the starts."""
     problem = front_end.problem(var_names, initvals, seeds, jacobian=True)
     with explaining(front_end):
-        return Job(
-            problem,
-            options,
-            seeds,
-            find_starts(problem, seeds, scheme=scheme_of(problem.density, options.asked)),
-        )
+        starts = find_starts(problem, seeds, scheme=scheme_of(problem.density, options.asked))
+    return Job(problem, options, seeds, starts).searched(front_end.guesses)
 
 
 def _read_step(

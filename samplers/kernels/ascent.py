@@ -150,7 +150,7 @@ def _remember(ascent: Record) -> None:
     curvature, changed, moved = dot(move, change, stride), 0.0, 0.0
     for i in range(ascent.ndim):
         changed += change[i] * change[i] * variances[i]
-        moved += move[i] * move[i] / variances[i]
+        moved += move[i] * move[i] / variances[i] if variances[i] > 0.0 else 0.0
     if not 1e-12 * math.sqrt(changed * moved) < curvature < math.inf:
         return
     k = ascent.newest + 1 if ascent.newest + 1 < ascent.memory else 0

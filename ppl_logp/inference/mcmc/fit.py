@@ -10,6 +10,7 @@ from ppl_logp.inference.mcmc.job import WAY_OUT, Job
 from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, largest_table, note_run
 from ppl_logp.inference.mcmc.segments import SEGMENT_SECONDS, Keeper, Segment, segment_rows
 from ppl_logp.inference.mcmc.stored import excerpt, sample_to_store
+from ppl_logp.inference.modes import basin_warning
 from ppl_logp.inference.rounding import rounding_warning
 from ppl_logp.messages import ConvergenceWarning, warn
 from ppl_logp.names import result_name
@@ -95,7 +96,7 @@ def fit(job: Job, folder: Folder | None, executor: Any, show: bool) -> Any:
 
 
 def doubts(job: Job, positions: np.ndarray, read_draws: Callable[[], Draws]) -> list[str]:
-    """What to warn of. Rounding is always checked, as no later summary would show it."""
+    """What to warn of. Rounding and missed modes are always checked, as no later summary would show them."""
     found = [message for q in positions if (message := rounding_warning(job.scheme, q))]
     if job.options.checks_convergence:
         variables, stats, caveat = read_draws()
@@ -103,4 +104,7 @@ def doubts(job: Job, positions: np.ndarray, read_draws: Callable[[], Draws]) -> 
             variables, stats, job.options.settings, job.scheme.drawn, job.scheme.stepped_singly
         )
         found += [text + caveat for text in texts]
+    if job.placement and (text := basin_warning(job.problem, job.placement, lambda: read_draws().variables)):
+        is_told = job.placement.are_permuted and any("label switching" in each for each in found)
+        found += [] if is_told else [text]
     return found

@@ -11,7 +11,9 @@ import numpy as np
 
 from ppl_logp.hierarchy.groups import groups_of
 from ppl_logp.inference.mcmc.others import others_in
+from ppl_logp.inference.modes import Guesses, Placement, place_chains, search_for_basins
 from ppl_logp.inference.recorder import Recorder, recorder_for
+from ppl_logp.inference.space import fixed_space
 from ppl_logp.problem import Output, Problem
 from ppl_logp.problem.scheme import Assignment, Scheme, scheme_of
 from ppl_logp.results.memory import check_room
@@ -61,13 +63,24 @@ class Options:
 
 @dataclass(frozen=True)
 class Job:
-    """`seeds` and `positions` start each chain. Restoring one needs neither."""
+    """`seeds` and `positions` start each chain, unless the `placement` moves it. Restoring needs none."""
 
     problem: Problem
     options: Options
     seeds: Sequence[np.random.SeedSequence] = ()
     positions: Sequence[np.ndarray] = ()
     callback: Callable[..., Any] | None = None
+    placement: Placement | None = None
+
+    def searched(self, guesses: Guesses) -> "Job":
+        """With the chains kept out of poor basins. Paths cannot move variables that are stepped."""
+        if (marginal := self.scheme.marginal) and (len(marginal.held) or not len(marginal.moved)):
+            return self
+        if not self.problem.density.ndim:
+            return self
+        space = fixed_space(self.scheme, self.options.reparameterize, self.options.cores)
+        search = search_for_basins(self.problem, space, guesses)
+        return replace(self, placement=place_chains(self.problem, search, self.positions, self.seeds))
 
     @property
     def recorder(self) -> Recorder:
@@ -81,9 +94,8 @@ class Job:
         # Spawning changes a sequence, and the same job must give the same chain again.
         seed = copy(self.seeds[index]).spawn(1)[0]
         target, settings, others = self._parts(self.scheme)
-        return Chain(
-            target, settings, np.concatenate(self.scheme.divided(self.positions[index])), seed, others
-        )
+        start = (self.placement.starts if self.placement else self.positions)[index]
+        return Chain(target, settings, np.concatenate(self.scheme.divided(start)), seed, others)
 
     def restore(self, state: Mapping[str, np.ndarray]) -> Chain:
         # An earlier release moved the inputs of a black box by finite differences, and such a run goes on so.

@@ -1,0 +1,264 @@
+"""The search for basins before a fit: where the chains start, and what to warn of afterwards."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppl_logp.blas import single_threaded_blas
+from ppl_logp.hierarchy.groups import groups_of
+from ppl_logp.inference.recorder import recorder_for
+from ppl_logp.inference.space import Space
+from ppl_logp.messages import list_names
+from ppl_logp.problem import Output, Problem, Start
+from ppl_logp.problem.scheme import has_users_op
+from ppl_logp.results.memory import allocate
+from ppl_logp.samplers.basins import Basin, Effort, Survey, shares_of
+from ppl_logp.samplers.optimizer import Ascent
+
+Guesses = Callable[[], np.ndarray]
+
+#: The quickest fit takes 12,000 gradients. A thorough search is for a method that costs far more.
+BRIEF, THOROUGH = Effort(6, 300, 2e5), Effort(64, 10_000, 1e8)
+# Of the heaviest basin's mass: a basin with the first share gets chains, and one with the second a warning.
+_HEAVY, _NOTABLE = 0.05, 0.005
+# Half-widths around the start. A transformed coordinate is a log or the like, so it goes less far.
+_REACHES, _FARTHEST_LOG = (3.0, 10.0, 30.0, 100.0), 8.0
+# A chain that passes between two basins this often has begun to weigh them, and R-hat and ESS can judge it.
+_CROSSINGS = 6
+_SHOWN_DRAWS, _MOST_NUMBERS = 32, 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The `basins` of a space, one for each of the `peaks` that paths reached with `held` fixed."""
+
+    space: Space
+    held: np.ndarray
+    peaks: Sequence[Ascent] = ()
+    basins: Sequence[Basin] = ()
+
+    def survey(self) -> Survey:
+        angles = np.flatnonzero(self.space.columns("angle")).tolist() if self.space.map is None else ()
+        return Survey(self.space.target, self.held, angles, self.peaks)
+
+
+def search_for_basins(problem: Problem, space: Space, guesses: Guesses, effort: Effort = BRIEF) -> Search:
+    """It depends on no seed, so that each chain's draws still follow from its own."""
+    centre = space.moved_in(problem.starts[0].point[None])
+    latest = problem.density.cached(("basins", space.scheme, space.map is None, effort), dict[bytes, Search])
+    if (found := latest.get(key := centre.tobytes())) is None:
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            found = _search(space, centre[0], space.moved_in(guesses()), effort)
+        latest.clear()
+        latest[key] = found
+    return found
+
+
+def _search(space: Space, centre: np.ndarray, guesses: np.ndarray, effort: Effort) -> Search:
+    held = np.full(space.target.ndim, np.nan)
+    for group in groups_of(space.scheme.moving, space.threads) if space.map is None else ():
+        held[group.controls] = centre[group.controls] if group.centred else held[group.controls]
+    search = Search(space, held)
+    survey = search.survey()
+    count = 2 * min(4 * effort.paths, 2 + _MOST_NUMBERS // len(centre))
+    survey.search(_dispersed(space, survey, centre, guesses, count), effort)
+    if len(survey.peaks) > 1:
+        with suppress(Exception):
+            is_sound = space.is_sound(np.array([peak.position for peak in survey.peaks]))
+            survey.peaks = list(itertools.compress(survey.peaks, is_sound))
+    is_thorough = effort is not BRIEF
+    basins = survey.basins(is_thorough) if len(survey.peaks) > 1 or is_thorough else []
+    return replace(search, peaks=survey.peaks, basins=basins)
+
+
+def _dispersed(
+    space: Space, survey: Survey, centre: np.ndarray, guesses: np.ndarray, count: int
+) -> Iterator[np.ndarray]:
+    """Starts for paths: near the chains', prior draws, far points in pairs, and mirror images of peaks."""
+    rng, is_real = np.random.default_rng(0), space.columns("real")
+    shape = (count, len(centre))
+    near = centre + rng.uniform(-1, 1, shape)
+    reach = np.resize(_REACHES, count // 2)[:, None]
+    offsets = rng.uniform(-1, 1, (count // 2, len(centre))) * np.where(is_real, reach, reach**0.45)
+    far = centre + np.stack([offsets, -offsets], axis=1).reshape(shape)
+    prior = np.resize(guesses, shape) - centre
+    prior[len(guesses) :] *= rng.uniform(0.5, 2.0, shape)[len(guesses) :]
+    prior = centre + np.where(is_real, prior, prior.clip(-_FARTHEST_LOG, _FARTHEST_LOG))
+    prior = np.where(np.isfinite(prior), prior, centre + (far - centre) / 3)
+    if has_users_op(space.scheme.density):  # Far outside the prior, it could take any time.
+        far = near
+    with suppress(Exception):
+        origin, near, prior, far = (space.positions(x) for x in (centre[None], near[:8], prior, far))
+        heights = survey.heights(prior)
+        usable = np.flatnonzero(heights > -np.inf)
+        # The highest draws lead to the best modes, and the others to those that are wide.
+        highest = usable[np.argsort(-heights[usable], kind="stable")]
+        order = list(dict.fromkeys(np.stack([highest, usable], axis=1).ravel().tolist()))
+        rounds = itertools.zip_longest(prior[order[::2]], far[::2], far[1::2], prior[order[1::2]], near[1:])
+        mirrored = 0
+        for start in itertools.chain(near[:1], *rounds):
+            if start is not None:
+                yield start
+            if mirrored < min(len(survey.peaks), 1 + count // 12):
+                yield 2 * origin[0] - survey.peaks[mirrored].position
+                mirrored += 1
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Each chain's start, and the basins that could hold real mass if there are several, the heaviest first.
+
+    A basin has its share of the mass, some whole points from it, and whether a chain was put there.
+    """
+
+    starts: Sequence[np.ndarray]
+    shares: Sequence[float] = ()
+    samples: Sequence[np.ndarray] = ()
+    is_tried: Sequence[bool] = ()
+    are_permuted: bool = False
+
+
+def place_chains(
+    problem: Problem, search: Search, starts: Sequence[np.ndarray], seeds: Sequence[np.random.SeedSequence]
+) -> Placement:
+    """With one basin nothing changes. With several, the chains take turns among the heavy ones."""
+    space, basins = search.space, search.basins
+    if len(basins) < 2 or not (shares := shares_of(basins)).any():
+        return Placement(starts)
+    notable = [k for k in np.argsort(-shares, kind="stable") if shares[k] >= _NOTABLE]
+    heavy: list[Basin] = []
+    for basin in (basins[k] for k in notable if shares[k] >= _HEAVY):
+        if not any(_are_permuted(space, basin.peak, other.peak) for other in heavy):
+            heavy.append(basin)
+    placed, tried = list(starts), set[Basin]()
+    with np.errstate(all="ignore"):
+        for chain, (given, seed) in enumerate(zip(itertools.cycle(problem.starts), seeds, strict=False)):
+            with suppress(Exception):
+                if basin := _destination(search, given, starts[chain], heavy[chain % len(heavy)]):
+                    rng = np.random.default_rng(seed.generate_state(4))
+                    placed[chain] = _start_in(space, basin, starts[chain], rng)
+                    tried.add(basin)
+        if len(notable) < 2:
+            return Placement(placed)
+        rng, rivals = np.random.default_rng(0), [basins[k] for k in notable]
+        noise = rng.standard_normal((_SHOWN_DRAWS, space.target.ndim))
+        samples = [
+            _with_labels(space, space.points(x.normal.coloured(noise), rng), starts[0]) for x in rivals
+        ]
+    are_permuted = all(_are_permuted(space, rivals[0].peak, x.peak) for x in rivals[1:])
+    return Placement(
+        placed, list(shares[notable] / shares.sum()), samples, [x in tried for x in rivals], are_permuted
+    )
+
+
+def _destination(search: Search, given: Start, start: np.ndarray, turn: Basin) -> Basin | None:
+    """None leaves a chain where it is."""
+    space = search.space
+    if not space.moved_in(given.is_loose[None]).all():
+        return None
+    if (found := search.survey().explore(space.positions(space.moved_in(start[None]))[0])) is None:
+        return turn
+    end, index = found
+    if index is not None and index < len(search.basins):
+        own, end = search.basins[index], search.basins[index].peak
+        if own is turn or (given.is_declared and shares_of(search.basins)[index] >= _HEAVY):
+            return own
+    elif end.logp > max(peak.logp for peak in search.peaks) + 1:  # It is on its way to something better.
+        return None
+    if not _are_permuted(space, end, turn.peak):
+        return turn
+    return Basin(end, replace(turn.normal, mean=end.position), turn.log_mass)
+
+
+def _start_in(space: Space, basin: Basin, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A draw of the basin's normal, or a point nearer the peak if that is far too low."""
+    noise = rng.standard_normal(space.target.ndim)
+    rows = basin.normal.coloured(np.outer(0.25 ** np.arange(8), noise))
+    for row in rows[Survey(space.target).heights(rows) > basin.peak.logp - 5 - noise @ noise]:
+        [point] = _with_labels(space, space.points(row[None], rng), start)
+        logp, gradient = space.scheme(point)
+        if np.isfinite(logp) and np.isfinite(gradient).all():
+            return point
+    return start
+
+
+def _with_labels(space: Space, points: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    if (marginal := space.scheme.marginal) is None:
+        return points
+    rows = np.tile(whole, (len(points), 1))
+    rows[:, marginal.moved] = points
+    return rows
+
+
+def _are_permuted(space: Space, one: Ascent, other: Ascent) -> bool:
+    """Whether two peaks are equally high, and many of the values in which they differ only trade places."""
+    if abs(one.logp - other.logp) > 0.01:
+        return False
+    a, b = space.points(np.array([one.position, other.position]))
+    gaps = np.abs(a - b)
+    differ = np.argsort(-gaps)[: min(np.count_nonzero(gaps > 0.1 * gaps.max()), 50)]
+    is_traded = (np.abs(a[differ, None] - b[differ]) < 0.02 * gaps[differ, None]).any(axis=1)
+    return bool(is_traded.sum() >= max(2, len(differ) / 3))
+
+
+def basin_warning(
+    problem: Problem, placement: Placement, read_draws: Callable[[], Mapping[Output, np.ndarray]]
+) -> str | None:
+    """Of the basins that the chains did not cross between, and did not show to be empty by leaving them."""
+    if len(placement.shares) < 2:
+        return None
+    (first, *others), draws = placement.samples, read_draws()
+    apart = [
+        k
+        for k, other in enumerate(others, 1)
+        if not _is_settled(problem, draws, first, other, placement.is_tried[k])
+    ]
+    if not apart:
+        return None
+    gaps = np.max([_separation(first, placement.samples[k]) for k in apart], axis=0)
+    by_name = {x.name: gaps[at].max(initial=0) for x, at in problem.density.columns.items()}
+    names = [x for x in sorted(by_name, key=lambda x: -by_name[x]) if by_name[x] >= min(2, gaps.max() / 2)]
+    shares = ", ".join(f"{placement.shares[k]:.0%}" for k in [0, *apart][:6]) + ", ..." * (len(apart) > 5)
+    text = (
+        f"The posterior has at least {len(apart) + 1} separate modes that could hold real mass (roughly "
+        f"{shares}). They differ in {list_names(names)}. The chains do not cross between them, so the draws "
+        "miss some or weigh them wrongly. Try sample(tempering=True), or sample_smc."
+    )
+    if placement.are_permuted:
+        text += " If they are only a mixture's components in another order, any one will do: order those."
+    return text
+
+
+def _separation(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Of each column of two sets of rows, in their standard deviations."""
+    with np.errstate(all="ignore"):
+        gaps = np.abs(one.mean(axis=0) - other.mean(axis=0)) / (one.std(axis=0) + other.std(axis=0))
+    return np.nan_to_num(gaps, posinf=0)
+
+
+def _is_settled(
+    problem: Problem, draws: Mapping[Output, np.ndarray], first: np.ndarray, other: np.ndarray, is_tried: bool
+) -> bool:
+    """Judged by the recorded element that tells the two basins apart best."""
+    recorder, best, beyond = recorder_for(problem), 0.0, None
+    values = allocate(recorder.shapes, (2, len(first)), "")
+    with suppress(Exception):
+        for k, rows in enumerate((first, other)):
+            for row in range(0, len(rows), recorder.rows):
+                block = slice(row, row + recorder.rows)
+                recorder.record(rows[block], values, (k, block))
+        for output, array in draws.items():
+            a, b = values[output].reshape(2, len(first), -1)
+            if output.is_free and array[0, 0].size == a.shape[1] > 0 and _separation(a, b).max() > best:
+                at, best = np.argmax(gaps := _separation(a, b)), gaps.max()
+                a, b, own = a[:, at], b[:, at], array.reshape(*array.shape[:2], -1)[..., at]
+                border = a.mean() + (b.mean() - a.mean()) * np.clip(a.std() / (a.std() + b.std()), 0.2, 0.8)
+                beyond = (own > border) == (b.mean() > border)
+    if beyond is None:
+        return False
+    crossings = np.count_nonzero(np.diff(beyond, axis=1), axis=1)
+    is_crossed = np.median(crossings) >= _CROSSINGS and np.ptp(beyond.mean(axis=1)) < 0.5
+    return bool(is_crossed or (is_tried and not beyond.any()))

@@ -1,0 +1,210 @@
+"""Finding a target's basins by optimiser paths, and weighing them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_logp.samplers.layout import Array
+from ppl_logp.samplers.metric import Metric, step_cost
+from ppl_logp.samplers.normals import LARGEST_FULL, Normal, log_sum_exp
+from ppl_logp.samplers.optimizer import Ascent, Optimizer
+from ppl_logp.samplers.target import Target
+
+# A path first gets this many gradients and this tolerance. One that seems to be in a new basin gets more.
+_FIRST_GRADIENTS, _ROUGH = 60, 1e-2
+_MOST_GRADIENTS, _FINE = 600, 1e-5
+# Between two points of one basin, the log density dips by less than this at these shares of the way.
+_DIP, _BETWEEN = 0.05, np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])[:, None]
+# With several basins, the search goes on until so many paths are done and the best is seen so often.
+_PATHS_IF_SEVERAL, _SIGHTINGS = 16, 4
+_MOST_WEIGHED, _WEIGHING_DRAWS, _ENOUGH_WEIGHTS = 16, 128, 8.0
+_CHORD, _PROBES = 0.1, 32
+
+
+class Effort(NamedTuple):
+    """A search takes `paths` paths at least, and more while it has `gradients` or `operations` left."""
+
+    paths: int
+    gradients: int
+    operations: float
+
+
+@dataclass(frozen=True, eq=False)
+class Basin:
+    """`log_mass` is an estimate, and minus infinity for a basin too low to be worth weighing."""
+
+    peak: Ascent
+    normal: Normal
+    log_mass: float
+
+
+class Survey:
+    """The peaks that paths have reached so far. The coordinates in `angles` are periodic.
+
+    `held` has NaN for each coordinate that paths move, and a value for each scale of a centred group, which
+    would run to the neck of its funnel.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        held: Array | None = None,
+        angles: Sequence[int] = (),
+        peaks: Sequence[Ascent] = (),
+    ) -> None:
+        self._optimizer = Optimizer(target, memory=min(max(target.ndim, 4), 12))
+        self._held = np.full(target.ndim, np.nan) if held is None else held
+        self._moves, self._angles = np.isnan(self._held), list(angles)
+        self.peaks, self._sightings, self.gradients = list(peaks), [1] * len(peaks), 0
+
+    def heights(self, rows: Array) -> Array:
+        """The log density at each row, with minus infinity wherever it fails."""
+        self.gradients += len(rows)
+        with suppress(Exception):  # An index or a user's Op may refuse a point so far out.
+            return np.nan_to_num(self._optimizer.at_rows(rows, keeps=False)[0], False, *[-np.inf] * 3)
+        return np.full(len(rows), -np.inf)
+
+    def search(self, starts: Iterable[Array], effort: Effort) -> None:
+        target = self._optimizer.target
+        allowed = effort.gradients + effort.operations / (target.cost + 2 * step_cost(target.ndim))
+        for done, start in enumerate(starts):
+            if len(self.peaks) > 1:
+                top = max(peak.logp for peak in self.peaks)
+                seen = sum(n for x, n in zip(self.peaks, self._sightings, strict=True) if x.logp > top - 0.1)
+                is_due = (done < _PATHS_IF_SEVERAL or seen < _SIGHTINGS) and self.gradients < 12 * allowed
+            else:
+                is_due = done < effort.paths and self.gradients < (3 if self.peaks else 2) * allowed
+            if not is_due and (self.gradients >= allowed or done >= 4 * effort.paths):
+                return
+            self.explore(start)
+
+    def explore(self, start: Array) -> tuple[Ascent, int | None] | None:
+        """Climb from here. Gives the end, and the number of its peak if it has one; or None on failure."""
+        with suppress(Exception), np.errstate(all="ignore"):
+            end = self._climb(np.where(self._moves, start, self._held), _ROUGH, _FIRST_GRADIENTS, self._moves)
+            if end.outcome == "outside":
+                return None
+            if (known := self._basin_of(end)) is None:
+                end = self._climb(end.position, _FINE, _MOST_GRADIENTS, end.variances)
+                known = self._basin_of(end)
+            if known is not None:
+                self._sightings[known] += 1
+            elif end.outcome != "unfinished":
+                known = self._add(end)
+            return end, known
+        return None
+
+    def _add(self, end: Ascent) -> int:
+        """It takes the place of a lower peak that lies on its slope."""
+        for k in self._nearest(end):
+            if self._are_joined(end, self.peaks[k]):
+                self.peaks[k], self._sightings[k] = end, self._sightings[k] + 1
+                return k
+        self.peaks.append(end)
+        self._sightings.append(1)
+        return len(self.peaks) - 1
+
+    def _climb(self, start: Array, tolerance: float, gradients: int, variances: Array) -> Ascent:
+        end = self._optimizer.climb(start, tolerance=tolerance, variances=variances, max_gradients=gradients)
+        self.gradients += end.gradients
+        return end
+
+    def _way(self, origin: Array, goal: Array) -> Array:
+        way = goal - origin
+        if self._angles:
+            way[self._angles] = (way[self._angles] + math.pi) % math.tau - math.pi
+        return way
+
+    def _distance(self, peak: Ascent, end: Ascent) -> float:
+        way = self._way(peak.position, end.position)[self._moves]
+        return float((way * way / peak.variances[self._moves]).sum())
+
+    def _nearest(self, end: Ascent) -> list[int]:
+        return sorted(range(len(self.peaks)), key=lambda k: self._distance(self.peaks[k], end))[:2]
+
+    def _basin_of(self, end: Ascent) -> int | None:
+        for k in self._nearest(end):
+            peak = self.peaks[k]
+            if end.logp < peak.logp + _DIP and (self._distance(peak, end) < 1 or self._are_joined(peak, end)):
+                return k
+        return None
+
+    def _are_joined(self, one: Ascent, other: Ascent) -> bool:
+        """Whether no valley lies on the line between them. None does under a concave log density."""
+        line = one.position + _BETWEEN * self._way(one.position, other.position)
+        heights = np.concatenate([[one.logp], self.heights(line), [other.logp]])
+        rim = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+        return bool((rim - heights).max() < _DIP + 1e-12 * abs(one.logp))
+
+    # ---- weighing
+
+    def basins(self, is_lone_weighed: bool = False) -> list[Basin]:
+        """One for each peak, in their order. If only one peak is high enough to matter, it is not weighed."""
+        with np.errstate(all="ignore"):
+            peaks = self.peaks if self._moves.all() else list(map(self._with_its_own_scales, self.peaks))
+            # No basin is this much wider than another in every dimension.
+            floor = max((x.logp for x in peaks), default=0) - 30 - 7 * len(self._moves)
+            rough = [Basin(x, self._rough_normal(x), -np.inf) for x in peaks]
+            high = sorted((k for k, x in enumerate(peaks) if x.logp > floor), key=lambda k: -peaks[k].logp)
+            if len(high) > _MOST_WEIGHED:
+                high.sort(key=lambda k: rough[k].normal.log_peak - peaks[k].logp)
+            for k in high[:_MOST_WEIGHED]:
+                if len(high) == 1 and not is_lone_weighed:
+                    rough[k] = replace(rough[k], log_mass=0.0)
+                    break
+                with suppress(Exception):
+                    rough[k] = self._weighed(rough[k])
+        return rough
+
+    def _rough_normal(self, peak: Ascent) -> Normal:
+        return Normal(
+            peak.position, Metric.diagonal(np.sqrt(np.where(self._moves, peak.variances, 0.01)), 1.0)
+        )
+
+    def _with_its_own_scales(self, peak: Ascent) -> Ascent:
+        """Stochastic EM: the scales are fitted to a draw of the groups, which keeps them out of the neck."""
+        rng = np.random.default_rng(0)
+        with suppress(Exception):
+            for _ in range(4):
+                draw = peak.position + np.sqrt(peak.variances) * rng.standard_normal(len(self._moves))
+                scaled = self._climb(draw, _ROUGH, _FIRST_GRADIENTS, 1.0 * ~self._moves).position
+                end = self._climb(scaled, _ROUGH, _MOST_GRADIENTS, peak.variances)
+                peak = peak if end.outcome == "outside" else end
+        return peak
+
+    def _weighed(self, basin: Basin) -> Basin:
+        """By importance sampling from Laplace's normal. All basins get the same noise, so errors cancel."""
+        peak, ndim, rng = basin.peak, len(self._moves), np.random.default_rng(0)
+        normal = self._laplace(basin, rng)
+        rows = normal.coloured(rng.standard_normal((min(_WEIGHING_DRAWS, 8 + 2**22 // ndim), ndim)))
+        ratios = self.heights(rows) - normal.log_density(rows)
+        log_mass = float(log_sum_exp(ratios)) - math.log(len(rows))
+        if not 2 * log_sum_exp(ratios) - log_sum_exp(2 * ratios) > math.log(_ENOUGH_WEIGHTS):
+            # Uneven weights give too little, but Laplace's estimate of a spike could be far too much.
+            log_mass = min(peak.logp - normal.log_peak, log_mass + 3 + ndim / 10)
+        return Basin(peak, normal, log_mass)
+
+    def _laplace(self, basin: Basin, rng: np.random.Generator) -> Normal:
+        centre, rough, ndim = basin.peak.position, basin.normal.metric.scale, len(self._moves)
+        signs = np.eye(ndim) if ndim <= LARGEST_FULL else rng.choice([-1.0, 1.0], (_PROBES, ndim))
+        steps = _CHORD * rough * self._moves * signs
+        above, below = np.split(self._optimizer.at_rows(centre + np.vstack([steps, -steps]))[1], 2)
+        changes = (below - above) * self._moves / (2 * _CHORD)
+        diagonal = (changes * signs).sum(axis=0) / np.abs(signs).sum(axis=0) / rough
+        diagonal = np.where((diagonal > 0) & (diagonal < np.inf), diagonal, rough**-2)
+        if ndim <= LARGEST_FULL:
+            matrix = (changes / rough[:, None] + changes.T / rough) / 2
+            np.fill_diagonal(matrix, diagonal)
+            with suppress(np.linalg.LinAlgError):
+                return Normal.of_precision(centre, matrix)
+        return Normal.of_precision(centre, diagonal)
+
+
+def shares_of(basins: Sequence[Basin]) -> Array:
+    """Each one's mass over that of the heaviest, or zeros if none could be weighed."""
+    masses = np.array([basin.log_mass for basin in basins])
+    return np.exp(masses - masses.max()) if np.isfinite(masses).any() else np.zeros(len(basins))

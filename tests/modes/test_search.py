@@ -1,0 +1,76 @@
+"""The search for basins that comes before every fit."""
+
+import warnings
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+
+import ppl_logp as ppl
+from tests.modes.models import conjugate, peaks
+
+
+def fitted(model, seed=0, **options):
+    """The fit, and the warnings about modes."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit = ppl.sample(200, model=model, random_seed=seed, quiet=True, **options)
+    return fit.posterior, [str(x.message) for x in caught if "separate modes" in str(x.message)]
+
+
+@pytest.fixture(scope="module")
+def far():
+    return peaks([0.2, 0.8], [0, 15], [1, 0.7], 2)
+
+
+def test_a_heavy_mode_far_from_the_starts_is_reported_and_gets_chains(far):
+    posterior, [text] = fitted(far)
+    assert "80%, 20%" in text and "differ in 'x'." in text and "tempering=True" in text
+    assert (posterior["x"].values.mean(axis=(1, 2)) > 7).tolist() == [True, False, True, False]
+    alone, [_] = fitted(far, chains=1, cores=1, compute_convergence_checks=False)
+    np.testing.assert_array_equal(alone["x"][0], posterior["x"][0])
+
+
+def test_initvals_are_honoured_and_the_other_mode_is_still_reported(far):
+    posterior, [_] = fitted(far, initvals={"x": [0.0, 0.0]})
+    assert posterior["x"].max() < 7
+    posterior, [_] = fitted(peaks([0.2, 0.8], [0, 15], [1, 0.7], 2, initval=np.zeros(2)))
+    assert posterior["x"].max() < 7
+
+
+def test_mass_decides_and_not_height():
+    """The peak at the start is the higher by e^16, and holds a ten-thousandth of the mass."""
+    posterior, said = fitted(peaks([1e-4, 1], [0, 40], [0.2, 2.5], 10))
+    assert posterior["x"].min() > 20 and not said
+
+
+def test_chains_stay_out_of_the_side_lobes_of_a_frequency():
+    time = np.linspace(0, 10, 60)
+    with ppl.Model() as model:
+        wave = ppl.HalfNormal("size", 2) * pt.sin(ppl.Uniform("frequency", 0, 8) * time)
+        signal = np.sin(2.3 * time) + np.random.default_rng(0).normal(0, 0.3, 60)
+        ppl.Normal("y", wave, ppl.HalfNormal("noise"), observed=signal)
+    for seed in range(5):
+        posterior, said = fitted(model, seed)
+        assert abs(posterior["frequency"] - 2.3).max() < 0.1 and not said
+
+
+def test_modes_beside_a_centred_hierarchy_are_found():
+    with ppl.Model() as model:
+        root, effects = ppl.Normal("root"), ppl.Normal("effects", 0, ppl.HalfNormal("spread"), shape=6)
+        ppl.Normal("square", root**2, 0.1, observed=1.0)
+        ppl.Poisson("y", pt.exp(1 + effects), observed=[1, 4, 2, 7, 3, 0])
+    assert "differ in 'root'." in fitted(model)[1][0]
+
+
+def test_no_alarm_where_the_chains_cross():
+    with ppl.Model() as ring:
+        ppl.Normal("y", (ppl.Normal("x", 0, 3, shape=2) ** 2).sum(), 0.5, observed=4.0)
+    for model in (ring, peaks([0.5, 0.5], [-1.5, 1.5], [1, 1], 1), conjugate()):
+        assert not fitted(model)[1]
+
+
+@pytest.mark.filterwarnings("ignore::ppl_logp.ConvergenceWarning")
+def test_a_stored_run_with_moved_chains_extends_as_if_unbroken(far, tmp_path):
+    ppl.sample(50, model=far, random_seed=0, quiet=True, store=tmp_path / "run")
+    stored, [_] = fitted(far, store=tmp_path / "run")
+    np.testing.assert_array_equal(stored["x"], fitted(far)[0]["x"])
