@@ -10,7 +10,7 @@ if not (_here / "samplers").is_dir():
     __path__.append(str(_here.parent))
 
 from ppl_logp import aliases as _aliases
-from ppl_logp import distributions, gp, math, model, sampling
+from ppl_logp import distributions, gp, math, model, ode, sampling
 from ppl_logp.compiler import CompileError, FallbackWarning, function
 from ppl_logp.constrained_prior import find_constrained_prior
 from ppl_logp.density import icdf, logccdf, logcdf, logp
@@ -53,6 +53,7 @@ __all__ = [
     "logp",
     "logsumexp",
     "math",
+    "ode",
     "probit",
 ]
 __all__ += distributions.__all__ + model.__all__ + sampling.__all__

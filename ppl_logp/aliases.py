@@ -25,12 +25,12 @@ step_methods.hmc.nuts step_methods.metropolis step_methods.slicer tuning tuning.
 """.split()  # noqa: SIM905
 #: Those in the table of what we lack. They import, so that using them gives its advice.
 LACKING = """
-blocking dims distributions.shape_utils initial_point logprob.abstract ode printing progress_bar sampling.jax
+blocking dims distributions.shape_utils initial_point logprob.abstract printing progress_bar sampling.jax
 smc smc.kernels step_methods.arraystep step_methods.hmc.quadpotential testing util variational
 variational.approximations variational.callbacks vartypes
 """.split()  # noqa: SIM905
 #: PyMC's second paths to modules that we have.
-SAME = {"gp.gp": "gp", "logprob.transforms": "distributions.transforms"}
+SAME = {"gp.gp": "gp", "logprob.transforms": "distributions.transforms", "ode.ode": "ode"}
 _ARVIZ = ("plot_", "loo", "psense")
 _ARVIZ_NAMES = ("bfmi", "compare", "ess", "eti", "hdi", "mcse", "r2_score", "rhat", "summary", "waic")
 _RENAMED_IN_ARVIZ = {"plot_posterior": "plot_dist", "plot_ppc": "plot_ppc_dist", "plot_kde": "plot_dist"}

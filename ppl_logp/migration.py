@@ -25,7 +25,6 @@ TABLE = (
         "There is no sequential Monte Carlo.",
         "Use `sample` with a density, and compare models with `loo`.",
     ),
-    Row("ode", "There is no ODE solver.", "Write fixed steps with `pytensor.scan`."),
     Row(
         "BlockedStep *Proposal STEP_METHODS step_methods.arraystep",
         "Steps are native code, which Python cannot extend.",

@@ -35,6 +35,9 @@ class Progress:
     step_size: float
     gradients: int
     warmup_gradients: int
+    #: Points at which a differential equation could not be solved: after warm-up, and during it.
+    failed_solves: int = 0
+    warmup_failed_solves: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +94,14 @@ class Chain:
         self._warmup_counts: tuple[int, ...] = ()
         #: The draws and divergences that were kept before warm-up had to begin again.
         self._earlier = (0, 0)
+        self._warmup_failed_solves = 0
         self._lock = threading.Lock()
 
     def _note_end_of_warmup(self) -> None:
         if self._warmup.window is None:
             counts = self._engine.native.counts
             self._warmup_counts = (counts.transitions, counts.gradients, counts.divergences)
+            self._warmup_failed_solves = self._engine.failed_solves
 
     def advance(self, positions: Array, stats: NDArray[Any], max_gradients: int | None = None) -> int:
         """Finish warm-up, write the next draws to the buffers from their first row on, and return how many.
@@ -163,13 +168,14 @@ class Chain:
         ended, window, native = self._warmup_counts, self._warmup.window, self._engine.native
         counts, step = native.counts, native.tuner.step
         transitions, gradients, (draws, divergences) = counts.transitions, counts.gradients, self._earlier
+        failed, early = self._engine.failed_solves, self._warmup_failed_solves
         if ended:
             draws, divergences = draws + transitions - ended[0], divergences + counts.divergences - ended[2]
-            return Progress(False, ended[0], ended[0], draws, divergences, step, gradients, ended[1])
+            totals = gradients, ended[1], failed - early, early
+            return Progress(False, ended[0], ended[0], draws, divergences, step, *totals)
         expected = self._tune or (expected_length(window, self._warmup.opened_at) if window else transitions)
-        return Progress(
-            True, transitions, max(expected, transitions), draws, divergences, step, gradients, gradients
-        )
+        totals = gradients, gradients, 0, failed
+        return Progress(True, transitions, max(expected, transitions), draws, divergences, step, *totals)
 
     @property
     def position(self) -> Array:
@@ -208,6 +214,8 @@ class Chain:
                 "map": np.array([self._warmup.maps.index(coordinates.source) if coordinates.source else -1]),
                 "map_numbers": coordinates.numbers,
             }
+            if self._warmup_failed_solves:
+                own["warmup_failed_solves"] = np.array([self._warmup_failed_solves])
             return self._engine.state() | self._warmup.state() | own
 
     @classmethod
@@ -234,6 +242,7 @@ class Chain:
         if len(self._warmup_counts) != (0 if "window" in state else 3):
             raise ValueError("its counts disagree with its window")
         draws, divergences = map(int, state["earlier"])
+        [self._warmup_failed_solves] = map(int, state.get("warmup_failed_solves", [0]))
         self._earlier, engine.drawn[:] = (draws, divergences), position
         if self._restore_coordinates(state):
             engine.restore_geometry(state)

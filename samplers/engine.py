@@ -1,6 +1,8 @@
 """One chain's native memory, and the calls into the kernels."""
 
+import contextlib
 import ctypes
+import functools
 from dataclasses import replace
 from typing import Any, cast
 
@@ -25,7 +27,7 @@ from ppl_logp.samplers.layout import (
 from ppl_logp.samplers.metric import Metric
 from ppl_logp.samplers.others import Others, first_directions
 from ppl_logp.samplers.settings import NUTS, Settings
-from ppl_logp.samplers.target import HoldingWorkspace, Target, Workspace
+from ppl_logp.samplers.target import HoldingWorkspace, SolvingWorkspace, Target, Workspace
 
 # The vectors of a point, in the order of their rows in memory.
 _POINT_VECTORS = ("position", "slope", "force")
@@ -39,12 +41,21 @@ class Interrupted(Exception):
     """The stop flag cut a batch of evaluations short."""
 
 
+def _leave_if_stopped(native: layout.NativeChain, may_leave: ctypes.c_bool) -> None:
+    if native.stop and may_leave.value:
+        raise Interrupted
+
+
 class Engine:
     """`native` is the structure that the kernels work on. Its plain numbers may be read and set directly."""
 
     def __init__(self, target: Target, settings: Settings, others: Others | None = None) -> None:
         self._run, self._workspaces = entry_point(), dict[Target, Workspace]()
         self.native = native = layout.NativeChain()
+        #: Those of earlier workspaces, or of an earlier process.
+        self._failed_solves = 0
+        #: Whether the present command can be left inside a solve, and taken up again without a trace.
+        self._may_leave = ctypes.c_bool()
         self.others, self.held = others, np.zeros(others.n_held if others else 0)
         self._always = [x for x in (others.complete, others.sweep, others.value) if x] if others else []
         # After the point there is room for the random numbers that any function reads with it.
@@ -83,6 +94,12 @@ class Engine:
             self._function(others.value, 0),
         )
 
+    @property
+    def failed_solves(self) -> int:
+        """How many points were rejected since a differential equation could not be solved there."""
+        counts = (getattr(x, "failed_solves", 0) for x in list(self._workspaces.values()))
+        return self._failed_solves + sum(counts)
+
     # ---- the current point
 
     @property
@@ -108,7 +125,9 @@ class Engine:
         self.coordinates, self.ndim = coordinates, coordinates.target.ndim
         inverse = coordinates.inverse if isinstance(coordinates.inverse, Target) and len(self.held) else None
         needed = (coordinates.target, forward, inverse, *self._always)
+        failed_solves = self.failed_solves
         self._workspaces = {x: y for x, y in self._workspaces.items() if x in needed}
+        self._failed_solves += failed_solves - self.failed_solves
         if inverse and inverse.ndim > len(self._drawn):
             raise ValueError("its map reads more numbers than a chain has room for")
         native.others.inverse = self._function(inverse, self.ndim)
@@ -150,7 +169,9 @@ class Engine:
         if target is None:
             return layout.NativeFunction()
         if target not in self._workspaces:
-            self._workspaces[target] = target.new_workspace()
+            workspace = self._workspaces[target] = target.new_workspace()
+            if isinstance(workspace, SolvingWorkspace) and target not in self._always:
+                workspace.watch(functools.partial(_leave_if_stopped, self.native, self._may_leave))
             if len(self.held):
                 cast(HoldingWorkspace, self._workspaces[target]).hold(self.held)
         return layout.NativeFunction(target.address, self._workspaces[target].address, target.ndim, n_written)
@@ -194,7 +215,8 @@ class Engine:
         if gradients is not None and len(self.held):
             assert held is not None and held.shape == (len(positions), len(self.held))
             output.held = address_of(held)
-        self._call(layout.TRANSITIONS)
+        with contextlib.suppress(Interrupted):
+            self._call(layout.TRANSITIONS)
         return output.written
 
     def slopes_at(self, target: Target, positions: Array, held: Array | None = None) -> tuple[Array, Array]:
@@ -256,6 +278,7 @@ class Engine:
         if held is not None and held.size:
             assert held.flags.c_contiguous and held.shape == (len(rows), len(present))
             output.held = address_of(held)
+        self._may_leave.value = True
         self._run(ctypes.addressof(native), layout.APPLY)
         self.held[:] = present
         self._workspaces[target].raise_if_failed()
@@ -265,6 +288,7 @@ class Engine:
 
     def _call(self, command: int) -> None:
         self.native.met_nan = False
+        self._may_leave.value = command == layout.TRANSITIONS and not len(self.held)
         self._run(ctypes.addressof(self.native), command)
         if self.native.met_nan:
             for target in (self.coordinates.target, *self._always):
@@ -285,6 +309,8 @@ class Engine:
         }
         if len(self.held):
             state |= {"held": self.held.copy(), "directions": self.directions.copy()}
+        if self.failed_solves:
+            state["failed_solves"] = np.array([self.failed_solves])
         for name, dtype in _STRUCTURES.items():
             structure = getattr(self.native, name)
             state[name] = np.array([getattr(structure, field) for field, _ in structure._fields_], dtype)
@@ -292,6 +318,7 @@ class Engine:
 
     def restore_counters(self, state: State) -> None:
         """And the held variables."""
+        [self._failed_solves] = map(int, state.get("failed_solves", [0]))
         for name in ("held", "directions") if len(self.held) else ():
             getattr(self, name)[:] = saved_array(state, name, getattr(self, name).shape)
         for name in _STRUCTURES:

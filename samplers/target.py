@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 
 class Workspace(Protocol):
@@ -21,6 +21,18 @@ class HoldingWorkspace(Workspace, Protocol):
 
     def hold(self, array: Any) -> None:
         """Read those from this array at every call."""
+
+
+@runtime_checkable
+class SolvingWorkspace(Protocol):
+    """That of a target which may solve differential equations, and so may take long, or fail."""
+
+    @property
+    def failed_solves(self) -> int:
+        """The calls that returned -inf for such a failure."""
+
+    def watch(self, check: Callable[[], None]) -> None:
+        """Call this now and then during a long call, which fails with whatever it raises."""
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ from ppl_logp.compiler.lowering.scans import repeat_with_checks
 from ppl_logp.compiler.lowering.scope import is_real, static
 from ppl_logp.compiler.native.code import code_for
 from ppl_logp.compiler.native.executable import Executable
+from ppl_logp.compiler.ode.integration import Integration
 from ppl_logp.compiler.tensor.broadcasts import stream_broadcasts
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.formulas import noting_formulas
@@ -43,11 +44,13 @@ from ppl_logp.compiler.tensor.node import (
     kind_of,
     placeholder,
     postorder,
+    rebuild,
 )
 from ppl_logp.compiler.tensor.reductions import sum_of
+from ppl_logp.compiler.tensor.routine import Result
 from ppl_logp.compiler.tensor.scan import Rows
 from ppl_logp.compiler.tensor.shaping import flattened
-from ppl_logp.compiler.tensor.views import constant, row_major
+from ppl_logp.compiler.tensor.views import constant, is_data, row_major
 from ppl_logp.compiler.transformations.covariance.driver import (
     fixed_factors_in,
     require_room,
@@ -163,7 +166,8 @@ def lowered_density(
     parts = [placeholder(shape) for shape in shapes]
     bindings = {x: cast(part, kind_of(x.type.dtype)) for x, part in zip(variables, parts, strict=True)}
     [node], lowering, provenance = lower([logp], bindings, exclude)
-    density = LoweredDensity(cast(node, FLOAT), parts, lowering.checks, lowering.needs_positive_definite)
+    nan_rejects = lowering.needs_positive_definite or lowering.integrates
+    density = LoweredDensity(cast(node, FLOAT), parts, lowering.checks, nan_rejects)
     with naming_origins(lowering):
         yield transformed(density, lowering, exclude, provenance.notes), provenance
 
@@ -219,9 +223,22 @@ def lower(
 
 def _streamed(nodes: list[Node], lowering: Lowering, exclude: frozenset[str], notes: list[str]) -> list[Node]:
     """Does the work on data alone. That would tabulate a fixed covariance, so its route is found first."""
+    nodes = rebuild(nodes, visit=_solved) if lowering.integrates else nodes
     nodes = route_fixed_covariances(nodes, exclude, notes)
     require_room(fixed_factors_in(nodes), lowering, copies=3)
     return stream_broadcasts(nodes)
+
+
+def _solved(node: Node, args: tuple[Node, ...]) -> Node:
+    """A differential equation of data alone is solved now, by native code."""
+    node = node.with_args(args)
+    if (
+        isinstance(node.op, Result)
+        and isinstance(args[0].op, Integration)
+        and all(map(is_data, args[0].args))
+    ):
+        return constant(compile_arrays([], [node], [])([])[0])
+    return node
 
 
 def _listed(title: str, counts: Mapping[str, int]) -> str:

@@ -19,6 +19,7 @@ from pytensor.xtensor.basic import xtensor_from_tensor
 from pytensor.xtensor.type import XTensorType
 
 from ppl_logp import compiler
+from ppl_logp.from_pymc.odes import solutions_in
 from ppl_logp.graph.walk import data_of, frontier, ordered_nodes, substitute
 
 
@@ -85,6 +86,8 @@ class Graphs:
         """`graphs`, and then the expressions that draw the variables in `definitions`."""
         nodes = list(dict.fromkeys(x.owner for x in definitions))
         sources = [*graphs, *(x for node in nodes for x in node.inputs)]
+        for theirs, ours in solutions_in(sources, self._cut):
+            [self._cut[theirs]] = self.cut([ours])
         for root in list(frontier(sources, self._cut.__contains__)):
             if root not in self._cut and isinstance(root, Constant | SharedVariable):
                 self._cut[root] = self._copy(root)

@@ -48,9 +48,13 @@ def _graph_digests(outputs: Sequence[Variable], known: dict[Variable, str]) -> l
     return list(map(digest_of, outputs))
 
 
+def function_digests(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> list[str]:
+    return _graph_digests(outputs, {x: _digest(k) for k, x in enumerate(inputs)})
+
+
 def _op_digest(op: Any) -> str:
     if isinstance(op, HasInnerGraph):
-        inner = _graph_digests(op.inner_outputs, {x: _digest(k) for k, x in enumerate(op.inner_inputs)})
+        inner = function_digests(op.inner_inputs, op.inner_outputs)
         return _digest(type(op).__name__, str(getattr(op, "info", "")), inner)
     if (core := getattr(op, "core_op", None)) is not None:
         return _digest(type(op).__name__, _op_digest(core))

@@ -15,6 +15,8 @@ from ppl_logp.store.sharing import when_free
 
 _STATE, _CENTRING = "state.", "centring."
 _COUNTS = ("warmup_draws", "draws", "divergences", "gradients", "warmup_gradients")
+#: A report holds these only if they are not zero.
+_RARE_COUNTS = ("failed_solves", "warmup_failed_solves")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Checkpoint:
         report = {
             "tuning": bool(progress.tuning),
             **{name: int(getattr(progress, name)) for name in _COUNTS},
+            **{name: int(count) for name in _RARE_COUNTS if (count := getattr(progress, name))},
             "step_size": float(progress.step_size),
             "metric": adaptation.metric,
             "rank": int(adaptation.rank),
@@ -58,6 +61,7 @@ class Checkpoint:
                 keys = [key for key in arrays if with_state and key.startswith(_STATE)]
                 state = {key.removeprefix(_STATE): arrays[key] for key in keys}
             fields = {name: report[name] for name in ("tuning", "step_size", *_COUNTS)}
+            fields |= {name: report.get(name, 0) for name in _RARE_COUNTS}
             progress = Progress(expected_warmup_draws=report["warmup_draws"], **fields)
             adaptation = Adaptation(
                 report["metric"],

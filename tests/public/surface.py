@@ -13,6 +13,7 @@ MODULES = [
     "ppl_logp.gp.hsgp_approx",
     "ppl_logp.gp.mean",
     "ppl_logp.gp.util",
+    "ppl_logp.ode",
     "ppl_logp.model",
     "ppl_logp.sampling",
     "ppl_logp.samplers",

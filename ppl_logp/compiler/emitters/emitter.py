@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from ppl_logp.assembler.builder import Builder, Value
 from ppl_logp.compiler.tensor.routine import Routine
@@ -15,6 +15,8 @@ class Emitter(Generic[_Routine]):
     """Equal emitters share their code, so the routine's equality must cover all that `emit` reads."""
 
     op: _Routine
+    is_monitored: ClassVar[bool] = False
+    """Its function has one more argument, the last, for a `Monitor`."""
 
     @property
     def library(self) -> str | None:

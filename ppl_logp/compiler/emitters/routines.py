@@ -8,8 +8,10 @@ from ppl_logp.compiler.emitters.linalg.cholesky import CholeskyEmitter, Cholesky
 from ppl_logp.compiler.emitters.linalg.circuit import CircuitEmitter, CircuitPullbackEmitter
 from ppl_logp.compiler.emitters.linalg.packed import PackEmitter, UnpackEmitter
 from ppl_logp.compiler.emitters.linalg.triangular import TriangularSolveEmitter
+from ppl_logp.compiler.emitters.ode.routines import IntegrationEmitter, IntegrationPullbackEmitter
 from ppl_logp.compiler.emitters.sorting import ArgSortEmitter
 from ppl_logp.compiler.linalg import cholesky, circuit, convolution, general, packed, spectral, triangular
+from ppl_logp.compiler.ode.integration import Integration, IntegrationPullback
 from ppl_logp.compiler.tensor.ordering import ArgSort
 from ppl_logp.compiler.tensor.routine import Routine
 
@@ -21,6 +23,8 @@ EMITTERS: dict[type[Routine], type[Emitter[Any]]] = {
     circuit.CircuitPullback: CircuitPullbackEmitter,
     convolution.CrossCorrelation: product.CrossCorrelationEmitter,
     general.LU: factorisations.LUEmitter,
+    Integration: IntegrationEmitter,
+    IntegrationPullback: IntegrationPullbackEmitter,
     packed.Pack: PackEmitter,
     packed.Unpack: UnpackEmitter,
     product.Product: product.ProductEmitter,

@@ -50,7 +50,7 @@ class _Block:
         if isinstance(node.op, Scan):
             return self._scan(node, node.op)
         if isinstance(node.op, Routine):
-            return self._call(node, node.op)
+            return self._call(node, node.op.giving(self.results[node]))
         for task in tasks:
             if not task.overwrites and task.node not in self.filled:
                 self._fill(task.node)

@@ -6,6 +6,7 @@ constants, and lengths of more than `MAX_LITERAL`.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -18,6 +19,8 @@ STATUS_SLOT = 0
 """This word stays zero until a check or a call into Python fails."""
 GUARDED_SLOT = 1
 """The address of the code that has every guard, with that of its table in the next word."""
+MONITOR_SLOT = 3
+"""The first of a `Monitor`'s words."""
 
 ARGUMENT, TABLE, LOCAL = "argument", "table", "local"
 
@@ -144,6 +147,11 @@ class Program:
     """Holds the number of the check that failed, or zero."""
     deoptimize: Buffer | None
     """If this flag is set, the call passes to the guarded code."""
+
+    @functools.cached_property
+    def is_monitored(self) -> bool:
+        routines = (x.routine for x in walk(self.body) if isinstance(x, Call))
+        return any(isinstance(routine, Emitter) and routine.is_monitored for routine in routines)
 
 
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppl_logp.compiler.emitters import monitor
 from ppl_logp.compiler.loops import ir
 from ppl_logp.compiler.loops.ir import MAX_LITERAL, Address, Buffer, Constant, Kernel, Size, Statement, Store
 from ppl_logp.compiler.loops.plan import plan_for
@@ -52,7 +53,7 @@ class Place(NamedTuple):
 
 class Table:
     def __init__(self) -> None:
-        self.words: list[int] = [0] * (ir.GUARDED_SLOT + 2)
+        self.words: list[int] = [0] * (ir.MONITOR_SLOT + len(monitor.WORDS))
         self.lengths: dict[Buffer, int] = {}
         self.temporaries: set[Buffer] = set()
         self.callbacks: dict[int, tuple[PythonRoutine, Sequence[tuple[tuple[int, ...], str]]]] = {}

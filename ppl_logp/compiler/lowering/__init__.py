@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ppl_logp.compiler.lowering import control, elementwise, indexing, linalg, reductions, shapes
+from ppl_logp.compiler.lowering import control, elementwise, indexing, linalg, ode, reductions, shapes
 from ppl_logp.compiler.lowering.callbacks import Evaluation
 from ppl_logp.compiler.lowering.deferred import Deferred
 from ppl_logp.compiler.lowering.fallback import fall_back
@@ -23,7 +23,7 @@ __all__ = [
 
 
 # Which function lowers which Op.
-_MODULES = (control, elementwise, indexing, linalg, reductions, shapes)
+_MODULES = (control, elementwise, indexing, linalg, ode, reductions, shapes)
 HANDLERS: dict[str, Handler] = {op: lower for module in _MODULES for op, lower in module.HANDLERS.items()}
 """By class name, so that no module of PyTensor's is imported for a graph that does not use it."""
 

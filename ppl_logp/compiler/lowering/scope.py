@@ -101,6 +101,8 @@ class Lowering:
     fallbacks: int = 0
     needs_positive_definite: bool = False
     """Whether there is a factorisation that gives NaN for any other matrix."""
+    integrates: bool = False
+    """Whether there is a differential equation, which gives NaN where it cannot be solved."""
     keeps_pairs: bool = False
     """Whether even a narrow table of data stays a formula, in which a prediction's route can be found."""
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl_logp.assembler.cpu import Cpu
-from ppl_logp.compiler.loops.ir import GUARDED_SLOT, STATUS_SLOT, Program
+from ppl_logp.compiler.emitters import monitor
+from ppl_logp.compiler.loops.ir import GUARDED_SLOT, MONITOR_SLOT, STATUS_SLOT, Program
 from ppl_logp.compiler.loops.report import cost_of, describe
 from ppl_logp.compiler.loops.table import Table, aligned_empty
 from ppl_logp.compiler.native.code import SIGNATURE, Code
@@ -20,6 +21,7 @@ from ppl_logp.compiler.native.team import Team
 from ppl_logp.compiler.tensor.node import DTYPES, Shape
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_void_p))
+_POLL = ctypes.CFUNCTYPE(ctypes.c_int64)
 _PYTHON_FAILED = -1
 
 
@@ -38,7 +40,7 @@ class Executable:
 
     @property
     def can_fail(self) -> bool:
-        return bool(self.errors or self.table.callbacks)
+        return bool(self.errors or self.table.callbacks or self.program.is_monitored)
 
     @functools.cached_property
     def cost(self) -> float:
@@ -105,8 +107,19 @@ class Workspace:
         self._callbacks = {slot: _CALLBACK(functools.partial(python.run, slot)) for slot in table.callbacks}
         if executable.guarded:
             self._callbacks[GUARDED_SLOT] = SIGNATURE(python.deoptimize)
+        if executable.program.is_monitored:
+            self._callbacks[MONITOR_SLOT + monitor.POLL] = _POLL(python.polling())
         for slot, callback in self._callbacks.items():
             words[slot] = ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+    @property
+    def failed_solves(self) -> int:
+        """How many calls were rejected because a differential equation could not be solved."""
+        return int(self.words[MONITOR_SLOT + monitor.FAILURES])
+
+    def watch(self, check: Callable[[], None]) -> None:
+        """Call this now and then inside a long solve. What it raises ends the call, as Ctrl-C does."""
+        self._python.check = check
 
     def hold(self, array: np.ndarray) -> None:
         """Read the last of the given arrays from this one, which its owner may change between calls."""
@@ -123,7 +136,7 @@ class Workspace:
         if self._python.guarded:
             self._python.guarded.raise_if_failed()
         if status := int(self.words[STATUS_SLOT]):
-            self.words[STATUS_SLOT] = 0
+            self.words[[STATUS_SLOT, MONITOR_SLOT + monitor.STOPPED]] = 0
             raise self._python.raised.pop() if status == _PYTHON_FAILED else self._errors[status - 1]()
 
 
@@ -136,11 +149,36 @@ class _PythonCalls:
         self._executable, self._words, self._threads, self._learned = executable, words, threads, learned
         self.raised: list[BaseException] = []
         self.guarded: Workspace | None = None
+        self.check: Callable[[], None] = lambda: None
 
     def _fail(self, error: BaseException) -> float:
         self.raised.append(error)
         self._words[STATUS_SLOT] = _PYTHON_FAILED
         return math.nan
+
+    def polling(self) -> Callable[[], int]:
+        """A function that says whether to stop.
+
+        Python handles a pending Ctrl-C as it enters a function, before any `try`. A generator resumes in one.
+        """
+
+        def polls() -> Iterator[int]:
+            is_stopped = False
+            while True:
+                try:
+                    while True:
+                        yield is_stopped
+                        if not self._words[STATUS_SLOT]:
+                            self.check()
+                        is_stopped = bool(self._words[STATUS_SLOT])
+                except GeneratorExit:
+                    return
+                except BaseException as error:
+                    is_stopped = True
+                    self._fail(error)
+
+        next(generator := polls())
+        return generator.__next__
 
     def deoptimize(self, q: int, gradient: int, _: int) -> float:
         """The first call of the guarded code comes through here, which compiles it for the later ones."""
@@ -148,6 +186,7 @@ class _PythonCalls:
             assert self._executable.guarded
             executable = self._executable.guarded()
             self.guarded = executable.new_workspace(self._threads, self._learned)
+            self.guarded.watch(self.check)
             self._words[GUARDED_SLOT : GUARDED_SLOT + 2] = executable.code.address, self.guarded.address
             return executable.code.call(q, gradient, self.guarded.address)
         except BaseException as error:

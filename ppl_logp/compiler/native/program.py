@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from ppl_logp.assembler.builder import POINTER, Builder, Module, Value, Variable
 from ppl_logp.assembler.cpu import Cpu
 from ppl_logp.compiler.emitters.emitter import Emitter
+from ppl_logp.compiler.emitters.monitor import Monitor
 from ppl_logp.compiler.loops import ir
 from ppl_logp.compiler.loops.ir import Buffer, Call, Compute, Kernel, Program, Repeat, Statement, walk
 from ppl_logp.compiler.native.frame import Frame
@@ -87,7 +88,10 @@ class ProgramWriter:
         self._block(frame, program.body)
         result = frame.load(frame.start(program.result), FLOAT) if program.result else builder.constant(0.0)
         calls_python = any(isinstance(x, Call) and isinstance(x.routine, int) for x in walk(program.body))
-        if program.status or program.deoptimize or calls_python:
+        if program.is_monitored:
+            # A failure rejects the point even if the density never sees its NaN.
+            result = builder.select(Monitor(frame.slot(ir.MONITOR_SLOT)).end_call(), -math.inf, result)
+        if program.status or program.deoptimize or calls_python or program.is_monitored:
             status = frame.load(frame.slot(ir.STATUS_SLOT), INT)
             if program.status:
                 status = builder.select(status.eq(0), frame.load(frame.start(program.status), INT), status)
@@ -113,7 +117,9 @@ class ProgramWriter:
                 _write_callback(frame, step.routine, (*step.args, *step.results))
             else:
                 name = self._routine(step.routine, len(step.args), len(step.results))
-                builder.call(name, [frame.pointer(x) for x in (*step.args, *step.results)], "void")
+                pointers = [frame.pointer(x) for x in (*step.args, *step.results)]
+                monitors = [frame.slot(ir.MONITOR_SLOT)] if step.routine.is_monitored else []
+                builder.call(name, pointers + monitors, "void")
 
     def _function(self, body: Sequence[Statement], depth: int) -> str:
         self.functions += 1
@@ -146,8 +152,8 @@ class ProgramWriter:
     def _routine(self, emitter: Emitter, args: int, results: int) -> str:
         if emitter not in self.routines:
             name = self.routines[emitter] = f"routine{len(self.routines)}"
-            builder = Builder(self.module, name, [(POINTER, 1)] * (args + results))
-            *operands, scratch = builder.arguments
+            builder = Builder(self.module, name, [(POINTER, 1)] * (args + results + emitter.is_monitored))
+            *operands, scratch = builder.arguments[: args + results]
             emitter.emit(builder, operands[:args], operands[args:], scratch)
             builder.finish()
         return self.routines[emitter]

@@ -1,6 +1,6 @@
 """Operations that are not loops over elements: linear algebra, scans, and calls back into Python."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
@@ -33,6 +33,10 @@ class Routine(Op):
     def describe(self) -> str:
         """A line for `explain()`."""
         return repr(self)
+
+    def giving(self, positions: Collection[int]) -> "Routine":
+        """The cheapest routine that has these of its results, in the same positions."""
+        return self
 
     def build(self, *args: Node) -> Node:
         return intern(self, tuple(map(contiguous, args)), (), SEVERAL)

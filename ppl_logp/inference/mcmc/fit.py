@@ -83,11 +83,11 @@ def fit(job: Job, folder: Folder | None, executor: Any, show: bool) -> Any:
         run = Run(job)
         run.advance(executor, show)
         result = container(run.groups())
-        shape, found = run.draws.stats.shape, doubts(job, run.last, lambda: run.draws)
+        shape, found = run.draws.stats.shape, doubts(job, result, run.last, lambda: run.draws)
     else:
         result, last = sample_to_store(job, folder, executor, show)
         shape = result["sample_stats"]["lp"].shape
-        found = doubts(job, last, lambda: excerpt(result, job.problem.outputs))
+        found = doubts(job, result, last, lambda: excerpt(result, job.problem.outputs))
     if shape != (job.options.chains, job.options.draws):
         warn(f"Sampling was interrupted: the result holds {shape[1]:,} draws of {shape[0]} chain(s).")
     for message in found:
@@ -95,9 +95,15 @@ def fit(job: Job, folder: Folder | None, executor: Any, show: bool) -> Any:
     return result
 
 
-def doubts(job: Job, positions: np.ndarray, read_draws: Callable[[], Draws]) -> list[str]:
-    """What to warn of. Rounding and missed modes are always checked, as no later summary would show them."""
+def doubts(job: Job, groups: Any, positions: np.ndarray, read_draws: Callable[[], Draws]) -> list[str]:
+    """What to warn of. What no later summary would show is always checked."""
     found = [message for q in positions if (message := rounding_warning(job.scheme, q))]
+    if failed := groups["sample_stats"].attrs.get("failed_solves"):
+        found.append(
+            f"A differential equation could not be solved at {failed:,} points after warm-up. They were "
+            "rejected, so the draws may miss a part of the posterior. Raise max_steps, or look for states "
+            "that grow without bound or leave the domain of the right-hand side."
+        )
     if job.options.checks_convergence:
         variables, stats, caveat = read_draws()
         texts = convergence_warnings(

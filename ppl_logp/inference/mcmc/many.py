@@ -68,7 +68,7 @@ def _fit(prepare: _Prepare, options: Options, arguments: tuple[Any, ...]) -> tup
         raise KeyboardInterrupt
     groups = run.groups()
     warned = [(str(each.message), each.category) for each in caught]
-    warned += [(doubt, ConvergenceWarning) for doubt in doubts(job, run.last, lambda: run.draws)]
+    warned += [(doubt, ConvergenceWarning) for doubt in doubts(job, groups, run.last, lambda: run.draws)]
     if warned:
         groups["sample_stats"].attrs["warnings"] = "\n".join(text for text, _ in warned)
     return groups, warned

@@ -41,6 +41,10 @@ def note_run(
     }
     if (repeats := max(adaptation.transitions_per_draw for adaptation in adaptations)) > 1:
         attrs["transitions_per_draw"] = repeats
+    failures = {
+        name: sum(getattr(x, name) for x in progress) for name in ("failed_solves", "warmup_failed_solves")
+    }
+    attrs |= failures if any(failures.values()) else {}
     if "low_rank" in metrics:
         attrs["metric_rank"] = max(adaptation.rank for adaptation in adaptations)
     for name in dict.fromkeys(name for adaptation in adaptations for name in adaptation.centring):

@@ -1,0 +1,1 @@
+"""The integrator of differential equations. Every value is a vector, of subjects or of directions."""
