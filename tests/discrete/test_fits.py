@@ -394,3 +394,12 @@ def test_chains_of_unequal_lengths_against_the_forward_algorithm():
     np.testing.assert_allclose(
         gradient, [(forward(at + h) - forward(at - h)) / 2e-6 for h in 1e-6 * np.eye(2)], 1e-6
     )
+
+
+def test_the_curvature_of_an_unbounded_sum_is_taken_by_differences():
+    """A thinned Poisson count is Poisson."""
+    with pm.Model() as model:
+        pm.Binomial("y", pm.Poisson("n", pt.exp(pm.Flat("a")), shape=3), 0.5, observed=[4, 9, 7])
+    found = pm.find_MAP(model=model, return_inferencedata=True, compute_hessian=True, progressbar=False)
+    assert found.posterior["a"].item() == pytest.approx(np.log(40 / 3), abs=1e-5)
+    assert found.fit["covariance_matrix"].item() == pytest.approx(1 / 20, rel=1e-4)
