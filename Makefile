@@ -16,7 +16,7 @@ PYMC_libraries := bambi 'pymc-marketing>=1' nutpie
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lowest test-pymc lint fuzz platforms calibrate bench race race-hard race-pymc clean
+.PHONY: demo test quick lowest test-pymc lint fuzz platforms calibrate bench race race-hard race-pymc race-fit clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -98,6 +98,9 @@ race-hard: $(VENV)/installed-dev $(PEER_VENV)/installed
 
 race-pymc: $(PYMC_VENV)-libraries/installed
 	cd asv_bench && $(abspath $(<D))/bin/python -m race.from_pymc $(ARGS)
+
+race-fit: $(PYMC_VENV)-libraries/installed
+	cd asv_bench && for method in advi pathfinder; do $(abspath $(<D))/bin/python -m race.approximations $$method $(ARGS) || exit; done
 
 clean:
 	rm -rf $(VENV) $(LOWEST_VENV) $(PEER_VENV) $(PYMC_VENV)-* build dist *.egg-info

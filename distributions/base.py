@@ -63,6 +63,7 @@ class Distribution(Fields, Drawable):
         initval: Any = None,
         transform: Any = UNSET,
         default_transform: Any = UNSET,
+        total_size: Any = None,
         **kwargs: Any,
     ) -> Any:
         family = cls.__name__
@@ -79,7 +80,8 @@ class Distribution(Fields, Drawable):
             if dist.is_discrete and observed is None:
                 raise ValueError(f"{label} is discrete, so it cannot take a transform")
             chosen = chosen.for_parameters(dist.inputs)
-        return dist._declare(model, name, observed=observed, dims=dims, initval=initval, transform=chosen)
+        options = {"observed": observed, "dims": dims, "initval": initval, "total_size": total_size}
+        return dist._declare(model, name, transform=chosen, **options)
 
     @classmethod
     def dist(cls, *args: Any, **kwargs: Any) -> Self:

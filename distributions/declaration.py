@@ -17,9 +17,8 @@ class _Unset:
 
 UNSET: Any = _Unset()
 
-_MODEL_OPTIONS = ("observed", "dims", "initval", "transform", "default_transform")
+_MODEL_OPTIONS = ("observed", "dims", "initval", "transform", "default_transform", "total_size")
 _UNSUPPORTED = {
-    "total_size": "minibatches are not supported",
     "rng": "pass random_seed to the function that draws",
     "dtype": "continuous variables are float64 and discrete ones int64",
 }

@@ -22,6 +22,7 @@ from ppl_logp.model import *  # noqa: F403
 from ppl_logp.pytensorf import floatX, intX
 from ppl_logp.samplers import HMC, NUTS, HamiltonianMC
 from ppl_logp.sampling import *  # noqa: F403
+from ppl_logp.sampling import callbacks
 from ppl_logp.store import StoreError
 from ppl_logp.version import __version__ as __version__
 
@@ -35,6 +36,7 @@ __all__ = [
     "ImputationWarning",
     "SamplingError",
     "StoreError",
+    "callbacks",
     "distributions",
     "expand_packed_triangular",
     "find_constrained_prior",

@@ -21,16 +21,17 @@ distributions.truncated exceptions func_utils gp.util logprob logprob.basic logp
 model.core model.fgraph model.transform model.transform.basic model.transform.conditioning
 model.transform.optimization model_graph plots pytensorf sampling sampling.deterministic sampling.forward
 sampling.mcmc stats stats.log_density step_methods step_methods.compound step_methods.hmc step_methods.hmc.hmc
-step_methods.hmc.nuts step_methods.metropolis step_methods.slicer tuning tuning.starting
+step_methods.hmc.nuts step_methods.metropolis step_methods.slicer tuning tuning.starting variational
+variational.approximations variational.inference variational.opvi variational.updates
 """.split()  # noqa: SIM905
 #: Those in the table of what we lack. They import, so that using them gives its advice.
 LACKING = """
 blocking dims distributions.shape_utils initial_point logprob.abstract printing progress_bar sampling.jax
-smc smc.kernels step_methods.arraystep step_methods.hmc.quadpotential testing util variational
-variational.approximations variational.callbacks vartypes
+smc smc.kernels step_methods.arraystep step_methods.hmc.quadpotential testing util vartypes
 """.split()  # noqa: SIM905
 #: PyMC's second paths to modules that we have.
 SAME = {"gp.gp": "gp", "logprob.transforms": "distributions.transforms", "ode.ode": "ode"}
+SAME["variational.callbacks"] = "sampling.callbacks"
 _ARVIZ = ("plot_", "loo", "psense")
 _ARVIZ_NAMES = ("bfmi", "compare", "ess", "eti", "hdi", "mcse", "r2_score", "rhat", "summary", "waic")
 _RENAMED_IN_ARVIZ = {"plot_posterior": "plot_dist", "plot_ppc": "plot_ppc_dist", "plot_kde": "plot_dist"}

@@ -13,13 +13,11 @@ class Row(NamedTuple):
 
 TABLE = (
     Row(
-        "fit ADVI FullRankADVI SVGD ASVGD KLqp sample_approx MeanField FullRank Empirical Group "
-        "Approximation Inference ImplicitGradient Stein adam adamax adadelta adagrad* rmsprop sgd *momentum "
-        "*norm_constraint variational callbacks",
-        "There is no variational inference.",
-        "Use `sample`, or `find_MAP` for a quick look.",
+        "SVGD ASVGD KLqp MeanField FullRank Empirical Group Inference ImplicitGradient Stein "
+        "apply_*momentum *norm_constraint",
+        "Approximations are fitted by native code, and are not built from parts.",
+        "Use `fit`, with one of its four methods.",
     ),
-    Row("Minibatch remove_minibatched_nodes", "Every gradient reads all the data.", "Pass the whole arrays."),
     Row(
         "sample_smc Simulator smc",
         "There is no sequential Monte Carlo.",

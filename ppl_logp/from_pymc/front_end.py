@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy as shallow_copy
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -127,6 +128,15 @@ class PyMCFrontEnd:
 
     def faults(self, q: np.ndarray) -> list[str]:
         return [*self._reading.translation.complaints.values(), *self._reading.front_end.faults(q)]
+
+    def with_all_rows(self) -> PyMCFrontEnd:
+        reading = shallow_copy(self._reading)
+        reading.front_end = reading.front_end.with_all_rows()
+        if reading.front_end is self._reading.front_end:
+            return self
+        whole = PyMCFrontEnd(self.model)
+        whole._kept = reading
+        return whole
 
     @contextmanager
     def with_data(self, dataset: Mapping[str, Any]) -> Iterator[PyMCFrontEnd]:

@@ -19,8 +19,9 @@ from pytensor.xtensor.basic import xtensor_from_tensor
 from pytensor.xtensor.type import XTensorType
 
 from ppl_logp import compiler
+from ppl_logp.from_pymc.batches import Rewriter
 from ppl_logp.from_pymc.odes import solutions_in
-from ppl_logp.graph.walk import data_of, frontier, ordered_nodes, substitute
+from ppl_logp.graph.walk import data_of, frontier, ordered_nodes
 
 
 class DrawError(ValueError):
@@ -70,6 +71,7 @@ class Graphs:
         self._native: dict[Variable, Variable] = {}
         self._drawn: set[Variable] = set()
         self._read: dict[Variable, Any] = {}
+        self._rewrite = Rewriter()
 
     def is_current(self) -> bool:
         """Whether each of the model's arrays still holds what was copied from it."""
@@ -91,8 +93,8 @@ class Graphs:
         for root in list(frontier(sources, self._cut.__contains__)):
             if root not in self._cut and isinstance(root, Constant | SharedVariable):
                 self._cut[root] = self._copy(root)
-        new = dict(zip(sources, substitute(sources, self._cut), strict=True))
-        copies = {node: node.clone_with_new_inputs([new[x] for x in node.inputs]) for node in nodes}
+        new = dict(zip(sources, self._rewrite(sources, self._cut), strict=True))
+        copies = {node: self._rewrite.copy(node, [new[x] for x in node.inputs]) for node in nodes}
         draws = [copies[x.owner].outputs[x.index] for x in definitions]
         return _without_dims([new[x] for x in graphs] + draws)
 
@@ -134,13 +136,13 @@ class Graphs:
             if node.inputs and (first := node.inputs[0]) in drawn:
                 new[first] = pt.zeros(self.shape(first), first.dtype)
             if (plain := self._plain(node)) is None:
-                substitute(node.outputs, new)
+                self._rewrite(node.outputs, new)
             else:
                 new[node.outputs[0]], plain.name = plain, node.outputs[0].name
         if cut in drawn:
             raise DrawError(
                 f"{label} draws random numbers that are not a variable of the model, "
-                "as a Minibatch, a Simulator or a variable of another model does"
+                "as a Simulator or a variable of another model does"
             )
         return new.get(cut, cut)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.logprob.basic import conditional_logp
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle
@@ -24,6 +25,7 @@ from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import among
 from ppl_logp.model import Model
 from ppl_logp.model.analysis import op_name
+from ppl_logp.model.batches import counts_in
 from ppl_logp.model.declaring import declaring
 from ppl_logp.model.entries import PotentialEntry
 from ppl_logp.model.observations import find_bad_observations
@@ -35,7 +37,7 @@ _REFUSALS = (ValueError, TypeError, NotImplementedError)
 
 
 def _family_name(draw: Variable) -> str:
-    while isinstance(op := draw.owner.op, DimShuffle):
+    while isinstance(op := draw.owner.op, DimShuffle | MinibatchRandomVariable):
         draw = draw.owner.inputs[0]
     return family_of(op) or type(op).__name__.removesuffix("RV").strip("_")
 
@@ -181,17 +183,24 @@ class Translation:
         data = as_tensor(self.graphs.native(data, f"The observed array of {name!r}"), repr(name))
         if (fixed := self.model.registry.analysis.fixed_values([data], repr(name))) is None:
             return "its observations depend on a variable"
-        values = self.observations[name] = fixed[0]
-        if (missing := np.isnan(values)).any():
+        values, all_rows = fixed[0], dict.fromkeys(counts_in([data]), np.int64(0))
+        self.observations[name] = evaluate([data], all_rows)[0] if all_rows else values
+        if (missing := np.isnan(self.observations[name])).any():
             raise ValueError(
                 f"the observations of {name!r} are NaN at {describe_rows(missing)}, and PyMC imputes "
                 "only what was missing when the variable was declared"
             )
         try:
+            total_size = None
+            if isinstance(draw.owner.op, MinibatchRandomVariable):
+                draw, *sizes = draw.owner.inputs
+                total_size = [
+                    self.graphs.native(x, "") if isinstance(x, TensorVariable) else None for x in sizes
+                ]
             dist = self._distribution(Reader(self.graphs, repr(name)), draw, values.shape)
             if fault := find_bad_observations(self.model.registry, dist, values, dist.label):
                 raise ValueError(fault)
-            self.model.register(name, dist, observed=values)
+            self.model.register(name, dist, observed=data if all_rows else values, total_size=total_size)
         except _REFUSALS as error:
             return self._reason(name, error)
         self._note(name, None)

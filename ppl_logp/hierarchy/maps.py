@@ -1,5 +1,6 @@
 """The transport maps that are worth offering for a density: the full one, cheaper ones, or warps alone."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl_logp.compiler.native.executable import NativeFunction
-from ppl_logp.compiler.transport.warps import PartialCorrelations, Ring, Sticks, Warp
+from ppl_logp.compiler.transport.warps import RING_WIDTH, PartialCorrelations, Ring, Sticks, Warp
 from ppl_logp.compiler.value_grad import latents_of
-from ppl_logp.problem import JointDensity
+from ppl_logp.problem import FreeVariable, JointDensity
 from ppl_logp.samplers import Target
 from ppl_logp.samplers.coordinates import Coordinates
 from ppl_logp.samplers.layout import Array
@@ -47,6 +48,32 @@ class Map:
     @property
     def n_numbers(self) -> int:
         return self.transported.n_numbers
+
+    @property
+    def ndim(self) -> int:
+        return sum(x.size for x in self.transported.map.position)
+
+    @property
+    def log_volume(self) -> float:
+        """By how much the integral of its density exceeds the model's, in logs.
+
+        The standard normals that it adds or leaves out lack their constants, and so do the rings.
+        """
+        warps = self.transported.map.warps
+        rings = sum(part.size for part, warp in warps.items() if isinstance(warp, Ring))
+        return (self.ndim - self.density.ndim) * math.log(2 * math.pi) / 2 + rings * math.log(RING_WIDTH)
+
+    @property
+    def owners(self) -> list[tuple[list[FreeVariable], int]]:
+        """For each stretch of a position, the variables that it stands for, and its length."""
+        transport = self.transported.map
+        named = dict(zip(transport.parts, self.density.free, strict=True))
+        parts = [
+            *([x] for x in transport.kept),
+            *(x.latents for x in transport.layers[transport.n_exact :]),
+            [],
+        ]
+        return [([named[x] for x in own], at.size) for own, at in zip(parts, transport.position, strict=True)]
 
     def learn(self, draws: Array) -> Array | None:
         return self.transported.learn(draws)

@@ -1,5 +1,6 @@
 """The model container, and what is declared in it."""
 
+from ppl_logp.model.batches import Minibatch
 from ppl_logp.model.causal import do, observe
 from ppl_logp.model.core import Model, modelcontext
 from ppl_logp.model.declarations import (
@@ -19,6 +20,7 @@ from ppl_logp.model.variants import (
     clone_model,
     freeze_dims_and_data,
     prune_vars_detached_from_observed,
+    remove_minibatched_nodes,
     remove_value_transforms,
 )
 
@@ -26,6 +28,7 @@ __all__ = [
     "ConstantData",
     "Data",
     "Deterministic",
+    "Minibatch",
     "Model",
     "MutableData",
     "Point",
@@ -40,6 +43,7 @@ __all__ = [
     "modelcontext",
     "observe",
     "prune_vars_detached_from_observed",
+    "remove_minibatched_nodes",
     "remove_value_transforms",
     "set_data",
 ]

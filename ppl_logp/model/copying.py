@@ -62,6 +62,8 @@ def tensors_of(entry: Entry) -> list[Variable]:
     tensors = entry.reads + entry.lengths
     if isinstance(entry, Response):
         tensors.append(entry.data)
+    if entry.weight is not None:
+        tensors.append(entry.weight)
     if isinstance(entry, Free) and isinstance(entry.initval, Variable):
         tensors.append(entry.initval)
     return tensors

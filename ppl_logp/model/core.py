@@ -107,10 +107,13 @@ class Model(Evaluation):
         dims: Any = None,
         initval: Any = None,
         transform: Transform | None = None,
+        total_size: Any = None,
     ) -> TensorVariable:
         """Add a random variable. Calling a distribution, as in `Normal("x")`, does this."""
         name = self.full_name(name)
-        return declaring.declare_random(self.registry, name, dist, observed, dims, initval, transform)
+        return declaring.declare_random(
+            self.registry, name, dist, observed, dims, initval, transform, total_size
+        )
 
     def register_rv(
         self,
@@ -122,6 +125,7 @@ class Model(Evaluation):
         default_transform: Any = UNSET,
         transform: Any = UNSET,
         initval: Any = None,
+        total_size: Any = None,
     ) -> TensorVariable:
         """Add a `.dist()`, or an expression of some, as a variable, with the options of a declaration."""
         if not isinstance(dist := distribution_of(rv_var), Distribution):
@@ -132,7 +136,9 @@ class Model(Evaluation):
         if chosen is not None and dist.is_discrete and observed is None:
             raise ValueError(f"{dist.label} is discrete, so it cannot take a transform")
         chosen = chosen and chosen.for_parameters(dist.inputs)
-        return self.register(name, dist, observed=observed, dims=dims, initval=initval, transform=chosen)
+        return self.register(
+            name, dist, observed=observed, dims=dims, initval=initval, transform=chosen, total_size=total_size
+        )
 
     def add_deterministic(self, name: str, value: Any, dims: Any = None) -> TensorVariable:
         name = self.full_name(name)

@@ -11,6 +11,7 @@ from ppl_logp.distributions.arrays import as_array, describe_rows, library_of
 from ppl_logp.distributions.timeseries.base import TimeSeries
 from ppl_logp.graph.walk import among, ordered_nodes
 from ppl_logp.messages import suggest
+from ppl_logp.model.batches import counts_in
 from ppl_logp.model.declaring import declaring
 from ppl_logp.model.dimensions import Dimension, in_order_of, read_labels, same_labels, sealed
 from ppl_logp.model.entries import Completed, DataEntry, Entry, Observed, Random, Response
@@ -156,7 +157,7 @@ def _check_users(registry: Registry, changed: set[Variable]) -> None:
                 continue
             warn_of_missing_codes(analysis, ordered_nodes(entry.inputs, registry.by_variable), entry.label)
             check_inputs(registry, entry)
-        if isinstance(entry, Observed) and among([entry.data], changed):
+        if isinstance(entry, Observed) and among([entry.data], changed) and not counts_in([entry.data]):
             _check_new_observations(registry, entry)
 
 

@@ -22,6 +22,8 @@ class Entry:
     dims: Dims = ()
     #: That of its factor, if it has one.
     role: ClassVar[Any] = "potential"
+    #: What its factor is multiplied by in the joint density, where the data are a part of a larger set.
+    weight: TensorVariable | None = None
 
     @property
     def kind(self) -> str:

@@ -35,7 +35,8 @@ def factors_of(registry: Registry, jacobian: bool = True) -> dict[Entry, TensorV
             if all(holds() for holds in size_tests):
                 return earlier
         with noting_sizes() as size_tests:
-            factors = registry.in_values([factor_of(registry, entry, jacobian) for entry in entries])
+            terms = {entry: factor_of(registry, entry, jacobian) for entry in entries}
+            factors = registry.in_values([y if x.weight is None else y * x.weight for x, y in terms.items()])
         for recorded in registry.of_kind(DeterministicEntry):
             check_gaps_unread(registry, recorded.variable, recorded.label, nan_ok=True)
         for entry, factor in zip(entries, factors, strict=True):

@@ -16,6 +16,7 @@ from ppl_logp import compiler
 from ppl_logp.graph.walk import substitute
 from ppl_logp.messages import list_names
 from ppl_logp.model import start
+from ppl_logp.model.batches import batch_counts, read_all_rows, refuse_batches
 from ppl_logp.model.data import data_values, replace_data
 from ppl_logp.model.debugging import find_faults
 from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Entry, Free, Imputed
@@ -25,7 +26,7 @@ from ppl_logp.model.registry import Registry
 from ppl_logp.model.simulations import simulations_of
 from ppl_logp.model.supports import support_of
 from ppl_logp.model.validation import check_shape
-from ppl_logp.problem import Axis, Factor, FreeVariable, JointDensity, Output, Problem, Start
+from ppl_logp.problem import Axis, Batch, Factor, FreeVariable, JointDensity, Output, Problem, Start
 from ppl_logp.problem.core import as_problem
 from ppl_logp.problem.scheme import all_summed
 from ppl_logp.problem.snapshot import Snapshot, read_only
@@ -41,6 +42,7 @@ class ModelFrontEnd:
         self._registry, self._scope, self._summation = registry, scope, summation
         #: Copies of the registry that no thread is filling with a data set.
         self._idle: list[Registry] = []
+        self._batches: tuple[Batch, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ModelFrontEnd, (self._registry, self._scope, self._summation)
@@ -136,12 +138,13 @@ class ModelFrontEnd:
         seeds: Any = (0,),
         jacobian: bool = True,
     ) -> Problem:
+        refuse_batches(self._registry)
         registry, outputs, density = self._registry, self.outputs(var_names), self.density(jacobian)
 
         def build() -> Problem:
             axes = tuple((name, Axis(x.size, x.labels)) for name, x in registry.dimensions.items())
             parts = self._snapshot.take((data_values(registry), axes))
-            return Problem(density, (), outputs, *parts)
+            return Problem(density, (), outputs, *parts, batches=self._snapshot.take(self._batches))
 
         starts = tuple(self._start(given, seed) for given, seed in zip(initvals, seeds, strict=True))
         return replace(registry.cached(("problem", density, outputs), build), starts=starts)
@@ -184,6 +187,18 @@ class ModelFrontEnd:
     @property
     def data_names(self) -> list[str]:
         return [entry.name for entry in self._registry.of_kind(DataEntry)]
+
+    def with_all_rows(self) -> ModelFrontEnd:
+        registry = self._registry
+        if not batch_counts(registry):
+            return self
+
+        def build() -> ModelFrontEnd:
+            whole = ModelFrontEnd(copy := deepcopy(registry), self._scope, self._summation)
+            whole._batches = read_all_rows(copy)
+            return whole
+
+        return registry.cached(("all rows", self._scope, self._summation), build)
 
     @contextmanager
     def with_data(self, dataset: Mapping[str, Any]) -> Iterator[ModelFrontEnd]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ppl_logp.model.batches import read_all_rows
 from ppl_logp.model.causal import do
 from ppl_logp.model.core import Model, modelcontext
 
@@ -18,6 +19,13 @@ def freeze_dims_and_data(model: Model, dims: Any = None, data: Any = None) -> Mo
 def prune_vars_detached_from_observed(model: Model) -> Model:
     """Only what the observed variables and the Potentials depend on."""
     return do(model, {}, prune_vars=True)
+
+
+def remove_minibatched_nodes(model: Model) -> Model:
+    """Each Minibatch gives all its rows, so that `sample` takes the model, and predictions cover them."""
+    copy = modelcontext(model, "remove_minibatched_nodes").copy()
+    read_all_rows(copy.registry)
+    return copy
 
 
 def remove_value_transforms(model: Model, vars: Any = None) -> Model:

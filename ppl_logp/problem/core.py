@@ -16,7 +16,7 @@ from ppl_logp import compiler
 from ppl_logp.compiler.hessian import HessianFunction
 from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.ops.variadic import sum_factors
-from ppl_logp.problem.parts import Axis, DataValues, Factor, FreeVariable, Output, Start
+from ppl_logp.problem.parts import Axis, Batch, DataValues, Factor, FreeVariable, Output, Start
 from ppl_logp.problem.snapshot import Snapshot, graphs_in
 
 T = TypeVar("T")
@@ -98,6 +98,8 @@ class Problem:
     data: tuple[DataValues, ...] = ()
     axes: tuple[tuple[str, Axis], ...] = ()
     cached: _Memo = field(default_factory=_Memo, repr=False)
+    #: The data that the model reads in minibatches. The density here is that of all their rows.
+    batches: tuple[Batch, ...] = ()
 
     @classmethod
     def of(

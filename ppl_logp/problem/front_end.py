@@ -38,6 +38,9 @@ class FrontEnd(Protocol):
     def faults(self, q: np.ndarray) -> list[str]:
         """A paragraph for each cause of a density or gradient that is not finite at a flat point."""
 
+    def with_all_rows(self) -> FrontEnd:
+        """One whose Problem has all rows of each Minibatch. Any other refuses to make a Problem of those."""
+
     def with_data(self, dataset: Mapping[str, Any]) -> AbstractContextManager[FrontEnd]:
         """The same model on other data, for the length of a `with` block. This one is left as it is."""
 
@@ -92,6 +95,9 @@ class ProblemFrontEnd:
     def faults(self, q: np.ndarray) -> list[str]:
         totals = {factor.label: x.sum() for factor, x in self.given.density.factor_values(q).items()}
         return [f"{label} has a logp of {total}" for label, total in totals.items() if not np.isfinite(total)]
+
+    def with_all_rows(self) -> FrontEnd:
+        return self
 
     @contextmanager
     def with_data(self, dataset: Mapping[str, Any]) -> Iterator[FrontEnd]:

@@ -122,6 +122,18 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
+class Batch:
+    """Data of `length` rows that the model reads `size` at a time.
+
+    With a number in place of `count`, the density is an estimate from so many rows.
+    """
+
+    count: TensorVariable
+    size: int
+    length: int
+
+
+@dataclass(frozen=True, eq=False)
 class Start:
     """A flat unconstrained point, and the coordinates that may move away from it.
 

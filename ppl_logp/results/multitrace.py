@@ -28,7 +28,7 @@ class MultiTrace:
     @classmethod
     def of(cls, groups: Mapping[str, Any]) -> MultiTrace:
         variables, stats = (
-            {k: x.values for k, x in groups[g].items()} for g in ("posterior", "sample_stats")
+            {k: x.values for k, x in groups.get(g, {}).items()} for g in ("posterior", "sample_stats")
         )
         return cls(variables, stats, groups["posterior"]["chain"].values.tolist(), groups)
 

@@ -16,7 +16,7 @@ import ppl_logp as ppl
     [
         (lambda: ppl.Normal(0, 1), TypeError, r"Normal\.dist"),
         (lambda: ppl.Normal("x", sd=1), TypeError, "'x' has no argument 'sd' .did you mean 'sigma'"),
-        (lambda: ppl.Normal("x", total_size=9), TypeError, "'x' does not support total_size"),
+        (lambda: ppl.Normal("x", total_size=9), ValueError, "'x' needs observations"),
         (lambda: ppl.Normal.dist(observed=1), TypeError, "only to a named variable"),
         (lambda: ppl.Weibull("x", 1), TypeError, "'x': missing a required argument: 'beta'"),
         (lambda: ppl.AsymmetricLaplace("x", 1, b=1), TypeError, "'x' needs a value for mu"),

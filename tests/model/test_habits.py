@@ -20,7 +20,7 @@ def test_older_spellings_work():
 
 @pytest.mark.parametrize(
     ("name", "advice"),
-    [("ADVI", "find_MAP"), ("exp", "math.exp"), ("Halfnormal", "'HalfNormal'")],
+    [("SVGD", "fit"), ("exp", "math.exp"), ("Halfnormal", "'HalfNormal'")],
 )
 def test_a_missing_name_says_what_to_use(name, advice):
     with pytest.raises(AttributeError, match=f"{name}.*{advice}"):

@@ -16,6 +16,7 @@ MODULES = [
     "ppl_logp.ode",
     "ppl_logp.model",
     "ppl_logp.sampling",
+    "ppl_logp.sampling.callbacks",
     "ppl_logp.samplers",
     "ppl_logp.hierarchy",
     "ppl_logp.store",

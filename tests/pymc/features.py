@@ -162,7 +162,7 @@ def processes():
 FEATURES = {
     transformed: set(),
     imputed: {"pairs_observed", "pairs_unobserved"},
-    data_and_potentials: {"scaled"},
+    data_and_potentials: set(),
     beyond_our_domains: {"trials", "rounded"},
     custom: {"by logp", "seen", "positive", "by dist", "by scan", "joint"},
     named_axes: {"contrast"},

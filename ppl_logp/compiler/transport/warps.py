@@ -15,7 +15,7 @@ from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.shaping import concatenate, reshape
 from ppl_logp.compiler.tensor.views import constant, subscript, transpose
 
-_RING_WIDTH = 0.2
+RING_WIDTH = 0.2
 """A narrower ring takes shorter steps, and a wider one is a funnel for an angle that is well known."""
 
 
@@ -46,10 +46,10 @@ class Ring:
     def forward(self, position: Node) -> tuple[Node, Node]:
         x, y = (subscript(reshape(position, (2, position.size // 2)), k) for k in range(2))
         log_radius = 0.5 * f.log(f.square(x) + f.square(y))
-        return f.arctan2(y, x), sum_of(-0.5 * f.square(log_radius / _RING_WIDTH) - 2 * log_radius)
+        return f.arctan2(y, x), sum_of(-0.5 * f.square(log_radius / RING_WIDTH) - 2 * log_radius)
 
     def inverse(self, variable: Node, noise: Node) -> Node:
-        radius = f.exp(_RING_WIDTH * noise)
+        radius = f.exp(RING_WIDTH * noise)
         return concatenate([radius * f.cos(variable), radius * f.sin(variable)])
 
 
