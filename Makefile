@@ -12,11 +12,13 @@ LOWEST_VENV ?= .venv-lowest
 # PyMC needs Python 3.12 or later too. Bambi and pymc-marketing choose their own version of it.
 PYMC_VENV ?= .venv-pymc
 PYMC_oldest := 'pymc==6.0.0'
+PYMC_newest := jax
+PYMC_peers := jax numpyro blackjax
 PYMC_libraries := bambi 'pymc-marketing>=1' nutpie
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lowest test-pymc lint fuzz platforms calibrate bench race race-hard race-pymc race-fit clean
+.PHONY: demo test quick lowest test-pymc test-jax lint fuzz platforms calibrate bench race race-hard race-pymc race-fit race-jax clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -60,6 +62,10 @@ test-pymc: $(foreach kind,oldest newest libraries,$(PYMC_VENV)-$(kind)/installed
 	$(PYMC_VENV)-newest/bin/python -m pytest --numprocesses auto tests/pymc $(ARGS)
 	$(PYMC_VENV)-libraries/bin/python -m pytest --numprocesses auto tests/pymc/test_libraries.py $(ARGS)
 
+# With the newest JAX, and PyMC beside it. PPL_LOGP_TEST_EVERYTHING=1 takes every benchmark model.
+test-jax: $(PYMC_VENV)-newest/installed
+	$(<D)/bin/python -m pytest --numprocesses auto tests/devices $(ARGS)
+
 # mypy and import-linter cannot follow the mapping of distributions/ and samplers/, so they read a copy laid out as installed.
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -101,6 +107,9 @@ race-pymc: $(PYMC_VENV)-libraries/installed
 
 race-fit: $(PYMC_VENV)-libraries/installed
 	cd asv_bench && for method in advi pathfinder; do $(abspath $(<D))/bin/python -m race.approximations $$method $(ARGS) || exit; done
+
+race-jax: $(PYMC_VENV)-peers/installed
+	cd asv_bench && $(abspath $(<D))/bin/python -m race.devices $(or $(ARGS),fit)
 
 clean:
 	rm -rf $(VENV) $(LOWEST_VENV) $(PEER_VENV) $(PYMC_VENV)-* build dist *.egg-info

@@ -12,6 +12,7 @@ if not (_here / "samplers").is_dir():
 from ppl_logp import aliases as _aliases
 from ppl_logp import distributions, gp, math, model, ode, sampling
 from ppl_logp.compiler import CompileError, FallbackWarning, function
+from ppl_logp.compiler.errors import HostError
 from ppl_logp.constrained_prior import find_constrained_prior
 from ppl_logp.density import icdf, logccdf, logcdf, logp
 from ppl_logp.distributions import *  # noqa: F403
@@ -33,6 +34,7 @@ __all__ = [
     "ConvergenceWarning",
     "FallbackWarning",
     "HamiltonianMC",
+    "HostError",
     "ImputationWarning",
     "SamplingError",
     "StoreError",

@@ -30,8 +30,8 @@ TABLE = (
     ),
     Row(
         "init_nuts guess_scaling trace_cov step_methods.hmc.quadpotential sampling.jax sampling_jax",
-        "Warm-up chooses the start and the metric, and there is one back end.",
-        "Call `sample`.",
+        "Warm-up chooses the start and the metric.",
+        'Call `sample`, with `backend="jax"` for a GPU.',
     ),
     Row(
         "dims",

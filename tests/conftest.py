@@ -15,6 +15,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Graphs are cycles. Collecting them often, among all that is imported, would take a tenth of the time.
 gc.set_threshold(200_000, 20, 20)
 
+# JAX starts threads, and other tests fork. So these run when they are named, as by `make test-jax`.
+collect_ignore = ["devices"]
+
 _MANY_GRAPHS = tuple(
     f"tests/{name}"
     for name in (

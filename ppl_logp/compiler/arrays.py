@@ -19,6 +19,11 @@ class ArrayFunction:
         self._outputs = [(node.shape, DTYPES[node.kind], place.buffer.number) for node, place in outputs]
         self._idle: list[Workspace] = []
 
+    @property
+    def failed_solves(self) -> int:
+        """The finished calls in which a differential equation could not be solved."""
+        return sum(workspace.failed_solves for workspace in self._idle)
+
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         try:
             workspace = self._idle.pop()

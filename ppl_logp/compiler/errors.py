@@ -11,3 +11,11 @@ class FallbackWarning(UserWarning):
 
 class MatrixTooLargeError(MemoryError, CompileError):
     """A matrix that would not fit in memory."""
+
+
+class DeviceMemoryError(MemoryError):
+    """A model that does not fit in the memory of JAX's devices. The message gives the size that it needs."""
+
+
+class HostError(RuntimeError):
+    """Another host of a fit was lost, or failed."""

@@ -266,8 +266,8 @@ class MarginalFunction(ValueGradFunction):
                 found[x] = f"is stepped, since {why}: slice sampling"
         return {self._names[x]: text for x, text in found.items()}
 
-    def explain(self) -> str:
-        return "\n".join([*(f"{name!r} {route}" for name, route in self.routes().items()), super().explain()])
+    def _notes(self) -> list[str]:
+        return [*(f"{name!r} {route}" for name, route in self.routes().items()), *super()._notes()]
 
 
 def _tied_labels(density: Node, nodes: Mapping[Unknown, Node]) -> list[Node]:

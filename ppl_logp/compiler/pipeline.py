@@ -281,6 +281,14 @@ def differentiate(density: LoweredDensity, speculative: bool) -> tuple[Node, Nod
     return value, flat, None if is_guarded else f.isnan(sum(map(sum_of, shares))) & (abs(value) < np.inf)
 
 
+def status_of(checks: Sequence[Check]) -> Node:
+    """The number of the first check that fails, counted from one, or else zero."""
+    status = constant(0)
+    for number, check in reversed(list(enumerate(checks, 1))):
+        status = select(check.passed, status, number)
+    return status
+
+
 def _verified(nodes: list[Node], stage: str) -> list[Node]:
     if is_verifying():
         verify_graph(nodes, stage)
@@ -296,6 +304,7 @@ def compile_density(density: LoweredDensity, speculative: bool = True) -> Execut
     code = compile_flat(
         density.parts, [*density.learned, *density.held], flat, value, density.checks, needs_guards
     )
+    code.source = density._replace(written=None)
     if needs_guards:
         code.guarded = functools.cache(functools.partial(compile_density, density, speculative=False))
     return code
@@ -340,10 +349,7 @@ def _generate(
     needs_guards: Node | None = None,
 ) -> Executable:
     """Code that fills the outputs' places and returns `result`, which only a log density has."""
-    status = constant(0)
-    for number, check in reversed(list(enumerate(checks, 1))):
-        status = select(check.passed, status, number)
-    scalars = [result, status if checks else None, needs_guards]
+    scalars = [result, status_of(checks) if checks else None, needs_guards]
     returned = [table.temporary(1, node.kind) if node else None for node in scalars]
     targets = [(x, Place(buffer, ())) for x, buffer in zip(scalars, returned, strict=True) if x and buffer]
     targets += outputs

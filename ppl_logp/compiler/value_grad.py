@@ -99,7 +99,10 @@ class ValueGradFunction(DensityFunction):
 
     def explain(self) -> str:
         """The rewrites that fired, what was done once, the loops and their widths, and any fallback."""
-        return "\n".join([*self._provenance.notes, *([] if self._reference else self._executable.describe())])
+        return "\n".join([*self._notes(), *([] if self._reference else self._executable.describe())])
+
+    def _notes(self) -> list[str]:
+        return self._provenance.notes
 
     @property
     def _native(self) -> Executable:

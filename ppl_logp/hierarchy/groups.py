@@ -1,7 +1,9 @@
 """The variables that the sampler may move in other coordinates."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +14,9 @@ from ppl_logp.problem.core import as_problem
 from ppl_logp.problem.scheme import ALL_MOVED, scheme_of
 from ppl_logp.samplers import Group, Linear
 from ppl_logp.samplers.coordinates import Alternatives
+
+if TYPE_CHECKING:
+    from ppl_logp.compiler.xla.lanes import Lanes
 
 
 def find_groups(model: Problem) -> tuple[Group, ...]:
@@ -32,6 +37,15 @@ def groups_of(density: JointDensity, threads: int) -> tuple[Group, ...]:
         return tuple(_group(density, *each, maps) for each in (*sorted(scaled), *warped))
 
     return density.cached(("groups", threads), find)
+
+
+def on_lanes(groups: tuple[Group, ...], lanes: "Lanes") -> tuple[Group, ...]:
+    """The same groups, whose maps have their densities on JAX's devices."""
+
+    def moved(maps: Any) -> list[Any]:
+        return [replace(x, lanes=lanes) for x in maps()]
+
+    return tuple(replace(x, alternatives=partial(moved, x.alternatives)) for x in groups)
 
 
 def _group(density: JointDensity, k: int, scales: Iterable[int], centred: bool, maps: Alternatives) -> Group:

@@ -21,6 +21,7 @@ from ppl_logp.samplers.refit import DEAR
 if TYPE_CHECKING:
     from ppl_logp.compiler.transport.layer import Kind
     from ppl_logp.compiler.transported import TransportedDensity
+    from ppl_logp.compiler.xla.lanes import Lanes
 
 # NUTS takes at most a thousand steps a draw, and a good map about seven. So no dearer map could repay itself.
 _MOST_TIMES, _LEAST_BUDGET = 150, 3e5
@@ -44,6 +45,7 @@ class Map:
     transported: "TransportedDensity"
     density: JointDensity
     threads: int = 1
+    lanes: "Lanes | None" = None
 
     @property
     def n_numbers(self) -> int:
@@ -85,6 +87,9 @@ class Map:
     def coordinates(self, numbers: Array) -> Coordinates:
         transported, transport = self.transported, self.transported.map
         target, forward = map(self._target, (transported.density(numbers), transported.forward(numbers)))
+        if self.lanes:
+            batched = self.lanes.function(transported.density(numbers))
+            target = replace(target, address=batched.address, new_workspace=batched.new_workspace)
         if transport.position != [*transport.kept, transport.spare]:
             inverse = self._target(transported.inverse(numbers))
             return Coordinates(target, forward, inverse, self, numbers, transport.standardised)
@@ -133,6 +138,8 @@ def maps_of(density: JointDensity, threads: int = 1) -> Sequence[Map]:
 
 
 def _build(density: JointDensity) -> list[Map]:
+    if not density.is_whole:
+        return []
     # These import SciPy's sparse matrices, for which a model with no groups should not wait.
     from ppl_logp.compiler.transport.map import TransportMap, make_layers
     from ppl_logp.compiler.transported import TransportedDensity

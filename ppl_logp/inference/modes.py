@@ -48,7 +48,8 @@ class Search:
 def search_for_basins(problem: Problem, space: Space, guesses: Guesses, effort: Effort = BRIEF) -> Search:
     """It depends on no seed, so that each chain's draws still follow from its own."""
     centre = space.moved_in(problem.starts[0].point[None])
-    latest = problem.density.cached(("basins", space.scheme, space.map is None, effort), dict[bytes, Search])
+    kind = "basins", space.scheme, space.map is None, space.lanes and (space.lanes.devices, space.lanes.width)
+    latest = problem.density.cached((*kind, effort), dict[bytes, Search])
     if (found := latest.get(key := centre.tobytes())) is None:
         with single_threaded_blas(), np.errstate(all="ignore"):
             found = _search(space, centre[0], space.moved_in(guesses()), effort)

@@ -1,17 +1,22 @@
 """The coordinates in which a method sees a density: the model's own, or those of a transport map."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ppl_logp.compiler.on_devices import placed_on
 from ppl_logp.hierarchy.groups import groups_of
 from ppl_logp.hierarchy.maps import Map, maps_of
 from ppl_logp.problem.scheme import Scheme
 from ppl_logp.samplers import Target
 from ppl_logp.samplers.coordinates import Coordinates
 from ppl_logp.samplers.optimizer import Optimizer
+
+if TYPE_CHECKING:
+    from ppl_logp.compiler.xla.lanes import Lanes
 
 # Rounding moves the log density by less than this, in a map that is fit for use.
 _MOST_GAP = 0.01
@@ -33,10 +38,11 @@ class Space:
     map: Map | None = None
     numbers: np.ndarray | None = None
     threads: int = 1
+    lanes: "Lanes | None" = None
 
     @cached_property
     def plain(self) -> Target:
-        density = self.scheme.function
+        density = placed_on(self.lanes, self.scheme.function)
         return Target(
             density.ndim, density.address, partial(density.new_workspace, self.threads), density.cost
         )
@@ -45,7 +51,8 @@ class Space:
     def coordinates(self) -> Coordinates:
         if self.map is None:
             return Coordinates(self.plain)
-        return self.map.coordinates(np.zeros(0) if self.numbers is None else self.numbers)
+        numbers = np.zeros(0) if self.numbers is None else self.numbers
+        return replace(self.map, lanes=self.lanes).coordinates(numbers)
 
     @property
     def target(self) -> Target:
@@ -112,7 +119,9 @@ def best_map(scheme: Scheme, threads: int = 1) -> Map | None:
     return maps[0] if maps else None
 
 
-def fixed_space(scheme: Scheme, reparameterize: bool, threads: int = 1) -> Space:
+def fixed_space(
+    scheme: Scheme, reparameterize: bool, threads: int = 1, lanes: "Lanes | None" = None
+) -> Space:
     """Under the best map if it has nothing to learn, so that it suits every mode alike."""
     best = best_map(scheme, threads) if reparameterize else None
-    return Space(scheme, None if best is None or best.n_numbers else best, None, threads)
+    return Space(scheme, None if best is None or best.n_numbers else best, None, threads, lanes)

@@ -137,8 +137,8 @@ class Evaluation(Contents):
     ) -> compiler.ValueGradFunction:
         """`f(q) -> (logp, gradient)` on the flat unconstrained vector, for the present data.
 
-        Discrete variables are summed out. `backend="pytensor"` is the unoptimized reference.
-        `exclude` turns off rewrites by name.
+        Discrete variables are summed out. `backend="jax"` runs on JAX's devices, and `backend="pytensor"` is
+        the unoptimized reference. `exclude` turns off rewrites by name.
         """
         names = (exclude,) if isinstance(exclude, str) else tuple(exclude)
         return self._as_for({})._front_end(summation).value_and_grad(backend, names, jacobian)

@@ -13,6 +13,7 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp import compiler
+from ppl_logp.compiler.on_devices import DeviceFunction
 from ppl_logp.graph.walk import substitute
 from ppl_logp.messages import list_names
 from ppl_logp.model import start
@@ -100,6 +101,9 @@ class ModelFrontEnd:
     ) -> compiler.ValueGradFunction:
         """Of the continuous variables, with the discrete ones summed out."""
         density = self.density(jacobian)
+        if backend == "jax":
+            native = self.value_and_grad("llvm", exclude, jacobian)
+            return density.cached(("on devices", exclude), lambda: DeviceFunction(native))
         if not (labels := [x.name for x in density.free if x.is_discrete]):
             function = density.value_and_grad(backend, exclude)
         elif backend != "llvm":

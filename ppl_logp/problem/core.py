@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, singledispatch
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from pytensor.tensor import TensorVariable
@@ -42,6 +42,8 @@ class JointDensity:
     factors: tuple[Factor, ...]
     summation: str = "stable"
     cached: _Memo = field(default_factory=_Memo, repr=False)
+    #: False if `value_and_grad` adds rows that other hosts hold. Then the factors give no other density.
+    is_whole: ClassVar[bool] = True
 
     @cached_property
     def columns(self) -> dict[FreeVariable, slice]:

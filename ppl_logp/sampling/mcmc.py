@@ -20,11 +20,12 @@ from ppl_logp.model import modelcontext
 from ppl_logp.predictive.likelihood import compute_log_likelihood, likelihood_entries
 from ppl_logp.predictive.prior import compute_log_prior, prior_entries
 from ppl_logp.problem.front_end import FrontEnd
-from ppl_logp.problem.scheme import Assignment, scheme_of
+from ppl_logp.problem.scheme import Assignment
 from ppl_logp.remote import check_executor
 from ppl_logp.results import groups_in
 from ppl_logp.results.multitrace import MultiTrace
 from ppl_logp.samplers.settings import HMC, HOW_OF_NUTS, NUTS, Settings
+from ppl_logp.sampling.devices import asks_for_devices, placed
 from ppl_logp.sampling.front_ends import explaining, front_end_for, pymc_model, review
 from ppl_logp.sampling.options import HOW, as_asked, asked_in
 from ppl_logp.sampling.steps import NUTS_ARGUMENTS, STEP_ARGUMENTS, read_steps
@@ -63,6 +64,8 @@ def sample(
     var_names: Any = None,
     store: str | os.PathLike[str] | None = None,
     executor: Any = None,
+    backend: str | None = None,
+    split_rows: Any = None,
     progressbar: bool = True,
     quiet: bool = False,
     compute_convergence_checks: bool = True,
@@ -91,6 +94,9 @@ def sample(
         var_names: The free variables and Deterministics to store; by default, all.
         store: A folder that the run streams to. The same call resumes it, and more `draws` extend it.
         executor: A Dask `Client` or a `concurrent.futures` executor to run the chains on.
+        backend: "jax" computes the gradients on JAX's devices, such as GPUs. Other values have no effect.
+        split_rows: Under `jax.distributed`, the observed variables and Potentials of which each host holds
+            its own rows. Every host makes the call. The first gets the result, and the others get None.
         progressbar: Whether to show each chain's progress. `quiet=True` hides it too.
         compute_convergence_checks: Whether to warn of divergences, R-hat, ESS, tree depth and E-BFMI.
         idata_kwargs: `{"log_likelihood": True}` adds the pointwise log likelihood. It also takes
@@ -118,6 +124,7 @@ def sample(
     cores = _cores_for(executor, cores)
     options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks), asked)
     options.keeps_warmup, options.is_watched = keeps_warmup, callback is not None
+    options.on_devices = asks_for_devices(backend, split_rows, executor)
     show, idata_kwargs = bool(progressbar) and not quiet, asked_in(idata_kwargs)
     idata_kwargs |= {} if return_inferencedata else {"include_transformed": True}
     add_densities = _later_densities(model, idata_kwargs, show)
@@ -126,9 +133,12 @@ def sample(
     seeds = chain_seeds(random_seed, options.chains)
     if folder is not None and random_seed is None and len(stored := stored_seeds(folder)) == len(seeds):
         seeds = stored
-    job = _job_for(front_end, options, var_names, _initvals_by_chain(initvals, options.chains), seeds)
-    job = replace(job, problem=as_asked(job.problem, idata_kwargs), callback=callback)
-    result = fit(job, folder, executor, show)
+    problem = front_end.problem(var_names, _initvals_by_chain(initvals, options.chains), seeds, jacobian=True)
+    with placed(Job(problem, options, seeds, callback=callback), split_rows, executor) as job:
+        if job is None:
+            return None
+        job = _started(front_end, job)
+        result = fit(replace(job, problem=as_asked(job.problem, idata_kwargs)), folder, executor, show)
     review(front_end, {"": result})
     add_densities(result)
     return result if return_inferencedata else MultiTrace.of(groups_in(result))
@@ -199,7 +209,10 @@ def _job(
 ) -> Job:
     """Checking a data set is much of a small fit, so each worker makes its own Problems."""
     with front_end.with_data(dataset) as filled:
-        return _job_for(filled, options, var_names, initvals, chain_seeds(seed, options.chains))
+        seeds = chain_seeds(seed, options.chains)
+        return _started(
+            filled, Job(filled.problem(var_names, initvals, seeds, jacobian=True), options, seeds)
+        )
 
 
 def _keyed(datasets: Any) -> dict[Any, Mapping[Any, Any]]:
@@ -244,14 +257,11 @@ def _initvals_by_chain(initvals: Any, chains: int) -> Sequence[Any]:
     return initvals
 
 
-def _job_for(
-    front_end: FrontEnd, options: Options, var_names: Any, initvals: Sequence[Any], seeds: Any
-) -> Job:
-    """Take the Problem, compile it and find the starts."""
-    problem = front_end.problem(var_names, initvals, seeds, jacobian=True)
+def _started(front_end: FrontEnd, job: Job) -> Job:
+    """Compile the job's Problem and find the starts."""
     with explaining(front_end):
-        starts = find_starts(problem, seeds, scheme=scheme_of(problem.density, options.asked))
-    return Job(problem, options, seeds, starts).searched(front_end.guesses)
+        starts = find_starts(job.problem, job.seeds, scheme=job.scheme)
+    return replace(job, positions=starts).searched(front_end.guesses)
 
 
 def _read_step(

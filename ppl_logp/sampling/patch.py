@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl_logp.compiler import FallbackWarning
+from ppl_logp.compiler.on_devices import has_jax
 from ppl_logp.inference.recorder import recorder_for
 from ppl_logp.messages import suggest, warn
 from ppl_logp.problem.scheme import Assignment, scheme_of
@@ -28,7 +29,7 @@ _SHARED += [
     "callback",
     "discard_tuned_samples",
 ]
-_ONLY_OURS = ["metric", "reparameterize", "marginalize", "store", "executor"]
+_ONLY_OURS = ["metric", "reparameterize", "marginalize", "store", "executor", "split_rows"]
 #: Any value but PyMC's default asks for something that we do not give.
 _DEFAULTS_ONLY = {
     "keep_warning_stat": "our statistics hold no warnings",
@@ -118,6 +119,8 @@ def _sample(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 def _our_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
     ours = {name: given[name] for name in (*_SHARED, *_ONLY_OURS) if name in given}
     ours |= {name: given[name] for name in ("step", *NUTS_ARGUMENTS) if name in given}
+    if "backend" in given and (has_jax() or "split_rows" in given):
+        ours["backend"] = given["backend"]
     for name in asked_in(given.get("idata_kwargs")).keys() - IDATA_KWARGS:
         raise NotImplementedError(f"idata_kwargs asks for {name!r}")
     if given.get("draws") == 0:

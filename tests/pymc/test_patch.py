@@ -51,7 +51,8 @@ def test_the_patch_reaches_every_name_and_leaves_no_trace():
 
 
 @pytest.mark.filterwarnings("error")
-def test_every_default_and_every_how_is_taken(model):
+def test_every_default_and_every_how_is_taken(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax", None)
     parameters = inspect.signature(pm.sample).parameters.values()
     defaults = {x.name: x.default for x in parameters if x.default is not x.empty}
     how = {"init": "advi", "n_init": 5, "nuts_sampler": "numpyro", "mp_ctx": "spawn", "backend": "jax"}

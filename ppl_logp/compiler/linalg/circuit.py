@@ -17,7 +17,7 @@ from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node
 from ppl_logp.compiler.tensor.routine import Results, Routine, call, result_of
 
 #: `c += a * b`, where all three run along memory, or `b` stays, or `c` stays, or each is listed.
-#: Then `c = -1 / a` and `c = 1 / sqrt(a)`, along memory. Last, the two instructions on a `_Panel`.
+#: Then `c = -1 / a` and `c = 1 / sqrt(a)`, along memory. Last, the two instructions on a `Panel`.
 ALONG, SCALED, DOT, LISTED, RECIPROCAL, ROOT, PANEL, PANEL_SOLVE = range(8)
 #: Where `a` lies: among the cells, or in one of two vectors of weights, which have no derivative.
 CELLS, FIXED, LEARNED = range(3)
@@ -46,7 +46,7 @@ def panel_cycles(count: int, outer: int, is_fan: bool) -> tuple[float, float]:
     )
 
 
-class _Panel:
+class Panel:
     """`count` columns of L D Lᵀ, each held as a row: its `inner` entries among them, and then `outer` ones.
 
     Factorising turns `own` into D and fills `factor` with -L. It adds the update of the rows under the panel
@@ -96,13 +96,13 @@ class _Panel:
             shares[x] += shares[self.own[j]] * cells[self.factor[j]]
 
 
-def _instructions(table: np.ndarray, order: int) -> Iterator[tuple[int, Any, Any, Any, int, int]]:
+def instructions(table: np.ndarray, order: int) -> Iterator[tuple[int, Any, Any, Any, int, int]]:
     """Each one's kind, its operands' positions or its panel, its space, and whether it has a derivative."""
     end = len(HEAD) + len(WORDS) * table[0]
     listed = np.ascontiguousarray(table[end:]).view(np.int32)
     for kind, count, c, a, b, space, is_active in table[len(HEAD) : end].reshape(-1, len(WORDS))[::order]:
         if kind >= PANEL:
-            c = _Panel(listed[c:], kind)
+            c = Panel(listed[c:], kind)
         elif kind == LISTED:
             c, a, b = listed[c : c + 3 * count].reshape(-1, 3).T
         else:
@@ -133,7 +133,7 @@ class Circuit(Routine):
     def evaluate(self, table: np.ndarray, inputs: np.ndarray, *weights: np.ndarray) -> list[np.ndarray]:
         cells = np.zeros(self.cells + SLACK)
         cells[0], cells[1 : 1 + self.inputs] = 1.0, inputs[: self.inputs]
-        for kind, c, a, b, space, _ in _instructions(table, 1):
+        for kind, c, a, b, space, _ in instructions(table, 1):
             if kind >= PANEL:
                 (c.factorise if kind == PANEL else c.solve)(cells)
             elif kind in (RECIPROCAL, ROOT):
@@ -168,7 +168,7 @@ class CircuitPullback(Routine):
     ) -> list[np.ndarray]:
         shares = np.zeros(self.circuit.cells)
         shares[len(shares) - len(cotangent) :] = cotangent
-        for kind, c, a, b, space, is_active in _instructions(table, -1):
+        for kind, c, a, b, space, is_active in instructions(table, -1):
             if is_active and kind >= PANEL:
                 (c.factorise_backward if kind == PANEL else c.solve_backward)(cells, shares)
             elif is_active and kind in (RECIPROCAL, ROOT):

@@ -37,6 +37,8 @@ class Executable:
     """Compiles the code to which a speculative gradient deoptimizes, when a call first needs it."""
     learned_slots: Sequence[int] = ()
     """The words that point to arrays which each workspace is given."""
+    source: Any = None
+    """The `LoweredDensity` of a log density's code, which another back end can compile too."""
 
     @property
     def can_fail(self) -> bool:

@@ -88,6 +88,8 @@ def fit(job: Job, folder: Folder | None, executor: Any, show: bool) -> Any:
         result, last = sample_to_store(job, folder, executor, show)
         shape = result["sample_stats"]["lp"].shape
         found = doubts(job, result, last, lambda: excerpt(result, job.problem.outputs))
+    if job.lanes:
+        result["sample_stats"].attrs["devices"] = job.lanes.describe()
     if shape != (job.options.chains, job.options.draws):
         warn(f"Sampling was interrupted: the result holds {shape[1]:,} draws of {shape[0]} chain(s).")
     for message in found:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl_logp.hierarchy.groups import groups_of
+from ppl_logp.compiler.on_devices import placed_on
+from ppl_logp.hierarchy.groups import groups_of, on_lanes
 from ppl_logp.inference.mcmc.others import others_in
 from ppl_logp.inference.modes import Guesses, Placement, place_chains, search_for_basins
 from ppl_logp.inference.recorder import Recorder, recorder_for
@@ -21,9 +22,14 @@ from ppl_logp.samplers import STATS, Chain, Settings, Target
 from ppl_logp.samplers.others import Others
 from ppl_logp.samplers.settings import MOST_TRANSITIONS, checked_count
 
+if TYPE_CHECKING:
+    from ppl_logp.compiler.xla.lanes import Lanes
+
 WAY_OUT = "Pass var_names=[...] to store fewer variables, or ask for fewer draws."
 # Far above real use. Each chain costs memory and time before its first draw, and each core may be a thread.
 _MOST_CHAINS, _MOST_THREADS = 100_000, 1024
+# Each lane has a thread, and memory on the device. With more, arithmetic and not the data bounds a pass.
+_MOST_LANES = 64
 
 
 def default_cores() -> int:
@@ -44,6 +50,8 @@ class Options:
     #: Whether the result holds the draws of warm-up, and whether a callback reads every draw.
     keeps_warmup: bool = False
     is_watched: bool = False
+    #: Whether JAX's devices compute the gradients.
+    on_devices: bool = False
 
     def __post_init__(self) -> None:
         self.draws = checked_count("draws", self.draws, 1)
@@ -51,6 +59,11 @@ class Options:
         self.cores = min(checked_count("cores", self.cores, 1), _MOST_THREADS)
         if not isinstance(self.reparameterize, bool | np.bool_):
             raise TypeError(f"reparameterize must be True or False, not {self.reparameterize!r}")
+
+    @property
+    def lanes(self) -> int:
+        """The chains that share a call of a device."""
+        return min(self.chains, _MOST_LANES)
 
     def check_size(self, outputs: Collection[Output], fits: int = 1, on_disk: bool = False) -> None:
         """The size comes before the limit on draws, as its message says more."""
@@ -71,6 +84,8 @@ class Job:
     positions: Sequence[np.ndarray] = ()
     callback: Callable[..., Any] | None = None
     placement: Placement | None = None
+    #: With them, the chains' gradients run on JAX's devices.
+    lanes: "Lanes | None" = None
 
     def searched(self, guesses: Guesses) -> "Job":
         """With the chains kept out of poor basins. Paths cannot move variables that are stepped."""
@@ -78,7 +93,7 @@ class Job:
             return self
         if not self.problem.density.ndim:
             return self
-        space = fixed_space(self.scheme, self.options.reparameterize, self.options.cores)
+        space = fixed_space(self.scheme, self.options.reparameterize, self.options.cores, self.lanes)
         search = search_for_basins(self.problem, space, guesses)
         return replace(self, placement=place_chains(self.problem, search, self.positions, self.seeds))
 
@@ -107,7 +122,9 @@ class Job:
         """Cores beyond one for each chain go to the long loops."""
         if scheme.density.ndim == 0:
             raise ValueError("the model's free variables are all empty, so there is nothing to sample")
-        threads, density = max(1, self.options.cores // self.options.chains), scheme.function
+        threads = max(1, self.options.cores // self.options.chains)
+        density = placed_on(self.lanes, scheme.function)
         target = Target(density.ndim, density.address, partial(density.new_workspace, threads), density.cost)
         hierarchy = groups_of(scheme.moving, threads) if self.options.reparameterize else ()
+        hierarchy = on_lanes(hierarchy, self.lanes) if self.lanes else hierarchy
         return target, replace(self.options.settings, hierarchy=hierarchy), others_in(scheme, threads)

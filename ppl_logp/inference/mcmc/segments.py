@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_logp.blas import single_threaded_blas
+from ppl_logp.compiler.on_devices import new_lanes
 from ppl_logp.inference.mcmc.job import Job, Options, default_cores
 from ppl_logp.inference.mcmc.watch import Watch
 from ppl_logp.inference.recorder import Recorder
@@ -116,7 +117,7 @@ class Keeper(ABC):
             return self._on_executor(executor, show)
         chains, options = self.chains, self._job.options
         with ProgressBars(lambda: [chain.progress for chain in chains], options.draws, show) as bars:
-            run = partial(run_chains, chains, cores=options.cores, poll=bars.update if show else None)
+            run = partial(self._run, poll=bars.update if show else None)
             if self._watch is None:
                 run(self._on_thread)
                 return
@@ -126,6 +127,12 @@ class Keeper(ABC):
                     self._watch.report()
                     if show:
                         bars.update()
+
+    def _run(self, work: Callable[[int], object], poll: Callable[[], object] | None) -> bool:
+        """Chains that share a device's calls need a thread each, whatever the cores."""
+        if (lanes := self._job.lanes) is None:
+            return run_chains(self.chains, work, cores=self._job.options.cores, poll=poll)
+        return run_chains(self.chains, partial(lanes.seated, work), cores=lanes.width, poll=poll)
 
     def _hand_over(self, index: int, segment: Segment) -> None:
         self.keep(index, segment)
@@ -176,7 +183,7 @@ class Keeper(ABC):
 def _segment_on_worker(
     problem: Problem, options: Options, state: Mapping[str, np.ndarray], *limits: Any
 ) -> Segment:
-    job = Job(problem, options)
+    job = Job(problem, options, lanes=new_lanes(1) if options.on_devices else None)
     with PREPARING:
         chain, recorder = job.restore(state), job.recorder
     with single_threaded_blas():

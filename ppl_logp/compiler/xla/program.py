@@ -1,0 +1,182 @@
+"""A log density and its gradient, compiled for this host's devices and for a batch of points."""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppl_logp.compiler.errors import DeviceMemoryError
+from ppl_logp.compiler.native.executable import Executable
+from ppl_logp.compiler.pipeline import LoweredDensity, differentiate, status_of
+from ppl_logp.compiler.xla.data import Data, sharding
+from ppl_logp.compiler.xla.emitters import IDLE, Scope
+from ppl_logp.memory import available_bytes, format_bytes
+
+_ROUND_TRIP = 200_000
+"""Processor cycles, roughly, to leave a device's program for the host and come back."""
+
+
+@contextlib.contextmanager
+def own_settings() -> Iterator[None]:
+    """They hold for this thread alone, and only within the block."""
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.default_matmul_precision("highest"),
+        jax.transfer_guard("allow"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.disable_jit(False),
+    ):
+        yield
+
+
+def describe_devices(devices: Sequence[Any]) -> str:
+    return f"{len(devices)} × {devices[0].device_kind}"
+
+
+def free_bytes(devices: Sequence[Any]) -> int:
+    """On the fullest of them. Those that keep no count share the host's memory."""
+    counts = [device.memory_stats() or {} for device in devices]
+    if all("bytes_limit" in x for x in counts):
+        return min(x["bytes_limit"] - x["bytes_in_use"] for x in counts)
+    return available_bytes() // len(devices)
+
+
+class Program:
+    """Each of `width` lanes reads a point and then any held variables, and has learned arrays of its own.
+
+    A lane's result does not depend on what the others hold. Threads may share a program, and take turns.
+    """
+
+    def __init__(self, density: LoweredDensity, devices: tuple[Any, ...], width: int) -> None:
+        self.devices, self.width, self._lock = devices, width, threading.Lock()
+        self._errors, self._scope = [check.error for check in density.checks], Scope(Data(devices))
+        self._parts, self._everywhere = [*density.parts, *density.held], sharding(devices)
+        self.ndim, self.n_read = (sum(x.size for x in nodes) for nodes in (density.parts, self._parts))
+        value, gradient, _ = differentiate(density, speculative=False)
+        outputs = [status_of(density.checks), value, gradient]
+        self._function = self._scope.function([*self._parts, *density.learned], outputs)
+        self._residents = self._scope.data.complete()
+        self._learned: list[Sequence[np.ndarray]] = [[np.zeros(x.shape) for x in density.learned]] * width
+        shapes = [(1 + self.n_read,), *(x.shape for x in density.learned)]
+        forms = [jax.ShapeDtypeStruct((width, *x), np.float64, sharding=self._everywhere) for x in shapes]
+        #: For one device: its data, and the most that a call adds.
+        self.data_bytes, self.work_bytes = sum(x.bytes_each for x in self._residents), 0
+        with own_settings(), self._naming_the_size():
+            function = jax.jit(self.traced, out_shardings=self._everywhere)
+            self.compiled = function.lower([x.form for x in self._residents], *forms).compile()
+            if (sizes := self.compiled.memory_analysis()) is not None:
+                self.work_bytes = sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+            self.work_bytes += sum(8 * x.size for x in forms)
+            if self.work_bytes + sum(x.bytes_each for x in self._residents if not x.is_placed) > free_bytes(
+                devices
+            ):
+                raise self._too_large()
+            self.data = [x.placed for x in self._residents]
+        self._stacks: list[Any] | None = None
+
+    def traced(self, data: Sequence[Any], rows: Any, *learned: Any) -> Any:
+        """A row starts with its lane's number. That of the result is a status, the value and the gradient."""
+
+        def one(row: Any, *given: Any) -> Any:
+            self._scope.lane = row[0].astype(jnp.int64)
+            pieces = jnp.split(row[1:], np.cumsum([x.size for x in self._parts[:-1]], dtype=int))
+            parts = [piece.reshape(x.shape) for piece, x in zip(pieces, self._parts, strict=False)]
+            status, value, gradient = self._function(*parts, *given)
+            return jnp.concatenate([jnp.stack([status, value]), gradient])
+
+        self._scope.data.arguments = data
+        try:
+            return (
+                jax.vmap(one)(rows, *learned)
+                if self.width > 1
+                else one(rows[0], *(x[0] for x in learned))[None]
+            )
+        finally:
+            self._scope.data.arguments, self._scope.lane = (), None
+
+    def __call__(
+        self, points: Mapping[int, np.ndarray], learned: Mapping[int, Sequence[np.ndarray]]
+    ) -> tuple[np.ndarray, dict[int, BaseException]]:
+        """Given those by lane, a row for each with the value and the gradient; and what any raised."""
+        rows = np.empty((self.width, 1 + self.n_read))
+        rows[:, 0], rows[:, 1:] = (
+            IDLE,
+            next(iter(points.values())),
+        )  # A loop that suits one point is soon over.
+        for lane, point in points.items():
+            rows[lane, 0], rows[lane, 1:] = lane, point
+        with self._lock, own_settings(), self._naming_the_size():
+            self._scope.failures.clear()
+            results = np.asarray(self.compiled(self.data, rows, *self._on_devices(learned)))
+            failures = {k: self._errors[int(results[k, 0]) - 1]() for k in points if results[k, 0]}
+            return results[:, 1:], failures | self._scope.failures
+
+    def _on_devices(self, learned: Mapping[int, Sequence[np.ndarray]]) -> list[Any]:
+        """They are sent again only when a lane has other arrays, as at the end of a window of warm-up."""
+        for lane, arrays in learned.items():
+            if arrays and arrays is not self._learned[lane]:
+                self._learned[lane], self._stacks = arrays, None
+        if self._stacks is None:
+            self._stacks = [
+                jax.device_put(np.stack(x), self._everywhere) for x in zip(*self._learned, strict=True)
+            ]
+        return self._stacks
+
+    @contextlib.contextmanager
+    def _naming_the_size(self) -> Iterator[None]:
+        try:
+            yield
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
+                raise self._too_large() from error
+            raise
+
+    def _too_large(self) -> DeviceMemoryError:
+        data, work, whole = map(
+            format_bytes, (self.data_bytes, self.work_bytes, self.data_bytes + self.work_bytes)
+        )
+        free = format_bytes(free_bytes(self.devices))
+        return DeviceMemoryError(
+            f"The model needs {whole} on each device ({describe_devices(self.devices)}), and {free} is free. "
+            f"That is {data} for its data and {work} for the work of {self.width} chain(s). "
+            "Use fewer chains, more devices, or more hosts with split_rows=."
+        )
+
+    def describe(self) -> list[str]:
+        shared = [x.shape[x.axis] for x in self._residents if x.axis is not None]
+        data, work = map(format_bytes, (self.data_bytes, self.work_bytes))
+        reason = ", as JAX finds no GPU" * lacks_gpu(self.devices)
+        lines = [
+            f"JAX program for {describe_devices(self.devices)}{reason}:",
+            f"  on each device: {data} of data, and {work} for the work of {self.width} chain(s)",
+        ]
+        lines += [f"  {rows:,} rows are shared among the devices" for rows in sorted(set(shared))]
+        return lines + [
+            f"  waits for the host, about {cycles + _ROUND_TRIP:,.0f} cycles for each chain: {text}"
+            for text, cycles in self._scope.on_host
+        ]
+
+
+def lacks_gpu(devices: Sequence[Any]) -> bool:
+    return devices[0].platform == "cpu" and jax.default_backend() == "cpu"
+
+
+_PROGRAMS: weakref.WeakKeyDictionary[Executable, dict[Any, Program]] = weakref.WeakKeyDictionary()
+_COMPILING = threading.RLock()
+
+
+def program_for(executable: Executable, devices: tuple[Any, ...], width: int) -> Program:
+    """For the density that this native code was made from. It lasts as long as that does."""
+    with _COMPILING:
+        made = _PROGRAMS.setdefault(executable, {})
+        if (devices, width) not in made:
+            made[devices, width] = Program(executable.source, devices, width)
+        return made[devices, width]
