@@ -62,9 +62,7 @@ class Space:
     def log_excess(self) -> float:
         """The log of the target's integral over the model's. Its standard normals lack their constants."""
         spare = int(self.scheme.marginal is not None and not len(self.scheme.marginal.moved))
-        if self.map is not None and (forward := self.coordinates.forward):
-            spare += self.map.transported.map.spare.size - (forward.ndim - self.target.ndim)
-        return 0.5 * spare * math.log(math.tau)
+        return 0.5 * spare * math.log(math.tau) + (self.map.log_volume if self.map else 0.0)
 
     def points(self, positions: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         return self._forward(positions, rng)[1]

@@ -157,7 +157,7 @@ def _fill(
             raise Halt from None
 
     with explaining(front_end):
-        run, was_interrupted = approximate(problem, options, for_fit, watch, approx._show)
+        run, was_interrupted = approximate(problem, front_end.guesses, options, for_fit, watch, approx._show)
     hold(run)
     try:
         if not was_interrupted:

@@ -182,16 +182,23 @@ def two_modes():
 
 
 def test_pathfinder_weighs_two_modes(two_modes):
-    draws = (
-        ppl.fit(method="pathfinder", model=two_modes, random_seed=1, num_paths=20).sample(4000).posterior["x"]
-    )
+    draws = ppl.fit(method="pathfinder", model=two_modes, random_seed=1).sample(4000).posterior["x"]
     assert float((draws < 0).mean()) == pytest.approx(0.3, abs=4.5 * (0.21 / 4000) ** 0.5)
 
 
 def test_one_normal_warns_of_the_other_mode_and_start_chooses(two_modes):
     with pytest.warns(ppl.ConvergenceWarning, match="another mode .* 'x'"):
-        assert ppl.fit(model=two_modes, random_seed=1, num_paths=20).mean.eval() == pytest.approx(3)
+        assert ppl.fit(model=two_modes, random_seed=1).mean.eval() == pytest.approx(3)
     assert ppl.fit(model=two_modes, random_seed=1, start={"x": -5}).mean.eval() == pytest.approx(-7)
+
+
+@distrusted
+def test_the_elbo_of_an_angle_bounds_its_evidence():
+    with ppl.Model():
+        ppl.VonMises("angle", 3, 50)
+        approx = ppl.fit(method="fullrank_advi", random_seed=1)
+    assert -0.1 < approx.elbo < 0.01
+    assert np.cos(approx.sample(1000).posterior["angle"] - 3).mean() == pytest.approx(0.99, abs=0.003)
 
 
 def test_impossible_draws_are_dropped():

@@ -9,7 +9,7 @@ from ppl_logp.inference.approximation.advi import FullRank, MeanField, _elbo
 from ppl_logp.inference.approximation.importance import resampled, smoothed
 from ppl_logp.inference.approximation.normal import Normal, matched_draws
 from ppl_logp.inference.approximation.paths import _normals_along
-from ppl_logp.inference.approximation.space import Space
+from ppl_logp.inference.approximation.space import FitSpace
 from ppl_logp.samplers.optimizer import Path
 
 
@@ -59,7 +59,7 @@ def test_a_paths_normal_has_the_bfgs_covariance(ndim):
 def test_the_elbos_gradient(kind):
     with ppl.Model() as model:
         ppl.Poisson("y", ppl.math.exp(ppl.Normal("x", shape=3).cumsum()), observed=[1, 4, 2])
-    rng, space = np.random.default_rng(0), Space(model.to_problem(), 1)
+    rng, space = np.random.default_rng(0), FitSpace.of(model.to_problem(), 1)
     family, draws = kind(random_normal(rng, 3, 2)), matched_draws(rng, 8, 3)
     at = 0.2 * rng.normal(size=family.size)
     value, slopes = _elbo(space, family, draws, at)

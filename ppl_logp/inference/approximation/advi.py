@@ -13,7 +13,7 @@ import numpy as np
 from ppl_logp.inference.approximation.callback import PythonTarget
 from ppl_logp.inference.approximation.normal import Normal, matched_draws
 from ppl_logp.inference.approximation.run import Run
-from ppl_logp.inference.approximation.space import Space
+from ppl_logp.inference.approximation.space import FitSpace
 from ppl_logp.results.memory import blocks
 from ppl_logp.samplers.layout import Array
 from ppl_logp.samplers.optimizer import Ascent, Optimizer
@@ -93,7 +93,7 @@ class FullRank(MeanField):
         return FullRank(normal)
 
 
-def _elbo(space: Space, family: MeanField, draws: Array, parameters: Array) -> tuple[float, Array]:
+def _elbo(space: FitSpace, family: MeanField, draws: Array, parameters: Array) -> tuple[float, Array]:
     """Over the draws and their mirror images, with its gradient."""
     ndim, count = space.ndim, len(draws)
     shape, centre = parameters[ndim:], family.guide.moved(parameters[:ndim]).mean
@@ -116,7 +116,7 @@ def _has_run_away(ascent: Ascent, ndim: int) -> bool:
     return not ascent.position[ndim : 2 * ndim].max() < _WIDEST
 
 
-def _round(run: Run, space: Space, family: MeanField, draws: Array) -> Ascent:
+def _round(run: Run, space: FitSpace, family: MeanField, draws: Array) -> Ascent:
     ndim = space.ndim
     objective = PythonTarget(partial(_elbo, space, family, draws), family.size)
     optimizer, start, variances = Optimizer(objective.target), np.zeros(family.size), np.ones(family.size)
@@ -143,7 +143,7 @@ def _round(run: Run, space: Space, family: MeanField, draws: Array) -> Ascent:
     return ascent
 
 
-def advi(run: Run, space: Space, family: MeanField, least_draws: int) -> None:
+def advi(run: Run, space: FitSpace, family: MeanField, least_draws: int) -> None:
     ndim, rng = space.ndim, run.rng
     fewest = max(family.fewest_pairs, (least_draws + 1) // 2)
     pairs = max(fewest, space.affordable(_FIRST_WORK, *_FIRST_PAIRS))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppl_logp.inference.approximation.normal import Normal
-from ppl_logp.inference.approximation.space import Space
+from ppl_logp.inference.approximation.space import FitSpace
 from ppl_logp.samplers.layout import Array
 
 #: Up to so many coordinates, every direction is probed. Beyond that, twice `_PROBES` directions are.
@@ -14,7 +14,7 @@ _BALANCING_PAIRS, _MOST_BALANCINGS, _BALANCING_REACH = 8, 16, 0.1
 _LONGEST_STRIDE, _WIDEST = 7.0, 60.0
 
 
-def balanced_scale(space: Space, centre: Array, scale: Array, rng: np.random.Generator) -> Array:
+def balanced_scale(space: FitSpace, centre: Array, scale: Array, rng: np.random.Generator) -> Array:
     """About the conditional sds, from any guess: scales under which the Hessian's rows have length 1."""
     signs = rng.choice([-1.0, 1.0], (_BALANCING_PAIRS, space.ndim))
     logs, longest, last = np.log(scale), np.full(space.ndim, _LONGEST_STRIDE), np.zeros(space.ndim)
@@ -35,20 +35,22 @@ def balanced_scale(space: Space, centre: Array, scale: Array, rng: np.random.Gen
     return np.exp(logs)
 
 
-def _chords(space: Space, normal: Normal, directions: Array, reach: float) -> Array:
+def _chords(space: FitSpace, normal: Normal, directions: Array, reach: float) -> Array:
     """The whitened precision times each row. Where the density ends, it is taken for right."""
     logps, _, rises = space.around(normal.mean, reach * normal.colour(directions))
     return np.where(np.isfinite(logps)[:, None], normal.pull(rises) / -reach, directions)
 
 
-def precisions(space: Space, normal: Normal, reach: float, span: Array | None = None) -> tuple[Array, Array]:
+def precisions(
+    space: FitSpace, normal: Normal, reach: float, span: Array | None = None
+) -> tuple[Array, Array]:
     """The eigenvalues and vectors of the whitened precision within `span`, along chords of `reach` sds."""
     products = _chords(space, normal, np.eye(space.ndim) if span is None else span, reach)
     products = products if span is None else products @ span.T
     return np.linalg.eigh(0.5 * products + 0.5 * products.T)
 
 
-def reshaped(space: Space, normal: Normal, rng: np.random.Generator, is_dense: bool) -> Normal:
+def reshaped(space: FitSpace, normal: Normal, rng: np.random.Generator, is_dense: bool) -> Normal:
     """With the curvature over one sd: in every direction, or else in those where it is furthest off."""
     span = None
     if not is_dense:

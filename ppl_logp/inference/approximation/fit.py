@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from ppl_logp.inference.approximation.normal import Normal
 from ppl_logp.inference.approximation.paths import Judge, Scored
 from ppl_logp.inference.approximation.run import Halt, Run
 from ppl_logp.inference.approximation.search import Found, Search
-from ppl_logp.inference.approximation.space import Space
+from ppl_logp.inference.approximation.space import FitSpace
 from ppl_logp.inference.approximation.subsample import subsampled
+from ppl_logp.inference.modes import Guesses, search_for_basins
 from ppl_logp.inference.rounding import rounding_warning
+from ppl_logp.inference.space import fixed_space
 from ppl_logp.inference.starts import find_starts
 from ppl_logp.problem import Problem
 from ppl_logp.progress.ticker import Ticker
@@ -27,7 +30,7 @@ METHODS = ("advi", "fullrank_advi", "pathfinder", "laplace")
 _LARGEST = {"fullrank_advi": 2000, "laplace": 4000}
 # In sds: a proper density has fallen this far from the mean.
 _FAR = 30.0
-_MANY_COORDINATES = 50
+_MANY_COORDINATES, _MOST_PEAKS = 50, 8
 _NEXT = {"advi": "method='fullrank_advi' or sample()"}
 
 
@@ -50,7 +53,12 @@ class Options:
 
 
 def approximate(
-    problem: Problem, options: Options, seed: np.random.SeedSequence, watch: Callable[[Run], None], show: bool
+    problem: Problem,
+    guesses: Guesses,
+    options: Options,
+    seed: np.random.SeedSequence,
+    watch: Callable[[Run], None],
+    show: bool,
 ) -> tuple[Run, bool]:
     """The run, which holds an approximation, and whether Ctrl-C ended it."""
     if not problem.density.ndim:
@@ -58,7 +66,7 @@ def approximate(
     with Ticker("Fitting", show) as ticker, single_threaded_blas(), np.errstate(all="ignore"):
         run = Run(options.most_iterations, np.random.default_rng(seed), ticker, watch)
         try:
-            _steps(run, problem, options, seed)
+            _steps(run, problem, guesses, options, seed)
         except Halt:
             pass
         except KeyboardInterrupt:
@@ -68,8 +76,10 @@ def approximate(
     return run, False
 
 
-def _steps(run: Run, problem: Problem, options: Options, seed: np.random.SeedSequence) -> None:
-    plain = Space(problem, options.cores)
+def _steps(
+    run: Run, problem: Problem, guesses: Guesses, options: Options, seed: np.random.SeedSequence
+) -> None:
+    plain = FitSpace.of(problem, options.cores)
     _check_size(plain, options)
     starts = _starts(plain, seed.spawn(options.paths))
     # Where the fit began, so that the history shows what it has gained.
@@ -77,13 +87,14 @@ def _steps(run: Run, problem: Problem, options: Options, seed: np.random.SeedSeq
     run.keep(plain, first)
     run.report(plain, first, Judge(plain, 1, run.rng).scored(first).elbo)
 
-    def notify(space: Space, scored: Scored) -> None:
+    def notify(space: FitSpace, scored: Scored) -> None:
         run.keep(space, scored.normal.mean_field() if options.method == "advi" else scored.normal)
         run.ticker.update(f"searching, loss {-scored.elbo:,.2f}")
 
     search = Search(options.pairs, run.rng, notify)
-    found = subsampled(plain, starts, search, options.reparameterize) if problem.batches else None
-    found = found or search(plain, starts, options.reparameterize)
+    starts_in = partial(_with_peaks, starts, guesses, options)
+    found = subsampled(plain, starts_in, search, options.reparameterize) if problem.batches else None
+    found = found or search(plain, starts_in(plain), options.reparameterize)
     space, guess = found.space, found.mixture.parts[0]
     if options.method != "laplace" and (flat := _flat_direction(space, guess)) is not None:
         run.doubts.append(
@@ -106,13 +117,32 @@ def _steps(run: Run, problem: Problem, options: Options, seed: np.random.SeedSeq
         advi(run, space, FullRank(guess), options.least_draws)
 
 
-def _starts(plain: Space, seeds: list[np.random.SeedSequence]) -> np.ndarray:
+def _starts(plain: FitSpace, seeds: list[np.random.SeedSequence]) -> np.ndarray:
     """A start that the user gave in full makes one path."""
     points = [plain.scheme.divided(x)[0] for x in find_starts(plain.problem, seeds, scheme=plain.scheme)]
     return np.array(list({x.tobytes(): x for x in points}.values()))
 
 
-def _check_size(space: Space, options: Options) -> None:
+def _with_peaks(starts: np.ndarray, guesses: Guesses, options: Options, plain: FitSpace) -> np.ndarray:
+    """The peaks from `sample`'s search for basins take the place of later starts, unless one was given."""
+    problem = plain.problem
+    if (
+        options.paths == 1
+        or not plain.scheme.moving.free
+        or not plain.moved_in(problem.starts[0].is_loose[None]).all()
+    ):
+        return starts
+    found = search_for_basins(
+        problem, fixed_space(plain.scheme, options.reparameterize, options.cores), guesses
+    )
+    peaks = [x.peak for x in sorted(found.basins, key=lambda x: -x.log_mass)] or found.peaks
+    if not (peaks := peaks[:_MOST_PEAKS]):
+        return starts
+    points = found.space.points(np.array([x.position for x in peaks]))
+    return np.vstack([starts[: max(1, options.paths - len(points))], points])
+
+
+def _check_size(space: FitSpace, options: Options) -> None:
     if (largest := _LARGEST.get(options.method)) is None or space.ndim <= largest:
         return
     if (ndim := space.maps[0].ndim if options.reparameterize and space.maps else space.ndim) > largest:
@@ -122,7 +152,7 @@ def _check_size(space: Space, options: Options) -> None:
         )
 
 
-def _flat_direction(space: Space, normal: Normal) -> np.ndarray | None:
+def _flat_direction(space: FitSpace, normal: Normal) -> np.ndarray | None:
     """In units of the scales. It is looked for along the widest coordinate, and the most stretched axis."""
     directions = [1.0 * (np.arange(normal.ndim) == normal.scale.argmax())]
     directions += [normal.basis[normal.stretch.argmax()]] if len(normal.basis) else []

@@ -12,7 +12,7 @@ from ppl_logp import results
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.inference.approximation.importance import resampled, smoothed
 from ppl_logp.inference.approximation.normal import Mixture
-from ppl_logp.inference.approximation.space import Space
+from ppl_logp.inference.approximation.space import FitSpace
 from ppl_logp.inference.mcmc.posterior import Draws, draw_groups
 from ppl_logp.inference.recorder import recorder_for
 from ppl_logp.problem import Problem
@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
 class Fitted:
     """With `resamples`, draws are picked by their importance from a larger pool."""
 
-    space: Space
+    space: FitSpace
     mixture: Mixture
     resamples: bool
     seed: np.random.SeedSequence
@@ -95,7 +95,7 @@ class Fitted:
                 positions = self._positions(rng, min(rows, count - start))
             for block in blocks(len(positions), self.space.plain.ndim):
                 with single_threaded_blas():
-                    points = self.space.to_model(positions[block], rng)
+                    points = self.space.points(positions[block], rng)
                 yield points
 
     def groups(self, problem: Problem, count: int, rng: np.random.Generator, show: bool) -> dict[str, Any]:
@@ -103,7 +103,7 @@ class Fitted:
         recorder, done = recorder_for(problem), 0
         arrays = allocate(recorder.shapes, (1, count), "Pass var_names=[...], or ask for fewer draws.")
         for points in self._points(rng, count, show):
-            whole = self.space.completed(points, rng)
+            whole = self.space.wholes(points, rng)
             for start in range(0, len(whole), recorder.rows):
                 block = whole[start : start + recorder.rows]
                 recorder.record(block, arrays, (0, slice(done, done := done + len(block))))
@@ -113,8 +113,8 @@ class Fitted:
     def typical(self) -> tuple[Scheme, Array]:
         """The density, and a whole point that is a draw."""
         rng = np.random.default_rng(self.seed)
-        points = self.space.to_model(self.mixture.draw(rng, 1)[0], rng)
-        return self.space.scheme, self.space.completed(points, rng)[0]
+        points = self.space.points(self.mixture.draw(rng, 1)[0], rng)
+        return self.space.scheme, self.space.wholes(points, rng)[0]
 
     def centre(self) -> dict[str, Array]:
         """The means, by the names of the unconstrained variables."""

@@ -10,14 +10,14 @@ import numpy as np
 from ppl_logp.inference.approximation.curvature import precisions
 from ppl_logp.inference.approximation.normal import Normal, matched_draws
 from ppl_logp.inference.approximation.run import Run
-from ppl_logp.inference.approximation.space import Space
+from ppl_logp.inference.approximation.space import FitSpace
 
 _MOST_ROUNDS = 10
 # Both in sds: the step of the Hessian's differences, and how near the mode is near enough.
 _REACH, _NEAR = 1e-3, 1e-3
 
 
-def laplace(run: Run, space: Space, normal: Normal, pairs: int) -> None:
+def laplace(run: Run, space: FitSpace, normal: Normal, pairs: int) -> None:
     """`normal` is a first guess. Each round whitens the next one's differences."""
     draws = matched_draws(run.rng, pairs, space.ndim)
     for _ in range(_MOST_ROUNDS):
@@ -34,7 +34,7 @@ def laplace(run: Run, space: Space, normal: Normal, pairs: int) -> None:
         normal = normal.times(vectors * values**-0.5)
         step = normal.pull(ascent.slope)
         stepped = normal.moved(step)
-        if space.logps(stepped.mean[None])[0] >= ascent.logp + space.offset - _NEAR**2:
+        if space.logps(stepped.mean[None])[0] >= ascent.logp - space.log_excess - _NEAR**2:
             normal = stepped
         run.report(space, normal, space.elbo(normal, draws))
         if np.abs(step).max() < 10 * _NEAR and values[0] > 1e-4 and values[-1] < 1e2:

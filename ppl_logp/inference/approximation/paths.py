@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl_logp.inference.approximation.curvature import DENSE, balanced_scale, reshaped
 from ppl_logp.inference.approximation.normal import Normal, matched_draws
-from ppl_logp.inference.approximation.space import Space
+from ppl_logp.inference.approximation.space import FitSpace
 from ppl_logp.results.memory import block_rows, blocks
 from ppl_logp.samplers.layout import Array
 from ppl_logp.samplers.optimizer import Path
@@ -33,7 +33,7 @@ class Climb(NamedTuple):
     candidates: Callable[[], Iterator[Normal]]
 
 
-def climb(space: Space, start: Array, most_steps: int, rng: np.random.Generator) -> Climb | None:
+def climb(space: FitSpace, start: Array, most_steps: int, rng: np.random.Generator) -> Climb | None:
     """None if the start is outside the support.
 
     L-BFGS stops early along a coordinate that is far wider than it takes it for, so it starts again with
@@ -105,7 +105,7 @@ def _normals_along(path: Path, chosen: np.ndarray) -> Iterator[Normal]:
 class Judge:
     """Compares normals by their ELBO, on common draws."""
 
-    def __init__(self, space: Space, pairs: int, rng: np.random.Generator) -> None:
+    def __init__(self, space: FitSpace, pairs: int, rng: np.random.Generator) -> None:
         self._space, self._rng = space, rng
         self._draws = matched_draws(rng, pairs, space.ndim)
 

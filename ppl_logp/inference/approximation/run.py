@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ppl_logp.inference.approximation.normal import Mixture, Normal
-from ppl_logp.inference.approximation.space import Space
+from ppl_logp.inference.approximation.space import FitSpace
 from ppl_logp.progress.ticker import Ticker
 
 
@@ -23,14 +23,14 @@ class Run:
     ticker: Ticker
     watch: Callable[["Run"], None]
     #: One assignment changes both, so that Ctrl-C cannot part them.
-    best: tuple[Space, Mixture] | None = None
+    best: tuple[FitSpace, Mixture] | None = None
     losses: list[float] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
-    def keep(self, space: Space, found: Normal | Mixture) -> None:
+    def keep(self, space: FitSpace, found: Normal | Mixture) -> None:
         self.best = space, found if isinstance(found, Mixture) else Mixture.of(found)
 
-    def report(self, space: Space, found: Normal | Mixture, elbo: float) -> None:
+    def report(self, space: FitSpace, found: Normal | Mixture, elbo: float) -> None:
         """One iteration has ended."""
         if len(self.losses) >= self.most_iterations:
             self.doubts.append(

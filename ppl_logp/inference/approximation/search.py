@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl_logp.inference.approximation.normal import Mixture, Normal
 from ppl_logp.inference.approximation.paths import Climb, Judge, Scored, climb
-from ppl_logp.inference.approximation.space import Space
+from ppl_logp.inference.approximation.space import FitSpace
 from ppl_logp.samplers.layout import Array
 
 # The model's own coordinates only have to bring a path near enough to learn a map.
@@ -23,7 +23,7 @@ _LARGEST_DENSE = 2000
 class Found(NamedTuple):
     """The heaviest normal comes first. A `rival` lies in a separate basin, and has real mass too."""
 
-    space: Space
+    space: FitSpace
     mixture: Mixture
     elbo: float
     rival: Normal | None
@@ -35,32 +35,33 @@ class Search:
 
     pairs: int
     rng: np.random.Generator
-    notify: Callable[[Space, Scored], None]
+    notify: Callable[[FitSpace, Scored], None]
 
-    def __call__(self, plain: Space, starts: Array, uses_maps: bool) -> Found:
+    def __call__(self, plain: FitSpace, starts: Array, uses_maps: bool) -> Found:
         """The `starts` are points of the model."""
         space, first, path = self._settled(plain, starts[0], uses_maps)
-        others = space.from_model(starts[1:], self.rng)
+        others = space.positions(starts[1:], self.rng)
         found = self._basins(space, first, path, others)
         if (
             found[0] is not first
-            and len(space.numbers)
+            and space.map
+            and space.map.n_numbers
             and (better := self._learned(space, found[0], space.choice))
         ):
-            means = space.to_model(np.array([x.normal.mean for x in found[1:]]), self.rng)
+            means = space.points(np.array([x.normal.mean for x in found[1:]]), self.rng)
             space, first, path = better
-            found = self._basins(space, first, path, space.from_model(means, self.rng))
+            found = self._basins(space, first, path, space.positions(means, self.rng))
         return self._weighed(space, found)
 
-    def _climb(self, space: Space, start: Array) -> Climb | None:
+    def _climb(self, space: FitSpace, start: Array) -> Climb | None:
         return climb(space, start, _LONGEST_PATH, self.rng)
 
-    def _best_of(self, space: Space, path: Climb) -> Scored:
+    def _best_of(self, space: FitSpace, path: Climb) -> Scored:
         judge = Judge(space, self.pairs, self.rng)
         # A long path shows an uneven curvature, and has cost about as much as probing all of it does.
         return judge.polished(judge.best_along(path), space.ndim <= min(2 * path.steps, _LARGEST_DENSE))
 
-    def _settled(self, plain: Space, start: Array, uses_maps: bool) -> tuple[Space, Scored, Climb]:
+    def _settled(self, plain: FitSpace, start: Array, uses_maps: bool) -> tuple[FitSpace, Scored, Climb]:
         """The first path, in the most thorough map that works."""
         rough = None
         for choice, source in enumerate(plain.maps if uses_maps else ()):
@@ -80,16 +81,18 @@ class Search:
         self.notify(plain, best := self._best_of(plain, path))
         return plain, best, path
 
-    def _followed(self, space: Space | None, point: Array) -> tuple[Space, Scored, Climb] | None:
-        if space is None or (path := self._climb(space, space.from_model(point[None], self.rng)[0])) is None:
+    def _followed(self, space: FitSpace | None, point: Array) -> tuple[FitSpace, Scored, Climb] | None:
+        if space is None or (path := self._climb(space, space.positions(point[None], self.rng)[0])) is None:
             return None
         best = self._best_of(space, path)
-        if not (np.isfinite(best.elbo) and space.is_sound(best.normal.mean, self.rng)):
+        if not (np.isfinite(best.elbo) and space.is_sound(best.normal.mean[None])[0]):
             return None
         self.notify(space, best)
         return space, best, path
 
-    def _learned(self, space: Space, known: Scored, choice: int | None) -> tuple[Space, Scored, Climb] | None:
+    def _learned(
+        self, space: FitSpace, known: Scored, choice: int | None
+    ) -> tuple[FitSpace, Scored, Climb] | None:
         """The map's stand-in is fitted to draws of the approximation, and that in the new map, in turn."""
         assert choice is not None
         best = None
@@ -97,7 +100,7 @@ class Search:
             normal = known.normal
             offsets = normal.colour(self.rng.standard_normal((_LESSON_PAIRS, space.ndim)))
             positions = normal.mean + np.vstack([offsets, -offsets[::-1], np.zeros(space.ndim)])
-            *points, centre = space.to_model(positions, self.rng)
+            *points, centre = space.points(positions, self.rng)
             if (new := self._followed(space.learned(choice, np.array(points)), centre)) is None:
                 break
             gain = new[1].elbo - best[1].elbo if best else np.inf
@@ -107,7 +110,7 @@ class Search:
             space, known, _ = new
         return best
 
-    def _basins(self, space: Space, first: Scored, path: Climb, starts: Array) -> list[Scored]:
+    def _basins(self, space: FitSpace, first: Scored, path: Climb, starts: Array) -> list[Scored]:
         """The best comes first. A path that ends where another did adds nothing."""
         found, ends = [first], [path.end.mean]
         for start in starts:
@@ -120,7 +123,7 @@ class Search:
                 self.notify(space, max(found, key=lambda x: x.elbo))
         return sorted(found, key=lambda x: -x.elbo)
 
-    def _weighed(self, space: Space, found: Sequence[Scored]) -> Found:
+    def _weighed(self, space: FitSpace, found: Sequence[Scored]) -> Found:
         """By each normal's ELBO, less what it shares with the others."""
         if len(found := [found[0], *(x for x in found[1:] if np.isfinite(x.elbo))]) == 1:
             return Found(space, Mixture.of(found[0].normal), found[0].elbo, None)
@@ -141,7 +144,7 @@ class Search:
         )
 
 
-def _is_apart(space: Space, one: Normal, other: Normal) -> bool:
+def _is_apart(space: FitSpace, one: Normal, other: Normal) -> bool:
     """Whether a valley lies between them."""
     logps = space.logps(np.linspace(one.mean, other.mean, 9))
     return bool(logps.min() < min(logps[0], logps[-1]) - 1)

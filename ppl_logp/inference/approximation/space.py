@@ -1,41 +1,38 @@
-"""The coordinates in which an approximation is normal: the model's own, or those of a transport map."""
+"""The coordinates in which an approximation is normal, with the density at many points in them."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.hierarchy.groups import groups_of
 from ppl_logp.hierarchy.maps import Map, maps_of
-from ppl_logp.inference.approximation.normal import LOG_ROOT_TWO_PI, Normal
-from ppl_logp.inference.mcmc.others import others_in
+from ppl_logp.inference.approximation.normal import Normal
+from ppl_logp.inference.space import Space
 from ppl_logp.messages import list_names
 from ppl_logp.problem import Problem
-from ppl_logp.problem.scheme import Scheme, all_summed
+from ppl_logp.problem.scheme import all_summed
 from ppl_logp.samplers import Target
-from ppl_logp.samplers.coordinates import Coordinates
 from ppl_logp.samplers.layout import Array
 from ppl_logp.samplers.optimizer import Optimizer
 
 # Operations that repay a thread's start, and those after which threads report back, so that Ctrl-C is heard.
 _LEAST_SHARE, _LONGEST_SHARE = 1e6, 2e8
-# Rounding moves the log density by less than this, in a map that is fit for use.
-_MOST_GAP = 0.01
 _MEMORY = 12
 
 
 class Rows:
-    """A native function on many rows, which the cores share. The results do not depend on their number."""
+    """A density at many rows, which the cores share. The results do not depend on their number."""
 
-    def __init__(self, target: Target, width: int, cores: int) -> None:
-        self._target, self._width, self._cores = target, width, cores
+    def __init__(self, target: Target, cores: int) -> None:
+        self._target, self._cores = target, cores
         self._idle: list[Optimizer] = []
 
     def _some(self, rows: Array, keeps: bool) -> tuple[Array, Array]:
@@ -43,12 +40,12 @@ class Rows:
             caller = self._idle.pop()
         except IndexError:
             caller = Optimizer(self._target, memory=1)
-        result = caller.at_rows(rows, self._width, keeps)
+        result = caller.at_rows(rows, keeps=keeps)
         self._idle.append(caller)
         return result
 
     def __call__(self, rows: Array, keeps: bool = True) -> tuple[Array, Array]:
-        """Each row's value and, with `keeps`, what the function writes."""
+        """Each row's value and, with `keeps`, its gradient."""
         work = len(rows) * self._target.cost
         if (threads := int(min(self._cores, len(rows), work / _LEAST_SHARE))) < 2:
             return self._some(rows, keeps)
@@ -63,44 +60,32 @@ class Rows:
         return np.concatenate(values), np.concatenate(written)
 
 
-@dataclass(frozen=True, eq=False)
-class Space:
-    """`choice` counts among the Problem's maps, and None is no map. Discrete variables are summed out."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FitSpace(Space):
+    """Discrete variables are summed out. `choice` counts among the Problem's maps, and None is no map."""
 
     problem: Problem
     cores: int
-    choice: int | None = None
-    numbers: Array = field(default_factory=lambda: np.zeros(0))
+    choice: int | None
+
+    @classmethod
+    def of(
+        cls, problem: Problem, cores: int, choice: int | None = None, numbers: Array | None = None
+    ) -> Self:
+        scheme = all_summed(problem.density, "fit")
+        source = None if choice is None else maps_of(scheme.moving)[choice]
+        return cls(scheme, source, numbers, problem=problem, cores=cores, choice=choice)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Space, tuple(getattr(self, x.name) for x in fields(self))
-
-    @cached_property
-    def scheme(self) -> Scheme:
-        return all_summed(self.problem.density, "fit")
+        return self.of, (self.problem, self.cores, self.choice, self.numbers)
 
     @cached_property
     def maps(self) -> Sequence[Map]:
         return maps_of(self.scheme.moving) if groups_of(self.scheme.moving, 1) else ()
 
-    @property
-    def source(self) -> Map | None:
-        return None if self.choice is None else self.maps[self.choice]
-
     @cached_property
-    def plain(self) -> Space:
-        return self if self.choice is None else Space(self.problem, self.cores)
-
-    @cached_property
-    def _coordinates(self) -> Coordinates:
-        if self.source:
-            return self.source.coordinates(self.numbers)
-        f = self.scheme.function
-        return Coordinates(Target(f.ndim, f.address, f.new_workspace, f.cost))
-
-    @property
-    def target(self) -> Target:
-        return self._coordinates.target
+    def unmapped(self) -> FitSpace:
+        return self if self.map is None else self.of(self.problem, self.cores)
 
     @property
     def ndim(self) -> int:
@@ -111,24 +96,17 @@ class Space:
         return int(np.clip(work / (self.target.cost + 50 * self.ndim + 200), fewest, most))
 
     @cached_property
-    def offset(self) -> float:
-        """What the target lacks of a density whose integral is the evidence."""
-        if self.source:
-            return -self.source.log_volume
-        return (self.scheme.moving.ndim - self.ndim if self.scheme.moving.free else -1) * LOG_ROOT_TWO_PI
-
-    @cached_property
     def optimizer(self) -> Optimizer:
         return Optimizer(self.target, _MEMORY)
 
     @cached_property
     def _density(self) -> Rows:
-        return Rows(self.target, self.ndim, self.cores)
+        return Rows(self.target, self.cores)
 
     def logps(self, positions: Array) -> Array:
         """Minus infinity wherever it is not finite."""
         values = self._density(positions, keeps=False)[0]
-        return np.where(np.isfinite(values), values + self.offset, -np.inf)
+        return np.where(np.isfinite(values), values - self.log_excess, -np.inf)
 
     def around(self, centre: Array, offsets: Array) -> tuple[Array, Array, Array]:
         """At the centre plus and minus each row: the mean log density, mean slope, and half the slope's rise.
@@ -137,7 +115,7 @@ class Space:
         """
         count = len(offsets)
         values, slopes = self._density(np.concatenate([centre + offsets, centre - offsets]))
-        logps = 0.5 * (values[:count] + values[count:]) + self.offset
+        logps = 0.5 * (values[:count] + values[count:]) - self.log_excess
         even, odd = 0.5 * (slopes[:count] + slopes[count:]), 0.5 * (slopes[:count] - slopes[count:])
         if (is_lost := ~np.isfinite(logps + even.sum(axis=1))).any():
             logps[is_lost], even[is_lost], odd[is_lost] = -np.inf, 0.0, 0.0
@@ -151,62 +129,16 @@ class Space:
         inside = np.isfinite(ratios)
         return float(ratios[inside].mean() + np.log(inside.mean())) if inside.any() else -np.inf
 
-    # ---- to the model and back
-
-    @cached_property
-    def _forward(self) -> Rows:
-        assert self._coordinates.forward
-        return Rows(self._coordinates.forward, self.plain.ndim, self.cores)
-
-    def _mapped(self, positions: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        if (forward := self._coordinates.forward) is None:
-            return np.zeros(len(positions)), positions
-        return self._forward(_filled(positions, forward.ndim, rng))
-
-    def to_model(self, positions: Array, rng: np.random.Generator) -> Array:
-        """The continuous variables. Those that the map integrates out are drawn."""
-        return self._mapped(positions, rng)[1]
-
-    def from_model(self, points: Array, rng: np.random.Generator) -> Array:
-        if isinstance(inverse := self._coordinates.inverse, Target):
-            return Rows(inverse, self.ndim, 1)(_filled(points, inverse.ndim, rng))[1]
-        return points if inverse is None else _filled(points[:, inverse], self.ndim, rng)
-
-    @cached_property
-    def _completion(self) -> tuple[Rows, int] | None:
-        others = others_in(self.scheme, 1)
-        return (Rows(others.complete, others.width, self.cores), others.complete.ndim) if others else None
-
-    def completed(self, points: Array, rng: np.random.Generator) -> Array:
-        """Whole points, with the discrete variables drawn."""
-        if self._completion is None:
-            return points
-        complete, length = self._completion
-        return complete(np.hstack([points, rng.random((len(points), length - points.shape[1]))]))[1]
-
-    def is_sound(self, position: Array, rng: np.random.Generator) -> bool:
-        """Whether rounding leaves the position's density equal to that of the model's point."""
-        [gap], points = self._mapped(position[None], rng)
-        [own], [expected] = self.logps(position[None]) - self.offset, self.plain.logps(points)
-        return bool(abs(own - gap - expected) < _MOST_GAP + 1e-12 * abs(expected))
-
-    def learned(self, choice: int, points: Array) -> Space | None:
+    def learned(self, choice: int, points: Array) -> FitSpace | None:
         """The map's coordinates that suit these points of the model, if any do."""
-        if (numbers := self.maps[choice].learn(points)) is None:
-            return None
-        new = replace(self, choice=choice, numbers=numbers)
-        vars(new)["plain"] = self.plain
-        return new
+        numbers = self.maps[choice].learn(points)
+        return None if numbers is None else self.of(self.problem, self.cores, choice, numbers)
 
     def blamed(self, sizes: Array) -> str:
         """The variables behind the largest of these numbers, one for each coordinate."""
         moving, sizes = self.scheme.moving, np.nan_to_num(np.abs(sizes), nan=np.inf)
-        owners = self.source.owners if self.source else [([x], math.prod(x.value_shape)) for x in moving.free]
+        owners = self.map.owners if self.map else [([x], math.prod(x.value_shape)) for x in moving.free]
         parts = np.split(sizes >= 0.3 * sizes.max(), np.cumsum([size for _, size in owners]))
         return list_names(
             x.name for (own, _), part in zip(owners, parts, strict=False) if part.any() for x in own
         )
-
-
-def _filled(rows: Array, length: int, rng: np.random.Generator) -> Array:
-    return np.hstack([rows, rng.standard_normal((len(rows), length - rows.shape[1]))])

@@ -5,7 +5,7 @@ sampling error of the curvature. That is measured against all rows, and more are
 """
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 import pytensor
@@ -15,7 +15,7 @@ from ppl_logp.graph.walk import substitute
 from ppl_logp.hierarchy.groups import groups_of
 from ppl_logp.inference.approximation.normal import Normal
 from ppl_logp.inference.approximation.search import Found, Search
-from ppl_logp.inference.approximation.space import Space
+from ppl_logp.inference.approximation.space import FitSpace
 from ppl_logp.problem import Factor, JointDensity, Problem
 from ppl_logp.problem.snapshot import with_graphs
 from ppl_logp.samplers.layout import Array
@@ -28,7 +28,9 @@ _MOST_ANCHORS, _CHECKED_PAIRS = 8, 4
 _MEAN_ERROR, _CURVATURE_ERROR = 0.01, 0.04
 
 
-def subsampled(whole: Space, starts: Array, search: Search, uses_maps: bool) -> Found | None:
+def subsampled(
+    whole: FitSpace, starts_in: Callable[[FitSpace], Array], search: Search, uses_maps: bool
+) -> Found | None:
     """The search's result on a stand-in that holds. None if all rows have to be read anyway."""
     problem, rows = whole.problem, max(_FEWEST_ROWS, _ROWS_FOR_EACH * whole.ndim)
     # A linear tilt would bend the curved ridge of a non-centred group, and labels are tied to their rows.
@@ -36,12 +38,13 @@ def subsampled(whole: Space, starts: Array, search: Search, uses_maps: bool) -> 
     if whole.scheme.marginal or whole.target.cost < _LEAST_COST or not all(x.centred for x in groups):
         return None
     while _LEAST_SAVING * rows <= max(batch.length for batch in problem.batches):
-        part = Space(_on_rows(problem, rows), whole.cores)
+        part = FitSpace.of(_on_rows(problem, rows), whole.cores)
         try:
             if _LEAST_SAVING * part.target.cost > whole.target.cost:
                 break
         except (IndexError, ValueError):  # The graph was written for these very rows, as it is around gaps.
             break
+        starts = starts_in(part)
         if np.isfinite(part.logps(starts[:1])[0]) and (
             found := _anchored(whole, part, starts, search, uses_maps)
         ):
@@ -57,24 +60,25 @@ def _on_rows(problem: Problem, rows: int) -> Problem:
     return problem.rebuilt(density=JointDensity(density.free, factors, density.summation))
 
 
-def _tilted(part: Space, anchor: Array, level: float, slope: Array) -> Space:
+def _tilted(part: FitSpace, anchor: Array, level: float, slope: Array) -> FitSpace:
     density = part.problem.density
     flat = pt.concatenate([pt.reshape(x.value, (math.prod(x.value_shape),)) for x in density.free])
     tilt = (
         pytensor.shared(np.float64(level)) + (pytensor.shared(slope) * (flat - pytensor.shared(anchor))).sum()
     )
     factors = (*density.factors, Factor("the rows that were left out", tilt, "potential"))
-    return replace(
-        part, problem=part.problem.rebuilt(density=JointDensity(density.free, factors, density.summation))
-    )
+    tilted = part.problem.rebuilt(density=JointDensity(density.free, factors, density.summation))
+    return FitSpace.of(tilted, part.cores)
 
 
-def _anchored(whole: Space, part: Space, starts: Array, search: Search, uses_maps: bool) -> Found | None:
+def _anchored(
+    whole: FitSpace, part: FitSpace, starts: Array, search: Search, uses_maps: bool
+) -> Found | None:
     found, before = search(part, starts, uses_maps), np.inf
     if len(found.mixture.parts) > 1:  # One tilt cannot serve two modes.
         return None
     for _ in range(_MOST_ANCHORS):
-        normal, tilted = _in_model(found, search.rng), found.space.plain
+        normal, tilted = _in_model(found, search.rng), found.space.unmapped
         exact, plain, present = (x.optimizer.at_rows(normal.mean[None]) for x in (whole, part, tilted))
         error = np.abs(normal.pull(exact[1] - present[1])).max()
         if error < _MEAN_ERROR:
@@ -94,6 +98,6 @@ def _in_model(found: Found, rng: np.random.Generator) -> Normal:
     """The best normal, or under a map, one with the moments of its draws."""
     if found.space.choice is None:
         return found.mixture.parts[0]
-    points = found.space.to_model(found.mixture.draw(rng, 1000 + 10 * found.space.plain.ndim)[0], rng)
+    points = found.space.points(found.mixture.draw(rng, 1000 + 10 * found.space.plain.ndim)[0], rng)
     normal = Normal.diagonal(points.mean(axis=0), points.std(axis=0))
     return normal.times(np.linalg.qr(normal.whiten(points - normal.mean), "r").T / len(points) ** 0.5)
