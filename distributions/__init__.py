@@ -30,6 +30,7 @@ from ppl_logp.distributions.continuous.weibull import Weibull
 from ppl_logp.distributions.derived.censored import Censored
 from ppl_logp.distributions.derived.custom import CustomDist, DensityDist
 from ppl_logp.distributions.derived.mixture import Mixture, NormalMixture
+from ppl_logp.distributions.derived.simulator import Simulator
 from ppl_logp.distributions.derived.truncated import Truncated
 from ppl_logp.distributions.derived.zeros import (
     HurdleGamma,
@@ -148,6 +149,7 @@ __all__ = [
     "PolyaGamma",
     "RandomWalk",
     "Rice",
+    "Simulator",
     "SkewNormal",
     "SkewStudentT",
     "StickBreakingWeights",

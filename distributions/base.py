@@ -44,6 +44,8 @@ class Distribution(Fields, Drawable):
     has_rows = True
     #: Whether it describes new values given a fit, as a process's conditional does, and so is no prior.
     is_prediction = False
+    #: Whether its density has no finite integral.
+    is_improper = False
     #: Each point near which the density goes as distance ** (k - 1), with the name of the parameter k.
     edge_powers: tuple[tuple[float, str], ...] = ()
 

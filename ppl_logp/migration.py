@@ -19,9 +19,9 @@ TABLE = (
         "Use `fit`, with one of its four methods.",
     ),
     Row(
-        "sample_smc Simulator smc",
-        "There is no sequential Monte Carlo.",
-        "Use `sample` with a density, and compare models with `loo`.",
+        "smc",
+        "SMC chooses its own moves.",
+        "Call `sample_smc` with no `kernel=`.",
     ),
     Row(
         "BlockedStep *Proposal STEP_METHODS step_methods.arraystep",

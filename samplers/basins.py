@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl_logp.samplers.layout import Array
 from ppl_logp.samplers.metric import Metric, step_cost
-from ppl_logp.samplers.normals import LARGEST_FULL, Normal, log_sum_exp
+from ppl_logp.samplers.normals import LARGEST_FULL, MOST_PARTS, Mixture, Normal, log_sum_exp
 from ppl_logp.samplers.optimizer import Ascent, Optimizer
 from ppl_logp.samplers.target import Target
 
@@ -23,6 +23,10 @@ _DIP, _BETWEEN = 0.05, np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])[:, None]
 _PATHS_IF_SEVERAL, _SIGHTINGS = 16, 4
 _MOST_WEIGHED, _WEIGHING_DRAWS, _ENOUGH_WEIGHTS = 16, 128, 8.0
 _CHORD, _PROBES = 0.1, 32
+# A basin with this share of the heaviest one's mass gets a part in a mixture.
+_LEAST_SHARE = 1e-4
+# This much of such a mixture's weight is spread evenly, lest a part that had few draws be starved.
+_EVEN = 0.15
 
 
 class Effort(NamedTuple):
@@ -81,6 +85,15 @@ class Survey:
             if not is_due and (self.gradients >= allowed or done >= 4 * effort.paths):
                 return
             self.explore(start)
+
+    def rises(self, rays: Array, distances: Array) -> list[Array]:
+        """Along each ray from the highest peak, the highest point at which the density has risen again."""
+        origin, found = max(self.peaks, key=lambda x: x.logp).position, []
+        for ray in rays:
+            heights = self.heights(points := origin + np.outer(distances, ray * self._moves))
+            has_risen = np.append(False, heights[1:] > heights[:-1] + _DIP)
+            found += [points[np.where(has_risen, heights, -np.inf).argmax()]] if has_risen.any() else []
+        return found[:_MOST_WEIGHED]
 
     def explore(self, start: Array) -> tuple[Ascent, int | None] | None:
         """Climb from here. Gives the end, and the number of its peak if it has one; or None on failure."""
@@ -208,3 +221,19 @@ def shares_of(basins: Sequence[Basin]) -> Array:
     """Each one's mass over that of the heaviest, or zeros if none could be weighed."""
     masses = np.array([basin.log_mass for basin in basins])
     return np.exp(masses - masses.max()) if np.isfinite(masses).any() else np.zeros(len(basins))
+
+
+def with_basins(parts: Sequence[Normal], counts: Sequence[float], basins: Sequence[Basin]) -> Mixture | None:
+    """A mixture of these parts, and of the normals of the basins that they do not cover."""
+    shares, parts, weights = shares_of(basins), list(parts), [n / sum(counts) for n in counts]
+    covering = Mixture.of(list(parts), np.log(weights)) if parts else None
+    for k in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > _LEAST_SHARE)]:
+        normal, share = basins[k].normal, shares[k] / shares.sum()
+        rows = normal.coloured(np.random.default_rng(0).standard_normal((16, len(normal.mean))))
+        lack = np.median(normal.log_density(rows) - covering.log_density(rows)) if covering else np.inf
+        if lack + math.log(share) > 2 + len(normal.mean) / 4 and len(parts) < MOST_PARTS:
+            parts.append(normal)
+            weights.append(share)
+    if not parts:
+        return None
+    return Mixture.of(parts, np.log((1 - _EVEN) * np.array(weights) / sum(weights) + _EVEN / len(parts)))

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +49,8 @@ class Adaptation:
     step_size: float
     centring: dict[str, Array]
     transitions_per_draw: int = 1
+    #: A tempered chain's figures, by name.
+    tempering: Mapping[str, float] = field(default_factory=dict)
 
 
 class Chain:
@@ -136,8 +138,7 @@ class Chain:
         self, positions: Array, stats: NDArray[Any], max_gradients: int | None
     ) -> Iterator[Callable[[], bool]]:
         native = self._engine.native
-        _check_buffer("stats", stats, STATS, (len(stats),))
-        _check_buffer("positions", positions, np.dtype(np.float64), (len(stats), self._engine.width))
+        check_buffers(positions, stats, self._engine.width)
         allowed = _UNLIMITED if max_gradients is None else checked_count("max_gradients", max_gradients, 1)
         with self._exclusive():
             native.gradient_limit = native.counts.gradients + allowed
@@ -293,6 +294,11 @@ def _upgraded(state: State) -> State:
         "map": np.array([_UNLIMITED if was_mapped else -1]),
         "map_numbers": np.zeros(0),
     }
+
+
+def check_buffers(positions: Array, stats: NDArray[Any], width: int) -> None:
+    _check_buffer("stats", stats, STATS, (len(stats),))
+    _check_buffer("positions", positions, np.dtype(np.float64), (len(stats), width))
 
 
 def _check_buffer(name: str, buffer: NDArray[Any], dtype: np.dtype, shape: tuple[int, ...]) -> None:

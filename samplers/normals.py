@@ -12,7 +12,7 @@ from ppl_logp.samplers.metric import Metric, MetricFit, Moments
 
 #: Beyond this many dimensions a dense factor costs more than it gives.
 LARGEST_FULL = 160
-_MOST_PARTS = 16
+MOST_PARTS = 32
 # Two clusters are this many of their summed sds apart; the halves of a normal are 1.3, and of a uniform 1.7.
 # Or else a stretch of so many local widths holds no draw.
 _APART, _EMPTY = 2.0, 1.5
@@ -132,7 +132,7 @@ def clusters(draws: Array, slopes: Array) -> list[Indices]:
     """The rows of each group of draws that a valley separates from the rest."""
     pending, found = [np.arange(len(draws))], list[Indices]()
     while pending:
-        rows, has_room = pending.pop(0), len(found) + len(pending) + 2 <= _MOST_PARTS
+        rows, has_room = pending.pop(0), len(found) + len(pending) + 2 <= MOST_PARTS
         if has_room and (halves := _split(draws[rows], slopes[rows])):
             pending += [np.sort(rows[half]) for half in halves]
         else:

@@ -2,16 +2,20 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from ppl_logp.blas import single_threaded_blas
-from ppl_logp.samplers.chain import Chain
 from ppl_logp.samplers.settings import checked_count
 
 _POLL_SECONDS = 0.1  # Progress is drawn no more often than this.
 
 
+class Interruptible(Protocol):
+    def interrupt(self) -> None: ...
+
+
 def run_chains(
-    chains: Sequence[Chain],
+    chains: Sequence[Interruptible],
     work: Callable[[int], object],
     *,
     cores: int,

@@ -37,7 +37,7 @@ def checked_count(name: str, value: object, least: int, most: int = 2**62) -> in
     return int(value)
 
 
-def _checked_positive(name: str, value: object, below: float = math.inf) -> float:
+def checked_positive(name: str, value: object, below: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not 0 < float(value) < below:
@@ -47,7 +47,7 @@ def _checked_positive(name: str, value: object, below: float = math.inf) -> floa
 
 
 def _checked_target(value: object) -> float | None:
-    return None if value is None else _checked_positive("target_accept", value, below=1)
+    return None if value is None else checked_positive("target_accept", value, below=1)
 
 
 def variable_names(vars: Any) -> tuple[str, ...] | None:
@@ -112,7 +112,7 @@ class HMC(_Hamiltonian):
         self._set(
             vars,
             how,
-            path_length=_checked_positive("path_length", path_length),
+            path_length=checked_positive("path_length", path_length),
             max_steps=checked_count("max_steps", max_steps, 1, 2**DEEPEST_TREE),
             target_accept=_checked_target(target_accept),
         )

@@ -43,6 +43,8 @@ class Uniform(Continuous):
 
 
 class _Improper(Continuous):
+    is_improper = True
+
     def __init__(self) -> None:
         """It has no parameters."""
 

@@ -99,6 +99,9 @@ class CustomDist(Distribution):
         leading = {"random": [], "dist": [], "support_point": ["rv", "size"]}.get(name, ["value"])
         positional = leading + [f"param{position}" for position in range(count)] + ["size"] * (name == "dist")
         keywords = {"rng": None, "size": None} if name == "random" else {}
+        self._check_call(name, function, positional, keywords)
+
+    def _check_call(self, name: str, function: Any, positional: list[str], keywords: dict[str, Any]) -> None:
         try:
             inspect.signature(function).bind(*positional, **keywords)
         except ValueError:

@@ -122,6 +122,8 @@ class Reader:
 
     def _read(self, node: Apply) -> tuple[str, dict[str, Any]]:
         name = family_of(node.op)
+        if isinstance(node.op, pymc.Simulator.rv_type):  # Each has a class of its own.
+            return self._simulator(node.op, *node.op.dist_params(node))
         if name in _PLAIN:
             return name, self._named(_PLAIN[name], *node.op.dist_params(node))
         if name in _DIFFERENT or name not in _READERS:
@@ -139,6 +141,18 @@ class Reader:
         if (known := constant_value(self.parameter(x))) is None:
             raise NotOursError("its size is not a constant")
         return int(known.item())
+
+    def _simulator(self, op: Any, *params: Variable) -> Any:
+        """Its function gets the parameters with the axes that PyMC gives them."""
+        return "Simulator", {
+            "fn": op.rng_fn,
+            "params": [self._graphs.native(x, self._label) for x in params],
+            "distance": op.distance,
+            "sum_stat": op.sum_stat,
+            "epsilon": self.parameter(self._graphs.cut([op.epsilon])[0]),
+            "ndim_supp": op.ndim_supp,
+            "dtype": op.dtype,
+        }
 
     def _half_normal(self, op: Any, location: Variable, sigma: Variable) -> Any:
         if not _is_number(location, 0):

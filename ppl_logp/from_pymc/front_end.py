@@ -21,7 +21,9 @@ from ppl_logp.graph.walk import data_of
 from ppl_logp.messages import suggest
 from ppl_logp.model.dimensions import read_labels
 from ppl_logp.model.front_end import ModelFrontEnd
+from ppl_logp.model.registry import Registry
 from ppl_logp.problem import Axis, DataValues, Output, Problem
+from ppl_logp.problem.parts import PriorFacts
 from ppl_logp.problem.snapshot import read_only
 
 
@@ -83,6 +85,11 @@ class PyMCFrontEnd:
         return self._kept
 
     @property
+    def registry(self) -> Registry:
+        """That of the model of ours that has the same density."""
+        return self._reading.front_end.registry
+
+    @property
     def routes(self) -> Mapping[str, str]:
         """How each factor is computed, by its label."""
         return self._reading.translation.routes
@@ -125,6 +132,9 @@ class PyMCFrontEnd:
 
     def guesses(self) -> np.ndarray:
         return self._reading.front_end.guesses()
+
+    def prior_facts(self) -> PriorFacts:
+        return self._reading.front_end.prior_facts()
 
     def faults(self, q: np.ndarray) -> list[str]:
         return [*self._reading.translation.complaints.values(), *self._reading.front_end.faults(q)]

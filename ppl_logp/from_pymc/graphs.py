@@ -142,7 +142,7 @@ class Graphs:
         if cut in drawn:
             raise DrawError(
                 f"{label} draws random numbers that are not a variable of the model, "
-                "as a Simulator or a variable of another model does"
+                "as a variable of another model does"
             )
         return new.get(cut, cut)
 

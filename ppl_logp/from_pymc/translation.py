@@ -22,7 +22,7 @@ from ppl_logp.from_pymc.families import NotOursError, Reader, family_of
 from ppl_logp.from_pymc.graphs import DrawError, Graphs, generators_behind
 from ppl_logp.from_pymc.transforms import PyMCTransform, same_transform
 from ppl_logp.graph.evaluation import evaluate
-from ppl_logp.graph.walk import among
+from ppl_logp.graph.walk import among, ordered_nodes
 from ppl_logp.model import Model
 from ppl_logp.model.analysis import op_name
 from ppl_logp.model.batches import counts_in
@@ -63,6 +63,10 @@ class _Unscored(Distribution):
     @property
     def is_built_in(self) -> bool:
         return False
+
+    @property
+    def is_improper(self) -> bool:  # type: ignore[override]
+        return any(family_of(node.op) in ("Flat", "HalfFlat") for node in ordered_nodes([self._expression]))
 
     @property
     def inputs(self) -> list[TensorVariable]:

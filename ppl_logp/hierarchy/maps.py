@@ -133,6 +133,23 @@ def warps_of(density: JointDensity) -> dict[int, Warp]:
     return warps
 
 
+def warped(density: JointDensity) -> Target:
+    """The density under its warps alone, which are those that every map applies."""
+    from ppl_logp.compiler.transport.map import TransportMap
+    from ppl_logp.compiler.transported import TransportedDensity
+
+    plain = density.value_and_grad()
+    if not (warps := warps_of(density)):
+        return Target(plain.ndim, plain.address, plain.new_workspace, plain.cost)
+    lowered, _ = latents_of(plain)
+    transport = TransportMap(lowered.parts, [], {lowered.parts[k]: x for k, x in warps.items()})
+    return (
+        Map("", 1.0, plain.cost, TransportedDensity(lowered, transport), density)
+        .coordinates(np.zeros(0))
+        .target
+    )
+
+
 def maps_of(density: JointDensity, threads: int = 1) -> Sequence[Map]:
     return [replace(x, threads=threads) for x in density.cached("maps", partial(_build, density))]
 

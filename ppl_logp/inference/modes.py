@@ -9,11 +9,12 @@ import numpy as np
 
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.hierarchy.groups import groups_of
+from ppl_logp.inference.branches import branches_of
 from ppl_logp.inference.recorder import recorder_for
 from ppl_logp.inference.space import Space
 from ppl_logp.messages import list_names
 from ppl_logp.problem import Output, Problem, Start
-from ppl_logp.problem.scheme import has_users_op
+from ppl_logp.problem.scheme import ALL_MOVED, has_users_op, scheme_of
 from ppl_logp.results.memory import allocate
 from ppl_logp.samplers.basins import Basin, Effort, Survey, shares_of
 from ppl_logp.samplers.optimizer import Ascent
@@ -21,13 +22,15 @@ from ppl_logp.samplers.optimizer import Ascent
 Guesses = Callable[[], np.ndarray]
 
 #: The quickest fit takes 12,000 gradients. A thorough search is for a method that costs far more.
-BRIEF, THOROUGH = Effort(6, 300, 2e5), Effort(64, 10_000, 1e8)
+BRIEF, MODEST, THOROUGH = Effort(6, 270, 2e5), Effort(12, 1000, 1e6), Effort(64, 10_000, 1e8)
 # Of the heaviest basin's mass: a basin with the first share gets chains, and one with the second a warning.
-_HEAVY, _NOTABLE = 0.05, 0.005
+HEAVY, _NOTABLE = 0.05, 0.005
 # Half-widths around the start. A transformed coordinate is a log or the like, so it goes less far.
 _REACHES, _FARTHEST_LOG = (3.0, 10.0, 30.0, 100.0), 8.0
 # A chain that passes between two basins this often has begun to weigh them, and R-hat and ESS can judge it.
 _CROSSINGS = 6
+# The distances at which a ray from the highest peak is probed.
+_FEW_STOPS, _STOPS = np.geomspace(0.5, 100, 16), np.geomspace(0.2, 100, 40)
 _SHOWN_DRAWS, _MOST_NUMBERS = 32, 2**18
 
 
@@ -52,27 +55,61 @@ def search_for_basins(problem: Problem, space: Space, guesses: Guesses, effort: 
     latest = problem.density.cached((*kind, effort), dict[bytes, Search])
     if (found := latest.get(key := centre.tobytes())) is None:
         with single_threaded_blas(), np.errstate(all="ignore"):
-            found = _search(space, centre[0], space.moved_in(guesses()), effort)
+            found = search_anew(space, centre[0], space.moved_in(guesses()), effort)
         latest.clear()
         latest[key] = found
     return found
 
 
-def _search(space: Space, centre: np.ndarray, guesses: np.ndarray, effort: Effort) -> Search:
+def notable_basins(search: Search, least_share: float = _NOTABLE) -> list[Basin]:
+    """The heaviest first."""
+    shares = shares_of(search.basins)
+    return [search.basins[k] for k in np.argsort(-shares, kind="stable") if shares[k] >= least_share]
+
+
+def search_anew(space: Space, centre: np.ndarray, guesses: np.ndarray, effort: Effort) -> Search:
+    """Around the point `centre`. The `guesses` are points too."""
     held = np.full(space.target.ndim, np.nan)
     for group in groups_of(space.scheme.moving, space.threads) if space.map is None else ():
         held[group.controls] = centre[group.controls] if group.centred else held[group.controls]
     search = Search(space, held)
     survey = search.survey()
     count = 2 * min(4 * effort.paths, 2 + _MOST_NUMBERS // len(centre))
+    for start in _tops_of_branches(search, centre):
+        survey.explore(start)
     survey.search(_dispersed(space, survey, centre, guesses, count), effort)
+    if survey.peaks:
+        for start in survey.rises(_rays(space, effort), _FEW_STOPS if effort is BRIEF else _STOPS):
+            survey.explore(start)
     if len(survey.peaks) > 1:
         with suppress(Exception):
             is_sound = space.is_sound(np.array([peak.position for peak in survey.peaks]))
             survey.peaks = list(itertools.compress(survey.peaks, is_sound))
-    is_thorough = effort is not BRIEF
+    is_thorough = effort is THOROUGH
     basins = survey.basins(is_thorough) if len(survey.peaks) > 1 or is_thorough else []
     return replace(search, peaks=survey.peaks, basins=basins)
+
+
+def _tops_of_branches(search: Search, centre: np.ndarray) -> list[np.ndarray]:
+    space, tops = search.space, []
+    with suppress(Exception):
+        for branch in () if space.lanes else branches_of(space.scheme.density):
+            own = Space(scheme_of(branch, ALL_MOVED))
+            if found := Survey(own.plain, search.held if space.map is None else None).explore(centre):
+                tops.append(space.positions(found[0].position[None])[0])
+    return tops
+
+
+def _rays(space: Space, effort: Effort) -> np.ndarray:
+    """Modes often differ in all coordinates alike, or in one, and points at random seldom lie that way."""
+    if has_users_op(space.scheme.density):
+        return np.zeros((0, space.target.ndim))
+    count = 0 if effort is BRIEF or space.n_kept < 2 else min(space.n_kept, effort.paths)
+    rays = np.vstack([np.arange(space.target.ndim) < space.n_kept, np.eye(count, space.target.ndim)])
+    if effort is not BRIEF and space.map is None:
+        vectors = [at for at in space.scheme.moving.columns.values() if at.stop - at.start > 1][:8]
+        rays = np.vstack([rays, *(np.isin(np.arange(rays.shape[1]), np.r_[at]) for at in vectors)])
+    return np.vstack([rays, -rays])
 
 
 def _dispersed(
@@ -126,33 +163,29 @@ def place_chains(
     problem: Problem, search: Search, starts: Sequence[np.ndarray], seeds: Sequence[np.random.SeedSequence]
 ) -> Placement:
     """With one basin nothing changes. With several, the chains take turns among the heavy ones."""
-    space, basins = search.space, search.basins
-    if len(basins) < 2 or not (shares := shares_of(basins)).any():
+    if len(search.basins) < 2 or not (rivals := notable_basins(search)):
         return Placement(starts)
-    notable = [k for k in np.argsort(-shares, kind="stable") if shares[k] >= _NOTABLE]
-    heavy: list[Basin] = []
-    for basin in (basins[k] for k in notable if shares[k] >= _HEAVY):
+    space, heavy = search.space, list[Basin]()
+    for basin in notable_basins(search, HEAVY):
         if not any(_are_permuted(space, basin.peak, other.peak) for other in heavy):
             heavy.append(basin)
     placed, tried = list(starts), set[Basin]()
     with np.errstate(all="ignore"):
         for chain, (given, seed) in enumerate(zip(itertools.cycle(problem.starts), seeds, strict=False)):
             with suppress(Exception):
-                if basin := _destination(search, given, starts[chain], heavy[chain % len(heavy)]):
+                if goal := _destination(search, given, starts[chain], heavy[chain % len(heavy)]):
                     rng = np.random.default_rng(seed.generate_state(4))
-                    placed[chain] = _start_in(space, basin, starts[chain], rng)
-                    tried.add(basin)
-        if len(notable) < 2:
+                    placed[chain] = start_in(space, goal, starts[chain], rng)
+                    tried.add(goal)
+        if len(rivals) < 2:
             return Placement(placed)
-        rng, rivals = np.random.default_rng(0), [basins[k] for k in notable]
+        rng, shares = np.random.default_rng(0), shares_of(rivals)
         noise = rng.standard_normal((_SHOWN_DRAWS, space.target.ndim))
         samples = [
             _with_labels(space, space.points(x.normal.coloured(noise), rng), starts[0]) for x in rivals
         ]
     are_permuted = all(_are_permuted(space, rivals[0].peak, x.peak) for x in rivals[1:])
-    return Placement(
-        placed, list(shares[notable] / shares.sum()), samples, [x in tried for x in rivals], are_permuted
-    )
+    return Placement(placed, list(shares / shares.sum()), samples, [x in tried for x in rivals], are_permuted)
 
 
 def _destination(search: Search, given: Start, start: np.ndarray, turn: Basin) -> Basin | None:
@@ -165,7 +198,7 @@ def _destination(search: Search, given: Start, start: np.ndarray, turn: Basin) -
     end, index = found
     if index is not None and index < len(search.basins):
         own, end = search.basins[index], search.basins[index].peak
-        if own is turn or (given.is_declared and shares_of(search.basins)[index] >= _HEAVY):
+        if own is turn or (given.is_declared and shares_of(search.basins)[index] >= HEAVY):
             return own
     elif end.logp > max(peak.logp for peak in search.peaks) + 1:  # It is on its way to something better.
         return None
@@ -174,7 +207,7 @@ def _destination(search: Search, given: Start, start: np.ndarray, turn: Basin) -
     return Basin(end, replace(turn.normal, mean=end.position), turn.log_mass)
 
 
-def _start_in(space: Space, basin: Basin, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def start_in(space: Space, basin: Basin, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A draw of the basin's normal, or a point nearer the peak if that is far too low."""
     noise = rng.standard_normal(space.target.ndim)
     rows = basin.normal.coloured(np.outer(0.25 ** np.arange(8), noise))
@@ -190,7 +223,7 @@ def _with_labels(space: Space, points: np.ndarray, whole: np.ndarray) -> np.ndar
     if (marginal := space.scheme.marginal) is None:
         return points
     rows = np.tile(whole, (len(points), 1))
-    rows[:, marginal.moved] = points
+    rows[:, marginal.moved] = points[:, : len(marginal.moved)]
     return rows
 
 

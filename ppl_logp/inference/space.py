@@ -64,6 +64,13 @@ class Space:
         spare = int(self.scheme.marginal is not None and not len(self.scheme.marginal.moved))
         return 0.5 * spare * math.log(math.tau) + (self.map.log_volume if self.map else 0.0)
 
+    @property
+    def n_kept(self) -> int:
+        """How many coordinates come before those that the map has made near standard normal."""
+        if self.map is None:
+            return int(self.scheme.moving.ndim if self.scheme.moving.free else 0)
+        return self.map.transported.map.standardised.start
+
     def points(self, positions: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         return self._forward(positions, rng)[1]
 

@@ -23,12 +23,14 @@ from ppl_logp.model.debugging import find_faults
 from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Entry, Free, Imputed
 from ppl_logp.model.factors import factors_of
 from ppl_logp.model.guesses import prior_guesses
+from ppl_logp.model.normalisation import prior_facts
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.simulations import simulations_of
 from ppl_logp.model.supports import support_of
 from ppl_logp.model.validation import check_shape
 from ppl_logp.problem import Axis, Batch, Factor, FreeVariable, JointDensity, Output, Problem, Start
 from ppl_logp.problem.core import as_problem
+from ppl_logp.problem.parts import PriorFacts
 from ppl_logp.problem.scheme import all_summed
 from ppl_logp.problem.snapshot import Snapshot, read_only
 
@@ -179,6 +181,9 @@ class ModelFrontEnd:
 
     def guesses(self) -> np.ndarray:
         return prior_guesses(self._registry)
+
+    def prior_facts(self) -> PriorFacts:
+        return prior_facts(self._registry)
 
     def factor_values(self, values: start.Values) -> dict[Entry, np.ndarray]:
         densities = self._any_density().each_factor(values.values())

@@ -10,9 +10,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from ppl_logp import compiler
+from ppl_logp.graph.walk import among
 from ppl_logp.messages import suggest
 from ppl_logp.problem.core import JointDensity, Problem
-from ppl_logp.problem.parts import Output, Start
+from ppl_logp.problem.parts import Output, PriorFacts, Start
 from ppl_logp.problem.snapshot import Snapshot
 
 
@@ -34,6 +35,8 @@ class FrontEnd(Protocol):
 
     def guesses(self) -> np.ndarray:
         """Flat points that are spread roughly as the prior is, with NaN where it gives none."""
+
+    def prior_facts(self) -> PriorFacts: ...
 
     def faults(self, q: np.ndarray) -> list[str]:
         """A paragraph for each cause of a density or gradient that is not finite at a flat point."""
@@ -91,6 +94,14 @@ class ProblemFrontEnd:
 
     def guesses(self) -> np.ndarray:
         return np.full((1, self.given.density.ndim), np.nan)
+
+    def prior_facts(self) -> PriorFacts:
+        density = self.given.density
+        priors = [x.logp for x in density.factors if x.role == "prior"]
+        improper = tuple(x.name for x in density.free if not among(priors, {x.value}))
+        return PriorFacts(
+            improper, potentials=tuple(x.label for x in density.factors if x.role == "potential")
+        )
 
     def faults(self, q: np.ndarray) -> list[str]:
         totals = {factor.label: x.sum() for factor, x in self.given.density.factor_values(q).items()}

@@ -145,3 +145,17 @@ class Start:
     is_loose: np.ndarray
     rng: np.random.Generator | None = None
     is_declared: bool = False
+
+
+@dataclass(frozen=True)
+class PriorFacts:
+    """What keeps a prior from integrating to one.
+
+    `improper` and `priorless` name variables; the latter have only a share in a likelihood's density.
+    `unnormalised` has a clause for each constant that is known to be missing, and `potentials` are labels.
+    """
+
+    improper: tuple[str, ...] = ()
+    unnormalised: tuple[str, ...] = ()
+    potentials: tuple[str, ...] = ()
+    priorless: tuple[str, ...] = ()

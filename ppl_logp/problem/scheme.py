@@ -17,6 +17,7 @@ from ppl_logp.compiler.lowering.callbacks import is_users_op
 from ppl_logp.compiler.lowering.notices import innermost
 from ppl_logp.graph.walk import among, ordered_nodes
 from ppl_logp.messages import list_names, suggest
+from ppl_logp.ops.simulation import SimulatedLogp
 from ppl_logp.ops.variadic import sum_factors
 from ppl_logp.problem.core import JointDensity
 from ppl_logp.problem.parts import FreeVariable
@@ -132,6 +133,10 @@ class Scheme:
 def scheme_of(
     density: JointDensity, asked: Assignment = Assignment(), exclude: tuple[str, ...] = ()
 ) -> Scheme:
+    if simulated := simulated_in(density):
+        raise ValueError(
+            f"{simulated[0]} has no density but a noisy one, so only sample_smc can fit this model"
+        )
     moved, reals = _named(density, asked.moved), [x for x in density.free if not x.is_discrete]
     for x in _named(density, asked.labels):
         if not x.is_discrete:
@@ -205,6 +210,16 @@ def _ops(graphs: Sequence[Variable]) -> Iterator[Any]:
     for node in ordered_nodes(graphs):
         yield (op := innermost(node.op))
         yield from _ops(op.inner_outputs) if isinstance(op, HasInnerGraph) else ()
+
+
+def simulated_in(density: JointDensity) -> list[str]:
+    """The labels of its Simulators."""
+
+    def find() -> list[str]:
+        nodes = ordered_nodes([factor.logp for factor in density.factors])
+        return [node.op.label for node in nodes if isinstance(node.op, SimulatedLogp)]
+
+    return density.cached("simulated", find)
 
 
 def has_users_op(density: JointDensity) -> bool:

@@ -84,8 +84,17 @@ def rank_r_hat(x: np.ndarray) -> np.ndarray:
 
 
 def bulk_ess(x: np.ndarray) -> np.ndarray:
-    """The bulk effective sample size of (..., chains, draws), by Geyer's initial monotone sequence."""
-    z = _normal_scores(_halves(x))
+    """The bulk effective sample size of (..., chains, draws)."""
+    return _geyer_ess(_normal_scores(_halves(x)))
+
+
+def mean_ess(x: np.ndarray) -> np.ndarray:
+    """That of the mean, which a chain's stays in a long tail lower."""
+    return _geyer_ess(_halves(x))
+
+
+def _geyer_ess(z: np.ndarray) -> np.ndarray:
+    """By the initial monotone sequence."""
     size, length, means = z.shape[-2] * z.shape[-1], z.shape[-1], z.mean(axis=-1, keepdims=True)
     power = np.abs(np.fft.rfft(z - means, 2 * length)) ** 2
     covariance = np.fft.irfft(power.mean(axis=-2))[..., :length] / length

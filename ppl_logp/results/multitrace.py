@@ -28,7 +28,8 @@ class MultiTrace:
     @classmethod
     def of(cls, groups: Mapping[str, Any]) -> MultiTrace:
         variables, stats = (
-            {k: x.values for k, x in groups.get(g, {}).items()} for g in ("posterior", "sample_stats")
+            {k: x.values for k, x in groups.get(g, {}).items() if "draw" in x.dims}
+            for g in ("posterior", "sample_stats")
         )
         return cls(variables, stats, groups["posterior"]["chain"].values.tolist(), groups)
 
@@ -51,7 +52,7 @@ class MultiTrace:
 
     def __len__(self) -> int:
         """The draws in each chain."""
-        return next(iter(self._stats.values())).shape[1]
+        return next(iter((self._stats or self._variables).values())).shape[1]
 
     def __repr__(self) -> str:
         return f"<MultiTrace: {self.nchains} chains, {len(self)} draws, {len(self._variables)} variables>"

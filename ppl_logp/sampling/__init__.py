@@ -10,6 +10,7 @@ from ppl_logp.predictive.simulation import sample_posterior_predictive, sample_p
 from ppl_logp.results.multitrace import MultiTrace
 from ppl_logp.sampling import callbacks as callbacks
 from ppl_logp.sampling.approximation import Approximation, sample_approx
+from ppl_logp.sampling.evidence import log_marginal_likelihood
 from ppl_logp.sampling.explanation import explain
 from ppl_logp.sampling.mcmc import sample, sample_many
 from ppl_logp.sampling.mode import find_hessian, find_MAP
@@ -26,6 +27,7 @@ from ppl_logp.sampling.optimizers import (
 )
 from ppl_logp.sampling.patch import patch_pymc, unpatch_pymc
 from ppl_logp.sampling.probabilities import conditional_probabilities
+from ppl_logp.sampling.smc import sample_smc
 from ppl_logp.sampling.steps import (
     BinaryGibbsMetropolis,
     BinaryMetropolis,
@@ -67,6 +69,7 @@ __all__ = [
     "find_hessian",
     "fit",
     "load",
+    "log_marginal_likelihood",
     "momentum",
     "nesterov_momentum",
     "patch_pymc",
@@ -76,6 +79,7 @@ __all__ = [
     "sample_many",
     "sample_posterior_predictive",
     "sample_prior_predictive",
+    "sample_smc",
     "sgd",
     "to_inference_data",
     "unpatch_pymc",

@@ -10,6 +10,7 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp.distributions.arrays import library_of
+from ppl_logp.inference.angles import unwound
 from ppl_logp.inference.mcmc.fit import fit
 from ppl_logp.inference.mcmc.job import Job, Options, default_cores
 from ppl_logp.inference.mcmc.many import FitError, fit_each
@@ -60,6 +61,7 @@ def sample(
     metric: str = "auto",
     reparameterize: bool = True,
     marginalize: bool = True,
+    tempering: bool = False,
     initvals: Any = None,
     var_names: Any = None,
     store: str | os.PathLike[str] | None = None,
@@ -90,6 +92,7 @@ def sample(
         metric: "auto", "diag", "low_rank" or "dense".
         reparameterize: Whether warm-up may sample in other coordinates, by the transport map.
         marginalize: Whether discrete variables may be summed out. If not, they get Gibbs updates.
+        tempering: Whether each chain is a ladder of parallel tempering, whose draws cross between modes.
         initvals: Starting values by name, or a list of such dicts, one for each chain.
         var_names: The free variables and Deterministics to store; by default, all.
         store: A folder that the run streams to. The same call resumes it, and more `draws` extend it.
@@ -122,12 +125,16 @@ def sample(
     front_end = front_end_for(model, "sample", () if folder is None else stored_parts(folder))
     settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
     cores = _cores_for(executor, cores)
-    options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks), asked)
-    options.keeps_warmup, options.is_watched = keeps_warmup, callback is not None
+    checks, is_watched = bool(compute_convergence_checks), callback is not None
+    options = Options(
+        draws, chains, cores, settings, reparameterize, checks, asked, keeps_warmup, is_watched, tempering
+    )
     options.on_devices = asks_for_devices(backend, split_rows, executor)
+    if tempering and options.on_devices:
+        raise ValueError("tempering=True runs on the CPU's own code, so it does not take backend='jax'")
     show, idata_kwargs = bool(progressbar) and not quiet, asked_in(idata_kwargs)
     idata_kwargs |= {} if return_inferencedata else {"include_transformed": True}
-    add_densities = _later_densities(model, idata_kwargs, show)
+    add_densities = later_densities(model, idata_kwargs, show)
     options.check_size(front_end.outputs(var_names), on_disk=store is not None)
 
     seeds = chain_seeds(random_seed, options.chains)
@@ -167,6 +174,7 @@ def sample_many(
     metric: str = "auto",
     reparameterize: bool = True,
     marginalize: bool = True,
+    tempering: bool = False,
     initvals: Any = None,
     var_names: Any = None,
     executor: Any = None,
@@ -191,7 +199,8 @@ def sample_many(
     names = None if var_names is None else [output.name for output in outputs]
     settings = Settings(step=step, tune=tune, target_accept=target_accept, metric=metric)
     cores = _cores_for(executor, cores)
-    options = Options(draws, chains, cores, settings, reparameterize, bool(compute_convergence_checks), asked)
+    checks = bool(compute_convergence_checks)
+    options = Options(draws, chains, cores, settings, reparameterize, checks, asked, tempering=tempering)
     # Other outputs may shrink with the data, so each fit checks those for itself.
     options.check_size([output for output in outputs if None not in output.variable.type.shape], len(keyed))
     if isinstance(random_seed, list | tuple | range | np.ndarray) and len(random_seed) != len(keyed):
@@ -259,9 +268,10 @@ def _initvals_by_chain(initvals: Any, chains: int) -> Sequence[Any]:
 
 def _started(front_end: FrontEnd, job: Job) -> Job:
     """Compile the job's Problem and find the starts."""
+    job = replace(job, problem=unwound(job.problem)) if job.options.tempering else job
     with explaining(front_end):
         starts = find_starts(job.problem, job.seeds, scheme=job.scheme)
-    return replace(job, positions=starts).searched(front_end.guesses)
+    return replace(job, positions=starts).searched(front_end)
 
 
 def _read_step(
@@ -280,7 +290,7 @@ def _read_step(
     return hamiltonian, replace(asked, marginalize=bool(marginalize))
 
 
-def _later_densities(model: Any, idata_kwargs: Mapping[str, Any], show: bool) -> Callable[[Any], Any]:
+def later_densities(model: Any, idata_kwargs: Mapping[str, Any], show: bool) -> Callable[[Any], Any]:
     """Checks `idata_kwargs`, and gives what adds the pointwise densities to the result."""
     for key in idata_kwargs.keys() - IDATA_KWARGS:
         raise TypeError(f"idata_kwargs does not take {key!r}{suggest(key, IDATA_KWARGS)}")

@@ -29,7 +29,7 @@ _SHARED += [
     "callback",
     "discard_tuned_samples",
 ]
-_ONLY_OURS = ["metric", "reparameterize", "marginalize", "store", "executor", "split_rows"]
+_ONLY_OURS = ["metric", "reparameterize", "marginalize", "tempering", "store", "executor", "split_rows"]
 #: Any value but PyMC's default asks for something that we do not give.
 _DEFAULTS_ONLY = {
     "keep_warning_stat": "our statistics hold no warnings",

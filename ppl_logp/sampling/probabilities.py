@@ -7,10 +7,10 @@ import numpy as np
 
 from ppl_logp import results
 from ppl_logp.messages import suggest
-from ppl_logp.names import result_name
 from ppl_logp.problem import FreeVariable, Output
 from ppl_logp.problem.scheme import ALL_MOVED, scheme_of
 from ppl_logp.results.memory import check_room
+from ppl_logp.sampling.draws import draws_of, posterior_in
 from ppl_logp.sampling.front_ends import front_end_for
 
 _MOST_VALUES = 1000
@@ -26,18 +26,18 @@ def conditional_probabilities(idata: Any, var_names: Any = None, *, model: Any =
     """
     front_end = front_end_for(model, "conditional_probabilities")
     problem = front_end.problem(None, [None], [0], jacobian=True)
-    density, posterior = problem.density, _posterior(idata)
+    density, posterior = problem.density, posterior_in(idata)
     chosen, marginal = _chosen(density.free, var_names), scheme_of(density, ALL_MOVED).marginal
     assert marginal is not None
     leading = {name: posterior.get_index(name) for name in ("chain", "draw")}
     shape, unneeded = tuple(map(len, leading.values())), marginal.unneeded_for([x.name for x in chosen])
-    draws = {x.name: _draws(posterior, x, math.prod(shape), x.name in unneeded) for x in density.free}
+    draws = {x.name: draws_of(posterior, x, math.prod(shape), x.name in unneeded) for x in density.free}
     points, arrays, labels = front_end.points(draws), {}, dict(problem.labels)
     for x in chosen:
         span, position = marginal.range_of(density.free.index(x)), density.free.index(x)
         low, high = span.lower.min(), span.upper.max()
         if high - low >= _MOST_VALUES:
-            low, high = (own := _draws(posterior, x, len(points), False)).min(), own.max()
+            low, high = (own := draws_of(posterior, x, len(points))).min(), own.max()
         values, dim = range(int(low), int(high) + 1), f"{x.name}_value"
         output = Output(x.name, x.value.astype("float64"), (*x.shape, len(values)))
         check_room({output: output.shape}, len(points), "Pass var_names=[...], or fewer draws.")
@@ -45,16 +45,6 @@ def conditional_probabilities(idata: Any, var_names: Any = None, *, model: Any =
         dims = (*(x.dims or (None,) * len(x.shape)), dim)
         arrays[x.name], labels[dim] = (dims, table.reshape(shape + output.shape)), np.array(values)
     return results.labelled(arrays, labels, leading)
-
-
-def _posterior(idata: Any) -> Any:
-    posterior = results.group_of(idata, "posterior")
-    posterior = idata.to_dataset() if posterior is None and hasattr(idata, "children") else posterior or idata
-    if not {"chain", "draw"} <= set(getattr(posterior, "dims", ())):
-        raise TypeError(
-            f"the draws must be a result of sample or its posterior, not a {type(idata).__name__}"
-        )
-    return posterior
 
 
 def _chosen(free: tuple[FreeVariable, ...], var_names: Any) -> list[FreeVariable]:
@@ -68,18 +58,3 @@ def _chosen(free: tuple[FreeVariable, ...], var_names: Any) -> list[FreeVariable
                 f"var_names holds {name!r}, which is not a free discrete variable{suggest(name, known)}"
             )
     return [known[name] for name in dict.fromkeys(names)]
-
-
-def _draws(posterior: Any, x: FreeVariable, count: int, is_unneeded: bool) -> np.ndarray:
-    if is_unneeded:
-        return np.zeros((count, *x.shape), np.int64)
-    if (name := result_name(x.name)) not in posterior:
-        raise ValueError(f"the draws lack {x.name!r}, which the probabilities depend on")
-    array, dims = posterior[name], [result_name(dim) for dim in x.dims if dim is not None]
-    in_order = dims if set(array.dims) == {"chain", "draw", *dims} else [...]
-    values = array.transpose("chain", "draw", *in_order).to_numpy()
-    if values.shape[2:] != x.shape:
-        raise ValueError(
-            f"the draws of {x.name!r} have shape {values.shape[2:]}, but it now has shape {x.shape}"
-        )
-    return values.reshape(count, *x.shape)

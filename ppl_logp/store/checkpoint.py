@@ -40,6 +40,7 @@ class Checkpoint:
             "centring": list(adaptation.centring),
             "transitions_per_draw": int(adaptation.transitions_per_draw),
             "seconds": self.seconds,
+            **({"tempering": dict(adaptation.tempering)} if adaptation.tempering else {}),
         }
         arrays: dict[str, Any] = {"report": np.frombuffer(json.dumps(report).encode(), np.uint8)}
         arrays |= {f"{_CENTRING}{k}": x for k, x in enumerate(adaptation.centring.values())}
@@ -69,6 +70,7 @@ class Checkpoint:
                 report["step_size"],
                 centring,
                 report.get("transitions_per_draw", 1),
+                report.get("tempering", {}),
             )
             return cls(progress, adaptation, report["seconds"], state)
         except FileNotFoundError:

@@ -16,7 +16,7 @@ RELEASES = {"ppl_logp": __version__, "pytensor": pytensor.__version__}
 #: Another processor rounds differently, and may still go on with the run.
 TOLERANCE = 1e-9
 #: Settings that are stored only if they are not the default.
-_OPTIONAL = [field.name for field in fields(Assignment)]
+_OPTIONAL = ["tempering", *(field.name for field in fields(Assignment))]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ppl_logp.samplers.kernels.random import fill_normal, uniform
 from ppl_logp.samplers.kernels.tuning import tune_scale, tune_step
 from ppl_logp.samplers.layout import REFRESH, TRANSITIONS
 
-_STEP_JITTER = 0.1  # One fixed step can resonate with a period of the target.
+STEP_JITTER = 0.1  # One fixed step can resonate with a period of the target.
 
 
 def obey(chain: Record, command: int) -> None:
@@ -30,7 +30,7 @@ def run_transitions(chain: Record) -> None:
         gradients = counts.gradients
         before = random.a, random.b, random.c, random.counter, gradients
         stats = output.stats[output.written]
-        stats.step_size = tuner.step * (1.0 + _STEP_JITTER * (2.0 * uniform(random) - 1.0))
+        stats.step_size = tuner.step * (1.0 + STEP_JITTER * (2.0 * uniform(random) - 1.0))
         stats.step_size_bar, stats.diverging, stats.max_energy_error = tuner.step, False, 0.0
         kick, drift = step_lengths(stats.step_size, chain.metric.frequency)
         fill_normal(random, chain.ziggurat, chain.momentum, chain.ndim)
@@ -57,10 +57,10 @@ def run_transitions(chain: Record) -> None:
         counts.steps += counts.gradients - gradients
         counts.diverged += stats.diverging
         if counts.repeated >= counts.repeats:
-            _write_draw(chain, stats, point)
+            write_draw(chain, stats, point)
 
 
-def _write_draw(chain: Record, stats: Record, point: Record) -> None:
+def write_draw(chain: Record, stats: Record, point: Record) -> None:
     output, counts = chain.output, chain.counts
     row = output.written // output.thinning * chain.ndim
     if output.keeps_gradients:

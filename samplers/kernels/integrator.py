@@ -11,7 +11,7 @@ from ppl_logp.samplers.layout import DENSE, DIAGONAL, LANES
 _LARGEST_ENERGY_ERROR = 1000.0  # Stan's threshold for a divergence, so that counts compare.
 
 
-def _mix(metric: Record, vector: Vector, out: Vector, stride: int) -> None:
+def mix(metric: Record, vector: Vector, out: Vector, stride: int) -> None:
     """out = M @ vector, for a metric that is not diagonal. Its factor is diag(scale) @ M, M symmetric."""
     weights = vector
     if metric.kind != DENSE:
@@ -40,7 +40,7 @@ def evaluate(chain: Record, point: Record) -> None:
     scaled = point.force if metric.kind == DIAGONAL else chain.scaled
     multiply(point.slope, metric.scale, scaled, chain.stride)
     if metric.kind != DIAGONAL:
-        _mix(metric, scaled, point.force, chain.stride)
+        mix(metric, scaled, point.force, chain.stride)
 
 
 def step_lengths(step: float, frequency: float) -> tuple[float, float]:
@@ -70,7 +70,7 @@ def leapfrog(
     direction = new_velocity
     if metric.kind != DIAGONAL:
         direction = chain.mixed
-        _mix(metric, new_velocity, direction, stride)
+        mix(metric, new_velocity, direction, stride)
     scale, old, new = metric.scale, start.position, end.position
     for i in range(0, stride, LANES):
         store(new, i, load(scale, i) * drift * load(direction, i) + load(old, i))

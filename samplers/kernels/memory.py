@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, TypeAlias
 
-from ppl_logp.assembler.builder import BOOL, FLOAT, POINTER, Builder, Value
+from ppl_logp.assembler.builder import BOOL, FLOAT, INT, POINTER, Builder, Value
 from ppl_logp.assembler.operands import Pointer
 from ppl_logp.assembler.translator import intrinsic
 
@@ -14,6 +14,13 @@ Vector: TypeAlias = Annotated[Any, "doubles"]
 @intrinsic
 def shift(_: Builder, pointer: Pointer, count: Value) -> Pointer:
     return pointer.shifted(count)
+
+
+@intrinsic
+def distance(builder: Builder, start: Pointer, end: Pointer) -> Value:
+    """In doubles."""
+    first, last = (builder.convert("ptrtoint", x.address, INT) for x in (start, end))
+    return builder.binary("ashr", last - first, 3)
 
 
 @intrinsic

@@ -20,6 +20,7 @@ T, NAN = 1.2, np.nan
 def test_every_family_has_a_row():
     exported = [getattr(ppl.distributions, name) for name in ppl.distributions.__all__]
     families = {x for x in exported if isinstance(x, type) and not x.__module__.endswith(".base")}
+    families.remove(ppl.Simulator)  # It has no density to impute from.
     assert ppl.Normal in families and families <= {row.family for row in ROWS.values()}
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytensor.tensor as pt
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 import ppl_logp as ppl
 
@@ -57,3 +57,74 @@ def z_score(values, truth):
     columns = np.moveaxis(values.reshape(*values.shape[:2], -1), 2, 0)
     errors = np.array([arviz.mcse(x, method="mean") for x in columns], float).ravel()
     return np.abs((columns.mean(axis=(1, 2)) - np.ravel(truth)) / errors).max()
+
+
+def nearest(x, centres, widths):
+    """Which round normal is the likeliest source of each row."""
+    logps = [stats.norm(*each).logpdf(x).sum(axis=-1) for each in zip(centres, widths, strict=True)]
+    return np.argmax(logps, axis=0)
+
+
+SCHOOLS, ERRORS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+
+
+def schools():
+    """Its map integrates the effects out."""
+    with ppl.Model() as model:
+        effects = ppl.Normal("effects", ppl.Normal("mean", 0, 5), ppl.HalfCauchy("spread", 5), shape=8)
+        ppl.Normal("y", effects, ERRORS, observed=SCHOOLS)
+
+    def density(spread):
+        marginal = stats.multivariate_normal(np.zeros(8), 25 + np.diag(spread**2 + ERRORS**2))
+        return stats.halfcauchy(0, 5).pdf(spread) * np.exp(marginal.logpdf(SCHOOLS) + 30)
+
+    return model, np.log(integrate.quad(density, 0, 500)[0]) - 30
+
+
+def overdispersed():
+    """Its map has a stand-in to learn."""
+    with ppl.Model() as model:
+        effects = ppl.Normal("effects", 1.5, ppl.HalfNormal("spread"), shape=5)
+        ppl.Poisson("y", pt.exp(effects), observed=COUNTS)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(150)
+
+    def density(spread):
+        rows = stats.poisson(np.exp(1.5 + spread * nodes[:, None])).pmf(COUNTS)
+        return stats.halfnorm.pdf(spread) * (weights @ rows / weights.sum()).prod()
+
+    return model, np.log(integrate.quad(density, 0, 4, epsabs=0, epsrel=1e-6)[0])
+
+
+def labelled():
+    """Its labels are summed out, and one of them shifts a continuous prior."""
+    with ppl.Model() as model:
+        centre = ppl.Normal("centre", 2.0 * ppl.Bernoulli("side", 0.3), 1)
+        ppl.Normal("y", centre + 3 * ppl.Bernoulli("jumps", 0.2, shape=5), 1, observed=SPREADS)
+    normal, states = (
+        stats.multivariate_normal(np.zeros(5), 1 + np.eye(5)),
+        np.array(list(np.ndindex((2,) * 6))),
+    )
+    chances = stats.bernoulli([0.3] + [0.2] * 5).pmf(states).prod(axis=1)
+    return model, np.log(chances @ normal.pdf(SPREADS - 2 * states[:, :1] - 3 * states[:, 1:]))
+
+
+def bearing():
+    """Its posterior straddles ±π."""
+    angles = np.array([3.0, -3.1, 2.9, -2.8])
+    with ppl.Model() as model:
+        ppl.VonMises("y", ppl.VonMises("heading", 0, 0.5), 4, observed=angles)
+
+    def density(heading):
+        return stats.vonmises(0.5).pdf(heading) * stats.vonmises(4, heading).pdf(angles).prod()
+
+    return model, np.log(integrate.quad(density, -np.pi, np.pi)[0])
+
+
+def only_labels():
+    with ppl.Model() as model:
+        ppl.Poisson("y", ppl.DiscreteUniform("rate", 1, 9), observed=COUNTS)
+    return model, np.log(stats.poisson(np.arange(1, 10)[:, None]).pmf(COUNTS).prod(axis=1).mean())
+
+
+#: Each gives a model and its log evidence.
+KNOWN = (lambda: (conjugate(), CONJUGATE_EVIDENCE), schools, overdispersed, labelled, bearing, only_labels)

@@ -10,6 +10,7 @@ from ppl_logp.compiler.lowering.deferred import Cause
 from ppl_logp.graph.source import names_behind, user_line
 from ppl_logp.graph.walk import ordered_nodes
 from ppl_logp.messages import warn
+from ppl_logp.ops.simulation import SimulatedLogp
 
 _MAX_NAME_LENGTH = 40  # A longer text spells out an inner graph.
 _MAX_REMEMBERED = 4096  # Bounds memory. An Op that is forgotten is only announced again.
@@ -58,7 +59,8 @@ def announce(notices: Iterable[Notice]) -> None:
     for cause, has_gradient in sorted(notices, key=lambda notice: notice.has_gradient):
         name, made_at = op_and_line(cause), (getattr(cause.node.outputs[0].tag, "trace", None) or [cause])[0]
         keys = [(id(made_at), name, flag) for flag in (has_gradient, True)]
-        if keys[0] not in _ANNOUNCED:
+        # A simulator is Python by nature.
+        if keys[0] not in _ANNOUNCED and not isinstance(cause.node.op, SimulatedLogp):
             _ANNOUNCED.update(dict.fromkeys(keys, made_at))
             slow = f"runs in Python, which may be slow, since {cause.reason}."
             messages.setdefault(name, slow if has_gradient else _WITHOUT_GRADIENT)

@@ -20,6 +20,8 @@ from ppl_logp.results.memory import allocate
 from ppl_logp.samplers import STATS
 from ppl_logp.store import Folder
 
+_FEWEST_TRIPS = 10
+
 
 class Run(Keeper):
     """Room for a job's draws, and its chains at their starts."""
@@ -112,6 +114,11 @@ def doubts(job: Job, groups: Any, positions: np.ndarray, read_draws: Callable[[]
             variables, stats, job.options.settings, job.scheme.drawn, job.scheme.stepped_singly
         )
         found += [text + caveat for text in texts]
+        if (trips := np.mean(groups["sample_stats"].attrs.get("round_trips", np.inf))) < _FEWEST_TRIPS:
+            found.append(
+                f"A chain's replicas made only {trips:.0f} round trips between the posterior and its "
+                "references, too few to weigh modes. Try more draws and a longer tune, or sample_smc."
+            )
     if job.placement and (text := basin_warning(job.problem, job.placement, lambda: read_draws().variables)):
         is_told = job.placement.are_permuted and any("label switching" in each for each in found)
         found += [] if is_told else [text]

@@ -10,19 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.inference.mcmc.job import Job
+from ppl_logp.inference.mcmc.job import AnyChain, Job
 from ppl_logp.messages import warn
 from ppl_logp.names import result_name
 from ppl_logp.problem.fingerprint import DATA_PARTS
 from ppl_logp.problem.labels import are_former_spelling
 from ppl_logp.results.memory import allocate
-from ppl_logp.samplers import Chain
 from ppl_logp.store import Identity, Reader
 from ppl_logp.store.identity import TOLERANCE
 
 
 def reconciled(
-    identity: Identity, reader: Reader, job: Job, groups: Mapping[str, Any], resume: Callable[[int], Chain]
+    identity: Identity, reader: Reader, job: Job, groups: Mapping[str, Any], resume: Callable[[int], AnyChain]
 ) -> Identity:
     """`identity` with the stored digests if the run is of this job, whose empty `groups` are given."""
     stored = reader.identity

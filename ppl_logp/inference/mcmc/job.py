@@ -12,19 +12,23 @@ import numpy as np
 from ppl_logp.compiler.on_devices import placed_on
 from ppl_logp.hierarchy.groups import groups_of, on_lanes
 from ppl_logp.inference.mcmc.others import others_in
-from ppl_logp.inference.modes import Guesses, Placement, place_chains, search_for_basins
+from ppl_logp.inference.modes import Placement, place_chains, search_for_basins
+from ppl_logp.inference.outset import outsets_for
 from ppl_logp.inference.recorder import Recorder, recorder_for
-from ppl_logp.inference.space import fixed_space
+from ppl_logp.inference.space import Space, best_map, fixed_space
 from ppl_logp.problem import Output, Problem
-from ppl_logp.problem.scheme import Assignment, Scheme, scheme_of
+from ppl_logp.problem.front_end import FrontEnd
+from ppl_logp.problem.scheme import Assignment, Scheme, all_summed, scheme_of
 from ppl_logp.results.memory import check_room
 from ppl_logp.samplers import STATS, Chain, Settings, Target
 from ppl_logp.samplers.others import Others
 from ppl_logp.samplers.settings import MOST_TRANSITIONS, checked_count
+from ppl_logp.samplers.tempering import Outset, TemperedChain
 
 if TYPE_CHECKING:
     from ppl_logp.compiler.xla.lanes import Lanes
 
+AnyChain = Chain | TemperedChain
 WAY_OUT = "Pass var_names=[...] to store fewer variables, or ask for fewer draws."
 # Far above real use. Each chain costs memory and time before its first draw, and each core may be a thread.
 _MOST_CHAINS, _MOST_THREADS = 100_000, 1024
@@ -50,6 +54,7 @@ class Options:
     #: Whether the result holds the draws of warm-up, and whether a callback reads every draw.
     keeps_warmup: bool = False
     is_watched: bool = False
+    tempering: bool = False
     #: Whether JAX's devices compute the gradients.
     on_devices: bool = False
 
@@ -57,8 +62,24 @@ class Options:
         self.draws = checked_count("draws", self.draws, 1)
         self.chains = checked_count("chains", self.chains, 1, _MOST_CHAINS)
         self.cores = min(checked_count("cores", self.cores, 1), _MOST_THREADS)
-        if not isinstance(self.reparameterize, bool | np.bool_):
-            raise TypeError(f"reparameterize must be True or False, not {self.reparameterize!r}")
+        for name in ("reparameterize", "tempering"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise TypeError(f"{name} must be True or False, not {value!r}")
+        if self.tempering:
+            if self.keeps_warmup:
+                raise ValueError(
+                    "tempering=True keeps no warm-up draws, so it needs discard_tuned_samples=True"
+                )
+            if self.settings.metric != "auto":
+                raise ValueError(
+                    "tempering=True gives each mode a metric of its own, so metric must be 'auto'"
+                )
+            if not self.asked.marginalize or self.asked.sliced or self.asked.slices_rest:
+                raise ValueError("tempering=True needs marginalize=True, and NUTS or HMC as its step")
+
+    def scheme_for(self, problem: Problem) -> Scheme:
+        density = problem.density
+        return all_summed(density, "tempering=True") if self.tempering else scheme_of(density, self.asked)
 
     @property
     def lanes(self) -> int:
@@ -86,12 +107,21 @@ class Job:
     placement: Placement | None = None
     #: With them, the chains' gradients run on JAX's devices.
     lanes: "Lanes | None" = None
+    #: With tempering: the coordinates, and each chain's outset in them.
+    outsets: tuple[Space, Sequence[Outset]] | None = None
 
-    def searched(self, guesses: Guesses) -> "Job":
+    def searched(self, front_end: FrontEnd) -> "Job":
         """With the chains kept out of poor basins. Paths cannot move variables that are stepped."""
-        if (marginal := self.scheme.marginal) and (len(marginal.held) or not len(marginal.moved)):
-            return self
+        guesses, options = front_end.guesses, self.options
         if not self.problem.density.ndim:
+            return self
+        if options.tempering:
+            scheme, is_proper = self.scheme, not front_end.prior_facts().improper
+            found = outsets_for(
+                self.problem, scheme, guesses, self.positions, options.reparameterize, is_proper
+            )
+            return replace(self, outsets=found)
+        if (marginal := self.scheme.marginal) and (len(marginal.held) or not len(marginal.moved)):
             return self
         space = fixed_space(self.scheme, self.options.reparameterize, self.options.cores, self.lanes)
         search = search_for_basins(self.problem, space, guesses)
@@ -103,20 +133,36 @@ class Job:
 
     @property
     def scheme(self) -> Scheme:
-        return scheme_of(self.problem.density, self.options.asked)
+        return self.options.scheme_for(self.problem)
 
-    def chain(self, index: int) -> Chain:
+    def chain(self, index: int) -> AnyChain:
         # Spawning changes a sequence, and the same job must give the same chain again.
         seed = copy(self.seeds[index]).spawn(1)[0]
+        if self.outsets:
+            space, outsets = self.outsets
+            return self._tempered(space.map is not None, space.numbers).start(outsets[index], seed)
         target, settings, others = self._parts(self.scheme)
         start = (self.placement.starts if self.placement else self.positions)[index]
         return Chain(target, settings, np.concatenate(self.scheme.divided(start)), seed, others)
 
-    def restore(self, state: Mapping[str, np.ndarray]) -> Chain:
+    def restore(self, state: Mapping[str, np.ndarray]) -> AnyChain:
+        if self.options.tempering:
+            return self._tempered(bool(state["is_mapped"].all()), state["map_numbers"]).restore(state)
         # An earlier release moved the inputs of a black box by finite differences, and such a run goes on so.
         asked = self.options.asked if "held" in state else replace(self.options.asked, steps_by_choice=False)
         target, settings, others = self._parts(scheme_of(self.problem.density, asked))
         return Chain.restore(target, settings, state, others)
+
+    def _tempered(self, is_mapped: bool, numbers: np.ndarray | None) -> TemperedChain:
+        scheme, threads = self.scheme, max(1, self.options.cores // self.options.chains)
+        space = Space(scheme, best_map(scheme, threads) if is_mapped else None, numbers, threads)
+        if is_mapped and (
+            space.map is None or space.map.n_numbers != np.size(() if numbers is None else numbers)
+        ):
+            raise ValueError("it moved in coordinates that this release does not have")
+        return TemperedChain(
+            space.plain, space.coordinates, self.options.settings, others_in(scheme, threads)
+        )
 
     def _parts(self, scheme: Scheme) -> tuple[Target, Settings, Others | None]:
         """Cores beyond one for each chain go to the long loops."""

@@ -50,6 +50,8 @@ def note_run(
     for name in dict.fromkeys(name for adaptation in adaptations for name in adaptation.centring):
         learned = [np.ravel(x.centring[name]) for x in adaptations if name in x.centring]
         attrs[f"centring_{result_name(name)}"] = sum(learned) / len(learned)
+    for name in dict.fromkeys(name for adaptation in adaptations for name in adaptation.tempering):
+        attrs[name] = np.array([adaptation.tempering.get(name, np.nan) for adaptation in adaptations])
     groups["posterior"].attrs.update(sampling_time=seconds, tuning_steps=attrs["tuning_steps"])
     groups["sample_stats"].attrs.update(attrs)
 

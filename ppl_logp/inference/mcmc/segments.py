@@ -13,14 +13,14 @@ import numpy as np
 
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.compiler.on_devices import new_lanes
-from ppl_logp.inference.mcmc.job import Job, Options, default_cores
+from ppl_logp.inference.mcmc.job import AnyChain, Job, Options, default_cores
 from ppl_logp.inference.mcmc.watch import Watch
 from ppl_logp.inference.recorder import Recorder
 from ppl_logp.names import result_name
 from ppl_logp.problem import Problem
 from ppl_logp.progress.bars import ProgressBars
 from ppl_logp.remote import Workers
-from ppl_logp.samplers import STATS, Adaptation, Chain, Progress, run_chains
+from ppl_logp.samplers import STATS, Adaptation, Progress, run_chains
 
 #: A segment ends with the first transition after this long, which bounds the work that can be lost.
 SEGMENT_SECONDS = 2.0
@@ -59,7 +59,7 @@ def segment_rows(job: Job) -> int:
     return max(1, min(_SEGMENT_BYTES // (8 * width + STATS.itemsize), max(draws, _FEWEST_ROWS), _MOST_ROWS))
 
 
-def next_segment(chain: Chain, recorder: Recorder, options: Options, rows: int, seconds: float) -> Segment:
+def next_segment(chain: AnyChain, recorder: Recorder, options: Options, rows: int, seconds: float) -> Segment:
     """Go on for about `seconds`, but not past the last draw or the next multiple of `rows`.
 
     If the draws of warm-up are wanted, they come in segments of their own.
@@ -97,7 +97,7 @@ def _record(recorder: Recorder, positions: np.ndarray, start: int) -> dict[str, 
 class Keeper(ABC):
     """Advances a job's chains and keeps their draws. No segment runs past a multiple of `rows` draws."""
 
-    def __init__(self, job: Job, chains: Sequence[Chain], rows: int) -> None:
+    def __init__(self, job: Job, chains: Sequence[AnyChain], rows: int) -> None:
         self._job, self.chains, self._began = job, chains, time.perf_counter()
         self._rows, progress = rows, [chain.progress for chain in chains]
         self._watch = job.callback and Watch(job.callback, job.problem.density, progress, job.options.draws)

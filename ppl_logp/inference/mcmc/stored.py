@@ -12,14 +12,14 @@ import numpy as np
 
 from ppl_logp import results
 from ppl_logp.inference.mcmc.former import reconciled
-from ppl_logp.inference.mcmc.job import Job
+from ppl_logp.inference.mcmc.job import AnyChain, Job
 from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, largest_table, note_run
 from ppl_logp.inference.mcmc.segments import Keeper, Segment, segment_rows
 from ppl_logp.names import result_name
 from ppl_logp.problem import Output
 from ppl_logp.problem.scheme import Assignment
 from ppl_logp.results.memory import allocate
-from ppl_logp.samplers import STATS, Chain
+from ppl_logp.samplers import STATS
 from ppl_logp.store import Checkpoint, Folder, Identity, Reader, StoreError, Writer, model_digests
 from ppl_logp.store.identity import RELEASES
 
@@ -99,6 +99,7 @@ def _identity(job: Job) -> Identity:
         "var_names": sorted(output.name for output in job.problem.outputs),
     }
     settings |= {name: repr(x) for name, x in asdict(asked).items() if x != getattr(Assignment, name)}
+    settings |= {"tempering": True} if job.options.tempering else {}
     weights = np.cos(np.arange(job.problem.density.ndim))
     return Identity(
         settings,
@@ -116,7 +117,7 @@ def _entropy(seed: np.random.SeedSequence) -> str:
     return str(total)
 
 
-def _resumed(job: Job, folder: Folder, index: int) -> Chain:
+def _resumed(job: Job, folder: Folder, index: int) -> AnyChain:
     if (saved := Checkpoint.read(folder, index, with_state=True)) is None:
         return job.chain(index)
     try:
