@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import discrete, extra, families, hard, spellings, ten
+from . import discrete, extra, families, hard, odes, spellings, ten
 from .data import load_data, source
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "EXTRA",
     "FAMILIES",
     "HARD",
+    "ODES",
     "POSTERIORS",
     "PROCESSES",
     "SPELLINGS",
@@ -20,9 +21,10 @@ __all__ = [
 
 TEN, EXTRA, FAMILIES = list(ten.MODELS), list(extra.MODELS), list(families.MODELS)
 HARD, PROCESSES, SPELLINGS = list(hard.MODELS), list(hard.PROCESSES), list(spellings.MODELS)
-DISCRETE = list(discrete.MODELS)
+DISCRETE, ODES = list(discrete.MODELS), list(odes.MODELS)
 POSTERIORS = discrete.MODELS | ten.MODELS | extra.MODELS | hard.MODELS | hard.PROCESSES | spellings.MODELS
 """Each model's builder, and any name in posteriordb, which is that of its data and that of its program."""
+POSTERIORS |= odes.MODELS
 
 
 def build(pm: Any, name: str, **options: Any) -> Any:

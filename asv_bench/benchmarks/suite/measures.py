@@ -48,9 +48,9 @@ def _call_loop() -> Any:
     return loop
 
 
-def gradient_seconds(f: Any, *threads: int) -> float:
+def gradient_seconds(f: Any, *threads: int, at: np.ndarray | None = None) -> float:
     """The time for one value and gradient of ppl_logp's, called from a compiled loop as the sampler does."""
-    q, gradient, workspace = point(f.ndim), np.empty(f.ndim), f.new_workspace(*threads)
+    q, gradient, workspace = point(f.ndim) if at is None else at, np.empty(f.ndim), f.new_workspace(*threads)
     function = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 3)(f.address)
     addresses = (q.ctypes.data, gradient.ctypes.data, workspace.address)
     if not np.isfinite(function(*addresses)):
