@@ -40,14 +40,22 @@ class Stan:
             subprocess.run(["make", "-C", cmdstan, *options, self.program], check=True)
         data, point, _ = problem(name)
         for label, values in (("data", data | {"rtol": RTOL, "atol": ATOL}), ("point", point)):
-            (folder / f"{label}.json").write_text(json.dumps({k: np.array(x).tolist() for k, x in values.items()}))
+            (folder / f"{label}.json").write_text(
+                json.dumps({k: np.array(x).tolist() for k, x in values.items()})
+            )
 
     def run(self, method: str, label: str = "run") -> dict[str, np.ndarray]:
         files = f"data file=data.json output file={label}.csv profile_file={label}-profile.csv sig_figs=12"
         command = [self.program, *method.split(), *files.split()]
         subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
         head, *rows = (x for x in (self.folder / f"{label}.csv").read_text().splitlines() if x[:1] != "#")
-        return dict(zip(head.split(","), np.loadtxt(io.StringIO("\n".join(rows)), delimiter=",", ndmin=2).T, strict=True))
+        return dict(
+            zip(
+                head.split(","),
+                np.loadtxt(io.StringIO("\n".join(rows)), delimiter=",", ndmin=2).T,
+                strict=True,
+            )
+        )
 
     def gradient(self) -> np.ndarray:
         return np.concatenate(list(self.run("log_prob constrained_params=point.json").values())[1:])
@@ -85,7 +93,9 @@ def gradients(stans: Any) -> str:
         function, q, stan = suite.build(ppl, name).value_and_grad(), problem(name)[2], stans(name)
         ours, theirs, slope = gradient_seconds(function, at=q), stan.gradient_seconds(), function(q)[1]
         gap = abs(slope - stan.gradient()).max() / abs(slope).max()
-        rows.append([name, figure(1e6 * ours), figure(1e6 * theirs), figure(theirs / ours, "×"), f"{gap:.0e}"])
+        rows.append(
+            [name, figure(1e6 * ours), figure(1e6 * theirs), figure(theirs / ours, "×"), f"{gap:.0e}"]
+        )
     return table(["", "gradient, µs", "Stan", "ratio", "difference"], rows)
 
 
@@ -95,14 +105,21 @@ def fits(stan: Stan, seeds: int) -> str:
     model, runs = suite.build(ppl, RACED), []
     for seed in range(seeds + 1):
         start = time.perf_counter()
-        fit = ppl.sample(model=model, random_seed=seed, progressbar=False, compute_convergence_checks=False, **FIT)
+        fit = ppl.sample(
+            model=model, random_seed=seed, progressbar=False, compute_convergence_checks=False, **FIT
+        )
         seconds, draws = time.perf_counter() - start, {k: x.values for k, x in fit.posterior.items()}
         runs.append(quality(fit) | {"seconds": seconds, "z": worst_z(suite.POSTERIORS[RACED][1], draws)})
     del runs[0]  # It compiled.
     ours = statistics.median(x["bulk_ess"] / x["seconds"] for x in runs)
     theirs = statistics.median(map(stan.speed, (1, 2, 3)))
     worst = max((x["z"] for x in runs if x["z"] is not None), default=None)
-    cells = figure(ours), figure(theirs), figure(ours / theirs, "×"), f"{sum(map(is_healthy, runs))} of {seeds}"
+    cells = (
+        figure(ours),
+        figure(theirs),
+        figure(ours / theirs, "×"),
+        f"{sum(map(is_healthy, runs))} of {seeds}",
+    )
     return table(["", "ESS/s", "Stan", "ratio", "healthy", "worst z"], [[RACED, *cells, figure(worst)]])
 
 

@@ -18,7 +18,9 @@ Data = dict[str, Any]
 def _path(func: Any, y0: Any, times: np.ndarray, p: np.ndarray) -> np.ndarray:
     from scipy.integrate import solve_ivp
 
-    return solve_ivp(lambda t, y: func(y, t, p), (0, times[-1]), y0, "LSODA", times, rtol=1e-8, atol=1e-12).y.T
+    return solve_ivp(
+        lambda t, y: func(y, t, p), (0, times[-1]), y0, "LSODA", times, rtol=1e-8, atol=1e-12
+    ).y.T
 
 
 def _hunting(z: Any, t: Any, p: Any) -> list[Any]:
@@ -66,7 +68,9 @@ def population(pm: Any, d: Data | None) -> None:
     d = d or _subjects()[0]
     mu, omega = pm.Normal("mu", np.log(d["typical"]), 0.5), pm.HalfNormal("omega", 0.3, shape=3)
     theta, sigma = pt.exp(mu + omega * pm.Normal("z", shape=(d["S"], 3))), pm.HalfNormal("sigma", 0.3)
-    states = pm.ode.solve(_saturable, [d["dose"], 0], d["ts"], theta, subject=np.repeat(range(d["S"]), d["counts"]))
+    states = pm.ode.solve(
+        _saturable, [d["dose"], 0], d["ts"], theta, subject=np.repeat(range(d["S"]), d["counts"])
+    )
     pm.Normal("y", states[:, 1], sigma, observed=d["y"])
 
 
@@ -84,7 +88,11 @@ def _subjects(count: int = 100) -> tuple[Data, Data]:
 def problem(name: str) -> tuple[Data, Data, np.ndarray]:
     """The data, and a point in the bulk of the posterior: by name, and flat and unconstrained."""
     d, point = {"predator_prey": _hares, "kinetics": _reactions, "population": _subjects}[name]()
-    return d, point, np.concatenate([np.ravel(x if k in ("mu", "z") else np.log(x)) for k, x in point.items()])
+    return (
+        d,
+        point,
+        np.concatenate([np.ravel(x if k in ("mu", "z") else np.log(x)) for k, x in point.items()]),
+    )
 
 
 MODELS = {

@@ -23,6 +23,8 @@ _MOST_VECTORS = 2048
 """Subjects lie across the lanes only if what a step works on has so few vectors, which stay in the cache."""
 _WAITING = 1.3
 """What subjects lose by waiting for the slowest of their group."""
+_TIGHT = 3e-7
+"""Below this tolerance, Radau IIA of order 9 is quicker than that of order 5."""
 _FEWEST_STEPS = 32
 """A right-hand side that reads the time is looked at so often, even while the system is at rest."""
 
@@ -104,7 +106,7 @@ class Draft:
 
         schedule = Schedule(breaks.moments, outputs, side, width)
         sizes = len(schedule.members), len(schedule.breaks), len(schedule.times)
-        op = Integration(system, tuple(directions), method, width, *sizes)
+        op = Integration(system, tuple(directions), method, 5 if rtol < _TIGHT else 3, width, *sizes)
         needed = 8 * sum(math.prod(shape) for shape, _ in op.results())
         require_bytes(needed, lambda: "A differential equation's sensitivities at its times", is_square=False)
         arguments = Arguments(

@@ -64,6 +64,8 @@ class Integration(Routine):
     system: System
     directions: tuple[Node, ...]
     method: Method
+    stages: int
+    """Of the implicit method."""
     width: int
     groups: int
     segments: int

@@ -52,17 +52,20 @@ class Adaptive:
             self.implicit.earlier.set(0.0)
 
     def advance(self, out: Rows) -> None:
-        """Give the state at the target."""
+        """Go on until a lane is ready, and give the state at the target for those that are."""
         track, builder = self.track, self.builder
-        track.steps.set(0.0)
-        with builder.repeat_while(lambda: builder.any(track.is_due())):
+
+        def is_waiting(is_stiff: bool) -> Value:
+            return builder.any(self._due(is_stiff)) & ~builder.any(track.is_ready())
+
+        with builder.repeat_while(lambda: ~builder.any(track.is_ready())):
             if self.explicit:
-                with builder.repeat_while(lambda: builder.any(self._due(False))):
+                with builder.repeat_while(lambda: is_waiting(False)):
                     self.explicit.attempt(self._due(False), self._stays if self.implicit else None)
             if self.implicit:
-                with builder.when(builder.any(self._due(True)), rare=bool(self.explicit)):
+                with builder.when(is_waiting(True), rare=bool(self.explicit)):
                     self.implicit.enter()
-                    with builder.repeat_while(lambda: builder.any(self._due(True))):
+                    with builder.repeat_while(lambda: is_waiting(True)):
                         step = self.implicit.attempt(active := self._due(True))
                         if self.explicit:
                             self._review(active, step)

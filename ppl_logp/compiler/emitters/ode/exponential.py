@@ -80,6 +80,7 @@ class Exponential:
             level.set(level.get() + 1)
             track.work(self.n * self.size)
         track.time.set(track.target.get())
+        track.reached.set(track.target.get())
         track.copy(track.state, out)
 
     def _level(self, level: Position) -> Rows:

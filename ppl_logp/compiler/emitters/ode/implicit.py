@@ -18,7 +18,6 @@ from ppl_logp.compiler.emitters.ode.equations import Equations
 from ppl_logp.compiler.emitters.ode.lanes import Position, combined, greater, lesser, rough_root, span
 from ppl_logp.compiler.emitters.ode.track import Track
 
-_STAGES = 3
 _MOST_ITERATIONS, _SETTLED = 8, 0.03
 """Newton's iteration ends when what is left is this share of the tolerance."""
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR, _UNSETTLED_FACTOR = 0.85, 0.1, 8.0, 0.4
@@ -40,9 +39,9 @@ class _Tableau(NamedTuple):
 
 
 @functools.cache
-def _tableau() -> _Tableau:
-    nodes = np.sort((Legendre.basis(_STAGES) - Legendre.basis(_STAGES - 1)).roots().real + 1) / 2
-    nodes[-1], powers = 1.0, np.arange(1, _STAGES + 1)
+def _tableau(stages: int) -> _Tableau:
+    nodes = np.sort((Legendre.basis(stages) - Legendre.basis(stages - 1)).roots().real + 1) / 2
+    nodes[-1], powers = 1.0, np.arange(1, stages + 1)
     basis = np.linalg.inv(nodes[:, None] ** powers)
     slopes = (powers * nodes[:, None] ** (powers - 1)) @ basis
     values, vectors = np.linalg.eig(slopes)
@@ -60,12 +59,15 @@ def _tableau() -> _Tableau:
 class Implicit:
     def __init__(self, track: Track):
         self.track, self.builder, self.equations, memory = track, track.builder, track.equations, track.memory
-        self.tableau, self.band = _tableau(), Band(self.equations.n, list(self.equations.jacobian))
+        self.tableau, self.band = (
+            _tableau(self.equations.op.stages),
+            Band(self.equations.n, list(self.equations.jacobian)),
+        )
         self.state, self.slope, self.point, self.scales = (
             memory[f"Radau's {name}"] for name in ("state", "slope", "point", "scales")
         )
         self.stages, self.previous, self.slopes, self.changes, self.planes = (
-            [memory[f"Radau's {name} {k}"] for k in range(_STAGES)]
+            [memory[f"Radau's {name} {k}"] for k in range(self.equations.op.stages)]
             for name in ("stage", "previous", "slope", "change", "plane")
         )
         self.parts = [slice(max(2 * k - 1, 0), 2 * k + 1) for k in range(len(self.tableau.eigenvalues))]
@@ -80,7 +82,7 @@ class Implicit:
     def room(equations: Equations) -> dict[str, int]:
         entries = int(Band(equations.n, list(equations.jacobian)).size)  # type: ignore[arg-type]
         room = dict.fromkeys(("state", "slope", "point", "scales"), equations.size)
-        for k in range(_STAGES):
+        for k in range(equations.op.stages):
             room |= {f"{name} {k}": equations.size for name in ("stage", "previous", "slope", "change")}
             room |= {f"plane {k}": entries, f"exchanges {k}": entries}
         return {f"Radau's {name}": length for name, length in room.items()}
@@ -125,7 +127,9 @@ class Implicit:
             self.equations.slope(track.time.get(), self.state, self.point, track.known, may_inline=False)
             for k in self._each():
                 self.slope[k] = builder.select(accepted, self.point[k], self.slope[k])
-        factor = lesser(greater(rough_root(error, _STAGES + 1, _SAFETY), _LEAST_FACTOR), _MOST_FACTOR)
+        factor = lesser(
+            greater(rough_root(error, len(self.stages) + 1, _SAFETY), _LEAST_FACTOR), _MOST_FACTOR
+        )
         cost = 20 * self.equations.op.slope_cost + 10 * self.equations.size * (1 + self.band.upper)
         track.conclude(active, accepted, step, builder.select(is_settled, factor, _UNSETTLED_FACTOR), cost)
         return step

@@ -1,16 +1,16 @@
 """The loops over groups, segments and slots: forwards for the solution, and backwards for its gradient."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from ppl_logp.assembler.builder import FLOAT, INT, Builder, Value
+from ppl_logp.assembler.builder import FLOAT, INT, Builder, Value, Variable
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.emitters.monitor import Monitor
 from ppl_logp.compiler.emitters.ode.adaptive import Adaptive
 from ppl_logp.compiler.emitters.ode.equations import Equations
 from ppl_logp.compiler.emitters.ode.exponential import Exponential
-from ppl_logp.compiler.emitters.ode.lanes import Rows, carved, greater, span
+from ppl_logp.compiler.emitters.ode.lanes import Position, Rows, carved, greater, span, worst_lane
 from ppl_logp.compiler.emitters.ode.track import Track
 from ppl_logp.compiler.ode.integration import Arguments, Integration, IntegrationPullback
 
@@ -73,11 +73,39 @@ class IntegrationEmitter(Emitter[Integration]):
                 track.reached.set(0.0)
                 track.end.set(times[slots[1] - 1])
                 method.begin_segment(segment.eq(first))
-                with builder.count(*slots) as slot:
-                    track.target.set(times[slot])
-                    method.advance(found)
-                    self._write(track, found, results, slot)
+                for slot, flags in self._visits(track, lambda: method.advance(found), times, *slots):
+                    self._write(track, found, results, slot, flags)
             monitor.note_failure(builder.any(track.failed.get()))
+
+    def _visits(
+        self, track: Track, advance: Callable[[], None], times: Rows, first: Value, stop: Value
+    ) -> Iterator[tuple[Value, Value | None]]:
+        """A loop over slots, with flags for the lanes that are at each, if not all are.
+
+        Each subject goes through its slots at its own pace, so that none waits for the steps of another.
+        """
+        builder = track.builder
+        track.is_open.set(True)
+        if self.op.width == 1 or self.op.method == "exponential":
+            with builder.count(first, stop) as slot:
+                track.target.set(times[slot])
+                track.steps.set(0.0)
+                advance()
+                yield slot, None
+            return
+        left = Variable(builder, builder.coerce(stop - first, INT, track.lanes))
+        track.target.set(times[first])
+        track.steps.set(0.0)
+        with builder.repeat_while(lambda: builder.any(track.is_open.get())):
+            advance()
+            ready = builder.select(track.is_ready(), left.get(), 0)
+            most = builder.bits(worst_lane(builder.from_bits(ready)))
+            slot, flags = stop - builder.lane(most, 0), ready.eq(most)
+            yield slot, flags
+            track.update(left, flags, left.get() - 1)
+            track.update(track.target, flags, times[builder.intrinsic("smin", slot + 1, stop - 1)])
+            track.update(track.steps, flags, 0.0)
+            track.is_open.set(left.get() > 0)
 
     def _seed(self, array: Rows) -> None:
         builder, equations, states = array.builder, self._equations, self.op.system.states
@@ -105,17 +133,24 @@ class IntegrationEmitter(Emitter[Integration]):
             for i in span(builder, 0, n, self._equations.is_small):
                 track.floors[first + i] = inverse * floors[i]
 
-    def _write(self, track: Track, found: Rows, results: Sequence[Value], slot: Value) -> None:
+    def _write(
+        self, track: Track, found: Rows, results: Sequence[Value], slot: Value, flags: Value | None
+    ) -> None:
         builder, op, equations, n = track.builder, self.op, self._equations, self._equations.n
+
+        def put(array: Rows, k: Position, value: Value) -> None:
+            array[k] = value if flags is None else builder.select(flags, value, array[k])
+
         for i in span(builder, 0, n, equations.is_small):
-            track.failed.set(track.failed.get() | ~(abs(found[i]) < math.inf))
+            is_lost = ~(abs(found[i]) < math.inf)
+            track.failed.set(track.failed.get() | (is_lost if flags is None else is_lost & flags))
         states = Rows(results[0], op.width).after(slot * n)
         for i in span(builder, 0, n, equations.is_small):
-            states[i] = builder.select(track.failed.get(), math.nan, found[i])
+            put(states, i, builder.select(track.failed.get(), math.nan, found[i]))
         if op.directions:
             sensitivities = Rows(results[1], op.lanes).after(slot * (op.blocks * n))
             for k in span(builder, 0, op.blocks * n, equations.is_small):
-                sensitivities[k] = found[n + k]
+                put(sensitivities, k, found[n + k])
 
 
 class IntegrationPullbackEmitter(Emitter[IntegrationPullback]):

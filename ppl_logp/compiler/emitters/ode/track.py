@@ -27,6 +27,8 @@ class Track:
             self.variable() for _ in range(6)
         )
         self.failed = self.variable(False)
+        #: The lanes that have slots left in this segment.
+        self.is_open = self.variable(False)
 
     @staticmethod
     def room(equations: Equations) -> dict[str, int]:
@@ -60,6 +62,9 @@ class Track:
 
     def is_due(self) -> Value:
         return (self.reached.get() < self.target.get()) & ~self.failed.get()
+
+    def is_ready(self) -> Value:
+        return self.is_open.get() & ~self.is_due()
 
     def tolerance(self, k: Position, before: Value, after: Value) -> Value:
         return self.builder.fma(greater(abs(before), abs(after)), self.rtol, self.floors[k])
