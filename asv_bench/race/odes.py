@@ -31,7 +31,8 @@ class Stan:
     """One program, which is built in `folder` unless it is there already."""
 
     def __init__(self, name: str, cmdstan: Path, folder: Path) -> None:
-        from ppl_logp.ode.solving import ATOL, RTOL
+        from ppl_logp.compiler.ode.draft import ATOL
+        from ppl_logp.ode.solving import RTOL
 
         self.folder, self.program = folder, folder / name
         if not self.program.exists():

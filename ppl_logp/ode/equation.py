@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.inputs import as_float, as_tensor
 from ppl_logp.distributions.shapes import format_shape, with_last_lengths
 from ppl_logp.expression import Expression
-from ppl_logp.ode.solving import ATOL, MAX_STEPS, RIGHT_HAND_SIDE, RTOL, solve
+from ppl_logp.ode.solving import MAX_STEPS, RIGHT_HAND_SIDE, RTOL, solve
 from ppl_logp.ode.tracing import symbol, traced
 
 
@@ -30,7 +30,7 @@ class DifferentialEquation:
         n_theta: int,
         t0: Any = 0,
         rtol: float = RTOL,
-        atol: Any = ATOL,
+        atol: Any = None,
         max_steps: int = MAX_STEPS,
         longest_step: float | None = None,
         method: str = "auto",
@@ -77,7 +77,8 @@ class DifferentialEquation:
             return [slopes, *(a @ table + pt.concatenate([np.zeros(n), b]) for a, b in rows)]
 
         start = pt.concatenate([y0, np.eye(n, width).ravel()])
-        path = self._solve(augmented, start, theta, pt.min(as_tensor(self._atol, "atol")))
+        atol = None if self._atol is None else pt.min(as_tensor(self._atol, "atol"))
+        path = self._solve(augmented, start, theta, atol)
         return Expression.adopt(path[:, n:].reshape((path.shape[0], n, width)))
 
 

@@ -23,7 +23,7 @@ from ppl_logp.ode.events import Doses, Input, Jumps
 from ppl_logp.ode.ops import Key, OdeSolution
 from ppl_logp.ode.tracing import closed, symbol, traced
 
-RTOL, ATOL, MAX_STEPS = 1e-6, 1e-9, 20_000
+RTOL, MAX_STEPS = 1e-6, 20_000
 RIGHT_HAND_SIDE = "the right-hand side"
 _METHODS, _SIDES = ("auto", "explicit", "implicit"), {"after": "right", "before": "left"}
 _LEAST_RTOL = 1e-13
@@ -43,7 +43,7 @@ def solve(
     inputs: Input | Sequence[Input] = (),
     at_events: str = "after",
     rtol: float = RTOL,
-    atol: Any = ATOL,
+    atol: Any = None,
     max_steps: int = MAX_STEPS,
     longest_step: float | None = None,
     method: str = "auto",
@@ -61,7 +61,8 @@ def solve(
     given = _Inputs()
     n_states, n_theta = given.add_entries("y0", y0), given.add_entries("theta", theta)
     given.add("t0", 0, "", "t0", t0, most_axes=1)
-    given.add("atol", 0, "", "atol", atol, most_axes=1)
+    if atol is not None:
+        given.add("atol", 0, "", "atol", atol, most_axes=1)
     given.add_table("outputs", 0, times=times, subject=subject)
     doses, jumps, inputs = _listed(doses, Doses), _listed(jumps, Jumps), _listed(inputs, Input)
     for k, x in enumerate(doses):

@@ -322,10 +322,71 @@ def test_second_derivatives(func):
 def test_the_routines_agree_with_their_definitions(subjects):
     q = pt.tensor(shape=(3,))
     doses = Doses([0.1], q[2] * np.arange(1, subjects + 1)[:, None])
-    total = (solve(saturable, [1, 1], [0.2], [q[0], q[1], 2.0], doses=doses, rtol=1e-8) ** 2).sum()
+    func = saturable if subjects > 1 else lambda y, t, p: [pt.switch(y[1] < 0.95, -y[0], 0), -p[1] * y[1]]
+    total = (solve(func, [1, 1], [0.2], [q[0], q[1], 2.0], doses=doses, rtol=1e-9) ** 2).sum()
     point = np.array([0.8, 0.6, 2.0])
     with pipeline.lowered_density(total, [q], [(3,)], frozenset()) as (density, _):
         nodes = [density.logp, *gradient(density.logp, density.parts)[0]]
     native = pipeline.compile_arrays(density.parts, nodes, [])([point])
     for ours, theirs in zip(native, interpret(nodes, {density.parts[0]: point}), strict=True):
         np.testing.assert_allclose(ours, theirs, 1e-6)
+
+
+def test_the_default_tolerance_follows_a_population_through_a_crash():
+    p, times = [1.5, 0.1, 0.1, 0.15], np.array([10.0, 40.0, 80.0])
+
+    def logs(u, t, p):
+        return [p[0] - p[1] * np.exp(u[1]), p[3] * np.exp(u[0]) - p[2]]
+
+    expected = path(logs, np.log([80.0, 5.0]), times, p).real
+    assert expected.min() < -60
+    np.testing.assert_allclose(
+        np.log(solve(predator_prey, [80.0, 5.0], times, p).eval()), expected, atol=1e-2
+    )
+
+
+def test_the_default_tolerance_follows_the_units_of_the_states():
+    unit = 1e-12
+    check(
+        lambda q: solve(saturable, [0, 0], TIMES, [q[0], q[1] * unit, unit], doses=Doses(0, 5 * unit)) / unit,
+        lambda q: path(saturable, [5, 0], TIMES, [*q, 1]),
+        [2.0, 1.0],
+        rtol=1e-4,
+    )
+
+
+def test_periodic_pulses_and_lookups_by_the_time_are_exact():
+    def build(q):
+        return solve(
+            lambda y, t, p: [q[(t // 7).astype(int)] * (t % 1 < 0.01), pt.floor(t / 7)], [0, 0], [28, 10.5]
+        )
+
+    check(
+        build,
+        lambda q: np.array([[0.07 * q.sum(), 42], [0.07 * q[0] + 0.04 * q[1], 3.5]]),
+        [1, 2, 3, 4],
+        1e-11,
+    )
+
+
+@pytest.mark.parametrize(("method", "subjects"), [("explicit", 1), ("implicit", 1), ("auto", 8)])
+def test_the_gradient_reaches_a_lag_and_a_threshold(method, subjects):
+    times, scales = np.array([0.1, 1.0, 6.0]), np.linspace(1, 1.2, subjects)
+
+    def func(y, t, p):
+        """It waits, grows exponentially up to a level, and then linearly."""
+        return pt.switch(t < p[0], 0.0, pt.switch(y < p[1], p[2] * y, pt.switch(y >= p[1], 0.1, 7.0)))
+
+    def exact(q):
+        lag = q[0] * scales
+        reached = lag + np.log(q[1] / q[3]) / q[2]
+        return np.stack([q[3] + 0 * lag, q[3] * np.exp(q[2] * (1 - lag)), q[1] + 0.1 * (6 - reached)], 1)[
+            ..., None
+        ]
+
+    check(
+        lambda q: solve(func, q[3:], times, [q[0] * scales, q[1], q[2]], method=method, **TIGHT),
+        exact,
+        [0.5, 3, 0.8, 1],
+        1e-6,
+    )

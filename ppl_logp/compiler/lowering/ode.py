@@ -8,8 +8,8 @@ from pytensor.graph.basic import Apply
 
 from ppl_logp.compiler.lowering.scope import Check, Handler, NeedsValuesError, NotStaticError, Scope, static
 from ppl_logp.compiler.ode.arguments import Table, as_indices, columns, count_subjects, require, table_of
-from ppl_logp.compiler.ode.draft import Draft
-from ppl_logp.compiler.ode.events import Breaks
+from ppl_logp.compiler.ode.draft import Draft, Settings
+from ppl_logp.compiler.ode.events import Breaks, last_times
 from ppl_logp.compiler.ode.scalars import Scalars, boxed
 from ppl_logp.compiler.ode.schedule import Moments
 from ppl_logp.compiler.ode.system import TIME
@@ -71,48 +71,34 @@ class _Solve:
         return [table_of(label.format(k), x, self.subjects) for k, x in self.parts.get(part, {}).items()]
 
     def solution(self) -> Node:
-        op, outputs = self.op, self.outputs.moments
+        op, starts, outputs = self.op, self.starts, self.outputs.moments
         initial = self._columns("y0", op.n_states)
-        shape = (*self.outputs.shape[-op.ndim + 1 :], len(initial))
         if not 0 < len(initial) <= _MOST_STATES:
             raise ValueError(f"y0 must have from 1 to {_MOST_STATES:,} states, but has {len(initial):,}")
+        shape, floors = (*self.outputs.shape[1 - op.ndim :], len(initial)), self._floors(len(initial))
         if not len(outputs.who):
             return full(shape, 0.0)
         draft = Draft(initial)
-        inputs, jump_values, jumped = self._write_out(draft)
-        starts = self.starts
+        inputs, jumps = self._write_out(draft)
         if self._goes_backwards():
             draft.reverse_time()
             starts, outputs = -starts, outputs._replace(when=-outputs.when)
-        knots = [*draft.switching_times(), *(x.moments for x in self.inputs)]
+        timed = [x for x in self.doses if "duration" in x.fields]
         boluses = [x for x in self.doses if "duration" not in x.fields]
-        infusions = [x for x in self.doses if "duration" in x.fields]
-        boluses += [_rows(x, x.known("duration") == 0) for x in infusions]
-        infusions = [_rows(x, x.known("duration") != 0) for x in infusions]
-        knots += [each for x in infusions for each in (x.moments, _stops(x))]
+        boluses += [_rows(x, x.known("duration") == 0) for x in timed]
+        infusions = [_rows(x, x.known("duration") != 0) for x in timed]
+        knots = [draft.switching_times(starts, last_times(outputs, self.subjects))]
+        knots += [*(x.moments for x in (*self.inputs, *infusions)), *map(_stops, infusions)]
         breaks = Breaks(starts, outputs, [x.moments for x in (*self.jumps, *boluses)], knots)
-
-        replacements = {}
-        for number, (table, value, after) in enumerate(zip(self.jumps, jump_values, jumped, strict=True)):
-            is_due = draft.by_break(constant(breaks.are_of(number), FLOAT)) > 0
-            draft.jumps = [
-                y if x is own else select(is_due, x, y)
-                for x, y, own in zip(after, draft.jumps, draft.states, strict=True)
-            ]
-            if "values" in table.fields:
-                replacements[value] = draft.by_break(breaks.of_events(number, table.fields["values"]))
-        for table, value, is_linear in zip(self.inputs, inputs, op.linear_inputs, strict=True):
-            level, slope = breaks.of_input(table.moments, table.fields["values"], is_linear)
-            replacements[value] = draft.by_break(level) + (draft.by_break(slope) * TIME if slope else 0.0)
-        draft.substitute(replacements)
+        self._add_inputs(draft, breaks, inputs)
+        self._add_jumps(draft, breaks, jumps)
         self._add_boluses(draft, breaks, boluses)
         self._add_infusions(draft, breaks, infusions)
-        settings = op.max_steps, op.longest_step, op.rtol
-        floors = self._floors(len(initial))
-        return reshape(draft.solve(breaks, outputs, op.side, op.method, settings, floors), shape)
+        settings = Settings(op.side, op.method, op.max_steps, op.longest_step, op.rtol, floors)
+        return reshape(draft.solve(breaks, outputs, settings), shape)
 
-    def _write_out(self, draft: Draft) -> tuple[list[Node], list[Node], list[list[Node]]]:
-        """Sets the slopes. Gives what stands for each input and each jump's value, and each jump's states."""
+    def _write_out(self, draft: Draft) -> tuple[list[Node], list[tuple[Node, list[Node]]]]:
+        """Sets the slopes. Gives each input's symbol, and each jump's with the states after it."""
         op, n = self.op, len(draft.states)
         theta = [draft.by_subject(x) for x in self._columns("theta", op.n_theta)]
         inputs, values = ([placeholder(()) for _ in each] for each in (self.inputs, self.jumps))
@@ -136,7 +122,7 @@ class _Solve:
             draft.slopes[0] = select(passed[()], draft.slopes[0], np.nan)
         for outer, x in scalars.captured.items():
             draft.parameters[x] = broadcast_to(cast(outer, FLOAT), (self.subjects,))
-        return inputs, values, [list(x) for x in others[: len(self.jumps)]]
+        return inputs, list(zip(values, map(list, others), strict=False))
 
     def _goes_backwards(self) -> bool:
         """Checks all times against the start."""
@@ -158,6 +144,19 @@ class _Solve:
 
     def _states_of(self, table: Table, count: int) -> np.ndarray:
         return as_indices(table.known("state"), count, f"{table.label}state", "state")
+
+    def _add_inputs(self, draft: Draft, breaks: Breaks, symbols: Sequence[Node]) -> None:
+        for table, x, is_linear in zip(self.inputs, symbols, self.op.linear_inputs, strict=True):
+            level, slope = breaks.of_input(table.moments, table.fields["values"], is_linear)
+            draft.substitute({x: draft.by_break(level) + (draft.by_break(slope) * TIME if slope else 0.0)})
+
+    def _add_jumps(self, draft: Draft, breaks: Breaks, jumps: Sequence[tuple[Node, list[Node]]]) -> None:
+        for number, (table, (value, after)) in enumerate(zip(self.jumps, jumps, strict=True)):
+            is_due = draft.by_break(constant(breaks.are_of(number), FLOAT)) > 0
+            for i, (new, old) in enumerate(zip(after, draft.states, strict=True)):
+                draft.jumps[i] = draft.jumps[i] if new is old else select(is_due, new, draft.jumps[i])
+            if "values" in table.fields:
+                draft.substitute({value: draft.by_break(breaks.of_events(number, table.fields["values"]))})
 
     def _add_boluses(self, draft: Draft, breaks: Breaks, tables: Sequence[Table]) -> None:
         """A break has one dose at most, so that all doses share one direction."""
@@ -184,14 +183,16 @@ class _Solve:
         for i, rate in rates.items():
             draft.slopes[i] += draft.by_break(rate)
 
-    def _floors(self, count: int) -> Node:
+    def _floors(self, count: int) -> np.ndarray | None:
+        if "atol" not in self.parts:
+            return None
         floors = static(self._blocks("atol")[0])
         if floors.shape not in ((), (1,), (count,)):
             raise ValueError(
                 f"atol must be one number, or one for each of the {count} states, not {floors.size}"
             )
         require((floors > 0) & (floors < np.inf), floors, "atol must be positive")
-        return constant(np.broadcast_to(floors, count), FLOAT)
+        return np.broadcast_to(floors, count)
 
 
 def _rows(table: Table, flags: np.ndarray) -> Table:

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl_logp.compiler.ode.events import Breaks
 from ppl_logp.compiler.ode.integration import LANES, Arguments, Integration, Method
 from ppl_logp.compiler.ode.schedule import Moments, Schedule
-from ppl_logp.compiler.ode.system import TIME, System, affine_forms, symbols
-from ppl_logp.compiler.tensor.elementwise import name_of
+from ppl_logp.compiler.ode.switches import FixedSwitches
+from ppl_logp.compiler.ode.system import TIME, System, symbols
 from ppl_logp.compiler.tensor.indexing import take
-from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, placeholder, postorder, rebuild
+from ppl_logp.compiler.tensor.node import FLOAT, Node, placeholder, postorder, rebuild
 from ppl_logp.compiler.tensor.room import require_bytes
 from ppl_logp.compiler.tensor.routine import call
 from ppl_logp.compiler.tensor.shaping import reshape, stack
 from ppl_logp.compiler.tensor.views import constant, data_of, full, is_data, transpose
 
+ATOL, _NEARLY_NONE = 1e-9, 1e-150
+"""The default absolute tolerance, and that of a state for which only relative errors matter."""
 _MOST_LINEAR_STATES = 32
 """Beyond, the cubic cost of the matrix exponential loses to steps."""
 _MOST_VECTORS = 2048
@@ -27,6 +30,17 @@ _TIGHT = 3e-7
 """Below this tolerance, Radau IIA of order 9 is quicker than that of order 5."""
 _FEWEST_STEPS = 32
 """A right-hand side that reads the time is looked at so often, even while the system is at rest."""
+
+
+class Settings(NamedTuple):
+    side: str
+    """As for a `Schedule`."""
+    method: Method
+    most_steps: int
+    longest_step: float | None
+    rtol: float
+    atol: np.ndarray | None
+    """For each state."""
 
 
 class Draft:
@@ -51,40 +65,21 @@ class Draft:
     def substitute(self, replacements: dict[Node, Node]) -> None:
         self.slopes, self.jumps = rebuild(self.slopes, replacements), rebuild(self.jumps, replacements)
 
-    def switching_times(self) -> list[Moments]:
-        """Where the slopes compare the time with data. Within a segment, such a comparison is made constant.
-
-        Error control alone could step over a short pulse.
-        """
-        known = {x: column for x, column in self.parameters.items() if is_data(column)}
-        tests = [x for x in postorder(self.slopes) if name_of(x) in ("lt", "le") and x.args[0].kind == FLOAT]
-        forms = affine_forms([x.args[0] - x.args[1] for x in tests], [self.clock])
-        found, fixed = [], {}
-        for test, form in zip(tests, forms, strict=True):
-            if not form or self.clock not in form:
-                continue
-            root = -form.get(None, constant(0.0)) / form[self.clock]
-            if all(x in known for x in postorder([root]) if isinstance(x.op, Input)):
-                when = np.broadcast_to(np.asarray(data_of(rebuild([root], known)[0])), self.subjects)
-                found.append(Moments(np.arange(self.subjects), when))
-                [fixed[test]] = rebuild([test], {self.clock: self._middle})
-        self.slopes = rebuild(self.slopes, fixed)
-        return found
+    def switching_times(self, starts: np.ndarray, stops: np.ndarray) -> Moments:
+        """Those that data fix."""
+        who = np.flatnonzero(stops > starts)
+        ends = Moments(np.tile(who, 2), np.append(starts[who], stops[who]))
+        data = {x: array for x, column in self.parameters.items() if (array := data_of(column)) is not None}
+        switches = FixedSwitches(self.clock, self._middle, data, ends)
+        self.slopes = switches.removed_from(self.slopes)
+        return switches.knots
 
     def reverse_time(self) -> None:
         self.slopes = [-x for x in rebuild(self.slopes, {self.clock: -self.clock})]
 
-    def solve(
-        self,
-        breaks: Breaks,
-        outputs: Moments,
-        side: str,
-        method: Method,
-        settings: tuple[float, float | None, float],
-        floors: Node,
-    ) -> Node:
-        """The states at each output. The settings are the most steps, the longest step and the tolerance."""
-        most_steps, longest, rtol = settings
+    def solve(self, breaks: Breaks, outputs: Moments, settings: Settings) -> Node:
+        """The states at each output."""
+        side, method, most_steps, longest, rtol, atol = settings
         if longest is None:
             whole = float(np.ptp(breaks.moments.when))
             longest = whole / _FEWEST_STEPS if self.clock in postorder(self.slopes) else math.inf
@@ -116,8 +111,8 @@ class Draft:
             constant(schedule.times),
             constant(schedule.group_ends),
             constant(schedule.segment_ends),
-            constant([op.groups, most_steps, longest, rtol], FLOAT),
-            floors,
+            constant([op.groups, most_steps, longest, rtol, atol is None], FLOAT),
+            constant(_floors(system, atol)),
         )
         states = call(op, *arguments, fold=False)[0]
         if width == 1:
@@ -138,6 +133,12 @@ class Draft:
             columns.append([own[x] for x in used] or [full((length,), 0.0)])
         slopes, jumps = (tuple(rebuild(x, names)) for x in (self.slopes, self.jumps))
         return System(slopes, jumps, *map(len, columns)), columns[0], columns[1]
+
+
+def _floors(system: System, atol: np.ndarray | None) -> np.ndarray:
+    if atol is not None:
+        return np.array([atol, atol], float)
+    return np.array([np.where(system.are_proportional(), _NEARLY_NONE, ATOL), [ATOL] * system.n_states])
 
 
 def _width(subjects: int, directions: int, block: int) -> int:

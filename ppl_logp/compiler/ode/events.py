@@ -14,6 +14,13 @@ from ppl_logp.compiler.tensor.views import constant, full
 _NONE = np.zeros(0, np.int64)
 
 
+def last_times(outputs: Moments, subjects: int) -> np.ndarray:
+    """-inf for a subject with no output."""
+    ends = np.full(subjects, -np.inf)
+    np.maximum.at(ends, outputs.who, outputs.when)
+    return ends
+
+
 class Breaks:
     """Every time at which a subject's segment begins, in order. Each method gives a value for each of them.
 
@@ -24,8 +31,7 @@ class Breaks:
     def __init__(
         self, starts: np.ndarray, outputs: Moments, events: Sequence[Moments], knots: Sequence[Moments]
     ):
-        subjects, ends = np.unique(outputs.who), np.full(len(starts), -np.inf)
-        np.maximum.at(ends, outputs.who, outputs.when)
+        subjects, ends = np.unique(outputs.who), last_times(outputs, len(starts))
         nothing = Moments(_NONE, np.zeros(0))
         happening, bare = joined(nothing, *events), joined(nothing, *knots)
         bare = bare.at(np.flatnonzero((starts[bare.who] < bare.when) & (bare.when < ends[bare.who])))

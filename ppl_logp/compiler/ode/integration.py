@@ -15,8 +15,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ppl_logp.compiler.ode.system import TIME, System
-from ppl_logp.compiler.tensor.interpret import interpret
+from ppl_logp.compiler.ode.definition import Solver
+from ppl_logp.compiler.ode.switches import crossings_of
+from ppl_logp.compiler.ode.system import System
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, NoDerivativeError
 from ppl_logp.compiler.tensor.routine import Results, Routine, call, result_of
 from ppl_logp.compiler.tensor.shaping import concatenate
@@ -48,9 +49,10 @@ class Arguments(NamedTuple):
     group_ends: Any
     segment_ends: Any
     settings: Any
-    """The number of groups, the most steps for a slot, the longest step, and the relative tolerance."""
+    """The number of groups, the most steps for a slot, the longest step, the relative tolerance, and whether
+    the floors shrink with states that all start below 1."""
     floors: Any
-    """Each state's absolute tolerance."""
+    """Each state's absolute tolerance, and in a second row that of its sensitivities."""
 
 
 @dataclass(frozen=True)
@@ -117,56 +119,26 @@ class Integration(Routine):
         shares = call(IntegrationPullback(self), *node.args, result_of(node, 1), cotangent[0])
         return [*shares, *[None] * (len(wanted) - len(shares))]
 
-    def spans(self, given: Arguments) -> Iterator[tuple[int, list[tuple[int, range]]]]:
-        """Each group, with each of its segments and that one's slots."""
-        slots = list(enumerate(itertools.starmap(range, itertools.pairwise([0, *given.segment_ends]))))
-        for group, (first, last) in enumerate(itertools.pairwise([0, *given.group_ends])):
-            yield group, slots[first:last]
-
     def evaluate(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        """By SciPy's LSODA, which knows no limit of steps."""
-        from scipy.integrate import solve_ivp
-
-        given, system, n = Arguments(*arrays), self.system, self.system.n_states
-        seeds = np.array([[x is each for each in self.directions] for x in system.states], float)
-        slope, jump = (_Augmented(system, x, self.directions) for x in (system.slopes, system.jumps))
+        given, n = Arguments(*arrays), self.system.n_states
+        solver = Solver(self.system, self.directions, given.floors, *given.settings[1:4])
         found = np.zeros((self.slots, n, 1 + self.blocks * self.lanes // self.width, self.width))
-        *_, longest, rtol = given.settings
-        options = {"rtol": rtol, "atol": np.repeat(given.floors, 1 + seeds.shape[1]), "max_step": longest}
-        for (group, segments), lane in itertools.product(self.spans(given), range(self.width)):
-            state = np.column_stack([given.initial[group, :, lane], seeds])
+        for (group, segments), lane in itertools.product(_spans(given), range(self.width)):
+            state = solver.seeded(given.initial[group, :, lane])
             for segment, slots in segments:
                 known = [*given.parameters[group, :, lane], *given.values[segment, :, lane]]
-                state = np.column_stack([state[:, 0], seeds]) if self.restarts else state
-                state, time = jump(0.0, state, known).reshape(n, -1), 0.0
-                for slot in slots:
-                    if (end := given.times[slot, lane]) > time and np.isfinite(state).all():
-                        path = solve_ivp(slope, (time, end), state.ravel(), "LSODA", args=(known,), **options)
-                        state, time = path.y[:, -1].reshape(n, -1) + (0 if path.success else np.nan), end
-                    found[slot, :, : state.shape[1], lane] = state
+                state = solver.seeded(state[:, 0]) if self.restarts else state
+                *_, state = path = solver.segment(state, known, given.times[slots, lane])
+                found[slots, :, : state.shape[1], lane] = path
         by_block = found[:, :, 1:].reshape(self.slots, n, self.blocks, self.lanes).swapaxes(1, 2)
         return [found[:, :, 0], by_block][: len(self.results())]
 
 
-class _Augmented:
-    """Some outputs in NumPy, each followed by its sensitivities, given the same for each state."""
-
-    def __init__(self, system: System, outputs: Sequence[Node], directions: Sequence[Node]) -> None:
-        self.system, self.outputs, self.directions = system, outputs, directions
-        self.partials = system.partials(outputs, directions)
-
-    def __call__(self, time: float, flat: np.ndarray, known: Sequence[float]) -> np.ndarray:
-        system, table = self.system, flat.reshape(self.system.n_states, -1)
-        symbols = TIME, *system.states, *system.parameters, *system.values
-        nodes = [*self.outputs, *(x for row in self.partials for x in row.values())]
-        given = dict(zip(symbols, [time, *table[:, 0], *known], strict=True))
-        value = dict(zip(nodes, interpret(nodes, given), strict=True))
-        change = dict(zip(self.directions, np.eye(len(self.directions)), strict=True))
-        change |= zip(system.states, table[:, 1:], strict=True)
-        rows = [
-            sum((value[d] * change[x] for x, d in row.items()), 0 * table[0, 1:]) for row in self.partials
-        ]
-        return np.column_stack([[value[x] for x in self.outputs], rows]).ravel()
+def _spans(given: Arguments) -> Iterator[tuple[int, list[tuple[int, range]]]]:
+    """Each group, with each of its segments and that one's slots."""
+    slots = list(enumerate(itertools.starmap(range, itertools.pairwise([0, *given.segment_ends]))))
+    for group, (first, last) in enumerate(itertools.pairwise([0, *given.group_ends])):
+        yield group, slots[first:last]
 
 
 @dataclass(frozen=True)
@@ -191,7 +163,7 @@ class IntegrationPullback(Routine):
         op, system, (*arguments, by_block, cotangent) = self.forward, self.forward.system, arrays
         sensitivities = by_block.swapaxes(1, 2).reshape(op.slots, system.n_states, -1, op.width)
         initial, parameters, values = results = [np.zeros(shape) for shape, _ in self.results()]
-        for group, segments in op.spans(Arguments(*arguments)):
+        for group, segments in _spans(Arguments(*arguments)):
             for segment, slots in reversed(segments):
                 weights = cotangent[slots]
                 if op.restarts:
@@ -209,13 +181,17 @@ class IntegrationPullback(Routine):
         """The cotangent is a change in the inputs, whose effect on the states solves another system."""
         if self.is_of_tangents:
             raise NoDerivativeError("a differential equation has no third derivative", node)
+        if crossings_of(self.forward.system, self.forward.directions):
+            raise NoDerivativeError(
+                "a right-hand side that compares states or variables has no second derivative", node
+            )
         op, (*arguments, _, weights) = self.forward, node.args
         system, given, n = op.system.with_tangents(op.directions), Arguments(*arguments), op.system.n_states
         doubled = [
             concatenate([x, change or full(x.shape, 0.0)], 1)
             for x, change in zip(given, cotangent, strict=False)
         ]
-        wider = [*doubled, *given[3:-1], concatenate([given.floors] * 2)]
+        wider = [*doubled, *given[3:-1], concatenate([given.floors] * 2, 1)]
         directions = (*op.directions, *system.states[n:]) if op.restarts else op.directions
         tangents = dataclasses.replace(op, system=system, directions=directions)
         states, sensitivities = call(tangents, *wider, fold=False)

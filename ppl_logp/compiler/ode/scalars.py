@@ -1,6 +1,7 @@
 """Writes a graph of tensors out element by element, which leaves the lanes for subjects or directions."""
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,7 +20,8 @@ from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
 from ppl_logp.compiler.tensor.views import View, constant, data_of, is_data, number_of, strided, subscript
 
 MOST_OPERATIONS = 30_000
-"""LLVM takes about a minute for so many, with their derivatives."""
+"""LLVM takes half a minute for so many, with their derivatives."""
+_LITERALS_FOR_AN_OPERATION = 100
 
 
 def boxed(scalars: Sequence[Node], shape: tuple[int, ...]) -> np.ndarray:
@@ -46,7 +48,12 @@ class Scalars:
         known: dict[Node, Any] = dict(given)
 
         def elements(node: Node) -> np.ndarray:
-            if node not in known:
+            if node not in known and (array := data_of(node)) is not None:
+                self._spend(node.size // _LITERALS_FOR_AN_OPERATION)
+                distinct, places = np.unique(array, return_inverse=True)
+                literals = boxed([constant(x, node.kind) for x in distinct], distinct.shape)
+                known[node] = literals[places.ravel()].reshape(node.shape)
+            elif node not in known:
                 self._spend(node.size)
                 scalars = [self._outer(subscript(node, *index)) for index in np.ndindex(node.shape)]
                 known[node] = boxed(scalars, node.shape)
@@ -89,6 +96,14 @@ class Scalars:
         rows = np.moveaxis(array, axes, range(-len(axes), 0)).reshape(math.prod(shape), -1)
         return boxed([functools.reduce(functools.partial(self._apply, name), row) for row in rows], shape)
 
+    def _product(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Most of a large matrix may be zeros."""
+        zero, sums = constant(0.0), []
+        for row, column in itertools.product(a, b.T):
+            terms = [self._apply("mul", x, y) for x, y in zip(row, column, strict=True) if zero not in (x, y)]
+            sums.append(functools.reduce(functools.partial(self._apply, "add"), terms, zero))
+        return boxed(sums, (len(a), b.shape[1]))
+
     def _added_at(self, node: Node, places: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> np.ndarray:
         sums = [constant(0, node.kind)] * node.size
         for where, array in zip(places, values, strict=True):
@@ -127,8 +142,7 @@ class Scalars:
             case Reduce():
                 return self._reduce(op.name, args[0], op.axes)
             case MatMul():
-                products = self._map("mul", args[0][..., None], args[1].reshape(len(args[1]), -1))
-                return self._reduce("add", products, (1,)).reshape(node.shape)
+                return self._product(args[0], args[1].reshape(len(args[1]), -1)).reshape(node.shape)
             case Assemble():
                 whole = _positions(node.shape)
                 return self._added_at(

@@ -16,6 +16,8 @@ Partials: TypeAlias = list[dict[Node, Node]]
 Affine: TypeAlias = dict[Node | None, Node]
 """The coefficient of each variable, and under None the rest."""
 
+_PRODUCTS = ("add", "sub", "neg", "mul", "div", "square", "select")
+"""These keep a factor of their terms."""
 _SYMBOLS: dict[tuple[str, int], Node] = {}
 
 
@@ -67,6 +69,23 @@ class System:
             return None
         forms = affine_forms(self.slopes, self.states)
         return None if None in forms else [form for form in forms if form is not None]
+
+    def are_proportional(self) -> list[bool]:
+        """Whether each slope is its own state times a rate that changes, as a population's is.
+
+        Such a state never reaches zero, and may grow back from any size.
+        """
+        moving, found = {TIME, *self.states, *self.values}, []
+        for state, slope in zip(self.states, self.slopes, strict=True):
+            multiples = {state}
+            for node in postorder([slope]):
+                name, own = name_of(node), [x in multiples or number_of(x) == 0 for x in node.args]
+                terms = {"div": own[:1], "select": own[1:]}.get(name or "", own)
+                if name in _PRODUCTS and (any(terms) if name == "mul" else all(terms)):
+                    multiples.add(node)
+            [form] = affine_forms([slope], [state]) if slope in multiples else [{}]
+            found.append(form is None or not moving.isdisjoint(postorder(form.values())))
+        return found
 
     def partials(self, outputs: Sequence[Node], directions: Sequence[Node]) -> Partials:
         """In the states and in `directions`.

@@ -8,6 +8,7 @@ from ppl_logp.assembler.builder import BOOL, FLOAT, POINTER, Builder, Value
 from ppl_logp.compiler.emitters.functions import function_emitter
 from ppl_logp.compiler.emitters.ode.lanes import Rows, combined, span
 from ppl_logp.compiler.ode.integration import Integration
+from ppl_logp.compiler.ode.switches import crossings_of
 from ppl_logp.compiler.ode.system import TIME, Partials, total
 from ppl_logp.compiler.tensor.cost import function_cost
 from ppl_logp.compiler.tensor.elementwise import name_of
@@ -39,8 +40,10 @@ class Equations:
         self._jump_partials = self.system.partials(self.system.jumps, op.directions) if self.has_jumps else []
         roots = _roots(self.slopes, self.partials)
         every = roots + _roots(self.system.jumps, self._jump_partials)
+        self.crossings = crossings = crossings_of(self.system, op.directions)
+        every += _roots([crossings.occurred], crossings.partials) if crossings else []
         order = postorder(every)
-        varying = dependents(order, [TIME, *self.system.states])
+        varying = dependents(order, [TIME, *self.system.states, *(crossings.earlier if crossings else ())])
         # Only doubles are stored, so flags and indices are computed again from those.
         again = varying | {x for x in order if x.kind != FLOAT}
         read = [*every, *(arg for node in order if node in again for arg in node.args)]
@@ -76,7 +79,7 @@ class Equations:
 
     def slope(self, time: Value, state: Rows, out: Rows, known: Rows, may_inline: bool = True) -> None:
         def write(time: Value, state: Rows, out: Rows, known: Rows) -> None:
-            self._augmented(self.slopes, self.partials, time, state, out, known)
+            self._augmented(self.slopes, self.partials, {TIME: time}, state, out, known)
 
         if self._is_inlined and may_inline:
             return write(time, state, out, known)
@@ -84,23 +87,49 @@ class Equations:
 
     def jump(self, state: Rows, out: Rows, known: Rows) -> None:
         time = out.builder.constant(0.0, FLOAT, out.lanes)
-        self._augmented(self.system.jumps, self._jump_partials, time, state, out, known)
+        self._augmented(self.system.jumps, self._jump_partials, {TIME: time}, state, out, known)
+
+    def has_crossed(self, times: Sequence[Value], before: Rows, after: Rows, known: Rows) -> Value:
+        """Whether a comparison changes in the step between two times."""
+        assert self.crossings
+        flag = self.crossings.occurred
+        return self._at([flag], self._step(times, before), after, known)[flag]
+
+    def cross(self, times: Sequence[Value], before: Rows, after: Rows, out: Rows, known: Rows) -> None:
+        """Gives `after`, with what such changes do to the sensitivities."""
+        assert self.crossings
+        self._augmented(
+            self.system.states, self.crossings.partials, self._step(times, before), after, out, known
+        )
+
+    def _step(self, times: Sequence[Value], before: Rows) -> dict[Node, Value]:
+        assert self.crossings
+        values = times[0], *(before[i] for i in range(self.n))
+        return dict(zip(self.crossings.earlier, values, strict=True)) | {TIME: times[1]}
 
     def jacobian_at(self, time: Value, state: Rows, known: Rows) -> dict[tuple[int, int], Value]:
-        found = self._at(list(self.jacobian.values()), time, state, known)
+        found = self._at(list(self.jacobian.values()), {TIME: time}, state, known)
         return {place: found[node] for place, node in self.jacobian.items()}
 
-    def _at(self, nodes: Sequence[Node], time: Value, state: Rows, known: Rows) -> dict[Node, Value]:
+    def _at(
+        self, nodes: Sequence[Node], others: dict[Node, Value], state: Rows, known: Rows
+    ) -> dict[Node, Value]:
         needed = set(postorder(nodes))
-        given = {TIME: time} | {x: state[i] for i, x in enumerate(self.system.states) if x in needed}
+        given = others | {x: state[i] for i, x in enumerate(self.system.states) if x in needed}
         given |= {x: known[k] for k, x in enumerate(self.known) if x in needed}
         return _evaluated(known.builder, nodes, given, known.lanes, self._specials <= _MOST_INLINE_SPECIALS)
 
     def _augmented(
-        self, outputs: Sequence[Node], partials: Partials, time: Value, state: Rows, out: Rows, known: Rows
+        self,
+        outputs: Sequence[Node],
+        partials: Partials,
+        others: dict[Node, Value],
+        state: Rows,
+        out: Rows,
+        known: Rows,
     ) -> None:
         builder, n = out.builder, self.n
-        found = self._at(_roots(outputs, partials if self.op.blocks else []), time, state, known)
+        found = self._at(_roots(outputs, partials if self.op.blocks else []), others, state, known)
         for i, node in enumerate(outputs):
             out[i] = found[node]
         if not self.op.blocks:

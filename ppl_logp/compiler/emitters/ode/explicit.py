@@ -54,6 +54,7 @@ class Explicit:
         track, builder = self.track, self.builder
         finished = active & (track.reached.get() > track.time.get())
         remains = stays(finished) if stays else active
+        track.cross(finished, track.reached.get(), track.state, self.after, self.slopes[-1])
         track.copy(self.after, track.state, finished)
         track.copy(self.slopes[-1], track.slope, finished)
         track.update(track.time, finished, track.reached.get())
@@ -77,7 +78,7 @@ class Explicit:
         for k in track.each():
             scale = step / track.tolerance(k, track.state[k], self.after[k])
             track.note(largest, combined(_ERROR, [x[k] for x in self.slopes]) * scale)
-        error = track.of_subject(largest)
+        error = track.with_crossings(track.of_subject(largest), time + step, track.state, self.after)
         accepted = active & (error <= 1.0)
         track.update(track.reached, accepted, builder.select(is_last, end, time + step))
         factor = lesser(greater(rough_root(error, 5, _SAFETY), _LEAST_FACTOR), _MOST_FACTOR)
@@ -105,3 +106,4 @@ class Explicit:
         for k in track.each():
             value = combined(weights, [x[k] for x in self.slopes], track.state[k])
             out[k] = builder.select(is_within, value, track.state[k])
+        track.cross(is_within, track.target.get(), track.state, out)

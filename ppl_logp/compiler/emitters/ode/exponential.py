@@ -59,7 +59,7 @@ class Exponential:
     def advance(self, out: Rows) -> None:
         track, builder, unit = self.track, self.builder, self.unit.get()
         length = track.target.get() - track.time.get()
-        whole = builder.intrinsic("floor", length / unit)
+        whole = builder.select(length > 0.0, builder.intrinsic("floor", length / unit), 0.0)
         track.failed.set(track.failed.get() | ~(whole < 2.0**_LEVELS))
         bits, level = track.variable(), Variable(builder, builder.constant(0, INT))
         bits.set(builder.select(track.failed.get(), 0.0, whole))

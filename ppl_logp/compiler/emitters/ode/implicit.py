@@ -113,26 +113,32 @@ class Implicit:
         self._factor(time, 1.0 / step)
         self._guess(step)
         is_settled = self._iterate(active, time, step)
-        error = self._error(1.0 / step)
+        for k in self._each():
+            self.point[k] = self.state[k] + self.stages[-1][k]
+        error = track.with_crossings(self._error(1.0 / step), time + step, self.state, self.point)
         accepted = is_settled & (error <= 1.0)
 
-        for variable in (track.time, track.reached):
-            track.update(variable, accepted, builder.select(is_last, target, time + step))
-        track.update(self.earlier, accepted, step)
         with builder.when(builder.any(accepted)):
-            for k in self._each():
-                self.state[k] = builder.select(accepted, self.state[k] + self.stages[-1][k], self.state[k])
-                for stage, previous in zip(self.stages, self.previous, strict=True):
-                    previous[k] = builder.select(accepted, stage[k], previous[k])
-            self.equations.slope(track.time.get(), self.state, self.point, track.known, may_inline=False)
-            for k in self._each():
-                self.slope[k] = builder.select(accepted, self.point[k], self.slope[k])
+            self._accept(accepted, builder.select(is_last, target, time + step))
+        track.update(self.earlier, accepted, step)
         factor = lesser(
             greater(rough_root(error, len(self.stages) + 1, _SAFETY), _LEAST_FACTOR), _MOST_FACTOR
         )
         cost = 20 * self.equations.op.slope_cost + 10 * self.equations.size * (1 + self.band.upper)
         track.conclude(active, accepted, step, builder.select(is_settled, factor, _UNSETTLED_FACTOR), cost)
         return step
+
+    def _accept(self, flags: Value, end: Value) -> None:
+        track, builder, slope = self.track, self.builder, self.slopes[0]
+        track.cross(flags, end, self.state, self.point)
+        self.equations.slope(end, self.point, slope, track.known, may_inline=False)
+        for k in self._each():
+            for new, old in zip(
+                (self.point, slope, *self.stages), (self.state, self.slope, *self.previous), strict=True
+            ):
+                old[k] = builder.select(flags, new[k], old[k])
+        for variable in (track.time, track.reached):
+            track.update(variable, flags, end)
 
     def _factor(self, time: Value, rate: Value) -> None:
         """Each eigenvalue over the step, less the Jacobian."""

@@ -10,9 +10,11 @@ from ppl_logp.compiler.emitters.monitor import Monitor
 from ppl_logp.compiler.emitters.ode.adaptive import Adaptive
 from ppl_logp.compiler.emitters.ode.equations import Equations
 from ppl_logp.compiler.emitters.ode.exponential import Exponential
-from ppl_logp.compiler.emitters.ode.lanes import Position, Rows, carved, greater, span, worst_lane
+from ppl_logp.compiler.emitters.ode.lanes import Position, Rows, carved, greater, lesser, span, worst_lane
 from ppl_logp.compiler.emitters.ode.track import Track
 from ppl_logp.compiler.ode.integration import Arguments, Integration, IntegrationPullback
+
+_LEAST_UNIT = 1e-30
 
 
 def _groups(given: Arguments) -> Value:
@@ -57,17 +59,19 @@ class IntegrationEmitter(Emitter[Integration]):
             self._seed(found)
             track.failed.set(monitor.is_stopped())
             method.begin_group()
+            largest = track.variable()
             first, stop = _run(given.group_ends, group)
             with builder.count(first, stop) as segment:
                 values = Rows(given.values, op.width).after(segment * system.n_values)
                 equations.prepare(parameters, values, track.known)
-                self._set_floors(track, Rows(given.floors, 1), parameters, values)
                 if op.restarts:
                     self._seed(found)
                 if equations.has_jumps:
                     equations.jump(found, track.state, track.known)
                 else:
                     track.copy(found, track.state)
+                if op.method != "exponential":
+                    self._set_floors(track, given, largest, parameters, values)
                 slots = _run(given.segment_ends, segment)
                 track.time.set(0.0)
                 track.reached.set(0.0)
@@ -116,22 +120,29 @@ class IntegrationEmitter(Emitter[Integration]):
                 first, flags = equations.place_of(builder, direction)
                 array[first + states.index(x)] = builder.select(flags, 1.0, 0.0)
 
-    def _set_floors(self, track: Track, floors: Rows, parameters: Rows, values: Rows) -> None:
-        """What matters of a large parameter is a relative change, so its sensitivities get a lower floor."""
-        if self.op.method == "exponential":
-            return
-        builder, system, n = track.builder, self.op.system, self._equations.n
+    def _set_floors(
+        self, track: Track, given: Arguments, largest: Variable, parameters: Rows, values: Rows
+    ) -> None:
+        """`largest` keeps the size of the states at the start of any segment so far.
+
+        What matters of a large parameter is a relative change, so its sensitivities get a lower floor.
+        """
+        builder, system, equations, n = track.builder, self.op.system, self._equations, self._equations.n
+        for i in span(builder, 0, n, equations.is_small):
+            largest.set(greater(largest.get(), abs(track.state[i])))
+        shrinks = (largest.get() > 0.0) & (Rows(given.settings, 1)[4] > 0.0)
+        unit = builder.select(shrinks, greater(lesser(largest.get(), 1.0), _LEAST_UNIT), 1.0)
         sizes = {x: parameters[k] for k, x in enumerate(system.parameters)}
         sizes |= {x: values[k] for k, x in enumerate(system.values)}
         scales = {block * n: track.spread(1.0) for block in range(1 + self.op.blocks)}
         for direction, x in enumerate(self.op.directions):
             if x in sizes:
-                first, flags = self._equations.place_of(builder, direction)
+                first, flags = equations.place_of(builder, direction)
                 scales[first] = builder.select(flags, greater(abs(sizes[x]), 1.0), scales[first])
         for first, scale in scales.items():
-            inverse = 1.0 / scale
-            for i in span(builder, 0, n, self._equations.is_small):
-                track.floors[first + i] = inverse * floors[i]
+            factor, floors = unit / scale, Rows(given.floors, 1).after(n if first else 0)
+            for i in span(builder, 0, n, equations.is_small):
+                track.floors[first + i] = factor * floors[i]
 
     def _write(
         self, track: Track, found: Rows, results: Sequence[Value], slot: Value, flags: Value | None

@@ -9,6 +9,8 @@ from ppl_logp.compiler.emitters.ode.lanes import Position, Rows, greater, lesser
 
 _LEAST_STEP, _LEAST_FIRST_STEP = 1e-15, 1e-100
 """As shares of the time since the segment began, and of its length."""
+_MARGIN_AT_SWITCHES, _FINEST = 200.0, 1e-12
+"""The margin stops short of a relative tolerance that the time could not resolve."""
 
 
 class Track:
@@ -33,9 +35,9 @@ class Track:
     @staticmethod
     def room(equations: Equations) -> dict[str, int]:
         """The vectors of working memory, by name. Each method has the same."""
-        return dict.fromkeys(("state", "slope", "floors", "jumped"), equations.size) | {
-            "known": len(equations.known)
-        }
+        return dict.fromkeys(
+            ("state", "slope", "floors", "jumped", "crossed", "crossed slope"), equations.size
+        ) | {"known": len(equations.known)}
 
     def spread(self, value: Operand) -> Value:
         return self.builder.coerce(value, FLOAT, self.lanes)
@@ -75,6 +77,29 @@ class Track:
     def of_subject(self, largest: Variable) -> Value:
         """Where the lanes are one subject's, they must agree on every decision."""
         return largest.get() if self.equations.op.width > 1 else worst_lane(largest.get())
+
+    def with_crossings(self, error: Value, end: Value, before: Rows, after: Rows) -> Value:
+        """An estimate that expects smooth slopes sees only a small part of the error at a switch."""
+        if self.equations.crossings is None:
+            return error
+        flags = self.equations.has_crossed((self.time.get(), end), before, after, self.known)
+        margin = greater(lesser(self.rtol * (1 / _FINEST), _MARGIN_AT_SWITCHES), 1.0)
+        return self.builder.select(flags, error * margin, error)
+
+    def cross(self, flags: Value, end: Value, before: Rows, after: Rows, slope: Rows | None = None) -> None:
+        """Mend the sensitivities of `after`, and its `slope`, for any switch since `time`."""
+        equations, times = self.equations, (self.time.get(), end)
+        if equations.crossings is None:
+            return
+        flags &= equations.has_crossed(times, before, after, self.known)
+        with self.builder.when(self.builder.any(flags), rare=True):
+            equations.cross(times, before, after, mended := self.memory["crossed"], self.known)
+            self.copy(mended, after, flags)
+            if slope:
+                equations.slope(
+                    end, mended, found := self.memory["crossed slope"], self.known, may_inline=False
+                )
+                self.copy(found, slope, flags)
 
     def conclude(self, active: Value, accepted: Value, taken: Value, factor: Value, cost: float) -> None:
         """After an attempt: propose the next step, and give up where there are too many or they vanish."""

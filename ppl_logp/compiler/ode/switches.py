@@ -1,0 +1,152 @@
+"""Where a right-hand side jumps: at times that the data fix, or where the states and parameters decide."""
+
+import functools
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_logp.compiler.ode.schedule import Moments, joined
+from ppl_logp.compiler.ode.system import TIME, Partials, System, affine_forms, symbols, total
+from ppl_logp.compiler.tensor.elementwise import f, name_of, select
+from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, dependents, postorder, rebuild
+from ppl_logp.compiler.tensor.views import constant, data_of
+
+_COMPARISONS = ("lt", "le")
+_THRESHOLDS = (*_COMPARISONS, "sign")
+_STAIRCASES = ("floor", "ceil", "trunc", "to_int", "rint", "floordiv", "mod")
+_MOST_KNOTS = 1_000_000
+_SLIVER = 1e-12
+"""A knot so near to the end of a segment, as a share of its length, is that end but for rounding."""
+
+
+def _level(node: Node) -> Node:
+    """The node jumps where this is zero or, for a staircase, any whole number."""
+    name, args = name_of(node), node.args
+    if len(args) == 2:
+        return args[0] - args[1] if name in _COMPARISONS else args[0] / args[1]
+    return args[0] + 0.5 if name == "rint" else args[0]
+
+
+class FixedSwitches:
+    """Cuts time at each jump that data fix, as in `t > 5`, `t % 24 < 1` or a lookup by `t`.
+
+    Error control alone could step over a short pulse. Between the cuts such a node is constant, so it reads
+    the `middle` of the segment instead of the `clock`. That may fix the nodes after it in turn.
+    """
+
+    def __init__(self, clock: Node, middle: Node, data: Mapping[Node, np.ndarray], ends: Moments) -> None:
+        """`data` are by subject. `ends` hold each subject's first and last time."""
+        self.clock, self.middle, self.data = clock, middle, data
+        self.knots = ends
+
+    def removed_from(self, slopes: Sequence[Node]) -> list[Node]:
+        while fixed := dict(self._fixed(slopes)):
+            slopes = rebuild(slopes, fixed)
+        return list(slopes)
+
+    def _fixed(self, slopes: Sequence[Node]) -> Iterator[tuple[Node, Node]]:
+        timed = dependents(order := postorder(slopes), [self.clock])
+        nodes = [x for x in order if x in timed and name_of(x) in (*_THRESHOLDS, *_STAIRCASES)]
+        nodes = [x for x in nodes if x.args[0].kind == FLOAT]
+        for node, form in zip(nodes, affine_forms(list(map(_level, nodes)), [self.clock]), strict=True):
+            if not form or self.clock not in form:
+                continue
+            line = form[self.clock], form.get(None, constant(0.0))
+            read = [x for x in postorder(line) if isinstance(x.op, Input) and x is not self.middle]
+            if all(x in self.data for x in read) and self._cut(line, read, name_of(node) in _STAIRCASES):
+                args = rebuild(node.args, {self.clock: self.middle})
+                is_mod = name_of(node) == "mod"
+                yield node, node.args[0] - args[1] * f.floordiv(*args) if is_mod else node.op.build(*args)
+
+    def _cut(self, line: Sequence[Node], read: Sequence[Node], is_staircase: bool) -> bool:
+        """Adds the knots of a level with this slope and intercept, unless they are too many."""
+        who, when = self.knots.at(np.unique(self.knots.keys, return_index=True)[1])
+        rows = np.flatnonzero(who[1:] == who[:-1])
+        who, start, stop = who[rows], when[rows], when[rows + 1]
+        known = {x: constant(self.data[x][who]) for x in read} | {self.middle: constant((start + stop) / 2)}
+        slope, intercept = (np.broadcast_to(np.asarray(data_of(x)), who.shape) for x in rebuild(line, known))
+        with np.errstate(all="ignore"):
+            low, high = np.sort([slope * start + intercept, slope * stop + intercept], axis=0)
+            counts = np.nan_to_num(np.ceil(high) - np.ceil(low)) if is_staircase else np.ones(len(who))
+            if counts.sum() > _MOST_KNOTS + len(who):
+                return False
+            rows = np.repeat(np.arange(len(who)), counts.astype(np.int64))
+            levels = (
+                np.ceil(low[rows]) + np.arange(len(rows)) - np.searchsorted(rows, rows) if is_staircase else 0
+            )
+            roots = (levels - intercept[rows]) / slope[rows]
+            share = (roots - start[rows]) / (stop - start)[rows]
+        inside = (share > _SLIVER) & (share < 1 - _SLIVER)
+        self.knots = joined(self.knots, Moments(who[rows][inside], roots[inside]))
+        return True
+
+
+class Crossings(NamedTuple):
+    """What a step does to the sensitivities, beyond its slopes, if a comparison changes within it.
+
+    The switch comes sooner or later as the directions change, which adds the jump in the slopes times that
+    delay. `partials` take the sensitivities at the end of the step to the right ones. They and `occurred`
+    read the system's symbols for the end of the step, and `earlier` for the time and states at its start.
+    """
+
+    earlier: tuple[Node, ...]
+    occurred: Node
+    partials: Partials
+
+
+def crossings_of(system: System, directions: Sequence[Node]) -> Crossings | None:
+    """Error control shortens a step across a jump, so the crossing is found by linear interpolation."""
+    now, earlier = (TIME, *system.states), symbols("earlier", 1 + system.n_states)
+    flags, terms = [], [{x: [constant(1.0)]} for x in system.states]
+    for (left, right), tests in _comparisons(system, directions).items():
+        above, below = (
+            rebuild(system.slopes, {x: constant((x.args[0] is right) == side) for x in tests})
+            for side in (True, False)
+        )
+        [row] = system.partials([level := left - right], [TIME, *directions])
+        rates = [
+            total(
+                [
+                    row.get(TIME, constant(0.0)),
+                    *(row[y] * x for y, x in zip(system.states, each, strict=True) if y in row),
+                ]
+            )
+            for each in (above, below)
+        ]
+        before, was_true = rebuild([level, tests[0]], dict(zip(now, earlier, strict=True)))
+        flags.append(has_crossed := f.xor(was_true, tests[0]))
+        was_above = was_true if tests[0].args[0] is right else ~was_true
+        at_crossing = {
+            x: old + before / (before - level) * (x - old) for x, old in zip(now, earlier, strict=True)
+        }
+        changed = [i for i, (a, b) in enumerate(zip(above, below, strict=True)) if a is not b]
+        read = [x for x in row if x is not TIME]
+        nodes = [*rates, *(above[i] - below[i] for i in changed), *(row[x] for x in read)]
+        from_above, from_below, *rest = rebuild(nodes, at_crossing)
+        speed = abs(select(was_above, from_above, from_below))
+        for i, jump in zip(changed, rest, strict=False):
+            for x, slope in zip(read, rest[len(changed) :], strict=True):
+                term = jump * slope / speed
+                terms[i].setdefault(x, []).append(select(has_crossed & (abs(term) < np.inf), term, 0.0))
+    if not flags:
+        return None
+    partials = [{x: total(each) for x, each in row.items()} for row in terms]
+    return Crossings(earlier, functools.reduce(operator.or_, flags), partials)
+
+
+def _comparisons(system: System, directions: Sequence[Node]) -> dict[tuple[Node, Node], list[Node]]:
+    """By the two sides, which are continuous, change with time, and depend on a direction."""
+    order, found = postorder(system.slopes), dict[tuple[Node, Node], list[Node]]()
+    moving, sensitive = (
+        dependents(order, [TIME, *system.states]),
+        dependents(order, [*system.states, *directions]),
+    )
+    broken = dependents(order, [x for x in moving if x.kind != FLOAT or name_of(x) in _STAIRCASES])
+    for node in order if directions else ():
+        is_test = name_of(node) in _COMPARISONS and node in moving and node in sensitive
+        if is_test and broken.isdisjoint(node.args):
+            left, right = node.args
+            found.setdefault((right, left) if (right, left) in found else (left, right), []).append(node)
+    return found
