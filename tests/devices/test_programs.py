@@ -123,7 +123,7 @@ def test_a_python_op_is_called_back(several):
         ppl.Poisson("y", pt.exp(mean), observed=np.arange(2000) % 3)
         function = assert_like_native(model)
     assert re.search(
-        r"about 250,000 cycles for each chain: fallback to Python: Root \(.*test_programs", function.explain()
+        r"about 450,000 cycles for each chain: fallback to Python: Root \(.*test_programs", function.explain()
     )
     with pytest.raises(ArithmeticError, match="no root"):
         function([0.0, -2.0])

@@ -59,6 +59,10 @@ class Scope:
         #: What runs on the host, and its cycles.
         self.on_host: list[tuple[str, float]] = []
 
+    def is_for_host(self, node: Any) -> bool:
+        """Of a circuit or its derivative."""
+        return self.waves(node.args[0], getattr(node.op, "circuit", node.op)) is None
+
     def function(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> Traced:
         """From the inputs' values to a list of the outputs'."""
         order, seen = list[Node](), set(inputs)
@@ -247,12 +251,11 @@ def _pack(scope: Scope, node: Any) -> Traced:
 
 
 def _circuit(scope: Scope, node: Any) -> Traced:
-    is_forward = isinstance(node.op, circuit.Circuit)
-    op = node.op if is_forward else node.op.circuit
-    if (waves := scope.waves(node.args[0], op)) is None:
+    if scope.is_for_host(node):
         return _in_native_code(scope, node)
-    scope.reads[node] = node.args[1:]
-    return functools.partial(circuits.run if is_forward else circuits.run_backward, waves, op)
+    op, scope.reads[node] = getattr(node.op, "circuit", node.op), node.args[1:]
+    run = circuits.run if op is node.op else circuits.run_backward
+    return functools.partial(run, scope.waves(node.args[0], op), op)
 
 
 EMITTERS: dict[type[Op], Emitter] = {

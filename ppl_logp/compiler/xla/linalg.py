@@ -86,8 +86,10 @@ def correlate(signal: Any, kernel: Any) -> Any:
 def unpack(above: Any, diagonal: Any) -> Any:
     n = len(diagonal)
     row, column = (lax.broadcasted_iota(jnp.int64, (n, n), axis) for axis in (0, 1))
-    place = jnp.where(row < column, row * (2 * n - row - 3) // 2 + column - 1, 0)
-    entries = above.at[place].get(mode="promise_in_bounds") if above.size else 0.0
+    place = jnp.where(row < column, (row * (2 * n - row - 3) >> 1) + column - 1, 0)
+    entries = (
+        above.at[place].get(mode="promise_in_bounds", wrap_negative_indices=False) if above.size else 0.0
+    )
     return jnp.where(row < column, entries, jnp.where(row == column, diagonal, 0.0))
 
 

@@ -13,11 +13,13 @@ import numpy as np
 from ppl_logp.compiler.errors import DeviceMemoryError
 from ppl_logp.compiler.native.executable import Executable
 from ppl_logp.compiler.pipeline import LoweredDensity, differentiate, status_of
+from ppl_logp.compiler.tensor.node import rebuild
 from ppl_logp.compiler.xla.data import Data, sharding
 from ppl_logp.compiler.xla.emitters import IDLE, Scope
+from ppl_logp.compiler.xla.stages import Stages, packed
 from ppl_logp.memory import available_bytes, format_bytes
 
-_ROUND_TRIP = 200_000
+_ROUND_TRIP = 400_000
 """Processor cycles, roughly, to leave a device's program for the host and come back."""
 
 
@@ -58,14 +60,16 @@ class Program:
     def __init__(self, density: LoweredDensity, devices: tuple[Any, ...], width: int) -> None:
         self.devices, self.width, self._lock = devices, width, threading.Lock()
         self._errors, self._scope = [check.error for check in density.checks], Scope(Data(devices))
-        self._parts, self._everywhere = [*density.parts, *density.held], sharding(devices)
-        self.ndim, self.n_read = (sum(x.size for x in nodes) for nodes in (density.parts, self._parts))
+        parts, self._everywhere = [*density.parts, *density.held], sharding(devices)
+        self.ndim, self.n_read = (sum(x.size for x in nodes) for nodes in (density.parts, parts))
         value, gradient, _ = differentiate(density, speculative=False)
-        outputs = [status_of(density.checks), value, gradient]
-        self._function = self._scope.function([*self._parts, *density.learned], outputs)
+        output, (_, point, given) = packed([status_of(density.checks), value, gradient])[0], packed(parts)
+        stages = Stages(point, density.learned, *rebuild([output], given), self._scope.is_for_host)
+        self._stages, learned = stages, [density.learned[k] for k in stages.needs]
+        self._function = self._scope.function([stages.sent, *learned], [stages.output])
         self._residents = self._scope.data.complete()
         self._learned: list[Sequence[np.ndarray]] = [[np.zeros(x.shape) for x in density.learned]] * width
-        shapes = [(1 + self.n_read,), *(x.shape for x in density.learned)]
+        shapes = [(1 + stages.sent.size,), *(x.shape for x in learned)]
         forms = [jax.ShapeDtypeStruct((width, *x), np.float64, sharding=self._everywhere) for x in shapes]
         #: For one device: its data, and the most that a call adds.
         self.data_bytes, self.work_bytes = sum(x.bytes_each for x in self._residents), 0
@@ -83,14 +87,11 @@ class Program:
         self._stacks: list[Any] | None = None
 
     def traced(self, data: Sequence[Any], rows: Any, *learned: Any) -> Any:
-        """A row starts with its lane's number. That of the result is a status, the value and the gradient."""
+        """A row is a lane's number and what is sent to it. A row of the result is the stages' output."""
 
         def one(row: Any, *given: Any) -> Any:
             self._scope.lane = row[0].astype(jnp.int64)
-            pieces = jnp.split(row[1:], np.cumsum([x.size for x in self._parts[:-1]], dtype=int))
-            parts = [piece.reshape(x.shape) for piece, x in zip(pieces, self._parts, strict=False)]
-            status, value, gradient = self._function(*parts, *given)
-            return jnp.concatenate([jnp.stack([status, value]), gradient])
+            return self._function(row[1:], *given)[0]
 
         self._scope.data.arguments = data
         try:
@@ -106,18 +107,23 @@ class Program:
         self, points: Mapping[int, np.ndarray], learned: Mapping[int, Sequence[np.ndarray]]
     ) -> tuple[np.ndarray, dict[int, BaseException]]:
         """Given those by lane, a row for each with the value and the gradient; and what any raised."""
-        rows = np.empty((self.width, 1 + self.n_read))
-        rows[:, 0], rows[:, 1:] = (
-            IDLE,
-            next(iter(points.values())),
-        )  # A loop that suits one point is soon over.
-        for lane, point in points.items():
-            rows[lane, 0], rows[lane, 1:] = lane, point
+        staged = {k: self._stages.before(point, learned.get(k, ())) for k, point in points.items()}
+        rows, results = (
+            np.empty((self.width, 1 + self._stages.sent.size)),
+            np.zeros((self.width, 2 + self.ndim)),
+        )
+        # An idle lane repeats another's point, at which no loop runs longer than it does anyway.
+        rows[:, 0], rows[:, 1:] = IDLE, next(iter(staged.values()))[0]
+        for lane, (sent, _) in staged.items():
+            rows[lane, 0], rows[lane, 1:] = lane, sent
         with self._lock, own_settings(), self._naming_the_size():
             self._scope.failures.clear()
-            results = np.asarray(self.compiled(self.data, rows, *self._on_devices(learned)))
-            failures = {k: self._errors[int(results[k, 0]) - 1]() for k in points if results[k, 0]}
-            return results[:, 1:], failures | self._scope.failures
+            received = np.asarray(self.compiled(self.data, rows, *self._on_devices(learned)), order="C")
+            raised = dict(self._scope.failures)
+        for lane, (_, kept) in staged.items():
+            results[lane] = self._stages.after(received[lane], kept)
+        failures = {k: self._errors[int(results[k, 0]) - 1]() for k in points if results[k, 0]}
+        return results[:, 1:], failures | raised
 
     def _on_devices(self, learned: Mapping[int, Sequence[np.ndarray]]) -> list[Any]:
         """They are sent again only when a lane has other arrays, as at the end of a window of warm-up."""
@@ -125,9 +131,8 @@ class Program:
             if arrays and arrays is not self._learned[lane]:
                 self._learned[lane], self._stacks = arrays, None
         if self._stacks is None:
-            self._stacks = [
-                jax.device_put(np.stack(x), self._everywhere) for x in zip(*self._learned, strict=True)
-            ]
+            stacks = [np.stack([arrays[k] for arrays in self._learned]) for k in self._stages.needs]
+            self._stacks = jax.device_put(stacks, self._everywhere)
         return self._stacks
 
     @contextlib.contextmanager
@@ -159,6 +164,7 @@ class Program:
             f"  on each device: {data} of data, and {work} for the work of {self.width} chain(s)",
         ]
         lines += [f"  {rows:,} rows are shared among the devices" for rows in sorted(set(shared))]
+        lines += [f"  native code outside the device's call: {x.describe()}" for x in self._stages.routines]
         return lines + [
             f"  waits for the host, about {cycles + _ROUND_TRIP:,.0f} cycles for each chain: {text}"
             for text, cycles in self._scope.on_host
