@@ -28,6 +28,8 @@ def asks_for_devices(backend: Any, split_rows: Any, executor: Any) -> bool:
 def placed(job: Job, split_rows: Any, executor: Any) -> AbstractContextManager[Job | None]:
     """The job with room on the devices, if it has any here. A host that only lends its rows gets None."""
     if split_rows is not None:
+        if job.options.tempering:
+            raise ValueError("tempering=True needs all the rows on one host, so it does not take split_rows=")
         return across_hosts(job, _names(split_rows))
     if job.options.on_devices and executor is None:
         return nullcontext(replace(job, lanes=new_lanes(job.options.lanes)))

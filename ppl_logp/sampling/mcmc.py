@@ -130,8 +130,6 @@ def sample(
         draws, chains, cores, settings, reparameterize, checks, asked, keeps_warmup, is_watched, tempering
     )
     options.on_devices = asks_for_devices(backend, split_rows, executor)
-    if tempering and options.on_devices:
-        raise ValueError("tempering=True runs on the CPU's own code, so it does not take backend='jax'")
     show, idata_kwargs = bool(progressbar) and not quiet, asked_in(idata_kwargs)
     idata_kwargs |= {} if return_inferencedata else {"include_transformed": True}
     add_densities = later_densities(model, idata_kwargs, show)

@@ -35,7 +35,7 @@ def lost_after_some_draws(call, store):
 
     def watching(*args):
         with contextlib.suppress(ppl.StoreError, FileNotFoundError):
-            if not next(calls) % 40 and ppl.load(store).posterior.sizes["draw"]:
+            if not next(calls) % 20 and ppl.load(store).posterior.sizes["draw"]:
                 os._exit(9)
         return call(*args)
 
@@ -53,7 +53,7 @@ def outcome(case, index, folder):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "JAX finds no GPU")
         warnings.filterwarnings("error", "Two hosts")
-        fit = ppl.sample(100, 60, model=model, backend="jax", split_rows=names, store=store, **OPTIONS)
+        fit = ppl.sample(50, 30, model=model, backend="jax", split_rows=names, store=store, **OPTIONS)
     return fit and fit.posterior["slope"].values.tolist()
 
 

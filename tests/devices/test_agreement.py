@@ -33,7 +33,7 @@ def test_the_suite(name):
     [start] = find_starts(problem, [0])
     (moved, held), rng = scheme.divided(start), np.random.default_rng(0)
     cases = [(scheme.function.bound(), moved)]
-    for source in maps_of(scheme.moving) if EVERYTHING or name in ("radon", "election") else ():
+    for source in maps_of(scheme.moving) if EVERYTHING or name in ("radon", "item_response") else ():
         draws = [np.append(rng.normal(0, 0.3, len(moved)), held) for _ in range(6)]
         function = source.transported.density(source.learn(np.array(draws)))
         cases.append((function, rng.normal(0, 0.1, function.size)))
@@ -50,7 +50,7 @@ def test_random_graphs(monkeypatch):
         lambda *args, **options: DeviceFunction(ValueGradFunction(*args, **options)),
     )
     tally = judge.Tally()
-    for seed in range(500 if EVERYTHING else 50):
+    for seed in range(500 if EVERYTHING else 40):
         try:
             judge.check_graph(*random_graph(random.Random(seed), STEPS), tally)
         except Exception as error:

@@ -130,6 +130,16 @@ def test_a_differential_equation_that_fails_rejects_the_point():
     assert assert_like_native(model)([2.0])[0] == -np.inf and fit.posterior["rate"].max() < 1
 
 
+def test_tempering_weighs_two_modes(batches):
+    with ppl.Model():
+        ppl.NormalMixture("x", [0.3, 0.7], [-20, 20], 1)
+        fit = ppl.sample(300, 100, tempering=True, **ON_JAX)
+        with pytest.raises(ValueError, match="does not take split_rows"):
+            ppl.sample(tempering=True, split_rows="x", **ON_JAX)
+    assert_mean(fit.posterior["x"].values, 8.0)
+    assert sum(count for _, count in batches) >= fit.sample_stats["n_steps"].sum()
+
+
 def test_pymcs_models_and_the_patch():
     pm = pytest.importorskip("pymc")
     with pm.Model(), ppl.patch_pymc(), warnings.catch_warnings():

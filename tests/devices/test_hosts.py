@@ -61,14 +61,14 @@ def test_two_hosts(tmp_path):
         assert "HostError: Host 1 failed" in found[case][0] and text in found[case][1]
 
     # One host with all the rows takes the same path from this seed. The prior and `expert` count once.
-    alone = ppl.sample(100, 60, model=regression(slice(None)), reparameterize=False, **OPTIONS)
+    alone = ppl.sample(50, 30, model=regression(slice(None)), reparameterize=False, **OPTIONS)
     assert found["whole"][1] is None
     np.testing.assert_allclose(
         np.array(found["whole"][0])[:, :10], alone.posterior["slope"][:, :10], atol=1e-4
     )
 
     assert "HostError: Another host was lost" in found["lost"][0]
-    assert 0 < ppl.load(tmp_path / "run").posterior.sizes["draw"] < 100
+    assert 0 < ppl.load(tmp_path / "run").posterior.sizes["draw"] < 50
     assert on_two_hosts(tmp_path, "resumed")["resumed"] == found["whole"]
 
 

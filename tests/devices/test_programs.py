@@ -15,6 +15,7 @@ from tests.devices.helpers import assert_agree, assert_like_native, jax, logisti
 import ppl_logp as ppl
 from ppl_logp.compiler.xla import program
 from ppl_logp.compiler.xla.data import local_devices
+from ppl_logp.hierarchy.maps import maps_of
 
 pytestmark = [on_the_cpu, pytest.mark.filterwarnings("ignore::ppl_logp.FallbackWarning")]
 
@@ -75,6 +76,13 @@ def test_no_device_gathers_the_rows(all_devices):
     made = program_of(logistic(*logistic_data(6001)), 4)
     assert "all-reduce" in (text := made.compiled.as_text()) and "all-gather" not in text
     assert made.data_bytes < 6001 * 40 * 8 / 2.7
+
+
+def test_a_maps_circuits_do_not_stop_the_device():
+    source = maps_of(logistic(*logistic_data(500, columns=2)).to_problem().density)[0]
+    native = source.transported.density(source.learn(np.random.default_rng(0).normal(0, 0.3, (6, 10))))
+    text = "\n".join(program.program_for(native.executable, local_devices(), 2).describe())
+    assert text.count("outside the device's call") == 2 and "waits for the host" not in text
 
 
 def test_too_little_memory_gives_the_size(monkeypatch):

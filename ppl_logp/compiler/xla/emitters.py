@@ -251,11 +251,11 @@ def _pack(scope: Scope, node: Any) -> Traced:
 
 
 def _circuit(scope: Scope, node: Any) -> Traced:
-    if scope.is_for_host(node):
+    op = getattr(node.op, "circuit", node.op)
+    if (waves := scope.waves(node.args[0], op)) is None:
         return _in_native_code(scope, node)
-    op, scope.reads[node] = getattr(node.op, "circuit", node.op), node.args[1:]
-    run = circuits.run if op is node.op else circuits.run_backward
-    return functools.partial(run, scope.waves(node.args[0], op), op)
+    scope.reads[node] = node.args[1:]
+    return functools.partial(circuits.run if op is node.op else circuits.run_backward, waves, op)
 
 
 EMITTERS: dict[type[Op], Emitter] = {

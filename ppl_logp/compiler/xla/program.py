@@ -63,8 +63,9 @@ class Program:
         parts, self._everywhere = [*density.parts, *density.held], sharding(devices)
         self.ndim, self.n_read = (sum(x.size for x in nodes) for nodes in (density.parts, parts))
         value, gradient, _ = differentiate(density, speculative=False)
-        output, (_, point, given) = packed([status_of(density.checks), value, gradient])[0], packed(parts)
-        stages = Stages(point, density.learned, *rebuild([output], given), self._scope.is_for_host)
+        _, point, given = packed(parts)
+        [output] = rebuild([packed([status_of(density.checks), value, gradient])[0]], given)
+        stages = Stages(point, density.learned, output, self._scope.is_for_host)
         self._stages, learned = stages, [density.learned[k] for k in stages.needs]
         self._function = self._scope.function([stages.sent, *learned], [stages.output])
         self._residents = self._scope.data.complete()

@@ -20,7 +20,7 @@ from ppl_logp.compiler.tensor.views import is_data, subscript
 
 
 def packed(nodes: Sequence[Node]) -> tuple[Node, Node, dict[Node, Node]]:
-    """The nodes in one vector, a placeholder for that, and each of them as it is read from the placeholder."""
+    """The nodes in one vector, a placeholder for that, and each as it is read from the placeholder."""
     vector, parts, start = placeholder((sum(x.size for x in nodes),)), {}, 0
     for node in nodes:
         part = subscript(vector, slice(start, start := start + node.size))

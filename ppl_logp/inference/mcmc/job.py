@@ -155,7 +155,7 @@ class Job:
 
     def _tempered(self, is_mapped: bool, numbers: np.ndarray | None) -> TemperedChain:
         scheme, threads = self.scheme, max(1, self.options.cores // self.options.chains)
-        space = Space(scheme, best_map(scheme, threads) if is_mapped else None, numbers, threads)
+        space = Space(scheme, best_map(scheme, threads) if is_mapped else None, numbers, threads, self.lanes)
         if is_mapped and (
             space.map is None or space.map.n_numbers != np.size(() if numbers is None else numbers)
         ):
