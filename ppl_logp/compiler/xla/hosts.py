@@ -6,6 +6,7 @@ and gradients to its own. So nothing depends on hosts that round alike, or that 
 
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import jax
@@ -94,6 +95,9 @@ class Hosts:
     def __call__(
         self, points: Mapping[int, np.ndarray], learned: Mapping[int, Sequence[np.ndarray]]
     ) -> tuple[np.ndarray, dict[int, BaseException]]:
+        if threading.current_thread() is threading.main_thread():  # Ctrl-C must not cut an exchange in two.
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(self, points, learned).result()
         with self._lock:
             if not self._is_in_step:
                 raise HostError(_LOST)

@@ -49,7 +49,7 @@ def across_hosts(job: Job, names: Collection[str]) -> Iterator[Job | None]:
         split = _split_factors(job, names)
         own = JointDensity(density.free, tuple(split), density.summation) if hosts.index else density
         function = DeviceFunction(own.value_and_grad(), lanes)
-    except Exception:
+    except BaseException:
         hosts.gathered(np.ones(1))
         raise
     for host in np.flatnonzero(hosts.gathered(np.zeros(1))):
