@@ -53,3 +53,13 @@ def test_carbon_dioxide(run):
     names = run("carbon_dioxide.py", plots=1)
     assert names["coverage"] > 0.8 and (names["high"] - names["low"]).max() < 15
     assert names["fit"].sample_stats["diverging"].values.mean() < 0.01
+
+
+def test_pharmacokinetics(run):
+    names = run("pharmacokinetics.py", plots=1)
+    assert_recovers_the_truth(names)
+    # Before the second tablet, a patient's curve is the first one's closed form.
+    (ka, cl, v), hours = names["own"][0], names["grid"][1:36]
+    exact = 200 * ka / (ka * v - cl) * (np.exp(-cl / v * hours) - np.exp(-ka * hours))
+    levels = names["levels"][:, 0, 1:36]
+    assert (abs(levels.mean(axis=0) - exact) < 4 * levels.std(axis=0)).all()
