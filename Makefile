@@ -18,7 +18,7 @@ PYMC_libraries := bambi 'pymc-marketing>=1' nutpie
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lowest test-pymc test-jax lint fuzz platforms calibrate bench race race-hard race-pymc race-fit race-jax clean
+.PHONY: demo test quick lowest test-pymc test-jax lint fuzz platforms calibrate bench race race-hard race-pymc race-fit race-jax race-odes clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -107,6 +107,10 @@ race-pymc: $(PYMC_VENV)-libraries/installed
 
 race-fit: $(PYMC_VENV)-libraries/installed
 	cd asv_bench && for method in advi pathfinder; do $(abspath $(<D))/bin/python -m race.approximations $$method $(ARGS) || exit; done
+
+# CMDSTAN is the folder of a CmdStan that can build programs.
+race-odes: $(PYMC_VENV)-newest/installed
+	cd asv_bench && $(abspath $(<D))/bin/python -m race.odes --cmdstan $(abspath $(CMDSTAN)) --pymc 150 $(ARGS)
 
 race-jax: $(PYMC_VENV)-peers/installed
 	cd asv_bench && $(abspath $(<D))/bin/python -m race.devices $(or $(ARGS),fit)

@@ -19,11 +19,20 @@ folder.mkdir(parents=True, exist_ok=True)
 rng, patients = np.random.default_rng(3), 16
 truth = {"absorption": 1.0, "clearance": 3.0, "volume": 35.0, "sigma": 0.1}
 tablets = pd.DataFrame(
-    [(k, 12.0 * n, 200.0 + 100 * (k % 2)) for k in range(patients) for n in range(4) if not n or rng.random() > 0.15],
+    [
+        (k, 12.0 * n, 200.0 + 100 * (k % 2))
+        for k in range(patients)
+        for n in range(4)
+        if not n or rng.random() > 0.15
+    ],
     columns=["patient", "hour", "mg"],
 )
 samples = pd.DataFrame(
-    [(k, hour) for k in range(patients) for hour in [*rng.uniform(0.3, 4, 2), *rng.uniform(4, 60, rng.integers(4, 9))]],
+    [
+        (k, hour)
+        for k in range(patients)
+        for hour in [*rng.uniform(0.3, 4, 2), *rng.uniform(4, 60, rng.integers(4, 9))]
+    ],
     columns=["patient", "hour"],
 )
 own = np.array(list(truth.values())[:3]) * rng.lognormal(0, 0.25, (patients, 3))

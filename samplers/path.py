@@ -68,6 +68,10 @@ class _Functions:
             if isinstance(workspace, SolvingWorkspace):
                 workspace.watch(check)
 
+    @property
+    def failed_solves(self) -> int:
+        return sum(x.failed_solves for x in self._workspaces if isinstance(x, SolvingWorkspace))
+
     def raise_if_failed(self) -> None:
         for workspace in self._workspaces:
             workspace.raise_if_failed()

@@ -56,6 +56,7 @@ class TemperedChain:
         self._path, self._coordinates = Path(plain, coordinates, settings, others), coordinates
         self._rounds, self._round, self._spare_stats = rounds_of(settings.tune), 0, np.zeros(1, STATS)
         self._target_accept, self._warmup_gradients = settings.target_accept or 0.8, 0
+        self._warmup_failed_solves = 0
         self.has_others = others is not None
 
     def start(self, outset: Outset, seed: np.random.SeedSequence) -> Self:
@@ -99,6 +100,7 @@ class TemperedChain:
             self._set_ladder(old, path.steps)
         path.notes(path.particles)[LEG:], path.trips[:] = [[-1.0], *[[0.0]] * 5], 0
         self._round, self._warmup_gradients = self._round + 1, path.chain.counts.gradients
+        self._warmup_failed_solves = path.engine.failed_solves
         self._open_round()
 
     def _refitted(self) -> Mixture:
@@ -155,6 +157,8 @@ class TemperedChain:
     def progress(self) -> Progress:
         counts, length, steps = self._path.chain.counts, sum(self._rounds), self._path.steps
         is_tuning, done = self._round < len(self._rounds), counts.transitions
+        failed = self._path.engine.failed_solves
+        early = failed if is_tuning else self._warmup_failed_solves
         return Progress(
             is_tuning,
             min(done, length),
@@ -164,6 +168,8 @@ class TemperedChain:
             float(steps[min(self._ladder.centre, len(steps) - 1), 0]),
             counts.gradients,
             counts.gradients if is_tuning else self._warmup_gradients,
+            failed - early,
+            early,
         )
 
     @property
@@ -186,6 +192,7 @@ class TemperedChain:
         path, native = self._path, self._path.native
         own = {
             "round": np.array([self._round, native.done, native.scans, native.rung, self._warmup_gradients]),
+            "warmup_failed_solves": np.array([self._warmup_failed_solves]),
             "held_scales": self._held,
             "log_excess": np.array([self._log_excess]),
             "map_numbers": self._coordinates.numbers,
@@ -199,6 +206,7 @@ class TemperedChain:
         path, native, state = self._path, self._path.native, {k: np.asarray(x) for k, x in saved.items()}
         try:
             path.engine.restore_counters(state)
+            [self._warmup_failed_solves] = map(int, state.get("warmup_failed_solves", [0]))
             self._held = saved_array(state, "held_scales", (path.ndim,))
             [self._log_excess] = state["log_excess"].tolist()
             self._set_ladder(Ladder.restore(state, path.ndim), np.array(0.7))

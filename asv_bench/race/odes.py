@@ -72,8 +72,8 @@ class Stan:
 
         return min(once() for _ in range(5))
 
-    def speed(self, seed: int) -> float:
-        """The least bulk ESS, for each second."""
+    def fit(self, seed: int) -> tuple[float, float]:
+        """The least bulk ESS for each second, and the worst R-hat."""
         import arviz
 
         def chain(k: int) -> dict[str, np.ndarray]:
@@ -83,7 +83,8 @@ class Stan:
         with ThreadPoolExecutor(FIT["cores"]) as pool:
             chains = list(pool.map(chain, range(FIT["chains"])))
         seconds, names = time.perf_counter() - start, [x for x in chains[0] if not x.endswith("__")]
-        return min(float(arviz.ess(np.array([x[name] for x in chains]))) for name in names) / seconds
+        draws = [np.array([x[name] for x in chains]) for name in names]
+        return float(min(map(arviz.ess, draws))) / seconds, float(max(map(arviz.rhat, draws)))
 
 
 def gradients(stans: Any) -> str:
@@ -113,7 +114,9 @@ def fits(stan: Stan, seeds: int) -> str:
         runs.append(quality(fit) | {"seconds": seconds, "z": worst_z(suite.POSTERIORS[RACED][1], draws)})
     del runs[0]  # It compiled.
     ours = statistics.median(x["bulk_ess"] / x["seconds"] for x in runs)
-    theirs = statistics.median(map(stan.speed, (1, 2, 3)))
+    peer = [stan.fit(seed) for seed in (1, 2)]
+    print("Stan's ESS/s and R-hat, of which the best counts:", np.round(peer, 3).tolist())
+    theirs = max(speed for speed, _ in peer)
     worst = max((x["z"] for x in runs if x["z"] is not None), default=None)
     cells = (
         figure(ours),

@@ -124,6 +124,8 @@ def test_failures_after_warm_up_are_counted_and_reported(tmp_path):
         assert fit.posterior["rate"].max() < 1.0001
         counts.append([fit.sample_stats.attrs[name] for name in ("failed_solves", "warmup_failed_solves")])
     assert counts[0] == counts[1] and min(counts[0]) > 0
+    with pytest.warns(ppl.ConvergenceWarning, match="could not be solved"):
+        ppl.sample(50, model=model, tempering=True, compute_convergence_checks=False, **FIT | {"chains": 1})
 
 
 def test_a_start_that_cannot_be_solved_says_so():
