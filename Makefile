@@ -110,7 +110,7 @@ race-fit: $(PYMC_VENV)-libraries/installed
 
 # CMDSTAN is the folder of a CmdStan that can build programs.
 race-odes: $(PYMC_VENV)-newest/installed
-	cd asv_bench && $(abspath $(<D))/bin/python -m race.odes --cmdstan $(abspath $(CMDSTAN)) --pymc 150 $(ARGS)
+	cd asv_bench && $(abspath $(<D))/bin/python -m race.odes --cmdstan $(abspath $(CMDSTAN)) --pymc 100 $(ARGS)
 
 race-jax: $(PYMC_VENV)-peers/installed
 	cd asv_bench && $(abspath $(<D))/bin/python -m race.devices $(or $(ARGS),fit)

@@ -128,7 +128,8 @@ def fits(stan: Stan, seeds: int) -> str:
 
 
 def in_pymc(draws: int) -> str:
-    """One short chain, since a whole fit takes an hour. Its ESS/s is doubled, for the second core."""
+    """One short chain, since a whole fit is too slow. Its ESS/s is doubled, for the second core."""
+    import arviz
     import pymc
 
     model, (_, point, q) = suite.build(pymc, RACED), problem(RACED)
@@ -137,7 +138,8 @@ def in_pymc(draws: int) -> str:
     seconds = least_seconds(lambda count: [function(q) for _ in range(count)])
     options = {"initvals": point, "init": "adapt_diag", "nuts_sampler": "pymc", "progressbar": False}
     fit = pymc.sample(draws, tune=draws, chains=1, model=model, random_seed=1, **options)
-    speed = FIT["cores"] * quality(fit)["bulk_ess"] / fit.sample_stats.attrs["sampling_time"]
+    least = min(float(x.min()) for x in arviz.ess(fit).data_vars.values())
+    speed = FIT["cores"] * least / fit.sample_stats.attrs["sampling_time"]
     return table(["PyMC", "gradient, µs", "ESS/s"], [[RACED, figure(1e6 * seconds), figure(speed)]])
 
 

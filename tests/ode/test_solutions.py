@@ -369,6 +369,15 @@ def test_periodic_pulses_and_lookups_by_the_time_are_exact():
     )
 
 
+def test_a_narrow_spike_in_an_interpolated_table_is_not_stepped_over():
+    grid, spike = np.linspace(0, 1000, 2001), np.eye(2001)[777]
+    check(
+        lambda q: solve(lambda y, t, p: p * pt.interp(t, grid, spike), [0.0], [1000.0], q),
+        lambda q: 0.5 * q[None],
+        [3.0],
+    )
+
+
 @pytest.mark.parametrize(("method", "subjects"), [("explicit", 1), ("implicit", 1), ("auto", 8)])
 def test_the_gradient_reaches_a_lag_and_a_threshold(method, subjects):
     times, scales = np.array([0.1, 1.0, 6.0]), np.linspace(1, 1.2, subjects)

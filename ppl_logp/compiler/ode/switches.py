@@ -14,7 +14,8 @@ from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, dependents, postor
 from ppl_logp.compiler.tensor.views import constant, data_of
 
 _COMPARISONS = ("lt", "le")
-_THRESHOLDS = (*_COMPARISONS, "sign")
+_THRESHOLDS = (*_COMPARISONS, "sign", "isnan")
+"""The last never changes, but a search by the time asks it."""
 _STAIRCASES = ("floor", "ceil", "trunc", "to_int", "rint", "floordiv", "mod")
 _MOST_KNOTS = 1_000_000
 _SLIVER = 1e-12
@@ -70,7 +71,7 @@ class FixedSwitches:
         with np.errstate(all="ignore"):
             low, high = np.sort([slope * start + intercept, slope * stop + intercept], axis=0)
             counts = np.nan_to_num(np.ceil(high) - np.ceil(low)) if is_staircase else np.ones(len(who))
-            if counts.sum() > _MOST_KNOTS + len(who):
+            if counts.sum() + len(who) > _MOST_KNOTS:
                 return False
             rows = np.repeat(np.arange(len(who)), counts.astype(np.int64))
             levels = (
