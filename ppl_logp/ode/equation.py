@@ -8,11 +8,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ppl_logp.distributions.inputs import as_float, as_tensor
+from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import format_shape, with_last_lengths
 from ppl_logp.expression import Expression
 from ppl_logp.ode.solving import MAX_STEPS, RIGHT_HAND_SIDE, RTOL, solve
-from ppl_logp.ode.tracing import symbol, traced
+from ppl_logp.ode.tracing import as_real, symbol, traced
 
 
 class DifferentialEquation:
@@ -83,7 +83,7 @@ class DifferentialEquation:
 
 
 def _vector(value: Any, length: int, label: str) -> TensorVariable:
-    tensor = pt.atleast_1d(as_float(as_tensor(value, label), label))
+    tensor = pt.atleast_1d(as_real(value, label))
     if tensor.ndim != 1:
         shape = format_shape(tensor.type.shape)
         raise ValueError(

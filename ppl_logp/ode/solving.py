@@ -13,7 +13,6 @@ from pytensor.tensor.random.type import RandomType
 
 from ppl_logp import compiler
 from ppl_logp.distributions.context import open_models
-from ppl_logp.distributions.inputs import as_float, as_tensor
 from ppl_logp.expression import Expression
 from ppl_logp.graph.marks import mark_failure
 from ppl_logp.graph.walk import frontier
@@ -21,7 +20,7 @@ from ppl_logp.messages import suggest
 from ppl_logp.model import Model
 from ppl_logp.ode.events import Doses, Input, Jumps
 from ppl_logp.ode.ops import Key, OdeSolution
-from ppl_logp.ode.tracing import closed, symbol, traced
+from ppl_logp.ode.tracing import as_real, closed, symbol, traced
 
 RTOL, MAX_STEPS = 1e-6, 20_000
 RIGHT_HAND_SIDE = "the right-hand side"
@@ -212,9 +211,9 @@ def _tensor(value: Any, label: str, most_axes: int) -> TensorVariable:
         raise ValueError(
             f"{label} is ragged: put its rows in one vector, and say whose each is with subject="
         )
-    tensor = as_tensor(value, label)
+    tensor = as_real(value, label)
     if tensor.ndim > most_axes:
         raise ValueError(
             f"{label} may have {most_axes} {'axis' if most_axes == 1 else 'axes'}, but has {tensor.ndim}"
         )
-    return _named(tensor, as_float(tensor, label))
+    return _named(value, tensor) if isinstance(value, Variable) else tensor

@@ -9,6 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor import TensorType, TensorVariable
+from pytensor.tensor.random.type import RandomType
 
 from ppl_logp.distributions.inputs import as_float, as_tensor
 from ppl_logp.expression import Expression
@@ -47,6 +48,22 @@ class _Traced(Expression):
         raise _Branched
 
 
+def _reads_draws(value: Any) -> bool:
+    if isinstance(value, list | tuple) or (
+        isinstance(value, np.ndarray) and value.dtype == object and value.ndim
+    ):
+        return any(_reads_draws(x) for x in value if not isinstance(x, float))
+    roots = frontier([value], lambda _: False) if isinstance(value, Variable) else ()
+    return any(isinstance(x.type, RandomType) for x in roots)
+
+
+def as_real(value: Any, label: str) -> TensorVariable:
+    """In float64. A graph of PyMC's variables stays as it is, since their model would not know a copy."""
+    if not _reads_draws(value):
+        return as_float(as_tensor(value, label), label)
+    return as_float(value) if isinstance(value, Variable) else pt.stack([as_real(x, label) for x in value])
+
+
 def symbol(name: str, *shape: int | None) -> TensorVariable:
     return _Traced(TensorType("float64", shape), None, name=name)
 
@@ -71,7 +88,7 @@ def traced(
     if result is None or isinstance(result, dict | set | str):
         raise TypeError(f"{label} must return a vector or a list, but returns {type(result).__name__}")
     is_listed = isinstance(result, list | tuple) or (isinstance(result, np.ndarray) and result.ndim == 1)
-    entries = [as_float(as_tensor(x, f"What {label} returns")) for x in (result if is_listed else [result])]
+    entries = [as_real(x, f"What {label} returns") for x in (result if is_listed else [result])]
     if any(x.ndim > 1 for x in entries):
         raise ValueError(
             f"{label} must return a vector or a list, but returns {max(x.ndim for x in entries)} axes"

@@ -50,7 +50,9 @@ def test_a_right_hand_side_that_we_cannot_compile_keeps_pymcs_solver():
 
 def test_our_function_works_in_a_model_of_pymcs_with_either_library():
     with pm.Model() as model:
-        rates = pm.HalfNormal("rates", shape=3)
-        states = ppl.ode.solve(lambda y, t, p: -p[0] * y**2, [1.0], pm.Data("times", TIMES), [rates])
+        rates, first = pm.HalfNormal("rates", np.float32(2), shape=3), pm.HalfNormal("first", np.int8(1))
+        states = ppl.ode.solve(
+            lambda y, t, p: -p[0] * y**2 * first, [first], pm.Data("times", TIMES), [rates]
+        )
         pm.Normal("y", states[..., 0], observed=np.ones((3, 3)))
     assert_same_density(model, rtol=1e-5)
