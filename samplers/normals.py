@@ -16,6 +16,9 @@ MOST_PARTS = 32
 # Two clusters are this many of their summed sds apart; the halves of a normal are 1.3, and of a uniform 1.7.
 # Or else a stretch of so many local widths holds no draw.
 _APART, _EMPTY = 2.0, 1.5
+# The halves of a normal pull toward each other by 2.5 in the log density, over the way between their means.
+_PULL = 0.7
+_WALLED = 0.6
 
 
 def log_sum_exp(x: Array, axis: int = -1) -> Array:
@@ -60,8 +63,13 @@ class Normal:
         fit = MetricFit("dense" if is_full else "auto", gradient_cost, 10 * count * gradient_cost + 1e7, None)
         with np.errstate(all="ignore"):
             draws, slopes = draws - mean, slopes - mean_slope
+            # Without walls the two sds multiply to one or more. Between walls the slope says too little.
+            widths = draws.std(axis=0)
+            if (is_walled := (widths > 0) & ((product := widths * slopes.std(axis=0)) < _WALLED)).any():
+                slopes -= draws * np.where(is_walled, (1 - product) / widths**2, 0)
+                mean_slope = np.where(is_walled, 0, mean_slope)
             metric = fit(draws, slopes, Moments.of(draws, slopes, mean_slope), True, 1e-3 * (1 + abs(mean)))
-        # The mean slope is zero under the target, so it tells the error of the draws' mean, but for walls.
+        # The mean slope is zero under the target, so it tells the error of the draws' mean.
         shift = _mixed(metric, mean_slope * metric.scale)
         normal = cls(mean, metric)
         return replace(normal, mean=normal.coloured(shift)) if shift @ shift < 9 * ndim / count else normal
@@ -160,9 +168,18 @@ def _split(draws: Array, slopes: Array) -> list[Indices]:
         sums, squares = np.cumsum(ordered), np.cumsum(ordered**2)
         sizes = np.stack([left, count - left])
         means, seconds = (np.stack([s[left - 1], s[-1] - s[left - 1]]) / sizes for s in (sums, squares))
-        # A few draws of a tail lie close together too, but not closer than the local width.
         sds = np.sqrt(np.maximum(seconds - means**2, 0))
         gaps = ordered[left] - ordered[left - 1]
         apart = (means[1] - means[0]) / np.maximum(sds.sum(axis=0), 1.0)
-    cut = np.argmax(gaps) if gaps.max() > _EMPTY else np.argmax(apart)
-    return np.split(order, [left[cut]]) if gaps.max() > _EMPTY or apart.max() > _APART else []
+    for measure, least in ((gaps, _EMPTY), (apart, _APART)):
+        if measure.max() > least and not _is_one_slope(x, g, halves := np.split(order, [left[measure.argmax()]])):
+            return halves
+    return []
+
+
+def _is_one_slope(draws: Array, slopes: Array, halves: Sequence[Indices]) -> bool:
+    """A mode's slopes average to zero. Those of a long tail point back to the rest."""
+    way = draws[halves[1]].mean(axis=0) - draws[halves[0]].mean(axis=0)
+    first, second = (slopes[rows] @ way for rows in halves)
+    error = math.sqrt(first.var() / len(first) + second.var() / len(second))
+    return bool(first.mean() - second.mean() > _PULL + 2 * error)
