@@ -18,7 +18,7 @@ PYMC_libraries := bambi 'pymc-marketing>=1' nutpie
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lowest test-pymc test-jax lint fuzz platforms calibrate bench race race-hard race-pymc race-fit race-jax race-odes clean
+.PHONY: demo test quick lowest test-pymc test-jax lint fuzz platforms calibrate bench race race-hard race-pymc race-fit race-smc race-jax race-odes clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -107,6 +107,9 @@ race-pymc: $(PYMC_VENV)-libraries/installed
 
 race-fit: $(PYMC_VENV)-libraries/installed
 	cd asv_bench && for method in advi pathfinder; do $(abspath $(<D))/bin/python -m race.approximations $$method $(ARGS) || exit; done
+
+race-smc: $(PYMC_VENV)-newest/installed
+	cd asv_bench && $(abspath $(<D))/bin/python -m race.smc $(ARGS)
 
 # CMDSTAN is the folder of a CmdStan that can build programs.
 race-odes: $(PYMC_VENV)-newest/installed

@@ -39,11 +39,15 @@ class Effort(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Basin:
-    """`log_mass` is an estimate, and minus infinity for a basin too low to be worth weighing."""
+    """`log_mass` is an estimate, and minus infinity for a basin too low to be worth weighing.
+
+    It `is_rough` if importance sampling could not confirm it, and may then be off by several units.
+    """
 
     peak: Ascent
     normal: Normal
     log_mass: float
+    is_rough: bool = False
 
 
 class Survey:
@@ -75,11 +79,12 @@ class Survey:
     def search(self, starts: Iterable[Array], effort: Effort) -> None:
         target = self._optimizer.target
         allowed = effort.gradients + effort.operations / (target.cost + 2 * step_cost(target.ndim))
+        most = allowed * (12 if target.ndim <= LARGEST_FULL else 3)
         for done, start in enumerate(starts):
             if len(self.peaks) > 1:
                 top = max(peak.logp for peak in self.peaks)
                 seen = sum(n for x, n in zip(self.peaks, self._sightings, strict=True) if x.logp > top - 0.1)
-                is_due = (done < _PATHS_IF_SEVERAL or seen < _SIGHTINGS) and self.gradients < 12 * allowed
+                is_due = (done < _PATHS_IF_SEVERAL or seen < _SIGHTINGS) and self.gradients < most
             else:
                 is_due = done < effort.paths and self.gradients < (3 if self.peaks else 2) * allowed
             if not is_due and (self.gradients >= allowed or done >= 4 * effort.paths):
@@ -170,7 +175,9 @@ class Survey:
                     rough[k] = replace(rough[k], log_mass=0.0)
                     break
                 with suppress(Exception):
-                    rough[k] = self._weighed(rough[k])
+                    rough[k] = self._weighed(
+                        peaks[k], peaks[high[0] if len(self._moves) > LARGEST_FULL else k]
+                    )
         return rough
 
     def _rough_normal(self, peak: Ascent) -> Normal:
@@ -189,20 +196,25 @@ class Survey:
                 peak = peak if end.outcome == "outside" else end
         return peak
 
-    def _weighed(self, basin: Basin) -> Basin:
-        """By importance sampling from Laplace's normal. All basins get the same noise, so errors cancel."""
-        peak, ndim, rng = basin.peak, len(self._moves), np.random.default_rng(0)
-        normal = self._laplace(basin, rng)
-        rows = normal.coloured(rng.standard_normal((min(_WEIGHING_DRAWS, 8 + 2**22 // ndim), ndim)))
+    def _weighed(self, peak: Ascent, guide: Ascent) -> Basin:
+        """By importance sampling from Laplace's normal. The `guide`'s variances scale its probes.
+
+        Basins get the same noise, and in many dimensions the same probes, so that errors cancel.
+        """
+        ndim, rng = len(self._moves), np.random.default_rng(0)
+        normal = self._laplace(peak.position, self._rough_normal(guide).metric.scale, rng)
+        if ndim > LARGEST_FULL:  # No draw of a diagonal normal would be typical.
+            return Basin(peak, normal, peak.logp - normal.log_peak, is_rough=True)
+        rows = normal.coloured(rng.standard_normal((_WEIGHING_DRAWS, ndim)))
         ratios = self.heights(rows) - normal.log_density(rows)
         log_mass = float(log_sum_exp(ratios)) - math.log(len(rows))
-        if not 2 * log_sum_exp(ratios) - log_sum_exp(2 * ratios) > math.log(_ENOUGH_WEIGHTS):
-            # Uneven weights give too little, but Laplace's estimate of a spike could be far too much.
-            log_mass = min(peak.logp - normal.log_peak, log_mass + 3 + ndim / 10)
-        return Basin(peak, normal, log_mass)
+        if 2 * log_sum_exp(ratios) - log_sum_exp(2 * ratios) > math.log(_ENOUGH_WEIGHTS):
+            return Basin(peak, normal, log_mass)
+        # Uneven weights give too little, but Laplace's estimate of a spike could be far too much.
+        return Basin(peak, normal, min(peak.logp - normal.log_peak, log_mass + 3 + ndim / 10), is_rough=True)
 
-    def _laplace(self, basin: Basin, rng: np.random.Generator) -> Normal:
-        centre, rough, ndim = basin.peak.position, basin.normal.metric.scale, len(self._moves)
+    def _laplace(self, centre: Array, rough: Array, rng: np.random.Generator) -> Normal:
+        ndim = len(self._moves)
         signs = np.eye(ndim) if ndim <= LARGEST_FULL else rng.choice([-1.0, 1.0], (_PROBES, ndim))
         steps = _CHORD * rough * self._moves * signs
         above, below = np.split(self._optimizer.at_rows(centre + np.vstack([steps, -steps]))[1], 2)

@@ -172,7 +172,9 @@ def _split(draws: Array, slopes: Array) -> list[Indices]:
         gaps = ordered[left] - ordered[left - 1]
         apart = (means[1] - means[0]) / np.maximum(sds.sum(axis=0), 1.0)
     for measure, least in ((gaps, _EMPTY), (apart, _APART)):
-        if measure.max() > least and not _is_one_slope(x, g, halves := np.split(order, [left[measure.argmax()]])):
+        if measure.max() > least and not _is_one_slope(
+            x, g, halves := np.split(order, [left[measure.argmax()]])
+        ):
             return halves
     return []
 

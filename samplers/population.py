@@ -21,9 +21,11 @@ from ppl_logp.samplers.target import Target
 
 _MOST_STAGES = 2000
 # Each ancestor gives a run of about this many particles, if that leaves so many ancestors.
-_RUN_LENGTH, _FEWEST_RUNS = 10, 100
+_RUN_LENGTH, _FEWEST_RUNS = 20, 50
 # A particle takes as many moves, up to so many, as bring its correlation with the one before down to this.
 _MOST_REPEATS, _CORRELATION, _LAST_CORRELATION = 8, 0.65, 0.4
+# Shorter runs need a lower one, but none below this.
+_FORGOTTEN = 0.2
 _DEEPEST, _ACCEPT = 7, 0.8
 # The log of one plus the chi-squared distance by which a stage may change the basins' shares.
 _MOST_SHIFT = 0.05
@@ -195,13 +197,12 @@ class GlidingPopulation(Population):
         path.set_particles(old[np.repeat(ancestors, length)[:count]])
 
         # Jumps cost one gradient, so they take the place of most transitions where they mostly land.
-        glides = 1.0 if beta == 1 else float(np.clip(3.2 - 5 * self._landing, 0.15, 1))
+        glides = 1.0 if beta == 1 else float(np.clip(4 - 5 * self._landing, 0.2, 1))
         jumps = 1.0 if self._landing > 0.03 or len(guide.parts) > 1 else 0.1
         path.set_levels([Level(beta, guide, 0, _DEEPEST, _ACCEPT, glides, jumps)], np.array(self._step))
-        wanted = math.log(_LAST_CORRELATION if beta == 1 else _CORRELATION) * _RUN_LENGTH / length
-        repeats = min(
-            math.ceil(wanted / math.log(max(self._persistence, 0.01))), _MOST_REPEATS * _RUN_LENGTH // length
-        )
+        wanted = max((_LAST_CORRELATION if beta == 1 else _CORRELATION) ** (_RUN_LENGTH / length), _FORGOTTEN)
+        most = _MOST_REPEATS * min(_RUN_LENGTH // length, 3)
+        repeats = min(math.ceil(math.log(wanted) / math.log(max(self._persistence, 0.01))), most)
         native, stats = path.native, np.zeros(count, STATS)
         native.done, native.run_length, native.repeats, native.gain = 0, length, repeats, 0.7
         if not path.work(particles.RUN, count, stats):

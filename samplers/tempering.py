@@ -47,7 +47,7 @@ class Outset:
 
 
 class TemperedChain:
-    """It has `Chain`'s interface. Each draw is the target's rung after one scan of the ladder."""
+    """It advances as a `Chain` does. Each draw is the target's rung after one scan of the ladder."""
 
     def __init__(
         self, plain: Target, coordinates: Coordinates, settings: Settings, others: Others | None
@@ -57,7 +57,6 @@ class TemperedChain:
         self._rounds, self._round, self._spare_stats = rounds_of(settings.tune), 0, np.zeros(1, STATS)
         self._target_accept, self._warmup_gradients = settings.target_accept or 0.8, 0
         self._warmup_failed_solves = 0
-        self.has_others = others is not None
 
     def start(self, outset: Outset, seed: np.random.SeedSequence) -> Self:
         path, self._held, self._log_excess = self._path, outset.held, outset.log_excess
@@ -144,14 +143,6 @@ class TemperedChain:
     @property
     def interrupted(self) -> bool:
         return bool(self._path.chain.stop)
-
-    @property
-    def position(self) -> Array:
-        return self._path.engine.to_model(self._coordinates, self._path.positions(self._at_target))[0][0]
-
-    @property
-    def _at_target(self) -> Array:
-        return self._path.particles[self._ladder.centre][None]
 
     @property
     def progress(self) -> Progress:

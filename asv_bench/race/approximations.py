@@ -49,7 +49,7 @@ def _flat(model: Any, result: Any) -> np.ndarray:
     return np.hstack([x.reshape(x.shape[0] * x.shape[1], -1) for x in arrays])
 
 
-def _judge(name: str) -> Callable[[Any], float]:
+def judge(name: str) -> Callable[[Any], float]:
     model = suite.build(pm, name)
     truth = _flat(
         model,
@@ -72,7 +72,7 @@ def _judge(name: str) -> Callable[[Any], float]:
     return error
 
 
-def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = call()
     return time.perf_counter() - start, result
@@ -87,7 +87,7 @@ def _ours(name: str, method: str, error: Callable[[Any], float]) -> dict[str, fl
     run(suite.build(pm, name), 0)
     rows = []
     for seed in (1, 2, 3):
-        (first, approx), (again, _) = (_timed(x) for x in [partial(run, suite.build(pm, name), seed)] * 2)
+        (first, approx), (again, _) = (timed(x) for x in [partial(run, suite.build(pm, name), seed)] * 2)
         rows.append((first, again, error(approx.sample(JUDGED_DRAWS)), approx.pareto_k))
     return dict(zip(("seconds", "refit", "error", "k"), map(float, np.median(rows, axis=0)), strict=True))
 
@@ -107,7 +107,7 @@ def _their_advi(name: str, error: Callable[[Any], float], wanted: float, most: i
 
     start = time.perf_counter()
     approx = pm.fit(most, model=model, progressbar=False, random_seed=1, callbacks=[mark])
-    first_draws, draws = (_timed(partial(approx.sample, DRAWS))[0] for _ in range(2))
+    first_draws, draws = (timed(partial(approx.sample, DRAWS))[0] for _ in range(2))
     for step, seconds, values in marks[1:]:
         for parameter, value in zip(approx.params, values, strict=True):
             parameter.set_value(value)
@@ -122,7 +122,7 @@ def _their_pathfinder(name: str, error: Callable[[Any], float]) -> dict[str, Any
     from pymc_extras import fit_pathfinder
 
     run = partial(fit_pathfinder, num_draws=DRAWS, random_seed=1, progressbar=False)
-    seconds, result = min((_timed(partial(run, suite.build(pm, name))) for _ in range(2)), key=lambda x: x[0])
+    seconds, result = min((timed(partial(run, suite.build(pm, name))) for _ in range(2)), key=lambda x: x[0])
     return {"seconds": seconds, "error": error(result)}
 
 
@@ -157,7 +157,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     for name in args.models:
-        ours = _ours(name, args.method, error := _judge(name))
+        ours = _ours(name, args.method, error := judge(name))
         is_advi = args.method == "advi"
         theirs = (
             _their_advi(name, error, ours["error"], args.steps) if is_advi else _their_pathfinder(name, error)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
+from pytensor.tensor.elemwise import Elemwise
 
 from ppl_logp import compiler
 from ppl_logp.graph.walk import substitute
@@ -22,7 +23,10 @@ _PASSED |= dict.fromkeys(("Sub", "Sum", "Identity", "DimShuffle", "Cast", "Speci
 
 
 def _kind(x: Variable) -> str:
-    return type(getattr(x.owner.op, "scalar_op", x.owner.op)).__name__ if x.owner else ""
+    op = x.owner and x.owner.op
+    if isinstance(op, Elemwise) and str(op.scalar_op).lower() == "logaddexp":  # Ours has no class of its own.
+        return "LogAddExp"
+    return type(op.scalar_op if isinstance(op, Elemwise) else op).__name__
 
 
 def _log_sums(logp: Variable) -> Iterator[Variable]:
@@ -33,9 +37,7 @@ def _log_sums(logp: Variable) -> Iterator[Variable]:
         seen.add(x)
         if (kind := _kind(x)) in _PASSED:
             pending += x.owner.inputs[_PASSED[kind]]
-        elif kind.lower() in ("logsumexp", "logaddexp") or (
-            kind == "Log" and _is_exponential_sum(x.owner.inputs[0])
-        ):
+        elif kind in ("LogSumExp", "LogAddExp") or (kind == "Log" and _is_exponential_sum(x.owner.inputs[0])):
             yield from [x] if set(x.type.shape) <= {1, None} else []
 
 
@@ -59,8 +61,8 @@ def _terms(x: Variable, density: JointDensity) -> list[Variable]:
             return [term for part in total.owner.inputs for term in summands(part)]
         return elements(total.owner.inputs[0]) if _kind(total) == "Sum" else [total]
 
-    if _kind(x).lower() == "logaddexp":
-        nested = (_terms(y, density) if _kind(y).lower() == "logaddexp" else [y] for y in x.owner.inputs)
+    if _kind(x) == "LogAddExp":
+        nested = (_terms(y, density) if _kind(y) == "LogAddExp" else [y] for y in x.owner.inputs)
         return [term for terms in nested for term in terms]
     return (
         elements(x.owner.inputs[0])

@@ -177,6 +177,8 @@ def place_chains(
                     rng = np.random.default_rng(seed.generate_state(4))
                     placed[chain] = start_in(space, goal, starts[chain], rng)
                     tried.add(goal)
+        # A rough weight is too little ground for a warning, unless a chain can put it to the test.
+        rivals = [x for x in rivals if not x.is_rough or x in heavy or x is rivals[0]]
         if len(rivals) < 2:
             return Placement(placed)
         rng, shares = np.random.default_rng(0), shares_of(rivals)
@@ -198,8 +200,13 @@ def _destination(search: Search, given: Start, start: np.ndarray, turn: Basin) -
     end, index = found
     if index is not None and index < len(search.basins):
         own, end = search.basins[index], search.basins[index].peak
-        if own is turn or (given.is_declared and shares_of(search.basins)[index] >= HEAVY):
+        is_heavy = shares_of(search.basins)[index] >= HEAVY
+        if own is turn or (given.is_declared and is_heavy):
             return own
+        if (
+            own.is_rough and not is_heavy and end.logp > turn.peak.logp
+        ):  # Only a doubtful weight is against it.
+            return None
     elif end.logp > max(peak.logp for peak in search.peaks) + 1:  # It is on its way to something better.
         return None
     if not _are_permuted(space, end, turn.peak):
@@ -241,14 +248,14 @@ def _are_permuted(space: Space, one: Ascent, other: Ascent) -> bool:
 def basin_warning(
     problem: Problem, placement: Placement, read_draws: Callable[[], Mapping[Output, np.ndarray]]
 ) -> str | None:
-    """Of the basins that the chains did not cross between, and did not show to be empty by leaving them."""
+    """Of the basins that the chains did not cross between, and did not start in and then agree."""
     if len(placement.shares) < 2:
         return None
     (first, *others), draws = placement.samples, read_draws()
     apart = [
         k
         for k, other in enumerate(others, 1)
-        if not _is_settled(problem, draws, first, other, placement.is_tried[k])
+        if not _is_settled(problem, draws, first, other, placement.is_tried[0] and placement.is_tried[k])
     ]
     if not apart:
         return None
@@ -274,7 +281,11 @@ def _separation(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _is_settled(
-    problem: Problem, draws: Mapping[Output, np.ndarray], first: np.ndarray, other: np.ndarray, is_tried: bool
+    problem: Problem,
+    draws: Mapping[Output, np.ndarray],
+    first: np.ndarray,
+    other: np.ndarray,
+    are_tried: bool,
 ) -> bool:
     """Judged by the recorded element that tells the two basins apart best."""
     recorder, best, beyond = recorder_for(problem), 0.0, None
@@ -294,5 +305,4 @@ def _is_settled(
     if beyond is None:
         return False
     crossings = np.count_nonzero(np.diff(beyond, axis=1), axis=1)
-    is_crossed = np.median(crossings) >= _CROSSINGS and np.ptp(beyond.mean(axis=1)) < 0.5
-    return bool(is_crossed or (is_tried and not beyond.any()))
+    return bool(np.ptp(beyond.mean(axis=1)) < 0.5 and (are_tried or np.median(crossings) >= _CROSSINGS))

@@ -19,6 +19,7 @@ from ppl_logp.inference.modes import (
     start_in,
 )
 from ppl_logp.inference.space import Space, best_map, fixed_space
+from ppl_logp.inference.starts import find_starts
 from ppl_logp.problem import Problem
 from ppl_logp.problem.scheme import Scheme
 from ppl_logp.samplers import STATS, Chain, Settings
@@ -64,10 +65,12 @@ def outsets_for(
 ) -> tuple[Space, list[Outset]]:
     """For tempered chains from these whole points."""
     rng = np.random.default_rng(0)
+    # A chain's own start would make the map depend on the seeds.
+    [first] = find_starts(problem, [0], jitter=False, scheme=scheme)
     search = search_for_basins(problem, fixed_space(scheme, reparameterize), guesses, THOROUGH)
     centre, known = (search.space.moved_in(x) for x in (problem.starts[0].point[None], guesses()))
     with single_threaded_blas(), np.errstate(all="ignore"):
-        if reparameterize and (found := learned_space(search, problem.starts[0].point)):
+        if reparameterize and (found := learned_space(search, first)):
             typical = found[1][::_PILOT_DRAWS]
             search = search_anew(found[0], typical[0], np.vstack([typical, known]), THOROUGH)
         space, heavy = search.space, notable_basins(search, HEAVY)

@@ -8,9 +8,10 @@ import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 
+from ppl_logp.distributions import CustomDist
 from ppl_logp.graph.evaluation import Evaluator, evaluate
 from ppl_logp.graph.marks import reads_pairs
-from ppl_logp.graph.walk import among, data_of, frontier
+from ppl_logp.graph.walk import among, data_of, frontier, ordered_nodes
 from ppl_logp.model.constrained import is_constrained, sorted_for
 from ppl_logp.model.entries import Free, Imputed
 from ppl_logp.model.registry import Registry
@@ -19,6 +20,7 @@ from ppl_logp.model.start import value_shapes
 _DRAWS, _MOST_NUMBERS = 48, 2**20
 # Larger variables are latent groups, whose place follows from the others, and are dear to draw.
 _LARGEST = 128
+_QUICK_OPS = ("pytensor.tensor", "pytensor.raise_op", "ppl_logp.ops")
 
 
 def prior_guesses(registry: Registry) -> np.ndarray:
@@ -43,7 +45,7 @@ def _draw(registry: Registry, shapes: dict[Free, tuple[int, ...]]) -> np.ndarray
     count = min(_DRAWS, 2 + _MOST_NUMBERS // (1 + sum(map(math.prod, shapes.values()))))
     for entry, shape in shapes.items():
         columns.append(np.full((count, math.prod(shape)), np.nan))
-        if math.prod(shape) > _LARGEST or isinstance(entry, Imputed) or reads_pairs(entry.reads):
+        if math.prod(shape) > _LARGEST or not _is_quick(entry):
             continue
         # An improper prior, a density with no draws or a parent that was not drawn: each has its own error.
         with suppress(Exception), np.errstate(all="ignore"):
@@ -56,6 +58,14 @@ def _draw(registry: Registry, shapes: dict[Free, tuple[int, ...]]) -> np.ndarray
                 [values] = evaluate([entry.unconstrain(pt.constant(values))])
             columns[-1][:] = values.reshape(columns[-1].shape)
     return np.hstack(columns)
+
+
+def _is_quick(entry: Free) -> bool:
+    """Whether NumPy alone draws it, with no table of pairs, loop, solver or Op of the user's on the way."""
+    if isinstance(entry, Imputed) or not (entry.dist.is_built_in or isinstance(entry.dist, CustomDist)):
+        return False
+    modules = (type(node.op).__module__ for node in ordered_nodes(entry.reads))
+    return all(x.startswith(_QUICK_OPS) for x in modules) and not reads_pairs(entry.reads)
 
 
 def _at_each(expression: Variable, drawn: dict[Variable, np.ndarray]) -> np.ndarray:

@@ -62,6 +62,28 @@ def test_modes_beside_a_centred_hierarchy_are_found():
     assert "differ in 'root'." in fitted(model)[1][0]
 
 
+@pytest.mark.parametrize(
+    "log_sum",
+    [
+        pt.logaddexp,
+        ppl.math.logaddexp,
+        lambda a, b: pt.log(0.5 * pt.exp(a) + 0.5 * pt.exp(b)),
+        lambda a, b: pt.log(pt.exp(pt.stack([a, b])).sum()),
+    ],
+)
+def test_a_needle_among_many_dimensions_is_found_by_its_own_term(log_sum):
+    centres = np.random.default_rng(0).normal(0, 4, (2, 12))
+    with ppl.Model() as model:
+        x = ppl.Flat("x", shape=12)
+        terms = [ppl.logp(ppl.Normal.dist(*each), x).sum() for each in zip(centres, (0.3, 1.5), strict=True)]
+        ppl.Potential("peaks", log_sum(*terms))
+    assert "50%, 50%" in fitted(model, chains=1)[1][0]
+
+
+def test_weights_in_more_dimensions_than_a_dense_factor_suits():
+    assert "70%, 30%" in fitted(peaks([0.3, 0.7], [-3, 3], [1, 0.5], 200), chains=2)[1][0]
+
+
 def test_no_alarm_where_the_chains_cross():
     with ppl.Model() as ring:
         ppl.Normal("y", (ppl.Normal("x", 0, 3, shape=2) ** 2).sum(), 0.5, observed=4.0)

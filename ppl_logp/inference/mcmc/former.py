@@ -16,6 +16,7 @@ from ppl_logp.names import result_name
 from ppl_logp.problem.fingerprint import DATA_PARTS
 from ppl_logp.problem.labels import are_former_spelling
 from ppl_logp.results.memory import allocate
+from ppl_logp.samplers import Chain
 from ppl_logp.store import Identity, Reader
 from ppl_logp.store.identity import TOLERANCE
 
@@ -35,10 +36,10 @@ def reconciled(
         return identity
     counts = {index: saved.progress.draws for index, saved in enumerate(reader.checkpoints) if saved}
     for index, count in counts.items():
-        # A chain does not keep what it drew of the variables that it does not move.
+        # A chain does not keep what it drew of the variables that it does not move, nor a ladder its draw.
         chain = resume(index) if count else None
         if (
-            chain
+            isinstance(chain, Chain)
             and not chain.has_others
             and not _gives_last_draw(job, chain.position, reader.groups([index], count))
         ):

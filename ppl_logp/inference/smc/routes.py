@@ -64,7 +64,7 @@ def route_for(problem: Problem, guesses: Guesses, reparameterize: bool) -> Route
     neutral = replace(problem, starts=(Start(middle, np.ones(len(middle), bool)),))
     search = search_for_basins(neutral, space := fixed_space(scheme, reparameterize), guesses, MODEST)
     # A stand-in that is fitted to one mode would hide the others.
-    if reparameterize and len(notable_basins(search)) < 2 and np.isfinite(scheme(middle)[0]):
+    if reparameterize and len(notable_basins(search)) < 2 and np.isfinite(np.append(*scheme(middle))).all():
         space = density.cached("learned for SMC", lambda: learned_space(search, middle) or (space,))[0]
     if space.map is not None and (prior := density.cached("mapped prior", partial(_mapped_prior, space))):
         return _Gliding(space, prior, notable_basins(search))
@@ -104,8 +104,7 @@ class _Gliding:
         return 0.0 if self.space.map is None else self.space.log_excess
 
     def population(self, seed: np.random.SeedSequence, threshold: float) -> Population:
-        if self.prior.ndim != self.space.target.ndim:
-            raise ValueError("the prior and the posterior do not have the same coordinates")
+        assert self.prior.ndim == self.space.target.ndim
         return GlidingPopulation(
             self.space.target, self.prior, self.basins if len(self.basins) > 1 else (), seed, threshold
         )
