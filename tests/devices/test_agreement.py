@@ -23,6 +23,9 @@ from tests.fuzz.steps import STEPS
 
 pytestmark = on_the_cpu
 
+# Their covariances are all but singular, so the last bits of a point move the native results by over 1e-9.
+ILL_CONDITIONED = ("gp_classifier", "centred_process", "long_latent")
+
 
 @pytest.mark.parametrize(
     "name", [*suite.POSTERIORS, *suite.FAMILIES] if EVERYTHING else suite.TEN + suite.DISCRETE
@@ -34,11 +37,26 @@ def test_the_suite(name):
     (moved, held), rng = scheme.divided(start), np.random.default_rng(0)
     cases = [(scheme.function.bound(), moved)]
     for source in maps_of(scheme.moving) if EVERYTHING or name in ("radon", "item_response") else ():
-        draws = [np.append(rng.normal(0, 0.3, len(moved)), held) for _ in range(6)]
-        function = source.transported.density(source.learn(np.array(draws)))
-        cases.append((function, rng.normal(0, 0.1, function.size)))
+        for spread in (0.3, 0.03, 0.003):  # Wide draws can give a stand-in under which the density overflows.
+            draws = [np.append(rng.normal(0, spread, len(moved)), held) for _ in range(6)]
+            function = source.transported.density(source.learn(np.array(draws)))
+            if np.isfinite(function(q := rng.normal(0, 0.1, function.size), len(q), held)[0]):
+                break
+        cases.append((function, q))
     for native, q in cases:
-        assert_agree(lanes.function(native)(q, [held]), native(q, len(q), held))
+        found, expected = lanes.function(native)(q, [held]), native(q, len(q), held)
+        if name in ILL_CONDITIONED:
+            moved = [np.append(*native(q * (1 + k * 2.0**-51), len(q), held)) for k in range(-4, 5)]
+            errors, exact = abs(np.append(*found) - np.append(*expected)), abs(np.append(*expected))
+            print(
+                "largest error",
+                errors.max() / exact.max(),
+                "noise",
+                np.ptp(moved, axis=0).max() / exact.max(),
+            )
+            assert (errors <= 1e-9 * exact + 10 * np.ptp(moved, axis=0)).all()
+        else:
+            assert_agree(found, expected)
 
 
 @pytest.mark.filterwarnings("ignore")
