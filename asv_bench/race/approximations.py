@@ -49,20 +49,13 @@ def _flat(model: Any, result: Any) -> np.ndarray:
     return np.hstack([x.reshape(x.shape[0] * x.shape[1], -1) for x in arrays])
 
 
-def judge(name: str) -> Callable[[Any], float]:
-    model = suite.build(pm, name)
-    truth = _flat(
-        model,
-        ppl.sample(
-            10_000,
-            model=model,
-            random_seed=0,
-            quiet=True,
-            var_names=model.free_RVs,
-            compute_convergence_checks=False,
-        ),
-    )
-    mean, sd = truth.mean(axis=0), truth.std(axis=0)
+def judge(name: str, folder: Path) -> Callable[[Any], float]:
+    model, path = suite.build(pm, name), folder / f"{name}-moments.npy"
+    if not path.exists():
+        options = {"var_names": model.free_RVs, "quiet": True, "compute_convergence_checks": False}
+        truth = _flat(model, ppl.sample(10_000, model=model, random_seed=0, **options))
+        np.save(path, [truth.mean(axis=0), truth.std(axis=0)])
+    mean, sd = np.load(path)
 
     def error(result: Any) -> float:
         draws = _flat(model, result)
@@ -94,7 +87,6 @@ def _ours(name: str, method: str, error: Callable[[Any], float]) -> dict[str, fl
 
 def _their_advi(name: str, error: Callable[[Any], float], wanted: float, most: int) -> dict[str, Any]:
     """It is stopped at the first checkpoint that is as accurate, which no user could know."""
-    pm.fit(1, model=suite.build(pm, name), progressbar=False).sample(DRAWS)
     model, marks, checkpoints = (
         suite.build(pm, name),
         [],
@@ -121,14 +113,20 @@ def _their_advi(name: str, error: Callable[[Any], float], wanted: float, most: i
 def _their_pathfinder(name: str, error: Callable[[Any], float]) -> dict[str, Any]:
     from pymc_extras import fit_pathfinder
 
-    run = partial(fit_pathfinder, num_draws=DRAWS, random_seed=1, progressbar=False)
-    seconds, result = min((timed(partial(run, suite.build(pm, name))) for _ in range(2)), key=lambda x: x[0])
+    run = partial(fit_pathfinder, suite.build(pm, name), num_draws=DRAWS, random_seed=1, progressbar=False)
+    try:
+        seconds, result = timed(run)
+    except ValueError as failure:
+        return {"failure": str(failure)}
     return {"seconds": seconds, "error": error(result)}
 
 
 def _report(method: str, results: dict[str, Any]) -> str:
     rows, ratios = [], []
     for name, (ours, theirs) in results.items():
+        if "failure" in theirs:
+            rows.append([name, *map(figure, ours.values()), theirs["failure"], "", ""])
+            continue
         ratios.append([theirs[key] / ours[key] for key in ("seconds", "refit") if key in theirs])
         bound = "> " * (theirs["error"] > SAME * ours["error"])
         cells = [
@@ -146,10 +144,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m race.approximations", description=__doc__)
     parser.add_argument("method", choices=list(HEADS))
     parser.add_argument("models", nargs="*", default=suite.TEN)
-    parser.add_argument("--steps", type=int, default=50_000, help="after which pymc.fit is given up")
+    parser.add_argument("--steps", type=int, default=30_000, help="after which pymc.fit is given up")
     parser.add_argument(
         "--output", type=Path, default=Path("race-results"), help="earlier models' results stay"
     )
+    parser.add_argument("--warm", action="store_true", help="the peer's disk caches are filled already")
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
     path = args.output / f"{args.method}.json"
@@ -157,11 +156,12 @@ def main() -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     for name in args.models:
-        ours = _ours(name, args.method, error := judge(name))
-        is_advi = args.method == "advi"
-        theirs = (
-            _their_advi(name, error, ours["error"], args.steps) if is_advi else _their_pathfinder(name, error)
-        )
+        ours = _ours(name, args.method, error := judge(name, args.output))
+        is_advi, is_cold = args.method == "advi", not args.warm or name == args.models[0]
+        for steps in [2000] * is_cold + [args.steps]:
+            theirs = (
+                _their_advi(name, error, ours["error"], steps) if is_advi else _their_pathfinder(name, error)
+            )
         results[name] = ours, theirs
         print(name, ours, theirs, flush=True)
         path.write_text(json.dumps(results, indent=1))

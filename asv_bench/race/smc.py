@@ -60,7 +60,7 @@ def _theirs(name: str, error: Callable[[Any], float], limit: int) -> dict[str, A
 
 def _race(name: str, limit: int) -> list[dict[str, Any]]:
     """Where PyMC is given up, its error is not known, and we get no credit for fewer particles."""
-    error = judge(name)
+    error = judge(name, args.output)
     ppl.sample_smc(50, model=suite.build(pm, name), **OPTIONS)
     theirs, default = _theirs(name, error, limit), _ours(name, error, 2000)
     fewer = (_ours(name, error, draws) for draws in (125, 250, 500, 1000) if theirs["error"])

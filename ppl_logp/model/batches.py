@@ -98,10 +98,8 @@ def refuse_batches(registry: Registry) -> None:
         )
 
 
-def weight_for(registry: Registry, entry: Entry, total_size: Any) -> TensorVariable | None:
+def set_total_size(registry: Registry, entry: Entry, total_size: Any) -> None:
     """`total_size` is the length of the first axis, or a list with a length, None or `...` for each."""
-    if total_size is None:
-        return None
     label = f"total_size of {entry.label}"
     if type(entry) is not Observed:
         raise ValueError(f"{label} needs observations, and none that are imputed")
@@ -125,24 +123,30 @@ def weight_for(registry: Registry, entry: Entry, total_size: Any) -> TensorVaria
             ):
                 raise ValueError(f"{label} must be a positive whole number, not {size!r}")
             weight *= total.astype("float64") / (entry.data.shape[axis] if entry.data.ndim else 1)
-    return weight
+    entry.weight, entry.total_size = weight, total_size
 
 
 def read_all_rows(registry: Registry) -> tuple[Batch, ...]:
     """Change the registry, so that its density is the mean of what it was over all batches."""
     nodes = batch_counts(registry)
     batches = tuple(Batch(x, int(x.get_value()), _common_length(node.inputs[2])) for x, node in nodes.items())
-    shapes = {entry: registry.shape(entry) for entry in registry.of_kind(Free)}
+    shapes = {
+        entry: registry.shape(entry)
+        for entry in registry.entries.values()
+        if entry.dims or isinstance(entry, Free)
+    }
     for batch in batches:
         batch.count.set_value(np.asarray(0, np.int64))
     registry.forget()
     try:
-        for free, shape in shapes.items():
-            if registry.shape(free) != shape:
+        for entry, shape in shapes.items():
+            if isinstance(entry, Free) and registry.shape(entry) != shape:
                 raise ValueError(
-                    f"{free.label} has an element for each row of a batch. Give it one for each row of "
+                    f"{entry.label} has an element for each row of a batch. Give it one for each row of "
                     "the data, and index it with a batch of the rows' numbers"
                 )
+            axes = zip(entry.dims, shape, registry.shape(entry), strict=False)
+            entry.dims = tuple(dim if before == after else None for dim, before, after in axes)
         readers = _readers(registry, batches)
     except ValueError as error:
         raise ValueError(f"with all rows in place of the Minibatch: {error}") from None

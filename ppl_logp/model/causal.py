@@ -107,11 +107,14 @@ def _observation(registry: Registry, entry: Entry, observed: Any) -> _Change:
     free = [x for x in registry.of_kind(Free) if entry in (x, getattr(x, "whole", None))]
     transform = free[0].transform if free else entry.dist.default_transform()
 
-    def declare(new: Registry, dist: Distribution, transform: Any, data: TensorVariable) -> TensorVariable:
-        return declare_random(new, entry.name, dist, data, entry.dims, None, transform)
+    def declare(
+        new: Registry, dist: Distribution, transform: Any, data: Any, total_size: Any
+    ) -> TensorVariable:
+        return declare_random(new, entry.name, dist, data, entry.dims, None, transform, total_size)
 
     tensors = [*entry.inputs, *entry.lengths, *(transform.inputs if transform else ()), data]
-    return _Change(declare, (entry.dist, transform, data), tensors)
+    tensors += [] if entry.weight is None else [entry.weight]
+    return _Change(declare, (entry.dist, transform, data, getattr(entry, "total_size", None)), tensors)
 
 
 def _intervention(registry: Registry, entry: Entry, value: Any, may_resize: bool) -> _Change:

@@ -18,7 +18,7 @@ from ppl_logp.distributions.shapes import Shape, shape_of
 from ppl_logp.distributions.transforms import Transform
 from ppl_logp.messages import ImputationWarning, suggest, warn
 from ppl_logp.model.analysis import Lengths, StaticAnalysis
-from ppl_logp.model.batches import counts_in, weight_for
+from ppl_logp.model.batches import counts_in, set_total_size
 from ppl_logp.model.dimensions import Dimension, Dims, in_order_of, read_dims
 from ppl_logp.model.entries import Completed, DeterministicEntry, Entry, Free, Imputed, Observed, Random, Seen
 from ppl_logp.model.observations import is_imputable, warn_of_left_out
@@ -135,7 +135,8 @@ def declare_random(
             data = as_tensor(in_order_of(draft.dims, observed), f"the observed array of {label}")
             _add_observed(draft, name, dist, transform, data)
         check_inputs(registry, draft.entries[0])
-        draft.entries[0].weight = weight_for(registry, draft.entries[0], total_size)
+        if total_size is not None:
+            set_total_size(registry, draft.entries[0], total_size)
     return registry.entries[name].variable
 
 
@@ -168,10 +169,13 @@ def _add_observed(
     (values,) = fixed
     draft.fit_dims(values.shape)
     shape = _shape_of_predictions(draft, dist, data, values.shape)
-    dist = dist.expand(shape)
-    if counts_in([data]):  # A fit checks all rows, and can say which are at fault.
-        draft.entries.append(new_random(Observed, name, dist, shape, dims=draft.dims, data=data))
+    if counts_in([data]):  # A fit reads all rows, and checks them then.
+        shape = shape_of(data)
+        draft.entries.append(
+            new_random(Observed, name, dist.expand(shape), shape, dims=draft.dims, data=data)
+        )
         return
+    dist = dist.expand(shape)
     warn_of_observations(draft.registry, dist, values, label)
     gaps = np.flatnonzero(np.isnan(values))
     has_gaps = len(gaps) and isinstance(data, Constant)
@@ -225,8 +229,7 @@ def _shape_of_predictions(draft: Draft, dist: Distribution, data: TensorVariable
     if dist.requested_shape is not None:
         if (requested := analysis.lengths(dist.shape, label)) != lengths:
             raise ValueError(f"{label} has shape {requested}, but its observations have shape {lengths}")
-        # A fit reads more rows than a batch has.
-        return shape_of(data) if counts_in([data]) else dist.shape
+        return dist.shape
     implied = _implied_shape(analysis, label, dist, lengths)
     present = analysis.known_lengths(implied, label) or ()
     if not dist.needs_shape:  # A series has its own words for parameters that do not fit.

@@ -114,6 +114,8 @@ class Observed(Random):
     """A variable whose value is `data`. `shape` is that of a prediction, which may follow new predictors."""
 
     data: TensorVariable
+    #: As it was given. The `weight` follows from it.
+    total_size: Any = None
     role = "likelihood"
 
     def factor(self) -> TensorVariable:

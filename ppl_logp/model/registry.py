@@ -137,7 +137,7 @@ class Registry:
             return self
 
         def left_out(entry: Entry) -> Entry:
-            kept = {field.name: getattr(entry, field.name) for field in fields(Observed)}
+            kept = {x.name: getattr(entry, x.name) for x in fields(Observed) if hasattr(entry, x.name)}
             return Observed(**kept)
 
         def build() -> Registry:

@@ -17,7 +17,7 @@ from ppl_logp.graph.marks import reads_pairs
 from ppl_logp.graph.walk import among
 from ppl_logp.messages import suggest
 from ppl_logp.model.constrained import draw_variable, is_constrained, reaches
-from ppl_logp.model.entries import Free, Imputed
+from ppl_logp.model.entries import Completed, Free, Imputed
 from ppl_logp.model.registry import Registry
 
 Values = dict[Variable, np.ndarray]
@@ -92,6 +92,8 @@ def read_initvals(registry: Registry, initvals: Any, scope: str = "") -> dict[Va
             found[free.value] = read_initval(value, value_shapes(registry)[free], repr(name))
         elif isinstance(entry := registry.find(key, "initvals", scope), Free):
             found[entry.variable] = read_initval(value, registry.shape(entry), entry.label)
+        elif isinstance(entry, Completed) and f"{entry.name}_unobserved" in initvals:
+            continue
         elif not registry.parents(entry) or hasattr(entry, "data"):
             raise ValueError(f"initvals names {entry.label}, which is not a free variable")
         # What remains is computed from the free variables; find_MAP's result holds such values too.

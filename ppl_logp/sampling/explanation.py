@@ -19,7 +19,7 @@ def explain(model: Any = None, backend: str = "llvm") -> str:
     """
     if backend not in ("llvm", "jax"):
         raise ValueError(f"backend must be 'llvm' or 'jax', not {backend!r}.")
-    front_end = front_end_for(model, "explain")
+    front_end = front_end_for(model, "explain").with_all_rows()
     density, lines = front_end.problem(None, [None], [0], jacobian=True).density, []
     scheme = scheme_of(density)
     routes, by_value = getattr(front_end, "routes", {}), {x.value: x for x in density.free}

@@ -54,9 +54,12 @@ def test_a_correlated_normal(method, correlated):
 
 def test_mean_field_has_the_conditional_sds_and_warns(correlated):
     model, mean, root = correlated
-    with pytest.warns(ppl.ConvergenceWarning, match="Pareto k .*fullrank_advi"):
+    with pytest.warns(ppl.ConvergenceWarning) as caught:
         approx = ppl.fit(model=model, random_seed=1)
     conditional = 1 / np.linalg.norm(np.linalg.inv(root), axis=0)
+    narrow, distrust = (str(x.message) for x in caught)
+    assert f"'x' are up to {max(np.linalg.norm(root, axis=1) / conditional):.1f} times too small" in narrow
+    assert f"Pareto k is {approx.pareto_k:.2f}" in distrust
     np.testing.assert_allclose(approx.std.eval(), conditional, rtol=0.02)
     assert np.abs((approx.mean.eval() - mean) / conditional).max() < 0.02
     assert approx.pareto_k > 0.7
@@ -199,6 +202,16 @@ def test_the_elbo_of_an_angle_bounds_its_evidence():
         approx = ppl.fit(method="fullrank_advi", random_seed=1)
     assert -0.1 < approx.elbo < 0.01
     assert np.cos(approx.sample(1000).posterior["angle"] - 3).mean() == pytest.approx(0.99, abs=0.003)
+
+
+@distrusted
+def test_a_mode_on_a_wall():
+    with ppl.Model():
+        ppl.Uniform("y", 0, ppl.Gamma("top", 2, 1), observed=[1, 2, 3.0])
+        with pytest.warns(ppl.ConvergenceWarning, match="did not converge in 'top'"):
+            assert ppl.fit(random_seed=1).sample(500).posterior["top"].min() > 3
+        draws = ppl.fit(method="pathfinder", random_seed=1).sample(2000).posterior["top"]
+    assert float(draws.mean()) == pytest.approx(3 * special.expn(1, 3) / special.expn(2, 3), abs=0.1)
 
 
 def test_impossible_draws_are_dropped():

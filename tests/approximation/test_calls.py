@@ -147,6 +147,14 @@ def test_bad_arguments(model, options, error, words):
         ppl.fit(model=model, **options)
 
 
+def test_it_starts_from_find_maps_point_with_imputed_gaps():
+    with ppl.Model():
+        with pytest.warns(ppl.ImputationWarning):
+            ppl.Normal("y", ppl.Normal("mu"), observed=[3.0, np.nan])
+        approx = ppl.fit(start=ppl.find_MAP(), random_seed=1)
+    np.testing.assert_allclose(approx.mean.eval(), 1.5, atol=0.02)
+
+
 def test_a_dense_covariance_has_a_limit():
     with ppl.Model(), pytest.raises(ValueError, match="at most 2,000 .* 2,001"):
         ppl.Normal("x", shape=2001)

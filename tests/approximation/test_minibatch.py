@@ -104,6 +104,7 @@ def test_total_size_alone_weighs_a_likelihood():
         ppl.Normal("y", ppl.Normal("mu"), observed=X[:4], total_size=(..., 6))
     expected = stats.norm.logpdf(0) + 3 * stats.norm.logpdf(X[:4]).sum()
     assert model.compile_logp()({"mu": 0.0}) == pytest.approx(expected)
+    assert ppl.observe(model, {"y": -X[:4]}).compile_logp()({"mu": 0.0}) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("has_rare_column", [False, True])
@@ -152,3 +153,14 @@ def _two_calls(mu, y):
 def test_what_is_refused(likelihood, words):
     with pytest.raises(ValueError, match=words):
         ppl.fit(model=regression(likelihood))
+
+
+def test_dims_along_a_batch_and_two_data_sets():
+    with ppl.Model(coords={"row": range(10)}):
+        mu = ppl.Normal("mu")
+        ppl.Normal("y", mu, observed=ppl.Minibatch(np.ones(100), batch_size=10), total_size=100, dims="row")
+        ppl.Normal("z", mu, observed=ppl.Minibatch(np.zeros(299), batch_size=1), total_size=299)
+        approx = ppl.fit()
+        assert "Normal 'z'" in ppl.explain()
+    assert (approx.mean.eval(), approx.std.eval()) == pytest.approx((0.25, 0.05))
+    assert approx.sample(2).observed_data["y"].shape == (100,)

@@ -30,6 +30,7 @@ METHODS = ("advi", "fullrank_advi", "pathfinder", "laplace")
 _LARGEST = {"fullrank_advi": 2000, "laplace": 4000}
 # In sds: a proper density has fallen this far from the mean.
 _FAR = 30.0
+_TOO_NARROW = 1.5
 _MANY_COORDINATES, _MOST_PEAKS = 50, 8
 _NEXT = {"advi": "method='fullrank_advi' or sample()"}
 
@@ -110,6 +111,7 @@ def _steps(
         laplace(run, space, guess, options.pairs)
     elif options.method == "advi":
         advi(run, space, MeanField(guess), options.least_draws)
+        run.doubts += _doubts_of_independence(space, guess) if found.elbo > -run.losses[-1] else []
     else:
         if space.ndim > DENSE:
             judge = Judge(space, options.pairs, run.rng)
@@ -164,6 +166,18 @@ def _flat_direction(space: FitSpace, normal: Normal) -> np.ndarray | None:
     return None
 
 
+def _doubts_of_independence(space: FitSpace, correlated: Normal) -> list[str]:
+    """Pareto k misses a strong correlation about half the time, and does not say where it is."""
+    ratios = correlated.sd / correlated.mean_field().scale
+    if not ratios.max() > _TOO_NARROW:
+        return []
+    names = space.blamed(np.where(ratios > _TOO_NARROW, 1.0, 0.0))
+    return [
+        f"ADVI leaves out strong correlations, so its sds for {names} are up to {ratios.max():.1f} times too "
+        "small. Use method='fullrank_advi' or 'pathfinder'."
+    ]
+
+
 def _doubts_of_rival(found: Found) -> list[str]:
     if found.rival is None:
         return []
@@ -176,7 +190,8 @@ def _doubts_of_rival(found: Found) -> list[str]:
 
 
 def doubts_of(fitted: Fitted, method: str, show: bool) -> list[str]:
-    k, found = fitted.judged(show).pareto_k, [rounding_warning(*fitted.typical())]
+    k, _, outside = fitted.judged(show)
+    found = [None if outside else rounding_warning(*fitted.typical())]
     if not k <= TRUSTED_K:
         note = " With so many coordinates k is often high while each variable alone is near enough."
         found.append(

@@ -12,7 +12,8 @@ from ppl_logp.inference.approximation.normal import Normal, matched_draws
 from ppl_logp.inference.approximation.run import Run
 from ppl_logp.inference.approximation.space import FitSpace
 
-_MOST_ROUNDS = 10
+# A round costs the cube of the coordinates, so above so many there are fewer.
+_MOST_ROUNDS, _LARGE, _ROUNDS_IF_LARGE = 10, 1000, 2
 # Both in sds: the step of the Hessian's differences, and how near the mode is near enough.
 _REACH, _NEAR = 1e-3, 1e-3
 
@@ -20,7 +21,8 @@ _REACH, _NEAR = 1e-3, 1e-3
 def laplace(run: Run, space: FitSpace, normal: Normal, pairs: int) -> None:
     """`normal` is a first guess. Each round whitens the next one's differences."""
     draws = matched_draws(run.rng, pairs, space.ndim)
-    for _ in range(_MOST_ROUNDS):
+    normal = normal.mean_field() if len(normal.basis) < space.ndim else normal
+    for _ in range(_MOST_ROUNDS if space.ndim <= _LARGE else _ROUNDS_IF_LARGE):
         variances = np.square(normal.mean_field().scale)
         ascent = space.optimizer.climb(normal.mean, variances=variances, max_steps=run.most_iterations)
         normal = replace(normal, mean=ascent.position)
@@ -31,13 +33,16 @@ def laplace(run: Run, space: FitSpace, normal: Normal, pairs: int) -> None:
                 f"the density has no smooth peak along {space.blamed(direction)}, so it has no Laplace "
                 "approximation. If the posterior is proper, use method='advi'"
             )
-        normal = normal.times(vectors * values**-0.5)
+        if len(normal.basis):
+            normal = normal.times(vectors * values**-0.5)
+        else:
+            normal = replace(normal, basis=vectors.T, stretch=values**-0.5)
         step = normal.pull(ascent.slope)
         stepped = normal.moved(step)
         if space.logps(stepped.mean[None])[0] >= ascent.logp - space.log_excess - _NEAR**2:
             normal = stepped
         run.report(space, normal, space.elbo(normal, draws))
-        if np.abs(step).max() < 10 * _NEAR and values[0] > 1e-4 and values[-1] < 1e2:
+        if np.abs(step).max() < 10 * _NEAR and values[0] > 1e-6 and values[-1] < 1e3:
             return
     run.doubts.append(
         f"The density has no smooth peak in {space.blamed(normal.colour(step) / normal.sd)}, as at a kink, "

@@ -11,7 +11,7 @@ from ppl_logp.inference.approximation.normal import Normal, matched_draws
 from ppl_logp.inference.approximation.space import FitSpace
 from ppl_logp.results.memory import block_rows, blocks
 from ppl_logp.samplers.layout import Array
-from ppl_logp.samplers.optimizer import Path
+from ppl_logp.samplers.optimizer import Ascent, Path
 
 _HISTORY, _CANDIDATES = 6, 10
 _TOLERANCE = 1e-4
@@ -53,6 +53,12 @@ def climb(space: FitSpace, start: Array, most_steps: int, rng: np.random.Generat
         # Later legs add little that is new, and a long climb's would fill the memory.
         legs[2:] = [(ascent.path, _chosen_steps(ascent.path.logps))]
         start, steps = ascent.position, steps + ascent.steps
+        if ascent.outcome == "stalled" and (inner := _off_the_wall(space, ascent)) is not None:
+            start, scale = (
+                inner.mean,
+                np.minimum(balanced_scale(space, inner.mean, inner.scale, rng), inner.scale),
+            )
+            break
         scale = balanced_scale(space, start, np.sqrt(ascent.variances) if len(legs) == 1 else scale, rng)
         gain, promise = np.ptp(ascent.path.logps), np.square(ascent.slope * scale).sum()
         is_done = promise < 100 * _TOLERANCE or (len(legs) > 1 and gain < 100 * _TOLERANCE)
@@ -63,6 +69,14 @@ def climb(space: FitSpace, start: Array, most_steps: int, rng: np.random.Generat
         steps,
         lambda: (normal for path, chosen in legs for normal in _normals_along(path, chosen)),
     )
+
+
+def _off_the_wall(space: FitSpace, end: Ascent) -> Normal | None:
+    """If the density ends just uphill, it falls off exponentially on this side, at the rate of its slope."""
+    scale = np.minimum(1.0, 1 / np.abs(end.slope))
+    uphill = end.slope * scale**2 / np.square(end.slope * scale).sum()
+    beyond, inside = space.logps(end.position + np.outer([0.01, -1], uphill))
+    return Normal.diagonal(end.position - uphill, scale) if beyond == -np.inf < inside else None
 
 
 def _chosen_steps(logps: Array) -> np.ndarray:

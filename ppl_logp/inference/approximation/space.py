@@ -122,10 +122,15 @@ class FitSpace(Space):
         return logps, even, odd
 
     def elbo(self, normal: Normal, standard: Array) -> float:
-        """Over these draws and their mirror images. The normal is cut off where the density is zero."""
+        """Over these draws and their mirror images. The normal is cut off where the density is zero.
+
+        Its mean must not lie there, or a far tail could pass for the best fit.
+        """
         offsets = normal.colour(standard)
-        logps = self.logps(np.concatenate([normal.mean + offsets, normal.mean - offsets]))
-        ratios = logps + np.tile(0.5 * np.square(standard).sum(axis=1), 2) + normal.log_volume
+        logps = self.logps(np.vstack([normal.mean, normal.mean + offsets, normal.mean - offsets]))
+        if logps[0] == -np.inf:
+            return -np.inf
+        ratios = logps[1:] + np.tile(0.5 * np.square(standard).sum(axis=1), 2) + normal.log_volume
         inside = np.isfinite(ratios)
         return float(ratios[inside].mean() + np.log(inside.mean())) if inside.any() else -np.inf
 
