@@ -58,9 +58,9 @@ def _theirs(name: str, error: Callable[[Any], float], limit: int) -> dict[str, A
     return {"seconds": seconds, "error": error(fit)}
 
 
-def _race(name: str, limit: int) -> list[dict[str, Any]]:
+def _race(name: str, limit: int, folder: Path) -> list[dict[str, Any]]:
     """Where PyMC is given up, its error is not known, and we get no credit for fewer particles."""
-    error = judge(name, args.output)
+    error = judge(name, folder)
     ppl.sample_smc(50, model=suite.build(pm, name), **OPTIONS)
     theirs, default = _theirs(name, error, limit), _ours(name, error, 2000)
     fewer = (_ours(name, error, draws) for draws in (125, 250, 500, 1000) if theirs["error"])
@@ -92,7 +92,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     for name in args.models:
-        results[name] = _race(name, args.limit)
+        results[name] = _race(name, args.limit, args.output)
         print(name, *results[name], flush=True)
         path.write_text(json.dumps(results, indent=1))
     path.with_suffix(".md").write_text(_report(results) + "\n")
