@@ -135,7 +135,7 @@ def _solve(at_draws: np.ndarray, at_proposals: np.ndarray) -> Evidence:
         return Evidence(math.nan, math.inf)
     shift = float(np.median(at_draws))
     ours, theirs = at_draws - shift, at_proposals - shift
-    odds = math.log(min(_effective(ours), ours.size) / theirs.size)
+    odds = math.log(_effective(ours) / theirs.size)
 
     def terms(estimate: float) -> tuple[np.ndarray, np.ndarray]:
         """Their logs. The two means are equal at the best estimate."""
@@ -155,5 +155,11 @@ def _solve(at_draws: np.ndarray, at_proposals: np.ndarray) -> Evidence:
 
 
 def _effective(values: np.ndarray) -> float:
-    [count] = np.minimum(bulk_ess(values[None]), mean_ess(values[None]))
+    """The least of several estimates, since each can miss a chain's rare stays in a tail."""
+    length = values.shape[1]
+    batches = (
+        values[:, : length // k * k].reshape(-1, k).mean(axis=1) for k in (math.isqrt(length), length // 10)
+    )
+    by_batches = [len(means) * values.var() / means.var(ddof=1) for means in batches]
+    count = np.min([values.size, *bulk_ess(values[None]), *mean_ess(values[None]), *by_batches])
     return float(count) if count > 0 else values.size
