@@ -1,7 +1,7 @@
 """The base of our own tensors, which have an `eval`, and whose operators name what does not fit."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -103,6 +103,12 @@ class Expression(TensorVariable):
         parts = key if isinstance(key, tuple) else (key,)
         index = tuple(_count_or_mask(x) if isinstance(x, TensorVariable) else x for x in parts)
         return self.adopt(super().__getitem__(index if isinstance(key, tuple) else index[0]))
+
+    def __iter__(self) -> Iterator[TensorVariable]:
+        """PyTensor unpacks only vectors."""
+        if self.ndim > 1 and (rows := self.type.shape[0]) is not None:
+            return (self[k] for k in range(rows))
+        return super().__iter__()
 
     @property
     def __array__(self) -> Callable[..., np.ndarray]:
