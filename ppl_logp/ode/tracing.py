@@ -47,6 +47,13 @@ class _Traced(Expression):
     def __bool__(self) -> bool:
         raise _Branched
 
+    def __getitem__(self, key: Any) -> TensorVariable:
+        if isinstance(key, str):
+            raise TypeError(
+                f"{self.name} is a vector, and has no entry {key!r}. Only p has names, if theta is a dict"
+            )
+        return super().__getitem__(key)
+
 
 def _reads_draws(value: Any) -> bool:
     if isinstance(value, list | tuple) or (
@@ -83,7 +90,10 @@ def traced(
             raise TypeError(_BRANCHES.format(label)) from error
         if any(sign in str(error) for sign in _SIGNS_OF_NUMBERS):
             raise TypeError(_NEEDS_NUMBERS.format(label)) from error
-        error.add_note(f"This happened as {label} was called on symbols, for {count} states.")
+        error.add_note(
+            f"This happened as {label} was called on symbols, for {count} states. If y0 or theta is a list, "
+            "a vector in it is over subjects: join the groups of one system with ppl.math.concatenate."
+        )
         raise
     if result is None or isinstance(result, dict | set | str):
         raise TypeError(f"{label} must return a vector or a list, but returns {type(result).__name__}")

@@ -399,3 +399,75 @@ def test_the_gradient_reaches_a_lag_and_a_threshold(method, subjects):
         [0.5, 3, 0.8, 1],
         1e-6,
     )
+
+
+@pytest.mark.parametrize(
+    ("is_open", "method", "subjects"),
+    [
+        (lambda y, t, lag: (t > lag) & (t < lag + 0.1), "auto", 8),
+        (lambda y, t, lag: abs(t - lag - 0.05) < 0.05, "implicit", 1),
+        (lambda y, t, lag: (y[1] > lag) & (y[1] < lag + 0.1), "explicit", 1),
+    ],
+)
+def test_a_window_with_unknown_ends_is_not_stepped_over(is_open, method, subjects):
+    def func(y, t, p):
+        return [pt.switch(is_open(y, t, p[0]), p[1], 0.0) - 0.1 * y[0], 1.0]
+
+    def exact(q):
+        level = 10 * q[1] * np.expm1(0.01) * np.exp(0.1 * (q[0] * scales - 24))
+        return np.stack([level, 24 + 0 * level], -1)[:, None]
+
+    scales = np.linspace(1, 3, subjects)
+    check(lambda q: solve(func, [0, 0], [24], [q[0] * scales, q[1]], method=method), exact, [2.2, 100], 1e-4)
+
+
+@pytest.mark.parametrize("half", [1e-2, 1e-4])
+def test_saturated_elimination_stops_at_zero(half):
+    def exact(q):
+        """Long after the drug has run out, next to nothing is left."""
+        early = 50.0
+        for _ in range(20):
+            early = 100 - 5 * q[0] - q[1] * np.log(early / 100)
+        return np.array([[early], [0], [0]])
+
+    func = lambda y, t, p: -p[0] * y / (p[1] + y)  # noqa: E731
+    check(lambda q: solve(func, [100], [5, 20, 100], q), exact, [10, half], 1e-4)
+
+
+def test_no_saturable_drug_goes_negative():
+    theta = np.exp(np.random.default_rng(0).normal([0, 2.3, -5], [1, 0.5, 3], (2000, 3)))
+    solution = solve(saturable, [0, 0], [5, 20, 23, 47, 100], theta, doses=Doses([0, 24], 100))
+    assert ppl.function([], solution)().min() > -1e-6
+
+
+def test_a_steeper_saturation_stops_at_zero_too():
+    left = ppl.function([], solve(lambda y, t, p: -10 * y**2 / (0.01 + y**2), [100], [100]))()
+    # y - 0.01 / y falls by 10 in each unit of time.
+    np.testing.assert_allclose(left, np.roots([1, 900.0001, -0.01]).max(), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pulse", "area"),
+    [
+        (lambda t: pt.sin(2 * np.pi * t) > 0.95, 50 * np.arccos(0.95) / np.pi),
+        (lambda t: pt.exp(-(((t % 5 - 2) / 0.02) ** 2)), 10 * 0.02 * np.sqrt(np.pi)),
+        (lambda t: pt.maximum(0, 0.1 - abs(t - 17)), 0.01),
+    ],
+)
+def test_narrow_pulses_in_time_are_found(pulse, area):
+    found = ppl.function([], solve(lambda y, t, p: [1.0 * pulse(t)], [0], [50]))()
+    np.testing.assert_allclose(found, area, 1e-3)
+
+
+def test_a_rate_that_is_nan_fails_a_linear_system():
+    states = ppl.function([k := pt.vector("k", shape=(2,))], solve(first_order, [1, 0], [1.0], [k, 1.0]))
+    np.testing.assert_allclose(states(np.array([np.nan, 2.0]))[:, 0, 0], [np.nan, np.exp(-2)])
+
+
+def test_states_unpack_into_groups():
+    def func(y, t, p):
+        young, old = y.reshape((2, 3))
+        return [-young, young - 0 * old]
+
+    states = ppl.function([], solve(func, np.arange(6), [1.0]))()
+    np.testing.assert_allclose(states[0, :3], np.arange(3) / np.e)

@@ -78,9 +78,9 @@ def table_of(label: str, fields: Mapping[str, Node], subjects: int) -> Table:
         for name, x in fields.items()
     }
     table = Table(prefix, Moments(np.zeros(0), np.zeros(0)), rows, shape)
-    given = data_of(fields["times"])
-    assert given is not None
-    require(np.isfinite(given), given, f"{prefix}times must be finite")
+    for name in ("times", "amounts", "values"):
+        if name in fields and (given := data_of(fields[name])) is not None:
+            require(np.isfinite(given), given, f"{prefix}{name} must be finite")
     if "subject" in fields:
         who = as_indices(table.known("subject"), subjects, f"{prefix}subject", "subject")
     else:

@@ -1,6 +1,7 @@
 """Where a right-hand side jumps: at times that the data fix, or where the states and parameters decide."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from ppl_logp.compiler.ode.schedule import Moments, joined
 from ppl_logp.compiler.ode.system import TIME, Partials, System, affine_forms, symbols, total
-from ppl_logp.compiler.tensor.elementwise import f, name_of, select
+from ppl_logp.compiler.tensor.elementwise import cast, f, name_of, select
 from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, dependents, postorder, rebuild
 from ppl_logp.compiler.tensor.views import constant, data_of
 
@@ -84,6 +85,61 @@ class FixedSwitches:
         return True
 
 
+def earlier_symbols(system: System) -> tuple[Node, ...]:
+    """The time and the states at the start of a step. The system's own symbols then stand for its end."""
+    return symbols("earlier", 1 + system.n_states)
+
+
+def leap_of(system: System) -> Node | None:
+    """Whether a step may have passed over something narrow, which error control cannot see from its sides."""
+    order = postorder(system.slopes)
+    then = dict(zip((TIME, *system.states), earlier_symbols(system), strict=True))
+    of_states = dependents(order, system.states)
+    of_time = set(dependents(order, [TIME])).difference(of_states)
+
+    def has_changed(mark: Node) -> Node:
+        return ~f.eq(mark, rebuild([mark], then)[0])
+
+    flags = list(map(has_changed, _marks_in_time([x for x in order if x in of_time])))
+
+    # A band of a state: two of its limits are passed at once.
+    limits: dict[Node, dict[Node, Node]] = {}
+    for test in (x for x in order if name_of(x) in _COMPARISONS):
+        for side, limit in itertools.permutations(test.args):
+            if side in of_states:
+                limits.setdefault(side, {})[limit] = test
+    for tests in (x.values() for x in limits.values() if len(x) > 1):
+        flags.append(total([cast(has_changed(x), FLOAT) for x in tests]) > 1.0)
+
+    # The bend of y / (K + y) for a small K: a divisor was much smaller where a state passed through zero.
+    divisors = list(dict.fromkeys(x.args[1] for x in order if name_of(x) == "div" and x.args[1] in of_states))
+    at_zero = rebuild(divisors, {y: select(y * then[y] < 0.0, 0.0, y) for y in system.states})
+    flags += [abs(low) < abs(x) * 0.5 for x, low in zip(divisors, at_zero, strict=True)]
+    # And the pole beyond it. Other divisors, such as 1 - exp(-y), tend to vanish with what they divide.
+    factors = [x for divisor in divisors for x in _factors(divisor) if x in of_states]
+    forms = affine_forms(factors, system.states)
+    flags += [has_changed(x < 0.0) for x, form in zip(factors, forms, strict=True) if form]
+    return functools.reduce(operator.or_, flags) if flags else None
+
+
+def _factors(node: Node) -> list[Node]:
+    return [x for arg in node.args for x in _factors(arg)] if name_of(node) == "mul" else [node]
+
+
+def _marks_in_time(timed: Sequence[Node]) -> list[Node]:
+    """Nodes that change at the ends of a window, or at the middle of a pulse. `timed` read no state."""
+    switches = [x for x in timed if name_of(x) in (*_THRESHOLDS, *_STAIRCASES) and x.args[0].kind == FLOAT]
+    marks = [f.floor(_level(x)) if name_of(x) in _STAIRCASES else x for x in switches]
+    compared = set(postorder(switches))
+    for node in timed:
+        name = name_of(node)
+        if name in ("abs", "square") and (node in compared or affine_forms(node.args, [TIME])[0]):
+            marks.append(node.args[0] < 0.0)
+        elif name in ("sin", "cos") and node in compared:
+            marks.append(f.floor(node.args[0] / np.pi + (0.5 if name == "sin" else 0.0)))
+    return marks
+
+
 class Crossings(NamedTuple):
     """What a step does to the sensitivities, beyond its slopes, if a comparison changes within it.
 
@@ -99,7 +155,7 @@ class Crossings(NamedTuple):
 
 def crossings_of(system: System, directions: Sequence[Node]) -> Crossings | None:
     """Error control shortens a step across a jump, so the crossing is found by linear interpolation."""
-    now, earlier = (TIME, *system.states), symbols("earlier", 1 + system.n_states)
+    now, earlier = (TIME, *system.states), earlier_symbols(system)
     flags, terms = [], [{x: [constant(1.0)]} for x in system.states]
     for (left, right), tests in _comparisons(system, directions).items():
         above, below = (

@@ -8,7 +8,7 @@ from ppl_logp.assembler.builder import BOOL, FLOAT, POINTER, Builder, Value
 from ppl_logp.compiler.emitters.functions import function_emitter
 from ppl_logp.compiler.emitters.ode.lanes import Rows, combined, span
 from ppl_logp.compiler.ode.integration import Integration
-from ppl_logp.compiler.ode.switches import crossings_of
+from ppl_logp.compiler.ode.switches import crossings_of, earlier_symbols, leap_of
 from ppl_logp.compiler.ode.system import TIME, Partials, total
 from ppl_logp.compiler.tensor.cost import function_cost
 from ppl_logp.compiler.tensor.elementwise import name_of
@@ -42,8 +42,10 @@ class Equations:
         every = roots + _roots(self.system.jumps, self._jump_partials)
         self.crossings = crossings = crossings_of(self.system, op.directions)
         every += _roots([crossings.occurred], crossings.partials) if crossings else []
+        self.leap = leap_of(self.system)
+        every += [self.leap] if self.leap else []
         order = postorder(every)
-        varying = dependents(order, [TIME, *self.system.states, *(crossings.earlier if crossings else ())])
+        varying = dependents(order, [TIME, *self.system.states, *earlier_symbols(self.system)])
         # Only doubles are stored, so flags and indices are computed again from those.
         again = varying | {x for x in order if x.kind != FLOAT}
         read = [*every, *(arg for node in order if node in again for arg in node.args)]
@@ -89,23 +91,20 @@ class Equations:
         time = out.builder.constant(0.0, FLOAT, out.lanes)
         self._augmented(self.system.jumps, self._jump_partials, {TIME: time}, state, out, known)
 
-    def has_crossed(self, times: Sequence[Value], before: Rows, after: Rows, known: Rows) -> Value:
-        """Whether a comparison changes in the step between two times."""
-        assert self.crossings
-        flag = self.crossings.occurred
+    def holds(self, flag: Node, times: Sequence[Value], before: Rows, after: Rows, known: Rows) -> Value:
+        """A flag about the step between two times."""
         return self._at([flag], self._step(times, before), after, known)[flag]
 
     def cross(self, times: Sequence[Value], before: Rows, after: Rows, out: Rows, known: Rows) -> None:
-        """Gives `after`, with what such changes do to the sensitivities."""
+        """Gives `after`, with what changes of comparisons do to the sensitivities."""
         assert self.crossings
         self._augmented(
             self.system.states, self.crossings.partials, self._step(times, before), after, out, known
         )
 
     def _step(self, times: Sequence[Value], before: Rows) -> dict[Node, Value]:
-        assert self.crossings
         values = times[0], *(before[i] for i in range(self.n))
-        return dict(zip(self.crossings.earlier, values, strict=True)) | {TIME: times[1]}
+        return dict(zip(earlier_symbols(self.system), values, strict=True)) | {TIME: times[1]}
 
     def jacobian_at(self, time: Value, state: Rows, known: Rows) -> dict[tuple[int, int], Value]:
         found = self._at(list(self.jacobian.values()), {TIME: time}, state, known)

@@ -60,7 +60,8 @@ class Exponential:
         track, builder, unit = self.track, self.builder, self.unit.get()
         length = track.target.get() - track.time.get()
         whole = builder.select(length > 0.0, builder.intrinsic("floor", length / unit), 0.0)
-        track.failed.set(track.failed.get() | ~(whole < 2.0**_LEVELS))
+        # A coefficient that is NaN makes the unit infinite.
+        track.failed.set(track.failed.get() | ~(whole < 2.0**_LEVELS) | ((length > 0.0) & ~(unit < np.inf)))
         bits, level = track.variable(), Variable(builder, builder.constant(0, INT))
         bits.set(builder.select(track.failed.get(), 0.0, whole))
         rest = builder.select(track.failed.get(), 0.0, length - whole * unit)

@@ -11,6 +11,8 @@ _LEAST_STEP, _LEAST_FIRST_STEP = 1e-15, 1e-100
 """As shares of the time since the segment began, and of its length."""
 _MARGIN_AT_SWITCHES, _FINEST = 200.0, 1e-12
 """The margin stops short of a relative tolerance that the time could not resolve."""
+_LONGEST_LEAP = 1e-8
+"""As a share of the segment. A longer step that may have passed over something is taken again."""
 
 
 class Track:
@@ -80,9 +82,13 @@ class Track:
 
     def with_crossings(self, error: Value, end: Value, before: Rows, after: Rows) -> Value:
         """An estimate that expects smooth slopes sees only a small part of the error at a switch."""
-        if self.equations.crossings is None:
+        equations, step = self.equations, ((self.time.get(), end), before, after, self.known)
+        if equations.leap:
+            excess = abs(end - self.time.get()) / (self.end.get() * _LONGEST_LEAP)
+            error = self.builder.select(equations.holds(equations.leap, *step), worse(error, excess), error)
+        if equations.crossings is None:
             return error
-        flags = self.equations.has_crossed((self.time.get(), end), before, after, self.known)
+        flags = equations.holds(equations.crossings.occurred, *step)
         margin = greater(lesser(self.rtol * (1 / _FINEST), _MARGIN_AT_SWITCHES), 1.0)
         return self.builder.select(flags, error * margin, error)
 
@@ -91,7 +97,7 @@ class Track:
         equations, times = self.equations, (self.time.get(), end)
         if equations.crossings is None:
             return
-        flags &= equations.has_crossed(times, before, after, self.known)
+        flags &= equations.holds(equations.crossings.occurred, times, before, after, self.known)
         with self.builder.when(self.builder.any(flags), rare=True):
             equations.cross(times, before, after, mended := self.memory["crossed"], self.known)
             self.copy(mended, after, flags)
