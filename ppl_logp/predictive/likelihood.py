@@ -10,8 +10,9 @@ from pytensor.graph.basic import Variable
 from ppl_logp import results
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.graph.walk import frontier, substitute
-from ppl_logp.messages import ImputationWarning, refuse_options, warn
+from ppl_logp.messages import ImputationWarning, list_names, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
+from ppl_logp.model.batches import counts_in
 from ppl_logp.model.entries import Completed, DeterministicEntry, Entry, Free, Observed, Seen
 from ppl_logp.model.factors import factor_of
 from ppl_logp.model.observations import check_gaps_unread, density_at_rows, rows_in_likelihood
@@ -125,6 +126,11 @@ def compute_log_likelihood(
     entries = likelihood_entries(registry, var_names, model.name)
     trace = Trace(registry, idata, sample_dims)
     terms, covered = zip(*(_pointwise(registry, entry) for entry in entries), strict=True)
+    if batched := [term.name for term in terms if counts_in([term.variable])]:
+        warn(
+            f"The log likelihood of {list_names(batched)} covers the rows of one Minibatch, so LOO would "
+            "judge those alone. For all rows, pass model=remove_minibatched_nodes(model)"
+        )
     group = trace.as_group(over_draws(registry, trace, terms, progressbar))
     for entry, term, rows in zip(entries, terms, covered, strict=True):
         group = group if rows is None else _with_row_labels(registry, group, entry, term.name, rows)

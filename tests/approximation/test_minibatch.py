@@ -164,3 +164,25 @@ def test_dims_along_a_batch_and_two_data_sets():
         assert "Normal 'z'" in ppl.explain()
     assert (approx.mean.eval(), approx.std.eval()) == pytest.approx((0.25, 0.05))
     assert approx.sample(2).observed_data["y"].shape == (100,)
+
+
+def test_a_row_outside_the_subsample_still_bounds_a_variable():
+    values = np.random.default_rng(0).random(200_000)
+    values[1234] = 1.5
+    with ppl.Model():
+        batch, top = ppl.Minibatch(values, batch_size=100), ppl.HalfNormal("top", 3, initval=2)
+        ppl.Uniform("y", 0, top, observed=batch, total_size=len(values))
+        with pytest.warns(UserWarning):  # No normal suits a posterior that is highest at its bound.
+            draws = ppl.fit(random_seed=1).sample(100).posterior["top"]
+    # The posterior is nearly exponential above the largest value, with a mean excess of 1.5 / 200,000.
+    assert draws.min() >= 1.5 and draws.max() < 1.5001
+
+
+def test_the_log_likelihood_of_one_batch_warns():
+    model = regression(lambda mu, y: ppl.Normal("y", mu, observed=y, total_size=1003))
+    result = ppl.fit(method="laplace", model=model).sample(3)
+    with pytest.warns(UserWarning, match="'y' covers the rows of one Minibatch"):
+        ppl.compute_log_likelihood(result, model=model, extend_inferencedata=False)
+    ppl.compute_log_likelihood(result, model=ppl.remove_minibatched_nodes(model))
+    expected = stats.norm.logpdf(Y, result.posterior["b"].values @ X.T)
+    np.testing.assert_allclose(result.log_likelihood["y"], expected)

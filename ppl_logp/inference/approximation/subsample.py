@@ -80,6 +80,10 @@ def _anchored(
     for _ in range(_MOST_ANCHORS):
         normal, tilted = _in_model(found, search.rng), found.space.unmapped
         exact, plain, present = (x.optimizer.at_rows(normal.mean[None]) for x in (whole, part, tilted))
+        if not np.isfinite(
+            exact[0][0]
+        ):  # A row that was left out rules the mean out. No gradient shows that.
+            break
         error = np.abs(normal.pull(exact[1] - present[1])).max()
         if error < _MEAN_ERROR:
             offsets = normal.colour(search.rng.standard_normal((_CHECKED_PAIRS, whole.ndim)))
