@@ -80,9 +80,7 @@ def _anchored(
     for _ in range(_MOST_ANCHORS):
         normal, tilted = _in_model(found, search.rng), found.space.unmapped
         exact, plain, present = (x.optimizer.at_rows(normal.mean[None]) for x in (whole, part, tilted))
-        if not np.isfinite(
-            exact[0][0]
-        ):  # A row that was left out rules the mean out. No gradient shows that.
+        if not np.isfinite(exact[0][0]):  # A row that was left out forbids the mean, which no slope shows.
             break
         error = np.abs(normal.pull(exact[1] - present[1])).max()
         if error < _MEAN_ERROR:
