@@ -18,7 +18,7 @@ PYMC_libraries := bambi 'pymc-marketing>=1' nutpie
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lowest test-pymc test-jax lint fuzz platforms calibrate bench race race-hard race-pymc race-fit race-smc race-jax race-odes clean
+.PHONY: demo test quick lowest test-pymc test-jax lint docs fuzz platforms calibrate bench race race-hard race-pymc race-fit race-smc race-jax race-odes clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -74,6 +74,10 @@ lint: $(VENV)/installed-dev
 	cp -R ppl_logp build/mypy/ && cp -R distributions samplers build/mypy/ppl_logp/
 	cd build/mypy && $(BIN)/mypy --config-file ../../pyproject.toml --package ppl_logp
 	cd build/mypy && $(BIN)/lint-imports --no-cache ../../pyproject.toml
+
+# It fails on a broken link.
+docs: $(VENV)/installed-dev
+	$(BIN)/python -m mkdocs build
 
 fuzz: $(VENV)/installed-dev
 	PPL_LOGP_FUZZ_GRAPHS=$(or $(GRAPHS),20000) $(BIN)/python -m pytest tests/fuzz $(ARGS)

@@ -8,6 +8,7 @@ from ppl_logp.model.core import Model, modelcontext
 
 
 def clone_model(model: Model) -> Model:
+    """The same as `model.copy()`."""
     return modelcontext(model, "clone_model").copy()
 
 
