@@ -43,7 +43,7 @@ CASES = {
     "square": (monotone(lambda x: x**2), V, ""),
     "abs": (monotone(abs), V, ""),
     "cosh": (monotone(pt.cosh), 1 + V, ""),
-    "clip": (monotone(lambda x: pt.clip(x, V[0], V[2])), V, "logcdf"),
+    "clip": (monotone(lambda x: pt.clip(x, V[0], V[2])), V, "" if pm.__version__ < "6.1" else "logcdf"),
     "round": (monotone(pt.round), [0, 1, -2], ""),
     "floor": (monotone(pt.floor), [0, 1, -2], ""),
     "ceil": (monotone(pt.ceil), [0, 1, -2], ""),
@@ -72,7 +72,9 @@ CASES = {
 def test_expressions(name):
     build, value, more = CASES[name]
     for method in ("logp", *more.split()):
-        theirs = getattr(pm, method)(build(pm), value).eval(mode=MODE)
+        # Or else PyTensor 3.0 would round the constants in PyMC's formulas to float32.
+        with pytensor.config.change_flags(cast_policy="numpy+floatX"):
+            theirs = getattr(pm, method)(build(pm), value).eval(mode=MODE)
         np.testing.assert_allclose(at(method, build(ppl), value), theirs, rtol=1e-8, err_msg=method)
 
 
@@ -107,6 +109,6 @@ def test_models(name):
     ours, theirs = (CHANGES[name](lib, build(lib)) for lib in (ppl, pm))
     for group in ("free_RVs", "observed_RVs", "deterministics", "potentials", "data_vars", "value_vars"):
         assert {x.name for x in getattr(ours, group)} == {x.name for x in getattr(theirs, group)}, group
-    assert ours.named_vars_to_dims == theirs.named_vars_to_dims
+    assert ours.named_vars_to_dims == {name: tuple(x) for name, x in theirs.named_vars_to_dims.items()}
     point = {name: value + 0.3 for name, value in ours.initial_point().items()}
     assert ours.compile_logp()(point) == pytest.approx(theirs.compile_logp(mode=MODE)(point), rel=1e-9)

@@ -119,7 +119,8 @@ def test_memory_does_not_grow_with_the_draws(tmp_path, monkeypatch):
             tracemalloc.stop()
 
     peak(1)
-    (short, _), (long, result) = peak(200), peak(800)
+    # Zarr reads several chunks at once, so both runs must be long enough to have them.
+    (short, _), (long, result) = peak(400), peak(1600)
     assert long < short + result.posterior["wide"].nbytes / 5
     np.testing.assert_array_equal(result.posterior["wide"][0, :, 7], result.posterior["x"][0] + 7)
 
