@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions.base import Continuous, Parameter, Tails
 from ppl_logp.distributions.constraints import open_unit_interval, positive, unit_interval
 from ppl_logp.distributions.formulas import complement, inside, log_odds, log_power, log_probabilities
+from ppl_logp.distributions.quantiles import polished
 from ppl_logp.distributions.saddle import beta_saddle, by_shape, favours_speed
 from ppl_logp.ops.special import log_beta, log_betainc_logit
 
@@ -56,7 +57,7 @@ class Beta(Continuous):
         return log_betainc_logit(a, b, logit), log_betainc_logit(b, a, -logit)
 
     def _icdf(self, q: TensorVariable) -> TensorVariable:
-        return pt.betaincinv(self.alpha, self.beta, q)
+        return polished(self, q, pt.betaincinv(self.alpha, self.beta, q))
 
     def _support_point(self) -> Any:
         return pt.minimum(self.alpha / (self.alpha + self.beta), np.nextafter(1.0, 0.0))

@@ -103,7 +103,11 @@ def propose(
     values = entry.dist.random(rng, inputs[: len(entry.inputs)], shape)
     if is_exchangeable(entry, inputs, len(shape)):
         values = sorted_for(entry, values)
-    reached = _each(entry, partial(reaches, _transform(entry)), values, inputs)
+    reached = _each(entry, partial(reaches, transform := _transform(entry)), values, inputs)
+    if reached.any() and transform.unconstrained_shape(shape) != shape:
+        # A draw can fall within the slack of an equality by chance.
+        exact = _each(entry, lambda x: transform.backward(transform.forward(x)), values, inputs)
+        values = np.where(np.isfinite(exact), exact, values)
     joint = len(shape) - entry.dist.event_ndim if not isinstance(entry.dist, CustomDist | Derived) else 1
     return values, reached.all(tuple(range(joint, reached.ndim)))
 

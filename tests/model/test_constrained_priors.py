@@ -173,6 +173,12 @@ def test_identical_elements_leave_their_parents_alone_at_any_length():
     assert rising(draws).all() and rising(x.eval())
 
 
+def test_a_draw_that_nearly_meets_an_equality_is_put_on_it():
+    with ppl.Model():
+        x = ppl.Normal("x", [1.0, -1.0], 1e-7, transform=tr.ZeroSumTransform([-1]))
+    np.testing.assert_allclose(ppl.draw(x, 50, random_seed=1).sum(axis=1), 0, atol=1e-14)
+
+
 def test_parents_that_cannot_be_shifted_are_announced():
     with ppl.Model():
         sigma = ppl.LogNormal("sigma")

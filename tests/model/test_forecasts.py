@@ -17,7 +17,7 @@ from tests.composite.test_joint import assert_mean_is_zero
 from tests.distributions.checks import FALSE_ALARM
 from tests.model.helpers import fit, pooled
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore::DeprecationWarning")
 COUNT, OLD, NEW = 1500, 6, 3
 START, PAIR = ppl.Normal.dist(0, 3), ppl.MvNormal.dist(0, np.eye(2))
 COV = np.array([[1, 0.6], [0.6, 2]])
@@ -94,6 +94,7 @@ def test_every_series_has_a_row():
 def result_of(model, count=COUNT):
     """Prior draws in place of a fit."""
     arrays = {x.name: (x.dims, ppl.draw(x.variable, count, random_seed=1)[None]) for x in model.free}
+    arrays = arrays or {"unused": ((), np.zeros((1, count)))}  # ArviZ 0.23 would drop an empty group.
     draws = results.labelled(arrays, model.registry.labels, results.sample_coords(1, count))
     return results.container({"posterior": draws, **data_groups(model.registry)})
 
