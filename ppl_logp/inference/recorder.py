@@ -28,6 +28,7 @@ class Recorder:
         self._computed = [output.variable for output in problem.outputs if output.variable not in values]
         # A function of nothing would not know how many draws to give.
         self._inputs = among(self._computed, values) or list(values)[:1]
+        self._read = {*self._inputs, *(output.variable for output in problem.outputs)}
         self._function = compiler.batched_function(self._inputs, self._computed) if self._computed else None
         self._lock = threading.Lock()  # So that the chains do not all compile it at once.
         data_size = sum(
@@ -39,9 +40,7 @@ class Recorder:
 
     def record(self, positions: np.ndarray, into: Mapping[Output, np.ndarray], place: Any) -> None:
         """Write each output's values at `positions`, of shape (draws, ndim), to `into[output][place]`."""
-        values = unflattened(
-            self._density, positions, self.rows, self._inputs + [x.variable for x in self.shapes]
-        )
+        values = unflattened(self._density, positions, self.rows, self._read)
         if self._function is not None:
             with self._lock:
                 results = call_padded(self._function, [values[x] for x in self._inputs], self.rows)

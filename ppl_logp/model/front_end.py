@@ -246,5 +246,6 @@ def _is_bulk_of_gaps(registry: Registry, entry: Entry) -> bool:
 
 def _normalised_over(entry: Entry) -> str | None:
     """A user's formula need not sum to one, and the gaps in a joint density have no factor of their own."""
-    is_own = isinstance(entry, Free) and not (isinstance(entry, Imputed) and entry.whole.is_joint)
-    return entry.name if is_own and isinstance(entry, Free) and entry.dist.is_built_in else None
+    if not isinstance(entry, Free) or (isinstance(entry, Imputed) and entry.whole.is_joint):
+        return None
+    return entry.name if entry.dist.is_built_in else None

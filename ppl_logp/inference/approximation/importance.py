@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from ppl_logp.samplers import population
 from ppl_logp.samplers.layout import Array
 
 #: Above this Pareto k, no practical number of draws corrects the approximation.
@@ -69,5 +70,4 @@ def resampled(log_ratios: Array, count: int, rng: np.random.Generator) -> np.nda
     wanted = _FEWEST_EFFECTIVE * np.isfinite(logs).sum()
     while k > TRUSTED_K and power > 1e-12 and wanted * (weights @ weights) > 1:
         weights = _normalised((power := 0.8 * power) * logs)
-    totals = np.cumsum(weights)
-    return rng.permutation(np.searchsorted(totals, (np.arange(count) + rng.random()) / count * totals[-1]))
+    return rng.permutation(population.resampled(weights, count, rng))
