@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl_logp.compiler.emitters import monitor
+from ppl_logp.compiler.emitters.special.arithmetic import bits_of
 from ppl_logp.compiler.loops import ir
 from ppl_logp.compiler.loops.ir import MAX_LITERAL, Address, Buffer, Constant, Kernel, Size, Statement, Store
 from ppl_logp.compiler.loops.plan import plan_for
@@ -103,7 +103,7 @@ class Table:
             return Constant(kind, repr(int(number)))
         if repr(number) in _LITERALS:
             return Constant(kind, repr(number))
-        word = struct.unpack("q", struct.pack("d", number))[0] if kind == FLOAT else number
+        word = bits_of(number) if kind == FLOAT else number
         return Constant(kind, "", self._slot(kind, word))
 
     def address(self, place: Place, depth: int = 0) -> Address:

@@ -1,11 +1,11 @@
 """Arrays of vectors, and loops that are written out when they are short."""
 
 import functools
-import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from ppl_logp.assembler.builder import FLOAT, INT, Builder, Operand, Value
+from ppl_logp.compiler.emitters.special.arithmetic import bits_of
 
 Position: TypeAlias = Value | int
 
@@ -76,14 +76,12 @@ def worst_lane(value: Value) -> Value:
     return value
 
 
-def _bits(number: float) -> int:
-    return struct.unpack("<q", struct.pack("<d", number))[0]
-
-
 def rough_root(value: Value, order: float, scale: float) -> Value:
     """`scale * value ** (-1 / order)` within 6%: a double's bits are nearly linear in its logarithm."""
     builder, slope = value.builder, round(2**16 / order)
-    return builder.from_bits(_bits(scale) + (_bits(1.0) >> 16) * slope - (builder.bits(value) >> 16) * slope)
+    return builder.from_bits(
+        bits_of(scale) + (bits_of(1.0) >> 16) * slope - (builder.bits(value) >> 16) * slope
+    )
 
 
 def combined(weights: Iterable[Operand], values: Sequence[Value], start: Value | None = None) -> Value:
