@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import discrete, extra, families, hard, odes, spellings, ten
+from . import discrete, extra, families, hard, odes, spellings, ten, unseen
 from .data import load_data, source
 
 __all__ = [
@@ -15,16 +15,17 @@ __all__ = [
     "PROCESSES",
     "SPELLINGS",
     "TEN",
+    "UNSEEN",
     "build",
     "source",
 ]
 
 TEN, EXTRA, FAMILIES = list(ten.MODELS), list(extra.MODELS), list(families.MODELS)
 HARD, PROCESSES, SPELLINGS = list(hard.MODELS), list(hard.PROCESSES), list(spellings.MODELS)
-DISCRETE, ODES = list(discrete.MODELS), list(odes.MODELS)
+DISCRETE, ODES, UNSEEN = list(discrete.MODELS), list(odes.MODELS), list(unseen.MODELS)
 POSTERIORS = discrete.MODELS | ten.MODELS | extra.MODELS | hard.MODELS | hard.PROCESSES | spellings.MODELS
 """Each model's builder, and any name in posteriordb, which is that of its data and that of its program."""
-POSTERIORS |= odes.MODELS
+POSTERIORS |= odes.MODELS | unseen.MODELS
 
 
 def build(pm: Any, name: str, **options: Any) -> Any:
