@@ -79,8 +79,9 @@ lint: $(VENV)/installed-dev
 docs: $(VENV)/installed-dev
 	$(BIN)/python -m mkdocs build
 
+# It continues from its log, build/fuzz.jsonl. ARGS=--help shows shards and ranges of seeds.
 fuzz: $(VENV)/installed-dev
-	PPL_LOGP_FUZZ_GRAPHS=$(or $(GRAPHS),20000) $(BIN)/python -m pytest tests/fuzz $(ARGS)
+	$(BIN)/python -m tests.fuzz.campaign --graphs $(or $(GRAPHS),20000) $(ARGS)
 
 # Needs wine, qemu-user and micromamba. MACHINES names some of: windows arm apple sse avx2.
 platforms:

@@ -4,6 +4,7 @@ Conditioning is measured: the reference runs again with noise in every result th
 entry's tolerance follows from how far that moves it. `Tally` counts what this leaves unjudged.
 """
 
+import functools
 from collections import defaultdict
 
 import numpy as np
@@ -73,6 +74,7 @@ class Run:
         self._reference, self._arrays = Reference(list(givens), outputs), list(givens.values())
         self.values = self._reference.values(self._arrays)
         self.noisy = self._with_noise(range(1, 3))
+        self.tolerance = functools.cache(self._tolerance)
         # Behind a saturating function, a few runs of a chaotic recurrence may agree by chance.
         if self._is_chaotic():
             self.noisy += self._with_noise(range(3, 17))
@@ -92,7 +94,7 @@ class Run:
 
         return self._reference.values(self._arrays, disturb)
 
-    def tolerance(self, x):
+    def _tolerance(self, x):
         """For each entry of `x`. It is infinite where noise changes the kind of the result."""
         exact = self.values[x].astype(float)
         with np.errstate(all="ignore"):

@@ -1,11 +1,11 @@
 """Random graphs, compiled for each target and with each rule on and off, against unoptimized PyTensor.
 
-By default a small share runs, the same each time. `PPL_LOGP_FUZZ_GRAPHS=20000` runs that many new graphs.
+A small share of `make fuzz` runs here. With `PPL_LOGP_FUZZ_GRAPHS=2000`, Hypothesis also draws that many new
+graphs, and shrinks one that fails.
 """
 
 import os
 import random
-import tempfile
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,7 +14,6 @@ from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 from pytensor.printing import debugprint
 
-from ppl_logp.assembler.cpu import available_cpus
 from ppl_logp.compiler.lowering import HANDLERS
 from ppl_logp.compiler.rewrites import RULES, rewrite
 from ppl_logp.compiler.tensor.elementwise import f
@@ -22,31 +21,13 @@ from ppl_logp.compiler.tensor.node import FLOAT
 from ppl_logp.graph import evaluation
 from tests.fuzz.graphs import Draft, random_graph
 from tests.fuzz.judge import Tally, check_graph
+from tests.fuzz.seeds import CPUS, check_on, check_seeds
 from tests.fuzz.steps import STEPS, along_axis, branch, linear_algebra, matrix_part, plain_formula
 
 LONG_RUN = int(os.environ.get("PPL_LOGP_FUZZ_GRAPHS", "0"))
-CPUS = list(available_cpus())
 
 # Setting positions that are given at run time goes through the fallback, which warns.
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def check_on(cpu, draft, outputs, tally):
-    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as cache:
-        patch.setenv("PPL_LOGP_CACHE_DIR", cache)
-        patch.setenv("PPL_LOGP_CPU", cpu)
-        check_graph(draft, outputs, tally)
-
-
-def check_seeds(seeds, steps=STEPS):
-    tally = Tally()
-    for seed in seeds:
-        try:
-            check_on(CPUS[seed % len(CPUS)], *random_graph(random.Random(seed), steps), tally)
-        except Exception as error:
-            error.add_note(f"To repeat this: check_seeds([{seed}])")
-            raise
-    return tally
 
 
 # Hypothesis mixes constants from whichever modules are loaded into its draws, so it cannot repeat a run.
@@ -54,7 +35,7 @@ def test_seeded_graphs_agree_with_the_reference():
     check_seeds(range(160)).check()
 
 
-@pytest.mark.skipif(not LONG_RUN, reason="`make fuzz` runs the search")
+@pytest.mark.skipif(not LONG_RUN, reason="PPL_LOGP_FUZZ_GRAPHS is not set")
 @pytest.mark.parametrize("cpu", CPUS)
 def test_new_graphs_agree_with_the_reference(cpu):
     tally = Tally()
