@@ -34,8 +34,7 @@ def _fit_downstream(engine: str, name: str, seeds: int) -> dict[str, Any]:
     warnings.simplefilter("ignore")
     import pymc
 
-    build = downstream.MODELS.get(name, lambda rng: suite.build(pymc, name))
-    model = build(np.random.default_rng(0))
+    model = suite.build(pymc, name)
     if engine == "nutpie":
         _drop_commas_from_dims(model)
     names, start = [x.name for x in model.free_RVs], time.perf_counter()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-__all__ = ["MODELS"]
+__all__ = ["BAMBI", "DATA", "MODELS", "build"]
 
 
 def _bambi(formula: str, frame: pd.DataFrame, **options: Any) -> Any:
@@ -13,7 +13,7 @@ def _bambi(formula: str, frame: pd.DataFrame, **options: Any) -> Any:
 
     model = bambi.Model(formula, frame, **options)
     model.build()
-    return model.backend.model
+    return model
 
 
 def bambi_slopes(rng: np.random.Generator) -> Any:
@@ -60,15 +60,28 @@ def marketing_mix(rng: np.random.Generator) -> Any:
     return mix.model
 
 
+def _noisy_wave(rng: np.random.Generator) -> dict[str, Any]:
+    x = np.sort(rng.uniform(0, 10, 150))
+    return {"x": x, "y": rng.normal(np.sin(x), 0.3)}
+
+
 def gp_marginal(rng: np.random.Generator) -> Any:
     import pymc as pm
 
-    x = np.sort(rng.uniform(0, 10, 150))[:, None]
+    d = _noisy_wave(rng)
     with pm.Model() as model:
         cov = pm.HalfNormal("eta", 2) ** 2 * pm.gp.cov.Matern52(1, pm.Gamma("ell", 2, 1))
-        y = rng.normal(np.sin(x[:, 0]), 0.3)
-        pm.gp.Marginal(cov_func=cov).marginal_likelihood("y", X=x, y=y, sigma=pm.HalfNormal("sigma", 1))
+        process = pm.gp.Marginal(cov_func=cov)
+        process.marginal_likelihood("y", X=d["x"][:, None], y=d["y"], sigma=pm.HalfNormal("sigma", 1))
     return model
 
 
-MODELS = {f.__name__: f for f in (bambi_slopes, bambi_crossed, bambi_smooth, marketing_mix, gp_marginal)}
+BAMBI = {f.__name__: f for f in (bambi_slopes, bambi_crossed, bambi_smooth)}
+"""These give Bambi's own model, which holds PyMC's."""
+MODELS = BAMBI | {f.__name__: f for f in (marketing_mix, gp_marginal)}
+DATA = {"gp_marginal": _noisy_wave}
+
+
+def build(name: str) -> Any:
+    model = MODELS[name](np.random.default_rng(0))
+    return model.backend.model if name in BAMBI else model
