@@ -31,6 +31,10 @@ Tails = tuple[TensorVariable, TensorVariable]
 class Distribution(Fields, Drawable):
     """A family of distributions. `Family("x", ...)` declares a variable; `Family.dist(...)` an instance.
 
+    Both take the family's parameters, and `shape=` or `size=`. A declaration also takes `dims=`, the data as
+    `observed=`, a start as `initval=`, a `transform=` to follow the default one, a `default_transform=` to
+    replace it, and with a Minibatch the number of all rows as `total_size=`.
+
     A subclass declares its `Parameter`s, `Component`s and `support`, and defines `_logp`, `_support_point`
     and `_draw` (univariate ones also `_logcdf`, `_logccdf` or the pair, `_log_cdfs`). Those are bare formulas
     on float64 values: the public methods add the checks.
@@ -147,10 +151,12 @@ class Distribution(Fields, Drawable):
 
     @property
     def name(self) -> str:
+        """The family's name, as messages give it."""
         return type(self).__name__
 
     @property
     def is_discrete(self) -> bool:
+        """Whether its values are integers."""
         return self.dtype == "int64"
 
     @property
@@ -177,6 +183,7 @@ class Distribution(Fields, Drawable):
         return constraints.real
 
     def default_transform(self) -> Transform | None:
+        """The transform that a free variable gets unless it is given another, or None."""
         return self.support.default_transform()
 
     def whitening(self) -> Transform | None:
@@ -245,6 +252,7 @@ class Distribution(Fields, Drawable):
 
     @property
     def event_axes_of_value(self) -> tuple[int, ...]:
+        """The axes that one draw spans, counted from the end."""
         return tuple(range(-self.event_ndim, 0))
 
     @property
@@ -254,16 +262,19 @@ class Distribution(Fields, Drawable):
 
     @property
     def batch_shape(self) -> Shape:
+        """The leading axes, along which draws are independent."""
         if self.requested_shape is None:
             return self._implied_batch_shape()
         return self.requested_shape[: len(self.requested_shape) - self.event_ndim]
 
     @property
     def shape(self) -> Shape:
+        """`batch_shape`, then `event_shape`."""
         return self.batch_shape + self.event_shape if self.requested_shape is None else self.requested_shape
 
     @property
     def ndim(self) -> int:
+        """The length of `shape`."""
         return len(self.batch_shape) + self.event_ndim
 
     def _spare_axes(self, part: Distribution) -> int:
@@ -303,7 +314,10 @@ class Distribution(Fields, Drawable):
     # ---- densities
 
     def logp(self, value: Any, *, check_support: bool = True) -> TensorVariable:
-        """The log density, one number for each event; -inf outside the support or at invalid parameters."""
+        """The log density at `value`, event by event; -inf outside the support or at invalid parameters.
+
+        `check_support=False` is for values that are known to lie inside.
+        """
         value = as_float(value, f"the value for {self.label}")
         if not check_support:
             return self._guard(self._logp(value))
@@ -311,7 +325,7 @@ class Distribution(Fields, Drawable):
         return self._guard(self._logp(value), self.in_support(value), is_finite)
 
     def in_support(self, value: TensorVariable) -> Condition:
-        """Which events lie in the support: a boolean tensor, or plain True if all do."""
+        """Which events of `value` lie in the support: a boolean tensor, or plain True if all do."""
         support = self.support
         ok, extra = support.check(value), self.event_ndim - support.ndim
         return ok if ok is True or extra == 0 else ok.all(axis=tuple(range(-extra, 0)))
@@ -322,6 +336,7 @@ class Distribution(Fields, Drawable):
         """The log density of a free variable, with its batch shape, given its unconstrained value.
 
         The support is not checked where the transform guarantees it: exp(-800) rounds to zero, but is inside.
+        `jacobian=False` leaves out the transform's Jacobian.
         """
         if transform is None:
             return self.logp(unconstrained, check_support=self.in_support(unconstrained) is not True)
@@ -400,14 +415,14 @@ class Distribution(Fields, Drawable):
     # ---- random draws
 
     def random(self, rng: np.random.Generator, values: Sequence[np.ndarray], shape: Shape) -> np.ndarray:
-        """Draws of shape `shape`, which is (draws, *batch, *event).
+        """Draws from the generator `rng`, of shape `shape`, which is (draws, *batch, *event).
 
         `values` holds an array for each of `inputs`, with one extra leading axis of length `draws` or 1.
         """
         return self.with_inputs([np.asarray(value) for value in values]).draw(rng, shape)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        """`random` where the inputs are those arrays already. A family calls it on its components."""
+        """`random(rng, values, shape)` where the inputs are arrays already, as a component's are."""
         aligned = self._align(len(shape) - self.event_ndim)
         batch = shape[: len(shape) - self.event_ndim]
         for parameter, value in aligned._parameters():
@@ -425,7 +440,7 @@ class Distribution(Fields, Drawable):
             return np.asarray(aligned._draw(rng, shape), dtype=self.dtype)
 
     def given_noise(self, new_noise: Callable[[Shape], TensorVariable]) -> Distribution | None:
-        """What is left to draw, if compiled code can do the most, from the standard normals it asks for."""
+        """What is left to draw, if compiled code can do the most from `new_noise`'s standard normals."""
         return None
 
     def _align(self, leading: int) -> Self:

@@ -43,6 +43,7 @@ _ALWAYS_POSITIVE = (ps.Exp, ps.Sigmoid, ps.Softplus)
 
 
 def all_of(conditions: Iterable[Condition]) -> Condition:
+    """Where every one of the `conditions` holds, or plain True if each is that."""
     result = True
     for condition in conditions:
         if condition is not True:
@@ -129,6 +130,8 @@ class JointConstraint(Constraint):
 
 
 class _Probabilities(Constraint):
+    """Numbers that are not negative, and sum to 1 along the last axis."""
+
     description = "probabilities that sum to 1 along the last axis"
     ndim = 1
 

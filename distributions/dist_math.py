@@ -19,7 +19,10 @@ def _floats(*arguments: Any) -> list[TensorVariable]:
 def check_parameters(
     expr: Any, *conditions: Any, msg: str = "", can_be_replaced_by_ninf: bool = True
 ) -> TensorVariable:
-    """`expr` if every element of every condition holds, and otherwise -inf throughout."""
+    """`expr` if every element of every condition holds, and otherwise -inf throughout.
+
+    A failed check never raises, so `msg` is unused and `can_be_replaced_by_ninf` must be True.
+    """
     if not can_be_replaced_by_ninf:
         raise TypeError(f"a failed check always gives -inf; to raise {msg!r}, use pytensor.raise_op.Assert")
     [expr] = _floats(expr)
@@ -46,14 +49,16 @@ def binomln(n: Any, k: Any) -> TensorVariable:
 
 
 def betaln(x: Any, y: Any) -> TensorVariable:
-    """The log of the beta function."""
+    """The log of the beta function of `x` and `y`."""
     x, y = _floats(x, y)
     return pt.gammaln(x) + pt.gammaln(y) - pt.gammaln(x + y)
 
 
 def normal_lcdf(mu: Any, sigma: Any, x: Any) -> TensorVariable:
+    """log P(X <= x), where X is Normal(mu, sigma)."""
     return Normal.dist(mu, sigma).logcdf(*_floats(x))
 
 
 def normal_lccdf(mu: Any, sigma: Any, x: Any) -> TensorVariable:
+    """log P(X > x), where X is Normal(mu, sigma)."""
     return Normal.dist(mu, sigma).logccdf(*_floats(x))

@@ -104,7 +104,11 @@ def _wanting_tensors(frame: FrameType | None) -> CodeType | None:
 
 
 def _method(name: str) -> Callable[..., Any]:
-    return lambda dist, *args, **options: getattr(dist.as_draw(), name)(*args, **options)
+    def method(self: Drawable, *args: Any, **options: Any) -> Any:
+        """The tensor method of this name, applied to its draw."""
+        return getattr(self.as_draw(), name)(*args, **options)
+
+    return method
 
 
 def _operator(name: str) -> Callable[..., Any]:
@@ -136,10 +140,14 @@ class Drawable(TensorLike):
 
     @property
     def T(self) -> TensorVariable:
+        """The transpose of its draw."""
         return self.as_draw().T
 
     def eval(self, inputs_to_values: Any = None, **options: Any) -> np.ndarray:
-        """One draw, by PyTensor. `ppl.draw` is quicker, and takes a seed and a model's variables."""
+        """One draw, by PyTensor. `ppl.draw` is quicker, and takes a seed and a model's variables.
+
+        `inputs_to_values` gives values to the variables that its parameters read.
+        """
         return self.as_draw().eval(inputs_to_values, **options)
 
     @cached_property
@@ -148,6 +156,7 @@ class Drawable(TensorLike):
         return {}
 
     def as_draw(self: Any, is_in_step: bool = False) -> TensorVariable:
+        """The tensor that stands for its one draw. `is_in_step` says that a scan's step makes it."""
         if "tensor" not in self.memo:
             if self.needs_shape:
                 raise ValueError(f"{self.label} needs a length before it can be computed with: pass shape=")

@@ -27,7 +27,7 @@ def find_constrained_prior(
     """Parameters that put `mass` between `lower` and `upper`, and if they can `mass_below_lower` below.
 
     That is by default half of the rest. The search varies the parameters in `init_guess`, and the result has
-    `fixed_params` too.
+    `fixed_params` too. `distribution` is a family, such as `Gamma`.
     """
     from scipy import optimize, special
 

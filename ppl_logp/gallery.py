@@ -8,7 +8,7 @@ _PATIENCE_SECONDS = 60
 
 
 def get_data(filename: str) -> BytesIO:
-    """Download a file of the gallery, such as "radon.csv", for `pandas.read_csv`."""
+    """Download `filename`, such as "radon.csv", from PyMC's gallery on GitHub, for `pandas.read_csv`."""
     from urllib.request import urlopen
 
     url = _FOLDER + quote(filename)

@@ -130,38 +130,38 @@ cho_solve = _wide(linalg.cho_solve, 0)
 
 
 def round(a: Any, mode: str | None = None) -> TensorVariable:
-    """The nearest whole numbers. Integers and booleans stay as they are."""
+    """The whole numbers nearest to `a`, by PyTensor's `mode`. Integers and booleans stay as they are."""
     a = as_tensor(a)
     return _wide(pt.round, 1)(a, mode) if a.dtype == "float64" else a
 
 
 def diff(x: Any, n: int = 1, axis: int = -1) -> TensorVariable:
-    """The n-th differences along an axis. Of booleans, as in NumPy, whether neighbours differ."""
+    """The n-th differences of `x` along an axis. Of booleans, as in NumPy, whether neighbours differ."""
     x = as_tensor(x)
     steps = _numeric(pt.diff, 1)(x, n, axis)
     return neq(steps % 2, 0) if x.dtype == "bool" else steps
 
 
 def triu(m: Any, k: Any = 0) -> TensorVariable:
-    """The entries on and above the k-th diagonal, with zeros below it."""
+    """The entries of `m` on and above the k-th diagonal, with zeros below it."""
     m = as_tensor(m)
     return _numeric(pt.triu, 1)(m, k).astype(m.dtype)
 
 
 def stack(tensors: Sequence[Any], axis: int = 0) -> TensorVariable:
-    """Join arrays along a new axis."""
+    """Join the `tensors` along a new axis."""
     parts = [as_tensor(x) for x in tensors]
     return _like(parts, pt.stack(parts, axis=axis))
 
 
 def concatenate(tensor_list: Sequence[Any], axis: int = 0) -> TensorVariable:
-    """Join arrays along an existing axis."""
+    """Join the arrays in `tensor_list` along an existing axis."""
     parts = [as_tensor(x) for x in tensor_list]
     return _like(parts, pt.concatenate(parts, axis=axis))
 
 
 def flatten_list(tensors: Sequence[Any]) -> TensorVariable:
-    """One vector holding every element of every array."""
+    """One vector holding every element of all the `tensors`."""
     return concatenate([flatten(x) for x in tensors])
 
 
@@ -179,25 +179,25 @@ def logdiffexp(a: TensorVariable, b: TensorVariable) -> TensorVariable:
 
 @_numeric
 def logit(p: TensorVariable) -> TensorVariable:
-    """The log odds of a probability."""
+    """The log odds of the probability `p`."""
     return pt.log(p) - pt.log1p(-p)
 
 
 @_wide
 def probit(p: TensorVariable) -> TensorVariable:
-    """The standard normal quantile."""
+    """The standard normal quantile of `p`."""
     return -np.sqrt(2.0) * pt.erfcinv(2 * p)
 
 
 @_numeric
 def invprobit(x: TensorVariable) -> TensorVariable:
-    """The standard normal distribution function."""
+    """The standard normal distribution function at `x`."""
     return pt.erfc(-x / np.sqrt(2.0)) / 2
 
 
 @_wide
 def logdet(x: TensorVariable) -> TensorVariable:
-    """The log of a determinant's absolute value."""
+    """The log of the absolute value of the determinant of `x`."""
     return linalg.slogdet(x)[1]
 
 
@@ -207,14 +207,14 @@ def log1mexp(x: Any, *, negative_input: bool = True) -> TensorVariable:
 
 
 def logbern(log_p: float, rng: np.random.Generator | None = None) -> bool:
-    """True with probability exp(log_p). It takes and gives plain numbers."""
+    """True with probability exp(log_p), by the generator `rng`. It takes and gives plain numbers."""
     if np.isnan(log_p):
         raise FloatingPointError("logbern was given NaN for a log probability")
     return bool(-np.random.default_rng(rng).standard_exponential() < log_p)
 
 
 def batched_diag(C: Any) -> TensorVariable:
-    """Turn a stack of vectors into diagonal matrices, or a stack of matrices into their diagonals."""
+    """Turn `C` from a stack of vectors into diagonal matrices, or from matrices into their diagonals."""
     C = as_tensor(C)
     if C.ndim == 3:
         return _like([C], pt.diagonal(C, axis1=1, axis2=2))
@@ -226,7 +226,10 @@ def batched_diag(C: Any) -> TensorVariable:
 def expand_packed_triangular(
     n: int, packed: Any, lower: bool = True, diagonal_only: bool = False
 ) -> TensorVariable:
-    """Unpack the n(n+1)/2 entries of a triangular matrix, listed row by row."""
+    """The n by n triangular matrix whose n(n+1)/2 entries `packed` lists row by row.
+
+    `lower=False` makes it an upper one, and `diagonal_only` gives just its diagonal.
+    """
     packed = as_tensor(packed)
     rows, columns = np.tril_indices(n) if lower else np.triu_indices(n)
     if packed.ndim != 1 or packed.type.shape[0] not in (None, len(rows)):
@@ -244,7 +247,7 @@ def cartesian(*arrays: Any) -> np.ndarray:
 
 
 def flat_outer(a: Any, b: Any) -> TensorVariable:
-    """The outer product of two vectors, flattened."""
+    """The outer product of the vectors `a` and `b`, flattened."""
     return outer(a, b).ravel()
 
 
@@ -259,7 +262,7 @@ def kron_diag(*diags: Any) -> TensorVariable:
 
 
 def kron_matrix_op(krons: Sequence[Any], m: Any, op: _Function) -> TensorVariable:
-    """Apply each factor of a Kronecker product to its own axis of `m`, never forming the product."""
+    """Apply each of `krons` to its own axis of `m` by `op`, never forming their Kronecker product."""
     m = as_tensor(m)
     if m.ndim not in (1, 2):
         raise ValueError(f"A Kronecker product applies to a vector or a matrix, not to {m.ndim} dimensions.")

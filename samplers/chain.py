@@ -158,14 +158,17 @@ class Chain:
         self._engine.native.stop = True
 
     def resume(self) -> None:
+        """Let it advance again after `interrupt`."""
         self._engine.native.stop = False
 
     @property
     def interrupted(self) -> bool:
+        """Whether `interrupt` has stopped it."""
         return self._engine.native.stop
 
     @property
     def progress(self) -> Progress:
+        """Its phase and its counts so far."""
         ended, window, native = self._warmup_counts, self._warmup.window, self._engine.native
         counts, step = native.counts, native.tuner.step
         transitions, gradients, (draws, divergences) = counts.transitions, counts.gradients, self._earlier
@@ -188,10 +191,12 @@ class Chain:
 
     @property
     def has_others(self) -> bool:
+        """Whether some variables are updated between the Hamiltonian steps."""
         return self._engine.others is not None
 
     @property
     def adaptation(self) -> Adaptation:
+        """The metric, step size and coordinates that warm-up has chosen so far."""
         engine = self._engine
         metric, source, numbers = engine.metric, engine.coordinates.source, engine.coordinates.numbers
         shares = source.data_shares(numbers, np.append(self._warmup.typical, engine.held)) if source else {}

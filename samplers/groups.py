@@ -35,6 +35,7 @@ class Formula:
 
     @property
     def size(self) -> int:
+        """The number of values that it gives."""
         return self.weighted.ndim - len(self.columns)
 
     def __call__(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -90,10 +91,12 @@ class Group:
 
     @property
     def size(self) -> int:
+        """The number of its elements."""
         return len(self.location.offset)
 
     @property
     def formula(self) -> Formula | None:
+        """The formula inside its `dependence`, if that has one."""
         if isinstance(self.dependence, Correlation):
             return self.dependence.factor
         return self.dependence.coefficients if self.dependence else None

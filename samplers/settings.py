@@ -76,7 +76,10 @@ class _Hamiltonian:
 
 @dataclass(frozen=True, init=False)
 class NUTS(_Hamiltonian):
-    """The multinomial No-U-Turn sampler. A trajectory doubles at most `max_treedepth` times."""
+    """The multinomial No-U-Turn sampler. A trajectory doubles at most `max_treedepth` times.
+
+    `target_accept` is as in `sample`. It moves `vars`, and all others that no other step takes.
+    """
 
     max_treedepth: int = 10
     target_accept: float | None = None
@@ -94,7 +97,10 @@ class NUTS(_Hamiltonian):
 
 @dataclass(frozen=True, init=False)
 class HMC(_Hamiltonian):
-    """Hamiltonian Monte Carlo that integrates for about `path_length`, in at most `max_steps` steps."""
+    """Hamiltonian Monte Carlo that integrates for about `path_length`, in at most `max_steps` steps.
+
+    `target_accept` is as in `sample`. It moves `vars`, and all others that no other step takes.
+    """
 
     path_length: float = 2.0
     max_steps: int = 1024

@@ -1,7 +1,4 @@
-"""MkDocs hooks for `make docs`: the README as the front page, the examples, and a reference from docstrings.
-
-The README's table of pages gives their order.
-"""
+"""MkDocs hooks for `make docs`: the README as front page, the examples, and a reference from docstrings."""
 
 import ast
 import html
@@ -13,22 +10,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mkdocs.structure.files import File
-
 ROOT = Path(__file__).resolve().parent.parent
 SECTIONS = {
     "Models": "ppl_logp.model",
     "Fitting and predicting": "ppl_logp.sampling",
+    "Callbacks": "ppl_logp.sampling.callbacks",
     "Distributions": "ppl_logp.distributions",
     "Transforms": "ppl_logp.distributions.transforms",
+    "Parts of densities": "ppl_logp.distributions.dist_math",
     "Gaussian processes": "ppl_logp.gp",
     "Covariance functions": "ppl_logp.gp.cov",
     "Mean functions": "ppl_logp.gp.mean",
+    "Tools for processes": "ppl_logp.gp.util",
     "Differential equations": "ppl_logp.ode",
     "Mathematics": "ppl_logp.math",
     "Other names": "ppl_logp",
 }
-_ROOTS = ("Model", "Distribution", "Transform", "Covariance", "Mean")
+_ROOTS = ("Model", "Distribution", "Transform", "BaseCovariance", "Covariance", "Stationary", "Mean")
 
 
 def _front_page() -> str:
@@ -44,15 +42,26 @@ def _examples() -> Iterator[str]:
         yield from (f"## examples/{path.name}", ast.get_docstring(tree) or "", f"```python\n{code}\n```")
 
 
-def _call(name: str, item: Any) -> str:
-    """Without annotations, most of which are `Any`."""
-    if not (inspect.isfunction(item) or (inspect.isclass(item) and inspect.isfunction(item.__init__))):
-        return name
-    signature = inspect.signature(item.__init__ if inspect.isclass(item) else item)
-    kept = [
-        x.replace(annotation=x.empty) for x in signature.parameters.values() if x.name not in ("self", "cls")
-    ]
-    return f"{name}{inspect.Signature(kept)}"
+def is_ours(item: Any) -> bool:
+    """A wrapper of PyTensor's function is not, since it has that function's docstring."""
+    return str(getattr(inspect.unwrap(item), "__module__", "")).startswith("ppl_logp")
+
+
+def parameters_of(item: Any) -> list[inspect.Parameter] | None:
+    """Without annotations, most of which are `Any`. None for what is not called."""
+    if not inspect.isfunction(function := item.__init__ if inspect.isclass(item) else item):
+        return None
+    every = inspect.signature(function).parameters.values()
+    return [x.replace(annotation=x.empty) for x in every if x.name not in ("self", "cls")]
+
+
+def members_of(kind: type) -> Iterator[tuple[str, Any]]:
+    """Its public methods, and the functions behind its properties."""
+    for name, member in inspect.getmembers_static(kind):
+        parts = (getattr(member, part, None) for part in ("__func__", "fget", "func"))
+        function = next(filter(None, parts), member)
+        if not name.startswith("_") and inspect.isfunction(function) and is_ours(function):
+            yield name, function
 
 
 def _prose(item: Any) -> str:
@@ -65,49 +74,52 @@ def _prose(item: Any) -> str:
     return "".join(pieces)
 
 
-def _entry(heading: str, name: str, item: Any) -> Iterator[str]:
-    call = textwrap.fill(_call(name, item), 88, subsequent_indent="    ")
-    yield from (f"{heading} `{name}`", f"```python\n{call}\n```", _prose(item))
+def _entry(level: str, names: list[str], item: Any, is_called: bool = True) -> Iterator[str]:
+    yield f"{level} `{names[0]}`"
+    if is_called and (parameters := parameters_of(item)) is not None:
+        call = textwrap.fill(f"{names[0]}{inspect.Signature(parameters)}", 88, subsequent_indent="    ")
+        yield f"```python\n{call}\n```"
+    yield _prose(item)
+    if names[1:]:
+        yield f"Also called {', '.join(f'`{name}`' for name in names[1:])}."
 
 
-def _is_ours(item: Any) -> bool:
-    return str(getattr(item, "__module__", "")).startswith("ppl_logp")
+def _members(kind: type, shown: set[Any]) -> Iterator[str]:
+    """Each appears under the first class that has it. One that only overrides another has no docstring."""
+    names: dict[Any, list[str]] = {}
+    for name, function in members_of(kind):
+        if function.__doc__ and function.__code__ not in shown:
+            names.setdefault(function, []).append(name)
+    shown.update(function.__code__ for function in names)
+    for function, (first, *others) in names.items():
+        is_called = callable(getattr(kind, first))
+        yield from _entry("###", [f"{kind.__name__}.{first}", *others], function, is_called)
 
 
-def _members(kind: type, shown: set[int]) -> Iterator[tuple[str, Any]]:
-    """The documented methods and properties, each under the first class that has it."""
-    for name, member in inspect.getmembers_static(kind):
-        member = getattr(member, "__func__", member)
-        is_ours = _is_ours(getattr(member, "fget", member))
-        is_public = not name.startswith("_") and (inspect.isfunction(member) or isinstance(member, property))
-        if is_public and is_ours and member.__doc__ and id(member) not in shown:
-            shown.add(id(member))
-            yield name, member
-
-
-def _reference(title: str, shown: set[int]) -> Iterator[str]:
-    module = importlib.import_module(SECTIONS[title])
-    yield from (f"# {title}", f"`{module.__name__}`: {_prose(module)}")
-    borrowed, items = [], {name: getattr(module, name) for name in sorted(module.__all__, key=str.lower)}
+def _reference(title: str, shown: set[Any]) -> Iterator[str]:
+    module, names = importlib.import_module(SECTIONS[title]), dict[int, list[str]]()
+    yield f"# {title}"
+    yield f"These are in `{module.__name__}`."
     # The classes that others build on come first, and take the members that all share.
-    for name in sorted(
-        items, key=lambda name: items[name].__name__ not in _ROOTS if inspect.isclass(items[name]) else True
-    ):
-        if inspect.ismodule(item := items[name]) or id(item) in shown:
+    ranks = {name: rank for rank, name in enumerate(_ROOTS)}
+    for name in sorted(module.__all__, key=lambda name: (ranks.get(name, len(ranks)), name.lower())):
+        if not inspect.ismodule(item := getattr(module, name)) and id(item) not in shown:
+            names.setdefault(id(item), []).append(name)
+    shown.update(names)
+    borrowed = []
+    for spellings in names.values():
+        if not is_ours(item := getattr(module, spellings[0])):
+            borrowed += [f"`{name}`" for name in spellings if callable(item)]
             continue
-        if not _is_ours(item):
-            borrowed.append(f"`{name}`")
-            continue
-        shown.add(id(item))
-        yield from _entry("##", name, item)
-        for own, member in _members(item, shown) if inspect.isclass(item) else ():
-            yield from _entry("###", f"{name}.{own}", member)
+        own = getattr(item, "__name__", spellings[0])
+        yield from _entry("##", sorted(spellings, key=lambda name: (name != own, len(name))), item)
+        yield from _members(item, shown) if inspect.isclass(item) else ()
     if borrowed:
         yield from ("## As in PyTensor", ", ".join(borrowed))
 
 
 def _page_of(title: str) -> str:
-    return f"reference/{title.lower().replace(' ', '-')}.md"
+    return f"api/{title.lower().replace(' ', '-')}.md"
 
 
 def on_config(config: Any) -> None:
@@ -120,7 +132,9 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
 
 
 def on_files(files: Any, config: Any) -> None:
-    pages, shown = {"index.md": [_front_page()], "examples.md": _examples()}, set[int]()
+    from mkdocs.structure.files import File
+
+    pages, shown = {"index.md": [_front_page()], "examples.md": _examples()}, set[Any]()
     pages |= {_page_of(title): _reference(title, shown) for title in SECTIONS}
     for path, blocks in pages.items():
         files.append(File.generated(config, path, content="\n\n".join(blocks)))

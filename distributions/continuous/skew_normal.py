@@ -15,7 +15,10 @@ from ppl_logp.ops.special import log_ndtr
 
 
 class SkewNormal(ByTails, Scaled):
-    """Density 2 pdf(z) cdf(alpha z) / sigma, with the standard normal pdf and cdf, z = (x - mu) / sigma."""
+    """Density 2 pdf(z) cdf(alpha z) / sigma, with the standard normal pdf and cdf, z = (x - mu) / sigma.
+
+    `tau` is the precision 1 / sigma^2.
+    """
 
     alpha = Parameter(real)
     mu = Parameter(real, role="location")

@@ -17,7 +17,7 @@ from ppl_logp.ops.special import log_beta, log_betainc_logit
 class SkewStudentT(Scaled):
     """A t distribution whose left tail has 2 a degrees of freedom and whose right tail has 2 b.
 
-    With w = (x - mu) / (sigma sqrt(a + b)), sigmoid(2 arcsinh(w)) follows Beta(a, b).
+    With w = (x - mu) / (sigma sqrt(a + b)), sigmoid(2 arcsinh(w)) follows Beta(a, b). `lam` is 1 / sigma^2.
     """
 
     a = Parameter(positive)

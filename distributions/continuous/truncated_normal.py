@@ -16,6 +16,7 @@ class TruncatedNormal(ByTails, Scaled):
     """Normal(mu, sigma) between lower and upper, either of which may be None or infinite.
 
     Everything is measured from the mode, so that nothing large cancels when the interval is far from mu.
+    `tau` is the precision 1 / sigma^2.
     """
 
     mu = Parameter(real)

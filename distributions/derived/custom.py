@@ -37,7 +37,7 @@ class CustomDist(Distribution):
     with a `signature` such as "(n),()->(n)", or with `ndim_supp` and `ndims_params`.
 
     `dist(*params, size)` returns an expression of `.dist()`s, from which the draws follow, and whatever else
-    is not given.
+    is not given. A discrete one has `dtype="int64"`. `class_name` stands for the family's name in messages.
     """
 
     is_built_in = False

@@ -101,8 +101,9 @@ class Simulator(CustomDist):
     """Observations that `fn(rng, *params, size)` simulates. Only `sample_smc` fits such a model.
 
     The log likelihood is `distance(epsilon, sum_stat(observed), sum_stat(simulated))`, summed. `distance` is
-    "gaussian", "laplace" or a function, and `sum_stat` is "identity", "sort", "mean", "median" or a
-    function. `size` is the observed shape, less the `ndim_supp` axes of one event.
+    "gaussian", "laplace" or a function, and `sum_stat` is "identity", "sort", "mean", "median" or a function.
+    `size` is the observed shape, less the `ndim_supp` axes of one event. `signature`, `ndims_params`, `dtype`
+    and `class_name` are as in CustomDist.
     """
 
     def __init__(

@@ -37,7 +37,10 @@ _Tails = Callable[[np.ndarray, Any], list[np.ndarray]]
 
 
 class Truncated(Bounded, ByTails):
-    """dist, given that it lies between lower and upper (both included)."""
+    """dist, given that it lies between lower and upper (both included).
+
+    `max_n_steps` limits the rounds of rejection in a draw, which matters only if dist has no cdf.
+    """
 
     #: The same distribution as a family of its own, whose formulas are leaner and keep more digits.
     closed_form = Component()

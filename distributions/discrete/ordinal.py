@@ -64,7 +64,10 @@ class _Ordinal(Categories):
 
 
 class OrderedLogistic(_Ordinal):
-    """The latent value is Logistic(eta, 1). `compute_p` records each label's probability as NAME_probs."""
+    """The number of the ascending `cutpoints` that lie below a latent Logistic(eta, 1) value.
+
+    `compute_p` records each label's probability as NAME_probs.
+    """
 
     def __init__(self, eta: Any, cutpoints: Any, compute_p: bool = True) -> None:
         self.eta, self.cutpoints, self.compute_p = eta, cutpoints, compute_p
@@ -84,7 +87,10 @@ class OrderedLogistic(_Ordinal):
 
 
 class OrderedProbit(_Ordinal):
-    """The latent value is Normal(eta, sigma). `compute_p` records each label's probability as NAME_probs."""
+    """The number of the ascending `cutpoints` that lie below a latent Normal(eta, sigma) value.
+
+    `compute_p` records each label's probability as NAME_probs.
+    """
 
     sigma = Parameter(positive)
 

@@ -94,6 +94,7 @@ class LKJCholeskyCov(_LKJ, Compound):
 
     The variable is the factor's lower triangle, row by row. A declaration returns (chol, corr, stds), and
     records the last two as NAME_corr and NAME_stds; with compute_corr=False it returns the packed variable.
+    `store_in_trace=False` records neither. The matrix is `n` by `n`, and `eta` is as in LKJCorr.
     """
 
     sd_dist = Component()

@@ -22,7 +22,10 @@ from ppl_logp.distributions.shapes import fits_into, format_shape, shape_of
 
 
 class MatrixNormal(Multivariate):
-    """A normal matrix with mean mu, one covariance among its rows and another among its columns."""
+    """A normal matrix with mean mu, one covariance among its rows and another among its columns.
+
+    Those are `rowcov` and `colcov`, or their lower Cholesky factors `rowchol` and `colchol`.
+    """
 
     event_ndim = 2
     mu = Parameter(real, ndim=2, role="location")

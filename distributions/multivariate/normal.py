@@ -65,7 +65,10 @@ class _Elliptical(Multivariate):
 
 
 class MvNormal(_Elliptical):
-    """The normal with mean mu and covariance cov, precision tau, or Cholesky factor chol."""
+    """The normal with mean mu and covariance cov, precision tau, or Cholesky factor chol.
+
+    `lower=False` says that chol is the upper factor.
+    """
 
     def __init__(
         self, mu: Any = 0.0, cov: Any = None, *, tau: Any = None, chol: Any = None, lower: bool = True
@@ -81,7 +84,10 @@ class MvNormal(_Elliptical):
 
 
 class MvStudentT(_Elliptical):
-    """Student's t with nu degrees of freedom, centre mu, and the matrix scale (or Sigma), tau or chol."""
+    """Student's t with nu degrees of freedom, centre mu, and the matrix scale (or Sigma), tau or chol.
+
+    `cov` is one more name for scale. `lower=False` says that chol is the upper factor.
+    """
 
     nu = Parameter(positive)
 

@@ -101,8 +101,8 @@ def WishartBartlett(
 ) -> Any:
     """Declare a Wishart with scale S, or with the factor S if `is_cholesky`.
 
-    With `return_cholesky`, `name` is its lower factor, and the matrix is called _NAME_wishart.
-    `initval` is a matrix, or a factor if `is_cholesky`.
+    With `return_cholesky`, `name` is its lower factor, and the matrix is called _NAME_wishart. `initval` is a
+    matrix, or a factor if `is_cholesky`. `nu` is the degrees of freedom.
     """
     family: Any = Wishart
     if is_cholesky and initval is not None and not isinstance(initval, str):

@@ -18,7 +18,10 @@ from ppl_logp.distributions.transforms.zero_sum import ZeroSumTransform
 
 
 class ZeroSumNormal(Multivariate):
-    """Normal(0, sigma) draws with their means along each of the last n_zerosum_axes axes taken out."""
+    """Normal(0, sigma) draws with their means along each of the last n_zerosum_axes axes taken out.
+
+    By default that is one axis. `support_shape` gives their lengths, unless `shape` or `dims` does.
+    """
 
     sigma = Parameter(positive)
 

@@ -20,7 +20,11 @@ from ppl_logp.distributions.timeseries.base import TimeSeries
 
 
 class AR(TimeSeries, Compound, Scaled):
-    """x[t] = rho[0] x[t-1] + rho[1] x[t-2] + ... + Normal(0, sigma). A constant term comes first in rho."""
+    """x[t] = rho[0] x[t-1] + rho[1] x[t-2] + ... + Normal(0, sigma). A constant term comes first in rho.
+
+    `tau` is the precision 1 / sigma^2. The first `ar_order` values come from `init_dist`, and `steps` more
+    follow. By default the order is read from the length of rho.
+    """
 
     rho = Parameter(real, ndim=1)
     init_dist = Component()

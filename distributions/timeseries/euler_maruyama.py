@@ -25,7 +25,8 @@ from ppl_logp.graph.walk import frontier, substitute
 class EulerMaruyama(TimeSeries, Compound):
     """x[t + 1] ~ Normal(x[t] + f dt, g sqrt(dt)), where f, g = sde_fn(x[t], *sde_pars).
 
-    `dt` is one number, or a vector with the length of each step.
+    `dt` is one number, or a vector with the length of each step. The first value comes from `init_dist`, and
+    `steps` more follow.
     """
 
     dt = Parameter(positive, ndim=1)

@@ -14,7 +14,10 @@ from ppl_logp.distributions.timeseries.base import TimeSeries
 
 
 class GARCH11(TimeSeries):
-    """y[t] ~ Normal(0, s[t]), where s[t]^2 = omega + alpha_1 y[t-1]^2 + beta_1 s[t-1]^2 from initial_vol."""
+    """y[t] ~ Normal(0, s[t]), where s[t]^2 = omega + alpha_1 y[t-1]^2 + beta_1 s[t-1]^2 from initial_vol.
+
+    It has `steps` + 1 values.
+    """
 
     omega = Parameter(positive)
     alpha_1 = Parameter(nonnegative)

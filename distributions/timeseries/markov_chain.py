@@ -19,7 +19,7 @@ class DiscreteMarkovChain(TimeSeries, Compound, Categories):
     """State j follows state i with probability P[..., i, j], or softmax(logit_P)[..., i, j].
 
     Each further lag adds an axis of states, the oldest first. With `time_varying_P`, an axis of steps
-    precedes the states' axes.
+    precedes the states' axes. The first `n_lags` states come from `init_dist`, and `steps` more follow.
     """
 
     P = Parameter(probabilities)

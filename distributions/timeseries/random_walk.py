@@ -77,7 +77,7 @@ class RandomWalk(TimeSeries, Compound):
 
 
 class GaussianRandomWalk(RandomWalk):
-    """A walk with Normal(mu, sigma) steps."""
+    """A draw from `init_dist`, and then a walk of `steps` steps, each Normal(mu, sigma)."""
 
     def __init__(self, mu: Any = 0.0, sigma: Any = 1.0, *, init_dist: Any = None, steps: Any = None) -> None:
         if init_dist is None:
@@ -103,7 +103,10 @@ class _VectorWalk(RandomWalk):
 
 
 class MvGaussianRandomWalk(_VectorWalk):
-    """A walk of vectors with MvNormal steps; its shape ends in (time, length of a vector)."""
+    """A walk of vectors with MvNormal steps; its shape ends in (time, length of a vector).
+
+    It takes `steps` steps from a draw of `init_dist`. The other arguments are MvNormal's.
+    """
 
     def __init__(
         self,
@@ -120,7 +123,10 @@ class MvGaussianRandomWalk(_VectorWalk):
 
 
 class MvStudentTRandomWalk(_VectorWalk):
-    """A walk of vectors with MvStudentT steps; its shape ends in (time, length of a vector)."""
+    """A walk of vectors with MvStudentT steps; its shape ends in (time, length of a vector).
+
+    It takes `steps` steps from a draw of `init_dist`. The other arguments are MvStudentT's.
+    """
 
     def __init__(
         self,

@@ -21,9 +21,11 @@ class Transform:
     ndim_supp: int = 0
 
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        """From a `value` in the support to the unconstrained one."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        """From an unconstrained `value` to the one in the support."""
         raise NotImplementedError(f"{type(self).__name__} does not define backward()")
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
@@ -62,7 +64,7 @@ class Transform:
 
 
 class ChainedTransform(Transform):
-    """Several transforms; `forward` applies them in the order given."""
+    """The transforms in `transform_list`, which `forward` applies in that order."""
 
     name = "chain"
 

@@ -95,7 +95,7 @@ class CholeskyCovTransform(Transform):
         return pt.arange(self.n or n, dtype="int64")
 
     def factor(self, value: TensorVariable) -> TensorVariable:
-        """The lower Cholesky factor of `backward`."""
+        """The lower Cholesky factor of `backward(value)`."""
         columns = self._rows(value := as_float(value))
         rows = columns[:, None]
         entries = value[..., rows * (rows + 1) // 2 + pt.minimum(rows, columns)]
@@ -133,7 +133,7 @@ class CholeskyCorrTransform(Transform):
         return rows / pt.sqrt(pt.square(rows).sum(axis=-1, keepdims=True))
 
     def log_diagonal(self, value: TensorVariable) -> TensorVariable:
-        """The log of the diagonal of `backward`, which keeps its digits when the correlations are tiny."""
+        """The log of the diagonal of `backward(value)`, which keeps its digits at tiny correlations."""
         return -0.5 * pt.log1p(row_squares(as_float(value), self._places()[0], self.n))
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:

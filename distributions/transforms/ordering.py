@@ -12,7 +12,10 @@ from ppl_logp.distributions.transforms.base import Transform
 
 @dataclass(frozen=True, repr=False)
 class Ordered(Transform):
-    """Sorted along the last axis: the smallest element (its log if `positive`), then the logs of the gaps."""
+    """Sorted along the last axis: the smallest element (its log if `positive`), then the logs of the gaps.
+
+    With `ascending=False`, the largest element comes first.
+    """
 
     positive: bool = False
     ascending: bool = True

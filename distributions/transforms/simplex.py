@@ -25,7 +25,7 @@ class Simplex(Transform):
         return pt.special.softmax(_centred_logs(value), axis=-1)
 
     def log_backward(self, value: TensorVariable) -> TensorVariable:
-        """The log of `backward`, which stays finite where a probability underflows."""
+        """The log of `backward(value)`, which stays finite where a probability underflows."""
         return pt.special.log_softmax(_centred_logs(value), axis=-1)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:

@@ -26,10 +26,10 @@ _NEXT_CALL = "Not compiled yet: the code depends on the shapes of {}, which the 
 def function(
     inputs: Sequence[Variable], outputs: Any, *, exclude: str | Iterable[str] = (), backend: str = "llvm"
 ) -> Function:
-    """Compile a PyTensor graph. One output gives an array, and a list gives a list.
+    """Compile the PyTensor graph from `inputs` to `outputs`. One output gives an array, and a list a list.
 
-    `exclude` turns off rewrites, by the name of a rule or a phase. `backend="pytensor"` runs the graph as
-    it was written, in NumPy. Results are float64, int64 or boolean.
+    `exclude` turns off rewrites, by the name of a rule or a phase. `backend="pytensor"` runs the graph as it
+    was written, in NumPy. Results are float64, int64 or boolean.
     """
     return Function(inputs, outputs, checked_options(backend, exclude), backend)
 

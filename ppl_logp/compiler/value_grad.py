@@ -125,6 +125,7 @@ class ValueGradFunction(DensityFunction):
         return self.bound().new_workspace(threads)
 
     def bound(self) -> NativeFunction:
+        """Its native code, with the data that it has been given."""
         return NativeFunction(self.ndim, self._native, self._learned)
 
 

@@ -83,7 +83,8 @@ def _as_range(values: Any, label: str) -> tuple[float, float]:
 def approx_hsgp_hyperparams(x_range: Any, lengthscale_range: Any, cov_func: str) -> tuple[int, float]:
     """The least `m` and `c` for an HSGP on one input. `x_range` should include the points to predict at.
 
-    `cov_func` is "expquad", "matern52" or "matern32".
+    `cov_func` is "expquad", "matern52" or "matern32". `lengthscale_range` has the shortest and the longest
+    length scale.
     """
     (lower, upper), scales = _as_range(x_range, "x_range"), _as_range(lengthscale_range, "lengthscale_range")
     if lower == upper or scales[0] <= 0:
@@ -96,7 +97,7 @@ def approx_hsgp_hyperparams(x_range: Any, lengthscale_range: Any, cov_func: str)
 
 
 def approx_hsgp_periodic_m(lengthscale_min: float) -> int:
-    """The least `m` for an HSGPPeriodic whose length scale may be as short as this."""
+    """The least `m` for an HSGPPeriodic whose length scale may be as short as `lengthscale_min`."""
     if not 0 < lengthscale_min < math.inf:
         raise ValueError(f"lengthscale_min must be positive, but is {lengthscale_min!r}")
     return math.ceil(HARMONICS / lengthscale_min) + 1

@@ -109,7 +109,9 @@ class HSGP(_Expansion):
     """A Hilbert space approximation of a stationary process, which costs n times the product of `m`.
 
     For each active column, `m` has the number of functions, and `L` the half width of the interval on which
-    they live. In place of `L`, `c` gives it as a multiple of half the range of the first `X`.
+    they live. In place of `L`, `c` gives it as a multiple of half the range of the first `X`. `boundary` is
+    "dirichlet", which holds the ends at zero, or "neumann", which frees them. `parametrization` is
+    "noncentered" or "centered". `mean_func` is the mean, and `cov_func` the kernel.
     """
 
     def __init__(
@@ -224,14 +226,20 @@ class HSGP(_Expansion):
     def prior(
         self, name: str, X: Any, dims: Any = None, hsgp_coeffs_dims: Any = None, **unsupported: Any
     ) -> TensorVariable:
-        """Record its values at the rows of `X`, and declare the coefficients, `name_hsgp_coeffs`."""
+        """Record its values at the rows of `X`, and declare the coefficients, `name_hsgp_coeffs`.
+
+        `dims` are those of the values, and `hsgp_coeffs_dims` those of the coefficients.
+        """
         refuse_options(self.prior, unsupported, {"gp_dims": "it is called dims"}, "HSGP.prior")
         is_centred = self._parametrization == "centered"
         return self._declare(name, X, dims, f"{name}_hsgp_coeffs", hsgp_coeffs_dims, is_centred)
 
 
 class HSGPPeriodic(_Expansion):
-    """A process with a Periodic kernel on one column and the amplitude `scale`, cut off at `m` harmonics."""
+    """A process with a Periodic kernel on one column and the amplitude `scale`, cut off at `m` harmonics.
+
+    `mean_func` is the mean, and `cov_func` the kernel.
+    """
 
     cov_func: Periodic
 
@@ -263,9 +271,12 @@ class HSGPPeriodic(_Expansion):
         return self._amplitudes()[np.r_[: self._m, 1 : self._m]]
 
     def prior_linearized(self, X: Any) -> tuple[tuple[TensorVariable, TensorVariable], TensorVariable]:
-        """`(cosines, sines), scales`, each with `m` harmonics from the zeroth. Otherwise as in HSGP."""
+        """`(cosines, sines), scales` at `X`, with `m` harmonics from the zeroth. Otherwise as in HSGP."""
         return self._waves(self._points(X, "X of HSGPPeriodic"), "X of HSGPPeriodic"), self._amplitudes()
 
     def prior(self, name: str, X: Any, dims: Any = None, hsgp_coeffs_dims: Any = None) -> TensorVariable:
-        """Record its values at the rows of `X`, and declare the 2m - 1 coefficients, `name_hsgp_coeffs_`."""
+        """Record its values at the rows of `X`, and declare the 2m - 1 coefficients, `name_hsgp_coeffs_`.
+
+        `dims` are those of the values, and `hsgp_coeffs_dims` those of the coefficients.
+        """
         return self._declare(name, X, dims, f"{name}_hsgp_coeffs_", hsgp_coeffs_dims, is_centred=False)

@@ -68,7 +68,10 @@ def _paired(tables: Sequence[TensorVariable], weights: TensorVariable) -> Tensor
 
 
 class LatentKron(_OnGrid):
-    """`Latent` on a grid, whose kernel is the product of `cov_funcs`. It factors only each axis's matrix."""
+    """`Latent` on a grid, whose kernel is the product of `cov_funcs`. It factors only each axis's matrix.
+
+    `mean_func` is the mean.
+    """
 
     _kept = ("Xs", "f")
 
@@ -111,7 +114,10 @@ def _by_eigenvectors(
 
 
 class MarginalKron(_OnGrid):
-    """`Marginal` on a grid, whose kernel is the product of `cov_funcs`, with one scale for all noise."""
+    """`Marginal` on a grid, whose kernel is the product of `cov_funcs`, with one scale for all noise.
+
+    `mean_func` is the mean.
+    """
 
     _kept = ("Xs", "y", "sigma")
 
@@ -122,7 +128,10 @@ class MarginalKron(_OnGrid):
     def marginal_likelihood(
         self, name: str, Xs: Any, y: Any, sigma: Any, is_observed: bool = True, **kwargs: Any
     ) -> TensorVariable:
-        """Declare the observations `y`, a vector over the grid of `Xs`."""
+        """Declare the observations `y`, a vector over the grid of `Xs`.
+
+        The other arguments are those of `Marginal.marginal_likelihood`, but `sigma` is one number.
+        """
         axes, sigma = self._axes(Xs, name), as_parameter(sigma, f"sigma of {name!r}", most_ndim=0)
         grid, draw = _grid(axes), partial(_by_eigenvectors, self._matrices(axes), sigma)
         y = as_response(y, grid, f"y of {name!r}") if is_observed or y is not None else None
@@ -143,7 +152,10 @@ class MarginalKron(_OnGrid):
     def conditional(
         self, name: str, Xnew: Any, pred_noise: bool = False, diag: bool = False, **kwargs: Any
     ) -> TensorVariable:
-        """As `Marginal.conditional`. With `diag` the values are independent, each with its own variance."""
+        """Declare its values at `Xnew`, or with `pred_noise` new observations there.
+
+        With `diag` they are independent, each with its own variance.
+        """
         mu, cov = in_model(self._moments(Xnew, f"Xnew of {name!r}", diag, pred_noise))
         if diag:
             family: Any = Normal
@@ -160,7 +172,7 @@ class MarginalKron(_OnGrid):
         pred_noise: bool = False,
         model: Model | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As `Marginal.predict`."""
+        """The mean and covariance at `Xnew`. The other arguments are those of `Marginal.predict`."""
         mu, cov = replace_with_values(self._moments(Xnew, "Xnew", diag, pred_noise), point, model)
         return mu, cov
 

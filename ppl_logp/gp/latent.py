@@ -117,7 +117,10 @@ class Latent(_Exact):
 
 
 class TP(Unsummed, _Exact):
-    """A Student's t process with `nu` degrees of freedom. `cov_func` is another name for `scale_func`."""
+    """A Student's t process with `nu` degrees of freedom. `cov_func` is another name for `scale_func`.
+
+    `mean_func` is the mean.
+    """
 
     def __init__(
         self,
@@ -137,7 +140,10 @@ class TP(Unsummed, _Exact):
     def prior(
         self, name: str, X: Any, reparameterize: bool = True, jitter: Any = JITTER_DEFAULT, **kwargs: Any
     ) -> TensorVariable:
-        """As `Latent.prior`. The rotated variables are independent t's; without them it is one MvStudentT."""
+        """Declare its values at the rows of `X`, as `Latent.prior` does.
+
+        With `reparameterize` the rotated variables are independent t's, and without it is one MvStudentT.
+        """
         return self._prior(name, X, (), (self.nu,), reparameterize, jitter, kwargs)
 
     def conditional(

@@ -37,7 +37,8 @@ class Marginal(Base):
     ) -> TensorVariable:
         """Declare the observations `y` at the rows of `X`. Those that are NaN are integrated out.
 
-        `sigma` is the noise's scale, one for all points or one for each, or else its kernel.
+        `sigma` is the noise's scale, one for all points or one for each, or else its kernel. With
+        `is_observed=False` the variable is free.
         """
         points, noise = self._points(X, f"X of {name!r}"), as_noise(sigma, f"sigma of {name!r}")
         y = as_response(y, points, f"y of {name!r}") if is_observed or y is not None else None
@@ -108,7 +109,11 @@ class Marginal(Base):
         jitter: Any = JITTER_DEFAULT,
         model: Model | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The mean of `conditional` and its covariance, or with `diag` its variances, at one `point`."""
+        """The mean and covariance of `conditional` at `Xnew`, or with `diag` its variances, as arrays.
+
+        `point` has one value of the parameters: what `find_MAP` or `initial_point` gives, or one draw of the
+        posterior's Dataset. `pred_noise` and `given` are as in `conditional`.
+        """
         moments = self._moments(*self._read(Xnew, "Xnew", given), jitter, pred_noise, diag)
         mu, cov = replace_with_values(moments, point, model)
         return mu, cov

@@ -35,7 +35,7 @@ class Constant(Mean):
 
 
 class Zero(Constant):
-    """The default."""
+    """Zero at every point, which is the default mean."""
 
     def __init__(self) -> None:
         super().__init__(0.0)
@@ -62,14 +62,14 @@ class _Pair(Mean):
 
 
 class Add(_Pair):
-    """The sum of two means."""
+    """`first_mean` plus `second_mean`."""
 
     def __call__(self, X: Any) -> TensorVariable:
         return self.m1(X) + self.m2(X)
 
 
 class Prod(_Pair):
-    """The product of two means."""
+    """`first_mean` times `second_mean`."""
 
     def __call__(self, X: Any) -> TensorVariable:
         return self.m1(X) * self.m2(X)

@@ -39,7 +39,8 @@ class MarginalApprox(Marginal):
     """`Marginal` at a cost of n m², for m inducing points.
 
     "DTC" keeps only what those explain. "FITC" adds the rest of each variance to the noise, and "VFE"
-    subtracts it from the log likelihood, which then bounds the exact one from below.
+    subtracts it from the log likelihood, which then bounds the exact one from below. `approx` picks one of
+    the three. `mean_func` is the mean, and `cov_func` the kernel.
     """
 
     _kept = ("X", "Xu", "y", "sigma")
@@ -60,7 +61,10 @@ class MarginalApprox(Marginal):
     def marginal_likelihood(  # type: ignore[override]
         self, name: str, X: Any, Xu: Any, y: Any, sigma: Any, jitter: Any = JITTER_DEFAULT, **kwargs: Any
     ) -> TensorVariable:
-        """Add the likelihood of `y`, as the Potential `marginalapprox_loglik_name`. `Xu` may be random."""
+        """Add the likelihood of `y` at the rows of `X`, as the Potential `marginalapprox_loglik_name`.
+
+        The inducing points `Xu` may be variables. `sigma` is the noise's scale.
+        """
         points, label = self._points(X, f"X of {name!r}"), f"y of {name!r}"
         response = required(as_response(y, points, label), lambda y: ~pt.isinf(y), f"{label} must be finite")
         known = {"X": points, "Xu": self._points(Xu, f"Xu of {name!r}"), "y": response}

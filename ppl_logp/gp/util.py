@@ -33,7 +33,10 @@ def stabilize(K: Any, jitter: Any = JITTER_DEFAULT) -> TensorVariable:
 def replace_with_values(
     vars_needed: Sequence[Any], replacements: Mapping[str, Any] | None = None, model: Model | None = None
 ) -> list[np.ndarray]:
-    """The values of expressions at a point, which names each variable or its unconstrained form."""
+    """The values of the expressions `vars_needed` at the point `replacements`.
+
+    The point names each variable or its unconstrained form.
+    """
     point = {} if replacements is None else replacements
     if hasattr(type(point), "to_dataset"):  # ArviZ gives a lone variable as a DataArray.
         point = point.to_dataset()  # type: ignore[attr-defined]
@@ -106,6 +109,8 @@ def plot_gp_dist(
     """Shade the central bands of `samples` along `x`, darkest at the median, and draw 30 of them as lines.
 
     `samples` has a value for each `x` along its last axis, and draws along the others. It returns `ax`.
+    `palette` names a colour map, and `plot_samples=False` leaves out the lines. `fill_alpha` and
+    `fill_kwargs` style the bands, and `samples_alpha` and `samples_kwargs` the lines.
     """
     from matplotlib import colormaps
 

@@ -34,9 +34,10 @@ class _Count(TensorSharedVariable):
 
 
 def Minibatch(variable: Any, *variables: Any, batch_size: int) -> Any:
-    """The same `batch_size` rows of each array. One array gives a tensor, and several give a list.
+    """The same `batch_size` rows of `variable` and of each further array.
 
-    Give the likelihood `total_size=`, the number of all rows. Only `fit` takes such a model.
+    One array gives a tensor, and several give a list. Give the likelihood `total_size=`, the number of all
+    rows. Only `fit` takes such a model.
     """
     if isinstance(batch_size, bool) or not isinstance(batch_size, Integral):
         raise TypeError(f"batch_size must be an integer, not {batch_size!r}")

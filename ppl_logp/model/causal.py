@@ -71,7 +71,10 @@ def do(
 
 
 def observe(model: Model, vars_to_observations: Mapping[Any, Any]) -> Model:
-    """A copy of `model` in which each given variable or name has the given values, as with `observed=`."""
+    """A copy of `model` with more observations, as if `observed=` had declared them.
+
+    `vars_to_observations` maps each variable, or its name, to the data.
+    """
     model = modelcontext(model, "observe")
     given = _read_targets(model, vars_to_observations, "observe")
     return _changed(model, {x: _observation(model.registry, x, data) for x, data in given.items()}, "observe")

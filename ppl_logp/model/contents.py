@@ -23,6 +23,7 @@ class Contents:
 
     @property
     def prefix(self) -> str:
+        """The model's name, which stands with `::` before those of its variables."""
         return self.name
 
     def full_name(self, name: Any) -> str:
@@ -59,34 +60,42 @@ class Contents:
 
     @property
     def named_vars(self) -> dict[str, TensorVariable]:
+        """Every variable, Deterministic, Potential and Data, by name."""
         return {name: entry.variable for name, entry in self.registry.entries.items()}
 
     @property
     def free_RVs(self) -> list[TensorVariable]:
+        """The random variables that have no observations, in order of declaration."""
         return self.registry.variables(Free)
 
     @property
     def observed_RVs(self) -> list[TensorVariable]:
+        """The random variables that have observations."""
         return self.registry.variables(Observed)
 
     @property
     def basic_RVs(self) -> list[TensorVariable]:
+        """`free_RVs`, then `observed_RVs`."""
         return self.free_RVs + self.observed_RVs
 
     @property
     def unobserved_RVs(self) -> list[TensorVariable]:
+        """`free_RVs`, then `deterministics`."""
         return self.free_RVs + self.deterministics
 
     @property
     def deterministics(self) -> list[TensorVariable]:
+        """The Deterministics, and each variable that its imputed gaps complete."""
         return self.registry.variables(DeterministicEntry, Completed)
 
     @property
     def potentials(self) -> list[TensorVariable]:
+        """The terms that `Potential` added."""
         return self.registry.variables(PotentialEntry)
 
     @property
     def data_vars(self) -> list[TensorVariable]:
+        """The arrays that `Data` declared."""
         return self.registry.variables(DataEntry)
 
     @property
@@ -96,10 +105,12 @@ class Contents:
 
     @property
     def continuous_value_vars(self) -> list[TensorVariable]:
+        """Those `value_vars` that belong to continuous variables."""
         return [entry.value for entry in self.free if not entry.dist.is_discrete]
 
     @property
     def discrete_value_vars(self) -> list[TensorVariable]:
+        """Those `value_vars` that belong to discrete variables."""
         return [entry.value for entry in self.free if entry.dist.is_discrete]
 
     @property
@@ -113,27 +124,34 @@ class Contents:
 
     @property
     def values_to_rvs(self) -> dict[TensorVariable, TensorVariable]:
+        """The inverse of `rvs_to_values`."""
         return {value: variable for variable, value in self.rvs_to_values.items()}
 
     @property
     def rvs_to_initial_values(self) -> dict[TensorVariable, Any]:
+        """Each free variable's `initval`, or None."""
         return {entry.variable: entry.initval for entry in self.free}
 
     @property
     def rvs_to_values(self) -> dict[TensorVariable, TensorVariable]:
+        """Each free variable's unconstrained form, and each observed variable's data."""
         observed = {entry.variable: entry.data for entry in self.registry.of_kind(Observed)}
         return {entry.variable: entry.value for entry in self.free} | observed
 
     @property
     def rvs_to_transforms(self) -> dict[TensorVariable, Transform | None]:
+        """Each random variable's transform, or None."""
         return {entry.variable: entry.transform for entry in self.free} | dict.fromkeys(self.observed_RVs)
 
     @property
     def named_vars_to_dims(self) -> dict[str, Dims]:
+        """The dims of each variable that has any, by its name."""
         return {name: entry.dims for name, entry in self.registry.entries.items() if entry.dims}
 
     @property
     def coords(self) -> dict[str, tuple[Any, ...] | None]:
+        """Each dimension's labels, or None where it has only a length."""
+
         def as_tuple(labels: Any) -> tuple[Any, ...]:
             return tuple(labels if labels.dtype.kind in "Mm" else labels.tolist())
 
@@ -141,9 +159,11 @@ class Contents:
 
     @property
     def dim_lengths(self) -> dict[str, TensorVariable]:
+        """Each dimension's length, as a tensor that follows `set_data`."""
         return {name: dimension.length for name, dimension in self.registry.dimensions.items()}
 
     def shape_from_dims(self, dims: str | Sequence[str]) -> tuple[int, ...]:
+        """The present lengths of `dims`, which is one name or several."""
         known, names = self.registry.dimensions, [dims] if isinstance(dims, str) else dims
         for name in set(names).difference(known):
             raise ValueError(f"the model has no dimension {name!r}{suggest(name, known)}")
@@ -159,7 +179,7 @@ class Contents:
         return list(start.value_shapes(self.registry).values())
 
     def in_values(self, expressions: Sequence[Variable]) -> list[Variable]:
-        """Expressions of the model's variables, rewritten in terms of `value_vars` and the observations."""
+        """`expressions` of the model's variables, in terms of `value_vars` and the observations."""
         return self.registry.in_values(expressions)
 
     replace_rvs_by_values = in_values

@@ -74,15 +74,21 @@ class Model(Evaluation):
 
     @property
     def root(self) -> Model:
+        """The outermost model that this one declares into, or itself."""
         return self if self.parent is None else self.parent.root
 
     @property
     def isroot(self) -> bool:
+        """Whether this model is nested in no other."""
         return self.parent is None
 
     @classmethod
     def get_context(cls, error_if_none: bool = True, allow_block_model_access: bool = False) -> Model | None:
-        """The innermost open model."""
+        """The innermost open model.
+
+        If none is open it raises, or with `error_if_none=False` gives None. `allow_block_model_access` has no
+        effect.
+        """
         return modelcontext(None, "get_context") if error_if_none or open_models.get() else None
 
     def __enter__(self) -> Self:
@@ -96,6 +102,7 @@ class Model(Evaluation):
     # ---- declaring
 
     def check_new_name(self, name: str) -> None:
+        """Raise a ValueError if `name` already belongs to a variable or a dimension."""
         self.registry.check_new_names([self.full_name(name)])
 
     def register(
@@ -109,7 +116,11 @@ class Model(Evaluation):
         transform: Transform | None = None,
         total_size: Any = None,
     ) -> TensorVariable:
-        """Add a random variable. Calling a distribution, as in `Normal("x")`, does this."""
+        """Add a random variable. Calling a distribution, as in `Normal("x")`, does this.
+
+        `dist` is the distribution, and `transform` the whole transform, with no default added. `observed`,
+        `dims`, `initval` and `total_size` are as in any declaration.
+        """
         name = self.full_name(name)
         return declaring.declare_random(
             self.registry, name, dist, observed, dims, initval, transform, total_size
@@ -127,7 +138,11 @@ class Model(Evaluation):
         initval: Any = None,
         total_size: Any = None,
     ) -> TensorVariable:
-        """Add a `.dist()`, or an expression of some, as a variable, with the options of a declaration."""
+        """Add `rv_var`, a `.dist()` or an expression of some, as the variable `name`.
+
+        `observed`, `dims`, `default_transform`, `transform`, `initval` and `total_size` are as in any
+        declaration.
+        """
         if not isinstance(dist := distribution_of(rv_var), Distribution):
             raise TypeError(f"{name!r} must be a distribution, such as Normal.dist(0, 1), not {rv_var!r}")
         dist = copy(dist)
@@ -141,19 +156,22 @@ class Model(Evaluation):
         )
 
     def add_deterministic(self, name: str, value: Any, dims: Any = None) -> TensorVariable:
+        """Record the expression `value` in every draw, as `Deterministic` does."""
         name = self.full_name(name)
         return declaring.declare_expression(self.registry, DeterministicEntry, name, value, dims).variable
 
     def add_potential(self, name: str, value: Any, dims: Any = None) -> TensorVariable:
+        """Add the sum of the expression `value` to the log density, as `Potential` does."""
         name = self.full_name(name)
         return declaring.declare_expression(self.registry, PotentialEntry, name, value, dims).variable
 
     def add_data(self, name: str, value: Any, dims: Any = None, coords: Any = None) -> TensorVariable:
+        """Declare the array `value` as `Data` does. `coords` adds labels to the model."""
         coords = {} if coords is None else coords
         return data.declare_data(self.registry, self.full_name(name), value, dims, coords).variable
 
     def add_coords(self, coords: Mapping[str, Any], *, lengths: Mapping[str, int] | None = None) -> None:
-        """A dimension in `lengths` may have None for labels."""
+        """Add the dimensions that `coords` maps to labels. One in `lengths` may have None for labels."""
         if not lengths:
             return self.registry.add([], data.dimensions_from(self.registry, coords))
         for name, values in coords.items():
@@ -162,7 +180,7 @@ class Model(Evaluation):
     def add_coord(
         self, name: str, values: Any = None, mutable: bool | None = None, *, length: int | None = None
     ) -> None:
-        """Add a dimension, with labels or with only a length. Every one is `mutable`."""
+        """Add a dimension, with the labels `values` or with only a `length`. Every one is `mutable`."""
         check_dimension_name(name)
         if values is not None:
             if length is not None and length != len(values):
@@ -175,11 +193,11 @@ class Model(Evaluation):
             raise ValueError(f"the dimension {name!r} exists with another length; set_dim changes it")
 
     def set_data(self, name: str, values: Any, coords: Mapping[str, Any] | None = None) -> None:
-        """Replace one Data. `ppl.set_data` replaces several at once."""
+        """Give one Data new `values`, and dimensions new `coords`. `ppl.set_data` replaces several."""
         data.replace_data(self.registry, {self.full_name(name): values}, {} if coords is None else coords)
 
     def set_dim(self, name: str, new_length: int, coord_values: Any = None) -> None:
-        """Resize a dimension. One that has labels needs new ones."""
+        """Resize a dimension to `new_length`. One that has labels needs new ones, in `coord_values`."""
         size = Dimension.of(name, new_length).size
         has_labels = self.coords.get(name) is not None
         if has_labels if coord_values is None else len(coord_values) != size:
@@ -190,7 +208,10 @@ class Model(Evaluation):
     # ---- looking at it
 
     def str_repr(self, formatting: str = "plain", include_params: bool = True) -> str:
-        """The model's equations, as "plain" text or "latex"."""
+        """The model's equations.
+
+        `formatting` is "plain" or "latex". `include_params=False` leaves out the parameters.
+        """
         if formatting not in ("plain", "latex"):
             raise ValueError(f"formatting must be 'plain' or 'latex', not {formatting!r}")
         return (printing.as_text if formatting == "plain" else printing.as_latex)(
@@ -214,7 +235,11 @@ class Model(Evaluation):
         truncate_deterministic: int | None = None,
         parameter_count: bool = True,
     ) -> Any:
-        """The equations and their dimensions as a `rich` table, by default with each kind together."""
+        """The equations and their shapes, as a `rich` table.
+
+        `split_groups` puts each kind of variable together, `truncate_deterministic` is the most characters of
+        a Deterministic's formula, and `parameter_count` adds the number of free elements.
+        """
         return printing.as_table(self.registry, split_groups, truncate_deterministic, parameter_count)
 
     def _diagram(self, var_names: Any = None, include_dim_lengths: bool = True) -> Diagram:
@@ -237,7 +262,9 @@ class Model(Evaluation):
         """A `graphviz.Digraph` of the model, or of `var_names` and their ancestors.
 
         `save` names a file, which takes `figsize`, in inches, and `dpi`. `node_formatters` maps a kind of
-        node, such as "Deterministic", to a function from its variable to Graphviz's attributes.
+        node, such as "Deterministic", to a function from its variable to Graphviz's attributes. `graph_attr`
+        has those of the graph. `include_dim_lengths` shows the plates' lengths, and `formatting` must be
+        "plain".
         """
         diagram = self._diagram(var_names, include_dim_lengths)
         graph = diagram.as_graphviz(diagram.attributes(formatting, node_formatters), graph_attr)
@@ -253,7 +280,7 @@ class Model(Evaluation):
 
 
 def modelcontext(model: Model | None, needed_by: str = "this call") -> Model:
-    """`model`, or if that is None, the innermost open one."""
+    """`model`, or if that is None, the innermost open one. `needed_by` names the caller in an error."""
     found = current_model(needed_by, ", or pass model=") if model is None else model
     if not isinstance(found, Model):
         if any(kind.__module__.startswith("pymc.") for kind in type(found).__mro__):

@@ -42,7 +42,7 @@ MutableData = ConstantData = Data
 def Deterministic(
     name: str, var: Any, model: Model | None = None, dims: Any = None, **unsupported: Any
 ) -> TensorVariable:
-    """Record the value of an expression in every draw."""
+    """Record the value of the expression `var` in every draw."""
     refuse_options(Deterministic, unsupported, {}, label := f"Deterministic {name!r}")
     return modelcontext(model, label).add_deterministic(name, var, dims)
 
@@ -50,7 +50,10 @@ def Deterministic(
 def Potential(
     name: str, var: Any, model: Model | None = None, dims: Any = None, **unsupported: Any
 ) -> TensorVariable:
-    """Add the sum of an expression to the log density. Prior and predictive draws take no account of it."""
+    """Add the sum of the expression `var` to the log density.
+
+    Prior and predictive draws take no account of it.
+    """
     refuse_options(Potential, unsupported, {}, label := f"Potential {name!r}")
     return modelcontext(model, label).add_potential(name, var, dims)
 
@@ -63,7 +66,7 @@ def model_to_graphviz(
     graph_attr: Any = None,
     **options: Any,
 ) -> Any:
-    """`Model.to_graphviz` of `model`, or of the open one."""
+    """`Model.to_graphviz` of `model`, or of the open one. The other arguments are that method's."""
     model = modelcontext(model, "model_to_graphviz")
     return model.to_graphviz(var_names=var_names, save=save, graph_attr=graph_attr, **options)
 
@@ -71,7 +74,10 @@ def model_to_graphviz(
 def model_to_mermaid(
     model: Model | None = None, *, var_names: Any = None, include_dim_lengths: bool = True
 ) -> str:
-    """The same diagram as the text of a Mermaid flowchart."""
+    """The model's diagram, as the text of a Mermaid flowchart.
+
+    The other arguments are those of `Model.to_graphviz`.
+    """
     return modelcontext(model, "model_to_mermaid")._diagram(var_names, include_dim_lengths).as_mermaid()
 
 
@@ -83,13 +89,16 @@ def model_to_networkx(
     node_formatters: Mapping[str, Any] | None = None,
     include_dim_lengths: bool = True,
 ) -> Any:
-    """The same diagram as a `networkx.DiGraph` of names. A node's plate is its attribute "cluster"."""
+    """The model's diagram, as a `networkx.DiGraph` of names.
+
+    A node's plate is its attribute "cluster". The other arguments are those of `Model.to_graphviz`.
+    """
     diagram = modelcontext(model, "model_to_networkx")._diagram(var_names, include_dim_lengths)
     return diagram.as_networkx(diagram.attributes(formatting, node_formatters))
 
 
 def compile_fn(outs: Any, *, model: Model | None = None, **options: Any) -> Callable[..., Any]:
-    """`Model.compile_fn` of `model`, or of the open one."""
+    """`Model.compile_fn(outs)` of `model`, or of the open one."""
     return modelcontext(model, "compile_fn").compile_fn(outs, **options)
 
 
@@ -105,7 +114,10 @@ def Point(
 def set_data(
     new_data: Mapping[str, Any], model: Model | None = None, *, coords: Mapping[str, Any] | None = None
 ) -> None:
-    """Replace the values of some Data, and the labels in `coords`. A call that is refused changes nothing."""
+    """Give each Data that `new_data` names its new values, and each dimension in `coords` its new labels.
+
+    A call that is refused changes nothing.
+    """
     model = modelcontext(model, "set_data")
     if isinstance(new_data, Mapping):
         new_data = {model.full_name(x) if isinstance(x, str) else x: value for x, value in new_data.items()}

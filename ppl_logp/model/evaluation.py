@@ -66,7 +66,11 @@ class Evaluation(Contents):
     def logp(
         self, summation: Any = None, jacobian: bool = True, *, vars: Any = None, sum: bool = True
     ) -> Any:
-        """The summed graph. `vars` chooses factors, and `sum=False` gives them as a list."""
+        """The log density, as a graph of `value_vars`.
+
+        `vars` chooses the variables and Potentials whose factors count, and `sum=False` gives those as a
+        list. `jacobian=False` leaves out the transforms' Jacobians. `summation` replaces the model's.
+        """
         if vars is None and isinstance(summation, Variable | list | tuple):  # PyMC's first argument.
             summation, vars = None, summation
         factors = factors_of(self.registry, jacobian)
@@ -83,22 +87,27 @@ class Evaluation(Contents):
 
     @property
     def varlogp(self) -> TensorVariable:
+        """The graph of the free variables' log density, with the Jacobians."""
         return self._total(Free)
 
     @property
     def varlogp_nojac(self) -> TensorVariable:
+        """The graph of the free variables' log density, without the Jacobians."""
         return self._total(Free, jacobian=False)
 
     @property
     def observedlogp(self) -> TensorVariable:
+        """The graph of the observed variables' log density."""
         return self._total(Observed)
 
     @property
     def potentiallogp(self) -> TensorVariable:
+        """The graph of the Potentials' sum."""
         return self._total(PotentialEntry)
 
     @property
     def datalogp(self) -> TensorVariable:
+        """`observedlogp` plus `potentiallogp`."""
         return self._total(Observed, PotentialEntry)
 
     def _free_entries(self, vars: Any) -> list[Free]:
@@ -116,12 +125,15 @@ class Evaluation(Contents):
         return self.continuous_value_vars if vars is None else [x.value for x in self._free_entries(vars)]
 
     def dlogp(self, vars: Any = None, jacobian: bool = True) -> TensorVariable:
-        """The flat gradient as PyTensor's own graph, in the continuous variables or in `vars`."""
+        """The flat gradient of `logp(jacobian=)` as a graph, in the continuous variables or in `vars`."""
         parts = pytensor.grad(self.logp(jacobian=jacobian), self._values(vars), disconnected_inputs="ignore")
         return pt.concatenate([part.ravel() for part in parts])
 
     def d2logp(self, vars: Any = None, jacobian: bool = True, negate_output: bool = True) -> TensorVariable:
-        """Likewise the second derivatives. `compile_d2logp` is far quicker."""
+        """The second derivatives of `logp(jacobian=)` as a graph. `compile_d2logp` is far quicker.
+
+        They are in the continuous variables or in `vars`, and are negated unless `negate_output=False`.
+        """
         values, slope = self._values(vars), self.dlogp(vars, jacobian)
         blocks = pytensor.gradient.jacobian(slope, values, disconnected_inputs="ignore")
         matrix = pt.concatenate([block.reshape((slope.shape[0], -1)) for block in blocks], axis=1)
@@ -138,7 +150,8 @@ class Evaluation(Contents):
         """`f(q) -> (logp, gradient)` on the flat unconstrained vector, for the present data.
 
         Discrete variables are summed out. `backend="jax"` runs on JAX's devices, and `backend="pytensor"` is
-        the unoptimized reference. `exclude` turns off rewrites by name.
+        the unoptimized reference. `exclude` turns off rewrites by name. `summation` and `jacobian` are as in
+        `logp`.
         """
         names = (exclude,) if isinstance(exclude, str) else tuple(exclude)
         return self._as_for({})._front_end(summation).value_and_grad(backend, names, jacobian)
@@ -155,6 +168,7 @@ class Evaluation(Contents):
         return {x.name: value for x, value in start.start_values(self.registry, None, random_seed).items()}
 
     def set_initval(self, rv_var: Any, initval: Any) -> None:
+        """Start `rv_var` at `initval`: a value, an expression, "support_point", "prior" or None."""
         if not isinstance(entry := self.registry.find(rv_var, "set_initval", self.name), Free):
             raise ValueError(f"{entry.label} is not a free variable, so it cannot take an initval")
         entry.initval = start.read_initval(initval, self.registry.shape(entry), entry.label)
@@ -177,10 +191,10 @@ class Evaluation(Contents):
     def compile_fn(
         self, outs: Any, *, inputs: Sequence[Variable] | None = None, point_fn: bool = True, **how: Any
     ) -> Callable[..., Any]:
-        """A function from a point to the value of an expression, or to those of a list of them.
+        """A function from a point to the value of `outs`, which is an expression or a list of them.
 
-        `inputs` replace `value_vars`, and may be variables as they were declared. With `point_fn=False`
-        they are its arguments.
+        `inputs` replace `value_vars`, and may be variables as they were declared. With `point_fn=False` they
+        are its arguments.
         """
         refuse_options(self.compile_fn, how, {})
         several, own = isinstance(outs, list | tuple), self.value_vars
@@ -213,7 +227,10 @@ class Evaluation(Contents):
     def compile_logp(
         self, vars: Any = None, jacobian: bool = True, sum: bool = True, **how: Any
     ) -> Callable[[Point], Any]:
-        """A function from a point, as `initial_point` gives, to the log density."""
+        """A function from a point, as `initial_point` gives, to the log density.
+
+        `vars`, `jacobian` and `sum` are as in `logp`.
+        """
         refuse_options(self.compile_logp, how, {})
         if vars is not None or not sum or not self.free or any(x.dist.is_discrete for x in self.free):
             return self._point_function(lambda: self.logp(jacobian=jacobian, vars=vars, sum=sum))
@@ -235,7 +252,10 @@ class Evaluation(Contents):
     def compile_dlogp(
         self, vars: Any = None, jacobian: bool = True, **how: Any
     ) -> Callable[[Point], np.ndarray]:
-        """A function from a point to the flat gradient, in the continuous variables or in `vars`."""
+        """A function from a point to the flat gradient, in the continuous variables or in `vars`.
+
+        `jacobian=False` leaves out the transforms' Jacobians.
+        """
         refuse_options(self.compile_dlogp, how, {})
 
         def gradient(point: Point) -> np.ndarray:
@@ -250,7 +270,13 @@ class Evaluation(Contents):
     def compile_d2logp(
         self, vars: Any = None, jacobian: bool = True, negate_output: bool = True, **how: Any
     ) -> Callable[[Point], np.ndarray]:
-        """Likewise for the matrix of second derivatives. As in PyMC, it is negated by default."""
+        """A function from a point to the exact second derivatives, negated unless `negate_output=False`.
+
+        `vars` picks a block, of at most 30,000 rows, and `jacobian` is as in `logp`. At a kink they are those
+        on the right. They are NaN where the log density is not finite, where an eigenvalue that is used
+        repeats, and for the determinant of a singular matrix above 4 by 4. They can lose digits far out in a
+        tail. An Op with no gradient is refused.
+        """
         refuse_options(self.compile_d2logp, how, {})
 
         def hessian(point: Point) -> np.ndarray:
@@ -278,7 +304,7 @@ class Evaluation(Contents):
         return start.start_values(self.registry) if point is None else start.read_point(self.registry, point)
 
     def point_logps(self, point: Point | None = None, round_vals: int = 2, **how: Any) -> dict[str, float]:
-        """The total of each factor at a point, by default the initial one."""
+        """Each factor's total at `point`, by default the initial one, to `round_vals` decimals."""
         refuse_options(self.point_logps, how, {})
         model = self._as_for(point)
         densities = model._front_end().factor_values(model._read(point))
@@ -291,7 +317,8 @@ class Evaluation(Contents):
     def debug(self, point: Point | None = None, fn: str = "logp", verbose: bool = False) -> None:
         """Print the factors, rows and parameter values behind a logp or gradient that is not finite.
 
-        One full report serves `fn="logp"` and `fn="dlogp"`, `verbose` or not.
+        `point` is by default the initial one. One full report serves `fn="logp"` and `fn="dlogp"`, `verbose`
+        or not.
         """
         if fn not in ("logp", "dlogp"):
             raise ValueError(f"fn must be 'logp' or 'dlogp', not {fn!r}; draw(variable) checks random draws")
@@ -299,7 +326,10 @@ class Evaluation(Contents):
         print("\n".join(faults) or "No problems found: the log density and its gradient are finite here.")
 
     def check_start_vals(self, start: Point | Sequence[Point], **how: Any) -> None:
-        """Raise a SamplingError that says why, if the log density is not finite at a point."""
+        """Raise a SamplingError that says why, if the log density is not finite at `start`.
+
+        That is one point or a list of them.
+        """
         for point in [start] if isinstance(start, Mapping) else start:
             if not np.isfinite(list(self.point_logps(point, **how).values())).all():
                 raise SamplingError(

@@ -13,24 +13,24 @@ def clone_model(model: Model) -> Model:
 
 
 def freeze_dims_and_data(model: Model, dims: Any = None, data: Any = None) -> Model:
-    """A plain copy, since every fit compiles for fixed data anyway."""
+    """A plain copy. Every fit compiles for fixed data anyway, so `dims` and `data` have no effect."""
     return modelcontext(model, "freeze_dims_and_data").copy()
 
 
 def prune_vars_detached_from_observed(model: Model) -> Model:
-    """Only what the observed variables and the Potentials depend on."""
+    """A copy with only what the observed variables and the Potentials depend on."""
     return do(model, {}, prune_vars=True)
 
 
 def remove_minibatched_nodes(model: Model) -> Model:
-    """Each Minibatch gives all its rows, so that `sample` takes the model, and predictions cover them."""
+    """A copy in which each Minibatch gives all its rows, for `sample` and for predictions."""
     copy = modelcontext(model, "remove_minibatched_nodes").copy()
     read_all_rows(copy.registry)
     return copy
 
 
 def remove_value_transforms(model: Model, vars: Any = None) -> Model:
-    """All free variables, or `vars`, are their own values, so the density has no Jacobian for them."""
+    """A copy in which all free variables, or `vars`, have no transform, and so no Jacobian."""
     model = modelcontext(model, "remove_value_transforms")
     names, copy = {x.name for x in (model.free if vars is None else model._free_entries(vars))}, model.copy()
     for entry in copy.free:

@@ -18,7 +18,7 @@ from ppl_logp.ode.tracing import as_real, symbol, traced
 class DifferentialEquation:
     """dy/dt = `func(y, t, p)`, with `n_states` states and `n_theta` parameters, from `t0` to each of `times`.
 
-    The other options are those of `solve`.
+    The other arguments are `solve`'s.
     """
 
     def __init__(

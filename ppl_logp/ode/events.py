@@ -11,7 +11,10 @@ from typing import Any
 
 @dataclass(frozen=True, eq=False)
 class Doses:
-    """`amounts` are added to the state with the number `state`: at once, or evenly over a `duration`."""
+    """`amounts` are added to the state with the number `state`: at once, or evenly over a `duration`.
+
+    There is one for each of `times`. `subject` says whose each is; without it, every subject has all.
+    """
 
     times: Any
     amounts: Any
@@ -23,7 +26,10 @@ class Doses:
 
 @dataclass(frozen=True, eq=False)
 class Jumps:
-    """The states become `func(y, t, p)`, or `func(y, t, p, value)` if there are `values`."""
+    """The states become `func(y, t, p)`, or `func(y, t, p, value)` if there are `values`.
+
+    That happens at each of `times`. `subject` says whose each is; without it, every subject has all.
+    """
 
     times: Any
     func: Callable[..., Any]
@@ -34,7 +40,10 @@ class Jumps:
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """A number that changes over time. A value holds until the next, or is joined to it if `linear`."""
+    """A number that takes the `values` at the `times`. Each holds until the next, or is joined if `linear`.
+
+    `subject` says whose each is; without it, every subject has all.
+    """
 
     times: Any
     values: Any

@@ -55,6 +55,10 @@ def solve(
     The result has the shape (times, states), or (subjects, times, states) for a batch. With `subject`, which
     says whose each of the `times` is, it has a row for each of those. An output at the time of a dose or a
     jump comes "after" it or "before" it, by `at_events`. `max_steps` is the limit from one time to the next.
+
+    `doses`, `jumps` and `inputs` each take a `Doses`, `Jumps` or `Input`, or a list of them. `rtol` and
+    `atol` are each step's tolerances, and `longest_step` bounds its length. `method` is "auto", "explicit" or
+    "implicit".
     """
     _check_settings(rtol, max_steps, longest_step, method, at_events)
     given = _Inputs()

@@ -46,6 +46,7 @@ class _Variadic(Op):
             output_storage[0][0] = np.asarray(reduce(self.ufunc, inputs[1:], first), dtype=first.dtype)
 
     def infer_shape(self, *arguments: Any) -> list[tuple[Any, ...]]:
+        """The shape to which the inputs broadcast."""
         node, shapes = arguments[-2:]  # PyTensor 3.0 passes the function graph first.
         lengths = [1] * node.outputs[0].type.ndim
         for x, shape in zip(node.inputs[::-1], shapes[::-1], strict=True):
@@ -116,6 +117,7 @@ class StableSum(Op):
         output_storage[0][0] = np.asarray(total, dtype=np.float64)
 
     def infer_shape(self, *arguments: Any) -> list[tuple[Any, ...]]:
+        """The sum is a scalar."""
         return [()]
 
     def pullback(

@@ -206,7 +206,7 @@ def _draw_each(items: Sequence[Any], draws: int, rng: np.random.Generator) -> li
 
 
 def draw(vars: Any, draws: int = 1, random_seed: Any = None, **how: Any) -> Any:
-    """Draw from a `.dist()`, a model's variable or an expression of them, or jointly from a list of these.
+    """Draw from `vars`: a `.dist()`, a model's variable or an expression of them, or a list to draw jointly.
 
     Each array has a leading axis of `draws`, unless that is 1.
     """

@@ -87,7 +87,9 @@ def to_inference_data(
 ) -> Any:
     """ArviZ data from what `sample` and the predictive functions give with `return_inferencedata=False`.
 
-    Such a trace holds no warm-up, so there is none for `save_warmup` to save.
+    Such a trace holds no warm-up, so there is none for `save_warmup` to save. `prior` and
+    `posterior_predictive` are dicts of arrays. `log_likelihood`, `log_prior`, `coords`, `dims` and
+    `include_transformed` are as in the `idata_kwargs` of `sample`.
     """
     groups = {}
     if prior or posterior_predictive:

@@ -28,6 +28,7 @@ def _is_dask(executor: Any) -> bool:
 
 
 def check_executor(executor: Any) -> None:
+    """Refuse what is not an open Dask client or an executor."""
     if isinstance(executor, type) or not callable(getattr(executor, "submit", None)):
         hint = "; wrap the cluster, as in Client(cluster)" if hasattr(executor, "get_client") else ""
         raise TypeError(
@@ -78,6 +79,7 @@ class Workers:
 
     @property
     def pending(self) -> int:
+        """The number of tasks whose outcome `wait` has yet to give."""
         return len(self._running)
 
     @property
@@ -86,6 +88,7 @@ class Workers:
         return [key for key, _, _ in self._running.values()]
 
     def submit(self, key: int, function: Callable[..., Any], *arguments: Any) -> None:
+        """Call `function(shared, *arguments)` on a worker. Its outcome will carry `key`."""
         self._send((key, function, arguments), self._handle)
 
     def _send(self, task: _Task, handle: Handle) -> None:

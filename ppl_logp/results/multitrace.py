@@ -18,6 +18,8 @@ class MultiTrace:
 
     `trace["mu"]` and `trace.mu` are a variable's draws, chain after chain. `trace[7]` is a point of the last
     chain, and `trace[100::5]` a trace of those draws of each. Every array given starts with (chain, draw).
+    `variables` and `stats` have them by name, `chains` has the chains' numbers, and `groups` the same draws
+    with their labels.
     """
 
     def __init__(self, variables: _Arrays, stats: _Arrays, chains: Sequence[int], groups: _Arrays) -> None:
@@ -27,6 +29,7 @@ class MultiTrace:
 
     @classmethod
     def of(cls, groups: Mapping[str, Any]) -> MultiTrace:
+        """The trace of a result's `groups`."""
         variables, stats = (
             {k: x.values for k, x in groups.get(g, {}).items() if "draw" in x.dims}
             for g in ("posterior", "sample_stats")
@@ -35,14 +38,17 @@ class MultiTrace:
 
     @property
     def varnames(self) -> list[str]:
+        """The names of the stored variables."""
         return list(self._variables)
 
     @property
     def stat_names(self) -> set[str]:
+        """The names of the sampler's statistics."""
         return set(self._stats)
 
     @property
     def nchains(self) -> int:
+        """The number of chains."""
         return len(self.chains)
 
     @property
@@ -66,7 +72,11 @@ class MultiTrace:
         chains: Any = None,
         squeeze: bool = True,
     ) -> Any:
-        """One array of all the `chains`, or with `combine=False` a list with one for each."""
+        """The draws of `varname`, without the first `burn` of each chain, and then one in `thin`.
+
+        It is one array of all the `chains`, or with `combine=False` a list with one for each. With `squeeze`,
+        a list of one array is that array.
+        """
         return self._pick(self._variables, varname, slice(burn, None, thin), combine, chains, squeeze)
 
     def get_sampler_stats(
@@ -78,6 +88,7 @@ class MultiTrace:
         chains: Any = None,
         squeeze: bool = True,
     ) -> Any:
+        """The values of the statistic `stat_name`. The other arguments are those of `get_values`."""
         return self._pick(self._stats, stat_name, slice(burn, None, thin), combine, chains, squeeze)
 
     def _pick(
@@ -96,11 +107,12 @@ class MultiTrace:
         return list(map(self.chains.index, wanted))
 
     def point(self, idx: int, chain: int | None = None) -> dict[str, np.ndarray]:
-        """By default of the last chain."""
+        """Draw number `idx` of `chain`, by default the last one, as a dict."""
         row = self._rows(chain)[-1]
         return {name: array[row, idx] for name, array in self._variables.items()}
 
     def points(self, chains: Any = None) -> Iterator[dict[str, np.ndarray]]:
+        """Every draw of the `chains`, by default all, as one dict each."""
         return (self.point(idx, self.chains[row]) for row in self._rows(chains) for idx in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:

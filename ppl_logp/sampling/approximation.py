@@ -40,10 +40,12 @@ class Moment:
 
 
 class Approximation:
-    """A distribution near the posterior, of the model and the data as they were when it was fitted.
+    """What `fit` returns: a distribution near the posterior, of the model and the data as they were then.
 
-    `hist` has the loss, which is minus the ELBO, after each iteration. `mean`, `std` and `cov` are of the
-    continuous free variables on their unconstrained scales, flattened in order.
+    `method` names how it was fitted. `hist` has the loss, which is minus the ELBO: at the start, after the
+    optimiser's paths, and after each later step. `mean`, `std` and `cov` are of the continuous free variables
+    on their unconstrained scales, flattened in order. Under a transport map or resampling they come from
+    4,000 to 40,000 draws.
     """
 
     def __init__(self, method: str, model: Any) -> None:
@@ -72,14 +74,18 @@ class Approximation:
 
     @property
     def mean(self) -> Moment:
+        """The flat vector of means. `.eval()` gives it as an array."""
         return Moment(lambda: self._fitted.moments[0])
 
     @property
     def std(self) -> Moment:
+        """The flat vector of standard deviations. `.eval()` gives it as an array."""
         return Moment(lambda: self._fitted.moments[1])
 
     @property
     def cov(self) -> Moment:
+        """The covariance matrix. `.eval()` gives it as an array."""
+
         def compute() -> np.ndarray:
             if (needed := 3 * 8 * self.ndim**2) > ALWAYS_FITS and needed > available_bytes():
                 raise MemoryError(f"the covariance of {self.ndim:,} elements takes {format_bytes(needed)}")
@@ -89,10 +95,12 @@ class Approximation:
 
     @property
     def params(self) -> list[Moment]:
+        """`mean` and `std`, which a callback can follow."""
         return [self.mean, self.std]
 
     @property
     def ndim(self) -> int:
+        """The length of `mean`."""
         return self._fitted.ndim
 
     @property
@@ -102,6 +110,7 @@ class Approximation:
 
     @property
     def std_data(self) -> Any:
+        """`std`, as a Dataset."""
         return self._fitted.by_variable(self.std.eval())
 
     def sample(
@@ -114,7 +123,12 @@ class Approximation:
         return_inferencedata: bool = True,
         **unsupported: Any,
     ) -> Any:
-        """Draws as a result of one chain. Without a seed, they follow from the fit's."""
+        """`draws` of the free variables and Deterministics, as a result of one chain.
+
+        Those that the model rules out are dropped. Without a seed, they follow from the fit's.
+        `include_transformed` adds the unconstrained variables, and `return_inferencedata=False` gives a
+        `MultiTrace`.
+        """
         refuse_options(self.sample, unsupported, {})
         draws, fitted = checked_count("draws", draws, 1), self._fitted
         assert self._fit is not None
@@ -161,5 +175,5 @@ def _recording(problem: Problem, var_names: Any) -> Problem:
 
 
 def sample_approx(approx: Approximation, draws: int = 100, include_transformed: bool = True) -> Any:
-    """`approx.sample`, as a function."""
+    """`approx.sample(draws, include_transformed=)`, as a function."""
     return approx.sample(draws, include_transformed=include_transformed)

@@ -23,7 +23,10 @@ class Callback:
 
 
 class CheckParametersConvergence(Callback):
-    """Stops the fit once the means and sds have changed by less than `tolerance` in `every` iterations."""
+    """Stops the fit once the means and sds have changed by less than `tolerance` in `every` iterations.
+
+    `diff` is "relative" or "absolute", and `ord` is the order of the change's norm, as in NumPy.
+    """
 
     def __init__(self, every: int = 100, tolerance: float = 1e-3, diff: str = "relative", ord: Any = np.inf):
         if diff not in _DIFFERENCES:
@@ -65,6 +68,7 @@ class Tracker(Callback):
         self.clear()
 
     def clear(self) -> None:
+        """Forget what has been recorded."""
         self.hist: dict[str, list[Any]] = defaultdict(list)
 
     def __call__(self, approx: Any, loss: np.ndarray, i: int) -> None:

@@ -61,6 +61,7 @@ def find_MAP(
 
     `return_inferencedata=True` gives the point as a posterior of one draw. The group `fit` then has its flat
     `mean_vector`, and with `compute_hessian` the `covariance_matrix` of the normal approximation there.
+    `idata_kwargs` may give it other `coords` and `dims`. `initvals` has starting values by name.
     """
     if isinstance(method, Mapping):  # PyMC 5's first argument.
         method, unsupported["start"] = "L-BFGS-B", method
@@ -116,5 +117,5 @@ def _chosen(problem: Problem, vars: Any) -> list[FreeVariable]:
 
 
 def find_hessian(point: Any, vars: Any = None, model: Model | None = None, negate_output: bool = True) -> Any:
-    """`Model.compile_d2logp` at one point, such as the one that `find_MAP` gives."""
+    """`Model.compile_d2logp(vars, negate_output=)` at one `point`, such as the one that `find_MAP` gives."""
     return modelcontext(model, "find_hessian").compile_d2logp(vars, negate_output=negate_output)(point)

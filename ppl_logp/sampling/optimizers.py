@@ -6,6 +6,8 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class _Optimizer:
+    """A value for `obj_optimizer=`, as in PyMC. `fit` has no learning rate, so it has no effect."""
+
     name: str
 
     def __call__(self, *graphs: Any, **settings: Any) -> Self:

@@ -18,11 +18,12 @@ _MOST_VALUES = 1000
 
 
 def conditional_probabilities(idata: Any, var_names: Any = None, *, model: Any = None) -> Any:
-    """For each draw, the probability of each value of each element of the free discrete variables.
+    """For each draw in `idata`, the probability of each value of each element of the discrete unknowns.
 
     The result is a Dataset in which a variable `z` has a last dimension `z_value`. Its mean over the draws is
     the posterior probability, with less noise than a count of the drawn values has. A variable that is summed
-    out needs no draws of its own, so after `set_data` this classifies new rows.
+    out needs no draws of its own, so after `set_data` this classifies new rows. Of a variable with more than
+    1,000 values, it covers those from the least draw to the greatest.
     """
     front_end = front_end_for(model, "conditional_probabilities")
     problem = front_end.problem(None, [None], [0], jacobian=True)

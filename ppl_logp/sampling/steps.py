@@ -34,49 +34,53 @@ class _Step:
 
 
 class Metropolis(_Step):
-    """Continuous variables get slice sampling. Discrete ones are summed out or stepped, as by default."""
+    """Slice sampling for the continuous `vars`. Discrete ones are summed out or stepped, as by default.
+
+    `vars` are variables or their names; by default, all that no other step names. PyMC's options for
+    proposals and their tuning are taken, and have no effect.
+    """
 
     _how = "S proposal_dist scaling tune tune_interval"
 
 
 class Slice(_Step):
-    """Slice sampling, along axes that warm-up learns. Discrete variables are treated as by default."""
+    """Slice sampling of `vars`, along axes that warm-up learns. Discrete ones are treated as by default."""
 
     _how = "w tune iter_limit"
 
 
 class DEMetropolis(_Step):
-    """As `Metropolis`."""
+    """The same as `Metropolis(vars)`."""
 
     _how = "S proposal_dist lamb scaling tune tune_interval"
 
 
 class DEMetropolisZ(_Step):
-    """As `Metropolis`."""
+    """The same as `Metropolis(vars)`."""
 
     _how = f"{DEMetropolis._how} tune_drop_fraction"
 
 
 class BinaryMetropolis(_Step):
-    """Its variables are summed out or stepped, as by default."""
+    """The discrete `vars` are summed out or stepped, as by default."""
 
     _how, _takes_only_labels = "scaling tune tune_interval", True
 
 
 class BinaryGibbsMetropolis(_Step):
-    """Its variables are summed out or stepped, as by default."""
+    """The discrete `vars` are summed out or stepped, as by default."""
 
     _how, _takes_only_labels = "order transit_p", True
 
 
 class CategoricalGibbsMetropolis(_Step):
-    """Its variables are summed out or stepped, as by default."""
+    """The discrete `vars` are summed out or stepped, as by default."""
 
     _how, _takes_only_labels = "order proposal", True
 
 
 class CompoundStep:
-    """The same as a list of steps."""
+    """The same as the list of steps `methods`."""
 
     def __init__(self, methods: Any) -> None:
         self.methods = list(methods)

@@ -190,10 +190,11 @@ class Inference:
 
     @property
     def hist(self) -> np.ndarray:
+        """The loss, which is minus the ELBO, after each iteration."""
         return self.approx.hist
 
     def fit(self, n: int = 10_000, score: Any = None, callbacks: Any = None, **options: Any) -> Approximation:
-        """As the function `fit`."""
+        """Fit `approx` and return it. `n`, `callbacks` and the `options` are `fit`'s; `score` is unused."""
         self._options = options | {"callbacks": callbacks}
         return fit(n, self, **self._options)
 
@@ -208,12 +209,15 @@ class Inference:
 
 
 class ADVI(Inference):
-    """Independent normals, as `fit(method="advi")`."""
+    """Independent normals, as `fit(method="advi")`. The other arguments are `fit`'s."""
 
     method = "advi"
 
 
 class FullRankADVI(Inference):
-    """One normal with a dense covariance, as `fit(method="fullrank_advi")`."""
+    """A normal with a dense covariance, as `fit(method="fullrank_advi")`.
+
+    The other arguments are `fit`'s.
+    """
 
     method = "fullrank_advi"

@@ -29,6 +29,7 @@ class Checkpoint:
     state: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def write(self, folder: Folder, chain: int) -> None:
+        """Replace that chain's checkpoint in one step."""
         progress, adaptation = self.progress, self.adaptation
         report = {
             "tuning": bool(progress.tuning),

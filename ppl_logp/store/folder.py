@@ -41,9 +41,11 @@ class Folder:
         return repr(str(self.path))
 
     def checkpoint_path(self, chain: int) -> Path:
+        """Where that chain's checkpoint lies, once it has one."""
         return self._private / f"chain-{chain}.npz"
 
     def damaged(self, reason: object) -> StoreError:
+        """The error to raise for a store that cannot be read."""
         return StoreError(f"the store {self} is damaged: {reason}")
 
     def read_manifest(self) -> dict[str, Any] | None:
@@ -122,6 +124,7 @@ class Folder:
         (self.path / _ROOT).unlink(missing_ok=True)
 
     def folds_case(self) -> bool:
+        """Whether its disk takes upper and lower case for the same."""
         return (self.path / _PRIVATE.upper()).exists()
 
     def replace(self, path: Path, contents: bytes | memoryview) -> None:

@@ -66,4 +66,5 @@ class Identity:
 
 
 def model_digests(registry: Problem) -> dict[str, str]:
+    """A digest for each part of a Problem or a model, by the words that name that part."""
     return fingerprint(as_problem(registry))

@@ -30,13 +30,15 @@ class BaseCovariance:
         return ModelVariable.adopt(as_real(values, f"what {self._name} gives"))
 
     def full(self, X: Any, Xs: Any = None) -> TensorVariable:
+        """The covariances between the rows of `X` and those of `Xs`, which is by default `X`."""
         raise NotImplementedError(f"{self._name} must define full(self, X, Xs=None)")
 
     def diag(self, X: Any) -> TensorVariable:
+        """The variance at each row of `X`."""
         return pt.diagonal(self.full(X))
 
     def power_spectral_density(self, omega: Any) -> TensorVariable:
-        """The kernel's Fourier transform, at each row of angular frequencies."""
+        """The kernel's Fourier transform, at each row of the angular frequencies `omega`."""
         raise NotImplementedError(
             f"{self._name} has no power spectral density; ExpQuad, Matern52, Matern32 and RatQuad have, "
             "and so have their multiples and sums"
@@ -143,7 +145,7 @@ class _Composite(Covariance):
 
 
 class Combination(_Composite):
-    """Kernels, numbers and matrices, joined element by element."""
+    """The kernels, numbers and matrices in `factor_list`, joined element by element."""
 
     _join: Any
 
@@ -182,7 +184,7 @@ def _as_factor(value: Any) -> TensorVariable:
 
 
 class Add(Combination):
-    """What `+` gives."""
+    """The sum of the kernels in `factor_list`, which is what `+` gives."""
 
     _join = operator.add
 
@@ -196,7 +198,7 @@ class Add(Combination):
 
 
 class Prod(Combination):
-    """What `*` gives."""
+    """The product of the kernels in `factor_list`, which is what `*` gives."""
 
     _join = operator.mul
 
@@ -210,7 +212,7 @@ class Prod(Combination):
 
 
 class Exponentiated(_Composite):
-    """What `**` gives: each covariance to one power."""
+    """Each covariance of `kernel` to one `power`, which is what `**` gives."""
 
     def __init__(self, kernel: BaseCovariance, power: Any) -> None:
         self.kernel, power = as_kernel(kernel, "the base of a power"), as_real(power, "a kernel's power")
@@ -224,7 +226,10 @@ class Exponentiated(_Composite):
 
 
 class Kron(_Composite):
-    """The product of kernels that take the columns in turn. On a full grid it is their Kronecker product."""
+    """The product of the kernels in `factor_list`, which take the columns in turn.
+
+    On a full grid it is their Kronecker product.
+    """
 
     def __init__(self, factor_list: Sequence[BaseCovariance]) -> None:
         self._factor_list = [as_kernel(x, "each factor of Kron") for x in factor_list]

@@ -61,7 +61,7 @@ class _WithFunction(Covariance):
 
 
 class WarpedInput(_WithFunction):
-    """`cov_func`, on the points that `warp_func` gives."""
+    """`cov_func`, on the points that `warp_func(X, *args)` gives."""
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class WarpedInput(_WithFunction):
 
 
 class ScaledCov(_WithFunction):
-    """s(x) cov_func(x, x') s(x'), where s is `scaling_func`."""
+    """s(x) cov_func(x, x') s(x'), where s is `scaling_func(X, *args)`."""
 
     def __init__(
         self,
@@ -109,7 +109,7 @@ class ScaledCov(_WithFunction):
 
 
 class Gibbs(_WithFunction):
-    """An ExpQuad on one column, whose length scale at each point comes from `lengthscale_func`."""
+    """An ExpQuad on one column, whose length scale at each point is `lengthscale_func(X, *args)`."""
 
     def __init__(
         self,
@@ -123,6 +123,7 @@ class Gibbs(_WithFunction):
         self._keep("lengthscale_func", lengthscale_func, args)
 
     def square_dist(self, X: Any, Xs: Any = None) -> TensorVariable:
+        """The squared differences between the rows of `X` and `Xs`."""
         return pt.square(self._differences(X, Xs)[0])
 
     def full(self, X: Any, Xs: Any = None) -> TensorVariable:

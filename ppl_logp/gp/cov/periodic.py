@@ -49,7 +49,7 @@ class Periodic(OfSquare):
 
 
 class WrappedPeriodic(Covariance):
-    """A stationary kernel made periodic, in the way that Periodic is made from ExpQuad."""
+    """The stationary kernel `cov_func`, given a `period` in the way that Periodic is made from ExpQuad."""
 
     def __init__(self, cov_func: Stationary, period: Any) -> None:
         if not isinstance(cov_func, Stationary):
@@ -68,7 +68,10 @@ class WrappedPeriodic(Covariance):
 
 
 class Circular(Covariance):
-    """(1 + tau t) (1 - t) ** tau, where t is the distance around a circle, in half periods, and tau >= 4."""
+    """(1 + tau t) (1 - t) ** tau, where t is the distance around a circle, in half periods, and tau >= 4.
+
+    The circle's length is `period`.
+    """
 
     def __init__(
         self, input_dim: int, period: Any, tau: Any = 4, active_dims: Sequence[int] | None = None
@@ -79,7 +82,7 @@ class Circular(Covariance):
         self.tau = as_parameter(tau, "tau of Circular", positive=True)
 
     def dist(self, X: Any, Xs: Any) -> TensorVariable:
-        """The shorter way around."""
+        """The shorter way around, from each row of `X` to each of `Xs`."""
         (table,) = self._differences(X, Xs)
         return abs(table - 2 * self.c * pt.round(table / (2 * self.c)))
 

@@ -85,11 +85,11 @@ class Stationary(Covariance):
         return reduce(operator.add, map(pt.square, scaled))
 
     def square_dist(self, X: Any, Xs: Any = None) -> TensorVariable:
-        """r squared, for points that hold only the active columns."""
+        """r squared between the rows of `X` and `Xs`, which hold only the active columns."""
         return self._scaled_squares(self._differences(X, Xs))
 
     def euclidean_dist(self, X: Any, Xs: Any = None) -> TensorVariable:
-        """r, for points that hold only the active columns."""
+        """r between the rows of `X` and `Xs`, which hold only the active columns."""
         if self.ls.ndim:
             return root(self.square_dist(X, Xs))
         tables = self._differences(X, Xs)
@@ -97,7 +97,7 @@ class Stationary(Covariance):
         return distance / abs(self.ls)
 
     def full_from_distance(self, dist: Any, squared: bool = False) -> TensorVariable:
-        """The covariance at r, or at r squared."""
+        """The covariance at `dist`, which is r, or with `squared` its square."""
         raise NotImplementedError(f"{self._name} must define full_from_distance(self, dist, squared=False)")
 
     def full(self, X: Any, Xs: Any = None) -> TensorVariable:

@@ -49,6 +49,7 @@ class SpecialOp(ScalarOp):
         return [ps.get_scalar_type(dtype) for dtype in dtypes]
 
     def impl(self, *inputs: Any) -> float:
+        """Its value at plain numbers, by its NumPy definition."""
         return float(on_arrays.apply(self.native_name, *inputs))
 
     def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
