@@ -309,6 +309,8 @@ class Engine:
         }
         if len(self.held):
             state |= {"held": self.held.copy(), "directions": self.directions.copy()}
+        elif len(noise := self._lifted[self.ndim :]):
+            state["noise"] = noise.copy()
         if self.failed_solves:
             state["failed_solves"] = np.array([self.failed_solves])
         for name, dtype in _STRUCTURES.items():
@@ -336,6 +338,8 @@ class Engine:
             Metric(int(kind), saved_array(state, "metric_scale", (ndim,)), basis, stretch, frequency)
         )
         self.vectors[:] = saved_array(state, "point", self.vectors.shape)
+        if "noise" in state:
+            self._lifted[ndim:] = saved_array(state, "noise", self._lifted[ndim:].shape)
         [self.point.potential] = saved_array(state, "density", (1,)).tolist()
 
 

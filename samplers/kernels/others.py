@@ -14,16 +14,24 @@ _FEW_STATES = 32.0
 _FEWEST_SLICED = 4.0
 #: Each costs a gradient.
 _MOST_TIED_MOVES = 24
+#: Between the standard normals of one draw and the next. NUTS's own draws of a normal alternate as much.
+_CORRELATION = -0.5
 
 
 def draw_back(chain: Record, point: Record) -> float:
-    """Put the model's point in `drawn`, with fresh draws of what was integrated out. Return the gap."""
+    """Put the model's point in `drawn`, with new draws of what was integrated out. Return the gap."""
     forward = chain.forward
     if forward.address == 0:
         copy(point.position, chain.drawn, chain.ndim)
         return 0.0
     gap = straighten(chain, point.position, chain.lifted)
-    fill_normal(chain.random, chain.ziggurat, shift(chain.lifted, chain.ndim), forward.n_read - chain.ndim)
+    noise, count = shift(chain.lifted, chain.ndim), forward.n_read - chain.ndim
+    # The first draw has no noise before it, and held variables have come to depend on the last.
+    kept = _CORRELATION if count > 0 and noise[0] != 0.0 and chain.others.n_held == 0 else 0.0
+    fresh, renewed = chain.drawn, math.sqrt(1.0 - kept * kept)
+    fill_normal(chain.random, chain.ziggurat, fresh, count)
+    for k in range(count):
+        noise[k] = kept * noise[k] + renewed * fresh[k]
     return gap + call_target(forward.address, chain.lifted, chain.drawn, forward.workspace)
 
 

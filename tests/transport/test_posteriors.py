@@ -91,6 +91,15 @@ def test_lp_is_the_log_density_of_the_draw():
     assert float(fit.sample_stats["lp"][2, 7]) == pytest.approx(model.compile_logp()(point), rel=1e-10)
 
 
+def test_what_is_drawn_back_alternates_and_is_normal_from_the_first_draw():
+    with ppl.Model():
+        ppl.Normal("u", 0, ppl.LogNormal("scale"), shape=2000)
+        draws = ppl.sample(3, chains=1, **QUIET).posterior.isel(chain=0)
+    z = (draws["u"] / draws["scale"]).values
+    expected = (-0.5) ** np.abs(np.subtract.outer(range(3), range(3)))
+    np.testing.assert_allclose(z @ z.T / 2000, expected, atol=LARGEST_Z * np.sqrt(2 / 2000))
+
+
 def test_broad_and_sharp_angles():
     with ppl.Model():
         ppl.VonMises("angle", mu=3.1, kappa=(kappa := np.array([0.3, 0.3, 2, 300])))

@@ -49,7 +49,7 @@ def make_layers(
 class TransportMap:
     """The sampler's position holds the `kept` variables, and the standard normals of each layer.
 
-    Those of an exact first layer are left out, and drawn afresh for each draw that is kept.
+    Those of an exact first layer are left out, and drawn anew for each draw that is kept.
     """
 
     def __init__(self, parts: Sequence[Node], layers: Sequence[Layer], warps: Mapping[Node, Warp]) -> None:
