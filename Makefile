@@ -18,7 +18,7 @@ PYMC_libraries := bambi 'pymc-marketing>=1' nutpie
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lowest test-pymc test-jax lint docs fuzz platforms calibrate bench race race-hard race-pymc race-fit race-smc race-jax race-odes clean
+.PHONY: demo test quick lowest test-pymc test-jax lint docs plots fuzz platforms calibrate bench race race-hard race-pymc race-fit race-smc race-jax race-odes clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -78,6 +78,9 @@ lint: $(VENV)/installed-dev
 # It fails on a broken link.
 docs: $(VENV)/installed-dev
 	$(BIN)/python -m mkdocs build
+
+plots: $(VENV)/installed
+	$(BIN)/python tools/manual.py
 
 # It continues from its log, build/fuzz.jsonl. ARGS=--help shows shards and ranges of seeds.
 fuzz: $(VENV)/installed-dev

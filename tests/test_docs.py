@@ -1,23 +1,20 @@
-"""The manual's snippets run, and its links lead somewhere."""
+"""The manual's snippets run and draw its plots, and its links lead somewhere."""
 
 import re
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
-ROOT = Path(__file__).resolve().parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def program_of(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE))
+from tools.manual import PAGES, ROOT, plots_of, program_of
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if program_of(page)], ids=lambda page: page.name)
 def test_snippets_run_in_order(page, tmp_path, monkeypatch):
+    if "import pymc" in re.findall(r"^import \w+", program_of(page), re.MULTILINE):
+        pytest.skip("tests/pymc runs this page, with PyMC installed")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     (tmp_path / "snippets.py").write_text(program_of(page), "utf-8")
     monkeypatch.chdir(tmp_path)
@@ -27,6 +24,8 @@ def test_snippets_run_in_order(page, tmp_path, monkeypatch):
         assert result.returncode == 0, result.stderr
     else:
         runpy.run_path("snippets.py")
+        plt.close("all")
+    assert sorted(path.name for path in tmp_path.glob("*.png")) == sorted(plots_of(page))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

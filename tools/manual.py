@@ -1,6 +1,10 @@
-"""MkDocs hooks for `make docs`: the README as front page, the examples, and a reference from docstrings."""
+"""MkDocs hooks for `make docs`: the README as the front page, the examples, and a reference from docstrings.
+
+Run as a script, as by `make plots`, it draws the manual's plots again, each with the code of its own page.
+"""
 
 import ast
+import contextlib
 import html
 import importlib
 import inspect
@@ -11,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SECTIONS = {
     "Models": "ppl_logp.model",
     "Fitting and predicting": "ppl_logp.sampling",
@@ -27,6 +32,27 @@ SECTIONS = {
     "Other names": "ppl_logp",
 }
 _ROOTS = ("Model", "Distribution", "Transform", "BaseCovariance", "Covariance", "Stationary", "Mean")
+
+
+def program_of(page: Path) -> str:
+    """Its blocks of `python`, in order. Those marked `py` need what the tests lack, and are not run."""
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE))
+
+
+def plots_of(page: Path) -> list[str]:
+    return re.findall(r"!\[[^]]*]\(plots/([\w-]+\.png)\)", page.read_text("utf-8"))
+
+
+def draw_plots() -> None:
+    import matplotlib.pyplot as plt
+    from PIL import Image
+
+    plt.rcParams.update({"savefig.dpi": 90, "axes.spines.top": False, "axes.spines.right": False})
+    with contextlib.chdir(ROOT / "docs" / "plots"):
+        for page in filter(plots_of, PAGES):
+            exec(program_of(page), {"__name__": page.stem})
+            for name in plots_of(page):  # A palette takes a third of the bytes.
+                Image.open(name).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(name)
 
 
 def _front_page() -> str:
@@ -99,7 +125,7 @@ def _members(kind: type, shown: set[Any]) -> Iterator[str]:
 def _reference(title: str, shown: set[Any]) -> Iterator[str]:
     module, names = importlib.import_module(SECTIONS[title]), dict[int, list[str]]()
     yield f"# {title}"
-    yield f"These are in `{module.__name__}`."
+    yield f"These are in `{module.__name__}`. See also [the arguments that many calls share](../calls.md)."
     # The classes that others build on come first, and take the members that all share.
     ranks = {name: rank for rank, name in enumerate(_ROOTS)}
     for name in sorted(module.__all__, key=lambda name: (ranks.get(name, len(ranks)), name.lower())):
@@ -123,8 +149,7 @@ def _page_of(title: str) -> str:
 
 
 def on_config(config: Any) -> None:
-    pages = dict.fromkeys(re.findall(r"\]\(([\w-]+\.md)", _front_page().partition("\n## Manual")[2]))
-    config.nav = [{"Start": "index.md"}, *pages, {"Reference": list(map(_page_of, SECTIONS))}]
+    config.nav.insert(-1, {"API": list(map(_page_of, SECTIONS))})
 
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
@@ -138,3 +163,7 @@ def on_files(files: Any, config: Any) -> None:
     pages |= {_page_of(title): _reference(title, shown) for title in SECTIONS}
     for path, blocks in pages.items():
         files.append(File.generated(config, path, content="\n\n".join(blocks)))
+
+
+if __name__ == "__main__":
+    draw_plots()
