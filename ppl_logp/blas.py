@@ -12,6 +12,7 @@ _lock = threading.Lock()
 _holders = 0
 _limits = ExitStack()
 _limited: Any = None
+_thread = threading.local()
 
 _ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
 _SINGLE_THREADED = 1
@@ -40,8 +41,12 @@ def single_threaded_blas() -> Iterator[None]:
     one for each thread, so each thread that calls BLAS has to enter.
     """
     global _holders, _limited
+    libraries, before = _libraries("scipy.linalg" in sys.modules), getattr(_thread, "limited", None)
+    if libraries is before:
+        yield
+        return
     with _lock:
-        if (libraries := _libraries("scipy.linalg" in sys.modules)) is not _limited:
+        if libraries is not _limited:
             _limits.enter_context(libraries.limit(limits=1))
             _limited = libraries
         _holders += 1
@@ -50,8 +55,10 @@ def single_threaded_blas() -> Iterator[None]:
             if accelerate := _accelerate():
                 own.callback(accelerate.BLASSetThreading, accelerate.BLASGetThreading())
                 accelerate.BLASSetThreading(_SINGLE_THREADED)
+            _thread.limited = libraries
             yield
     finally:
+        _thread.limited = before
         with _lock:
             _holders -= 1
             if _holders == 0:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl_logp.samplers.kernels.fitting import step_cost
 from ppl_logp.samplers.layout import Array
-from ppl_logp.samplers.metric import Metric, step_cost
+from ppl_logp.samplers.metric import Metric
 from ppl_logp.samplers.normals import LARGEST_FULL, MOST_PARTS, Mixture, Normal, log_sum_exp
 from ppl_logp.samplers.optimizer import Ascent, Optimizer
 from ppl_logp.samplers.target import Target

@@ -18,7 +18,7 @@ _LEANS, _KNEES, _WIDTHS = np.array(list(itertools.product((0.4, 0.6, 0.75, 0.87)
     ..., None
 ]
 # A coordinate that spreads less is normal enough. One that spreads more is on a ridge, so is not bent alone.
-_LEAST_SPREAD, _MOST_SPREAD = 1.04, 2.5
+LEAST_SPREAD, _MOST_SPREAD = 1.04, 2.5
 # A bend must take away this share of the spread's excess over one.
 _LEAST_GAIN = 0.25
 # Up to so many coordinates are bent together, if one of them spreads this far.
@@ -33,21 +33,17 @@ class Bends:
     table: np.ndarray
 
     @classmethod
-    def none(cls) -> "Bends":
-        return cls(np.zeros(0, BEND))
-
-    @classmethod
     def fitted(cls, x: Array, slopes: Array) -> "Bends":
         """Those that bring these draws and their slopes closest to a straight line."""
         x, slopes = x[-_MOST_DRAWS:], slopes[-_MOST_DRAWS:]
         spread = _spread(x, slopes)
-        columns = np.flatnonzero(spread > _LEAST_SPREAD)
+        columns = np.flatnonzero(spread > LEAST_SPREAD)
         if len(columns) and spread.max() > _RIDGE and 1 < len(columns) <= min(_MOST_TOGETHER, len(x) / 8):
             with suppress(np.linalg.LinAlgError):
                 return cls(_fitted_together(columns, x[:, columns], slopes[:, columns]))
         columns = columns[spread[columns] < _MOST_SPREAD]
         if not len(columns := columns[np.argsort(-spread[columns], kind="stable")[:_MOST_BENDS]]):
-            return cls.none()
+            return STRAIGHT
         x, slopes = x[:, columns], slopes[:, columns]
         z = (x - x.mean(axis=0)) / x.std(axis=0)
         each = _candidates(columns, x, -np.sign((slopes * (z * z - 1 - z * (z**3).mean(axis=0))).sum(axis=0)))
@@ -77,6 +73,9 @@ class Bends:
         return y, slopes
 
 
+STRAIGHT = Bends(np.zeros(0, BEND))
+
+
 def _derivatives(y: Array, lean: Array, width: Array) -> tuple[Array, Array, Array]:
     """The root, dx/dy, and the slope of the log of that."""
     root = np.sqrt(width * width + y * y)
@@ -97,7 +96,7 @@ def _fitted_together(columns: Indices, x: Array, slopes: Array) -> np.ndarray:
     both, chosen = np.stack([x, slopes])[:, None], []
     least = _joint_excess(*both)[0]
     for k in np.argsort(-np.abs(((x - x.mean(axis=0)) ** 3).mean(axis=0)) / x.std(axis=0) ** 3):
-        if least < _LEAST_SPREAD - 1:
+        if least < LEAST_SPREAD - 1:
             break
         each = _candidates(columns[[k, k]], x[:, [k, k]], np.array([1.0, -1.0])).ravel()
         trials = np.repeat(both, len(each), axis=1)

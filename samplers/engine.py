@@ -3,14 +3,14 @@
 import contextlib
 import ctypes
 import functools
-from dataclasses import replace
+import math
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppl_logp.samplers import layout
-from ppl_logp.samplers.bends import Bends
+from ppl_logp.samplers.bends import STRAIGHT, Bends
 from ppl_logp.samplers.coordinates import Coordinates
 from ppl_logp.samplers.kernels.entry import entry_point
 from ppl_logp.samplers.kernels.random import ZIGGURAT
@@ -115,7 +115,7 @@ class Engine:
         """Make this the current point, and say whether the density and its gradient are finite there."""
         self.vectors[0] = position
         self._call(layout.REFRESH)
-        return bool(np.isfinite(self.point.potential) and np.isfinite(self.vectors[2]).all())
+        return math.isfinite(self.point.potential) and bool(np.isfinite(self.vectors[2]).all())
 
     # ---- geometry: after changing any part, call `move_to`
 
@@ -153,7 +153,7 @@ class Engine:
         for point in self._points:
             point.position, point.slope, point.force = address, address + row, address + 2 * row
             address += len(_POINT_VECTORS) * row
-        self.set_bends(Bends.none())
+        self.set_bends(STRAIGHT)
         self.set_metric(Metric.diagonal(np.ones(self.ndim)))
 
     def set_bends(self, bends: Bends) -> None:
@@ -189,7 +189,9 @@ class Engine:
         )
         self._metric_rows = rows
         #: Its scale is a view, which follows the kernels' own adaptation.
-        self.metric = replace(metric, scale=rows[0, : self.ndim], basis=rows[3:, : self.ndim])
+        self.metric = Metric(
+            metric.kind, rows[0, : self.ndim], rows[3:, : self.ndim], metric.stretch, metric.frequency
+        )
 
     # ---- work
 
@@ -307,6 +309,8 @@ class Engine:
             "metric_basis": metric.basis.copy(),
             "metric_stretch": metric.stretch.copy(),
         }
+        if self.native.goes_direct:
+            state["goes_direct"] = np.array([True])
         if len(self.held):
             state |= {"held": self.held.copy(), "directions": self.directions.copy()}
         elif len(noise := self._lifted[self.ndim :]):
@@ -337,6 +341,7 @@ class Engine:
         self.set_metric(
             Metric(int(kind), saved_array(state, "metric_scale", (ndim,)), basis, stretch, frequency)
         )
+        self.native.goes_direct = "goes_direct" in state and self.native.uses_nuts
         self.vectors[:] = saved_array(state, "point", self.vectors.shape)
         if "noise" in state:
             self._lifted[ndim:] = saved_array(state, "noise", self._lifted[ndim:].shape)

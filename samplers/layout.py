@@ -23,10 +23,12 @@ TRUSTED_WIDTHS, TRUSTED_CLIMB = 10.0, 3.0
 DIAGONAL, LOW_RANK, DENSE = range(3)
 #: What a call of the kernels does.
 TRANSITIONS, REFRESH, APPLY = range(3)
+#: And one of `kernels/fitting.py`.
+MEASURE, PRICE_RANKS = range(2)
 
 
 def padded(size: int) -> int:
-    return -(-size // LANES) * LANES
+    return (size + LANES - 1) // LANES * LANES
 
 
 def aligned_zeros(*shape: int) -> Array:
@@ -38,7 +40,10 @@ def aligned_zeros(*shape: int) -> Array:
 
 
 def address_of(array: NDArray[Any]) -> int:
-    return array.ctypes.data
+    try:  # This takes a quarter of the time, but refuses an array that is empty, strided or read-only.
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError):
+        return array.ctypes.data
 
 
 def pointer_to(element: type) -> Any:
@@ -155,13 +160,24 @@ class Counts(ctypes.Structure):
     _fields_ = fields((c_int64, "transitions gradients divergences repeats repeated steps diverged"))
 
 
+class Fitting(ctypes.Structure):
+    """What `kernels/fitting.py` works on: `count` draws of `size` columns, in a target of `ndim`."""
+
+    _fields_ = fields(
+        (c_int64, "count size ndim"),
+        (Doubles, "draws table"),
+        (c_double, "gradient_cost total_spread widest misfit correlation"),
+        (c_bool, "is_usable"),
+    )
+
+
 class NativeChain(ctypes.Structure):
     """All that the kernels know. Vectors are `stride` long, and zero beyond `ndim`."""
 
     _fields_ = fields(
         (c_int64, "ndim stride n_drawn n_bends current max_depth max_steps gradient_limit"),
         (c_double, "path_length"),
-        (c_bool, "uses_nuts stop met_nan refines is_refined"),
+        (c_bool, "uses_nuts goes_direct stop met_nan refines is_refined"),
         (pointer_to(Point), "points"),
         (pointer_to(Bend), "bends"),
         (Doubles, "momentum ends velocities sums mixed scaled retraced moments ziggurat lifted drawn"),

@@ -68,7 +68,7 @@ class Normal:
             if (is_walled := (widths > 0) & ((product := widths * slopes.std(axis=0)) < _WALLED)).any():
                 slopes -= draws * np.where(is_walled, (1 - product) / widths**2, 0)
                 mean_slope = np.where(is_walled, 0, mean_slope)
-            metric = fit(draws, slopes, Moments.of(draws, slopes, mean_slope), True, 1e-3 * (1 + abs(mean)))
+            metric = fit(Moments((draws, slopes), mean_slope), True, 1e-3 * (1 + abs(mean)))
         # The mean slope is zero under the target, so it tells the error of the draws' mean.
         shift = _mixed(metric, mean_slope * metric.scale)
         normal = cls(mean, metric)

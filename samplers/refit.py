@@ -1,6 +1,6 @@
 """The end of a warm-up window: new coordinates and a new metric from its draws.
 
-For a small model one fit takes as long as a thousand draws, so parts with little to gain are skipped.
+For a small model one fit takes as long as hundreds of draws, so parts with little to gain are skipped.
 """
 
 from collections.abc import Sequence
@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppl_logp.samplers.bends import Bends
+from ppl_logp.samplers.bends import LEAST_SPREAD, STRAIGHT, Bends
 from ppl_logp.samplers.coordinates import Coordinates, Reparameterization
 from ppl_logp.samplers.engine import Engine
+from ppl_logp.samplers.kernels.fitting import step_cost, steps_per_time
 from ppl_logp.samplers.layout import DIAGONAL, Array
-from ppl_logp.samplers.metric import Metric, MetricFit, Moments, effective_draws, step_cost, steps_per_time
+from ppl_logp.samplers.metric import Metric, MetricFit, Moments
 from ppl_logp.samplers.schedule import FEWEST_STEPS
 
 # A fit may cost as much as this many draws, and this many operations however cheap they are.
@@ -44,27 +45,26 @@ class Evidence:
 
 
 class _View:
-    """Some draws in one set of coordinates, bent if that helps, and with the means taken off."""
+    """Some draws in one set of coordinates, bent if that helps."""
 
     def __init__(
         self, coordinates: Coordinates, positions: Array, slopes: Array, settled: bool = True
     ) -> None:
-        self.straight = positions[-1].copy()
-        self.bends = Bends.fitted(positions, slopes) if coordinates.source and settled else Bends.none()
-        positions, slopes = self.bends.bend(positions, slopes)
-        self.coordinates, self.last = coordinates, positions[-1].copy()
-        self.mean = positions.sum(axis=0) / len(positions)
-        mean_force = slopes.sum(axis=0) / len(slopes)
-        self.draws, self.forces = positions - self.mean, slopes - mean_force
-        self.moments = Moments.of(self.draws, self.forces, mean_force)
-        self.widest = float(self.moments.spread.max())
+        self.coordinates, self.straight = coordinates, positions[-1].copy()
+        self.bends, self.moments, self.last = STRAIGHT, Moments((positions, slopes)), self.straight
+        if coordinates.source and settled and self.moments.widest > LEAST_SPREAD:
+            self.bends = Bends.fitted(positions, slopes)
+        if len(self.bends.table):
+            bent = self.bends.bend(positions, slopes)
+            self.moments, self.last = Moments(bent), bent[0][-1].copy()
+        self.widest = self.moments.widest
 
     def promised_cost(self) -> float:
         """Relative operations per effective draw. A scale that is tied to its group moves by diffusion."""
         target, source = self.coordinates.target, self.coordinates.source
-        steps = self.widest**2 * steps_per_time(np.square(self.moments.spread - 1).sum(), target.ndim)
+        steps = self.widest**2 * steps_per_time(self.moments.misfit, target.ndim)
         cost = steps * _step_cost(self.coordinates) * (source.handicap if source else _HANDICAP_WITHOUT_MAP)
-        return cost if np.isfinite(cost) and np.isfinite(self.forces).all() else np.inf
+        return cost if np.isfinite(cost) and np.isfinite(self.moments.mean_force).all() else np.inf
 
 
 def _step_cost(coordinates: Coordinates) -> float:
@@ -86,7 +86,7 @@ def refit(engine: Engine, evidence: Evidence, choice: str, maps: Sequence[Repara
     old, spent = engine.metric, engine.native.counts.gradients
     try:
         view = _best_view(engine, evidence, maps)
-        effective, is_same = effective_draws(view.draws), view.coordinates is engine.coordinates
+        effective, is_same = view.moments.effective_draws, view.coordinates is engine.coordinates
         metric = _fit_metric(engine, view, evidence, effective, old if is_same else None, choice)
     except BaseException:
         engine.native.counts.gradients = spent
@@ -105,10 +105,12 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
     """The evidence in the present coordinates or in new ones, whichever promise the cheapest sampling."""
     positions, slopes = engine.bends.straighten(evidence.positions, evidence.slopes)
     best = present = _View(now := engine.coordinates, positions, slopes, evidence.settled)
+    if not maps or not evidence.settled:
+        return present
     is_good = present.widest < _GOOD_SPREAD or evidence.steps_per_draw <= FEWEST_STEPS
     is_fixed = now.source is not None and now.source is maps[0] and not now.source.n_numbers
     is_dear = _step_cost(now) > DEAR * _step_cost(engine.plain)
-    if not maps or not evidence.settled or (now.source and (is_good or is_fixed) and not is_dear):
+    if now.source and (is_good or is_fixed) and not is_dear:
         return present
     points, least = engine.to_model(now, positions, evidence.held)[0], present.promised_cost()
     # The cheapest comes first, as its promise may spare us compiling the others.
@@ -143,18 +145,18 @@ def _fit_metric(
     steps = evidence.most_steps_per_draw if old is None or old.kind != DIAGONAL else evidence.steps_per_draw
     target = view.coordinates.target
     if choice == "auto":
-        ran_well = steps <= FEWEST_STEPS and 3 * effective > len(view.draws)
+        ran_well = steps <= FEWEST_STEPS and 3 * effective > view.moments.count
         # A map has taken out the correlations that it knows; the next window will show if more is needed.
         is_mapped = view.coordinates.source is not None and view.widest < _GOOD_SPREAD ** (1 if old else 3)
         choice = "diag" if ran_well or is_mapped else choice
 
     def hessian(lengths: Array) -> Array:
         moves = _PROBE_LENGTH * np.diag(lengths)
-        points = view.bends.straighten(*[view.mean + np.vstack([-moves, moves])] * 2)[0]
-        below, above = np.split(view.bends.bend(points, engine.slopes_at(target, points)[0])[1], 2)
-        return (below - above) / (2 * _PROBE_LENGTH * lengths[:, None])
+        points = view.bends.straighten(*[view.moments.mean + np.concatenate([-moves, moves])] * 2)[0]
+        slopes = view.bends.bend(points, engine.slopes_at(target, points)[0])[1]
+        return (slopes[: len(moves)] - slopes[len(moves) :]) / (2 * _PROBE_LENGTH * lengths[:, None])
 
     budget = _BUDGET_IN_DRAWS * steps * _step_cost(view.coordinates) + _LEAST_BUDGET
     # The curvature at one value of the held variables says little of that at the next.
     fit = MetricFit(choice, target.cost, budget, None if len(engine.held) else hessian)
-    return fit(view.draws, view.forces, view.moments, evidence.settled, old.scale if old else 1.0)
+    return fit(view.moments, evidence.settled, old.scale if old else 1.0)

@@ -16,7 +16,10 @@ _PATIENCE = 2000
 _ENOUGH_EFFECTIVE_DRAWS = 20  # They fix each scale to within about a sixth.
 #: A draw of about three steps is as cheap as NUTS gets.
 FEWEST_STEPS = 4.0
-_NEARLY_EXACT = 0.92  # An acceptance rate at which the step needs no closing window.
+_NEARLY_EXACT = 0.08  # A share of rejections at which the step needs no closing window.
+#: The turn of each step of a direct path, in radians of the typical oscillation: the best, and the least.
+DIRECT_TURN, _LEAST_DIRECT_TURN = 1.05, 0.9
+_FEW_STEPS = 5.0
 # Below this many steps a draw there is little left to gain.
 _CHEAP = 8.0
 # A kept draw should be worth this share of an independent one, within so many transitions and steps.
@@ -115,10 +118,15 @@ def _has_learnt_enough(window: Window, outcome: WindowOutcome) -> bool:
     return steps <= _CHEAP or not is_improving
 
 
-def ran_at_best(window: Window, steps_per_draw: float, acceptance_rate: float) -> bool:
-    """Whether the window took the longest steps allowed, and so few of them that no fit could do better."""
+def ran_at_best(window: Window, steps_per_draw: float, rejected: float) -> bool:
+    """Whether the window's steps were so few, and would be so seldom rejected, that no fit could gain."""
     is_long = window.kind == FITTING and window.length > _SHORT
-    return is_long and steps_per_draw <= FEWEST_STEPS and acceptance_rate > _NEARLY_EXACT
+    return is_long and steps_per_draw <= FEWEST_STEPS and rejected < _NEARLY_EXACT
+
+
+def suits_direct_paths(turn: float, steps_per_draw: float, rejected: float) -> bool:
+    """Whether a window's trees were about as short as on a normal target, with steps that `turn` so far."""
+    return turn >= _LEAST_DIRECT_TURN and steps_per_draw <= _FEW_STEPS and rejected < 2 * _NEARLY_EXACT
 
 
 def repeats_after(

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.engine import Engine, Interrupted, State
 from ppl_logp.samplers.groups import alternatives_in
+from ppl_logp.samplers.kernels.direct import DIRECT_STEPS
 from ppl_logp.samplers.layout import DIAGONAL, STATS, Array
-from ppl_logp.samplers.metric import effective_draws, effective_draws_by_lags
+from ppl_logp.samplers.metric import Moments, effective_draws_by_lags
 from ppl_logp.samplers.others import fitted_directions
 from ppl_logp.samplers.refit import Evidence, is_sound, refit
 from ppl_logp.samplers.schedule import (
     CLOSING,
+    DIRECT_TURN,
     OPENING,
     SHORTEST_FIT,
     Window,
@@ -25,6 +27,7 @@ from ppl_logp.samplers.schedule import (
     next_window,
     ran_at_best,
     repeats_after,
+    suits_direct_paths,
 )
 from ppl_logp.samplers.settings import DEEPEST_TREE, NUTS, Settings
 
@@ -32,6 +35,7 @@ from ppl_logp.samplers.settings import DEEPEST_TREE, NUTS, Settings
 _STORED_NUMBERS, _LEAST_STORED_DRAWS = 2_000_000, 48
 _USED_STATS = ("lp", "n_steps", "diverging", "acceptance_rate")
 _MANY_STEPS = 8.0  # Longer paths than this may hide a slow drift.
+_FEWEST_JUDGED = 30  # Fewer draws could miss what is far from normal.
 _LONGEST_DESCENT = 90  # An improper posterior has no bottom to reach.
 # In radians of the typical oscillation. Three such steps just pass the half turn at which NUTS stops.
 _LARGEST_TURN = 1.25
@@ -124,28 +128,32 @@ class Warmup:
             engine.native.max_depth = min(step.max_treedepth, depth)
         else:
             engine.native.max_steps = min(step.max_steps, 2 ** min(depth, DEEPEST_TREE))
-        is_kept = window is not None and (window.kind != CLOSING or bool(self.maps) or len(engine.held) > 0)
-        rows = max(_STORED_NUMBERS // (engine.ndim + len(engine.held)), _LEAST_STORED_DRAWS) if is_kept else 1
+        rows = max(_STORED_NUMBERS // (engine.ndim + len(engine.held)), _LEAST_STORED_DRAWS)
         self._thinning = max(-(-length // rows), 1)
-        self._x, self._gradients = np.zeros((2, -(-length // self._thinning), engine.ndim))
+        self._pairs = np.zeros((2, -(-length // self._thinning), engine.ndim))
+        self._x, self._gradients = self._pairs[0], self._pairs[1]
         self._held = np.zeros((len(self._x), len(engine.held)))
         self._stats = np.zeros(length, dtype=STATS)
 
     def _close(self, window: Window) -> None:
         engine, stats, tune = self._engine, self._stats, self._settings.tune
-        steps, has_held = int(stats["n_steps"].sum()) / window.length, len(engine.held) > 0
+        steps, has_held = sum(stats["n_steps"].tolist()) / window.length, len(engine.held) > 0
         self._most_steps = max(self._most_steps, steps)
-        settled = _has_settled(stats["lp"], engine.ndim) and not engine.native.tuner.descending
+        settled = _has_settled(stats["lp"].tolist(), engine.ndim) and not engine.native.tuner.descending
         tuned = stats[window.length // 4 :]
-        diverged, acceptance = bool(tuned["diverging"].any()), tuned["acceptance_rate"].sum() / len(tuned)
-        mean = self._x.sum(axis=0) / len(self._x)
-        if window.kind != CLOSING:
-            [self.typical] = engine.to_model(
-                engine.coordinates, engine.bends.straighten(*[mean[None]] * 2)[0]
-            )[0]
-        may_end = tune is None and settled and not diverged and not has_held
-        if may_end and ran_at_best(window, steps, acceptance) and _mixed_well(self._x - mean):
-            return self._open(None)
+        diverged = any(tuned["diverging"].tolist())
+        rejected = 1 - sum(tuned["acceptance_rate"].tolist()) / len(tuned)
+        moments = Moments(self._pairs)
+        if window.kind != CLOSING and self.maps:
+            mean = engine.bends.straighten(*[moments.mean[None]] * 2)[0]
+            [self.typical] = engine.to_model(engine.coordinates, mean)[0]
+        ran_well = settled and not diverged and not has_held and 2 * moments.effective_draws > moments.count
+        can_judge = ran_well and len(tuned) >= _FEWEST_JUDGED and self._thinning == 1
+        direct_step = self._direct_step(steps, rejected) if can_judge else 0.0
+        if direct_step:  # Rejections grow at least as the square of the step.
+            rejected *= (direct_step / engine.native.tuner.step) ** 2
+        if tune is None and ran_well and ran_at_best(window, steps, rejected):
+            return self._finish(direct_step)
         effective = 0.0
         if window.kind != CLOSING and window.length >= SHORTEST_FIT and not engine.native.tuner.descending:
             # The first draws were taken while the step size, or the chain itself, was still on its way.
@@ -157,7 +165,7 @@ class Warmup:
             with single_threaded_blas():
                 effective = refit(engine, evidence, self._settings.metric, self.maps)
             if self.maps and steps > _MANY_STEPS:
-                effective = min(effective, effective_draws_by_lags(self._x - mean))
+                effective = min(effective, effective_draws_by_lags(moments.pairs[0]))
             if has_held:
                 effective = min(effective, self._effective_held())
                 engine.directions[:] = fitted_directions(held[:, : len(engine.directions)], engine.directions)
@@ -165,10 +173,26 @@ class Warmup:
         outcome = WindowOutcome(settled, diverged, steps, self._earlier_steps, effective, is_diagonal)
         self._earlier_steps, done = steps, engine.native.counts.transitions
         following = next_window(window, outcome, done, tune, self._target_accept, has_held)
-        if following is None and window.kind == CLOSING and (self.maps or has_held):
-            share = min(effective_draws_by_lags(self._x - mean), self._effective_held()) / window.length
+        if following is not None or window.kind != CLOSING:
+            return self._open(following)
+        if self.maps or has_held:
+            share = min(effective_draws_by_lags(moments.pairs[0]), self._effective_held()) / window.length
             engine.native.counts.repeats = repeats_after(window, share, steps, has_held)
-        self._open(following)
+        self._finish(direct_step if engine.native.counts.repeats <= 1 else 0.0)
+
+    def _direct_step(self, steps_per_draw: float, rejected: float) -> float:
+        """The step for direct paths, or zero if they would not do."""
+        step, length = self._settings.step, self._engine.native.tuner.step
+        frequency = self._engine.metric.frequency
+        is_allowed = isinstance(step, NUTS) and 2**step.max_treedepth > 2 * DIRECT_STEPS
+        if is_allowed and suits_direct_paths(length * frequency, steps_per_draw, rejected):
+            return min(length, DIRECT_TURN / frequency)
+        return 0.0
+
+    def _finish(self, direct_step: float) -> None:
+        native = self._engine.native
+        native.goes_direct, native.tuner.step = direct_step > 0, direct_step or native.tuner.step
+        self._open(None)
 
     def _effective_held(self) -> float:
         """The window's effective draws of the slowest held element that moved at all."""
@@ -210,13 +234,9 @@ class Warmup:
         self._engine.moments[:, : self._engine.ndim] = state["moments"]
 
 
-def _mixed_well(draws: Array) -> bool:
-    return 2 * effective_draws(draws) > len(draws)
-
-
-def _has_settled(logp: Array, ndim: int) -> bool:
+def _has_settled(logp: list[float], ndim: int) -> bool:
     """Whether the log density's climb in the latter part of a window is within its wander at equilibrium."""
     third = max(len(logp) // 3, 1)
     middle, last = logp[-2 * third : len(logp) - third + 1], logp[-third:]
-    climb = last.sum() / len(last) - middle.sum() / len(middle)
-    return bool(climb < 3.0 + 0.6 * math.sqrt(ndim * third))
+    climb = sum(last) / len(last) - sum(middle) / len(middle)
+    return climb < 3.0 + 0.6 * math.sqrt(ndim * third)

@@ -14,8 +14,8 @@ from ppl_logp.compiler.value_grad import latents_of
 from ppl_logp.problem import FreeVariable, JointDensity
 from ppl_logp.samplers import Target
 from ppl_logp.samplers.coordinates import Coordinates
+from ppl_logp.samplers.kernels.fitting import step_cost
 from ppl_logp.samplers.layout import Array
-from ppl_logp.samplers.metric import step_cost
 from ppl_logp.samplers.refit import DEAR
 
 if TYPE_CHECKING:

@@ -68,6 +68,25 @@ def test_refined_steps_in_a_funnel(step):
     assert report["diverging"].mean() < 0.002
 
 
+@pytest.mark.parametrize("kind", METRIC_KINDS)
+def test_direct_paths_on_a_skewed_target(kind):
+    rng, shapes = np.random.default_rng(1), np.array([0.6, 1.0, 3.0])
+    engine = engine_with_step(targets.log_gamma(shapes), Settings(), 0.8)
+    engine.set_metric(arbitrary_metric(kind, 3, 1.3, rng)[0])
+    engine.native.goes_direct = True
+    starts = np.log(rng.gamma(shapes, size=(DRAWS, 3)))
+    ends, report = one_transition_from_each(engine, starts)
+    assert (report["index_in_trajectory"] == 4).sum() > 300  # The second chance is tested too.
+    assert_invariant(*(stats.norm.ppf(stats.loggamma(shapes).cdf(x)) for x in (starts, ends)))
+
+
+def test_refined_direct_paths_in_a_funnel():
+    engine = engine_with_step(targets.funnel(3)[0], Settings(), 0.6)
+    engine.native.refines = engine.native.goes_direct = True
+    report = assert_funnel_invariant(engine)
+    assert ((report["index_in_trajectory"] == 2) & (report["n_steps"] > 7)).mean() > 0.02
+
+
 def test_momenta_are_standard_normal_into_the_tails():
     # With no force, one step moves by the step size times the momentum.
     flat = targets.independent_normal(np.zeros(1001), np.inf)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ppl_logp.samplers import HMC, NUTS, Group, Linear, Settings
+from ppl_logp.samplers import HMC, NUTS, Chain, Group, Linear, Settings
 
 from . import targets
 from .checks import LARGEST_Z, assert_marginals, z_scores
@@ -131,3 +131,22 @@ def test_a_higher_target_gives_shorter_steps():
     rates, steps = ([run.stats[name].mean() for run in runs] for name in ("acceptance_rate", "step_size"))
     assert steps == sorted(steps, reverse=True)
     assert np.all(np.array(rates) > [0.6, 0.8, 0.94])
+
+
+def squares_and_steps(target, **settings):
+    """The worst correlation of a squared draw with the next, and the steps in a draw."""
+    positions, stats = targets.buffers(4000, target.ndim)
+    Chain(target, Settings(**settings), np.ones(target.ndim), 1).advance(positions, stats)
+    return max(np.corrcoef(x[1:], x[:-1])[0, 1] for x in positions.T**2), stats["n_steps"]
+
+
+@pytest.mark.parametrize("tune", [None, 1000])
+def test_a_normal_target_gets_direct_paths_which_mix_its_squares(tune):
+    # A turn of 2.1 radians leaves cos(2.1)**2 = 0.26, and a tree about 0.5.
+    correlation, steps = squares_and_steps(targets.independent_normal(np.zeros(6), 3.0), tune=tune)
+    assert correlation < 0.38 and steps.mean() < 2.5
+
+
+def test_a_shallow_limit_on_trees_holds_for_a_normal_target_too():
+    _, steps = squares_and_steps(targets.independent_normal(np.zeros(6), 3.0), step=NUTS(max_treedepth=2))
+    assert np.median(steps) == steps.max() == 3

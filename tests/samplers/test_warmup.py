@@ -5,7 +5,7 @@ import pytest
 
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK
-from ppl_logp.samplers.metric import MetricFit, Moments, effective_draws
+from ppl_logp.samplers.metric import MetricFit, Moments
 from ppl_logp.samplers.schedule import CLOSING, WindowOutcome, first_window, next_window
 
 
@@ -49,7 +49,7 @@ def fit(choice, covariance, count, budget=1e12, hessian_is_finite=True, gradient
     fitter = MetricFit(
         choice, gradient_cost, budget, lambda _: precision * (1 if hessian_is_finite else np.nan)
     )
-    metric = fitter(draws, forces, Moments.of(draws, forces, np.full(len(covariance), 1e-9)), True, 1.0)
+    metric = fitter(Moments((draws, forces), 1e-9), True, 1.0)
     mixing = np.eye(len(covariance))
     if metric.kind != DIAGONAL:
         mixing = (
@@ -92,4 +92,4 @@ def test_effective_draws_of_an_autoregression():
     noise = np.random.default_rng(0).normal(size=(20_000, 2))
     for row in range(1, len(noise)):
         noise[row, 1] += 0.8 * noise[row - 1, 1]
-    assert effective_draws(noise) == pytest.approx(20_000 / 9, rel=0.15)
+    assert Moments((noise, -noise)).effective_draws == pytest.approx(20_000 / 9, rel=0.15)
