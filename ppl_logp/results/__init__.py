@@ -1,6 +1,7 @@
 """Labelled results, the memory that they take, and their diagnostics."""
 
 from ppl_logp.results.groups import (
+    Mould,
     add_groups,
     container,
     data_groups,
@@ -12,6 +13,7 @@ from ppl_logp.results.groups import (
 )
 
 __all__ = [
+    "Mould",
     "add_groups",
     "container",
     "data_groups",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import pickle
 import sys
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -92,6 +94,42 @@ def container(groups: Mapping[str, xr.Dataset]) -> Any:
     tree = xr.DataTree()  # Its constructor would copy each child once more.
     tree.children = {name: xr.DataTree(dataset) for name, dataset in groups.items()}
     return tree
+
+
+class Mould:
+    """Makes copies of some groups, or of their container, that share only its arrays and its indexes.
+
+    xarray's own ways check and align everything again, which takes as long as sampling a small model.
+    """
+
+    def __init__(self, original: Any) -> None:
+        pickler = _Pickler(file := io.BytesIO())
+        pickler.dump(original)
+        self._pickled, self._shared = file.getvalue(), pickler.shared
+
+    def copy(self) -> Any:
+        return _Unpickler(self._pickled, self._shared).load()
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.shared, self._kinds = list[Any](), (np.ndarray, import_module("pandas").Index)
+
+    def persistent_id(self, part: Any) -> int | None:
+        if not isinstance(part, self._kinds):
+            return None
+        self.shared.append(part)
+        return len(self.shared) - 1
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes, shared: list[Any]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._shared = shared
+
+    def persistent_load(self, index: Any) -> Any:
+        return self._shared[index]
 
 
 def group_of(result: Any, name: str) -> xr.Dataset | None:

@@ -101,7 +101,7 @@ def sample(
         split_rows: Under `jax.distributed`, the observed variables and Potentials of which each host holds
             its own rows. Every host makes the call. The first gets the result, and the others get None.
         progressbar: Whether to show each chain's progress. `quiet=True` hides it too.
-        compute_convergence_checks: Whether to warn of divergences, R-hat, ESS, tree depth and E-BFMI.
+        compute_convergence_checks: Whether to warn of divergences, R-hat, ESS, tree depth, E-BFMI and modes.
         idata_kwargs: `{"log_likelihood": True}` adds the pointwise log likelihood. It also takes
             `log_prior`, `coords`, `dims`, `include_transformed` and `save_warmup`.
         discard_tuned_samples: False adds the groups `warmup_posterior` and `warmup_sample_stats`, and makes

@@ -26,7 +26,7 @@ def test_a_heavy_mode_far_from_the_starts_is_reported_and_gets_chains(far):
     posterior, [text] = fitted(far)
     assert "80%, 20%" in text and "differ in 'x'." in text and "tempering=True" in text
     assert (posterior["x"].values.mean(axis=(1, 2)) > 7).tolist() == [True, False, True, False]
-    alone, [_] = fitted(far, chains=1, cores=1, compute_convergence_checks=False)
+    alone, [] = fitted(far, chains=1, cores=1, compute_convergence_checks=False)
     np.testing.assert_array_equal(alone["x"][0], posterior["x"][0])
 
 

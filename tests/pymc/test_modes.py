@@ -23,7 +23,7 @@ def test_the_evidence_by_a_bridge_and_by_smc():
 def test_a_far_mode_is_reported_and_then_weighed():
     with peaks([0.2, 0.8], [0, 15], [1, 0.3], 6, pm):
         with pytest.warns(ppl.ConvergenceWarning, match="separate modes.*'x'"):
-            ppl.sample(100, **OPTIONS)
+            ppl.sample(100, random_seed=0, quiet=True)
         assert z_score(ppl.sample(chains=2, tempering=True, **OPTIONS).posterior["x"][..., 0] > 7, 0.8) < 4
 
 

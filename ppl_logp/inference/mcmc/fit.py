@@ -1,7 +1,8 @@
 """One fit, from a job to its result and its warnings."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ from ppl_logp.results import container, import_container
 from ppl_logp.results.advice import convergence_warnings
 from ppl_logp.results.memory import allocate
 from ppl_logp.samplers import STATS
+from ppl_logp.samplers.kernels.fitting import step_cost
 from ppl_logp.store import Folder
 
 _FEWEST_TRIPS = 10
+_TURN_CYCLES = 3e7
 
 
 class Run(Keeper):
@@ -36,20 +39,46 @@ class Run(Keeper):
         self._warmup = room(job.options.settings.tune or 0) if job.options.keeps_warmup else None
         super().__init__(job, [job.chain(index) for index in range(len(job.seeds))], segment_rows(job))
         self._counts, self._reports = [0] * len(self.chains), dict[int, Segment]()
+        chains, cores = len(self.chains), job.options.cores
+        self._first_shared = max(chains - 2 * cores, 0) if 1 < cores < chains and not job.lanes else chains
+        #: The shared chains that no thread is advancing, each with the rest of its turns if it has begun.
+        self._resting: dict[int, Iterator[bool] | None] = dict.fromkeys(range(self._first_shared, chains))
+        self._drawn, self._lock = [0] * chains, threading.Lock()
 
     def _on_thread(self, index: int) -> None:
+        """The last chains take turns, the one that is furthest behind first, so that no core ends early."""
+        if index < self._first_shared:
+            all(self._turns(index, None))
+            return
+        function = self._job.scheme.function
+        gradients = 1 + int(_TURN_CYCLES / (function.cost + step_cost(function.ndim)))
+        while True:
+            with self._lock:
+                if not self._resting:
+                    return
+                index = min(self._resting, key=self._drawn.__getitem__)
+                turns = self._resting.pop(index) or self._turns(index, gradients)
+            if next(turns, False):
+                with self._lock:
+                    self._resting[index] = turns
+
+    def _turns(self, index: int, gradients: int | None) -> Iterator[bool]:
         """The chain writes straight into the result, with no segments and no saved states."""
-        while (
-            self._warmup and self.chains[index].progress.tuning and self._one_segment(SEGMENT_SECONDS, index)
-        ):
-            self._reports.pop(index)  # It would go stale.
         chain, recorder, wanted = self.chains[index], self._job.recorder, self._job.options.draws
-        positions = np.empty((min(wanted, recorder.rows), recorder.ndim))
+        while self._warmup and chain.progress.tuning and self._one_segment(SEGMENT_SECONDS, index):
+            self._reports.pop(index)  # It would go stale.
+        positions, stats = np.empty((min(wanted, recorder.rows), recorder.ndim)), self.draws.stats[index]
         while (done := self._counts[index]) < wanted and not chain.interrupted:
-            block = positions[: wanted - done]
-            if count := chain.advance(block, self.draws.stats[index, done : done + len(block)]):
+            block, count = positions[: wanted - done], 0
+            while count < len(block) and not chain.interrupted:
+                count += chain.advance(block[count:], stats[done + count : done + len(block)], gradients)
+                self._drawn[index] = done + count
+                if count < len(block):
+                    yield True
+            if count:
                 recorder.record(block[:count], self.draws.variables, (index, slice(done, done + count)))
                 self._counts[index], self.last = done + count, block[count - 1 : count].copy()
+                yield True
 
     def keep(self, index: int, segment: Segment) -> None:
         if (draws := self._warmup if segment.tuning else self.draws) is not None:
@@ -59,8 +88,8 @@ class Run(Keeper):
             draws.stats[place] = segment.stats
         self._counts[index], self._reports[index] = segment.progress.draws, segment
 
-    def groups(self) -> dict[str, Any]:
-        """Those of the result. After Ctrl-C, `draws` are first cut down to their largest full table."""
+    def result(self, wrap: Callable[[dict[str, Any]], Any]) -> Any:
+        """The groups, put together by `wrap`. After Ctrl-C, `draws` are cut to their largest full table."""
         seconds, settings, whole = time.perf_counter() - self._began, self._job.options.settings, self.draws
         if not any(counts := [min(count, self.wanted) for count in self._counts]):
             raise KeyboardInterrupt("stopped during warm-up, before any draw was kept")
@@ -68,12 +97,14 @@ class Run(Keeper):
         if (len(kept), length) != whole.stats.shape:
             variables = {x: whole.variables.pop(x)[kept, :length] for x in list(whole.variables)}
             self.draws = Draws(variables, whole.stats[kept, :length])
-        groups = draw_groups(self._job.problem, self.draws)
-        if self._warmup is not None:
+        if self._warmup is None:
+            groups = draw_groups(self._job.problem, self.draws, wrap)
+        else:
             rows = slice(None) if len(kept) == len(counts) else kept
             variables = {x: array[rows] for x, array in self._warmup.variables.items()}
             early = draw_groups(self._job.problem, Draws(variables, self._warmup.stats[rows]))
-            groups |= {f"warmup_{name}": early[name] for name in ("posterior", "sample_stats")}
+            early = {f"warmup_{name}": early[name] for name in ("posterior", "sample_stats")}
+            groups = wrap(draw_groups(self._job.problem, self.draws) | early)
         reports = [self._reports.get(index, self.chains[index]) for index in kept]
         note_run(groups, reports, type(settings.step).__name__, settings.target_accept, seconds)
         return groups
@@ -84,7 +115,7 @@ def fit(job: Job, folder: Folder | None, executor: Any, show: bool) -> Any:
         import_container()
         run = Run(job)
         run.advance(executor, show)
-        result = container(run.groups())
+        result = run.result(container)
         shape, found = run.draws.stats.shape, doubts(job, result, run.last, lambda: run.draws)
     else:
         result, last = sample_to_store(job, folder, executor, show)
@@ -119,7 +150,7 @@ def doubts(job: Job, groups: Any, positions: np.ndarray, read_draws: Callable[[]
                 f"A chain's replicas made only {trips:.0f} round trips between the posterior and its "
                 "references, too few to weigh modes. Try more draws and a longer tune, or sample_smc."
             )
-    if job.placement and (text := basin_warning(job.problem, job.placement, lambda: read_draws().variables)):
-        is_told = job.placement.are_permuted and any("label switching" in each for each in found)
-        found += [] if is_told else [text]
+        if job.placement and (text := basin_warning(job.problem, job.placement, lambda: variables)):
+            is_told = job.placement.are_permuted and any("label switching" in each for each in found)
+            found += [] if is_told else [text]
     return found

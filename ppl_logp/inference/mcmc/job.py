@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -131,7 +131,7 @@ class Job:
     def recorder(self) -> Recorder:
         return recorder_for(self.problem)
 
-    @property
+    @cached_property
     def scheme(self) -> Scheme:
         return self.options.scheme_for(self.problem)
 

@@ -66,7 +66,7 @@ def _fit(prepare: _Prepare, options: Options, arguments: tuple[Any, ...]) -> tup
     run.advance(executor=None, show=False)
     if any(chain.interrupted for chain in run.chains):
         raise KeyboardInterrupt
-    groups = run.groups()
+    groups = run.result(dict)
     warned = [(str(each.message), each.category) for each in caught]
     warned += [(doubt, ConvergenceWarning) for doubt in doubts(job, groups, run.last, lambda: run.draws)]
     if warned:

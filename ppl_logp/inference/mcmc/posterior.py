@@ -1,7 +1,7 @@
 """From a finished run to the ArviZ result."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from ppl_logp import results
 from ppl_logp.names import result_name
 from ppl_logp.problem import Output, Problem
 from ppl_logp.problem.fingerprint import data_digest
+from ppl_logp.problem.parts import Dims
 
 
 class Draws(NamedTuple):
@@ -56,28 +57,31 @@ def note_run(
     groups["sample_stats"].attrs.update(attrs)
 
 
-def draw_groups(problem: Problem, draws: Draws) -> dict[str, Any]:
-    """The groups of a result, with no attributes of the run yet. Those of the data are shared."""
-    stats, leading = draws.stats, results.sample_coords(*draws.stats.shape)
-
-    def labelled(name: str, arrays: Mapping[str, tuple[Any, np.ndarray]]) -> Any:
-        # Labelling takes as long as a small fit, so later fits put their arrays into a hollow copy.
-        def hollow() -> Any:
-            zeros = {k: (dims, np.broadcast_to(0.0, x.shape)) for k, (dims, x) in arrays.items()}
-            group = results.labelled(zeros, problem.labels, leading)
-            given = [x for x in problem.data if x.group != "observed_data"]
-            if name == "posterior" and given:  # They stay with the draws when the other groups do not.
-                group.attrs["data_digests"] = json.dumps({x.name: data_digest(x.values) for x in given})
-            return group
-
-        data = {result_name(k): np.ascontiguousarray(x) for k, (_, x) in arrays.items()}
-        return problem.cached((name, stats.shape), hollow).copy(data=data)
-
-    return {
-        "posterior": labelled("posterior", {x.name: (x.dims, array) for x, array in draws.variables.items()}),
-        "sample_stats": labelled("sample_stats", {key: ((), stats[key]) for key in stats.dtype.names or ()}),
-        **problem.cached("data groups", lambda: results.data_groups(problem.data, problem.labels)),
+def draw_groups(problem: Problem, draws: Draws, wrap: Callable[[dict[str, Any]], Any] = dict) -> Any:
+    """The groups of a result, put together by `wrap`, with no attributes of the run yet."""
+    stats = draws.stats
+    tables: dict[str, dict[str, tuple[Dims, np.ndarray]]] = {
+        "posterior": {x.name: (x.dims, array) for x, array in draws.variables.items()},
+        "sample_stats": {key: ((), stats[key]) for key in stats.dtype.names or ()},
     }
+
+    def hollow() -> results.Mould:
+        leading, groups = results.sample_coords(*stats.shape), {}
+        for name, arrays in tables.items():
+            zeros = {k: (dims, np.broadcast_to(0.0, x.shape)) for k, (dims, x) in arrays.items()}
+            groups[name] = results.labelled(zeros, problem.labels, leading)
+        # They stay with the draws when the other groups do not.
+        if digests := {x.name: data_digest(x.values) for x in problem.data if x.group != "observed_data"}:
+            groups["posterior"].attrs["data_digests"] = json.dumps(digests)
+        data = problem.cached("data groups", lambda: results.data_groups(problem.data, problem.labels))
+        return results.Mould(wrap(groups | data))
+
+    groups = problem.cached(("hollow result", wrap, stats.shape, stats.dtype), hollow).copy()
+    for name, arrays in tables.items():
+        variables = groups[name].variables
+        for key, (_, array) in arrays.items():
+            variables[result_name(key)].data = np.ascontiguousarray(array)
+    return groups
 
 
 def largest_table(counts: Sequence[int]) -> tuple[list[int], int]:
