@@ -17,7 +17,7 @@ from ppl_logp.distributions.derived.algebra.distribution import distribution_of
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import broadcast_shapes, shape_of
 from ppl_logp.expression import Expression
-from ppl_logp.graph.walk import frontier, substitute
+from ppl_logp.graph.walk import roots_of, substitute
 
 
 def logp(rv: Any, value: Any, warn_rvs: bool = True) -> TensorVariable:
@@ -56,7 +56,7 @@ class Density(Expression):
 
 def _of_variable(x: Variable) -> Distribution | None:
     """The distribution of a model's variable, or of an expression of just one, given that one's parents."""
-    random = [root for root in frontier([x], lambda _: False) if hasattr(root.tag, "distribution")]
+    random = [root for root in roots_of([x]) if hasattr(root.tag, "distribution")]
     if len(random) != 1:
         return None
     (root,), dist = random, random[0].tag.distribution

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,7 +11,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.utils import _parse_gufunc_signature
 
 from ppl_logp.distributions.base import Distribution, Parameter
 from ppl_logp.distributions.constraints import Condition, Constraint, extended_real, integer, real
@@ -27,6 +27,9 @@ from ppl_logp.distributions.shapes import Shape, as_shape, broadcast_shapes, sha
 from ppl_logp.distributions.transforms.base import Transform
 
 Function = Callable[..., Any]
+
+_AXES = r"\((\w+(,\w+)*)?\)"
+_SIGNATURE = re.compile(rf"({_AXES}(,{_AXES})*)?->{_AXES}")
 
 
 class CustomDist(Distribution):
@@ -121,13 +124,12 @@ class CustomDist(Distribution):
             self.event_axes: Sequence[str] = ("?",) * (ndim_supp or 0)
         elif ndim_supp is not None or ndims_params is not None:
             raise ValueError(f"{self.label} takes signature, or ndim_supp and ndims_params, but not both")
+        elif _SIGNATURE.fullmatch("".join(signature.split())):
+            *self.core_axes, self.event_axes = (
+                tuple(re.findall(r"\w+", axes)) for axes in re.findall(r"\(.*?\)", signature)
+            )
         else:
-            try:
-                self.core_axes, (self.event_axes,) = _parse_gufunc_signature(signature)
-            except ValueError:
-                raise ValueError(
-                    f"signature of {self.label} must read like '(n),()->(n)', not {signature!r}"
-                ) from None
+            raise ValueError(f"signature of {self.label} must read like '(n),()->(n)', not {signature!r}")
         self.event_ndim = len(self.event_axes)
         if len(self.core_axes) != count:
             raise ValueError(

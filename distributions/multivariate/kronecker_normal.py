@@ -81,10 +81,8 @@ class KroneckerNormal(Multivariate):
         else:
             log_volume = pt.zeros(())
             for matrix in reversed(matrices):
-                factor, size = (
-                    matrix if self.has_factors else pt.linalg.cholesky(matrix),
-                    shape_of(matrix)[-1],
-                )
+                factor = matrix if self.has_factors else pt.linalg.cholesky(matrix)
+                size = shape_of(matrix)[-1]
                 rows = z.reshape((*shape_of(z)[:-1], length // size, size))
                 rows = solve_rows(factor if factor.ndim == 2 else factor[..., None, :, :], rows)
                 z = rows.mT.reshape((*shape_of(rows)[:-2], length))

@@ -21,7 +21,7 @@ from pytensor.xtensor.type import XTensorType
 from ppl_logp import compiler
 from ppl_logp.from_pymc.batches import Rewriter
 from ppl_logp.from_pymc.odes import solutions_in
-from ppl_logp.graph.walk import data_of, frontier, ordered_nodes
+from ppl_logp.graph.walk import data_of, frontier, ordered_nodes, roots_of
 
 
 class DrawError(ValueError):
@@ -35,7 +35,7 @@ def as_kind_of(model_variable: Variable, tensor: TensorVariable) -> Variable:
 
 
 def generators_behind(graph: Variable) -> list[Variable]:
-    return [x for x in frontier([graph], lambda _: False) if isinstance(x.type, RandomType)]
+    return [x for x in roots_of([graph]) if isinstance(x.type, RandomType)]
 
 
 def _contents(root: Variable) -> Any:
@@ -119,7 +119,7 @@ class Graphs:
         """Found without drawing. A length that depends on values is None."""
         if None not in cut.type.shape:
             return cut.type.shape
-        known = {x: self.shapes[x] for x in frontier([cut], lambda _: False) if x in self.shapes}
+        known = {x: self.shapes[x] for x in roots_of([cut]) if x in self.shapes}
         return compiler.infer_shapes([cut], known | dict.fromkeys(generators_behind(cut), ()))[0]
 
     def bind(self, stand_in: Variable, variable: Variable) -> None:

@@ -13,7 +13,7 @@ from pytensor.tensor import TensorType, TensorVariable
 from ppl_logp.distributions import transforms as ours
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.from_pymc.graphs import Graphs, as_kind_of
-from ppl_logp.graph.walk import frontier, substitute
+from ppl_logp.graph.walk import roots_of, substitute
 
 # By name, since `pymc.dims` has classes of its own for these and is slow to import.
 _ELEMENTWISE = {
@@ -54,7 +54,7 @@ class PyMCTransform(ours.Transform):
 
     @property
     def inputs(self) -> list[TensorVariable]:
-        return [x for x in frontier([self._backward], lambda _: False) if hasattr(x.tag, "entry")]
+        return [x for x in roots_of([self._backward]) if hasattr(x.tag, "entry")]
 
 
 def finite_bound(bound: TensorVariable | None) -> TensorVariable | None:

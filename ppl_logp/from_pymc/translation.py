@@ -22,9 +22,8 @@ from ppl_logp.from_pymc.families import NotOursError, Reader, family_of
 from ppl_logp.from_pymc.graphs import DrawError, Graphs, generators_behind
 from ppl_logp.from_pymc.transforms import PyMCTransform, same_transform
 from ppl_logp.graph.evaluation import evaluate
-from ppl_logp.graph.walk import among, ordered_nodes
+from ppl_logp.graph.walk import among, op_name, ordered_nodes
 from ppl_logp.model import Model
-from ppl_logp.model.analysis import op_name
 from ppl_logp.model.batches import counts_in
 from ppl_logp.model.declaring import declaring
 from ppl_logp.model.entries import PotentialEntry

@@ -15,7 +15,7 @@ from ppl_logp.distributions.context import open_models
 from ppl_logp.distributions.inputs import as_float, as_tensor
 from ppl_logp.distributions.shapes import with_last_lengths
 from ppl_logp.graph.evaluation import evaluate
-from ppl_logp.graph.walk import frontier, substitute
+from ppl_logp.graph.walk import roots_of, substitute
 from ppl_logp.model import Model, modelcontext
 
 #: A row for each point and a column for each input. Fixed ones stay an array, as a user's code may expect.
@@ -29,11 +29,11 @@ def as_real(value: Any, label: str) -> TensorVariable:
 
 
 def is_data(tensor: TensorVariable) -> bool:
-    return all(isinstance(x, Constant | SharedVariable) for x in frontier([tensor], lambda _: False))
+    return all(isinstance(x, Constant | SharedVariable) for x in roots_of([tensor]))
 
 
 def _may_change(tensor: TensorVariable) -> bool:
-    return any(isinstance(x, SharedVariable) for x in frontier([tensor], lambda _: False))
+    return any(isinstance(x, SharedVariable) for x in roots_of([tensor]))
 
 
 def present_value(tensor: TensorVariable) -> np.ndarray | None:
@@ -136,4 +136,4 @@ def in_model(items: Sequence[Any], model: Model | None = None) -> list[Any]:
 
 
 def declared(expressions: Sequence[Variable]) -> list[Variable]:
-    return [x for x in frontier(expressions, lambda _: False) if hasattr(x.tag, "entry")]
+    return [x for x in roots_of(expressions) if hasattr(x.tag, "entry")]

@@ -74,10 +74,8 @@ class _Exact(Base):
         """The whole, the old and the new points, the old values, and the Gaussian moments given them."""
         whole, known = self._given(given)
         X, Xnew = whole._points(known["X"], "given['X']"), self._new_points(Xnew, f"Xnew of {name!r}", whole)
-        old, f = (
-            (whole._mean(X), with_jitter(whole.cov_func(X), jitter, X)),
-            as_response(known["f"], X, "given['f']"),
-        )
+        old = (whole._mean(X), with_jitter(whole.cov_func(X), jitter, X))
+        f = as_response(known["f"], X, "given['f']")
         evidence = Evidence(old, self.cov_func(X, Xnew), f, whole._name)
         return whole, (X, Xnew), evidence, evidence.update((self._mean(Xnew), self.cov_func(Xnew)))
 

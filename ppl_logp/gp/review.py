@@ -85,9 +85,7 @@ def doubts_of_bases(registry: Registry, fit: Any) -> list[str]:
     for reach in reaches if trace.count else ():
         entries = [x.tag.entry for x in declared([reach.scale]) if isinstance(x.tag.entry, Random)]
         if all(entry in trace for entry in entries):
-            scale, values = (
-                Evaluator([x.variable for x in entries], [reach.scale]),
-                list(map(trace.values, entries)),
-            )
+            scale = Evaluator([x.variable for x in entries], [reach.scale])
+            values = list(map(trace.values, entries))
             doubts.append(reach.doubt(np.abs([scale(*(x[row] for x in values))[0] for row in rows])))
     return list(dict.fromkeys(filter(None, doubts)))

@@ -13,7 +13,7 @@ from ppl_logp.distributions.shapes import fits_into
 from ppl_logp.gp.base import with_jitter
 from ppl_logp.gp.inputs import as_points, as_real, declared, in_model, is_data, present_value
 from ppl_logp.graph.marks import fallible, first_failure, has_failed
-from ppl_logp.graph.walk import frontier, substitute
+from ppl_logp.graph.walk import roots_of, substitute
 from ppl_logp.model import Model
 from ppl_logp.model.entries import Free, Observed, Random
 from ppl_logp.model.variable import ModelVariable
@@ -49,7 +49,7 @@ def replace_with_values(
     graphs = [*outputs, *has_failed(results)]
     while random := [x for x in declared(graphs) if isinstance(x.tag.entry, Random) and x.name not in point]:
         graphs = substitute(graphs, {x: _stand_in(x.tag.entry, point) for x in random})
-    inputs = [x for x in frontier(graphs, lambda _: False) if not is_data(x) and x.name in point]
+    inputs = [x for x in roots_of(graphs) if not is_data(x) and x.name in point]
     arrays = {x: as_array(point[x.name], f"The point's {x.name!r}") for x in inputs}
     for x, array in arrays.items():
         if array.ndim != x.ndim or not fits_into(x.type.shape, array.shape):

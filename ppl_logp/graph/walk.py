@@ -43,6 +43,11 @@ def frontier(outputs: Iterable[Variable], stop: Callable[[Variable], bool]) -> I
                 pending.append(x)
 
 
+def roots_of(outputs: Iterable[Variable]) -> Iterator[Variable]:
+    """The variables behind `outputs` that no node computes."""
+    return frontier(outputs, lambda _: False)
+
+
 def substitute(outputs: Sequence[Variable], replacements: dict[Variable, Variable]) -> list[Variable]:
     """`outputs` with each key of `replacements` replaced by its value. The dict keeps the work for reuse."""
     for node in ordered_nodes(outputs, replacements):
@@ -60,6 +65,11 @@ def substitute(outputs: Sequence[Variable], replacements: dict[Variable, Variabl
 def among(outputs: Iterable[Variable], known: Container[Variable]) -> list[Variable]:
     """The members of `known` that `outputs` read directly."""
     return [x for x in frontier(outputs, known.__contains__) if x in known]
+
+
+def op_name(node: Apply) -> str:
+    """The class of a node's Op, or of the one that it applies to each element or batch member."""
+    return type(getattr(node.op, "scalar_op", getattr(node.op, "core_op", node.op))).__name__
 
 
 def data_of(root: Variable) -> Any:

@@ -156,10 +156,8 @@ def mode_groups(
         return [f"{x.value.name}[{','.join(map(str, at))}]" if at else x.value.name for at in product(*axes)]
 
     position = np.concatenate([point[x.value.name].ravel() for x in problem.density.free])
-    moved, names = (
-        _columns(problem, free),
-        np.array([name for x in free if not x.is_discrete for name in labels_of(x)]),
-    )
+    moved = _columns(problem, free)
+    names = np.array([name for x in free if not x.is_discrete for name in labels_of(x)])
     fit: dict[str, Any] = {"mean_vector": (("rows",), position[moved])}
     if with_covariance:
         precision = -_hessian(_scheme(problem, free), position, moved)

@@ -292,9 +292,7 @@ def _is_settled(
     values = allocate(recorder.shapes, (2, len(first)), "")
     with suppress(Exception):
         for k, rows in enumerate((first, other)):
-            for row in range(0, len(rows), recorder.rows):
-                block = slice(row, row + recorder.rows)
-                recorder.record(rows[block], values, (k, block))
+            recorder.record_all(rows, values, k)
         for output, array in draws.items():
             a, b = values[output].reshape(2, len(first), -1)
             if output.is_free and array[0, 0].size == a.shape[1] > 0 and _separation(a, b).max() > best:

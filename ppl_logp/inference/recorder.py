@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl_logp import compiler
 from ppl_logp.compiler.functions import call_padded
-from ppl_logp.graph.walk import among, data_of, frontier
+from ppl_logp.graph.walk import among, data_of, roots_of
 from ppl_logp.inference.generated import unflattened
 from ppl_logp.problem import Output, Problem
 from ppl_logp.results.memory import block_rows
@@ -31,9 +31,7 @@ class Recorder:
         self._read = {*self._inputs, *(output.variable for output in problem.outputs)}
         self._function = compiler.batched_function(self._inputs, self._computed) if self._computed else None
         self._lock = threading.Lock()  # So that the chains do not all compile it at once.
-        data_size = sum(
-            np.size(data_of(x)) for x in frontier(self._computed, lambda _: False) if x not in values
-        )
+        data_size = sum(np.size(data_of(x)) for x in roots_of(self._computed) if x not in values)
         width = max(self.ndim, sum(map(math.prod, self.shapes.values())), data_size // 16)
         #: How many positions to record at once.
         self.rows = min(_MOST_ROWS, block_rows(width, _BLOCK_BYTES))
@@ -47,6 +45,14 @@ class Recorder:
             values.update(zip(self._computed, results, strict=True))
         for output in self.shapes:
             into[output][place] = values[output.variable]
+
+    def record_all(
+        self, positions: np.ndarray, into: Mapping[Output, np.ndarray], chain: int, first: int = 0
+    ) -> None:
+        """Any number of positions, as the draws of a chain from the `first` on."""
+        for row in range(0, len(positions), self.rows):
+            block = positions[row : row + self.rows]
+            self.record(block, into, (chain, slice(first + row, first + row + len(block))))
 
 
 def recorder_for(problem: Problem) -> Recorder:

@@ -25,11 +25,6 @@ class _Facts(NamedTuple):
     is_pairwise: bool = False
 
 
-def op_name(node: Apply) -> str:
-    """The class of a node's Op, or of the one that it applies to each element or batch member."""
-    return type(getattr(node.op, "scalar_op", getattr(node.op, "core_op", node.op))).__name__
-
-
 def _has_open_shape(variable: Variable) -> bool:
     return None in getattr(variable.type, "shape", ())
 

@@ -15,7 +15,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.graph.evaluation import evaluate
-from ppl_logp.graph.walk import among, frontier, ordered_nodes
+from ppl_logp.graph.walk import among, ordered_nodes, roots_of
 from ppl_logp.messages import list_names, warn
 from ppl_logp.model.copying import tensors_of
 from ppl_logp.model.entries import Entry, Free, Observed, Random
@@ -45,7 +45,7 @@ def Minibatch(variable: Any, *variables: Any, batch_size: int) -> Any:
         raise ValueError(f"batch_size must be from 1 to {_LARGEST_BATCH:,}, not {batch_size}")
     arrays = [as_tensor(x, f"array {k} of a Minibatch") for k, x in enumerate((variable, *variables))]
     for k, array in enumerate(arrays):
-        roots = frontier([array], lambda _: False)
+        roots = roots_of([array])
         if any(isinstance(getattr(x.tag, "entry", None), Random) or isinstance(x, _Count) for x in roots):
             raise ValueError(f"array {k} of a Minibatch must be data, but depends on a variable or a batch")
         if not array.ndim:
@@ -76,7 +76,7 @@ def _common_length(least: Variable) -> int:
 
 def counts_in(graphs: list[Variable]) -> list[Variable]:
     """Those of the batches that are not whole."""
-    return [x for x in frontier(graphs, lambda _: False) if isinstance(x, _Count) and x.get_value()]
+    return [x for x in roots_of(graphs) if isinstance(x, _Count) and x.get_value()]
 
 
 def batch_counts(registry: Registry) -> dict[Variable, Apply]:
@@ -160,7 +160,7 @@ def read_all_rows(registry: Registry) -> tuple[Batch, ...]:
                 f"rows. For the posterior of all the data, pass total_size={batch.length}"
             )
     registry.is_checked = True
-    registry.add([], {})
+    registry.note_change()
     return batches
 
 

@@ -10,9 +10,9 @@ from ppl_logp.distributions.transforms import Transform
 from ppl_logp.messages import suggest
 from ppl_logp.migration import advice_on
 from ppl_logp.model import start
-from ppl_logp.model.dimensions import Dims
 from ppl_logp.model.entries import Completed, DataEntry, DeterministicEntry, Free, Observed, PotentialEntry
 from ppl_logp.model.registry import Registry
+from ppl_logp.problem.parts import Dims
 
 
 class Contents:

@@ -13,7 +13,7 @@ from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.shapes import fits_into
 from ppl_logp.graph.marks import fallible, first_failure, has_failed, is_pairwise
-from ppl_logp.graph.walk import frontier
+from ppl_logp.graph.walk import roots_of
 from ppl_logp.messages import list_names
 from ppl_logp.model.entries import Entry, Free, Observed, Part, Random
 from ppl_logp.model.factors import factors_of
@@ -121,7 +121,7 @@ def _describe(registry: Registry, values: Values, entry: Entry, offending: np.nd
         outside = ~compute(inside) if isinstance(inside, Variable) else np.False_
         if (outside & offending if outside.shape == offending.shape else outside).any():
             lines.append(f"the value must be {dist.support.description}")
-    behind = [registry.by_variable.get(x) for x in frontier(entry.inputs, lambda _: False)]
+    behind = [registry.by_variable.get(x) for x in roots_of(entry.inputs)]
     if free := [x for x in behind if isinstance(x, Free)][:_ROWS_SHOWN]:
         lines.append("where " + ", ".join(f"{x.name} = {_show(compute(x.variable))}" for x in free))
     return "\n    ".join(lines)

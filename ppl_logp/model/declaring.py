@@ -19,7 +19,7 @@ from ppl_logp.distributions.transforms import Transform
 from ppl_logp.messages import ImputationWarning, suggest, warn
 from ppl_logp.model.analysis import Lengths, StaticAnalysis
 from ppl_logp.model.batches import counts_in, set_total_size
-from ppl_logp.model.dimensions import Dimension, Dims, in_order_of, read_dims
+from ppl_logp.model.dimensions import Dimension, in_order_of, read_dims
 from ppl_logp.model.entries import Completed, DeterministicEntry, Entry, Free, Imputed, Observed, Random, Seen
 from ppl_logp.model.observations import is_imputable, warn_of_left_out
 from ppl_logp.model.predictors import warn_of_missing_codes
@@ -28,6 +28,7 @@ from ppl_logp.model.start import read_initval
 from ppl_logp.model.validation import check_fits, check_inputs, check_parameter_shapes, warn_of_observations
 from ppl_logp.model.variable import ModelVariable, new_random
 from ppl_logp.names import result_name
+from ppl_logp.problem.parts import Dims
 
 
 @dataclass

@@ -15,8 +15,8 @@ from pytensor.tensor.type import TensorType
 
 from ppl_logp.distributions.arrays import library_of
 from ppl_logp.problem.labels import are_former_spelling
+from ppl_logp.problem.parts import Dims
 
-Dims = tuple[str | None, ...]
 SAMPLE_DIMS = ("chain", "draw")
 
 

@@ -10,7 +10,7 @@ from pytensor.tensor import TensorVariable
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.shapes import Shape
 from ppl_logp.distributions.transforms import Transform
-from ppl_logp.model.dimensions import Dims
+from ppl_logp.problem.parts import Dims
 
 
 @dataclass(eq=False, kw_only=True)

@@ -172,7 +172,7 @@ class Evaluation(Contents):
         if not isinstance(entry := self.registry.find(rv_var, "set_initval", self.name), Free):
             raise ValueError(f"{entry.label} is not a free variable, so it cannot take an initval")
         entry.initval = start.read_initval(initval, self.registry.shape(entry), entry.label)
-        self.registry.add([], {})
+        self.registry.note_change()
 
     def _point_function(self, outputs: Callable[[], Any]) -> Callable[[Point], Any]:
         """Compile `outputs()` as a function of a point, and again whenever the model has changed."""

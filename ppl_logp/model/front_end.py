@@ -77,10 +77,8 @@ class ModelFrontEnd:
                 Factor(x.label, logps[x], x.role, registry.shape(x), x.dims, _normalised_over(x))
                 for x in logps
             )
-            graphs, simulations = (
-                registry.in_values([x.variable for x in shapes]),
-                simulations_of(registry, logps),
-            )
+            graphs = registry.in_values([x.variable for x in shapes])
+            simulations = simulations_of(registry, logps)
             free = tuple(
                 FreeVariable(
                     x.name,

@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 from ppl_logp.distributions import CustomDist
 from ppl_logp.graph.evaluation import Evaluator, evaluate
 from ppl_logp.graph.marks import reads_pairs
-from ppl_logp.graph.walk import among, data_of, frontier, ordered_nodes
+from ppl_logp.graph.walk import among, data_of, ordered_nodes, roots_of
 from ppl_logp.model.constrained import is_constrained, sorted_for
 from ppl_logp.model.entries import Free, Imputed
 from ppl_logp.model.registry import Registry
@@ -26,7 +26,7 @@ _QUICK_OPS = ("pytensor.tensor", "pytensor.raise_op", "ppl_logp.ops")
 def prior_guesses(registry: Registry) -> np.ndarray:
     """Flat unconstrained points, always the same ones. A variable that cannot be drawn quickly is NaN."""
     shapes = value_shapes(registry)
-    roots = frontier([x for entry in shapes for x in entry.reads], lambda _: False)
+    roots = roots_of([x for entry in shapes for x in entry.reads])
     data = [data_of(x) for x in roots if isinstance(x, SharedVariable)]
     # New observations leave most priors as they are.
     earlier_shapes, earlier_data, points = registry.lasting.get("guesses", (None, None, None))

@@ -15,9 +15,8 @@ from ppl_logp.distributions import Distribution, RandomWalk
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.graph.evaluation import evaluate
-from ppl_logp.graph.walk import among, conjuncts, ordered_nodes
+from ppl_logp.graph.walk import among, conjuncts, op_name, ordered_nodes
 from ppl_logp.messages import ImputationWarning, warn
-from ppl_logp.model.analysis import op_name
 from ppl_logp.model.entries import Observed, Response, Seen
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import evaluator, start_values

@@ -10,9 +10,9 @@ from pytensor.graph.basic import Apply, Variable
 from ppl_logp import compiler
 from ppl_logp.distributions.arrays import describe_rows
 from ppl_logp.graph.evaluation import evaluate
-from ppl_logp.graph.walk import data_of, frontier, substitute
+from ppl_logp.graph.walk import data_of, frontier, op_name, roots_of, substitute
 from ppl_logp.messages import list_names, warn
-from ppl_logp.model.analysis import StaticAnalysis, op_name
+from ppl_logp.model.analysis import StaticAnalysis
 from ppl_logp.model.registry import Registry
 from ppl_logp.model.start import compute_at, start_values
 
@@ -26,7 +26,7 @@ def _is_non_finite(array: object) -> bool:
 
 def _non_finite_roots(expression: Variable) -> list[Variable]:
     """The user's own arrays behind it that are not finite."""
-    return [x for x in frontier([expression], lambda _: False) if _is_non_finite(data_of(x))]
+    return [x for x in roots_of([expression]) if _is_non_finite(data_of(x))]
 
 
 def _non_finite_data(analysis: StaticAnalysis, expression: Variable) -> list[tuple[Variable, Any, bool]]:

@@ -9,7 +9,7 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from ppl_logp.graph.evaluation import evaluate
-from ppl_logp.graph.walk import among, frontier, ordered_nodes, substitute
+from ppl_logp.graph.walk import among, ordered_nodes, roots_of, substitute
 from ppl_logp.messages import suggest
 from ppl_logp.model.analysis import StaticAnalysis
 from ppl_logp.model.dimensions import SAMPLE_DIMS, Dimension
@@ -86,13 +86,17 @@ class Registry:
 
     def add(self, entries: Sequence[Entry], dimensions: dict[str, Dimension]) -> None:
         """Take in what a declaration made, once nothing can refuse it any more."""
-        if not self._analysis.is_current():
-            self.forget()
+        self.note_change()
         self.dimensions.update(dimensions)
         for entry in entries:
             if isinstance(entry, Random | DataEntry):
                 entry.variable.tag.entry = entry
             self._hold(entry.name, entry)
+
+    def note_change(self) -> None:
+        """Drop everything that was worked out from the entries."""
+        if not self._analysis.is_current():
+            self.forget()
         self._cache.clear()
         self.lasting.clear()
 
@@ -238,7 +242,7 @@ def _sources(entry: Entry) -> list[Entry]:
     """The random variables and Data that an entry's value or shape reads."""
     if isinstance(entry, Part):
         return [entry.whole]
-    roots = frontier(entry.inputs + entry.lengths + entry.bounds, lambda _: False)
+    roots = roots_of(entry.inputs + entry.lengths + entry.bounds)
     return [x.tag.entry for x in roots if hasattr(x.tag, "entry")]
 
 

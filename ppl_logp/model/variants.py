@@ -37,5 +37,5 @@ def remove_value_transforms(model: Model, vars: Any = None) -> Model:
         if entry.name in names:
             entry.transform, entry.value = None, entry.variable
     copy.registry.by_value_name = {entry.value.name: entry for entry in copy.free}
-    copy.registry.add([], {})
+    copy.registry.note_change()
     return copy

@@ -15,7 +15,7 @@ from ppl_logp import compiler
 from ppl_logp.distributions.context import open_models
 from ppl_logp.expression import Expression
 from ppl_logp.graph.marks import mark_failure
-from ppl_logp.graph.walk import frontier
+from ppl_logp.graph.walk import roots_of
 from ppl_logp.messages import suggest
 from ppl_logp.model import Model
 from ppl_logp.ode.events import Doses, Input, Jumps
@@ -132,7 +132,7 @@ def _listed(given: _Table | Sequence[_Table] | None, kind: type[_Table]) -> list
 
 def _unknowns(x: Variable) -> list[Variable]:
     """A variable of PyMC's shows by its generator."""
-    roots = frontier([x], lambda _: False)
+    roots = roots_of([x])
     return [
         x for x in roots if not isinstance(x, Constant | SharedVariable) or isinstance(x.type, RandomType)
     ]

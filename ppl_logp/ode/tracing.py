@@ -13,7 +13,7 @@ from pytensor.tensor.random.type import RandomType
 
 from ppl_logp.distributions.inputs import as_float, as_tensor
 from ppl_logp.expression import Expression
-from ppl_logp.graph.walk import frontier, ordered_nodes, substitute
+from ppl_logp.graph.walk import frontier, ordered_nodes, roots_of, substitute
 
 _LIBRARIES = ("pytensor", "ppl_logp", "pymc", "numpy")
 _BRANCHES = (
@@ -60,7 +60,7 @@ def _reads_draws(value: Any) -> bool:
         isinstance(value, np.ndarray) and value.dtype == object and value.ndim
     ):
         return any(_reads_draws(x) for x in value if not isinstance(x, float))
-    roots = frontier([value], lambda _: False) if isinstance(value, Variable) else ()
+    roots = roots_of([value]) if isinstance(value, Variable) else ()
     return any(isinstance(x.type, RandomType) for x in roots)
 
 

@@ -9,7 +9,7 @@ from pytensor.graph.basic import Variable
 
 from ppl_logp import results
 from ppl_logp.distributions.arrays import describe_rows
-from ppl_logp.graph.walk import frontier, substitute
+from ppl_logp.graph.walk import roots_of, substitute
 from ppl_logp.messages import ImputationWarning, list_names, refuse_options, warn
 from ppl_logp.model import Model, modelcontext
 from ppl_logp.model.batches import counts_in
@@ -48,7 +48,7 @@ def over_draws(
     bindings = registry.cached("observations bound", lambda: registry.bindings(constrained=True))
     outputs = substitute([entry.variable for entry in entries], bindings)
     values: dict[Variable, np.ndarray] = {}
-    for root in frontier(outputs, lambda _: False):
+    for root in roots_of(outputs):
         if isinstance(free := registry.by_variable.get(root), Free):
             if not trace.fits(free):
                 lack = "have another shape or other labels" if free in trace else "do not hold it"

@@ -8,12 +8,12 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.elemwise import Elemwise
 
-from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, draws_in, op_name
+from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, draws_in
 from ppl_logp.distributions.derived.algebra.laws import mass_at, split
 from ppl_logp.distributions.derived.algebra.numbers import folded, known, tensor
 from ppl_logp.distributions.derived.algebra.pieces import Law
 from ppl_logp.distributions.draws import Draw
-from ppl_logp.graph.walk import ordered_nodes
+from ppl_logp.graph.walk import op_name, ordered_nodes
 
 #: For x on the left of each: whether equality counts as below, and whether it holds below.
 _ORDERS = {"LT": (False, True), "LE": (True, True), "GT": (True, False), "GE": (False, False)}

@@ -15,7 +15,7 @@ from pytensor.tensor.elemwise import Elemwise
 from ppl_logp.distributions.derived.algebra import arrays, cases, elementwise, laws
 from ppl_logp.distributions.derived.algebra.elementwise import BINARY, UNARY, normal, normal_in
 from ppl_logp.distributions.derived.algebra.extremes import Greatest
-from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, Underivable, op_name
+from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, Underivable
 from ppl_logp.distributions.derived.algebra.joint import Chained, Cumulated, Linear
 from ppl_logp.distributions.derived.algebra.numbers import is_known, known
 from ppl_logp.distributions.derived.algebra.pieces import Law, Leaf, Masked, Point
@@ -30,7 +30,7 @@ from ppl_logp.distributions.derived.algebra.spellings import (
 )
 from ppl_logp.distributions.draws import Draw
 from ppl_logp.distributions.shapes import format_shape
-from ppl_logp.graph.walk import ordered_nodes, substitute
+from ppl_logp.graph.walk import op_name, ordered_nodes, substitute
 
 MOST_PIECES = 64
 _JOINS = ("Join", "MakeVector")
@@ -221,7 +221,7 @@ class _Derivation:
             places = pt.arange(pt.prod(pt.as_tensor(shape, dtype="int64", ndim=1))).reshape(shape)
             places = node.op(places, *node.inputs[1:])
             for index in node.inputs[1:] if name.startswith("Advanced") else ():
-                _refuse_repeats(index, shape, len(node.inputs) == 2)
+                _refuse_repeats(index)
             moves = arrays.picked(places, shape)
         moved = [arrays.Moved(piece, *moves) for piece in law]
         return [x for x in moved if not is_known(x.bounds[0], np.greater, x.bounds[1])] or [*moved]
@@ -319,7 +319,7 @@ def _of(draw: Any) -> str:
     return f" of {draw}" if isinstance(draw, Draw) else ""
 
 
-def _refuse_repeats(index: Variable, shape: Any, is_alone: bool) -> None:
+def _refuse_repeats(index: Variable) -> None:
     if getattr(index, "dtype", "bool") == "bool" or not getattr(index, "ndim", 0):
         return
     values = known(index)

@@ -14,17 +14,11 @@ from pytensor.tensor.shape import Shape_i
 
 from ppl_logp.distributions.draws import Draw
 from ppl_logp.distributions.shapes import Shape, shape_of
-from ppl_logp.graph.walk import ordered_nodes, substitute
+from ppl_logp.graph.walk import op_name, ordered_nodes, substitute
 
 
 class Underivable(NotImplementedError):
     """No density follows from an expression. The message names the operation."""
-
-
-def op_name(node: Apply) -> str:
-    """The class of the Op, or of the one that it applies to each element or batch member."""
-    op = node.op.scalar_op if isinstance(node.op, Elemwise) else getattr(node.op, "core_op", node.op)
-    return type(op).__name__
 
 
 def draws_in(op: Op) -> frozenset[Any]:

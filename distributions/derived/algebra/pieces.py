@@ -126,10 +126,8 @@ class Point(Piece):
         return pt.eq(value, self.at) if self.is_whole else numbers.is_close(value, self.at)
 
     def tails(self, value: TensorVariable, closed: bool) -> Tails:
-        is_below, mass = (
-            pt.switch(self.has_mass_at(value), np.array(closed), self.at < value),
-            tensor(self.log_mass()),
-        )
+        is_below = pt.switch(self.has_mass_at(value), np.array(closed), self.at < value)
+        mass = tensor(self.log_mass())
         return pt.switch(is_below, mass, -np.inf), pt.switch(is_below, -np.inf, mass)
 
     def nearest(self, value: TensorVariable) -> TensorVariable:

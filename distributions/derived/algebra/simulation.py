@@ -11,11 +11,11 @@ from pytensor.scan.op import Scan
 from pytensor.tensor import TensorType
 from pytensor.tensor.shape import Shape, Shape_i
 
-from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, Underivable, body_of, draws_in, op_name
+from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, Underivable, body_of, draws_in
 from ppl_logp.distributions.draws import Draw
 from ppl_logp.graph.dtypes import wide_dtype
 from ppl_logp.graph.evaluation import Evaluator, node_kernel
-from ppl_logp.graph.walk import data_of, frontier, ordered_nodes
+from ppl_logp.graph.walk import data_of, frontier, op_name, ordered_nodes
 
 #: A value for each draw, or one for all: an array with that leading axis, or a list if it is no tensor.
 Rows = Any

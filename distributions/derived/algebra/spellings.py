@@ -10,10 +10,10 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.elemwise import Elemwise
 
-from ppl_logp.distributions.derived.algebra.graphs import RandomGraph, op_name
+from ppl_logp.distributions.derived.algebra.graphs import RandomGraph
 from ppl_logp.distributions.derived.algebra.maps import FUNCTIONS
 from ppl_logp.distributions.derived.algebra.numbers import folded, is_known
-from ppl_logp.graph.walk import substitute
+from ppl_logp.graph.walk import op_name, substitute
 
 #: They give their first input back, unless they broadcast it.
 PASSING = ("SpecifyShape", "CheckAndRaise", "Assert", "Alloc")

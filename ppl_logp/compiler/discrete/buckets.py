@@ -47,10 +47,8 @@ class Bucket:
             sizes = labels.sizes[factor.scopes[rows]]
             entries = np.where(sizes < np.inf, sizes, terms).prod(axis=1)
             if factor.cuts and np.isfinite(sizes).all():
-                self.cost, is_cut = (
-                    self.cost + factor.cuts.cost(len(rows), len(cliques) * entries.max()),
-                    True,
-                )
+                self.cost = self.cost + factor.cuts.cost(len(rows), len(cliques) * entries.max())
+                is_cut = True
             else:
                 self.cost += entries.sum() * sizes.shape[1]
         self.route = "running sums over the places of a change" if is_cut else self._route()

@@ -49,10 +49,8 @@ def find_chains(graph: Any, remaining: np.ndarray, labels: Labels) -> Iterator[n
         order = np.lexsort((depth, component))
         other, narrower = layers_from(order[np.cumsum(np.bincount(component)) - 1])
         depth, width = np.where((narrower < width)[component], other, depth), np.minimum(narrower, width)
-    states, length = (
-        _greatest(labels.sizes[remaining], component, count),
-        _greatest(depth + 1, component, count),
-    )
+    states = _greatest(labels.sizes[remaining], component, count)
+    length = _greatest(depth + 1, component, count)
     is_thin = (width == 1) | (width * np.log(states) <= np.log(_MOST_JOINT_STATES) + 1e-9)
     is_thin &= length >= _SHORTEST
     for kind in np.unique(np.stack([width, states])[:, is_thin], axis=1).T:
@@ -136,10 +134,8 @@ class Chain:
 
     def _by_probabilities(self) -> tuple[Node, Node, Node]:
         """The log of each lane's sum, the log weights of the states before each step, and if they hold."""
-        tops, shifts = (
-            largest(self._evidence),
-            f.stop_gradient(reduce("max", self._moves, [2, 3], keepdims=True)),
-        )
+        tops = largest(self._evidence)
+        shifts = f.stop_gradient(reduce("max", self._moves, [2, 3], keepdims=True))
         evidence, rows = f.exp(self._evidence - tops), list[Rows]()
         before, least = placeholder((self._lanes, self._count)), placeholder((self._lanes, self._count))
         moves = self._row(f.exp(self._moves - shifts), rows)

@@ -169,10 +169,8 @@ class Division:
         flat, wanted = reshape(x, (x.size, 1)), np.array(values)
         if isinstance(source, Elimination):
             # It is the slope of the log of the sum, in a weight on that value.
-            tilts, state = (
-                placeholder((x.size * len(values),)),
-                subscript(flat, slice(None), 0) - values.start,
-            )
+            tilts = placeholder((x.size * len(values),))
+            state = subscript(flat, slice(None), 0) - values.start
             is_inside = (state >= 0) & (state < len(values))
             own = take(tilts, select(is_inside, state, 0) + len(values) * np.arange(x.size))
             tilted = Elimination(

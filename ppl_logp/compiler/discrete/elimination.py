@@ -112,11 +112,9 @@ class Elimination:
 
     def _neighbours(self) -> tuple[Any, np.ndarray]:
         """The labels that share a row with each, and the most that one of its rows reads."""
-        count, pairs, widest = (
-            self.labels.count,
-            [np.zeros((2, 0), np.int64)],
-            np.ones(self.labels.count, np.int64),
-        )
+        count = self.labels.count
+        pairs = [np.zeros((2, 0), np.int64)]
+        widest = np.ones(self.labels.count, np.int64)
         for factor, rows in self._live:
             scopes = factor.scopes[rows]
             widest[scopes] = np.maximum(widest[scopes], scopes.shape[1])

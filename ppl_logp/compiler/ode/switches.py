@@ -196,10 +196,8 @@ def crossings_of(system: System, directions: Sequence[Node]) -> Crossings | None
 def _comparisons(system: System, directions: Sequence[Node]) -> dict[tuple[Node, Node], list[Node]]:
     """By the two sides, which are continuous, change with time, and depend on a direction."""
     order, found = postorder(system.slopes), dict[tuple[Node, Node], list[Node]]()
-    moving, sensitive = (
-        dependents(order, [TIME, *system.states]),
-        dependents(order, [*system.states, *directions]),
-    )
+    moving = dependents(order, [TIME, *system.states])
+    sensitive = dependents(order, [*system.states, *directions])
     broken = dependents(order, [x for x in moving if x.kind != FLOAT or name_of(x) in _STAIRCASES])
     for node in order if directions else ():
         is_test = name_of(node) in _COMPARISONS and node in moving and node in sensitive

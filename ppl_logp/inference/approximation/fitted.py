@@ -103,10 +103,8 @@ class Fitted:
         recorder, done = recorder_for(problem), 0
         arrays = allocate(recorder.shapes, (1, count), "Pass var_names=[...], or ask for fewer draws.")
         for points in self._points(rng, count, show):
-            whole = self.space.wholes(points, rng)
-            for start in range(0, len(whole), recorder.rows):
-                block = whole[start : start + recorder.rows]
-                recorder.record(block, arrays, (0, slice(done, done := done + len(block))))
+            recorder.record_all(self.space.wholes(points, rng), arrays, 0, done)
+            done += len(points)
         groups = draw_groups(problem, Draws(arrays, np.zeros((1, count), [])))
         return {name: group for name, group in groups.items() if name != "sample_stats"}
 

@@ -54,10 +54,8 @@ def climb(space: FitSpace, start: Array, most_steps: int, rng: np.random.Generat
         legs[2:] = [(ascent.path, _chosen_steps(ascent.path.logps))]
         start, steps = ascent.position, steps + ascent.steps
         if ascent.outcome == "stalled" and (inner := _off_the_wall(space, ascent)) is not None:
-            start, scale = (
-                inner.mean,
-                np.minimum(balanced_scale(space, inner.mean, inner.scale, rng), inner.scale),
-            )
+            start = inner.mean
+            scale = np.minimum(balanced_scale(space, inner.mean, inner.scale, rng), inner.scale)
             break
         scale = balanced_scale(space, start, np.sqrt(ascent.variances) if len(legs) == 1 else scale, rng)
         gain, promise = np.ptp(ascent.path.logps), np.square(ascent.slope * scale).sum()

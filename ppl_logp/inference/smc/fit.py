@@ -63,9 +63,7 @@ def fit_by_smc(plan: Plan, show: bool) -> Any:
     recorder, shape = recorder_for(plan.problem), (len(kept), options.draws)
     draws = Draws(allocate(recorder.shapes, shape, WAY_OUT), np.zeros(shape, STATS))
     for chain, rows in enumerate(points):
-        for first in range(0, options.draws, recorder.rows):
-            block = slice(first, first + recorder.rows)
-            recorder.record(rows[block], draws.variables, (chain, block))
+        recorder.record_all(rows, draws.variables, chain)
     groups = draw_groups(plan.problem, draws)
     excess = route.log_excess if plan.is_proper else np.nan
     stats = groups["sample_stats"] = _stage_table([populations[chain].stages for chain in kept], excess)
@@ -78,10 +76,8 @@ def fit_by_smc(plan: Plan, show: bool) -> Any:
 
 def _chain_on_prior(problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:
     """For a prior that has a density and no way to be drawn from."""
-    prior, [seed] = (
-        problem.rebuilt(density=prior_in(problem.density)),
-        [np.random.SeedSequence(rng.integers(2**62))],
-    )
+    prior = problem.rebuilt(density=prior_in(problem.density))
+    [seed] = [np.random.SeedSequence(rng.integers(2**62))]
     job = Job(prior, Options(count, 1, 1, Settings(), True, False), [seed], find_starts(prior, [seed]))
     chain, stats = job.chain(0), np.empty(_THINNING, STATS)
     block, points = np.empty((_THINNING, prior.density.ndim)), np.empty((count, prior.density.ndim))

@@ -130,10 +130,8 @@ class _Walking:
         self._prior = self._summed(prior.factors, _BLOCK)
         rest = [x for x in density.factors if not _is_prior(x)]
         self._likelihood = self._summed(rest, _SIMULATED_BLOCK if simulated_in(density) else _BLOCK)
-        self._bounds, self._is_label = (
-            np.outer([-1, 1], np.full(density.ndim, np.inf)),
-            np.zeros(density.ndim, bool),
-        )
+        self._bounds = np.outer([-1, 1], np.full(density.ndim, np.inf))
+        self._is_label = np.zeros(density.ndim, bool)
         for k, (x, at) in enumerate(density.columns.items()):
             if x.is_discrete and at.stop > at.start and (marginal := scheme_of(prior, ALL_MOVED).marginal):
                 span, self._is_label[at] = marginal.range_of(k), True
