@@ -16,7 +16,7 @@ from ppl_logp.compiler.discrete.choices import Noise, NoNoise
 from ppl_logp.compiler.discrete.division import Division
 from ppl_logp.compiler.discrete.elements import readers_of
 from ppl_logp.compiler.discrete.ranges import Range
-from ppl_logp.compiler.lowering import Check
+from ppl_logp.compiler.lowering import Check, Lowering
 from ppl_logp.compiler.lowering.callbacks import feeds_black_box
 from ppl_logp.compiler.native.executable import NativeFunction
 from ppl_logp.compiler.pipeline import (
@@ -101,30 +101,34 @@ class MarginalFunction(ValueGradFunction):
         self._names = {node: x.name for x, node in nodes.items()}
 
         reals = {node: x.variable for x, node in nodes.items() if x.typical is None}
-        blocked = feeds_black_box(total(sums), [node for node, x in reals.items() if x in doubted])
-        self._sliced = [node for node, x in reals.items() if node.size and (x in sliced or node in blocked)]
-        self._held = [*self._sliced, *division.stepped]
-        moved = [node for node in reals if node not in self._sliced]
-        self._blocked, self._vector = blocked, placeholder((sum(x.size for x in self._held),))
-        self._given = {
-            x: cast(part, x.kind)
-            for x, part in zip(self._held, _parts(self._vector, self._held), strict=True)
-        }
-        #: The places in a whole point of the moved elements, and of the held ones, of which so many are real.
-        self.moved, self.held = self._columns(moved), self._columns(self._held)
-        self.n_sliced = sum(x.size for x in self._sliced)
-        self.is_moved = [node in moved for node in self._nodes]
+        self._blocked = feeds_black_box(total(sums), [node for node, x in reals.items() if x in doubted])
+        self._sliced = [
+            node for node, x in reals.items() if node.size and (x in sliced or node in self._blocked)
+        ]
         self.drawn = {self._names[x] for x in (*division.summed, *division.unread)}
         self.stepped_singly = {
             self._names[x] for x in division.stepped if (division.ranges[x].sizes > 1).any()
         }
+        self._lay_out([node for node in reals if node not in self._sliced])
+        self._compile(lowering, exclude)
+
+    def _lay_out(self, moved: Sequence[Node]) -> None:
+        self._held = [*self._sliced, *self._division.stepped]
+        self._vector = placeholder((sum(x.size for x in self._held),))
+        parts = _parts(self._vector, self._held)
+        self._given = {x: cast(part, x.kind) for x, part in zip(self._held, parts, strict=True)}
+        #: The places in a whole point of the moved elements, and of the held ones, of which so many are real.
+        self.moved, self.held = self._columns(moved), self._columns(self._held)
+        self.n_sliced = sum(x.size for x in self._sliced)
+        self.is_moved = [node in moved for node in self._nodes]
         # A sampler needs something to move.
         spare = placeholder((int(not len(self.moved)),))
-        self._parts, self._spare_energy = (
-            [*moved, spare][: len(moved) + spare.size],
-            0.5 * sum_of(f.square(spare)),
-        )
+        self._parts = [*moved, spare] if spare.size else [*moved]
+        self._spare_energy = 0.5 * sum_of(f.square(spare))
+        self._shapes, self.ndim = [x.shape for x in self._parts], len(self.moved) + spare.size
 
+    def _compile(self, lowering: Lowering, exclude: frozenset[str]) -> None:
+        division = self._division
         drawn = readers_of([*division.summed, *division.unread], [x.passed for x in lowering.checks])
         self._late_checks = [x for x in lowering.checks if x.passed in drawn]
         [written] = rebuild([division.marginal - self._spare_energy], self._given)
@@ -134,8 +138,7 @@ class MarginalFunction(ValueGradFunction):
         self._density = transformed(density, lowering, exclude, self._provenance.notes)
         with naming_origins(lowering):
             self._executable, self._latents = compile_density(self._density), latents_in(self._density)
-        self._shapes, self._idle, self._reference = [x.shape for x in self._parts], [], None
-        self.ndim, self._learned = len(self.moved) + spare.size, [np.zeros(x.size) for x in held]
+        self._idle, self._reference, self._learned = [], None, [np.zeros(x.size) for x in held]
 
     def _columns(self, nodes: Sequence[Node]) -> np.ndarray:
         starts = dict(
@@ -227,13 +230,10 @@ class MarginalFunction(ValueGradFunction):
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest value of each held element."""
-        spans, free = (
-            [self._division.ranges[x] for x in self._division.stepped],
-            np.full(self.n_sliced, np.inf),
-        )
-        return np.concatenate([-free, *(x.lower for x in spans)]), np.concatenate(
-            [free, *(x.upper for x in spans)]
-        )
+        spans = [self._division.ranges[x] for x in self._division.stepped]
+        free = np.full(self.n_sliced, np.inf)
+        lower, upper = [-free, *(x.lower for x in spans)], [free, *(x.upper for x in spans)]
+        return np.concatenate(lower), np.concatenate(upper)
 
     def walked(self) -> list[Walked]:
         def find() -> list[Walked]:
@@ -274,10 +274,8 @@ def _tied_labels(density: Node, nodes: Mapping[Unknown, Node]) -> list[Node]:
     """Those in the prior of a group. Their sum would be a mixture of funnels, which no map straightens."""
     if not any(x.children for x in nodes):
         return []
-    reals, labels = (
-        [x for x in nodes if x.typical is None],
-        [nodes[x] for x in nodes if x.typical is not None],
-    )
+    reals = [x for x in nodes if x.typical is None]
+    labels = [nodes[x] for x in nodes if x.typical is not None]
     roles = find_roles(density, [nodes[x] for x in reals], labels)
     groups = {reals[k].variable for layer in roles for k in layer.groups}
     return [node for x, node in nodes.items() if node.size and groups.intersection(x.children)]

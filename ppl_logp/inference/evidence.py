@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from collections.abc import Set
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.inference.angles import into_windows, is_angle, unwound
 from ppl_logp.inference.space import Space, best_map
@@ -43,7 +44,7 @@ def bridge(problem: Problem, points: np.ndarray, rng: np.random.Generator, show:
         wholes, density = into_windows(density, wholes, rng, centre), unwound(problem, centre).density
     with single_threaded_blas(), np.errstate(all="ignore"):
         space = Space(all_summed(density, "log_marginal_likelihood"))
-        if (marginal := space.scheme.marginal) and not len(marginal.moved):
+        if space.scheme.has_spare:
             return Evidence(float(space.scheme(wholes[0])[0]), 0.0)
         _check_agreement(problem, points, space.scheme.drawn)
         space, positions = _mapped(space, space.moved_in(wholes), chains * (draws // 2), rng)
@@ -74,7 +75,7 @@ def bridge(problem: Problem, points: np.ndarray, rng: np.random.Generator, show:
     return Evidence(found.estimate - space.log_excess, found.standard_error)
 
 
-def _check_agreement(problem: Problem, points: np.ndarray, drawn: set[str]) -> None:
+def _check_agreement(problem: Problem, points: np.ndarray, drawn: Set[str]) -> None:
     names = []
     for x, at in problem.density.columns.items():
         own = np.moveaxis(points[..., at], 2, 0)[:: 1 + (at.stop - at.start) // _MOST_CHECKED]

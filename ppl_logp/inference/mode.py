@@ -23,7 +23,6 @@ _WITH_HESSIAN = ("dogleg", "trust-ncg", "trust-krylov", "trust-exact")
 _DEFAULT_OPTIONS = {"l-bfgs-b": {"ftol": 1e-14, "gtol": 1e-7, "maxcor": 20, "maxls": 50}}
 # Steps of this size in the log density hide a tenth of a standard deviation around the mode.
 _COARSEST_ROUNDING = 0.005
-_STEP = 1e-6
 
 
 class _Objective:
@@ -129,17 +128,6 @@ def _scheme(problem: Problem, free: Sequence[FreeVariable]) -> Scheme:
     return all_summed(problem.density, "find_MAP") if is_summed else Scheme(problem.density)
 
 
-def _hessian(scheme: Scheme, position: np.ndarray, moved: np.ndarray) -> np.ndarray:
-    """Where labels are summed out, by central differences of the gradient."""
-    if scheme.marginal is None:
-        return scheme.density.hessian()(position, moved)
-    steps = _STEP * (1 + abs(position)) * (moved[:, None] == np.arange(len(position)))
-    rows = np.array(
-        [(scheme(position + x)[1] - scheme(position - x)[1])[moved] / (2 * x.sum()) for x in steps]
-    )
-    return (rows + rows.T) / 2
-
-
 def mode_groups(
     problem: Problem,
     point: Mapping[str, np.ndarray],
@@ -160,7 +148,7 @@ def mode_groups(
     names = np.array([name for x in free if not x.is_discrete for name in labels_of(x)])
     fit: dict[str, Any] = {"mean_vector": (("rows",), position[moved])}
     if with_covariance:
-        precision = -_hessian(_scheme(problem, free), position, moved)
+        precision = -_scheme(problem, free).hessian(position, moved)
         if not (np.isfinite(precision).all() and (np.linalg.eigvalsh(precision) > 0).all()):
             raise ValueError(
                 "the density does not curve down in every direction at this point, so it has no covariance"

@@ -184,7 +184,7 @@ def place_chains(
         rng, shares = np.random.default_rng(0), shares_of(rivals)
         noise = rng.standard_normal((_SHOWN_DRAWS, space.target.ndim))
         samples = [
-            _with_labels(space, space.points(x.normal.coloured(noise), rng), starts[0]) for x in rivals
+            space.scheme.filled_from(starts[0], space.points(x.normal.coloured(noise), rng)) for x in rivals
         ]
     are_permuted = all(_are_permuted(space, rivals[0].peak, x.peak) for x in rivals[1:])
     return Placement(placed, list(shares / shares.sum()), samples, [x in tried for x in rivals], are_permuted)
@@ -219,19 +219,11 @@ def start_in(space: Space, basin: Basin, start: np.ndarray, rng: np.random.Gener
     noise = rng.standard_normal(space.target.ndim)
     rows = basin.normal.coloured(np.outer(0.25 ** np.arange(8), noise))
     for row in rows[Survey(space.target).heights(rows) > basin.peak.logp - 5 - noise @ noise]:
-        [point] = _with_labels(space, space.points(row[None], rng), start)
+        [point] = space.scheme.filled_from(start, space.points(row[None], rng))
         logp, gradient = space.scheme(point)
         if np.isfinite(logp) and np.isfinite(gradient).all():
             return point
     return start
-
-
-def _with_labels(space: Space, points: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    if (marginal := space.scheme.marginal) is None:
-        return points
-    rows = np.tile(whole, (len(points), 1))
-    rows[:, marginal.moved] = points[:, : len(marginal.moved)]
-    return rows
 
 
 def _are_permuted(space: Space, one: Ascent, other: Ascent) -> bool:

@@ -61,8 +61,7 @@ class Space:
     @property
     def log_excess(self) -> float:
         """The log of the target's integral over the model's. Its standard normals lack their constants."""
-        spare = int(self.scheme.marginal is not None and not len(self.scheme.marginal.moved))
-        return 0.5 * spare * math.log(math.tau) + (self.map.log_volume if self.map else 0.0)
+        return 0.5 * self.scheme.has_spare * math.log(math.tau) + (self.map.log_volume if self.map else 0.0)
 
     @property
     def n_kept(self) -> int:
@@ -105,9 +104,7 @@ class Space:
 
     def moved_in(self, wholes: np.ndarray) -> np.ndarray:
         """The points within rows of all the variables."""
-        if (marginal := self.scheme.marginal) is None:
-            return wholes
-        return wholes[:, marginal.moved] if len(marginal.moved) else np.zeros((len(wholes), 1))
+        return self.scheme.moved_in(wholes)
 
     def wholes(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Rows of all the variables, with those that are summed out drawn back."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ppl_logp.compiler.marginal import MarginalFunction
 
 _SETTLING_SWEEPS = 20
+_DIFFERENCE_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -59,54 +60,100 @@ class _Moving(JointDensity):
         return self.function
 
 
-@dataclass(frozen=True, eq=False)
 class Scheme:
-    """Without a `marginal`, every variable is moved."""
+    """Every variable is moved. A *whole* point has all the variables."""
 
-    density: JointDensity
     marginal: MarginalFunction | None = None
+    #: The variables that are drawn afresh at each draw, and so mix as well as the others do.
+    drawn: Set[str] = frozenset()
+    #: The discrete variables that move a few labels at a time, and so could be stuck.
+    stepped_singly: Set[str] = frozenset()
+    #: How many elements are held during Hamiltonian steps, and how many of those are real.
+    n_held = n_sliced = 0
+    #: Whether nothing is moved but a standard normal, which gives a sampler something to do.
+    has_spare = False
+
+    def __init__(self, density: JointDensity) -> None:
+        self.density = self.moving = density
 
     @property
     def function(self) -> compiler.ValueGradFunction:
         """Of the moved variables."""
-        return self.marginal or self.density.value_and_grad()
-
-    @cached_property
-    def moving(self) -> JointDensity:
-        if (marginal := self.marginal) is None:
-            return self.density
-        free = tuple(x for x, is_moved in zip(self.density.free, marginal.is_moved, strict=True) if is_moved)
-        return _Moving(free, self.density.factors, self.density.summation, function=marginal)
-
-    @property
-    def drawn(self) -> set[str]:
-        """The variables that are drawn afresh at each draw, and so mix as well as the others do."""
-        return self.marginal.drawn if self.marginal else set()
-
-    @property
-    def stepped_singly(self) -> set[str]:
-        """The discrete variables that move a few labels at a time, and so could be stuck."""
-        return self.marginal.stepped_singly if self.marginal else set()
-
-    def divided(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A whole point's moved and held elements."""
-        if (marginal := self.marginal) is None:
-            return point, point[:0]
-        return point[marginal.moved] if len(marginal.moved) else np.zeros(1), point[marginal.held]
+        return self.density.value_and_grad()
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """At a whole point, the log density with the sums taken, and its gradient in what is moved."""
-        if (marginal := self.marginal) is None:
-            return self.function(point)
-        (moved, held), gradient = self.divided(point), np.zeros(len(point))
-        logp, slopes = marginal.bound()(moved, len(moved), held)
-        gradient[marginal.moved] = slopes[: len(marginal.moved)]
-        return logp, gradient
+        return self.function(point)
+
+    def hessian(self, point: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """In these elements of a whole point."""
+        return self.density.hessian()(point, columns)
+
+    def moved_in(self, wholes: np.ndarray) -> np.ndarray:
+        """The moved elements of one whole point or of rows."""
+        return wholes
+
+    def divided(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A whole point's moved and held elements."""
+        return point, point[:0]
+
+    def filled_from(self, whole: np.ndarray, moved: np.ndarray) -> np.ndarray:
+        """Whole points from rows of moved elements, with the rest taken from `whole`."""
+        return moved
 
     def settled(self, point: np.ndarray, rng: np.random.Generator, width: float) -> np.ndarray:
         """The point with labels that are possible, if Gibbs sweeps or moves of about `width` find any."""
-        if (marginal := self.marginal) is None or not len(marginal.held):
+        return point
+
+    def likeliest(self, point: np.ndarray) -> np.ndarray:
+        """The point with the most probable value for each summed label in turn."""
+        return point
+
+
+class _MarginalScheme(Scheme):
+    """Some variables are summed out or held."""
+
+    marginal: MarginalFunction
+
+    def __init__(self, density: JointDensity, marginal: MarginalFunction) -> None:
+        super().__init__(density)
+        free = tuple(itertools.compress(density.free, marginal.is_moved))
+        self.moving = _Moving(free, density.factors, density.summation, function=marginal)
+        self.marginal, self.drawn, self.stepped_singly = marginal, marginal.drawn, marginal.stepped_singly
+        self.n_held, self.n_sliced = len(marginal.held), marginal.n_sliced
+        self.has_spare = not len(marginal.moved)
+
+    @property
+    def function(self) -> compiler.ValueGradFunction:
+        return self.marginal
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        (moved, held), gradient = self.divided(point), np.zeros(len(point))
+        logp, slopes = self.marginal.bound()(moved, len(moved), held)
+        gradient[self.marginal.moved] = slopes[: len(self.marginal.moved)]
+        return logp, gradient
+
+    def hessian(self, point: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """By central differences of the gradient."""
+        steps = _DIFFERENCE_STEP * (1 + abs(point)) * (columns[:, None] == np.arange(len(point)))
+        rows = np.array([(self(point + x)[1] - self(point - x)[1])[columns] / (2 * x.sum()) for x in steps])
+        return (rows + rows.T) / 2
+
+    def moved_in(self, wholes: np.ndarray) -> np.ndarray:
+        return np.zeros((*wholes.shape[:-1], 1)) if self.has_spare else wholes[..., self.marginal.moved]
+
+    def divided(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.moved_in(point), point[self.marginal.held]
+
+    def filled_from(self, whole: np.ndarray, moved: np.ndarray) -> np.ndarray:
+        rows = np.tile(whole, (len(moved), 1))
+        rows[:, self.marginal.moved] = moved[:, : len(self.marginal.moved)]
+        return rows
+
+    def settled(self, point: np.ndarray, rng: np.random.Generator, width: float) -> np.ndarray:
+        if not self.n_held:
             return point
+        marginal = self.marginal
         point, sweep, bounds = point.copy(), marginal.sweep(), marginal.bounds()
         point[marginal.held] = np.clip(point[marginal.held], *bounds)
         for _ in range(_SETTLING_SWEEPS):
@@ -123,9 +170,6 @@ class Scheme:
         return point
 
     def likeliest(self, point: np.ndarray) -> np.ndarray:
-        """The point with the most probable value for each summed label in turn."""
-        if self.marginal is None:
-            return point
         moved, held = self.divided(point)
         return self.marginal.completion(is_random=False)(moved, len(point), held)[1]
 
@@ -169,9 +213,11 @@ def scheme_of(
             )
             for x in density.free
         ]
-        options = {"marginalize": asked.marginalize, "exclude": checked_options("llvm", exclude)}
-        function = MarginalFunction(rest, unknowns, sliced=sliced, doubted=doubted, **options)  # type: ignore[arg-type]
-        return Scheme(density, None if all(function.is_moved) else function)
+        excluded = checked_options("llvm", exclude)
+        function = MarginalFunction(
+            rest, unknowns, marginalize=asked.marginalize, sliced=sliced, doubted=doubted, exclude=excluded
+        )
+        return Scheme(density) if all(function.is_moved) else _MarginalScheme(density, function)
 
     return density.cached(("scheme", asked.marginalize, bool(children), sliced, doubted, exclude), build)
 
@@ -179,7 +225,7 @@ def scheme_of(
 def all_summed(density: JointDensity, needed_by: str, exclude: tuple[str, ...] = ()) -> Scheme:
     """For what needs a smooth density of the continuous variables."""
     scheme = scheme_of(density, ALL_MOVED, exclude)
-    if scheme.marginal and len(scheme.marginal.held):
+    if scheme.marginal and scheme.n_held:
         names = [name for name in scheme.marginal.routes() if name not in scheme.drawn]
         raise ValueError(
             f"{needed_by} needs every discrete variable summed out, but that would cost too much for "

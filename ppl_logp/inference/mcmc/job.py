@@ -121,7 +121,7 @@ class Job:
                 self.problem, scheme, guesses, self.positions, options.reparameterize, is_proper
             )
             return replace(self, outsets=found)
-        if (marginal := self.scheme.marginal) and (len(marginal.held) or not len(marginal.moved)):
+        if self.scheme.n_held or self.scheme.has_spare:
             return self
         space = fixed_space(self.scheme, self.options.reparameterize, self.options.cores, self.lanes)
         search = search_for_basins(self.problem, space, guesses)
