@@ -421,6 +421,65 @@ def test_a_window_with_unknown_ends_is_not_stepped_over(is_open, method, subject
     check(lambda q: solve(func, [0, 0], [24], [q[0] * scales, q[1]], method=method), exact, [2.2, 100], 1e-4)
 
 
+# Each is a slope that reads the time since a lag, and its integral from zero.
+STAIRS = {
+    "sign": (pt.sign, abs),
+    "floor": (pt.floor, lambda s: (k := np.floor(s)) * (s - (k + 1) / 2)),
+    "ceil": (pt.ceil, lambda s: (k := np.floor(s)) * (s - (k + 1) / 2) + s),
+    "round": (pt.round, lambda s: (k := np.round(s)) * (s - k / 2)),
+    "whole": (lambda s: s.astype("int64"), lambda s: (k := np.floor(abs(s))) * (abs(s) - (k + 1) / 2)),
+    "saw": (lambda s: s % 2, lambda s: 2 * (s // 2) + (s % 2) ** 2 / 2),
+    "pulses": (lambda s: s % 2 < 0.5, lambda s: 0.5 * (s // 2) + min(s % 2, 0.5)),
+    "pulses from the lag on": (
+        lambda s: (s > 0) & (s % 2 < 0.5),
+        lambda s: (s > 0) * (0.5 * (s // 2) + min(s % 2, 0.5)),
+    ),
+    "one switch twice": (lambda s: (s > 0) & (3 * s + 1 > 1), lambda s: max(s, 0)),
+    "lookup": (
+        lambda s: pt.as_tensor([1.0, 4.0, 2.0])[pt.floor(s).astype("int64") % 3],
+        lambda s: 7 * (s // 3) + np.interp(s % 3, range(4), [0, 1, 5, 7]),
+    ),
+    "interpolation": (
+        lambda s: pt.interp(s, [0.0, 0.1, 0.2], [0.0, 1.0, 0.0]),
+        lambda s: 0.1 * (s > 0.2),
+    ),
+}
+
+
+def test_the_gradient_follows_every_kind_of_switch():
+    times, q = [0.7, 1.6, 3.4, 4.1, 5.6], np.array([1.27, 0.8])
+
+    def func(y, t, p):
+        return [1.0 * slope((t - p[k]) / p[-1]) for k, (slope, _) in enumerate(STAIRS.values())]
+
+    def exact(q):
+        rows = [[area((t - q[0]) / q[1]) - area(-q[0] / q[1]) for _, area in STAIRS.values()] for t in times]
+        return q[1] * np.array(rows)
+
+    def build(q):
+        return solve(func, np.zeros(len(STAIRS)), times, q, rtol=1e-9, atol=1e-10)
+
+    states, gradient, _ = compiled(build, np.append([q[0]] * len(STAIRS), q[1]))
+    by_lag, by_scale = (
+        (exact(q + h) - exact(q - h)) / 2e-6 * weights(states.shape) for h in 1e-6 * np.eye(2)
+    )
+    np.testing.assert_allclose(states, exact(q), atol=1e-6)
+    np.testing.assert_allclose(gradient, [*by_lag.sum(axis=0), by_scale.sum()], atol=1e-5)
+
+
+def test_the_gradient_follows_the_stairs_of_a_state():
+    def exact(q):
+        """The slope is q[1], twice that from 2 on, and three times from 3 on."""
+        return np.array([[3 + 3 * (q[1] * 2.2 - (2 - q[0]) - 0.5)]])
+
+    check(
+        lambda q: solve(lambda y, t, p: p[0] * pt.floor(y), q[:1], [2.2], q[1:], **TIGHT),
+        exact,
+        [1.3, 0.6],
+        1e-6,
+    )
+
+
 @pytest.mark.parametrize("half", [1e-2, 1e-4])
 def test_saturated_elimination_stops_at_zero(half):
     def exact(q):

@@ -183,7 +183,7 @@ class IntegrationPullback(Routine):
             raise NoDerivativeError("a differential equation has no third derivative", node)
         if crossings_of(self.forward.system, self.forward.directions):
             raise NoDerivativeError(
-                "a right-hand side that compares states or variables has no second derivative", node
+                "a right-hand side that switches by states or variables has no second derivative", node
             )
         op, (*arguments, _, weights) = self.forward, node.args
         system, given, n = op.system.with_tangents(op.directions), Arguments(*arguments), op.system.n_states

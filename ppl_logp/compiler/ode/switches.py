@@ -141,7 +141,7 @@ def _marks_in_time(timed: Sequence[Node]) -> list[Node]:
 
 
 class Crossings(NamedTuple):
-    """What a step does to the sensitivities, beyond its slopes, if a comparison changes within it.
+    """What a step does to the sensitivities, beyond its slopes, if a switch changes within it.
 
     The switch comes sooner or later as the directions change, which adds the jump in the slopes times that
     delay. `partials` take the sensitivities at the end of the step to the right ones. They and `occurred`
@@ -153,55 +153,115 @@ class Crossings(NamedTuple):
     partials: Partials
 
 
+class _Switch(NamedTuple):
+    """Its `nodes` are the comparisons of two sides, or one floor. They read the end of a step."""
+
+    nodes: list[Node]
+    level: Node
+    #: The nearest switches that the level itself reads.
+    inner: list[Node]
+
+
+class _Passage(NamedTuple):
+    """How a step passes a switch, with the inner ones as they are at its end."""
+
+    has_crossed: Node
+    was_above: Node
+    #: How far into the step.
+    share: Node
+    #: The values of the switch's nodes at the start of the step, and on the level's two sides.
+    before: dict[Node, Node]
+    sides: tuple[dict[Node, Node], dict[Node, Node]]
+
+
 def crossings_of(system: System, directions: Sequence[Node]) -> Crossings | None:
     """Error control shortens a step across a jump, so the crossing is found by linear interpolation."""
-    now, earlier = (TIME, *system.states), earlier_symbols(system)
+    if not directions:
+        return None
+    slopes, earlier = rebuild(system.slopes, visit=_in_plain_switches), earlier_symbols(system)
+    then = dict(zip((TIME, *system.states), earlier, strict=True))
+    switches = _switches(slopes, system, directions)
+    passages = [_passage(x, then) for x in switches]
     flags, terms = [], [{x: [constant(1.0)]} for x in system.states]
-    for (left, right), tests in _comparisons(system, directions).items():
-        above, below = (
-            rebuild(system.slopes, {x: constant((x.args[0] is right) == side) for x in tests})
-            for side in (True, False)
+    for k, (switch, passage) in enumerate(zip(switches, passages, strict=True)):
+        [row] = system.partials([switch.level], [TIME, *directions])
+        if not (read := [x for x in row if x is not TIME]):
+            continue
+        flags.append(passage.has_crossed)
+        moves = [row[y] * slope for y, slope in zip(system.states, slopes, strict=True) if y in row]
+        rate = total([row.get(TIME, constant(0.0)), *moves])
+        there = {x: old + passage.share * (x - old) for x, old in then.items()}
+        there |= _others_at(k, switches, passages)
+        (from_above, *above), (from_below, *below) = (
+            rebuild([rate, *slopes], there | x) for x in passage.sides
         )
-        [row] = system.partials([level := left - right], [TIME, *directions])
-        rates = [
-            total(
-                [
-                    row.get(TIME, constant(0.0)),
-                    *(row[y] * x for y, x in zip(system.states, each, strict=True) if y in row),
-                ]
-            )
-            for each in (above, below)
-        ]
-        before, was_true = rebuild([level, tests[0]], dict(zip(now, earlier, strict=True)))
-        flags.append(has_crossed := f.xor(was_true, tests[0]))
-        was_above = was_true if tests[0].args[0] is right else ~was_true
-        at_crossing = {
-            x: old + before / (before - level) * (x - old) for x, old in zip(now, earlier, strict=True)
-        }
-        changed = [i for i, (a, b) in enumerate(zip(above, below, strict=True)) if a is not b]
-        read = [x for x in row if x is not TIME]
-        nodes = [*rates, *(above[i] - below[i] for i in changed), *(row[x] for x in read)]
-        from_above, from_below, *rest = rebuild(nodes, at_crossing)
-        speed = abs(select(was_above, from_above, from_below))
-        for i, jump in zip(changed, rest, strict=False):
-            for x, slope in zip(read, rest[len(changed) :], strict=True):
-                term = jump * slope / speed
-                terms[i].setdefault(x, []).append(select(has_crossed & (abs(term) < np.inf), term, 0.0))
+        speed = abs(select(passage.was_above, from_above, from_below))
+        for x, slope in zip(read, rebuild([row[x] for x in read], there), strict=True):
+            for own, upper, lower in zip(terms, above, below, strict=True):
+                if upper is not lower:
+                    term = (upper - lower) * slope / speed
+                    own.setdefault(x, []).append(
+                        select(passage.has_crossed & (abs(term) < np.inf), term, 0.0)
+                    )
     if not flags:
         return None
     partials = [{x: total(each) for x, each in row.items()} for row in terms]
     return Crossings(earlier, functools.reduce(operator.or_, flags), partials)
 
 
-def _comparisons(system: System, directions: Sequence[Node]) -> dict[tuple[Node, Node], list[Node]]:
-    """By the two sides, which are continuous, change with time, and depend on a direction."""
-    order, found = postorder(system.slopes), dict[tuple[Node, Node], list[Node]]()
+def _in_plain_switches(node: Node, args: tuple[Node, ...]) -> Node:
+    """With only comparisons and floors. It may differ at a jump itself."""
+    node = node.with_args(args)
+    if (name := name_of(node)) not in ("sign", *_STAIRCASES) or node.args[0].kind != FLOAT:
+        return node
+    if name == "sign":
+        return select(node.args[0] < 0.0, -1.0, cast(node.args[0] > 0.0, FLOAT))
+    if name_of(node.args[0]) == "floor" and len(node.args) == 1:
+        return node
+    whole = f.floor(_level(node))
+    if name == "mod":
+        return node.args[0] - node.args[1] * whole
+    if name in ("trunc", "to_int"):
+        return cast(select(whole < 0.0, whole + 1.0, whole), node.kind)
+    return whole + 1.0 if name == "ceil" else whole
+
+
+def _switches(slopes: Sequence[Node], system: System, directions: Sequence[Node]) -> list[_Switch]:
+    """Those that change with time and depend on a direction."""
+    order, found = postorder(slopes), dict[Node | frozenset[Node], _Switch]()
     moving = dependents(order, [TIME, *system.states])
     sensitive = dependents(order, [*system.states, *directions])
-    broken = dependents(order, [x for x in moving if x.kind != FLOAT or name_of(x) in _STAIRCASES])
-    for node in order if directions else ():
-        is_test = name_of(node) in _COMPARISONS and node in moving and node in sensitive
-        if is_test and broken.isdisjoint(node.args):
-            left, right = node.args
-            found.setdefault((right, left) if (right, left) in found else (left, right), []).append(node)
+    jumping = {x for x in moving if name_of(x) in (*_COMPARISONS, "floor")}
+    for node in order:
+        if node in jumping and node in sensitive and node.args[0].kind == FLOAT:
+            behind = [*node.args, *(arg for x in postorder(node.args, jumping) for arg in x.args)]
+            key = node if name_of(node) == "floor" else frozenset(node.args)
+            switch = _Switch([], _level(node), [x for x in behind if x in jumping])
+            found.setdefault(key, switch).nodes.append(node)
+    return list(found.values())
+
+
+def _passage(switch: _Switch, then: Mapping[Node, Node]) -> _Passage:
+    nodes, level, inner = switch
+    old_level, *old = rebuild([level, *nodes], {**then, **{x: x for x in inner}})
+    first, was = nodes[0], old[0]
+    if name_of(first) == "floor":
+        # Several small stairs in one step count as one in their middle.
+        was_above, threshold = first < was, (first + was + 1.0) * 0.5
+        sides = {first: f.max(first, was)}, {first: f.min(first, was)}
+    else:
+        was_above, threshold, right = ~was, constant(0.0), first.args[1]
+        above, below = ({x: constant((x.args[0] is right) == side) for x in nodes} for side in (True, False))
+        sides = above, below
+    share = (old_level - threshold) / (old_level - level)
+    return _Passage(~f.eq(first, was), was_above, share, dict(zip(nodes, old, strict=True)), sides)
+
+
+def _others_at(k: int, switches: Sequence[_Switch], passages: Sequence[_Passage]) -> dict[Node, Node]:
+    """The other switches when one is crossed. Those that coincide take turns, so that their jumps add up."""
+    found, share = dict[Node, Node](), passages[k].share
+    for i, (switch, other) in enumerate(zip(switches, passages, strict=True)):
+        if i != k and (not switch.inner or switch.nodes[0] in switches[k].inner):
+            is_first = other.share <= share if i < k else other.share < share
+            found |= {x: select(is_first, x, old) for x, old in other.before.items()}
     return found
