@@ -1,14 +1,13 @@
 """The log marginal likelihood from posterior draws, by bridge sampling (Meng and Wong, 1996)."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from collections.abc import Set
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.inference.angles import into_windows, is_angle, unwound
 from ppl_logp.inference.space import Space, best_map

@@ -9,7 +9,9 @@ import numpy as np
 
 from ppl_logp import results
 from ppl_logp.inference.generated import unflattened
+from ppl_logp.inference.modes import Guesses, notable_basins, search_for_basins
 from ppl_logp.inference.recorder import recorder_for
+from ppl_logp.inference.space import Space
 from ppl_logp.inference.starts import Evaluate, find_starts
 from ppl_logp.messages import ConvergenceWarning, warn
 from ppl_logp.problem import FreeVariable, Problem
@@ -23,6 +25,8 @@ _WITH_HESSIAN = ("dogleg", "trust-ncg", "trust-krylov", "trust-exact")
 _DEFAULT_OPTIONS = {"l-bfgs-b": {"ftol": 1e-14, "gtol": 1e-7, "maxcor": 20, "maxls": 50}}
 # Steps of this size in the log density hide a tenth of a standard deviation around the mode.
 _COARSEST_ROUNDING = 0.005
+# Mirror images of a mode differ by less.
+_LEAST_GAIN = 0.01
 
 
 class _Objective:
@@ -70,6 +74,21 @@ def _minimize(
     )
 
 
+def _stopped_early(objective: _Objective, raw: Any) -> bool:
+    """A line search also gives up when rounding hides any further gain, which is success."""
+    return not raw.success and np.abs(objective.slope).max() > 1e-4 * np.sqrt(1 + abs(objective.lowest))
+
+
+def _peak_above(logp: float, problem: Problem, scheme: Scheme, guesses: Guesses) -> np.ndarray | None:
+    """From `sample`'s search. A spike with next to no mass, as a mixture has at each row, does not count."""
+    if not scheme.moving.free or not scheme.moving.ndim:
+        return None
+    found = search_for_basins(problem, Space(scheme), guesses)
+    peaks = [x.peak for x in notable_basins(found)] if found.basins else found.peaks
+    best = max(peaks, key=lambda x: x.logp, default=None)
+    return best.position if best is not None and best.logp > logp + _LEAST_GAIN else None
+
+
 def find_mode(
     problem: Problem,
     method: str,
@@ -79,10 +98,12 @@ def find_mode(
     seed: Any,
     show: bool,
     free: Sequence[FreeVariable],
+    guesses: Guesses,
 ) -> tuple[dict[str, np.ndarray], Any]:
     """The unconstrained variables and the outputs at the highest density, and SciPy's own result.
 
-    Only the `free` variables move. If every discrete one is among them, those are summed out.
+    Only the `free` variables move. If every discrete one is among them, those are summed out. Unless the
+    caller chose the start or held a variable, a higher peak elsewhere takes the place of the nearest.
     """
     moved, density = _columns(problem, free), _scheme(problem, free)
     is_moved = np.isin(np.arange(problem.density.ndim), moved)
@@ -95,19 +116,26 @@ def find_mode(
         logp, gradient = density(position)
         return logp, gradient[moved]
 
-    objective = _Objective(density if is_moved.all() else within, position[moved])
     with Ticker("Optimizing", show) as ticker:
-        raw = _minimize(
-            objective, method, tol, options, seed, lambda *_: ticker.update(f"logp {-objective.lowest:.6g}")
-        )
+
+        def climb(start: np.ndarray) -> tuple[_Objective, Any]:
+            own = _Objective(density if is_moved.all() else within, start[moved])
+            return own, _minimize(
+                own, method, tol, options, seed, lambda *_: ticker.update(f"logp {-own.lowest:.6g}")
+            )
+
+        objective, raw = climb(position)
+        is_open = len(free) == len(problem.density.free) and density.moved_in(starts[0].is_loose).all()
+        may_search = is_open and not _stopped_early(objective, raw)
+        if may_search and (peak := _peak_above(-objective.lowest, problem, density, guesses)) is not None:
+            objective, raw = climb(density.filled_from(position, peak[None])[0])
     if np.spacing(abs(objective.lowest)) > _COARSEST_ROUNDING:
         warn(
             f"The log density is about {-objective.lowest:.2g}, so large that rounding hides its mode. "
             "Remove huge constants from it, and look for data that lie far from what the model allows.",
             ConvergenceWarning,
         )
-    # A line search also gives up when rounding hides any further gain, which is success.
-    elif not raw.success and np.abs(objective.slope).max() > 1e-4 * np.sqrt(1 + abs(objective.lowest)):
+    elif _stopped_early(objective, raw):
         warn(f"find_MAP stopped before it converged: {raw.message}", ConvergenceWarning)
 
     recorder, position[moved] = recorder_for(problem), objective.best

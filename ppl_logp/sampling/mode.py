@@ -57,7 +57,8 @@ def find_MAP(
     arrays. `method`, `tol`, `options` and `maxiter` go to `scipy.optimize.minimize`, whose own result
     comes second if `return_raw` is set. `jitter` moves the start off a saddle. With `vars`, the other free
     variables stay at their starts. `include_transformed=False` leaves out the unconstrained forms.
-    `method="basinhopping"` searches globally, and takes the options of that function.
+    Without `initvals` or `vars`, a brief search looks for a higher peak than the nearest.
+    `method="basinhopping"` searches further, and takes the options of that function.
 
     `return_inferencedata=True` gives the point as a posterior of one draw. The group `fit` then has its flat
     `mean_vector`, and with `compute_hessian` the `covariance_matrix` of the normal approximation there.
@@ -91,7 +92,9 @@ def find_MAP(
     problem = front_end.problem(None, [initvals], [seed], jacobian=False)
     free = _chosen(problem, vars)
     with explaining(front_end):
-        point, raw = find_mode(problem, method, tol, options, bool(jitter), seed, progressbar, free)
+        point, raw = find_mode(
+            problem, method, tol, options, bool(jitter), seed, progressbar, free, front_end.guesses
+        )
     review(front_end, {"": point})
     problem = as_asked(problem, asked)
     if return_inferencedata:

@@ -96,3 +96,9 @@ def test_a_stored_run_with_moved_chains_extends_as_if_unbroken(far, tmp_path):
     ppl.sample(50, model=far, random_seed=0, quiet=True, store=tmp_path / "run")
     stored, [_] = fitted(far, store=tmp_path / "run")
     np.testing.assert_array_equal(stored["x"], fitted(far)[0]["x"])
+
+
+def test_find_map_takes_the_higher_peak_unless_it_is_given_a_start(far):
+    np.testing.assert_allclose(ppl.find_MAP(model=far, progressbar=False)["x"], 15, atol=1e-4)
+    near = ppl.find_MAP(model=far, initvals={"x": [1, 1]}, progressbar=False)
+    np.testing.assert_allclose(near["x"], 0, atol=1e-4)

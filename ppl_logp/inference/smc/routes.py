@@ -55,7 +55,11 @@ def prior_in(density: JointDensity) -> JointDensity:
 def route_for(problem: Problem, guesses: Guesses, reparameterize: bool) -> Route:
     """The prior, and no initial value, says where to look for basins."""
     density = problem.density
-    if simulated_in(density) or scheme_of(density).n_sliced or (scheme := scheme_of(density, ALL_MOVED)).n_held:
+    if (
+        simulated_in(density)
+        or scheme_of(density).n_sliced
+        or (scheme := scheme_of(density, ALL_MOVED)).n_held
+    ):
         return density.cached("walking", lambda: _Walking(density))
     known = guesses()
     middle = np.nan_to_num(np.sort(known, axis=0)[len(known) // 2], posinf=0, neginf=0)
