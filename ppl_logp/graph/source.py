@@ -10,6 +10,8 @@ import pytensor
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import walk
 
+from ppl_logp.graph.walk import op_name
+
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # In a checkout, two of our sub-packages lie beside the package.
 _BESIDE = [] if os.path.isdir(os.path.join(_PACKAGE, "samplers")) else ["distributions", "samplers"]
@@ -21,13 +23,21 @@ _LIBRARIES = tuple(
         os.path.dirname(os.path.abspath(pytensor.__file__)),
     )
 )
+_AUTOMATIC = {("argmax", "Argmax"), ("mean", "TrueDiv"), ("var", "TrueDiv"), ("std", "Sqrt")}
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 
 def names_behind(variables: Iterable[Variable]) -> list[str]:
     """The nearest names, as many as suit a message."""
-    behind = walk(variables, lambda x: x.owner.inputs if x.owner and not x.name else None)
-    return list(dict.fromkeys(x.name for x in behind if x.name))[:4]
+    behind = walk(variables, lambda x: x.owner.inputs if x.owner and not _is_named(x) else None)
+    return list(dict.fromkeys(x.name for x in behind if _is_named(x)))[:4]
+
+
+def _is_named(variable: Variable) -> bool:
+    """By the user. PyTensor names the results of a few functions after those."""
+    return (
+        bool(variable.name) and (variable.name, variable.owner and op_name(variable.owner)) not in _AUTOMATIC
+    )
 
 
 def user_line(variable: Variable) -> str | None:

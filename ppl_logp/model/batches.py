@@ -56,7 +56,7 @@ def Minibatch(variable: Any, *variables: Any, batch_size: int) -> Any:
 
 def batches_of(arrays: list[TensorVariable], size: int) -> list[TensorVariable]:
     """The rows are spread evenly, with irregular offsets, so that no order or period biases them."""
-    count = _Count(type=pt.lscalar, value=np.asarray(size, np.int64), strict=False, name="rows in a batch")
+    count = _Count(type=pt.lscalar, value=np.asarray(size, np.int64), strict=False)
     lengths = pt.stack([x.shape[0] for x in arrays])
     _common_length(length := lengths[lengths.argmin()])
     rows = pt.switch(count > 0, count, length)
@@ -151,6 +151,8 @@ def read_all_rows(registry: Registry) -> tuple[Batch, ...]:
         readers = _readers(registry, batches)
     except ValueError as error:
         raise ValueError(f"with all rows in place of the Minibatch: {error}") from None
+    for entry, batch in readers.items():
+        _warn_of_stale_total(entry, batch)
     for entry, batch in [pair for pair in readers.items() if _is_sum(registry, *pair)]:
         rows = nodes[batch.count].outputs[0]
         entry.weight = np.float64(batch.size) / rows * (1.0 if entry.weight is None else entry.weight)
@@ -175,6 +177,17 @@ def _readers(registry: Registry, batches: tuple[Batch, ...]) -> dict[Entry, Batc
         if counts:
             found[entry] = by_count[counts[0]]
     return found
+
+
+def _warn_of_stale_total(entry: Entry, batch: Batch) -> None:
+    """A number in `total_size` does not follow `set_data`. The batch is whole by now."""
+    if isinstance(entry, Observed) and entry.weight is not None and among([entry.data], [batch.count]):
+        [weight] = evaluate([entry.weight])
+        if not np.isclose(weight, 1, rtol=1e-12, atol=0):
+            warn(
+                f"total_size of {entry.label} is not the size of its data, which have {batch.length:,} rows, "
+                f"so each row counts {float(weight):.6g} times. For Data that change, pass data.shape[0]"
+            )
 
 
 def _is_sum(registry: Registry, entry: Entry, batch: Batch) -> bool:

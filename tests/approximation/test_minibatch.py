@@ -1,5 +1,7 @@
 """A model on minibatches has the posterior of all its rows."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
@@ -54,6 +56,22 @@ def test_a_forgotten_total_size_warns():
     with pytest.warns(UserWarning, match="'y' .* counts as 50 rows.* total_size=1003"):
         approx = ppl.fit(method="laplace", model=regression(lambda mu, y: ppl.Normal("y", mu, observed=y)))
     assert_exact(approx, 50 / 1003)
+
+
+def test_a_total_size_that_new_data_left_behind_warns():
+    with ppl.Model():
+        x, y = ppl.Minibatch(ppl.Data("x", X[:100]), ppl.Data("response", Y[:100]), batch_size=50)
+        ppl.Normal("y", x @ ppl.Normal("b", shape=2), observed=y, total_size=100)
+        with warnings.catch_warnings(action="error"):
+            assert_exact(ppl.fit(method="laplace"), x=X[:100], y=Y[:100])
+        ppl.set_data({"x": X, "response": Y})
+        with pytest.warns(UserWarning, match=r"'y' .* 1,003 rows, so each row counts 0.0997"):
+            assert_exact(ppl.fit(method="laplace"), 100 / 1003)
+
+
+def test_an_index_out_of_range_is_told_in_the_users_names():
+    with ppl.Model(), pytest.raises(IndexError, match="of 'a', 'group'; at"):
+        ppl.Normal("y", ppl.Normal("a", shape=3)[ppl.Minibatch(ppl.Data("group", [7] * 9), batch_size=2)])
 
 
 def test_gaps_anywhere_are_left_out():
