@@ -1,5 +1,6 @@
 """The stack of open models, and what a distribution needs from one."""
 
+import sys
 from contextvars import ContextVar
 from typing import Any, Protocol
 
@@ -29,8 +30,18 @@ class ModelContext(Protocol):
 open_models: ContextVar[tuple[ModelContext, ...]] = ContextVar("open_models", default=())
 
 
+def open_pymc_model() -> Any:
+    """PyMC's innermost open model, or None. This never imports PyMC."""
+    core = sys.modules.get("pymc.model.core")
+    return core and core.Model.get_context(error_if_none=False)
+
+
 def current_model(needed_by: str, hint: str) -> ModelContext:
     """The innermost open model. `needed_by` and `hint` word the TypeError if there is none."""
     if not (models := open_models.get()):
+        if open_pymc_model() is not None:
+            raise TypeError(
+                f"{needed_by} takes only a ppl.Model, and the open one is PyMC's: call PyMC's own"
+            )
         raise TypeError(f"{needed_by} needs a model: put it inside a `with ppl.Model():` block{hint}")
     return models[-1]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ppl_logp.distributions.context import open_models
+from ppl_logp.distributions.context import open_models, open_pymc_model
 from ppl_logp.gp.review import doubts_of_bases
 from ppl_logp.inference.starts import StartError
 from ppl_logp.messages import ConvergenceWarning, warn
@@ -20,7 +20,7 @@ def pymc_model(model: Any) -> Any:
     if (core := sys.modules.get("pymc.model.core")) is None:
         return None
     if model is None and not open_models.get():
-        return core.Model.get_context(error_if_none=False)
+        return open_pymc_model()
     # Frozen models came after PyMC 6.0, with a class that they share with the others.
     return model if isinstance(model, getattr(core, "BaseModel", core.Model)) else None
 

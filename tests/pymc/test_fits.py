@@ -173,3 +173,12 @@ def test_errors_name_the_variable(declare, message):
     with pm.Model(), pytest.raises((ValueError, IndexError), match=f"(?s){message}"):
         declare(pm.Normal("mu", 1))
         ppl.sample(**SHORT)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [ppl.sample_prior_predictive, lambda: ppl.sample_posterior_predictive({}), lambda: ppl.Normal("x")],
+)
+def test_a_call_for_our_models_says_that_the_open_one_is_pymcs(call):
+    with pm.Model(), pytest.raises(TypeError, match="the open one is PyMC's"):
+        call()
