@@ -11,7 +11,6 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions.base import Component, Distribution, Parameter, Tails
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, probabilities
-from ppl_logp.distributions.context import ModelContext
 from ppl_logp.distributions.continuous.normal import Normal
 from ppl_logp.distributions.derived.algebra.distribution import Derived
 from ppl_logp.distributions.derived.compound import Compound, draw_rows, part_logp
@@ -21,7 +20,6 @@ from ppl_logp.distributions.shapes import static_shape, with_last_lengths
 from ppl_logp.distributions.tails import ByTails
 from ppl_logp.distributions.transforms.base import Transform
 from ppl_logp.distributions.transforms.scalar import Interval
-from ppl_logp.messages import warn
 from ppl_logp.ops.special import logaddexp
 
 Measure = Callable[[Distribution, TensorVariable], TensorVariable]
@@ -68,15 +66,6 @@ class Mixture(Compound, ByTails):
             raise ValueError(
                 f"{self.label} has {weights} weights along the last axis of w, but {count} components"
             )
-
-    def _declare(self, model: ModelContext, name: str, **options: Any) -> Any:
-        has_atom = any(isinstance(part, DiracDelta) and not part.is_discrete for part in self._parts)
-        if has_atom and options["observed"] is None:
-            warn(
-                f"{self.label} has a point mass, which prior draws reach and a fit never does. "
-                "To fit it, multiply the continuous part by a Bernoulli variable"
-            )
-        return super()._declare(model, name, **options)
 
     def _check_events(self) -> None:
         shapes = {static_shape(part.event_shape) for part in self._parts if not part.needs_shape}

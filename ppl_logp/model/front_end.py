@@ -15,7 +15,7 @@ from pytensor.graph.basic import Variable
 from ppl_logp import compiler
 from ppl_logp.compiler.on_devices import DeviceFunction
 from ppl_logp.graph.walk import substitute
-from ppl_logp.messages import list_names
+from ppl_logp.messages import list_names, warn
 from ppl_logp.model import start
 from ppl_logp.model.batches import batch_counts, read_all_rows, refuse_batches
 from ppl_logp.model.data import data_values, replace_data
@@ -144,6 +144,7 @@ class ModelFrontEnd:
     ) -> Problem:
         refuse_batches(self._registry)
         registry, outputs, density = self._registry, self.outputs(var_names), self.density(jacobian)
+        _warn_of_point_masses(registry)
 
         def build() -> Problem:
             axes = tuple((name, Axis(x.size, x.labels)) for name, x in registry.dimensions.items())
@@ -247,3 +248,12 @@ def _normalised_over(entry: Entry) -> str | None:
     if not isinstance(entry, Free) or (isinstance(entry, Imputed) and entry.whole.is_joint):
         return None
     return entry.name if entry.dist.is_built_in else None
+
+
+def _warn_of_point_masses(registry: Registry) -> None:
+    for entry in registry.of_kind(Free):
+        if entry.dist.has_mass_at_lower and not entry.dist.is_discrete:
+            warn(
+                f"{entry.label} has a point mass, which prior draws reach and a fit never does. To fit it, "
+                "declare the continuous variable, and clip it or multiply it by a Bernoulli variable"
+            )
