@@ -124,7 +124,7 @@ class Simulator(CustomDist):
             raise ValueError(f"{self.label} takes its parameters in order or as params=, not both")
         given = tuple(unnamed_params if params is None else params)
         self._check_simulator(fn, len(given))
-        self._set_core_axes(len(given), signature, ndim_supp, ndims_params)
+        self._set_core_axes(len(given) + 1, signature, ndim_supp, ndims_params)
         epsilon = as_float(epsilon, f"epsilon of {self.label}")
         if isinstance(epsilon, pt.TensorConstant) and not (epsilon.data > 0).all():
             raise ValueError(f"epsilon of {self.label} must be positive, but is {epsilon.data}")
@@ -138,10 +138,17 @@ class Simulator(CustomDist):
             epsilon,
             logp=partial(_logp, op),
             random=partial(_draw, fn),
-            ndim_supp=self.event_ndim,
+            signature=signature,
+            ndim_supp=ndim_supp,
+            ndims_params=ndims_params,
             dtype=dtype,
             class_name=class_name,
         )
+
+    def _set_core_axes(self, count: int, *declared: Any) -> None:
+        """The last parameter is epsilon, which the user's declaration leaves out."""
+        super()._set_core_axes(count - 1, *declared)
+        self.core_axes = [*self.core_axes, ()]
 
     def _check_simulator(self, fn: Any, count: int) -> None:
         if not callable(fn) or isinstance(fn, Variable):

@@ -93,6 +93,18 @@ def simulated(fn=lambda rng, mean, size: rng.normal(mean, 1, size), **options):
     return model
 
 
+@pytest.mark.parametrize(
+    ("fn", "options", "expected"),
+    [
+        (lambda rng, x, size: x.sum(axis=-1), {"signature": "(n)->()"}, [3, 12]),
+        (lambda rng, x, size: x.sum(axis=-1), {"ndims_params": [1]}, [3, 12]),
+        (lambda rng, x, size: x[:, ::-1], {"signature": "(n)->(n)"}, [[2, 1, 0], [5, 4, 3]]),
+    ],
+)
+def test_a_simulator_keeps_its_core_axes(fn, options, expected):
+    assert ppl.draw(ppl.Simulator.dist(fn, np.arange(6.0).reshape(2, 3), **options)).tolist() == expected
+
+
 def test_a_simulator_gives_the_posterior_of_its_kernel():
     """The mean of five draws, under a normal kernel of 0.5, is normal with a variance of 0.2 + 0.25."""
     fit = ppl.sample_smc(300, model=(model := simulated(epsilon=0.5)), chains=6, cores=1, **OPTIONS)
