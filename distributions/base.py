@@ -15,7 +15,7 @@ from ppl_logp.distributions.arrays import library_of
 from ppl_logp.distributions.constants import constant_value
 from ppl_logp.distributions.constraints import Condition, Constraint, Range, all_of
 from ppl_logp.distributions.context import ModelContext, current_model
-from ppl_logp.distributions.declaration import UNSET, check_arguments, combine_transforms
+from ppl_logp.distributions.declaration import UNSET, check_arguments, chosen_transform
 from ppl_logp.distributions.draws import Drawable, refuse_unnamed
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.distributions.parameters import Component, Fields, Parameter, describe_failures
@@ -81,11 +81,7 @@ class Distribution(Fields, Drawable):
         label = f"{family} {name!r}"
         model = current_model(label, f", or call {family}.dist(...) for a distribution outside any model")
         dist = cls._build(label, args, cls._knowing(kwargs, observed, dims), in_model=True)
-        chosen = combine_transforms(label, dist.default_transform(), default_transform, transform)
-        if chosen is not None:
-            if dist.is_discrete and observed is None:
-                raise ValueError(f"{label} is discrete, so it cannot take a transform")
-            chosen = chosen.for_parameters(dist.inputs)
+        chosen = chosen_transform(dist, default_transform, transform, is_free=observed is None)
         options = {"observed": observed, "dims": dims, "initval": initval, "total_size": total_size}
         return dist._declare(model, name, transform=chosen, **options)
 

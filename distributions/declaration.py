@@ -57,7 +57,7 @@ def check_arguments(
         raise TypeError(f"{label}: {error}; its parameters are ({', '.join(names)}){note}") from None
 
 
-def combine_transforms(label: str, built_in: Transform | None, default: Any, extra: Any) -> Transform | None:
+def _combined(label: str, built_in: Transform | None, default: Any, extra: Any) -> Transform | None:
     """Apply `default_transform=`, which replaces the support's transform, and then `transform=`."""
     for key, value in (("default_transform", default), ("transform", extra)):
         if not (value is UNSET or value is None or isinstance(value, Transform)):
@@ -67,3 +67,12 @@ def combine_transforms(label: str, built_in: Transform | None, default: Any, ext
         return None
     steps = [t for t in (built_in if default is UNSET else default, extra) if isinstance(t, Transform)]
     return ChainedTransform(steps) if len(steps) == 2 else steps[0] if steps else None
+
+
+def chosen_transform(dist: Any, default: Any, extra: Any, is_free: bool) -> Transform | None:
+    """That of a variable with this distribution, given its `default_transform=` and `transform=`."""
+    if (chosen := _combined(dist.label, dist.default_transform(), default, extra)) is None:
+        return None
+    if dist.is_discrete and is_free:
+        raise ValueError(f"{dist.label} is discrete, so it cannot take a transform")
+    return chosen.for_parameters(dist.inputs)

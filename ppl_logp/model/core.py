@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.context import current_model, open_models
-from ppl_logp.distributions.declaration import UNSET, combine_transforms
+from ppl_logp.distributions.declaration import UNSET, chosen_transform
 from ppl_logp.distributions.derived.algebra.distribution import distribution_of
 from ppl_logp.distributions.inputs import accept_all_arrays
 from ppl_logp.distributions.transforms import Transform
@@ -147,10 +147,7 @@ class Model(Evaluation):
             raise TypeError(f"{name!r} must be a distribution, such as Normal.dist(0, 1), not {rv_var!r}")
         dist = copy(dist)
         dist.label = f"{dist.name} {name!r}"
-        chosen = combine_transforms(dist.label, dist.default_transform(), default_transform, transform)
-        if chosen is not None and dist.is_discrete and observed is None:
-            raise ValueError(f"{dist.label} is discrete, so it cannot take a transform")
-        chosen = chosen and chosen.for_parameters(dist.inputs)
+        chosen = chosen_transform(dist, default_transform, transform, is_free=observed is None)
         return self.register(
             name, dist, observed=observed, dims=dims, initval=initval, transform=chosen, total_size=total_size
         )

@@ -1,7 +1,7 @@
 """Which values a prediction takes from earlier draws, and what must be said when their inputs differ."""
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
@@ -38,78 +38,105 @@ def kept_values(
     registry: Registry, trace: Trace, wanted: list[Entry], redrawn: list[Entry], frozen: list[Entry]
 ) -> tuple[Values, PartlyGiven]:
     """The values that are kept whole, and those kept in part. Warns of each that might surprise."""
-    given: Values = {}
-    partly_given: dict[Entry, np.ndarray | History] = {}
-
-    def keep(entry: Entry, values: np.ndarray) -> None:
-        if isinstance(entry, Random) and (history := up_to_gaps(entry, values)):
-            partly_given[entry] = history
-        elif isinstance(entry, Random) and _has_gaps(entry, values):
-            partly_given[entry] = values
-        else:
-            given[entry] = values
-
+    reuse = _Reuse(registry, trace, wanted, redrawn)
     for entry, values in _frozen(registry, trace, frozen, redrawn).items():
-        keep(entry, values)
-    lacking: set[Entry] = set()  # These need a free variable that the trace does not hold.
-    behind: dict[Entry, Sameness] = {}  # For each value that is not kept, the inputs that it would pass on.
-    notes: dict[Entry, str] = {}
-    replaced = {name or _UNNAMED for name in registry.analysis.replaced_names()}
-    replaced |= {name for name, dimension in registry.dimensions.items() if dimension.was_relabelled}
-    replaced |= {x.name for x in registry.entries.values() if hasattr(x.variable.tag, "was_replaced")}
-    for entry, parents in (graph := ancestry(registry, wanted, given)).items():
-        if entry in given:
-            behind[entry] = {entry.name: trace.has_same_data(entry)} if isinstance(entry, Observed) else {}
-            continue
-        behind[entry] = {entry.name: False}
-        if entry in redrawn or entry in partly_given or _is_only_predicted(registry, entry):
-            continue
+        reuse.keep(entry, values)
+    graph = ancestry(registry, wanted, reuse.given)
+    notes = {x: reuse.decide(x, graph) for x in graph}
+    for entry in ancestry(registry, wanted, reuse.given):
+        if notes.get(entry):
+            warn(f"{entry.label} {notes[entry]}")
+    return reuse.given, reuse.partly_given
+
+
+class _Reuse:
+    """Decides for each entry, parents first. A decision gives a note for the user, which may be empty."""
+
+    def __init__(self, registry: Registry, trace: Trace, wanted: list[Entry], redrawn: list[Entry]) -> None:
+        self._registry, self._trace, self._wanted, self._redrawn = registry, trace, wanted, redrawn
+        self.given: Values = {}
+        self.partly_given: dict[Entry, np.ndarray | History] = {}
+        #: These need a free variable that the trace does not hold.
+        self._lacking: set[Entry] = set()
+        #: For each value that is not kept, the inputs that it would pass on.
+        self._behind: dict[Entry, Sameness] = {}
+        self._replaced = _replaced_names(registry)
+
+    def keep(self, entry: Entry, values: np.ndarray) -> None:
+        if isinstance(entry, Random) and (history := up_to_gaps(entry, values)):
+            self.partly_given[entry] = history
+        elif isinstance(entry, Random) and _has_gaps(entry, values):
+            self.partly_given[entry] = values
+        else:
+            self.given[entry] = values
+
+    def decide(self, entry: Entry, graph: Mapping[Entry, Sequence[Entry]]) -> str:
+        registry, trace = self._registry, self._trace
+        if entry in self.given:
+            own = {entry.name: trace.has_same_data(entry)} if isinstance(entry, Observed) else {}
+            self._behind[entry] = own
+            return ""
+        self._behind[entry] = {entry.name: False}
+        if entry in self._redrawn or entry in self.partly_given or _is_only_predicted(registry, entry):
+            return ""
         if history := history_of(registry, trace, entry):
-            partly_given[entry] = history
-            if np.isnan(history.past[0]).any():
-                notes[entry] = "goes on from its past, and its new series start from their prior"
-            continue
+            self.partly_given[entry] = history
+            has_new = np.isnan(history.past[0]).any()
+            return "goes on from its past, and its new series start from their prior" if has_new else ""
         if isinstance(entry, Response):
             warn_of_restart(registry, trace, entry)
-            continue
-        parents = graph[entry.whole] if isinstance(entry, Imputed) else parents
-        inputs = dict(ChainMap(_same_inputs(registry, trace, entry), *(behind[x] for x in parents)))
-        changed = [name for name, same in inputs.items() if same is False]
-        unknown = [name for name, same in inputs.items() if same is None and not trace.is_of_present_model]
-        if isinstance(entry, Free):  # Reusing draws under another model's priors is ordinary.
-            unknown = [name for name in unknown if name in replaced]
-        doubt = f"the draws come with no record of {list_names(unknown)}, which may have changed"
-        doubt = f"{list_names(changed)} changed" if changed else doubt if unknown else ""
-        is_lacking = entry not in trace if isinstance(entry, Free) else not lacking.isdisjoint(parents)
+            return ""
+        parents = graph[entry.whole if isinstance(entry, Imputed) else entry]
+        inputs = dict(ChainMap(_same_inputs(registry, trace, entry), *(self._behind[x] for x in parents)))
+        if isinstance(entry, Free) and entry in trace:
+            return self._from_draws(entry, self._doubt(entry, inputs))
+        return self._computed(entry, inputs, isinstance(entry, Free) or not self._lacking.isdisjoint(parents))
 
-        if isinstance(entry, Free) and trace.fits(entry):
-            given[entry], behind[entry] = trace.values(entry), {}
+    def _doubt(self, entry: Entry, inputs: Sameness) -> str:
+        """Why stored values may not suit these inputs."""
+        if changed := [name for name, same in inputs.items() if same is False]:
+            return f"{list_names(changed)} changed"
+        unknown = [name for name, same in inputs.items() if same is None]
+        if isinstance(entry, Free):  # Reusing draws under another model's priors is ordinary.
+            unknown = [name for name in unknown if name in self._replaced]
+        if not unknown or self._trace.is_of_present_model:
+            return ""
+        return f"the draws come with no record of {list_names(unknown)}, which may have changed"
+
+    def _from_draws(self, entry: Free, doubt: str) -> str:
+        if self._trace.fits(entry):
+            self.given[entry], self._behind[entry] = self._trace.values(entry), {}
             advice = _USE_CONDITIONAL if points_of(entry.variable) else REDRAW
-            notes[entry] = doubt and f"keeps its posterior draws, though {doubt}. {advice}"
-        elif isinstance(entry, Free) and not is_lacking:
-            if (matched := _matched_by_label(trace, entry)) is None:
-                outcome = "has another shape or other labels than its draws, so it is drawn from its prior"
-            else:
-                keep(entry, matched)
-                outcome = "keeps its posterior draws at known labels, and is drawn from its prior at new ones"
-                if entry in given:  # No label is new.
-                    outcome = doubt and f"keeps its posterior draws, though {doubt}"
-            notes[entry] = outcome and f"{outcome}. {REDRAW}"
-        elif is_lacking and not changed and trace.fits(entry):
-            given[entry], behind[entry] = trace.values(entry), {}
-            notes[entry] = doubt and (
+            return doubt and f"keeps its posterior draws, though {doubt}. {advice}"
+        if (matched := _matched_by_label(self._trace, entry)) is None:
+            return (
+                f"has another shape or other labels than its draws, so it is drawn from its prior. {REDRAW}"
+            )
+        self.keep(entry, matched)
+        if entry in self.given:  # No label is new.
+            return doubt and f"keeps its posterior draws, though {doubt}. {REDRAW}"
+        return f"keeps its posterior draws at known labels, and is drawn from its prior at new ones. {REDRAW}"
+
+    def _computed(self, entry: Entry, inputs: Sameness, is_lacking: bool) -> str:
+        """Or drawn from its prior. Stored values stand in for what cannot be computed from the draws."""
+        if is_lacking and all(same is not False for same in inputs.values()) and self._trace.fits(entry):
+            self.given[entry], self._behind[entry] = self._trace.values(entry), {}
+            return (doubt := self._doubt(entry, inputs)) and (
                 f"cannot be computed from the draws, so it keeps its stored values, though {doubt}. "
                 "Store the variables behind it, or name it in freeze_vars= if that is meant."
             )
-        else:
-            behind[entry] = {name: same for name, same in inputs.items() if not same}
-            lacking.update([entry] if is_lacking else [])
-            if isinstance(entry, Free) and entry not in wanted:
-                notes[entry] = f"is not among the draws, so it is drawn from its prior. {REDRAW}"
-    for entry in ancestry(registry, wanted, given):
-        if notes.get(entry):
-            warn(f"{entry.label} {notes[entry]}")
-    return given, partly_given
+        self._behind[entry] = {name: same for name, same in inputs.items() if not same}
+        if is_lacking:
+            self._lacking.add(entry)
+        is_surprise = isinstance(entry, Free) and entry not in self._wanted
+        return f"is not among the draws, so it is drawn from its prior. {REDRAW}" if is_surprise else ""
+
+
+def _replaced_names(registry: Registry) -> set[str]:
+    """Of the data, dimensions and variables that have been given other values since their declaration."""
+    names = {name or _UNNAMED for name in registry.analysis.replaced_names()}
+    names |= {name for name, dimension in registry.dimensions.items() if dimension.was_relabelled}
+    return names | {x.name for x in registry.entries.values() if hasattr(x.variable.tag, "was_replaced")}
 
 
 def _is_only_predicted(registry: Registry, entry: Entry) -> bool:
