@@ -112,8 +112,9 @@ class Module:
         self.linked: dict[str, Callable[[Module], None]] | None = None
 
     def __str__(self) -> str:
-        # Without this attribute LLVM halves 512-bit vectors on some processors.
-        attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
+        # Without the width LLVM halves 512-bit vectors on some processors. Without a frame pointer it
+        # cannot align the stack, and each vector that it spills there lies across two cache lines.
+        attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "frame-pointer"="all" }'
         # The loader reserves no room for its table of imported addresses, and aborts without any.
         # One writable byte makes it reserve a page, which that table then shares.
         room = "@room_for_imports = global i8 1"
@@ -373,8 +374,9 @@ class Builder:
             return pointer
         return self.pure(f"getelementptr {kind}, {pointer}, {index}", POINTER)
 
-    def load(self, pointer: Value, kind: str = FLOAT, lanes: int = 1) -> Value:
-        return self.effect(f"load {type_of(kind, lanes)}, {pointer}, align 1", kind, lanes)
+    def load(self, pointer: Value, kind: str = FLOAT, lanes: int = 1, *, again: bool = False) -> Value:
+        """With `again`, LLVM does not reuse an earlier load of the same memory."""
+        return self.effect(f"load {'volatile ' * again}{type_of(kind, lanes)}, {pointer}, align 1", kind, lanes)
 
     def store(self, pointer: Value, value: Value) -> None:
         self.write(f"store {value}, {pointer}, align 1")

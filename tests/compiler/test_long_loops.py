@@ -115,3 +115,21 @@ def test_helpers_end_with_their_workspace():
 @pytest.mark.parametrize("last", [3, 7, 8, 16, 17])
 def test_sums_of_logarithms_over_a_batch_of_matrices(cpu, last):
     assert_same_gradient(lambda x: pt.log1p(x**2).sum(), normal(70, 5, last))
+
+
+@pytest.mark.parametrize("shape", [(131, 12), (330, 41), (139, 57), (57, 139), (110, 110)], ids=str)
+def test_a_data_matrix_times_a_vector(cpu, shape):
+    assert_same_gradient(lambda b: pt.sin(normal(*shape) @ b), normal(shape[1]))
+
+
+@pytest.mark.parametrize(("inner", "columns"), [(5, 5), (30, 4), (9, 14)])
+def test_a_tall_data_matrix_times_a_small_matrix(inner, columns):
+    assert_same_gradient(lambda b: pt.sin(normal(131, inner) @ b), normal(inner, columns))
+
+
+@pytest.mark.parametrize("odd", [0.0, np.inf, -np.inf, np.nan])
+def test_a_row_that_the_last_step_repeats_counts_once_in_sums_of_products(odd):
+    columns, x = abs(normal(5, 40)), normal(40)
+    columns[:, 28] = odd
+    f = assert_same_values(lambda x: [(column * pt.exp(pt.sin(x))).sum() for column in columns], x)
+    assert "5 sum" in f.explain()

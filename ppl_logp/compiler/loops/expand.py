@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl_logp.compiler.emitters.linalg.product import matrix_product
 from ppl_logp.compiler.linalg.matrices import TINY
+from ppl_logp.compiler.loops.plan import plan_for
 from ppl_logp.compiler.loops.tiling import tiled
 from ppl_logp.compiler.tensor import views
 from ppl_logp.compiler.tensor.arithmetic import rounding_error
@@ -17,18 +18,22 @@ from ppl_logp.compiler.tensor.broadcasts import is_unfolded_data, streamed
 from ppl_logp.compiler.tensor.elementwise import name_of, select
 from ppl_logp.compiler.tensor.gradient import CustomDerivative
 from ppl_logp.compiler.tensor.indexing import Scatter, has_long_runs, scatter
-from ppl_logp.compiler.tensor.node import FLOAT, Node, rebuild
+from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, rebuild
 from ppl_logp.compiler.tensor.products import MatMul, matmul_by_elements
 from ppl_logp.compiler.tensor.reductions import Reduce, Total, sum_of
 from ppl_logp.compiler.tensor.scan import Scan
-from ppl_logp.compiler.tensor.shaping import Assemble, reshape, stack
-from ppl_logp.compiler.tensor.views import constant, data_of, number_of, subscript, transpose
+from ppl_logp.compiler.tensor.shaping import Assemble, concatenate, contiguous, reshape, stack
+from ppl_logp.compiler.tensor.views import constant, data_of, is_data, number_of, subscript, transpose
 
 _ALL = slice(None)
 _MIN_SCATTERED = 256
 """Fewer rows do not repay adding up copies of their target."""
-_MAX_COLUMNS = 32
+_MAX_COLUMNS, _MAX_DATA_COLUMNS = 32, 48
 """A product with this many columns, or rows, is written out, so that it fuses with the loop around it."""
+_MAX_BANDS, _MIN_BAND = 8, 13
+"""A loop reads so many bands of a data matrix side by side. A thinner band would be written out."""
+_MAX_TRANSPOSED = 2**22
+"""Larger data is read in the order of its memory, which needs no copy."""
 
 
 def expand(outputs: Sequence[Node]) -> list[Node]:
@@ -116,23 +121,54 @@ def _add_all(terms: Sequence[Node]) -> Node:
     return functools.reduce(operator.add, [functools.reduce(operator.add, chain) for chain in chains])
 
 
+def _entries_written_out(length: int) -> int:
+    """The size of a small matrix up to which its product with a long one joins the loop over that one."""
+    return 2 * _MAX_COLUMNS if length >= 4 * _MAX_COLUMNS else _MAX_COLUMNS
+
+
+def _is_tall(shape: Shape) -> bool:
+    return shape[0] >= 4 * _MAX_COLUMNS and plan_for(shape).looped[-1] == 0
+
+
 def _matrix_product(a: Node, b: Node) -> Node:
     (rows, inner), columns = a.shape, b.shape[1]
     short, long = sorted((rows, columns))
-    if inner <= TINY or (short <= TINY and inner * short <= _MAX_COLUMNS < long):
+    is_narrow = long > _MAX_COLUMNS and len(plan_for((long, short)).looped) == 1
+    if inner <= TINY or (is_narrow and inner * short <= _entries_written_out(long)):
         return _add_all([subscript(a, _ALL, k, None) * subscript(b, k) for k in range(inner)])
-    if rows * columns <= _MAX_COLUMNS < inner:
+    if inner > _MAX_COLUMNS and rows * columns <= _entries_written_out(inner):
         sums = [sum_of(subscript(a, i) * subscript(b, _ALL, j)) for i in range(rows) for j in range(columns)]
         return reshape(stack(sums), (rows, columns))
+    # The loops around the product run down the columns of a tall matrix, so it is made and read transposed.
+    if _is_tall((rows, columns)) and is_data(a):
+        return transpose(matrix_product(transpose(b), transpose(a)))
+    if _is_tall(b.shape) and is_data(a) and rows >= 8:
+        return transpose(matrix_product(contiguous(transpose(b)), transpose(a)))
     return matrix_product(a, b)
 
 
 def _product(a: Node, b: Node) -> Node:
     rows, inner = a.shape
-    if inner <= _MAX_COLUMNS:
+    is_tall = is_data(a) and max(a.shape) >= 8 * min(a.shape) and a.size <= _MAX_TRANSPOSED
+    most = _MAX_DATA_COLUMNS if is_tall else _MAX_COLUMNS
+    if inner <= most:
         return _add_all([subscript(a, _ALL, k) * subscript(b, k) for k in range(inner)])
-    if rows <= _MAX_COLUMNS:
+    if rows <= most:
         return stack([sum_of(subscript(a, k) * b) for k in range(rows)])
-    if _is_column_major(a):
-        return sum_of(transpose(a) * subscript(b, _ALL, None), [0])
-    return matmul_by_elements(a, b)
+    # The vector loop runs along the longer axis, where the layout is ours to choose.
+    is_free = is_data(a) and a.size <= _MAX_TRANSPOSED and rows != inner
+    if rows > inner if is_free else _is_column_major(a):
+        bands, rest = _bands(lines := transpose(a))
+        terms = [subscript(lines, band) * subscript(b, band, None) for band in bands]
+        return _add_all([sum_of(_add_all(terms), [0]), *(subscript(lines, k) * subscript(b, k) for k in rest)])
+    bands, rest = _bands(a)
+    spans = [*bands, *(slice(k, k + 1) for k in rest)]
+    return concatenate([matmul_by_elements(subscript(a, span), b) for span in spans])
+
+
+def _bands(matrix: Node) -> tuple[list[slice], range]:
+    """Equal runs of rows, which share each load and store of the vector; and the rows that are left."""
+    rows = matrix.shape[0]
+    count = min(_MAX_BANDS, rows // _MIN_BAND) if is_data(matrix) else 1
+    height = rows // count
+    return [slice(k * height, (k + 1) * height) for k in range(count)], range(count * height, rows)

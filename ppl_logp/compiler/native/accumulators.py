@@ -1,5 +1,7 @@
 """Sums, products and extremes that stay in vector registers while a loop runs."""
 
+import functools
+
 from ppl_logp.assembler.builder import Builder, Value, Variable
 from ppl_logp.compiler.emitters.functions import function_emitter
 from ppl_logp.compiler.tensor.arithmetic import rounding_error
@@ -37,9 +39,25 @@ class Accumulator:
         self.running = Variable(builder, self._empty)
         self.blocks = [Variable(builder, self._empty) for _ in range(2 if compensated else 0)]
 
+    def _parts(self, value: Value) -> list[Value]:
+        """A value that is at least as wide as the accumulator, in pieces of its width."""
+        lanes = self.running.lanes
+        if value.lanes == lanes:
+            return [value]
+        return [self.builder.shuffle(value, range(k, k + lanes)) for k in range(0, value.lanes, lanes)]
+
+    def add_product(self, a: Value, b: Value, counts: Value | None) -> None:
+        """`counts` flags the lanes to add, if not all."""
+        for k, factors in enumerate(zip(self._parts(a), self._parts(b), strict=True)):
+            before = self.running.get()
+            after = self.builder.fma(*factors, before)
+            self.running.set(self.builder.select(self._parts(counts)[k], after, before) if counts is not None else after)
+
     def add(self, value: Value) -> None:
         builder, lanes = self.builder, self.running.lanes
-        if value.lanes == 1 < lanes:
+        if value.lanes > lanes:
+            value = functools.reduce(functools.partial(combine, self.name), self._parts(value))
+        elif value.lanes == 1 < lanes:
             value = builder.pure(f"insertelement {self._empty}, {value}, i32 0", value.kind, lanes)
         elif value.lanes < lanes:
             order = [min(lane, value.lanes) for lane in range(lanes)]

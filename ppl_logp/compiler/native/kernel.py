@@ -14,6 +14,8 @@ from ppl_logp.compiler.tensor.node import FLOAT, INT
 
 _MAX_COPIED_COST = 12.0
 """A cheap loop gets a second copy of its body for the last rows. A dear one masks every step instead."""
+_CROWDED = 4
+"""From this many results on, a loop spares registers: each result gets one, and data is loaded again."""
 
 
 class KernelWriter:
@@ -32,6 +34,7 @@ class KernelWriter:
         self.values: dict[int, Value] = {}
         self.accumulators: dict[int, Accumulator] = {}
         self.lanes = self.builder.cpu.lanes
+        self.is_crowded = sum(self._level(x.address) < self.innermost for x in kernel.effects) >= _CROWDED
         if kernel.extents:
             self.rows_in_block = Variable(self.builder, self.builder.constant(0, INT))
             if kernel.extents[-1].slot < 0:
@@ -70,7 +73,8 @@ class KernelWriter:
         if effect.logarithm:
             return LogAccumulator(self.builder, effect.logarithm, self.lanes)
         compensated = effect.compensated and any(x.slot >= 0 for x in self.kernel.extents[level + 1 :])
-        return Accumulator(self.builder, effect.name, effect.address.buffer.kind, self.lanes, compensated)
+        lanes = min(self.lanes, self.builder.cpu.width) if self.is_crowded else self.lanes
+        return Accumulator(self.builder, effect.name, effect.address.buffer.kind, lanes, compensated)
 
     def _make_room(self, rows: Value) -> None:
         """Before these rows and a last strip, end the accumulators' blocks if they are long enough."""
@@ -166,13 +170,22 @@ class KernelWriter:
 
     def _add_to(self, accumulator: Accumulator, instruction: int, strip: Strip) -> None:
         value = self.builder.coerce(self.values[instruction], FLOAT, strip.lanes)
-        can_fuse = strip.fresh is None and strip.count == self.lanes and accumulator.name == "add"
+        can_fuse = strip.count == self.lanes and accumulator.name == "add"
         if isinstance(accumulator, LogAccumulator):
             accumulator.add_logarithm(value, strip.fresh)
-        elif can_fuse and (factors := self._factors(instruction, self.innermost)):
-            accumulator.running.set(self.builder.fma(*factors, accumulator.running.get()))
+        elif can_fuse and self._factors(instruction, self.innermost):
+            args = operands(self.kernel.instructions[instruction])
+            accumulator.add_product(self._factor(args[0], strip), self._factor(args[-1], strip), strip.fresh)
         else:
             accumulator.add(strip.masked(accumulator.name, value))
+
+    def _factor(self, instruction: int, strip: Strip) -> Value:
+        """A column of a predictor is needed again for its gradient. Keeping it would mean spilling it."""
+        each = self.kernel.instructions[instruction]
+        is_column = isinstance(each, Load) and self._varies(instruction) and self.uses[instruction] == 2
+        if self.is_crowded and is_column and (access := self._access(each.address, strip)).is_contiguous:
+            return self.builder.load(access.first, FLOAT, strip.lanes, again=True)
+        return self.builder.coerce(self.values[instruction], FLOAT, strip.lanes)
 
     def _access(self, address: Address, strip: Strip) -> Access:
         varies = address.index >= 0 and self._varies(address.index)

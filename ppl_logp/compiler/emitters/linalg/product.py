@@ -27,6 +27,8 @@ def _is_inline(rows: int, inner: int, columns: int, a_transposed: bool) -> bool:
     """The loops are not blocked for the cache, so they suit what stays in it or is read in order."""
     if columns <= _NARROW:
         return not a_transposed or min(rows, inner) <= SMALL
+    if rows <= _NARROW and min(inner, columns) <= SMALL:
+        return True
     return rows * inner * columns <= SMALL**3 and max(rows, columns) * inner <= 4 * SMALL**2
 
 
