@@ -376,7 +376,9 @@ class Builder:
 
     def load(self, pointer: Value, kind: str = FLOAT, lanes: int = 1, *, again: bool = False) -> Value:
         """With `again`, LLVM does not reuse an earlier load of the same memory."""
-        return self.effect(f"load {'volatile ' * again}{type_of(kind, lanes)}, {pointer}, align 1", kind, lanes)
+        return self.effect(
+            f"load {'volatile ' * again}{type_of(kind, lanes)}, {pointer}, align 1", kind, lanes
+        )
 
     def store(self, pointer: Value, value: Value) -> None:
         self.write(f"store {value}, {pointer}, align 1")

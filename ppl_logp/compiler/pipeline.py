@@ -57,6 +57,7 @@ from ppl_logp.compiler.transformations.covariance.driver import (
     route_covariances,
     route_fixed_covariances,
 )
+from ppl_logp.compiler.transformations.identities import apply_identities
 from ppl_logp.compiler.transformations.log_sums import multiply_out_logs
 from ppl_logp.compiler.transformations.reciprocals import share_reciprocals
 from ppl_logp.compiler.transformations.reduction.driver import reduce_data
@@ -249,6 +250,7 @@ def _listed(title: str, counts: Mapping[str, int]) -> str:
 def transform(logp: Node, exclude: frozenset[str], notes: list[str]) -> Node:
     """From density to density. What is done is added to the notes."""
     [logp] = route_covariances([logp], exclude, notes)
+    [logp] = [logp] if "specialize" in exclude else apply_identities([logp])
     logp, reductions = reduce_data(logp, exclude)
     notes.extend(reductions)
     return logp

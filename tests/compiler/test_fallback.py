@@ -126,7 +126,6 @@ EXPRESSIONS = {
     "the length of a selection": lambda x: x / x[x > 0].shape[0],
     "two selections": lambda x: pt.dot(x[x > 0], pt.cumsum(x[x > 0])) + pt.logsumexp(x[x < 0]),
     "a slice": lambda x: x[: x.argmax() + 1].mean(),
-    "setting several places": lambda x: x[pt.argsort(x)[:3]].set(x[:3] ** 2),
     "branches of two shapes": lambda x: ifelse(x[0] > 0, x[:2], x[1:] ** 2).sum(),
     "a while loop, reversed": lambda x: newton(x * x + 1),
     "an OpFromGraph's own gradient": with_own_gradient,

@@ -1,4 +1,5 @@
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
 
@@ -48,6 +49,30 @@ def test_indices_that_are_inputs(cpu, n):
     assert_same_values(lambda x, i: [x[i], pt.inc_subtensor(x[i], 1.0), x[i[0]]], normal(6, 2), rows)
 
 
+@pytest.mark.parametrize("n", [1, 3, 20])
+def test_setting_positions_that_are_inputs(n):
+    def build(x, i, values):
+        apart, together = np.arange(n), np.resize([1, 1 - len(table), 0], n)
+        return [x[0][i].set(values), x[apart, i].set(values), x[together, i].set(values)]
+
+    table, values = normal(20, 4), np.resize([-0.0, np.inf, np.nan, 2.0, -np.inf], n)
+    f = assert_same_values(build, table, np.random.default_rng(0).integers(-4, 4, n), values)
+    assert "Python" not in f.explain()
+
+
+@pytest.mark.parametrize("who", [[0, 1, 2], [1, 0, 1]], ids=str)
+def test_a_scan_sets_the_entries_that_its_data_names(who):
+    def build(start, rate):
+        def step(choice, x):
+            return x[who, choice].set(rate * pt.sin(x[who, choice]))
+
+        return pytensor.scan(step, [pt.as_tensor(choices)], [start], return_updates=False)
+
+    # Rows that repeat a position are compared by value, since PyTensor gives each of them the gradient.
+    choices, check = (normal(6, 3) > 0) * 1, assert_compiles if len(set(who)) == 3 else assert_same_values
+    assert "Python" not in check(build, normal(3, 2), normal(3)).explain()
+
+
 @pytest.mark.parametrize("bad", [6, -7, 2**62, -(2**63)])
 def test_an_index_out_of_range_raises_and_the_function_still_works(bad):
     x, rows = pt.dvector("x"), pt.lvector("rows")
@@ -64,8 +89,6 @@ def test_constant_indices_are_checked_while_compiling():
 
 
 def test_changing_checked_indices_afterwards_changes_nothing():
-    import pytensor
-
     rows = np.arange(200_000) % 5
     x = pt.dvector("x")
     f = function([x], x[pytensor.shared(rows, borrow=True)])

@@ -26,7 +26,6 @@ from tests.fuzz.steps import STEPS, along_axis, branch, linear_algebra, matrix_p
 
 LONG_RUN = int(os.environ.get("PPL_LOGP_FUZZ_GRAPHS", "0"))
 
-# Setting positions that are given at run time goes through the fallback, which warns.
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 

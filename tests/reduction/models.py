@@ -353,6 +353,25 @@ def categorical(d):
 
 
 @case("sufficient_statistics")
+def categorical_by_softmax(d):
+    logits = np.column_stack([d.flag, d.h]) @ ppl.Normal("b", shape=(2, 2))
+    p = pt.special.softmax(pt.concatenate([pt.zeros((d.n, 1)), logits], axis=1), axis=1)
+    ppl.Categorical("y", p, observed=d.k)
+
+
+@case("sparse_products")
+def dummy_variables(d):
+    design = np.column_stack([d.x, np.eye(30)[d.g][:, 1:], np.eye(7)[d.h][:, 1:]])
+    ppl.Bernoulli("y", logit_p=design @ ppl.Normal("b", shape=36), observed=d.outcome)
+
+
+@case("sparse_products")
+def spline(d):
+    basis = np.maximum(0, 1 - abs(10 * np.tanh(d.x)[:, None] - np.arange(-10, 11)))
+    d.gaussian(basis @ ppl.Normal("w", shape=21))
+
+
+@case("sufficient_statistics")
 def multinomial(d):
     counts = d.rng.multinomial(10, [0.2, 0.3, 0.5], d.n)
     ppl.Multinomial("y", 10, ppl.Dirichlet("p", np.ones(3), shape=(7, 3))[d.h], observed=counts)

@@ -25,6 +25,7 @@ def test_reduced_model_matches_the_reference(name, monkeypatch):
 
 
 EXAMPLES = {
+    "sparse_products": "dummy_variables",
     "split_sums": "random_slopes",
     "gaussian_qr": "table_of_cells",
     "sufficient_statistics": "gamma",

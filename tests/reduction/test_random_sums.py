@@ -58,8 +58,18 @@ class RandomSum:
             lambda: reshape(
                 matmul(constant(rng.normal(size=(size, 3))[rows]), subscript(q, slice(3))), self.shape
             ),
+            lambda: reshape(matmul(constant(self.sparse(size)), q), self.shape),
         ]
-        return kinds[rng.choice(4, p=[0.3, 0.4, 0.15, 0.15])]()
+        return kinds[rng.choice(5, p=[0.3, 0.35, 0.15, 0.15, 0.05])]()
+
+    def sparse(self, rows):
+        """Dummies or a band, some of whose entries are missing, beside a few full columns."""
+        rng, matrix = self.rng, np.zeros((rows, SIZE))
+        first = rng.integers(SIZE // 2, size=rows)
+        for columns in (first, first + self.pick([0, 1, SIZE // 2])):
+            matrix[np.arange(rows), columns] = self.pick([1.0, rng.integers(-1, 3, rows)])
+        matrix[:, : self.pick([0, 1, 2])] = rng.normal(size=(rows, 1))
+        return matrix
 
     def linear(self):
         parts = [self.leaf() * self.data() if self.rng.random() < 0.4 else self.leaf() for _ in range(3)]

@@ -160,7 +160,9 @@ def _product(a: Node, b: Node) -> Node:
     if rows > inner if is_free else _is_column_major(a):
         bands, rest = _bands(lines := transpose(a))
         terms = [subscript(lines, band) * subscript(b, band, None) for band in bands]
-        return _add_all([sum_of(_add_all(terms), [0]), *(subscript(lines, k) * subscript(b, k) for k in rest)])
+        return _add_all(
+            [sum_of(_add_all(terms), [0]), *(subscript(lines, k) * subscript(b, k) for k in rest)]
+        )
     bands, rest = _bands(a)
     spans = [*bands, *(slice(k, k + 1) for k in rest)]
     return concatenate([matmul_by_elements(subscript(a, span), b) for span in spans])

@@ -13,8 +13,8 @@ _SCALAR_LENGTH, _SCALAR_SIZE = 3, 16
 _ALWAYS_UNROLLED, _UNROLLED_BESIDE_LONG = 4, 12
 """Rows of so few elements are written out, so that they share a loop with vectors along the long axis."""
 _SHORT_FOR_VECTORS, _SHORT_IN_A_BATCH = 32, 8
-"""A last axis under this length gives the innermost loop to a long one. A batch of matrices would be read
-once for each entry that way, with a long stride, so it keeps shorter rows."""
+"""A last axis under this length gives the innermost loop to a long one. A batch of square matrices would be
+read once for each entry that way, with a long stride, so it keeps shorter rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,8 @@ def _looped_axes(shape: Shape) -> tuple[int, ...]:
     longest, width = max(reversed(axes), key=shape.__getitem__), size // length
     if width <= _ALWAYS_UNROLLED or (width <= _UNROLLED_BESIDE_LONG and length >= 8 * width):
         return (longest,)
-    short = _SHORT_FOR_VECTORS if len(axes) == 2 else _SHORT_IN_A_BATCH
+    is_batch = len(axes) > 2 and shape[axes[-1]] == shape[axes[-2]]
+    short = _SHORT_IN_A_BATCH if is_batch else _SHORT_FOR_VECTORS
     if shape[axes[-1]] < short and length >= 4 * shape[axes[-1]]:
         return (*(axis for axis in axes if axis != longest), longest)
     return tuple(axes)

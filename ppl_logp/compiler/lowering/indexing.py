@@ -13,7 +13,7 @@ from ppl_logp.compiler.tensor.elementwise import broadcast_shapes, cast, f, name
 from ppl_logp.compiler.tensor.indexing import scatter, take
 from ppl_logp.compiler.tensor.node import BOOL, INT, Node, Shape
 from ppl_logp.compiler.tensor.ordering import argmax, argsort, search_sorted, sort
-from ppl_logp.compiler.tensor.shaping import Assemble, assemble, reshape
+from ppl_logp.compiler.tensor.shaping import Assemble, assemble, concatenate, reshape
 from ppl_logp.compiler.tensor.views import (
     Index,
     Placement,
@@ -41,6 +41,8 @@ class _Gather(NamedTuple):
     rows: Node
     result_order: list[int]
     """The gather's axes, in the result's order."""
+    known: Sequence[tuple[np.ndarray, int]]
+    """Those index arrays that are data, each with the length of its axis."""
 
 
 def _out_of_range(array: np.ndarray, length: int) -> IndexError:
@@ -168,7 +170,8 @@ def _gather(scope: Scope, node: Apply, shape: Shape, arrays: dict[int, Node], po
     table_shape = (math.prod(shape[axis] for axis in arrays), *(shape[axis] for axis in others))
     result_order = list(range(rows.ndim, rows.ndim + len(others)))
     result_order[position:position] = range(rows.ndim)
-    return _Gather([*arrays, *others], table_shape, rows, result_order)
+    known = [(static(array), shape[axis]) for axis, array in arrays.items() if is_data(array)]
+    return _Gather([*arrays, *others], table_shape, rows, result_order, known)
 
 
 def _read(scope: Scope, node: Apply, x: Node, *indices: Node) -> Node:
@@ -197,14 +200,26 @@ def _last_written(gather: _Gather, values: Node) -> tuple[Node, Node]:
     length, *rest = gather.table_shape
     rows, values = reshape(gather.rows, (gather.rows.size,)), reshape(values, (gather.rows.size, *rest))
     if (positions := data_of(rows)) is not None:
-        source = np.full(length, -1)
-        source[positions] = np.arange(rows.size)
-        table, is_set = take(values, constant(np.maximum(source, 0))), constant(source >= 0)
+        last = np.full(length, -1)
+        last[positions] = np.arange(rows.size)
+        source = constant(last)
     elif rows.size == 1:
-        table, is_set = broadcast_to(values, gather.table_shape), f.eq(np.arange(length), rows)
+        source = select(f.eq(np.arange(length), rows), 0, -1)
+    elif _never_repeats(gather):
+        source = scatter(constant(np.arange(rows.size) + 1), rows, length) - 1
     else:
-        raise UnsupportedError("it sets several positions that depend on the values of variables")
-    return table, broadcast_to(subscript(is_set, slice(None), *[None] * len(rest)), gather.table_shape)
+        order = argsort(rows, 0)
+        ordered = take(rows, order)
+        is_last = f.ne(ordered, concatenate([subscript(ordered, slice(1, None)), constant([-1])]))
+        source = scatter(select(is_last, order + 1, 0), ordered, length) - 1
+    is_set = subscript(source >= 0, slice(None), *[None] * len(rest))
+    return take(values, f.max(source, 0)), broadcast_to(is_set, gather.table_shape)
+
+
+def _never_repeats(gather: _Gather) -> bool:
+    """Whether the index arrays that are data already tell all rows apart, as in `x[arange(n), choice]`."""
+    keys = [np.broadcast_to(array % n, gather.rows.shape).ravel() for array, n in gather.known]
+    return bool(keys) and np.unique(keys, axis=1).shape[1] == gather.rows.size
 
 
 def _varying_mask(node: Apply, x: Node, values: Node, indices: tuple[Node, ...]) -> Node | None:

@@ -51,7 +51,9 @@ class Accumulator:
         for k, factors in enumerate(zip(self._parts(a), self._parts(b), strict=True)):
             before = self.running.get()
             after = self.builder.fma(*factors, before)
-            self.running.set(self.builder.select(self._parts(counts)[k], after, before) if counts is not None else after)
+            self.running.set(
+                self.builder.select(self._parts(counts)[k], after, before) if counts is not None else after
+            )
 
     def add(self, value: Value) -> None:
         builder, lanes = self.builder, self.running.lanes

@@ -182,8 +182,12 @@ class KernelWriter:
     def _factor(self, instruction: int, strip: Strip) -> Value:
         """A column of a predictor is needed again for its gradient. Keeping it would mean spilling it."""
         each = self.kernel.instructions[instruction]
-        is_column = isinstance(each, Load) and self._varies(instruction) and self.uses[instruction] == 2
-        if self.is_crowded and is_column and (access := self._access(each.address, strip)).is_contiguous:
+        may_spill = self.is_crowded and self._varies(instruction) and self.uses[instruction] == 2
+        if (
+            may_spill
+            and isinstance(each, Load)
+            and (access := self._access(each.address, strip)).is_contiguous
+        ):
             return self.builder.load(access.first, FLOAT, strip.lanes, again=True)
         return self.builder.coerce(self.values[instruction], FLOAT, strip.lanes)
 

@@ -52,7 +52,9 @@ def batch(node: Node, batched: Sequence[Node | None], steps: int) -> Node | None
         return assemble(shape, list(map(Placement, every, map(_shifted, op.places))), node.kind)
     if isinstance(op, Take):
         return _take(node, batched, every, steps)
-    if isinstance(op, Scatter) and batched[1] is None:
+    if isinstance(op, Scatter) and batched[1]:
+        return reshape(scatter(every[0], _side_by_side(every[1], op.length), steps * op.length), shape)
+    if isinstance(op, Scatter):
         indices = node.args[1]
         return move_axis(scatter(move_axis(every[0], 0, indices.ndim), indices, op.length), 1, 0)
     if isinstance(op, MatMul):
@@ -67,8 +69,13 @@ def _take(node: Node, batched: Sequence[Node | None], every: Sequence[Node], ste
     if batched[1] is None:
         return move_axis(take(move_axis(every[0], 0, 1), indices), indices.ndim, 0)
     length = table.shape[0]
-    starts = subscript(apply("copy", range(0, steps * length, length)), _ALL, *[None] * indices.ndim)
-    return take(reshape(every[0], (steps * length, *table.shape[1:])), starts + every[1])
+    return take(reshape(every[0], (steps * length, *table.shape[1:])), _side_by_side(every[1], length))
+
+
+def _side_by_side(indices: Node, length: int) -> Node:
+    """Each step's indices into its own table, as indices into all the tables joined."""
+    starts = apply("copy", range(0, indices.shape[0] * length, length))
+    return subscript(starts, _ALL, *[None] * (indices.ndim - 1)) + indices
 
 
 def _matmul(node: Node, batched: Sequence[Node | None], every: Sequence[Node]) -> Node | None:

@@ -18,11 +18,20 @@ from ppl_logp.compiler.transformations.reduction.merge import RowLoop, loop_for,
 from ppl_logp.compiler.transformations.reduction.responses import rearranges, reduce_responses
 from ppl_logp.compiler.transformations.reduction.row_order import best_order, padding
 from ppl_logp.compiler.transformations.reduction.rows import restrict
+from ppl_logp.compiler.transformations.reduction.sparsity import gather_sparse_products
 from ppl_logp.compiler.transformations.reduction.squares import reduce_squares
 from ppl_logp.compiler.transformations.reduction.terms import WeightedTerm, split
 
 PHASE = "data_reduction"
-RULES = ("split_sums", "gaussian_qr", "sufficient_statistics", "merge_rows", "joint_gathers", "sort_rows")
+RULES = (
+    "sparse_products",
+    "split_sums",
+    "gaussian_qr",
+    "sufficient_statistics",
+    "merge_rows",
+    "joint_gathers",
+    "sort_rows",
+)
 NAMES = frozenset([PHASE, *RULES])
 """What `exclude` may hold."""
 
@@ -82,7 +91,11 @@ class _SumReducer:
         if "gaussian_qr" in self.rules:
             summand, notes = reduce_responses(summand)
             self.notes += [f"gaussian_qr: {note}" for note in notes]
-        terms = split(flatten(summand), self.distinct, self.rules)
+        summand = flatten(summand)
+        if "sparse_products" in self.rules:
+            summand, notes = gather_sparse_products(summand)
+            self.notes += [f"sparse_products: {note}" for note in notes]
+        terms = split(summand, self.distinct, self.rules)
         self._add_uniform([term for term in terms if term.is_uniform])
         rest = [term for term in terms if not term.is_uniform and not self._add_squares(term, merging)]
         for loop in share_out(rest, self.distinct, merging):

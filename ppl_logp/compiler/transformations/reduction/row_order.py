@@ -26,6 +26,8 @@ _IN_GRID, _GRID_ROW = 0.4, 20.0
 """Cycles for each table in each place of a grid, and for starting each of its rows."""
 _MIN_SAVING = 1500.0
 """A smaller gain would not repay compiling a longer program, which other data sets could not share."""
+_LOW, _MAX_WRITTEN_OUT = range(5, 13), 250.0
+"""The rows of so low a grid are written out. With more cycles of arithmetic, they would not fit one loop."""
 _ALL = np.array(True)
 
 
@@ -113,7 +115,8 @@ class _OrderSearch:
         for height in dict.fromkeys([*_HEIGHTS, usual]):
             counts = groups.sizes // height
             columns = int(counts.sum())
-            if height > 1 and columns > 1:
+            is_too_long = height in _LOW and height * self.arithmetic > _MAX_WRITTEN_OUT
+            if height > 1 and columns > 1 and not is_too_long:
                 # One column for each level of an index needs no gather at all.
                 gathered = within - self.tables[keys] * bool((counts == 1).all())
                 total = height * (_padded(columns) * self._place_cost(within) + _GRID_ROW)
