@@ -10,11 +10,12 @@ import pytest
 
 from tools.manual import PAGES, ROOT, plots_of, program_of
 
+#: tests/pymc runs the page that needs PyMC.
+PROGRAMS = [page for page in PAGES if program_of(page) and page.name != "pymc-models.md"]
 
-@pytest.mark.parametrize("page", [page for page in PAGES if program_of(page)], ids=lambda page: page.name)
+
+@pytest.mark.parametrize("page", PROGRAMS, ids=lambda page: page.name)
 def test_snippets_run_in_order(page, tmp_path, monkeypatch):
-    if "import pymc" in re.findall(r"^import \w+", program_of(page), re.MULTILINE):
-        pytest.skip("tests/pymc runs this page, with PyMC installed")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     (tmp_path / "snippets.py").write_text(program_of(page), "utf-8")
     monkeypatch.chdir(tmp_path)

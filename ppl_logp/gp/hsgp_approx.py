@@ -109,9 +109,11 @@ class HSGP(_Expansion):
     """A Hilbert space approximation of a stationary process, which costs n times the product of `m`.
 
     For each active column, `m` has the number of functions, and `L` the half width of the interval on which
-    they live. In place of `L`, `c` gives it as a multiple of half the range of the first `X`. `boundary` is
-    "dirichlet", which holds the ends at zero, or "neumann", which frees them. `parametrization` is
-    "noncentered" or "centered". `mean_func` is the mean, and `cov_func` the kernel.
+    they live. In place of `L`, `c` gives it as a multiple of half the range of the first `X`.
+
+    `boundary` is "dirichlet", which holds the ends at zero, "neumann", which frees them, or one for each end,
+    as in "dirichlet-neumann"; a list has one for each column. `parametrization` is "noncentered" or
+    "centered". `mean_func` is the mean, and `cov_func` the kernel.
     """
 
     def __init__(
