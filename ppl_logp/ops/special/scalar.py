@@ -39,6 +39,7 @@ class SpecialOp(ScalarOp):
         return hash((SpecialOp, self.native_name))
 
     def resolve_dtypes(self, input_dtypes: Sequence[Any]) -> tuple[tuple[str, ...], tuple[str]]:
+        """Any real arguments give a float64."""
         if any(np.dtype(dtype).kind == "c" for dtype in input_dtypes):
             raise TypeError(f"{self.native_name} takes real arguments, not complex ones.")
         return tuple(dtype if isinstance(dtype, str) else "float64" for dtype in input_dtypes), ("float64",)
