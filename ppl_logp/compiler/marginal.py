@@ -211,6 +211,15 @@ class MarginalFunction(ValueGradFunction):
             "value", lambda _: ([], self._density.logp, self._density.checks), Noise()
         )
 
+    def too_wide(self, moved: np.ndarray, held: np.ndarray) -> list[str]:
+        """The summed counts, if this point is rejected because one is spread over too many values."""
+        division = self._division
+        counts = [self._names[x] for x in division.summed if np.isinf(division.ranges[x].sizes).any()]
+        if not counts or (sums := division.elimination) is None:
+            return []
+        test = self._native_function("too wide", lambda _: ([], cast(sums.is_too_long, FLOAT), []), Noise())
+        return counts if test(moved, 0, held)[0] else []
+
     def probabilities(self, position: int, values: range) -> NativeFunction:
         """Of a whole point, it writes those of each value of each element of one discrete variable."""
         inputs = [placeholder(x.shape) for x in self._nodes]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_logp.messages import SamplingError
+from ppl_logp.messages import SamplingError, list_names
 from ppl_logp.problem import Problem, Start
 from ppl_logp.problem.scheme import Scheme, scheme_of
 
@@ -52,6 +52,11 @@ def find_starts(
             logp, gradient = evaluate(point)
             if np.isfinite(logp) and np.isfinite(gradient).all():
                 return point
+        if evaluate.marginal and (counts := evaluate.marginal.too_wide(*evaluate.divided(start.point))):
+            raise SamplingError(
+                f"no start was found, since the sum over {list_names(counts)} would take too many values. "
+                "Pass marginalize=False to sample(), or write so large a count as a continuous variable"
+            )
         error = StartError("no start was found with a finite log density and gradient")
         error.point = start.point
         raise error

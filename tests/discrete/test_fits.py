@@ -403,3 +403,9 @@ def test_the_curvature_of_an_unbounded_sum_is_taken_by_differences():
     found = pm.find_MAP(model=model, return_inferencedata=True, compute_hessian=True, progressbar=False)
     assert found.posterior["a"].item() == pytest.approx(np.log(40 / 3), abs=1e-5)
     assert found.fit["covariance_matrix"].item() == pytest.approx(1 / 20, rel=1e-4)
+
+
+def test_a_count_too_wide_to_sum_is_named():
+    with pm.Model(), pytest.raises(pm.SamplingError, match=r"sum over 'n' .* marginalize=False"):
+        pm.Normal("y", pm.NegativeBinomial("n", mu=100, alpha=1e-5) + pm.Normal("a"), 1e6, observed=5e7)
+        pm.sample(10, chains=1, progressbar=False)
