@@ -5,7 +5,6 @@ BIN := $(abspath $(VENV))/bin
 ASV := PATH="$(BIN):$$PATH" asv
 # PyMC 6 and nutpie need Python 3.12 or later.
 PEER_PYTHON ?= $(PYTHON)
-PEER_VENV ?= .venv-peer
 # The lowest versions of the dependencies have wheels only for the oldest Python.
 LOWEST_PYTHON ?= python3.11
 LOWEST_VENV ?= .venv-lowest
@@ -13,12 +12,12 @@ LOWEST_VENV ?= .venv-lowest
 PYMC_VENV ?= .venv-pymc
 PYMC_oldest := 'pymc==6.0.0'
 PYMC_newest := jax
-PYMC_peers := jax numpyro blackjax
 PYMC_libraries := bambi 'pymc-marketing>=1' nutpie
+PYMC_peers := $(PYMC_libraries) jax numpyro blackjax stanli
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lowest test-pymc test-jax lint docs plots fuzz platforms calibrate bench race race-hard race-pymc race-fit race-smc race-jax race-odes clean
+.PHONY: demo test quick lowest test-pymc test-jax lint docs plots fuzz platforms calibrate bench race race-pymc race-fit race-smc race-jax race-odes clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -99,16 +98,9 @@ bench: $(VENV)/installed-dev
 	cd asv_bench && $(ASV) machine --yes >/dev/null
 	cd asv_bench && $(ASV) run --python=same --show-stderr --set-commit-hash $$(git rev-parse HEAD) $(ARGS)
 
-$(PEER_VENV)/installed:
-	$(PEER_PYTHON) -m venv $(PEER_VENV)
-	$(PEER_VENV)/bin/python -m pip install --quiet --disable-pip-version-check 'pymc>=6' nutpie
-	touch $@
-
-race: $(VENV)/installed-dev $(PEER_VENV)/installed
-	cd asv_bench && $(BIN)/python -m race --peer $(abspath $(PEER_VENV))/bin/python $(ARGS)
-
-race-hard: $(VENV)/installed-dev $(PEER_VENV)/installed
-	cd asv_bench && $(BIN)/python -m race.hard --peer $(abspath $(PEER_VENV))/bin/python $(ARGS)
+# CMDSTAN, if set, is the folder of a CmdStan that can build programs. ARGS=--help lists the options.
+race: $(PYMC_VENV)-peers/installed
+	cd asv_bench && $(abspath $(<D))/bin/python -m race $(if $(CMDSTAN),--cmdstan=$(abspath $(CMDSTAN))) $(ARGS)
 
 race-pymc: $(PYMC_VENV)-libraries/installed
 	cd asv_bench && $(abspath $(<D))/bin/python -m race.from_pymc $(ARGS)
@@ -119,7 +111,6 @@ race-fit: $(PYMC_VENV)-libraries/installed
 race-smc: $(PYMC_VENV)-newest/installed
 	cd asv_bench && $(abspath $(<D))/bin/python -m race.smc $(ARGS)
 
-# CMDSTAN is the folder of a CmdStan that can build programs.
 race-odes: $(PYMC_VENV)-newest/installed
 	cd asv_bench && $(abspath $(<D))/bin/python -m race.odes --cmdstan $(abspath $(CMDSTAN)) --pymc 100 $(ARGS)
 
@@ -127,4 +118,4 @@ race-jax: $(PYMC_VENV)-peers/installed
 	cd asv_bench && $(abspath $(<D))/bin/python -m race.devices $(or $(ARGS),fit)
 
 clean:
-	rm -rf $(VENV) $(LOWEST_VENV) $(PEER_VENV) $(PYMC_VENV)-* build dist *.egg-info
+	rm -rf $(VENV) $(LOWEST_VENV) $(PYMC_VENV)-* build dist *.egg-info

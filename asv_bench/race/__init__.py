@@ -1,1 +1,1 @@
-"""Measures ppl_logp beside PyMC with nutpie. `make race` runs it."""
+"""Measures ppl_logp beside other samplers. `make race` runs the main race."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-__all__ = ["BAMBI", "DATA", "MODELS", "build"]
+__all__ = ["BAMBI", "DATA", "MODELS", "NEEDS", "build"]
 
 
 def _bambi(formula: str, frame: pd.DataFrame, **options: Any) -> Any:
@@ -80,6 +80,7 @@ BAMBI = {f.__name__: f for f in (bambi_slopes, bambi_crossed, bambi_smooth)}
 """These give Bambi's own model, which holds PyMC's."""
 MODELS = BAMBI | {f.__name__: f for f in (marketing_mix, gp_marginal)}
 DATA = {"gp_marginal": _noisy_wave}
+NEEDS = dict.fromkeys(BAMBI, ("bambi",)) | {"marketing_mix": ("pymc_marketing",), "gp_marginal": ("pymc",)}
 
 
 def build(name: str) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .data import reference_moments
 
-__all__ = ["FIT", "disagreement", "gradient_seconds", "least_seconds", "point", "quality", "worst_z"]
+__all__ = ["FIT", "gradient_seconds", "least_seconds", "point", "quality", "worst_z"]
 
 FIT = {"draws": 1000, "chains": 4, "cores": 2}
 
@@ -94,22 +94,3 @@ def worst_z(posterior: str, draws: Draws) -> float | None:
         own_error = values.std() / np.sqrt(_mean_ess(values[..., None])[0])
         scores.append(abs(values.mean() - expected) / np.hypot(error, own_error))
     return float(max(scores)) if scores else None
-
-
-def disagreement(draws: Draws, other: Draws) -> float:
-    """The largest |z| between two fits' shares of draws below their pooled 10%, 50% and 90% quantiles."""
-    names = sorted(set(draws) & set(other))
-    fits = [
-        np.concatenate([x[k].reshape(*x[k].shape[:2], -1) for k in names], axis=2) for x in (draws, other)
-    ]
-    # Whole numbers have ties, which noise under 1 breaks.
-    is_whole = np.concatenate([np.full(draws[k][0, 0].size, draws[k].dtype.kind == "i") for k in names])
-    fits = [fit + is_whole * np.random.default_rng(k).random(fit.shape) for k, fit in enumerate(fits)]
-    pooled = np.concatenate([fit.reshape(-1, fit.shape[2]) for fit in fits])
-    varies, scores = pooled.std(axis=0) > 1e-12, []
-    for share in (0.1, 0.5, 0.9):
-        below = [(fit < np.quantile(pooled, share, axis=0))[..., varies].astype(float) for fit in fits]
-        sizes = [np.fmin(_mean_ess(each), each[..., 0].size) for each in below]
-        error = np.sqrt(share * (1 - share) * (1 / sizes[0] + 1 / sizes[1]))
-        scores.append(np.max(abs(below[0].mean((0, 1)) - below[1].mean((0, 1))) / error))
-    return float(max(scores))
