@@ -13,7 +13,7 @@ from ppl_logp.inference.modes import Guesses, notable_basins, search_for_basins
 from ppl_logp.inference.recorder import recorder_for
 from ppl_logp.inference.space import Space
 from ppl_logp.inference.starts import Evaluate, find_starts
-from ppl_logp.messages import ConvergenceWarning, warn
+from ppl_logp.messages import ConvergenceWarning, list_names, warn
 from ppl_logp.problem import FreeVariable, Problem
 from ppl_logp.problem.scheme import Scheme, all_summed
 from ppl_logp.progress.ticker import Ticker
@@ -27,6 +27,8 @@ _DEFAULT_OPTIONS = {"l-bfgs-b": {"ftol": 1e-14, "gtol": 1e-7, "maxcor": 20, "max
 _COARSEST_ROUNDING = 0.005
 # Mirror images of a mode differ by less.
 _LEAST_GAIN = 0.01
+# A log or the like of this size may be on its way to a bound.
+_FAR = 8.0
 
 
 class _Objective:
@@ -45,6 +47,14 @@ class _Objective:
         if -logp < self.lowest:
             self.best, self.lowest, self.slope = q.copy(), -logp, -gradient
         return -logp, -gradient
+
+    def rises_outwards(self, places: np.ndarray) -> bool:
+        """Whether the density still grows as the farthest of these coordinates goes further from zero."""
+        if not len(places) or abs(self.best[at := places[np.abs(self.best[places]).argmax()]]) < _FAR:
+            return False
+        further = self.best.copy()
+        further[at] *= 1.05
+        return bool(self.density(further)[0] > _LEAST_GAIN - self.lowest)
 
 
 def _minimize(
@@ -77,6 +87,33 @@ def _minimize(
 def _stopped_early(objective: _Objective, raw: Any) -> bool:
     """A line search also gives up when rounding hides any further gain, which is success."""
     return not raw.success and np.abs(objective.slope).max() > 1e-4 * np.sqrt(1 + abs(objective.lowest))
+
+
+def _doubt_of(objective: _Objective, raw: Any, bounded: Mapping[str, np.ndarray]) -> str | None:
+    is_coarse = np.spacing(abs(objective.lowest)) > _COARSEST_ROUNDING
+    if not is_coarse and _stopped_early(objective, raw):
+        return f"find_MAP stopped before it converged: {raw.message}"
+    if names := [name for name, places in bounded.items() if objective.rises_outwards(places)]:
+        return (
+            f"The density keeps rising towards the edge of the support of {list_names(names)}, so it has no "
+            "mode there. The scale of a centred group is the usual case. Use sample() or fit()."
+        )
+    if is_coarse:
+        return (
+            f"The log density is about {-objective.lowest:.2g}, so large that rounding hides its mode. "
+            "Remove huge constants from it, and look for data that lie far from what the model allows."
+        )
+    return None
+
+
+def _bounded(problem: Problem, free: Sequence[FreeVariable]) -> dict[str, np.ndarray]:
+    """Where each variable with a bounded support lies among the moved elements."""
+    moved, columns = _columns(problem, free), problem.density.columns
+    return {
+        x.name: np.flatnonzero((columns[x].start <= moved) & (moved < columns[x].stop))
+        for x in free
+        if x.support.kind not in ("real", "discrete", "angle", "zero_sum")
+    }
 
 
 def _peak_above(logp: float, problem: Problem, scheme: Scheme, guesses: Guesses) -> np.ndarray | None:
@@ -129,14 +166,8 @@ def find_mode(
         may_search = is_open and not _stopped_early(objective, raw)
         if may_search and (peak := _peak_above(-objective.lowest, problem, density, guesses)) is not None:
             objective, raw = climb(density.filled_from(position, peak[None])[0])
-    if np.spacing(abs(objective.lowest)) > _COARSEST_ROUNDING:
-        warn(
-            f"The log density is about {-objective.lowest:.2g}, so large that rounding hides its mode. "
-            "Remove huge constants from it, and look for data that lie far from what the model allows.",
-            ConvergenceWarning,
-        )
-    elif _stopped_early(objective, raw):
-        warn(f"find_MAP stopped before it converged: {raw.message}", ConvergenceWarning)
+    if doubt := _doubt_of(objective, raw, _bounded(problem, free)):
+        warn(doubt, ConvergenceWarning)
 
     recorder, position[moved] = recorder_for(problem), objective.best
     position = density.likeliest(position)

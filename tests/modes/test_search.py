@@ -102,3 +102,25 @@ def test_find_map_takes_the_higher_peak_unless_it_is_given_a_start(far):
     np.testing.assert_allclose(ppl.find_MAP(model=far, progressbar=False)["x"], 15, atol=1e-4)
     near = ppl.find_MAP(model=far, initvals={"x": [1, 1]}, progressbar=False)
     np.testing.assert_allclose(near["x"], 0, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda: ppl.Normal("y", ppl.Normal("x", 0, ppl.HalfNormal("s"), shape=4), observed=[1, -2, 0, 1]),
+        lambda: ppl.Gamma("s", 0.5, 1),
+        lambda: ppl.Bernoulli("y", ppl.Beta("s", 0.5, 0.5), observed=[1, 1]),
+    ],
+)
+def test_find_map_says_that_an_unbounded_density_has_no_mode(declare):
+    with ppl.Model(), pytest.warns(ppl.ConvergenceWarning, match="keeps rising .* of 's', so"):
+        declare()
+        ppl.find_MAP(progressbar=False)
+
+
+def test_find_map_is_quiet_at_a_bound_and_far_from_one():
+    with ppl.Model(), warnings.catch_warnings(action="error"):
+        ppl.Exponential("at_zero", 1)
+        ppl.LogNormal("tiny", -20, 1)
+        mode = ppl.find_MAP(progressbar=False)
+    assert mode["at_zero"] < 1e-6 and np.log(mode["tiny"]) == pytest.approx(-21)
