@@ -69,7 +69,9 @@ def among(outputs: Iterable[Variable], known: Container[Variable]) -> list[Varia
 
 def op_name(node: Apply) -> str:
     """The class of a node's Op, or of the one that it applies to each element or batch member."""
-    return type(getattr(node.op, "scalar_op", getattr(node.op, "core_op", node.op))).__name__
+    # A reduction has a `scalar_op` too, but a sum is no addition of elements.
+    op = node.op.scalar_op if isinstance(node.op, Elemwise) else getattr(node.op, "core_op", node.op)
+    return type(op).__name__
 
 
 def data_of(root: Variable) -> Any:
