@@ -95,5 +95,11 @@ def test_a_band_fills_in_linearly(width):
     assert entries(4000) < 4.4 * entries(1000)
 
 
+def test_nested_groups_with_an_uneven_border_are_short_columns():
+    rows, size = np.arange(240), 240 + 60 + 6
+    design = np.hstack([np.eye(240), np.eye(60)[rows // 4], np.ones((240, 5)), rows[:, None] % 4 == 3])
+    assert len(find_pattern(size, *np.nonzero(design.T @ design), np.inf).level) >= 300
+
+
 def test_too_much_work_is_refused():
     assert find_pattern(60, *np.nonzero(banded(60, 60)), 60**3 / 7) is None

@@ -22,8 +22,9 @@ ALONG, SCALED, DOT, LISTED, RECIPROCAL, ROOT, PANEL, PANEL_SOLVE = range(8)
 #: Where `a` lies: among the cells, or in one of two vectors of weights, which have no derivative.
 CELLS, FIXED, LEARNED = range(3)
 #: The words of a table's head, and of each instruction after it. Then come 32-bit lists: triples, and panels.
+#: `together` counts the instructions, from this one on, that differ only in `a` and `b`.
 HEAD = ("instructions", "cells", "inputs", "outputs")
-WORDS = ("kind", "count", "c", "a", "b", "space", "is_active")
+WORDS = ("kind", "count", "c", "a", "b", "space", "is_active", "together")
 #: Vectors of cells and of weights end in this much room, since the last load of a run may pass its end.
 SLACK = 16
 #: What a panel's list starts with. The last four are cells.
@@ -100,7 +101,7 @@ def instructions(table: np.ndarray, order: int) -> Iterator[tuple[int, Any, Any,
     """Each one's kind, its operands' positions or its panel, its space, and whether it has a derivative."""
     end = len(HEAD) + len(WORDS) * table[0]
     listed = np.ascontiguousarray(table[end:]).view(np.int32)
-    for kind, count, c, a, b, space, is_active in table[len(HEAD) : end].reshape(-1, len(WORDS))[::order]:
+    for kind, count, c, a, b, space, is_active, _ in table[len(HEAD) : end].reshape(-1, len(WORDS))[::order]:
         if kind >= PANEL:
             c = Panel(listed[c:], kind)
         elif kind == LISTED:

@@ -112,14 +112,14 @@ def _laid_out(order: list[int], below: list[set[int]]) -> Pattern:
     for column in order:
         levels[parents[column]] = max(levels[parents[column]], levels[column] + 1)
     counts = [len(rows) for rows in below]
-    alike, children, is_long = (
-        Counter(zip(levels, counts, strict=False)),
-        Counter(parents),
-        [False] * (size + 1),
-    )
+    alike, children = Counter(zip(levels, counts, strict=False)), Counter(parents)
+    uses, is_long = Counter(itertools.chain.from_iterable(below)), [False] * (size + 1)
+    border = {row for row, count in uses.items() if 8 * count > size}
     for column in order:
         count, parent = counts[column], parents[column]
         is_block = counts[parent] == count - 1 or children[parent] >= _MANY_BLOCKS
+        # As for nested groups, whose parents differ but whose border is the same.
+        is_block = is_block or (count <= _SHORT_IN_BLOCKS and len(below[column] - border) == 1)
         is_many = is_block and alike[levels[column], count] >= _MANY_BLOCKS
         is_long[column] |= count > (_SHORT_IN_BLOCKS if is_many else _SHORT)
         is_long[parent] |= is_long[column]

@@ -256,6 +256,14 @@ def _in_runs(c: Cells, b: Cells) -> np.ndarray:
     return np.concatenate([*done, left[np.argsort(c[left], kind="stable")]])
 
 
+def _together(words: np.ndarray) -> np.ndarray:
+    """How many instructions, from each on, add to the same run. None reads it, so it can wait for all."""
+    alike = words[:, [0, 1, 2, 5]]
+    goes_on = (alike[1:] == alike[:-1]).all(axis=1) & np.isin(words[1:, 0], (ALONG, SCALED))
+    ends, each = np.flatnonzero(np.append(~goes_on, True)), np.arange(len(words))
+    return ends[np.searchsorted(ends, each)] + 1 - each
+
+
 def _table(
     blocks: Sequence[list[Steps] | _Panels], number: np.ndarray, sizes: tuple[int, int, int]
 ) -> tuple[Node, Node, tuple[float, float]]:
@@ -289,7 +297,7 @@ def _table(
                 weights.append(steps.weights)
                 n_weights += len(steps.weights)
         joined = np.concatenate(own)
-        parts.append(joined[np.argsort(joined[:, 0], kind="stable"), 1:])
+        parts.append(joined[np.lexsort(joined.T[3::-1]), 1:])
     words = np.concatenate(parts)
     packed = np.concatenate([*triples, np.zeros(n_listed % 2, np.int32)]).view(np.int64)
     kind, count, *_, space, is_active = words.T
@@ -299,6 +307,6 @@ def _table(
         float(each.sum() + in_panels[0] + _CLEAR * sizes[0]),
         float(backward.sum() + in_panels[1] + _CLEAR * sizes[0]),
     )
-    table = np.concatenate([[len(words), *sizes], words.ravel(), packed])
+    table = np.concatenate([[len(words), *sizes], np.column_stack([words, _together(words)]).ravel(), packed])
     # The slack differs from any weights, so that the array is not folded into one repeated number.
     return constant(table), constant(np.concatenate([*weights, np.arange(SLACK, dtype=float)])), cycles

@@ -29,6 +29,11 @@ from ppl_logp.compiler.tensor.node import FLOAT, INT
 
 #: Keeps a vector's lanes that belong to the run, and takes the others from its second argument.
 _Keep: TypeAlias = Callable[[Value, Operand], Value]
+#: Gives an operand's vector at a position in the run.
+_Read: TypeAlias = Callable[[Value], Value]
+#: Where some products are added, and their two factors.
+_Products: TypeAlias = tuple[Value, _Read, _Read]
+_VECTORS = 4
 
 
 class CircuitEmitter(Emitter[Circuit]):
@@ -63,8 +68,11 @@ def _forward(table: Value, inputs: Value, fixed: Value, learned: Value, outputs:
     _clear(cells, size + SLACK)
     Array(cells)[0] = builder.constant(1.0)
     _copy(inputs, builder.offset(cells, 1), n_inputs)
-    with builder.count(0, count) as number:
-        _Instruction(table, number, cells, fixed, learned).forward()
+    number = Variable(builder, builder.constant(0, INT))
+    with builder.repeat_while(lambda: number.get() < count):
+        instruction = _Instruction(table, number.get(), cells, fixed, learned)
+        instruction.forward()
+        number.set(number.get() + instruction.together)
     _copy(builder.offset(cells, size - n_outputs), outputs, n_outputs)
 
 
@@ -95,9 +103,9 @@ class _Instruction:
     def __init__(self, table: Value, number: Value, cells: Value, fixed: Value, learned: Value) -> None:
         self.builder = builder = table.builder
         self.cells, self.lanes = cells, builder.cpu.width
-        words = Array(builder.offset(table, number * len(WORDS) + len(HEAD), INT), INT)
-        self.kind, self.count, self.c, self.a, self.b, self.space, self.is_active = (
-            words[k] for k in range(len(WORDS))
+        self.words = Array(builder.offset(table, number * len(WORDS) + len(HEAD), INT), INT)
+        self.kind, self.count, self.c, self.a, self.b, self.space, self.is_active, self.together = (
+            self.words[k] for k in range(len(WORDS))
         )
         weights = builder.select(self.space.eq(FIXED), fixed, learned)
         self.left = builder.select(self.space.eq(CELLS), cells, weights)
@@ -112,9 +120,9 @@ class _Instruction:
                     lambda c, a, b: self._add_one(cells, c, self.left, a, cells, b)
                 ),
                 RECIPROCAL: lambda: self._map(c, [a], lambda x: -1.0 / x),
-                ALONG: lambda: self._along(c, a, b),
-                SCALED: lambda: self._scaled(c, a, b),
-                DOT: lambda: self._dot(c, a, b),
+                ALONG: lambda: self._sum_together(self._load),
+                SCALED: lambda: self._sum_together(lambda b, _: Array(b)[0]),
+                DOT: lambda: self._pass([], (c, self._run(a), self._run(b))),
                 ROOT: lambda: self._map(c, [a], lambda x: 1.0 / self.builder.intrinsic("sqrt", x)),
                 PANEL: lambda: self._panel().factorise(),
                 PANEL_SOLVE: lambda: self._panel().solve(),
@@ -126,11 +134,22 @@ class _Instruction:
         c, a, b = at(cells, self.c), at(self.left, self.a), at(cells, self.b)
         of_c, of_a, of_b = (at(shares, position) for position in (self.c, self.a, self.b))
 
-        def both(to_b: Callable[[], None], to_a: Callable[[], None]) -> None:
-            with builder.when(~self.kind.eq(SCALED) | ~self.b.eq(0)):  # Cell 0 is a constant.
-                to_b()
-            with builder.when(self.space.eq(CELLS)):
-                to_a()
+        def run(spread: bool, share: _Read, other: _Read) -> None:
+            """One pass adds to both operands' shares. That of `b` is `spread` along a run, or is one sum."""
+
+            def write(with_a: bool, with_b: bool) -> None:
+                adds = [(of_a, share, other)] * with_a + [(of_b, share, self._run(a))] * (with_b and spread)
+                self._pass(adds, (of_b, share, self._run(a)) if with_b and not spread else None)
+
+            has_a, has_b = (
+                self.space.eq(CELLS),
+                ~self.kind.eq(SCALED) | ~self.b.eq(0),
+            )  # Cell 0 is a constant.
+            builder.either(
+                has_a,
+                lambda: builder.either(has_b, lambda: write(True, True), lambda: write(True, False)),
+                lambda: builder.either(has_b, lambda: write(False, True), lambda: None),
+            )
 
         def listed(with_a: bool, c: Value, a: Value, b: Value) -> None:
             with builder.when(~b.eq(0)):
@@ -147,15 +166,9 @@ class _Instruction:
                         lambda: self._each_listed(partial(listed, False)),
                     ),
                     RECIPROCAL: lambda: self._map(of_a, [of_a, of_c, c], lambda s, g, r: s + g * r * r),
-                    ALONG: lambda: both(
-                        lambda: self._along(of_b, of_c, a), lambda: self._along(of_a, of_c, b)
-                    ),
-                    SCALED: lambda: both(
-                        lambda: self._dot(of_b, of_c, a), lambda: self._scaled(of_a, of_c, b)
-                    ),
-                    DOT: lambda: both(
-                        lambda: self._scaled(of_b, a, of_c), lambda: self._scaled(of_a, b, of_c)
-                    ),
+                    ALONG: lambda: run(True, self._run(of_c), self._run(b)),
+                    SCALED: lambda: run(False, self._run(of_c), self._fixed(b)),
+                    DOT: lambda: run(True, self._fixed(of_c), self._run(b)),
                     ROOT: lambda: self._map(of_a, [of_a, of_c, c], lambda s, g, r: s - 0.5 * g * r * r * r),
                     PANEL: lambda: self._panel().factorise_backward(shares),
                     PANEL_SOLVE: lambda: self._panel().solve_backward(shares),
@@ -184,41 +197,65 @@ class _Instruction:
     def _load(self, pointer: Value, position: Value, lanes: int = 0) -> Value:
         return self.builder.load(self.builder.offset(pointer, position), FLOAT, lanes or self.lanes)
 
-    def _each_vector(self, write: Callable[[Value, _Keep], None]) -> None:
-        builder, whole = self.builder, self.count & -self.lanes
-        with builder.count(0, whole, self.lanes) as position:
-            write(position, lambda new, _: new)
-        if self.lanes > 1:
-            with builder.when(whole < self.count):
-                write(
-                    whole, partial(builder.select, builder.sequence(range(self.lanes)) < self.count - whole)
-                )
+    def _run(self, pointer: Value) -> _Read:
+        return partial(self._load, pointer)
 
-    def _add_products(self, target: Value, left: Value, right: Callable[[Value], Value]) -> None:
-        def write(position: Value, keep: _Keep) -> None:
-            old = self._load(target, position)
-            new = self.builder.fma(self._load(left, position), right(position), old)
-            self.builder.store(self.builder.offset(target, position), keep(new, old))
+    def _fixed(self, pointer: Value) -> _Read:
+        value = self.builder.coerce(Array(pointer)[0], FLOAT, self.lanes)
+        return lambda _: value
 
-        self._each_vector(write)
+    def _inside(self, position: Value) -> Value:
+        """Which lanes of the vector at this position belong to the run."""
+        return self.builder.sequence(range(self.lanes)) < self.count - position
 
-    def _along(self, target: Value, left: Value, right: Value) -> None:
-        self._add_products(target, left, partial(self._load, right))
+    def _sum_together(self, right: Callable[[Value, Value], Value]) -> None:
+        """A few vectors of the target stay in registers while each instruction adds to them."""
+        builder, target, span = self.builder, self.builder.offset(self.cells, self.c), _VECTORS * self.lanes
 
-    def _scaled(self, target: Value, left: Value, scalar: Value) -> None:
-        factor = self.builder.coerce(Array(scalar)[0], FLOAT, self.lanes)
-        self._add_products(target, left, lambda _: factor)
+        def chunk(first: Value, vectors: int, is_whole: bool) -> None:
+            positions = [first + k * self.lanes for k in range(vectors)]
+            old = [self._load(target, at) for at in positions]
+            sums = [Variable(builder, x) for x in old]
+            with builder.count(0, self.together * len(WORDS), len(WORDS)) as word:
+                a = builder.offset(self.left, self.words[word + WORDS.index("a")])
+                b = builder.offset(self.cells, self.words[word + WORDS.index("b")])
+                for each, at in zip(sums, positions, strict=True):
+                    each.set(builder.fma(self._load(a, at), right(b, at), each.get()))
+            new = [each.get() for each in sums]
+            new[-1] = new[-1] if is_whole else builder.select(self._inside(positions[-1]), new[-1], old[-1])
+            for value, at in zip(new, positions, strict=True):
+                builder.store(builder.offset(target, at), value)
 
-    def _dot(self, scalar: Value, left: Value, right: Value) -> None:
-        builder = self.builder
-        so_far = Variable(builder, builder.constant(0.0, FLOAT, self.lanes))
+        whole = self.count & -span
+        with builder.count(0, whole, span) as first:
+            chunk(first, _VECTORS, True)
+        for vectors in range(1, _VECTORS + 1):
+            with builder.when(((self.count - whole + self.lanes - 1) & -self.lanes).eq(vectors * self.lanes)):
+                chunk(whole, vectors, False)
 
-        def write(position: Value, keep: _Keep) -> None:
-            old = so_far.get()
-            so_far.set(keep(builder.fma(self._load(left, position), self._load(right, position), old), old))
+    def _pass(self, adds: Sequence[_Products], dot: _Products | None) -> None:
+        """Add products to some runs, and the sum of those of `dot` to one number."""
+        builder, lanes = self.builder, self.lanes
+        sums = [Variable(builder, builder.constant(0.0, FLOAT, lanes)) for _ in range(2)]
 
-        self._each_vector(write)
-        Array(scalar)[0] = Array(scalar)[0] + total(so_far.get())
+        def write(at: Value, so_far: Variable, keep: _Keep = lambda new, _: new) -> None:
+            factors = [(left(at), right(at)) for _, left, right in adds]
+            if dot:
+                so_far.set(keep(builder.fma(dot[1](at), dot[2](at), old := so_far.get()), old))
+            for (target, *_), pair in zip(adds, factors, strict=True):
+                old = self._load(target, at)
+                builder.store(builder.offset(target, at), keep(builder.fma(*pair, old), old))
+
+        pairs, whole = self.count & -2 * lanes, self.count & -lanes
+        with builder.count(0, pairs, 2 * lanes) as position:
+            write(position, sums[0])
+            write(position + lanes, sums[1])
+        with builder.when(pairs < whole):
+            write(pairs, sums[0])
+        with builder.when(whole < self.count):
+            write(whole, sums[1], partial(builder.select, self._inside(whole)))
+        if dot:
+            Array(dot[0])[0] = Array(dot[0])[0] + total(sums[0].get() + sums[1].get())
 
     def _map(self, target: Value, sources: Sequence[Value], function: Callable[..., Value]) -> None:
         """The last few go one by one, as a series has one pivot at a time."""
