@@ -23,6 +23,8 @@ LEAST_SPREAD, _MOST_SPREAD = 1.04, 2.5
 _LEAST_GAIN = 0.25
 # Up to so many coordinates are bent together, if one of them spreads this far.
 _MOST_TOGETHER, _RIDGE = 12, 1.5
+# The most skewed are tried first, until so many have gained nothing.
+_MOST_MISSES = 3
 _MOST_BENDS, _MOST_DRAWS = 64, 200
 
 
@@ -42,11 +44,12 @@ class Bends:
             with suppress(np.linalg.LinAlgError):
                 return cls(_fitted_together(columns, x[:, columns], slopes[:, columns]))
         columns = columns[spread[columns] < _MOST_SPREAD]
-        if not len(columns := columns[np.argsort(-spread[columns], kind="stable")[:_MOST_BENDS]]):
+        columns = columns[np.argsort(-spread[columns], kind="stable")[:_MOST_BENDS]]
+        sag = _sag(x[:, columns], slopes[:, columns]) if len(columns) else np.zeros(0)
+        if not len(columns := columns[is_curved := sag**2 > 0.5 * _LEAST_GAIN * (1 - spread[columns] ** -2)]):
             return STRAIGHT
         x, slopes = x[:, columns], slopes[:, columns]
-        z = (x - x.mean(axis=0)) / x.std(axis=0)
-        each = _candidates(columns, x, -np.sign((slopes * (z * z - 1 - z * (z**3).mean(axis=0))).sum(axis=0)))
+        each = _candidates(columns, x, -np.sign(sag[is_curved]))
         spreads = _spread(*_bent(x, slopes, each[:, None]))
         best = spreads.argmin(axis=0), np.arange(len(columns))
         return cls(each[best][spreads[best] - 1 < (1 - _LEAST_GAIN) * (spread[columns] - 1)])
@@ -83,6 +86,13 @@ def _derivatives(y: Array, lean: Array, width: Array) -> tuple[Array, Array, Arr
     return root, stretch, -lean * width * width / (root * root * root * stretch)
 
 
+def _sag(x: Array, slopes: Array) -> Array:
+    """The slopes' correlation with what a parabola in x adds to a line. A bend takes out little else."""
+    z = (x - x.mean(axis=0)) / x.std(axis=0)
+    parabola = z * (z - (z * z * z).mean(axis=0)) - 1
+    return (slopes * parabola).mean(axis=0) / (slopes.std(axis=0) * parabola.std(axis=0))
+
+
 def _candidates(columns: Indices, x: Array, side: Array) -> np.ndarray:
     """For each column, along the last axis. The long tail is below if the side is positive."""
     table, sd = np.zeros((len(_LEANS), len(side)), BEND), x.std(axis=0)
@@ -94,9 +104,9 @@ def _candidates(columns: Indices, x: Array, side: Array) -> np.ndarray:
 def _fitted_together(columns: Indices, x: Array, slopes: Array) -> np.ndarray:
     """One column after another, for what a dense metric would leave. A bend can straighten a curved ridge."""
     both, chosen = np.stack([x, slopes])[:, None], []
-    least = _joint_excess(*both)[0]
+    least, misses = _joint_excess(*both)[0], 0
     for k in np.argsort(-np.abs(((x - x.mean(axis=0)) ** 3).mean(axis=0)) / x.std(axis=0) ** 3):
-        if least < LEAST_SPREAD - 1:
+        if least < LEAST_SPREAD - 1 or misses == _MOST_MISSES:
             break
         each = _candidates(columns[[k, k]], x[:, [k, k]], np.array([1.0, -1.0])).ravel()
         trials = np.repeat(both, len(each), axis=1)
@@ -105,6 +115,8 @@ def _fitted_together(columns: Indices, x: Array, slopes: Array) -> np.ndarray:
         if excess[best := np.argmin(excess)] < least - _LEAST_GAIN * least / len(columns):
             both, least = trials[:, [best]], excess[best]
             chosen.append(each[best])
+        else:
+            misses += 1
     return np.array(chosen, BEND)
 
 

@@ -21,7 +21,10 @@ _BUDGET_IN_DRAWS, _LEAST_BUDGET = 60, 1e6
 # A map under which no coordinate spreads further than this is left as it is.
 _GOOD_SPREAD = 1.4
 # Draws may have missed the neck of a funnel, where a map earns its keep, so it gets the benefit of the doubt.
-_HANDICAP_WITHOUT_MAP = 4.0
+_HANDICAP_WITHOUT_MAP, _SLIGHT_HANDICAP = 4.0, 1.5
+# Learning again seldom gains after the first windows. So a thorough map is kept if an effective draw takes
+# fewer steps than this times the window's draws.
+_STEPS_FOR_EACH_DRAW = 0.25
 #: A map that makes a step this many times dearer has to beat the cheaper coordinates, even if it is exact.
 DEAR = 10.0
 # The Hessian is from differences over this share of a conditional standard deviation.
@@ -108,9 +111,10 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
     if not maps or not evidence.settled:
         return present
     is_good = present.widest < _GOOD_SPREAD or evidence.steps_per_draw <= FEWEST_STEPS
+    steps_per_effective = evidence.steps_per_draw * len(positions) / max(present.moments.effective_draws, 1.0)
+    is_good |= _is_thorough(now) and steps_per_effective < _STEPS_FOR_EACH_DRAW * len(positions)
     is_fixed = now.source is not None and now.source is maps[0] and not now.source.n_numbers
-    is_dear = _step_cost(now) > DEAR * _step_cost(engine.plain)
-    if now.source and (is_good or is_fixed) and not is_dear:
+    if now.source and (is_good or is_fixed) and not _is_dear(engine, now):
         return present
     points, least = engine.to_model(now, positions, evidence.held)[0], present.promised_cost()
     # The cheapest comes first, as its promise may spare us compiling the others.
@@ -135,7 +139,17 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
         )
         if (cost := view.promised_cost()) < least and is_sound(engine, coordinates, view.straight):
             best, least = view, cost
+            if _is_thorough(coordinates) and not _is_thorough(now) and not _is_dear(engine, coordinates):
+                break  # Draws that lacked such a map are too poor to tell two of them apart.
     return best
+
+
+def _is_thorough(coordinates: Coordinates) -> bool:
+    return coordinates.source is not None and coordinates.source.handicap < _SLIGHT_HANDICAP
+
+
+def _is_dear(engine: Engine, coordinates: Coordinates) -> bool:
+    return _step_cost(coordinates) > DEAR * _step_cost(engine.plain)
 
 
 def _fit_metric(

@@ -1,18 +1,18 @@
 """A transport map as native functions of flat vectors. Each is compiled when it is first needed."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from ppl_logp.compiler.arrays import ArrayFunction
 from ppl_logp.compiler.lowering import Check
 from ppl_logp.compiler.native.executable import Executable, NativeFunction
-from ppl_logp.compiler.pipeline import LoweredDensity, compile_arrays, compile_density, compile_flat, finish
+from ppl_logp.compiler.pipeline import LoweredDensity, compile_density, compile_flat, finish
 from ppl_logp.compiler.tensor.interpret import interpret
 from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.tensor.shaping import flattened
-from ppl_logp.compiler.transport.learning import learn_normals
+from ppl_logp.compiler.tensor.views import constant
+from ppl_logp.compiler.transport.learning import StandIn, signs
 from ppl_logp.compiler.transport.map import Signature, TransportMap
 from ppl_logp.compiler.transport.precision import Normal
 from ppl_logp.locks import Once
@@ -63,33 +63,56 @@ class TransportedDensity:
 
     def learn(self, draws: np.ndarray) -> np.ndarray | None:
         """The numbers that suit these rows of the original and the held variables, if finite ones do."""
-        parts, numbers = [*self._density.parts, *self._density.held], [np.zeros(0)]
-        for k, layer in enumerate(self.map.layers):
-            if not layer.fillers:
-                continue
-
-            def make(probes: Callable[[], Any] = layer.probes) -> tuple[Sequence[Node], ArrayFunction]:
-                predictors, shifts, slopes = probes()
-                outputs = finish([flattened(predictors), flattened(slopes)])
-                return shifts, compile_arrays([*parts, *shifts], outputs, ())
-
-            shifts, function = self._once(f"probes {k}", make)
-
-            def probe(
-                x: np.ndarray, shift: np.ndarray, shifts: Any = shifts, function: Any = function
-            ) -> Any:
-                return function(_split(x, parts) + _split(shift, shifts))
-
-            if (normals := learn_normals(draws, [x.size for x in shifts], probe)) is None:
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            stand_ins = {k: self._stand_in(k, draws) for k, x in enumerate(self.map.layers) if x.fillers}
+            if not all(len(x.points) for x in stand_ins.values()):
                 return None
-            if layer.priors:
-                typical = dict(zip(parts, _split(np.median(draws, axis=0), parts), strict=True))
-                normals.append(Normal(*interpret(layer.priors, typical)))
-            try:
-                numbers += [fill(normals).ravel() for fill in layer.fillers.values()]
-            except np.linalg.LinAlgError:
-                return None
-        return joined if np.isfinite(joined := np.concatenate(numbers)).all() else None
+            numbers = {k: self._filled(k, x, draws) for k, x in stand_ins.items()}
+            for k, stand_in in stand_ins.items():
+                if stand_in.seems_tight and not self._density.held:
+                    stand_in.loosen(*self._moved(k, stand_in.points, _joined(numbers.values())))
+                    numbers[k] = self._filled(k, stand_in, draws)
+            if np.isfinite(joined := _joined(numbers.values())).all():
+                return joined
+        return None
+
+    def _stand_in(self, k: int, draws: np.ndarray) -> StandIn:
+        def make() -> tuple[list[int], NativeFunction]:
+            predictors, shifts, slopes = self.map.layers[k].probes()
+            [output] = finish([flattened([*predictors, *slopes])])
+            inputs = [*self._density.parts, *self._density.held, *shifts]
+            code = compile_flat(inputs, [], output, constant(0.0))
+            return [x.size for x in shifts], NativeFunction(sum(x.size for x in inputs), code, [])
+
+        sizes, function = self._once(f"probes {k}", make)
+
+        def probe(points: np.ndarray, shifts: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+            rows, count = np.empty((len(points), function.size)), sum(sizes)
+            rows[:, : points.shape[1]], rows[:, points.shape[1] :] = points, shifts
+            both = function.on_rows(rows, 2 * count)[1]
+            return both[:, :count], both[:, count:]
+
+        return StandIn(draws, sizes, probe)
+
+    def _filled(self, k: int, stand_in: StandIn, draws: np.ndarray) -> np.ndarray:
+        layer, normals = self.map.layers[k], stand_in.normals()
+        if layer.priors:
+            parts = [*self._density.parts, *self._density.held]
+            typical = dict(zip(parts, _split(np.median(draws, axis=0), parts), strict=True))
+            normals.append(Normal(*interpret(layer.priors, typical)))
+        return _joined(fill(normals) for fill in layer.fillers.values())
+
+    def _moved(self, k: int, points: np.ndarray, numbers: np.ndarray) -> list[np.ndarray]:
+        """The points before and after a step of one in each standard normal of this layer."""
+        inverse, forward, own = self.inverse(numbers), self.forward(numbers), self.map.stretch(k)
+        ndim, rows = sum(x.size for x in self.map.position), signs(len(points), forward.size)
+        steps = rows[:, own].copy()
+        rows[:, :ndim] = inverse.on_rows(np.pad(points, [(0, 0), (0, inverse.size - points.shape[1])]), ndim)[
+            1
+        ]
+        before = forward.on_rows(rows, points.shape[1])[1]
+        rows[:, own] += steps
+        return [before, forward.on_rows(rows, points.shape[1])[1]]
 
     def data_shares(self, numbers: np.ndarray, x: np.ndarray) -> Mapping[Node, np.ndarray]:
         """For each latent variable, the data's share of each element's precision, at the point `x`."""
@@ -97,7 +120,11 @@ class TransportedDensity:
         nodes = self._once("shares", lambda: [layer.data_shares() for layer in layers])
         shares = interpret(nodes, dict(zip(inputs, _split(np.append(x, numbers), inputs), strict=True)))
         latents = [x for layer in layers for x in layer.latents]
-        return dict(zip(latents, _split(np.concatenate([[], *shares]), latents), strict=True))
+        return dict(zip(latents, _split(_joined(shares), latents), strict=True))
+
+
+def _joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate([[], *arrays], axis=None)
 
 
 def _split(flat: np.ndarray, nodes: Sequence[Node]) -> list[np.ndarray]:

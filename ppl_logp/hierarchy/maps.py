@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl_logp.compiler.native.executable import NativeFunction
+from ppl_logp.compiler.transport.roles import Roles
 from ppl_logp.compiler.transport.warps import RING_WIDTH, PartialCorrelations, Ring, Sticks, Warp
 from ppl_logp.compiler.value_grad import latents_of
 from ppl_logp.problem import FreeVariable, JointDensity
@@ -25,11 +26,12 @@ if TYPE_CHECKING:
 
 # NUTS takes at most a thousand steps a draw, and a good map about seven. So no dearer map could repay itself.
 _MOST_TIMES, _LEAST_BUDGET = 150, 3e5
+_FILLED = 300  # A factor with more cycles for each column has over a narrow border.
 #: Each kind of layer, its map's title and handicap, and how many times dearer than a plain step the map
-#: before it must be.
+#: before it must be. Sparse arithmetic waits for memory, so the full map's excess is twice what is counted.
 _CHOICES: list[tuple["Kind | None", str, float, float]] = [
     ("full", "full map", 1.0, 0.0),
-    ("crossed", "map of crossed factors", 1.3, 1.3),
+    ("crossed", "map of crossed factors", 1.15, 1.15),
     ("cheap", "cheaper map", 2.0, DEAR),
     (None, "no map", 3.0, DEAR),
 ]
@@ -154,6 +156,14 @@ def maps_of(density: JointDensity, threads: int = 1) -> Sequence[Map]:
     return [replace(x, threads=threads) for x in density.cached("maps", partial(_build, density))]
 
 
+def _may_cross(roles: Roles, dearer: Sequence[Map]) -> bool:
+    """Reading a layer takes long, so this rules out what it can from the full map."""
+    if not dearer or not (transport := dearer[0].transported.map).layers:
+        return True
+    first = transport.layers[0]
+    return first.may_cross and (len(roles.groups) > 1 or transport.cost > _FILLED * first.size)
+
+
 def _build(density: JointDensity) -> list[Map]:
     if not density.is_whole:
         return []
@@ -170,7 +180,7 @@ def _build(density: JointDensity) -> list[Map]:
     for kind, title, handicap, least in _CHOICES:
         if maps and maps[-1].cost < least * step:
             break
-        if kind == "crossed" and all(len(layer.groups) < 2 for layer in roles):
+        if kind == "crossed" and not (roles and _may_cross(roles[0], maps)):
             continue
         layers = make_layers(lowered.logp, lowered.parts, roles, budget, kind) if kind else []
         if not (layers if kind else warps) or (kind == "crossed" and not any(x.priors for x in layers)):

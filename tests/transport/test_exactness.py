@@ -112,6 +112,10 @@ def crossed_model(likelihood):
         effects = ppl.Normal("a", 0.3, scale(), shape=6)[INDEX] + scale("s") * standard(11)[rows % 11]
         effects += ppl.Normal("c", ppl.LogNormal("shift"), scale("each", shape=4), shape=4)[rows // 12] * X
         likelihood(effects + ppl.Flat("intercept") + ppl.Normal("slope", 1, 2) * X**2, rows % 5)
+    return crossed_map(model)
+
+
+def crossed_map(model):
     density = model.to_problem().density
     lowered, roles = latents_of(density.value_and_grad())
     layers = make_layers(lowered.logp, lowered.parts, roles, 1e7, "crossed")
@@ -131,23 +135,44 @@ def test_the_map_of_crossed_factors_is_a_change_of_variables(likelihood):
     Mapped(*crossed_model(likelihood)).assert_change_of_variables()
 
 
-def test_at_its_typical_scales_the_map_of_crossed_factors_is_as_good_as_the_full_one():
+def hidden_normal(eta, y):
     """A logarithm hides that the likelihood is normal, so the learned stand-in is the likelihood itself."""
-    model, source = crossed_model(
-        lambda eta, y: ppl.Potential("y", pt.log(3 * pt.exp(-((eta - y) ** 2) / 9) + 1e-200))
-    )
-    mapped, (transport, point) = (
-        Mapped(model, source),
-        (source.transported.map, np.full(source.density.ndim, 0.2)),
-    )
+    return ppl.Potential("y", pt.log(3 * pt.exp(-((eta - y) ** 2) / 9) + 1e-200))
+
+
+def normals_and_slopes(model, source, moved_scales=0.0):
+    """In the last layer, under the map that is learned from draws whose other variables are all alike."""
+    mapped, transport = Mapped(model, source), source.transported.map
     is_latent = np.repeat(
         [x not in transport.kept for x in transport.parts], [x.size for x in transport.parts]
     )
-    draws = point + is_latent * mapped.rng.normal(size=(16, len(point)))
+    draws = 0.2 + is_latent * mapped.rng.normal(size=(16, len(is_latent)))
     mapped.coordinates = source.coordinates(source.learn(draws))
-    positions = mapped.engine.from_model(mapped.coordinates, draws)
-    standard, slopes = (x[:, -is_latent.sum() :] for x in (positions, mapped.density(positions)[0]))
+    positions = mapped.engine.from_model(mapped.coordinates, draws + moved_scales * ~is_latent)
+    return (x[:, -transport.layers[-1].size :] for x in (positions, mapped.density(positions)[0]))
+
+
+def test_at_its_typical_scales_the_map_of_crossed_factors_is_as_good_as_the_full_one():
+    standard, slopes = normals_and_slopes(*crossed_model(hidden_normal))
     np.testing.assert_allclose(slopes, -standard, atol=1e-5)
+
+
+def test_a_group_that_is_tied_to_itself_is_factorised_once_for_every_scale():
+    with ppl.Model() as model:
+        skill = ppl.Normal("skill", 0, scale(), shape=6)
+        hidden_normal(skill[INDEX] - skill[INDEX[::-1] // 2] + ppl.Normal("slope") * X, X**2)
+    Mapped(*(both := crossed_map(model))).assert_change_of_variables()
+    standard, slopes = normals_and_slopes(*both, moved_scales=-2.0)
+    np.testing.assert_allclose(slopes, -standard, atol=1e-5)
+
+
+def test_rows_that_move_together_are_not_counted_one_by_one():
+    """Row by row, this softmax's curvature is five for each element. Only differences count, so it is one."""
+    with ppl.Model() as model:
+        eta = ppl.Normal("u", 0, scale(), shape=(30, 1)) * np.array([0.02, 0.01])
+        ppl.Potential("y", -4e4 * pt.log(pt.exp(eta).sum(axis=1)) + 2e4 * eta.sum(axis=1))
+    standard, slopes = normals_and_slopes(model, maps_of(model.to_problem().density)[0])
+    assert 0.5 < -(standard * slopes).sum() / (standard**2).sum() < 2  # Five would make it 0.3.
 
 
 def test_a_scale_with_a_hierarchy_of_its_own_is_a_second_layer():

@@ -54,6 +54,17 @@ def test_a_neighbour_with_heavy_tails_leaves_the_group_exact():
         assert "    'z' are integrated out" in ppl.explain()
 
 
+def test_a_noise_for_each_of_many_rows_adds_nothing_to_the_map_for_each():
+    def added_cost(rows):
+        x = np.random.default_rng(0).normal(size=rows)
+        with ppl.Model() as model:
+            mean = standard(name="mean") + ppl.Normal("a", 0, scale(), shape=6)[np.arange(rows) % 6]
+            ppl.StudentT("y", nu=4, mu=mean, sigma=pt.exp(ppl.Normal("slope") * x), observed=x**2)
+        return maps_of(model.to_problem().density)[0].transported.map.cost
+
+    assert added_cost(2000) < 1.5 * added_cost(200)
+
+
 def test_a_problem_written_by_hand_is_mapped():
     v, x = pt.tensor("v", shape=(), dtype="float64"), pt.tensor("x", shape=(9,), dtype="float64")
     funnel = Factor("funnel", -(v**2) / 18 - 4.5 * v - pt.sum(x * x) * pt.exp(-v) / 2, "prior")

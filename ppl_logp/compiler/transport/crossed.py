@@ -4,7 +4,9 @@ The variables are placed one after another, each given those before it. Those af
 in warm-up, at their typical scales. So each follows its own scale exactly, and the others' roughly.
 """
 
+import operator
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -16,13 +18,15 @@ from ppl_logp.compiler.tensor.indexing import take
 from ppl_logp.compiler.tensor.node import Node, placeholder
 from ppl_logp.compiler.tensor.views import constant, subscript
 from ppl_logp.compiler.transport.forms import CONSTANT, Form
-from ppl_logp.compiler.transport.precision import Normal, Precision, Term, TooCostlyError
+from ppl_logp.compiler.transport.precision import Design, Normal, Precision, Term, TooCostlyError
 
 _MOST_HEAD, _MOST_OFFSETS = 500, 16
 
 
 class CrossedRoot:
     """`blocks` hold the columns in the order of placing. The last is the tail, and the others the head.
+
+    No row reads two columns of the tail, which may be empty.
 
     A column times its factor is an *effect*, which the predictors read through data alone. The stand-in of
     the `priors` on the effects comes after those of the predictors.
@@ -57,11 +61,8 @@ class CrossedRoot:
         for term in learned:
             matrix, at = term.form.matrix, places[np.searchsorted(features, term.form.features)]
             shape = (term.form.size, size + n_offsets)
-            self._designs[term.predictor] = sparse.csr_array(
-                (matrix.data, at[matrix.indices], matrix.indptr), shape
-            )
-        if any((np.diff(x[:, head:size].indptr) > 1).any() for x in self._designs.values()):
-            raise TooCostlyError
+            parts = matrix.data, at[matrix.indices], matrix.indptr
+            self._designs[term.predictor] = Design(sparse.csr_array(parts, shape))
         for term in exact:
             precision.add(term)
         factors = np.full(size, ONE)
@@ -88,7 +89,7 @@ class CrossedRoot:
         self._add(self._pull, every.factors[is_offset], pulls)
         self._widths = tape.apply(ROOT, self._curvature)
         self.pivots, self.log_jacobian = tape.product(self._curvature, squared), subscript(tape.learned, 0)
-        self.description = f"{len(blocks)} crossed blocks of {size:,} columns, factorised in warm-up"
+        self.description = f"crossed blocks of {size:,} columns, factorised in warm-up"
         #: What the predictors add to the diagonal.
         self.data = take(tape.learned, constant(data[self._place])) * tape.nodes(squared[self._place])[0]
 
@@ -109,10 +110,10 @@ class CrossedRoot:
     def _learn(self, normals: Sequence[Normal]) -> np.ndarray:
         """Eliminate the tail, and then each block in the basis that makes its precision the identity."""
         head, size, (curvature, pull) = self._blocks[-1].start, len(self._place), normals[-1]
-        gram = sparse.csr_array(sum((x.T * normals[k].curvature) @ x for k, x in self._designs.items()))
-        data, pulls = gram.diagonal()[:size], -gram[:size, size:].toarray()
-        pulls[:, 0] += np.sum([normals[k].pull @ x for k, x in self._designs.items()], axis=0)[:size]
-        border, schur, own = gram[head:size, :head].toarray(), gram[:head, :head].toarray(), data.copy()
+        gram = reduce(operator.add, (x.gram(normals[k].curvature) for k, x in self._designs.items()))
+        data, pulls, heads = gram.diagonal()[:size], -gram[size:].toarray().T[:size], gram[:head].toarray().T
+        pulls[:, 0] += np.sum([x.summed(normals[k].pull) for k, x in self._designs.items()], axis=0)[:size]
+        schur, border, own = heads[:head], heads[head:size], data.copy()
         prior_pulls = np.outer(pull, np.arange(pulls.shape[1]) == 0)
         basis, couplings = np.zeros_like(schur), np.vstack([np.zeros_like(schur), border])
         gain = border.T / (data + curvature)[head:]

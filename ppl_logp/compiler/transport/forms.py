@@ -55,6 +55,13 @@ class Form:
         rows = np.repeat(np.arange(self.size), np.diff(matrix.indptr))
         return rows, self.columns[matrix.indices], self.factors[matrix.indices], matrix.data
 
+    @property
+    def is_coupled(self) -> bool:
+        """Whether a row ties two columns together."""
+        rows, columns, *_ = self.entries()
+        pairs = np.unique((rows << 32 | columns)[columns != CONSTANT])
+        return bool((np.diff(pairs >> 32) == 0).any())
+
     def with_features(self, kept: np.ndarray) -> Form:
         return Form(self.matrix[:, np.flatnonzero(kept)], self.features[kept])
 

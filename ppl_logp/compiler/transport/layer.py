@@ -55,7 +55,7 @@ def make_layer(
     kind: Kind,
 ) -> "Layer":
     """`moved` are the earlier layers' variables."""
-    is_cheap, is_crossed = kind == "cheap", kind == "crossed" and len(groups) > 1
+    is_cheap, is_crossed = kind == "cheap", kind == "crossed" and not moved
     neighbours, opaque = [] if is_cheap else list(neighbours), set[Node]()
     process = process_of(density, groups[0], moved) if len(groups) == 1 else None
     made = Inputs()
@@ -144,6 +144,8 @@ class Layer:
         inputs += [x for each in self._unrolled.recursions for x in each.states]
         self._forms = {x: final(reader.form(x)) for x in inputs}
         self._precision = Precision(self._tape, len(self._free), budget)
+        #: Whether a root that is factorised once could stand in for its own.
+        self.may_cross = not (self.is_exact or process or sums or self._unrolled.recursions)
         if process and (sums or self._unrolled.recursions):
             raise _CoupledError
         if process:
@@ -178,11 +180,18 @@ class Layer:
 
     def _crossed_root(self, terms: Sequence[Term], groups: Sequence[Node], budget: float) -> Root:
         """The largest group has the surest scale, so it is summed out first. Neighbours have no scale."""
-        if self.is_exact or self._reader.constraints or self._unrolled.recursions:
+        if not self.may_cross:
             raise TooCostlyError
         ends = np.cumsum([x.size for x in groups])
         *blocks, near = np.split(np.arange(len(self._free) - 1), ends)
         *head, tail = sorted(blocks, key=len)
+        if any(x.form.with_features(np.isin(x.form.columns - 1, tail)).is_coupled for x in terms):
+            # A group that is tied to itself joins the head. Its basis suits it only if it has one scale.
+            if any(x.n_factors(tail + 1) > 1 for x in terms):
+                raise TooCostlyError
+            head, tail = [*head, tail], tail[:0]
+        elif not head:
+            raise TooCostlyError
         return CrossedRoot(self._tape, self._precision, terms, [*filter(len, [*head, near]), tail], budget)
 
     def _keep_exact(self, groups: Sequence[Node]) -> None:

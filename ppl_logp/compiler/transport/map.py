@@ -72,6 +72,11 @@ class TransportMap:
         start = sum(x.size for x in self.position[: len(self.kept)])
         return range(start, start + sum(x.size for x in self._standard[self.n_exact :]))
 
+    def stretch(self, k: int) -> slice:
+        """Where those of one layer do."""
+        start = self.standardised.start + sum(x.size for x in self._standard[self.n_exact : k])
+        return slice(start, start + self._standard[k].size)
+
     @cached_property
     def _steps(self) -> list[Placed]:
         """For the density."""
@@ -81,7 +86,7 @@ class TransportMap:
             steps.append(Placed({part: reshape(value, part.shape)}, log_jacobian))
         return steps
 
-    @property
+    @cached_property
     def cost(self) -> float:
         """What it adds to a gradient, in rough cycles, before any code is made."""
         cost = 0.0

@@ -48,11 +48,14 @@ class Term:
     @property
     def is_coupled(self) -> bool:
         """Whether it ties two columns together."""
-        rows, columns, *_ = self.form.entries()
-        if self.other is not None:
-            return bool(columns.any())
-        pairs = np.unique((rows << 32 | columns)[columns != CONSTANT])
-        return bool((np.diff(pairs >> 32) == 0).any())
+        return self.form.is_coupled if self.other is None else bool(self.form.entries()[1].any())
+
+    def n_factors(self, columns: np.ndarray) -> int:
+        """By how many distinct factors its form, or else its weight, multiplies these columns."""
+        rows, own, factors, _ = self.form.entries()
+        reads = np.isin(own, columns)
+        weights = () if self.weight is None else self.weight.factors[rows[reads]]
+        return max(len(np.unique(factors[reads])), len(np.unique(weights)))
 
 
 class _Entries(NamedTuple):
@@ -73,6 +76,22 @@ class DenseTerm(NamedTuple):
     offset: Node
     curvature: Node
     pull: Node
+
+
+class Design:
+    """A matrix of data, dense or sparse, whose rows each stand-in weighs anew."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self._flipped = matrix, matrix.T.tocsr() if sparse.issparse(matrix) else matrix.T
+
+    def summed(self, weights: np.ndarray) -> np.ndarray:
+        return self._flipped @ weights
+
+    def gram(self, weights: np.ndarray) -> Any:
+        if not sparse.issparse(flipped := self._flipped):
+            return (flipped * weights) @ self.matrix
+        parts = flipped.data * weights[flipped.indices], flipped.indices, flipped.indptr
+        return sparse.csr_array(parts, flipped.shape) @ self.matrix
 
 
 class Precision:
@@ -131,13 +150,11 @@ class Precision:
         pattern = sparse.coo_array(abs(matrix).T @ abs(matrix))
         kept = (columns[pattern.row] >= columns[pattern.col]) & (columns[pattern.row] != CONSTANT)
         first, second, latent = pattern.row[kept], pattern.col[kept], np.flatnonzero(columns)
+        design = Design(matrix)
 
         def values(normals: Sequence[Normal]) -> np.ndarray:
             curvature, pull = normals[predictor]
-            gram = (matrix.T * curvature) @ matrix
-            return np.append(
-                (gram.tocsr() if sparse.issparse(gram) else gram)[first, second], -(pull @ matrix)[latent]
-            )
+            return np.append(design.gram(curvature)[first, second], -design.summed(pull)[latent])
 
         factors = np.append(self._tape.times(form.factors[first], form.factors[second]), form.factors[latent])
         rows, others = columns[np.append(first, latent)], np.append(columns[second], np.zeros_like(latent))

@@ -165,10 +165,12 @@ class Reader:
 
     def _scaled(self, node: Node, linear: Node, coefficients: Coefficients) -> Form:
         form, (weights, factors) = self.form(linear, node.shape), coefficients.broadcast(node.shape).flat()
-        if form.matrix.nnz > _WIDE_ROW * form.size and len(np.unique(factors)) > 4 * len(form.features):
-            raise NotLinearError(
-                node
-            )  # A factor for each of many wide rows: no sum could be taken in advance.
+        # With a factor for each of many rows, no sum could be taken in advance. That is too dear if the rows
+        # are wide, and gains nothing if they are residuals, whose scale so many rows pin down.
+        is_residual = (form.features[form.matrix.indices] == CONSTANT).any()
+        is_dear = is_residual or form.matrix.nnz > _WIDE_ROW * form.size
+        if is_dear and len(np.unique(factors)) > 4 * len(form.features):
+            raise NotLinearError(node)
         return form.times(self.tape, weights, factors)
 
     def _solved(self, node: Node, right: Node, stored: Node) -> Form:
