@@ -15,17 +15,16 @@ def ordered_nodes(outputs: Sequence[Variable], known: Any = ()) -> list[Apply]:
     """The nodes that compute `outputs` from the variables in `known`, each after its inputs."""
     order: list[Apply] = []
     seen: set[Apply] = set()
-    stack: list[tuple[Variable, bool]] = [(x, False) for x in reversed(outputs)]
+    stack: list[tuple[Any, Iterator[Variable]]] = [(None, iter(outputs))]
     while stack:
-        variable, inputs_done = stack.pop()
-        node = variable.owner
-        if inputs_done:
-            order.append(node)
-        elif node is not None and node not in seen and variable not in known:
-            seen.add(node)
-            stack.append((variable, True))
-            stack.extend((x, False) for x in reversed(node.inputs) if x.owner is not None)
-    return order
+        for variable in stack[-1][1]:
+            if (node := variable.owner) is not None and node not in seen and variable not in known:
+                seen.add(node)
+                stack.append((node, iter(node.inputs)))
+                break
+        else:
+            order.append(stack.pop()[0])
+    return order[:-1]
 
 
 def frontier(outputs: Iterable[Variable], stop: Callable[[Variable], bool]) -> Iterator[Variable]:

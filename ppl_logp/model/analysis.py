@@ -40,6 +40,8 @@ class StaticAnalysis:
         self._clean: set[Variable] = set()
         #: The random variables that have no shape under the present data, with the reason.
         self._failures: dict[Variable, Exception] = {}
+        #: The distributions whose parameters' shapes were found to agree, by their ids.
+        self.fitting: dict[int, object] = {}
 
     def is_current(self) -> bool:
         """Whether every shared variable still holds the array that it held, with the same contents."""

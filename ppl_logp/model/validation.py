@@ -39,6 +39,8 @@ def _check_fixed_parameters(analysis: StaticAnalysis, dist: Distribution, label:
 
 def check_parameter_shapes(analysis: StaticAnalysis, dist: Distribution, label: str) -> None:
     """Refuse parameters whose present shapes disagree with each other, or with the variable's."""
+    if id(dist) in analysis.fitting:
+        return
     # The compiled code checks a length that is not known until it runs.
     shapes = {name: analysis.known_lengths(x, label) or () for name, x in dist._batch_shapes().items()}
     try:
@@ -49,6 +51,7 @@ def check_parameter_shapes(analysis: StaticAnalysis, dist: Distribution, label: 
         batch = analysis.lengths(dist.batch_shape, label)
         if not fits_into(implied, batch):
             check_fits(label, implied, batch, "the variable", analysis.describe_data(dist.inputs))
+    analysis.fitting[id(dist)] = dist
 
 
 def check_inputs(registry: Registry, entry: Entry) -> None:

@@ -97,7 +97,7 @@ def container(groups: Mapping[str, xr.Dataset]) -> Any:
 
 
 class Mould:
-    """Makes copies of some groups, or of their container, that share only its arrays and its indexes.
+    """Makes copies of a result that share only its arrays and its indexes.
 
     xarray's own ways check and align everything again, which takes as long as sampling a small model.
     """

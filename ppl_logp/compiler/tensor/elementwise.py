@@ -57,6 +57,9 @@ class Map(Op):
         return [share and broadcast_to(share, node.shape) for share in shares]
 
 
+_map = functools.cache(Map)
+
+
 def name_of(node: Node) -> str | None:
     """The function that an elementwise node applies."""
     return node.op.name if isinstance(node.op, Map) else None
@@ -126,12 +129,12 @@ def apply(name: str, *operands: Any) -> Node:
     """The function `name` of nodes, numbers or arrays, computed once for each distinct element."""
     given = list(map(_as_node, operands))
     shape = broadcast_shapes([arg.shape for arg in given])
-    args = _promote(name, [compact(arg) for arg in given])
+    args = _promote(name, list(map(compact, given)))
     simplify = _SIMPLIFIERS.get(name)
     node = simplify(*args) if simplify else None
     if node is None:
         kind = RESULT_KINDS.get(name, args[-1].kind)
-        node = make(Map(name), args, broadcast_shapes([arg.shape for arg in args]), kind)
+        node = make(_map(name), args, broadcast_shapes([x.shape for x in args]) if shape else (), kind)
     return broadcast_to(node, shape)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, TypeAlias
 
@@ -161,16 +161,18 @@ def postorder(outputs: Iterable[Node], known: Container[Node] = ()) -> list[Node
     """The nodes under `outputs`, arguments first, leaving out `known` ones and what only they need."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(node, False) for node in reversed(list(outputs))]
+    stack: list[tuple[Any, Iterator[Node]]] = [(None, iter(outputs))]
     while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen and node not in known:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend([(arg, False) for arg in reversed(node.args)])
-    return order
+        for node in stack[-1][1]:
+            if node not in seen and node not in known:
+                seen.add(node)
+                if node.args:
+                    stack.append((node, iter(node.args)))
+                    break
+                order.append(node)
+        else:
+            order.append(stack.pop()[0])
+    return order[:-1]
 
 
 def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:

@@ -56,6 +56,8 @@ def row_major(shape: Shape) -> tuple[int, ...]:
 
 def strided(array: np.ndarray, shape: Shape, index: Index) -> np.ndarray:
     """The NumPy view that an index describes."""
+    if not array.ndim:
+        return np.ndarray(shape, array.dtype, array, strides=(0,) * len(shape))
     strides = [0] * len(shape)
     for position, stride in zip(index, array.strides, strict=True):
         if position.axis >= 0:
@@ -100,7 +102,8 @@ def constant(value: Any, kind: str | None = None) -> Node:
     """A node for an array, which is not copied. One that repeats a value becomes a broadcast."""
     array = np.asarray(value)
     kind = kind or kind_of(array.dtype)
-    shape = array.shape
+    if not (shape := array.shape):
+        return _number(kind, np.asarray(array, DTYPES[kind]).tobytes())
     if array.size and 0 in array.strides:
         array = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
     array = np.asarray(array, DTYPES[kind])
@@ -112,6 +115,12 @@ def constant(value: Any, kind: str | None = None) -> Node:
     if node.shape == shape:
         return node
     return intern(View(shape, aligned(node.shape, len(shape))), (node,), shape, kind)
+
+
+@functools.lru_cache(maxsize=1024)
+def _number(kind: str, bits: bytes) -> Node:
+    """Most constants are the same few numbers."""
+    return intern(Const(np.frombuffer(bits, DTYPES[kind]).reshape(()).copy()), (), (), kind)
 
 
 def full(shape: Shape, number: float, kind: str = FLOAT) -> Node:

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from ppl_logp.inference.mcmc.job import WAY_OUT, Job
-from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, largest_table, note_run
+from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, draw_result, largest_table, note_run
 from ppl_logp.inference.mcmc.segments import SEGMENT_SECONDS, Keeper, Segment, segment_rows
 from ppl_logp.inference.mcmc.stored import excerpt, sample_to_store
 from ppl_logp.inference.modes import basin_warning
 from ppl_logp.inference.rounding import rounding_warning
 from ppl_logp.messages import ConvergenceWarning, warn
 from ppl_logp.names import result_name
-from ppl_logp.results import container, import_container
+from ppl_logp.problem import Problem
+from ppl_logp.results import add_groups, import_container
 from ppl_logp.results.advice import convergence_warnings
 from ppl_logp.results.memory import allocate
 from ppl_logp.samplers import STATS
@@ -88,8 +89,8 @@ class Run(Keeper):
             draws.stats[place] = segment.stats
         self._counts[index], self._reports[index] = segment.progress.draws, segment
 
-    def result(self, wrap: Callable[[dict[str, Any]], Any]) -> Any:
-        """The groups, put together by `wrap`. After Ctrl-C, `draws` are cut to their largest full table."""
+    def result(self, label: Callable[[Problem, Draws], Any]) -> Any:
+        """As `label` gives it. After Ctrl-C, `draws` are first cut down to their largest full table."""
         seconds, settings, whole = time.perf_counter() - self._began, self._job.options.settings, self.draws
         if not any(counts := [min(count, self.wanted) for count in self._counts]):
             raise KeyboardInterrupt("stopped during warm-up, before any draw was kept")
@@ -97,14 +98,12 @@ class Run(Keeper):
         if (len(kept), length) != whole.stats.shape:
             variables = {x: whole.variables.pop(x)[kept, :length] for x in list(whole.variables)}
             self.draws = Draws(variables, whole.stats[kept, :length])
-        if self._warmup is None:
-            groups = draw_groups(self._job.problem, self.draws, wrap)
-        else:
+        groups = label(self._job.problem, self.draws)
+        if self._warmup is not None:
             rows = slice(None) if len(kept) == len(counts) else kept
             variables = {x: array[rows] for x, array in self._warmup.variables.items()}
             early = draw_groups(self._job.problem, Draws(variables, self._warmup.stats[rows]))
-            early = {f"warmup_{name}": early[name] for name in ("posterior", "sample_stats")}
-            groups = wrap(draw_groups(self._job.problem, self.draws) | early)
+            add_groups(groups, {f"warmup_{name}": early[name] for name in ("posterior", "sample_stats")})
         reports = [self._reports.get(index, self.chains[index]) for index in kept]
         note_run(groups, reports, type(settings.step).__name__, settings.target_accept, seconds)
         return groups
@@ -115,7 +114,7 @@ def fit(job: Job, folder: Folder | None, executor: Any, show: bool) -> Any:
         import_container()
         run = Run(job)
         run.advance(executor, show)
-        result = run.result(container)
+        result = run.result(draw_result)
         shape, found = run.draws.stats.shape, doubts(job, result, run.last, lambda: run.draws)
     else:
         result, last = sample_to_store(job, folder, executor, show)

@@ -11,6 +11,7 @@ from typing import Any
 from ppl_logp import results
 from ppl_logp.inference.mcmc.fit import Run, doubts
 from ppl_logp.inference.mcmc.job import Job, Options, default_cores
+from ppl_logp.inference.mcmc.posterior import draw_groups
 from ppl_logp.inference.mcmc.segments import PREPARING
 from ppl_logp.messages import ConvergenceWarning, list_names, warn
 from ppl_logp.progress.ticker import Ticker
@@ -66,7 +67,7 @@ def _fit(prepare: _Prepare, options: Options, arguments: tuple[Any, ...]) -> tup
     run.advance(executor=None, show=False)
     if any(chain.interrupted for chain in run.chains):
         raise KeyboardInterrupt
-    groups = run.result(dict)
+    groups = run.result(draw_groups)
     warned = [(str(each.message), each.category) for each in caught]
     warned += [(doubt, ConvergenceWarning) for doubt in doubts(job, groups, run.last, lambda: run.draws)]
     if warned:

@@ -1,7 +1,7 @@
 """From a finished run to the ArviZ result."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,9 @@ from ppl_logp.names import result_name
 from ppl_logp.problem import Output, Problem
 from ppl_logp.problem.fingerprint import data_digest
 from ppl_logp.problem.parts import Dims
+
+#: By group and by name, each array with its dims.
+_Tables = dict[str, dict[str, tuple[Dims, np.ndarray]]]
 
 
 class Draws(NamedTuple):
@@ -57,31 +60,46 @@ def note_run(
     groups["sample_stats"].attrs.update(attrs)
 
 
-def draw_groups(problem: Problem, draws: Draws, wrap: Callable[[dict[str, Any]], Any] = dict) -> Any:
-    """The groups of a result, put together by `wrap`, with no attributes of the run yet."""
+def _tables(draws: Draws) -> _Tables:
     stats = draws.stats
-    tables: dict[str, dict[str, tuple[Dims, np.ndarray]]] = {
-        "posterior": {x.name: (x.dims, array) for x, array in draws.variables.items()},
-        "sample_stats": {key: ((), stats[key]) for key in stats.dtype.names or ()},
+    return {
+        "posterior": {x.name: (x.dims, np.ascontiguousarray(array)) for x, array in draws.variables.items()},
+        "sample_stats": {key: ((), np.ascontiguousarray(stats[key])) for key in stats.dtype.names or ()},
     }
 
-    def hollow() -> results.Mould:
-        leading, groups = results.sample_coords(*stats.shape), {}
-        for name, arrays in tables.items():
-            zeros = {k: (dims, np.broadcast_to(0.0, x.shape)) for k, (dims, x) in arrays.items()}
-            groups[name] = results.labelled(zeros, problem.labels, leading)
-        # They stay with the draws when the other groups do not.
-        if digests := {x.name: data_digest(x.values) for x in problem.data if x.group != "observed_data"}:
-            groups["posterior"].attrs["data_digests"] = json.dumps(digests)
-        data = problem.cached("data groups", lambda: results.data_groups(problem.data, problem.labels))
-        return results.Mould(wrap(groups | data))
 
-    groups = problem.cached(("hollow result", wrap, stats.shape, stats.dtype), hollow).copy()
+def _labelled(problem: Problem, shape: tuple[int, ...], tables: _Tables) -> dict[str, Any]:
+    leading = results.sample_coords(*shape)
+    groups = {name: results.labelled(arrays, problem.labels, leading) for name, arrays in tables.items()}
+    given = [x for x in problem.data if x.group != "observed_data"]
+    if given:  # They stay with the draws when the other groups do not.
+        digests = problem.cached("data digests", lambda: {x.name: data_digest(x.values) for x in given})
+        groups["posterior"].attrs["data_digests"] = json.dumps(digests)
+    return groups | problem.cached("data groups", lambda: results.data_groups(problem.data, problem.labels))
+
+
+def draw_groups(problem: Problem, draws: Draws) -> dict[str, Any]:
+    """The groups of a result, with no attributes of the run yet. Those of the data are shared."""
+    return _labelled(problem, draws.stats.shape, _tables(draws))
+
+
+def draw_result(problem: Problem, draws: Draws) -> Any:
+    """The same in their container. Labelling takes as long as a small fit, so later fits fill a copy."""
+    tables, shape = _tables(draws), draws.stats.shape
+
+    def hollow() -> results.Mould:
+        zeros = {
+            name: {key: (dims, np.broadcast_to(0.0, x.shape)) for key, (dims, x) in arrays.items()}
+            for name, arrays in tables.items()
+        }
+        return results.Mould(results.container(_labelled(problem, shape, zeros)))
+
+    result = problem.cached(("hollow result", shape), hollow).copy()
     for name, arrays in tables.items():
-        variables = groups[name].variables
+        variables = result[name].variables
         for key, (_, array) in arrays.items():
-            variables[result_name(key)].data = np.ascontiguousarray(array)
-    return groups
+            variables[result_name(key)].data = array
+    return result
 
 
 def largest_table(counts: Sequence[int]) -> tuple[list[int], int]:
