@@ -17,7 +17,7 @@ from ppl_logp.samplers.others import Others
 from ppl_logp.samplers.schedule import expected_length
 from ppl_logp.samplers.settings import Settings, checked_count
 from ppl_logp.samplers.target import Target
-from ppl_logp.samplers.warmup import Warmup
+from ppl_logp.samplers.warmup import Refuge, Warmup
 
 _UNLIMITED = 2**62
 _VERSION = 3
@@ -57,7 +57,7 @@ class Chain:
     """Warm-up, then draws. They depend on the arguments alone, not on how the run is cut into pieces.
 
     `progress` and `interrupt` may be used from any thread. With `others`, the start ends with their held
-    variables, and they make each draw.
+    variables, and they make each draw. A chain that settles far below its `refuge` starts again there.
     """
 
     def __init__(
@@ -67,6 +67,7 @@ class Chain:
         start: ArrayLike,
         seed: int | np.random.SeedSequence,
         others: Others | None = None,
+        refuge: Refuge | None = None,
     ) -> None:
         position = np.asarray(start, dtype=np.float64)
         if position.shape != (target.ndim + (others.n_held if others else 0),):
@@ -79,6 +80,12 @@ class Chain:
         random.a, random.b, random.c, random.counter = np.random.SFC64(seed).state["state"]["state"].tolist()
         if not (np.isfinite(position).all() and self._engine.move_to(position)):
             raise ValueError("the start, its log density or its gradient is not finite")
+        if (
+            refuge
+            and refuge.position.shape == position.shape
+            and not (self._warmup.maps or len(self._engine.held))
+        ):
+            self._warmup.refuge = refuge
         self._warmup.start()
         self._note_end_of_warmup()
 

@@ -309,8 +309,8 @@ class Engine:
             "metric_basis": metric.basis.copy(),
             "metric_stretch": metric.stretch.copy(),
         }
-        if self.native.goes_direct:
-            state["goes_direct"] = np.array([True])
+        if self.native.direct_steps:
+            state["direct"] = np.array([self.native.direct_steps, self.native.tree_every])
         if len(self.held):
             state |= {"held": self.held.copy(), "directions": self.directions.copy()}
         elif len(noise := self._lifted[self.ndim :]):
@@ -341,7 +341,7 @@ class Engine:
         self.set_metric(
             Metric(int(kind), saved_array(state, "metric_scale", (ndim,)), basis, stretch, frequency)
         )
-        self.native.goes_direct = "goes_direct" in state and self.native.uses_nuts
+        self.native.direct_steps, self.native.tree_every = map(int, state.get("direct", [0, 0]))
         self.vectors[:] = saved_array(state, "point", self.vectors.shape)
         if "noise" in state:
             self._lifted[ndim:] = saved_array(state, "noise", self._lifted[ndim:].shape)

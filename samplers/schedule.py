@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ppl_logp.samplers.settings import DEEPEST_TREE
 
@@ -17,9 +18,10 @@ _ENOUGH_EFFECTIVE_DRAWS = 20  # They fix each scale to within about a sixth.
 #: A draw of about three steps is as cheap as NUTS gets.
 FEWEST_STEPS = 4.0
 _NEARLY_EXACT = 0.08  # A share of rejections at which the step needs no closing window.
-#: The turn of each step of a direct path, in radians of the typical oscillation: the best, and the least.
-DIRECT_TURN, _LEAST_DIRECT_TURN = 1.05, 0.9
-_FEW_STEPS = 5.0
+# A direct path takes about a third of a turn, in whitened time, and at most so many steps.
+_DIRECT_TIME, _MOST_DIRECT_STEPS = 2.1, 4
+_FEWEST_JUDGED = 40  # Fewer draws could miss what is far from normal.
+_NEARLY_NORMAL = 1.2  # A higher frequency shows a target that is poorly whitened.
 # Below this many steps a draw there is little left to gain.
 _CHEAP = 8.0
 # A kept draw should be worth this share of an independent one, within so many transitions and steps.
@@ -118,15 +120,48 @@ def _has_learnt_enough(window: Window, outcome: WindowOutcome) -> bool:
     return steps <= _CHEAP or not is_improving
 
 
-def ran_at_best(window: Window, steps_per_draw: float, rejected: float) -> bool:
-    """Whether the window's steps were so few, and would be so seldom rejected, that no fit could gain."""
+class Trees(NamedTuple):
+    """How a window's transitions went. `rejected` is one less their mean acceptance rate."""
+
+    step_size: float
+    frequency: float
+    steps_per_draw: float
+    rejected: float
+    effective_share: float
+
+
+def ran_at_best(window: Window, ran: Trees, step_size: float) -> bool:
+    """Whether the steps were so few, and would so seldom be rejected at this size, that no fit could gain."""
     is_long = window.kind == FITTING and window.length > _SHORT
-    return is_long and steps_per_draw <= FEWEST_STEPS and rejected < _NEARLY_EXACT
+    rejected = ran.rejected * (step_size / ran.step_size) ** 2  # They grow at least so fast.
+    is_quick = ran.steps_per_draw <= FEWEST_STEPS and ran.effective_share > 1 / 2
+    return is_long and is_quick and rejected < _NEARLY_EXACT
 
 
-def suits_direct_paths(turn: float, steps_per_draw: float, rejected: float) -> bool:
-    """Whether a window's trees were about as short as on a normal target, with steps that `turn` so far."""
-    return turn >= _LEAST_DIRECT_TURN and steps_per_draw <= _FEW_STEPS and rejected < 2 * _NEARLY_EXACT
+class DirectPaths(NamedTuple):
+    """One transition in `tree_every`, a power of two, is still a tree."""
+
+    steps: int
+    step_size: float
+    tree_every: int
+
+
+def direct_paths(window: Window, ran: Trees, has_groups: bool) -> DirectPaths | None:
+    """Those that suit a target on which the window's trees ran so, if it is nearly normal.
+
+    A longer path is more often refused in a funnel's neck, which warm-up may not have seen. The trees bound
+    what that can cost.
+    """
+    if window.length < _FEWEST_JUDGED or not 0 < ran.frequency < _NEARLY_NORMAL:
+        return None
+    steps = max(math.ceil(_DIRECT_TIME / ran.step_size - 1 / 3), 2)
+    if steps > _MOST_DIRECT_STEPS or ran.steps_per_draw > 1 + 2.5 * steps or ran.rejected > 2 * _NEARLY_EXACT:
+        return None
+    if ran.effective_share < 1 / 4:
+        return None
+    is_normal = steps == 2 and ran.effective_share > 1 / 2
+    step_size = min(ran.step_size, _DIRECT_TIME / steps)
+    return DirectPaths(steps, step_size, 8 if is_normal else 2 if has_groups else 4)
 
 
 def repeats_after(

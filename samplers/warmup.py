@@ -3,31 +3,31 @@
 import contextlib
 import math
 from dataclasses import astuple
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppl_logp.blas import single_threaded_blas
-from ppl_logp.samplers.engine import Engine, Interrupted, State
+from ppl_logp.samplers.engine import Engine, Interrupted, State, saved_array
 from ppl_logp.samplers.groups import alternatives_in
-from ppl_logp.samplers.kernels.direct import DIRECT_STEPS
 from ppl_logp.samplers.layout import DIAGONAL, STATS, Array
 from ppl_logp.samplers.metric import Moments, effective_draws_by_lags
 from ppl_logp.samplers.others import fitted_directions
 from ppl_logp.samplers.refit import Evidence, is_sound, refit
 from ppl_logp.samplers.schedule import (
     CLOSING,
-    DIRECT_TURN,
     OPENING,
     SHORTEST_FIT,
+    DirectPaths,
+    Trees,
     Window,
     WindowOutcome,
+    direct_paths,
     first_window,
     next_window,
     ran_at_best,
     repeats_after,
-    suits_direct_paths,
 )
 from ppl_logp.samplers.settings import DEEPEST_TREE, NUTS, Settings
 
@@ -35,10 +35,20 @@ from ppl_logp.samplers.settings import DEEPEST_TREE, NUTS, Settings
 _STORED_NUMBERS, _LEAST_STORED_DRAWS = 2_000_000, 48
 _USED_STATS = ("lp", "n_steps", "diverging", "acceptance_rate")
 _MANY_STEPS = 8.0  # Longer paths than this may hide a slow drift.
-_FEWEST_JUDGED = 30  # Fewer draws could miss what is far from normal.
 _LONGEST_DESCENT = 90  # An improper posterior has no bottom to reach.
 # In radians of the typical oscillation. Three such steps just pass the half turn at which NUTS stops.
 _LARGEST_TURN = 1.25
+# No basin matters that is this far below another in the log, even if it is so much wider in every dimension.
+_HOPELESS, _WIDER = 30.0, 7.0
+_LEAST_LEFT = 100  # Transitions for a new start.
+
+
+class Refuge(NamedTuple):
+    """The best peak that is known of a target, with the summed logs of its rough sds."""
+
+    position: Array
+    logp: float
+    log_width: float
 
 
 class Warmup:
@@ -54,6 +64,8 @@ class Warmup:
         self.maps, self.typical = alternatives_in(settings.hierarchy), np.zeros(engine.ndim)
         #: The transitions before the window, and in it so far.
         self.opened_at = self.written = 0
+        #: Where the chain starts again, once, if it is stranded. Only one that has no maps may have it.
+        self.refuge: Refuge | None = None
 
     def start(self) -> None:
         """Begin at the engine's current point."""
@@ -147,13 +159,15 @@ class Warmup:
         if window.kind != CLOSING and self.maps:
             mean = engine.bends.straighten(*[moments.mean[None]] * 2)[0]
             [self.typical] = engine.to_model(engine.coordinates, mean)[0]
-        ran_well = settled and not diverged and not has_held and 2 * moments.effective_draws > moments.count
-        can_judge = ran_well and len(tuned) >= _FEWEST_JUDGED and self._thinning == 1
-        direct_step = self._direct_step(steps, rejected) if can_judge else 0.0
-        if direct_step:  # Rejections grow at least as the square of the step.
-            rejected *= (direct_step / engine.native.tuner.step) ** 2
-        if tune is None and ran_well and ran_at_best(window, steps, rejected):
-            return self._finish(direct_step)
+        if settled and self._is_stranded(moments):
+            return self._start_again()
+        step, share, direct = engine.native.tuner.step, moments.effective_draws / moments.count, None
+        if settled and not diverged and not has_held:
+            direct = self._direct_paths(
+                window, ran := Trees(step, engine.metric.frequency, steps, rejected, share)
+            )
+            if tune is None and ran_at_best(window, ran, direct.step_size if direct else step):
+                return self._finish(direct)
         effective = 0.0
         if window.kind != CLOSING and window.length >= SHORTEST_FIT and not engine.native.tuner.descending:
             # The first draws were taken while the step size, or the chain itself, was still on its way.
@@ -178,21 +192,40 @@ class Warmup:
         if self.maps or has_held:
             share = min(effective_draws_by_lags(moments.pairs[0]), self._effective_held()) / window.length
             engine.native.counts.repeats = repeats_after(window, share, steps, has_held)
-        self._finish(direct_step if engine.native.counts.repeats <= 1 else 0.0)
+        self._finish(direct if engine.native.counts.repeats <= 1 else None)
 
-    def _direct_step(self, steps_per_draw: float, rejected: float) -> float:
-        """The step for direct paths, or zero if they would not do."""
-        step, length = self._settings.step, self._engine.native.tuner.step
-        frequency = self._engine.metric.frequency
-        is_allowed = isinstance(step, NUTS) and 2**step.max_treedepth > 2 * DIRECT_STEPS
-        if is_allowed and suits_direct_paths(length * frequency, steps_per_draw, rejected):
-            return min(length, DIRECT_TURN / frequency)
-        return 0.0
+    def _direct_paths(self, window: Window, ran: Trees) -> DirectPaths | None:
+        """Thinned draws would seem to mix better than they do. A second chance must fit into a tree too."""
+        step = self._settings.step
+        if not isinstance(step, NUTS) or self._thinning > 1:
+            return None
+        paths = direct_paths(window, ran, bool(self.maps))
+        return paths if paths and 2 * paths.steps < 2**step.max_treedepth else None
 
-    def _finish(self, direct_step: float) -> None:
-        native = self._engine.native
-        native.goes_direct, native.tuner.step = direct_step > 0, direct_step or native.tuner.step
+    def _finish(self, paths: DirectPaths | None) -> None:
+        if paths:
+            native = self._engine.native
+            native.direct_steps, native.tuner.step, native.tree_every = paths
         self._open(None)
+
+    def _is_stranded(self, moments: Moments) -> bool:
+        """Whether the chain has settled where there is no mass beside that of the refuge."""
+        engine, refuge, tune = self._engine, self.refuge, self._settings.tune
+        if refuge is None or (tune is not None and tune - engine.native.counts.transitions < _LEAST_LEFT):
+            return False
+        height = -engine.point.potential
+        if not refuge.logp - height > _HOPELESS + _WIDER * engine.ndim:
+            return False
+        log_width = np.log(moments.pairs[0].std(axis=0)).sum()
+        return bool(refuge.logp + refuge.log_width - height - log_width > _HOPELESS + engine.ndim)
+
+    def _start_again(self) -> None:
+        engine, refuge, self.refuge = self._engine, self.refuge, None
+        assert refuge is not None
+        engine.set_coordinates(engine.plain)
+        engine.move_to(refuge.position)
+        self._earlier_steps, self._most_steps = math.inf, 0.0
+        self.start()
 
     def _effective_held(self) -> float:
         """The window's effective draws of the slowest held element that moved at all."""
@@ -213,6 +246,7 @@ class Warmup:
             "window_gradients": self._gradients[:rows].copy(),
             **{f"window_{name}": self._stats[name][: self.written].copy() for name in _USED_STATS},
             **({"window_held": self._held[:rows].copy()} if len(self._engine.held) else {}),
+            **({"refuge": np.append(self.refuge.position, self.refuge[1:])} if self.refuge else {}),
             "moments": self._engine.moments[:, : self._engine.ndim].copy(),
         }
 
@@ -224,6 +258,9 @@ class Warmup:
         if self.window.depth_limit < 1:
             raise ValueError("its window allows no steps")
         self._earlier_steps, self._most_steps = state["window_steps"].tolist()
+        if "refuge" in state:
+            *position, logp, log_width = saved_array(state, "refuge", (len(self.typical) + 2,)).tolist()
+            self.refuge = Refuge(np.array(position), logp, log_width)
         self.written = len(state["window_lp"])
         self.opened_at -= self.written
         rows = -(-self.written // self._thinning)

@@ -18,6 +18,7 @@ from ppl_logp.problem.scheme import ALL_MOVED, has_users_op, scheme_of
 from ppl_logp.results.memory import allocate
 from ppl_logp.samplers.basins import Basin, Effort, Survey, shares_of
 from ppl_logp.samplers.optimizer import Ascent
+from ppl_logp.samplers.warmup import Refuge
 
 Guesses = Callable[[], np.ndarray]
 
@@ -157,6 +158,16 @@ class Placement:
     samples: Sequence[np.ndarray] = ()
     is_tried: Sequence[bool] = ()
     are_permuted: bool = False
+
+
+def refuge_in(search: Search) -> Refuge | None:
+    """The peak of the heaviest basin, if the search moved all of the model's own coordinates."""
+    if not search.peaks or search.space.map is not None or not np.isnan(search.held).all():
+        return None
+    peak = max(search.basins, key=lambda x: x.log_mass).peak if search.basins else search.peaks[0]
+    if peak.outcome != "converged":
+        return None
+    return Refuge(peak.position, peak.logp, float(np.log(peak.variances).sum()) / 2)
 
 
 def place_chains(

@@ -13,8 +13,6 @@ from ppl_logp.samplers.kernels.tuning import tune_scale, tune_step
 from ppl_logp.samplers.layout import REFRESH, TRANSITIONS
 
 STEP_JITTER = 0.1  # One fixed step can resonate with a period of the target.
-#: Among direct paths one transition in so many is still a tree, which gets far in a long tail.
-TREE_EVERY = 8
 
 
 def obey(chain: Record, command: int) -> None:
@@ -41,7 +39,7 @@ def run_transitions(chain: Record) -> None:
         descending = tuner.descending
         if descending:
             chosen = descend(chain, kick, drift)
-        elif chain.goes_direct and counts.transitions & (TREE_EVERY - 1) != 0:
+        elif chain.direct_steps > 0 and counts.transitions & (chain.tree_every - 1) != 0:
             chosen = direct_path(chain, stats, energy, kick, drift)
         elif chain.uses_nuts:
             chosen = nuts(chain, stats, energy, kick, drift)

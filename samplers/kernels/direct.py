@@ -1,4 +1,4 @@
-"""A path of two steps, which takes a tree's place where the target is nearly normal.
+"""A path of a few steps, which takes a tree's place where the target is nearly normal.
 
 A third of a turn leaves a draw and its square both little like the last. A tree ends anywhere from a fifth
 of a turn to a half, and near a half only the sign changes. If the end is refused, the path goes as far again,
@@ -14,8 +14,6 @@ from ppl_logp.samplers.kernels.memory import Record, shift
 from ppl_logp.samplers.kernels.random import uniform
 from ppl_logp.samplers.kernels.refinement import IRREVERSIBLE, checked_step
 
-DIRECT_STEPS = 2
-
 
 def direct_path(chain: Record, stats: Record, first_energy: float, kick: float, drift: float) -> int:
     """Return the index of the next point, or -1 if told to stop."""
@@ -23,7 +21,7 @@ def direct_path(chain: Record, stats: Record, first_energy: float, kick: float, 
     chosen = tip = chain.current
     velocity, energy, steps = chain.momentum, first_energy, 0
     stats.energy, stats.acceptance_rate, stats.index_in_trajectory = first_energy, 0.0, 0
-    while chosen == chain.current and steps < 2 * DIRECT_STEPS:
+    while chosen == chain.current and steps < 2 * chain.direct_steps:
         start, previous = points[tip], velocity
         tip = trailing_zeros(~(1 << chain.current | 1 << tip))
         velocity, steps = shift(chain.velocities, (steps & 1) * chain.stride), steps + 1
@@ -35,7 +33,7 @@ def direct_path(chain: Record, stats: Record, first_energy: float, kick: float, 
         note_energy_error(stats, energy - first_energy)
         if stats.diverging:
             break
-        if steps == DIRECT_STEPS or steps == 2 * DIRECT_STEPS:
+        if steps == chain.direct_steps or steps == 2 * chain.direct_steps:
             chance = math.exp(min(first_energy - energy, 0.0))
             stats.acceptance_rate = max(stats.acceptance_rate, chance)
             if level < chance:

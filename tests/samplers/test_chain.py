@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ppl_logp.samplers import HMC, NUTS, STATS, Chain, Settings
+import ppl_logp as ppl
+from ppl_logp.samplers import HMC, NUTS, STATS, Chain, Settings, Target
+from ppl_logp.samplers.warmup import Refuge
 
 from . import targets
 from .targets import buffers
@@ -52,6 +54,21 @@ def test_draws_survive_any_cuts_and_restores(name, piece):
         assert all(array.dtype.kind in "biuf" and array.ndim for array in state.values())
         chain = Chain.restore(target, pickle.loads(pickle.dumps(settings)) if piece > 1 else settings, state)
     assert_same_as_one_piece(name, chain, positions, stats)
+
+
+@pytest.mark.parametrize(("log_width", "is_moved"), [(0.0, True), (-300.0, False)])
+def test_a_stranded_chain_starts_again_at_a_refuge_with_mass(log_width, is_moved):
+    with ppl.Model() as model:
+        x = ppl.Flat("x")
+        ppl.Potential("wells", ppl.math.logaddexp(-0.5 * x**2, -200 - 0.5 * (x - 60) ** 2))
+    density = model.value_and_grad()
+    target = Target(1, density.address, density.new_workspace, density.cost)
+    chain = Chain(target, Settings(), [60.0], 1, refuge=Refuge(np.zeros(1), 0.0, log_width))
+    (positions, stats), written = buffers(DRAWS, 1), 0
+    while written < DRAWS:
+        written += chain.advance(positions[written:], stats[written:], max_gradients=20)
+        chain = Chain.restore(target, Settings(), chain.state())
+    assert np.abs(positions - (0 if is_moved else 60)).max() < 5
 
 
 @CASES

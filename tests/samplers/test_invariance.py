@@ -73,7 +73,7 @@ def test_direct_paths_on_a_skewed_target(kind):
     rng, shapes = np.random.default_rng(1), np.array([0.6, 1.0, 3.0])
     engine = engine_with_step(targets.log_gamma(shapes), Settings(), 0.8)
     engine.set_metric(arbitrary_metric(kind, 3, 1.3, rng)[0])
-    engine.native.goes_direct = True
+    engine.native.direct_steps, engine.native.tree_every = 2, 8
     starts = np.log(rng.gamma(shapes, size=(DRAWS, 3)))
     ends, report = one_transition_from_each(engine, starts)
     assert (report["index_in_trajectory"] == 4).sum() > 300  # The second chance is tested too.
@@ -82,9 +82,9 @@ def test_direct_paths_on_a_skewed_target(kind):
 
 def test_refined_direct_paths_in_a_funnel():
     engine = engine_with_step(targets.funnel(3)[0], Settings(), 0.6)
-    engine.native.refines = engine.native.goes_direct = True
+    engine.native.refines, engine.native.direct_steps, engine.native.tree_every = True, 3, 8
     report = assert_funnel_invariant(engine)
-    assert ((report["index_in_trajectory"] == 2) & (report["n_steps"] > 7)).mean() > 0.02
+    assert ((report["index_in_trajectory"] == 3) & (report["n_steps"] > 8)).mean() > 0.02
 
 
 def test_momenta_are_standard_normal_into_the_tails():

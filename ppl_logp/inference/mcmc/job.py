@@ -12,7 +12,7 @@ import numpy as np
 from ppl_logp.compiler.on_devices import placed_on
 from ppl_logp.hierarchy.groups import groups_of, on_lanes
 from ppl_logp.inference.mcmc.others import others_in
-from ppl_logp.inference.modes import Placement, place_chains, search_for_basins
+from ppl_logp.inference.modes import Placement, place_chains, refuge_in, search_for_basins
 from ppl_logp.inference.outset import outsets_for
 from ppl_logp.inference.recorder import Recorder, recorder_for
 from ppl_logp.inference.space import Space, best_map, fixed_space
@@ -24,6 +24,7 @@ from ppl_logp.samplers import STATS, Chain, Settings, Target
 from ppl_logp.samplers.others import Others
 from ppl_logp.samplers.settings import MOST_TRANSITIONS, checked_count
 from ppl_logp.samplers.tempering import Outset, TemperedChain
+from ppl_logp.samplers.warmup import Refuge
 
 if TYPE_CHECKING:
     from ppl_logp.compiler.xla.lanes import Lanes
@@ -105,6 +106,7 @@ class Job:
     positions: Sequence[np.ndarray] = ()
     callback: Callable[..., Any] | None = None
     placement: Placement | None = None
+    refuge: Refuge | None = None
     #: With them, the chains' gradients run on JAX's devices.
     lanes: "Lanes | None" = None
     #: With tempering: the coordinates, and each chain's outset in them.
@@ -125,7 +127,8 @@ class Job:
             return self
         space = fixed_space(self.scheme, self.options.reparameterize, self.options.cores, self.lanes)
         search = search_for_basins(self.problem, space, guesses)
-        return replace(self, placement=place_chains(self.problem, search, self.positions, self.seeds))
+        placement = place_chains(self.problem, search, self.positions, self.seeds)
+        return replace(self, placement=placement, refuge=refuge_in(search))
 
     @property
     def recorder(self) -> Recorder:
@@ -143,7 +146,9 @@ class Job:
             return self._tempered(space.map is not None, space.numbers).start(outsets[index], seed)
         target, settings, others = self._parts(self.scheme)
         start = (self.placement.starts if self.placement else self.positions)[index]
-        return Chain(target, settings, np.concatenate(self.scheme.divided(start)), seed, others)
+        is_loose = self.problem.starts[index % len(self.problem.starts)].is_loose.all()
+        position = np.concatenate(self.scheme.divided(start))
+        return Chain(target, settings, position, seed, others, self.refuge if is_loose else None)
 
     def restore(self, state: Mapping[str, np.ndarray]) -> AnyChain:
         if self.options.tempering:
