@@ -16,6 +16,7 @@ import sys
 import time
 import traceback
 import warnings
+import zlib
 from collections import Counter
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
@@ -67,6 +68,15 @@ def outcomes(seeds, judge=judge):
                     break
 
 
+def _state_of_the_code():
+    """The commit, and a digest of any edits since."""
+    commit, edits = (
+        subprocess.run(["git", *words], capture_output=True).stdout
+        for words in (["rev-parse", "--short", "HEAD"], ["diff", "HEAD"])
+    )
+    return (commit.decode().strip() or "unknown") + (f"+{zlib.crc32(edits):08x}" if edits else "")
+
+
 def read(log):
     """The finished blocks, by their first seed. A later line replaces an earlier one."""
     lines = log.read_text().splitlines() if log.exists() else []
@@ -74,7 +84,7 @@ def read(log):
 
 
 def run(firsts, log, judge=judge):
-    git = subprocess.run(["git", "describe", "--always", "--dirty"], capture_output=True, text=True)
+    commit = _state_of_the_code()
     results = outcomes((first + k for first in firsts for k in range(BLOCK)), judge)
     log.parent.mkdir(parents=True, exist_ok=True)
     for first in firsts:
@@ -83,7 +93,7 @@ def run(firsts, log, judge=judge):
             sums.update(figures)
             if failure:
                 failures[seed] = failure
-        line = json.dumps({"first": first, "commit": git.stdout.strip(), "failures": failures, "sums": sums})
+        line = json.dumps({"first": first, "commit": commit, "failures": failures, "sums": sums})
         with log.open("ab", buffering=0) as file:  # One write, so that shards can share the file.
             file.write(f"{line}\n".encode())
         print(f"Seeds {first} to {first + BLOCK - 1}: {len(failures)} failed", flush=True)
@@ -109,7 +119,7 @@ def main(arguments=None):
     parser.add_argument("--first", type=int, default=0, help=f"the first seed, a multiple of {BLOCK}")
     parser.add_argument("--graphs", type=int, default=20_000, help="how many seeds, in whole blocks")
     parser.add_argument("--shard", type=int, nargs=2, default=(1, 1), metavar=("I", "N"), help="part I of N")
-    parser.add_argument("--log", type=Path, default=Path("build/fuzz.jsonl"))
+    parser.add_argument("--log", type=Path, default=f"build/fuzz/{_state_of_the_code()}.jsonl")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--failed", action="store_true", help="only repeat the blocks that had a failure")
     mode.add_argument("--count", action="store_true", help="only report what the log has")
