@@ -12,10 +12,11 @@ import numpy as np
 import ppl_logp as ppl
 
 from . import suite
+from .trial import cases, shrunk
 
 
 class Approximations:
-    params = (["wells", "election"], ["advi", "pathfinder"])
+    params = (cases(["wells", "election"]), ["advi", "pathfinder"])
     param_names = ("model", "method")
     timeout = 120
 
@@ -44,7 +45,7 @@ class Minibatches:
     timeout = 120
 
     def time_fit(self) -> None:
-        ppl.fit(method="fullrank_advi", model=_logistic(200_000, True), random_seed=1, quiet=True)
+        ppl.fit(method="fullrank_advi", model=_logistic(shrunk(200_000), True), random_seed=1, quiet=True)
 
 
 if __name__ == "__main__":

@@ -8,10 +8,11 @@ from ppl_logp.compiler.on_devices import DeviceFunction, has_jax, new_lanes
 
 from .suite import large
 from .suite.measures import least_seconds, point
+from .trial import cases
 
 
 class OnDevices:
-    params = list(large.ROWS)
+    params = cases(large.ROWS)
     param_names = ("model",)
     unit = "seconds"
     timeout = 300

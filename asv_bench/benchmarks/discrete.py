@@ -11,6 +11,7 @@ import numpy as np
 import ppl_logp as ppl
 
 from .suite.measures import gradient_seconds
+from .trial import cases
 
 
 def _mixture(components: int, rows: int, is_labelled: bool) -> Any:
@@ -27,7 +28,7 @@ def _mixture(components: int, rows: int, is_labelled: bool) -> Any:
 
 
 class SummedMixture:
-    params = ([3, 10], [300, 30_000])
+    params = (cases([3, 10]), cases([300, 30_000]))
     param_names = ("components", "rows")
     unit = "times Mixture"
 
@@ -37,7 +38,7 @@ class SummedMixture:
 
 
 class HiddenMarkov:
-    params = [1_000, 10_000, 100_000, 1_000_000]
+    params = cases([1_000, 10_000, 100_000, 1_000_000])
     param_names = ("steps",)
     unit = "seconds"
     timeout = 300

@@ -8,6 +8,7 @@ import numpy as np
 import ppl_logp as ppl
 
 from .suite.measures import gradient_seconds, point
+from .trial import cases
 
 
 def marginal(route: str, n: int, pm: Any = ppl) -> Any:
@@ -32,9 +33,9 @@ def marginal(route: str, n: int, pm: Any = ppl) -> Any:
 class Routes:
     params = (
         [
-            *(f"series {n}" for n in (2_000, 100_000, 1_000_000)),
-            *(f"grid {n}" for n in (900, 90_000)),
-            *(f"scattered {n}" for n in (200, 1_000)),
+            *(f"series {n}" for n in cases([2_000, 100_000, 1_000_000])),
+            *(f"grid {n}" for n in cases([900, 90_000])),
+            *(f"scattered {n}" for n in cases([200, 1_000])),
         ],
     )
     param_names = ("model",)

@@ -4,6 +4,7 @@ import ppl_logp as ppl
 
 from . import suite
 from .suite.measures import gradient_seconds
+from .trial import cases
 
 
 def _time_each(names: list[str]) -> dict[str, float]:
@@ -11,7 +12,7 @@ def _time_each(names: list[str]) -> dict[str, float]:
 
 
 class Models:
-    params = ([*suite.TEN, *suite.EXTRA],)
+    params = (cases([*suite.TEN, *suite.EXTRA]),)
     param_names = ("model",)
     unit = "seconds"
 
@@ -25,7 +26,7 @@ class Models:
 class Distributions:
     """On 10,000 observations."""
 
-    params = (suite.FAMILIES,)
+    params = (cases(suite.FAMILIES),)
     param_names = ("distribution",)
     unit = "seconds"
 

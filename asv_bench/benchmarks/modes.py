@@ -16,6 +16,7 @@ from ppl_logp.sampling.front_ends import front_end_for
 
 from . import suite
 from .sampling import fit
+from .trial import cases
 
 
 def _least_seconds(call: Callable[[], Any], repeats: int) -> float:
@@ -38,7 +39,7 @@ def search_and_fit_seconds(name: str, repeats: int = 3) -> tuple[float, float]:
 
 
 class Modes:
-    params = (["eight_schools", "mixture"],)
+    params = (cases(["eight_schools", "mixture"]),)
     param_names = ("model",)
     number, repeat = 1, 3
 

@@ -5,10 +5,11 @@ import ppl_logp as ppl
 from . import suite
 from .suite.measures import gradient_seconds
 from .suite.odes import problem
+from .trial import cases
 
 
 class Equations:
-    params = suite.ODES
+    params = cases(suite.ODES)
     param_names = ("model",)
     unit = "seconds"
 

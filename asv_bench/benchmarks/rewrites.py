@@ -10,6 +10,7 @@ import ppl_logp as ppl
 
 from . import suite
 from .suite.measures import gradient_seconds
+from .trial import cases
 
 _SIDE = 2000
 _MANY = np.random.default_rng(0).integers(0, _SIDE, 200_000)
@@ -29,7 +30,7 @@ _EXPRESSIONS: dict[str, Callable[[Any], Any]] = {
 
 
 class Indexing:
-    params = (list(_EXPRESSIONS), ["on", "off"])
+    params = (cases(_EXPRESSIONS), ["on", "off"])
     param_names = ("rule", "state")
 
     def setup(self, rule: str, state: str) -> None:
@@ -43,7 +44,7 @@ class Indexing:
 
 
 class DataReduction:
-    params = (["radon", "diamonds", "election"], ["on", "off"])
+    params = (cases(["radon", "diamonds", "election"]), ["on", "off"])
     param_names = ("model", "state")
     unit = "seconds"
 

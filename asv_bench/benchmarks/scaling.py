@@ -18,6 +18,7 @@ import ppl_logp as ppl
 from ppl_logp.blas import single_threaded_blas
 
 from .suite.measures import gradient_seconds, least_seconds
+from .trial import cases, shrunk
 
 COLUMNS = 8
 
@@ -118,7 +119,7 @@ class _Growth:
 class Rows(_Growth):
     """A logistic regression."""
 
-    params = ([100_000, 1_000_000, 10_000_000],)
+    params = (cases([100_000, 1_000_000, 10_000_000]),)
     param_names = ("rows",)
 
     def setup_cache(self) -> dict[int, Any]:
@@ -128,7 +129,7 @@ class Rows(_Growth):
 class Parameters(_Growth):
     """A hierarchical Poisson regression."""
 
-    params = ([1_000, 10_000, 100_000],)
+    params = (cases([1_000, 10_000, 100_000]),)
     param_names = ("parameters",)
 
     def setup_cache(self) -> dict[int, Any]:
@@ -141,14 +142,14 @@ class LargeGradient:
     timeout = 300
 
     def setup_cache(self) -> dict[str, float]:
-        model = _regression("logistic", 1_000_000)()
+        model = _regression("logistic", shrunk(1_000_000))()
         f, options = model.value_and_grad(), {"chains": 1, "random_seed": 1, "model": model, "quiet": True}
         fit = partial(ppl.sample, compute_convergence_checks=False, **options)
         fit(1, tune=0)
         one, two = (_timed(partial(fit, 100, cores=cores))[1] for cores in (1, 2))
         figures = {"fit_speedup": one / two, "gradient_speedup": gradient_seconds(f) / gradient_seconds(f, 2)}
 
-        rows = 10_000_000
+        rows = shrunk(10_000_000)
         seconds = gradient_seconds(_regression("logistic", rows)().value_and_grad())
         data = np.ones(rows * (COLUMNS + 1))
         with single_threaded_blas():
@@ -172,7 +173,7 @@ class LargeGradient:
 class GaussianRegression:
     """The rows reduce to one triangle, so the gradient should not depend on their number."""
 
-    params = ([1_000, 1_000_000],)
+    params = (cases([1_000, 1_000_000]),)
     param_names = ("rows",)
     unit = "seconds"
 
@@ -186,7 +187,7 @@ class GaussianRegression:
 class ScalarVariables:
     """From a declared model to machine code, with the disk cache off."""
 
-    params = ([100, 1_000],)
+    params = (cases([100, 1_000]),)
     param_names = ("variables",)
     unit = "seconds"
     timeout = 300

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from . import suite
+from .trial import cases
 
 _COMPILE = """
 import time, ppl_logp as ppl, ppl_logp.compiler
@@ -34,7 +35,7 @@ def _seconds(program: str, name: str, cache: str) -> float:
 
 
 class Startup:
-    params = (suite.TEN,)
+    params = (cases(suite.TEN),)
     param_names = ("model",)
     unit = "seconds"
 
@@ -42,7 +43,7 @@ class Startup:
         figures = {}
         with tempfile.TemporaryDirectory() as shared:
             _seconds(_FIT, "dugongs", shared)
-            for name in suite.TEN:
+            for name in self.params[0]:
                 with tempfile.TemporaryDirectory() as empty:
                     cold, cached = (_seconds(_COMPILE, name, empty) for _ in range(2))
                 figures[name] = {"cold": cold, "cached": cached, "fit": _seconds(_FIT, name, shared)}

@@ -12,6 +12,7 @@ import ppl_logp as ppl
 from ppl_logp.hierarchy.maps import maps_of
 
 from .suite.measures import gradient_seconds
+from .trial import cases
 
 
 def _counts(shape: str, n: int) -> Any:
@@ -28,7 +29,7 @@ def _counts(shape: str, n: int) -> Any:
 
 
 class MappedGradient:
-    params = (["series", "groups"], [1_000, 10_000, 100_000])
+    params = (["series", "groups"], cases([1_000, 10_000, 100_000]))
     param_names = ("shape", "length")
     unit = "seconds"
     timeout = 300
