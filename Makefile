@@ -17,7 +17,8 @@ PYMC_peers := $(PYMC_libraries) jax numpyro blackjax stanli
 override POSTERIORDB := $(abspath $(POSTERIORDB))
 export POSTERIORDB
 
-.PHONY: demo test quick lowest test-pymc test-jax lint docs plots fuzz platforms calibrate bench race race-pymc race-fit race-smc race-jax race-odes clean
+.PHONY: demo test quick lowest pymc-venvs test-pymc test-jax lint docs plots fuzz platforms calibrate stress
+.PHONY: bench try-bench race race-pymc race-fit race-smc race-jax race-odes clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -56,8 +57,10 @@ $(PYMC_VENV)-%/installed: pyproject.toml
 	$(@D)/bin/python -m uv pip install --quiet --editable '.[test,pymc]' ipython $(PYMC_$*)
 	touch $@
 
-test-pymc: $(foreach kind,oldest newest libraries,$(PYMC_VENV)-$(kind)/installed)
-	$(PYMC_VENV)-oldest/bin/python -m pytest --numprocesses auto tests/pymc $(ARGS)
+pymc-venvs: $(foreach kind,oldest newest libraries,$(PYMC_VENV)-$(kind)/installed)
+
+test-pymc: pymc-venvs
+	$(PYMC_VENV)-oldest/bin/python -m pytest --numprocesses auto tests/pymc $(OLDEST_ARGS) $(ARGS)
 	$(PYMC_VENV)-newest/bin/python -m pytest --numprocesses auto tests/pymc $(ARGS)
 	$(PYMC_VENV)-libraries/bin/python -m pytest --numprocesses auto tests/pymc/test_libraries.py $(ARGS)
 
@@ -81,7 +84,7 @@ docs: $(VENV)/installed-dev
 plots: $(VENV)/installed
 	$(BIN)/python tools/manual.py
 
-# It continues from its log, build/fuzz.jsonl. ARGS=--help shows shards and ranges of seeds.
+# It continues from its log in build/fuzz/. ARGS=--help shows shards and ranges of seeds.
 fuzz: $(VENV)/installed-dev
 	$(BIN)/python -m tests.fuzz.campaign --graphs $(or $(GRAPHS),20000) $(ARGS)
 
@@ -92,11 +95,19 @@ platforms:
 calibrate: $(VENV)/installed
 	$(BIN)/python tools/calibrate.py $(ARGS)
 
-# Set POSTERIORDB to a posteriordb folder for real data. ARGS=--quick runs each benchmark once.
+# With PyMC and JAX. Linux only.
+stress: $(PYMC_VENV)-newest/installed
+	$(<D)/bin/python -m tools.stress $(ARGS)
+
+# Set POSTERIORDB to a posteriordb folder for real data.
 bench: $(VENV)/installed-dev
 	@echo "Benchmarks run on $(if $(POSTERIORDB),posteriordb's data,simulated data: POSTERIORDB is not set)."
 	cd asv_bench && $(ASV) machine --yes >/dev/null
 	cd asv_bench && $(ASV) run --python=same --show-stderr --set-commit-hash $$(git rev-parse HEAD) $(ARGS)
+
+# Each benchmark once, at its smallest, and in forks of one process. It keeps no figures.
+try-bench:
+	PPL_LOGP_BENCH_TRIAL=1 $(MAKE) bench ARGS="--quick --dry-run --launch-method forkserver $(ARGS)"
 
 # CMDSTAN, if set, is the folder of a CmdStan that can build programs. ARGS=--help lists the options.
 race: $(PYMC_VENV)-peers/installed

@@ -4,6 +4,7 @@ import gc
 import os
 import re
 import signal
+from collections import Counter
 
 import pytensor
 import pytest
@@ -35,6 +36,13 @@ _SLOW = re.compile(
     "remote/|test_(kills|runs|docs|examples|an_analysis|arviz|calibration|random_|cache|import|packaging)|fuzz"
     "|no_depth|deep|long_chain|loo_pit|memory|dask|while_sampling|entry_by_entry"
 )
+#: `--thin` keeps every case of these, since each tries another part of a library's interface.
+_MEETS_LIBRARIES = re.compile(
+    r"arviz|analyses/|store/|remote/|test_(docs|input|data|coverage)\."
+    r"|pymc/test_(families|names|patch|features.py::test_feature)"
+)
+#: A prime, so that the cases that are kept go through all the targets, and through all of a table's checks.
+_STRIDE = 7
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -54,12 +62,25 @@ def source_lines_only_where_read(request):
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="one case of each test, less the slow ones")
+    parser.addoption("--thin", action="store_true", help="every test, but a seventh of a long table's cases")
+
+
+def _thinned(items):
+    """For a second run, under other versions of the libraries. Those mostly break all cases of a test."""
+    seen = Counter()
+    for item in items:
+        name = item.nodeid.partition("[")[0]
+        if seen[name] % _STRIDE == 0 or _MEETS_LIBRARIES.search(name):
+            yield item
+        seen[name] += 1
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--quick"):
         firsts = {item.nodeid.partition("[")[0]: item for item in reversed(items)}
         items[:] = [item for name, item in reversed(firsts.items()) if not _SLOW.search(name)]
+    elif config.getoption("--thin"):
+        items[:] = list(_thinned(items))
 
 
 def pytest_collection_finish():

@@ -3,8 +3,6 @@
 import runpy
 from pathlib import Path
 
-import pytest
-
 import ppl_logp as ppl
 
 TOOL = runpy.run_path(str(Path(__file__).parents[1] / "tools" / "calibrate.py"))
@@ -14,11 +12,9 @@ def is_calibrated(model, fits):
     return TOOL["calibrate"](model, fits, seed=0, false_alarm_rate=TOOL["FALSE_ALARM_RATE"])
 
 
-@pytest.mark.parametrize(
-    ("model", "fits"), [("centred_schools", 60), ("regression", 50), ("hidden_markov", 50), ("selection", 50)]
-)
-def test_the_true_values_have_uniform_ranks(model, fits):
-    assert is_calibrated(model, fits)
+def test_the_true_values_have_uniform_ranks():
+    """`make calibrate` has the other models, and ten times the fits."""
+    assert is_calibrated("centred_schools", 60)
 
 
 def test_a_wrong_jacobian_is_caught(monkeypatch):
