@@ -13,6 +13,8 @@ from ppl_logp.distributions.shapes import shape_of
 from ppl_logp.distributions.tails import ByTails, log_sum
 
 LOG_WEIGHTS = Range("finite or -inf", upper=np.inf, open_upper=True, infinite_ok=True)
+_MAX_COMPARED = 32
+"""Among so few labels, comparing a value with each is quicker than a gather."""
 
 
 class Categories(Discrete):
@@ -34,6 +36,9 @@ class Categories(Discrete):
 
     def _pick(self, table: TensorVariable, value: TensorVariable) -> TensorVariable:
         """The entry for each value, from a table with one for each label along its last axis."""
+        count = self._count()
+        if table.ndim == value.ndim + 1 > 1 and isinstance(count, int) and count > _MAX_COMPARED:
+            return pt.take_along_axis(table, self._as_index(value)[..., None], axis=-1)[..., 0]
         if table.ndim > 1:
             return pt.switch(pt.eq(value[..., None], self._labels()), table, 0.0).sum(axis=-1)
         return table[self._as_index(value)]

@@ -359,6 +359,25 @@ def categorical_by_softmax(d):
     ppl.Categorical("y", p, observed=d.k)
 
 
+@case("merge_rows")
+def many_labels(d):
+    ppl.Categorical("y", ppl.Dirichlet("p", np.ones((3, 40)))[d.k], observed=d.g)
+
+
+@case("gaussian_qr")
+def mean_set_in_parts(d):
+    mu, b = pt.zeros(d.n), ppl.Normal("b", shape=(3, 2))
+    for k in range(3):
+        mu = mu[d.k == k].set(b[k, 0] + b[k, 1] * d.x[d.k == k])
+    d.gaussian(mu[d.flag == 1].inc(ppl.Normal("c") * d.positive[d.flag == 1]))
+
+
+@case("gaussian_qr")
+def mean_joined_from_parts(d):
+    b = ppl.Normal("b", shape=(3, 2))
+    d.gaussian(pt.concatenate([b[k, 0] + b[k, 1] * x for k, x in enumerate(np.array_split(d.x, 3))]))
+
+
 @case("sparse_products")
 def dummy_variables(d):
     design = np.column_stack([d.x, np.eye(30)[d.g][:, 1:], np.eye(7)[d.h][:, 1:]])

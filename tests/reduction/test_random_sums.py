@@ -6,12 +6,12 @@ import pytest
 from ppl_logp.compiler.reduction import RULES, reduce_data
 from ppl_logp.compiler.tensor.elementwise import f, select
 from ppl_logp.compiler.tensor.gradient import gradient
-from ppl_logp.compiler.tensor.indexing import take
+from ppl_logp.compiler.tensor.indexing import scatter, take
 from ppl_logp.compiler.tensor.interpret import interpret, verify_graph
 from ppl_logp.compiler.tensor.node import placeholder
 from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.reductions import logsumexp, sum_of
-from ppl_logp.compiler.tensor.shaping import reshape, stack
+from ppl_logp.compiler.tensor.shaping import concatenate, reshape, stack
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, subscript, transpose
 
 SIZE = 24
@@ -79,6 +79,13 @@ class RandomSum:
         parts = stack([broadcast_to(self.expression(depth - 1), self.shape) for _ in range(3)])
         return combine(transpose(parts, [*range(1, parts.ndim), 0]), [-1])
 
+    def in_parts(self, a, b):
+        """Some rows of one expression, joined to those of another or added to them."""
+        a, b = (reshape(broadcast_to(x, self.shape), (size := int(np.prod(self.shape)),)) for x in (a, b))
+        cut, rows = int(self.rng.integers(1, size)), constant(self.rng.permutation(size)[: size // 2])
+        joined = concatenate([subscript(a, slice(-cut, None)), subscript(b, slice(cut, None))])
+        return reshape(self.pick([joined, a + scatter(f.sin(take(b, rows)), rows, size)]), self.shape)
+
     def responses(self):
         """Squares of something that is linear in each row's data, mixed by a matrix."""
         rows, columns = self.shape[0], int(np.prod(self.shape[1:]))
@@ -107,6 +114,7 @@ class RandomSum:
             lambda: -0.5 * f.square((self.data() - self.linear()) / f.exp(self.leaf())),
             lambda: f.square(inner()),
             self.responses,
+            lambda: self.in_parts(inner(), inner()),
             lambda: f.exp(self.linear()),
             lambda: f.softplus(f.sign(self.data()) * self.linear()),
             lambda: f.log((abs(self.data()) + 0.1) * f.exp(self.leaf())),

@@ -86,3 +86,30 @@ def test_entries_of_a_log_softmax(picked):
             expected = np.where(picked, logs, 0).sum(1) @ WEIGHTS
         value = f([a, b, 0.4])[0]
         assert value == pytest.approx(expected, 1e-12) if np.isfinite(expected) else not np.isfinite(value)
+
+
+LINKS = {
+    "probit": (lambda x: 0.5 * pt.erfc(-x), True),
+    "probit by erf": (lambda x: 0.5 + 0.5 * pt.erf(x), True),
+    "complementary log-log": (lambda x: -pt.expm1(-pt.exp(x)), True),
+    "log-log": (lambda x: pt.exp(-pt.exp(-x)), True),
+    "too wide": (lambda x: 0.6 * pt.erfc(x), False),
+    "shifted": (lambda x: 0.5 * pt.tanh(x) + 0.4, False),
+    "unbounded": (lambda x: -pt.expm1(-x), False),
+}
+
+
+@pytest.mark.parametrize("name", LINKS)
+def test_a_check_that_cannot_fail_needs_no_link(name):
+    def rows(q):
+        p = link(q[0] + X)
+        return pt.switch((p >= 0) & (p <= 1), q[1], 0.0)
+
+    link, is_within = LINKS[name]
+    f, reference = compiled(rows), compiled(rows, backend="pytensor")
+    assert is_within != any(
+        word in f.explain().partition("Native code")[2] for word in ("erf", "exp", "tanh")
+    )
+    for x in ODD:
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose(f([x, 1, 0])[0], reference([x, 1, 0])[0], 1e-13)

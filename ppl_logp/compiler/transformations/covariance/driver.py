@@ -14,14 +14,15 @@ from ppl_logp.compiler.tensor.node import Node, postorder, rebuild
 from ppl_logp.compiler.tensor.room import require_bytes
 from ppl_logp.compiler.transformations.covariance.grids import as_grid
 from ppl_logp.compiler.transformations.covariance.kernels import Covariance, read_covariance
+from ppl_logp.compiler.transformations.covariance.pencils import Pencil, factor_out_scalars, is_matrix_work
 from ppl_logp.compiler.transformations.covariance.polynomials import NoStructureError
 from ppl_logp.compiler.transformations.covariance.series import as_series
 from ppl_logp.compiler.transformations.covariance.triangles import as_triangle
 from ppl_logp.compiler.transformations.covariance.uses import Replacer, Route, is_factor
 
 _FINDERS: dict[str, Callable[[Covariance], Route]] = {"kalman_filter": as_series, "kronecker": as_grid}
-PHASE, _PACKED = "covariance_routes", "packed_kernel"
-NAMES = frozenset([PHASE, *_FINDERS, _PACKED])
+PHASE, _FIXED, _PACKED = "covariance_routes", "fixed_matrices", "packed_kernel"
+NAMES = frozenset([PHASE, *_FINDERS, _FIXED, _PACKED])
 """What `exclude` may hold."""
 
 _MIN_ORDER = 16
@@ -51,11 +52,12 @@ def require_room(outputs: Sequence[Node], lowering: Lowering, copies: int) -> No
 
 def route_covariances(outputs: Sequence[Node], exclude: Container[str], notes: list[str]) -> list[Node]:
     """The same values, where the factored matrices are symmetric."""
-    if PHASE in exclude or not factors_in(outputs):
+    if PHASE in exclude or not any(map(is_matrix_work, postorder(outputs))):
         return list(outputs)
     router = _Router(exclude, notes)
     with np.errstate(all="ignore"):
-        return rebuild(router.structured(outputs, lambda matrix: True), visit=router.dense)
+        outputs = router.structured(outputs, lambda matrix: True) if factors_in(outputs) else outputs
+        return rebuild(outputs if _FIXED in exclude else factor_out_scalars(outputs), visit=router.dense)
 
 
 def route_fixed_covariances(outputs: Sequence[Node], exclude: Container[str], notes: list[str]) -> list[Node]:
@@ -103,6 +105,9 @@ class _Router:
             if name not in self._exclude and matrix.shape[0] >= _MIN_ORDER:
                 with contextlib.suppress(NoStructureError):
                     return find(self._read(matrix))
+        if _FIXED not in self._exclude:
+            with contextlib.suppress(NoStructureError):
+                return Pencil(matrix)
         return None
 
     def dense(self, old: Node, args: tuple[Node, ...]) -> Node:

@@ -27,10 +27,11 @@ from ppl_logp.compiler.tensor.views import (
     transpose,
     view,
 )
+from ppl_logp.compiler.transformations.covariance.pencils import Pencil
 from ppl_logp.compiler.transformations.covariance.predictions import smoother_for, whitened_products
 from ppl_logp.compiler.transformations.patterns import capture, like
 
-Route: TypeAlias = Semiseparable | Kronecker
+Route: TypeAlias = Semiseparable | Kronecker | Pencil
 
 _NOT, _AND, _X = getattr(like, "not"), getattr(like, "and"), capture("x")
 _FAILED = like.to_float(_NOT(like.lt(0, capture("diagonal"))))
@@ -127,6 +128,8 @@ class Replacer:
             return broadcast_to(select(route.is_positive(), 0.0, float(terms.size)), node.shape)
         if is_whole and (found := _NOT_FINITE.match(base)) and (route := self._route(base_of(found["x"]))):
             return broadcast_to(select(route.is_positive(), 0.0, float(terms.size)), node.shape)
+        if is_whole and name == "square" and (energy := self._energy(base_of(base.args[0]), base.size)):
+            return broadcast_to(energy, node.shape)
         if name not in ("square", "mul"):
             return None
         x, y = sorted(
@@ -142,6 +145,13 @@ class Replacer:
             return None
         sums = _products(a.route, a.right, None if x is y else b.right)
         return op.build(view(sums, (*x.shape[: down.axis], 1, *x.shape[down.axis + 1 :]), across))
+
+    def _energy(self, product: Node, size: int) -> Node | None:
+        """The sum of squares of `L.T @ vector`, as a density that is given a precision has it."""
+        if isinstance(product.op, MatMul) and product.shape == (size,):
+            route = self._route(product.args[0])
+            return route.energy(product.args[1]) if isinstance(route, Pencil) else None
+        return None
 
     def _for_the_factor(self, node: Node) -> Node | None:
         if isinstance(route := self._diagonal_route(node), Semiseparable) and route.is_triangular:

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ppl_logp.compiler.tensor.elementwise import Map, apply
-from ppl_logp.compiler.tensor.indexing import Take, take
+from ppl_logp.compiler.tensor.elementwise import Map, apply, f, select
+from ppl_logp.compiler.tensor.indexing import Scatter, Take, take
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape
 from ppl_logp.compiler.tensor.products import MatMul, matmul, matmul_by_elements
 from ppl_logp.compiler.tensor.reductions import Reduce
@@ -20,6 +20,7 @@ from ppl_logp.compiler.tensor.views import (
     broadcast_to,
     compact,
     constant,
+    data_of,
     is_data,
     number_of,
     row_major,
@@ -34,6 +35,8 @@ _MAX_WRITTEN_OUT = 32
 """A reduction within a row is written out term by term up to this length."""
 _MAX_GROWTH = 256
 """The most terms that may be written out in all, since each lengthens the code."""
+_MAX_PARTS = 8
+"""Rows that were put together from more parts are left whole, since each row would compute every part."""
 
 _Position: TypeAlias = tuple[Node, ...]
 """For each axis, integer data: one number for all rows, or one for each."""
@@ -81,8 +84,7 @@ class _Flattener:
         if not any(at.shape for at in position):
             return (), lambda: subscript(node, *map(number_of, position))
         # A tensor with fewer elements than there are rows is best computed as it stands, and gathered.
-        is_table = math.prod(n for n, at in zip(node.shape, position, strict=True) if at.shape) < self.count
-        if is_table and not _repeats_elements(node):
+        if self._is_table(node, position) and not _repeats_elements(node):
             return None
         if isinstance(op, View):
             inner = [constant(p.start) + (position[p.axis] * p.step if p.axis >= 0 else 0) for p in op.index]
@@ -100,7 +102,27 @@ class _Flattener:
             return self._product(node, position)
         if isinstance(op, Reduce):
             return self._reduction(node.args[0], op, position)
+        if isinstance(op, Scatter):
+            return self._scattered(node, position)
         return self._pieces(node, op, position) if isinstance(op, Assemble) else None
+
+    def _is_table(self, node: Node, position: _Position) -> bool:
+        """Whether rows share its elements. Those outside a part of the rows all read that part's first."""
+        moving = [(n, at) for n, at in zip(node.shape, position, strict=True) if at.shape]
+        size = math.prod(n for n, _ in moving)
+        if size >= self.count or size * _MAX_PARTS * 2 < self.count:
+            return size < self.count
+        return size <= int(functools.reduce(np.logical_or, [array_of(at) != 0 for _, at in moving]).sum())
+
+    def _scattered(self, node: Node, position: _Position) -> _Expansion | None:
+        """Values that were added to some of the rows, each to a row of its own."""
+        values, indices = node.args[0], data_of(node.args[1])
+        if indices is None or indices.ndim != 1 or np.bincount(indices).max() > 1 or not position[0].shape:
+            return None
+        source = np.full(node.shape[0], -1)
+        source[indices] = np.arange(indices.size)
+        at = self._data(constant(source), position[:1])
+        return [(values, (compact(f.max(at, 0)), *position[1:]))], lambda x: select(at >= 0, x, _zero(x))
 
     def _broadcast(self, position: _Position, shape: Shape) -> _Position:
         last = position[len(position) - len(shape) :]
@@ -146,13 +168,33 @@ class _Flattener:
     def _pieces(self, node: Node, op: Assemble, position: _Position) -> _Expansion | None:
         """Columns that were stacked side by side: each row reads the same piece."""
         if all(at.shape for at in position):
-            return None
+            return self._joined(node, op, position)
         index = [Step(0, axis, 1) if at.shape else Step(number_of(at)) for axis, at in enumerate(position)]
         shape = tuple([n if at.shape else 1 for n, at in zip(node.shape, position, strict=True)])
         column = view(node, shape, index)
         if column is node or (isinstance(column.op, View) and column.args[0] is node):
             return None
         return _same(column, self._broadcast(position, shape))
+
+    def _joined(self, node: Node, op: Assemble, position: _Position) -> _Expansion | None:
+        """Runs of rows that were joined end to end, as a choice by data."""
+        if node.ndim > 1 or len(node.args) > _MAX_PARTS:
+            return None
+        parts, masks = [], []
+        for piece, ((start, _, step),) in zip(node.args, op.places, strict=True):
+            if piece.ndim != 1 or step != 1 or piece.size * _MAX_PARTS * 2 < node.size:
+                return None
+            masks.append(compact((position[0] >= start) & (position[0] < start + piece.size)))
+            parts.append((piece, (compact(select(masks[-1], position[0] - start, 0)),)))
+
+        def combine(*pieces: Node) -> Node:
+            return functools.reduce(operator.add, map(select, masks, pieces, map(_zero, pieces)))
+
+        return parts, combine
+
+
+def _zero(like: Node) -> Node:
+    return constant(0, like.kind)
 
 
 def _ravel(position: _Position, shape: Shape) -> Node:

@@ -27,7 +27,7 @@ _IN_GRID, _GRID_ROW = 0.4, 20.0
 _MIN_SAVING = 1500.0
 """A smaller gain would not repay compiling a longer program, which other data sets could not share."""
 _LOW, _MAX_WRITTEN_OUT = range(5, 13), 250.0
-"""The rows of so low a grid are written out. With more cycles of arithmetic, they would not fit one loop."""
+"""So low a grid, if it is wide, has its rows written out. More arithmetic would not fit one loop."""
 _ALL = np.array(True)
 
 
@@ -115,7 +115,9 @@ class _OrderSearch:
         for height in dict.fromkeys([*_HEIGHTS, usual]):
             counts = groups.sizes // height
             columns = int(counts.sum())
-            is_too_long = height in _LOW and height * self.arithmetic > _MAX_WRITTEN_OUT
+            is_too_long = (
+                height in _LOW and columns >= 8 * height and height * self.arithmetic > _MAX_WRITTEN_OUT
+            )
             if height > 1 and columns > 1 and not is_too_long:
                 # One column for each level of an index needs no gather at all.
                 gathered = within - self.tables[keys] * bool((counts == 1).all())
