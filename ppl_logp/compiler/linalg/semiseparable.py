@@ -2,8 +2,9 @@
 
 Under the diagonal of the sorted matrix, entry (i, j) is `u[i] @ T(x[i] - x[j]) @ v[j]`, for a T that turns
 sums into products. Its factors `L D Lᵀ` are alike: L has ones on the diagonal, and a gain `w[j]` in place of
-`v[j]`. A term's states are the sums, over earlier rows, of `distance**k * exp(rate * distance)` times a
-weight, so T is a decaying Pascal matrix.
+`v[j]`. A term's states are the coefficients of the polynomial that, times `exp(rate * distance)`, the earlier
+rows give further on. So T is a decaying Pascal matrix, and u picks the first state. Were u to weigh all the
+states, a small pivot would be left over from a sum of large products, and lose two or three more digits.
 """
 
 import functools
@@ -68,10 +69,10 @@ class Transition:
         self._block, self._gaps = block, gaps
         states = [(term, k) for term in terms for k in range(len(term.coefficients))]
         self.rates = [term.rate for term, _ in states]
-        self.u = [term.coefficients[k] * self.row(term.scale) for term, k in states]
-        self.v = [_ZERO if k else self.row(term.scale) for term, k in states]
+        self.u = [_ZERO if k else self.row(term.scale) for term, k in states]
+        self.v = [term.coefficients[k] * self.row(term.scale) for term, k in states]
         self.shift = [
-            [math.comb(k, m) * self.row(gaps ** (k - m)) if a is b and m < k else _ZERO for b, m in states]
+            [math.comb(m, k) * self.row(gaps ** (m - k)) if a is b and m > k else _ZERO for b, m in states]
             for a, k in states
         ]
         """T without its decay, less the identity."""
@@ -131,7 +132,10 @@ class Semiseparable:
         """
         step, pairs = self.step(), list(itertools.combinations_with_replacement(range(self.states), 2))
         carried, lost = ({pair: placeholder(()) for pair in pairs} for _ in range(2))
-        unexplained = [v - dot(row, step.u) for v, row in zip(step.v, _symmetric(carried), strict=True)]
+        unexplained = [
+            v - dot(row, step.u) - dot(rest, step.u)
+            for v, row, rest in zip(step.v, _symmetric(carried), _symmetric(lost), strict=True)
+        ]
         pivot = step.row(take(broadcast_to(self.noise, (self.n,)), self.order)) + dot(step.u, unexplained)
         gains = [x * (1 / pivot) for x in unexplained]
         learned = {(i, j): gains[i] * unexplained[j] for i, j in pairs}

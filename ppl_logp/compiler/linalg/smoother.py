@@ -50,15 +50,9 @@ class Smoother:
     def times(self, weights: Node) -> Node:
         """`C.T @ weights`."""
         cross = Semiseparable(self._inputs, self._terms, constant(0.0))
-        firsts = [
-            constant(0.0) if k else take(term.scale, cross.order)
-            for term in self._terms
-            for k in range(len(term.coefficients))
-        ]
+        v = [x * take(term.scale, cross.order) for term in self._terms for x in term.coefficients]
         padded = take(concatenate([weights, full((self._m, *weights.shape[1:]), 0.0)]), cross.order)
-        before, after = (
-            cross.sweep(padded, solving=False, transposed=k, gains=firsts)[1] for k in (False, True)
-        )
+        before, after = (cross.sweep(padded, solving=False, transposed=k, gains=v)[1] for k in (False, True))
         return take(before + after, self._places)
 
     def explained_variances(self) -> Node:
