@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from ppl_logp.cores import default_cores
 from ppl_logp.distributions.arrays import library_of
 from ppl_logp.inference.angles import unwound
 from ppl_logp.inference.mcmc.fit import fit
-from ppl_logp.inference.mcmc.job import Job, Options, default_cores
+from ppl_logp.inference.mcmc.job import Job, Options
 from ppl_logp.inference.mcmc.many import FitError, fit_each
 from ppl_logp.inference.mcmc.stored import stored_parts, stored_seeds
 from ppl_logp.inference.starts import find_starts

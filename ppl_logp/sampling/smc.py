@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl_logp.cores import default_cores
 from ppl_logp.distributions.arrays import as_array
-from ppl_logp.inference.mcmc.job import Options, default_cores
+from ppl_logp.inference.mcmc.job import Options
 from ppl_logp.inference.smc.fit import Plan, fit_by_smc
 from ppl_logp.messages import list_names, refuse_options
 from ppl_logp.predictive.particles import draw_free

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ppl_logp.cores import default_cores
 from ppl_logp.inference.approximation.fit import METHODS, Options, approximate, doubts_of
 from ppl_logp.inference.approximation.fitted import Fitted
 from ppl_logp.inference.approximation.run import Halt, Run
-from ppl_logp.inference.mcmc.job import default_cores
 from ppl_logp.messages import ConvergenceWarning, refuse_options, suggest, warn
 from ppl_logp.model import modelcontext
 from ppl_logp.problem import Problem

@@ -24,6 +24,10 @@ def program_of(model, width=1):
     return program.program_for(model.value_and_grad().bound().executable, local_devices(), width)
 
 
+def text_of(made):
+    return "".join(x.as_text() for x in made.compiled)
+
+
 def test_it_says_that_there_is_no_gpu():
     with ppl.Model() as model:
         ppl.Normal("x")
@@ -46,11 +50,8 @@ def test_data_are_arguments_and_a_matrix_is_there_once():
     x, group, y = logistic_data(2000)
     first, second = program_of(logistic(x, group, y), 4), program_of(logistic(3 * x, group, y, spread=1.7), 4)
     assert x.nbytes < first.data_bytes < 1.1 * x.nbytes
-    assert (
-        len(re.findall(r" dot\(", first.compiled.as_text())) == 2
-    )  # One pass each way, for all four chains.
-    assert "1.7" not in second.compiled.as_text() and "0.588" not in second.compiled.as_text()
-    assert len(second.compiled.as_text()) < 100_000
+    assert len(re.findall(r" dot\(", text_of(first))) == 2  # One product each way, for all four chains.
+    assert "1.7" not in (text := text_of(second)) and "0.588" not in text and len(text) < 100_000
 
 
 def test_new_data_are_noticed():
@@ -74,7 +75,7 @@ def test_rows_are_shared_among_devices(rows, all_devices):
 
 def test_no_device_gathers_the_rows(all_devices):
     made = program_of(logistic(*logistic_data(6001)), 4)
-    assert "all-reduce" in (text := made.compiled.as_text()) and "all-gather" not in text
+    assert "all-reduce" in (text := text_of(made)) and "all-gather" not in text
     assert made.data_bytes < 6001 * 40 * 8 / 2.7
 
 

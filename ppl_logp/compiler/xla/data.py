@@ -30,6 +30,11 @@ def sharding(devices: Sequence[Any], axis: int | None = None) -> NamedSharding:
     return NamedSharding(Mesh(np.array(devices), ("rows",)), spec)
 
 
+def memory_order(array: np.ndarray) -> list[int]:
+    """Its axes, from that of the longest stride."""
+    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
 class Resident:
     """One array on the devices. Its rows are padded to divide evenly, and the program cuts that off."""
 
@@ -87,7 +92,7 @@ class Data:
         if not array.ndim:
             self.numbers.append(float(array))
             return functools.partial(lambda k: self.arguments[-1][k], len(self.numbers) - 1)
-        order = np.argsort([-abs(stride) for stride in array.strides], kind="stable")
+        order = memory_order(array)
         stored = array.transpose(order)
         axis = self.row_axis(stored.shape) if has_rows else None
         key = stored.ctypes.data, stored.shape, stored.strides, stored.dtype, self.devices, axis

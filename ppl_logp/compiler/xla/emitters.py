@@ -5,7 +5,7 @@ That takes the values of the node's arguments, or of those that the emitter list
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -27,11 +27,11 @@ from ppl_logp.compiler.tensor.reductions import Reduce, Total
 from ppl_logp.compiler.tensor.routine import PythonRoutine, Result, call
 from ppl_logp.compiler.tensor.scan import Scan, While
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
-from ppl_logp.compiler.tensor.views import Const, View, data_of, is_data
+from ppl_logp.compiler.tensor.views import Const, View, data_of, is_data, transpose
 from ppl_logp.compiler.xla import circuits, linalg, views
 from ppl_logp.compiler.xla.callbacks import call_host
-from ppl_logp.compiler.xla.data import Data
-from ppl_logp.compiler.xla.functions import FROM_SCIPY, function_emitter
+from ppl_logp.compiler.xla.data import Data, memory_order
+from ppl_logp.compiler.xla.functions import calls_host, function_emitter
 
 Traced = Callable[..., Any]
 Emitter = Callable[["Scope", Any], Traced]
@@ -48,8 +48,8 @@ class Unsolved(Exception):
 class Scope:
     """What the emitters of one program share."""
 
-    def __init__(self, data: Data) -> None:
-        self.data, self._emitted = data, dict[Node, Traced]()
+    def __init__(self, data: Data, width: int = 1) -> None:
+        self.data, self.width, self._emitted = data, width, dict[Node, Traced]()
         self.reads: dict[Node, Sequence[Node]] = {}
         #: A circuit and its derivative share them.
         self.waves = functools.cache(lambda table, op: circuits.waves_of(table.op.array, op, data.keep))
@@ -63,9 +63,9 @@ class Scope:
         """Of a circuit or its derivative."""
         return self.waves(node.args[0], getattr(node.op, "circuit", node.op)) is None
 
-    def function(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> Traced:
-        """From the inputs' values to a list of the outputs'."""
-        order, seen = list[Node](), set(inputs)
+    def order(self, known: Iterable[Node], outputs: Sequence[Node]) -> list[Node]:
+        """The nodes that are computed from the known ones for the outputs, each after those that it reads."""
+        order, seen = list[Node](), set(known)
         stack = [(node, False) for node in reversed(outputs)]
         while stack:
             node, is_ready = stack.pop()
@@ -77,6 +77,11 @@ class Scope:
                     self.reads[node] = node.args
                     self._emitted[node] = emitter_for(type(node.op))(self, node)
                 stack += [(node, True), *((arg, False) for arg in reversed(self.reads[node]))]
+        return order
+
+    def function(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> Traced:
+        """From the inputs' values to a list of the outputs'."""
+        order = self.order(inputs, outputs)
 
         def traced(*arrays: Any) -> list[Any]:
             values = dict(zip(inputs, arrays, strict=True))
@@ -123,7 +128,7 @@ def _first_argument(scope: Scope, node: Node) -> Traced:
 def _map(scope: Scope, node: Any) -> Traced:
     if node.op.name == "surrogate":
         return _first_argument(scope, node)
-    if (name := node.op.name) in FROM_SCIPY or name == "hyp2f1":
+    if calls_host(name := node.op.name):
         scope.on_host.append((f"SciPy's {name} of {node.size:,} numbers", definition(name).cost * node.size))
     return function_emitter(name)
 
@@ -155,6 +160,18 @@ def _scatter(scope: Scope, node: Any) -> Traced:
 
 def _take(_: Take, table: Any, indices: Any) -> Any:
     return table.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _product(scope: Scope, node: Any) -> Traced:
+    """XLA would first copy a matrix that does not lie as its product with one vector needs."""
+    matrix, other = node.args
+    if isinstance(matrix.op, Const):
+        is_turned = memory_order(matrix.op.array) == [1, 0]
+    else:
+        is_turned = isinstance(matrix.op, View) and transpose(matrix) is matrix.args[0]
+    if other.ndim == 1 and (is_turned or scope.width > 1):
+        return lambda a, b: b @ a.T
+    return jnp.matmul
 
 
 def _scan(scope: Scope, node: Any) -> Traced:
@@ -269,8 +286,7 @@ EMITTERS: dict[type[Op], Emitter] = {
     Scatter: _scatter,
     Reduce: _of_op(lambda op, x: _REDUCTIONS[op.name](x, op.axes, keepdims=True)),
     Total: _of_op(_total),
-    # With the vector on the right, XLA would first copy a transposed matrix.
-    MatMul: _of_op(lambda _, a, b: a @ b if b.ndim == 2 else b @ a.T),
+    MatMul: _product,
     CustomDerivative: _first_argument,
     Result: _of_op(lambda op, results: results[op.position]),
     Scan: _scan,

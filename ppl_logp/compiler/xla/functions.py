@@ -25,6 +25,10 @@ FROM_SCIPY = frozenset(
 """These run on the host, since JAX has no form of them that is accurate everywhere."""
 
 
+def calls_host(name: str) -> bool:
+    return name in FROM_SCIPY or name == "hyp2f1"
+
+
 class _OnDevice(Namespace):
     def apply(self, name: str, *arguments: Real) -> Real:
         return function_emitter(name)(*(jnp.asarray(x, jnp.float64) for x in arguments))

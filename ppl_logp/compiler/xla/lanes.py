@@ -53,6 +53,10 @@ class Lanes:
             self, self._wrap(program_for(native.executable, self.devices, self.width)), native
         )
 
+    @property
+    def are_on_processor(self) -> bool:
+        return self.devices[0].platform == "cpu"
+
     def describe(self) -> str:
         return describe_devices(self.devices)
 

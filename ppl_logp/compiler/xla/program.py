@@ -1,22 +1,26 @@
 """A log density and its gradient, compiled for this host's devices and for a batch of points."""
 
 import contextlib
+import functools
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from ppl_logp.compiler.errors import DeviceMemoryError
 from ppl_logp.compiler.native.executable import Executable
 from ppl_logp.compiler.pipeline import LoweredDensity, differentiate, status_of
-from ppl_logp.compiler.tensor.node import rebuild
+from ppl_logp.compiler.tensor.node import Shape, rebuild
 from ppl_logp.compiler.xla.data import Data, sharding
 from ppl_logp.compiler.xla.emitters import IDLE, Scope
 from ppl_logp.compiler.xla.stages import Stages, packed
+from ppl_logp.compiler.xla.steps import Step, steps_of
+from ppl_logp.compiler.xla.sweeps import long_sweeps
+from ppl_logp.cores import default_cores
 from ppl_logp.memory import available_bytes, format_bytes
 
 _ROUND_TRIP = 400_000
@@ -30,7 +34,7 @@ def own_settings() -> Iterator[None]:
         jax.enable_x64(True),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
-        jax.default_matmul_precision("highest"),
+        jax.default_matmul_precision("default"),  # Float64 loses nothing, and "highest" is slower.
         jax.transfer_guard("allow"),
         jax.debug_nans(False),
         jax.debug_infs(False),
@@ -57,9 +61,11 @@ class Program:
     A lane's result does not depend on what the others hold. Threads may share a program, and take turns.
     """
 
-    def __init__(self, density: LoweredDensity, devices: tuple[Any, ...], width: int) -> None:
+    def __init__(
+        self, density: LoweredDensity, devices: tuple[Any, ...], width: int, in_blocks: bool = True
+    ) -> None:
         self.devices, self.width, self._lock = devices, width, threading.Lock()
-        self._errors, self._scope = [check.error for check in density.checks], Scope(Data(devices))
+        self._errors, self._scope = [check.error for check in density.checks], Scope(Data(devices), width)
         parts, self._everywhere = [*density.parts, *density.held], sharding(devices)
         self.ndim, self.n_read = (sum(x.size for x in nodes) for nodes in (density.parts, parts))
         value, gradient, _ = differentiate(density, speculative=False)
@@ -67,19 +73,17 @@ class Program:
         [output] = rebuild([packed([status_of(density.checks), value, gradient])[0]], given)
         stages = Stages(point, density.learned, output, self._scope.is_for_host)
         self._stages, learned = stages, [density.learned[k] for k in stages.needs]
-        self._function = self._scope.function([stages.sent, *learned], [stages.output])
-        self._residents = self._scope.data.complete()
+        # Blocks this small would starve a GPU, and several devices share the rows by themselves.
+        is_blocked = in_blocks and len(devices) == 1 and devices[0].platform == "cpu"
+        self._sweeps = long_sweeps(stages.output, width) if is_blocked else []
+        self._inputs, threads = [stages.sent, *learned], default_cores()
+        self.steps = steps_of(self._scope, self._inputs, stages.output, self._sweeps, threads)
+        self._residents, self._threads = self._scope.data.complete(), ThreadPoolExecutor(threads)
         self._learned: list[Sequence[np.ndarray]] = [[np.zeros(x.shape) for x in density.learned]] * width
-        shapes = [(1 + stages.sent.size,), *(x.shape for x in learned)]
-        forms = [jax.ShapeDtypeStruct((width, *x), np.float64, sharding=self._everywhere) for x in shapes]
         #: For one device: its data, and the most that a call adds.
         self.data_bytes, self.work_bytes = sum(x.bytes_each for x in self._residents), 0
         with own_settings(), self._naming_the_size():
-            function = jax.jit(self.traced, out_shardings=self._everywhere)
-            self.compiled = function.lower([x.form for x in self._residents], *forms).compile()
-            if (sizes := self.compiled.memory_analysis()) is not None:
-                self.work_bytes = sizes.temp_size_in_bytes + sizes.output_size_in_bytes
-            self.work_bytes += sum(8 * x.size for x in forms)
+            self.compiled = self._compile()
             if self.work_bytes + sum(x.bytes_each for x in self._residents if not x.is_placed) > free_bytes(
                 devices
             ):
@@ -87,39 +91,71 @@ class Program:
             self.data = [x.placed for x in self._residents]
         self._stacks: list[Any] | None = None
 
-    def traced(self, data: Sequence[Any], rows: Any, *learned: Any) -> Any:
-        """A row is a lane's number and what is sent to it. A row of the result is the stages' output."""
+    def _compile(self) -> list[Any]:
+        def form(shape: Shape, dtype: Any = np.float64) -> Any:
+            return jax.ShapeDtypeStruct(shape, dtype, sharding=self._everywhere)
 
-        def one(row: Any, *given: Any) -> Any:
-            self._scope.lane = row[0].astype(jnp.int64)
-            return self._function(row[1:], *given)[0]
+        forms = {x: form((self.width, *x.shape)) for x in self._inputs}
+        common = [x.form for x in self._residents], form((self.width,), np.int64), form((), np.int64)
+        self.work_bytes, compiled = sum(8 * x.size for x in forms.values()), []
+        for step in self.steps:
+            function = jax.jit(functools.partial(self.traced, step), out_shardings=self._everywhere)
+            compiled.append(made := function.lower(*common, *(forms[x] for x in step.reads)).compile())
+            forms.update(zip(step.gives, made.out_info, strict=True))
+            if (sizes := made.memory_analysis()) is not None:
+                self.work_bytes += step.shares * (sizes.temp_size_in_bytes + sizes.output_size_in_bytes)
+        return compiled
+
+    def traced(self, step: Step, data: Sequence[Any], lanes: Any, share: Any, *arrays: Any) -> Any:
+        """The step for every lane. `lanes` holds their numbers, and each array has a row for each."""
+
+        def one(lane: Any, *given: Any) -> Any:
+            self._scope.lane = lane
+            return step.function(share, *given)
 
         self._scope.data.arguments = data
         try:
-            return (
-                jax.vmap(one)(rows, *learned)
-                if self.width > 1
-                else one(rows[0], *(x[0] for x in learned))[None]
-            )
+            if self.width > 1:
+                return jax.vmap(one)(lanes, *arrays)
+            return jax.tree.map(lambda x: x[None], one(*jax.tree.map(lambda x: x[0], (lanes, *arrays))))
         finally:
             self._scope.data.arguments, self._scope.lane = (), None
+
+    def _run(self, lanes: np.ndarray, inputs: Sequence[Any]) -> np.ndarray:
+        values = dict(zip(self._inputs, inputs, strict=True))
+        for step, compiled in zip(self.steps, self.compiled, strict=True):
+            arrays = [values[x] for x in step.reads]
+            if step.shares == 1:
+                results = compiled(self.data, lanes, np.int64(0), *arrays)
+            else:
+                results = self._on_threads(compiled, step.shares, lanes, arrays)
+            values.update(zip(step.gives, results, strict=True))
+        return np.asarray(values[self._stages.output], order="C")
+
+    def _on_threads(self, compiled: Any, shares: int, lanes: np.ndarray, arrays: Sequence[Any]) -> list[Any]:
+        """JAX runs one thread's calls in turn, and those of different threads at once."""
+
+        def one(share: int) -> list[np.ndarray]:
+            with own_settings():
+                return list(map(np.asarray, compiled(self.data, lanes, np.int64(share), *arrays)))
+
+        others = self._threads.map(one, range(1, shares))
+        with np.errstate(all="ignore"):
+            return [sum(each) for each in zip(one(0), *others, strict=True)]
 
     def __call__(
         self, points: Mapping[int, np.ndarray], learned: Mapping[int, Sequence[np.ndarray]]
     ) -> tuple[np.ndarray, dict[int, BaseException]]:
         """Given those by lane, a row for each with the value and the gradient; and what any raised."""
         staged = {k: self._stages.before(point, learned.get(k, ())) for k, point in points.items()}
-        rows, results = (
-            np.empty((self.width, 1 + self._stages.sent.size)),
-            np.zeros((self.width, 2 + self.ndim)),
-        )
+        lanes, results = np.full(self.width, IDLE, np.int64), np.zeros((self.width, 2 + self.ndim))
         # An idle lane repeats another's point, at which no loop runs longer than it does anyway.
-        rows[:, 0], rows[:, 1:] = IDLE, next(iter(staged.values()))[0]
+        rows = np.tile(next(iter(staged.values()))[0], (self.width, 1))
         for lane, (sent, _) in staged.items():
-            rows[lane, 0], rows[lane, 1:] = lane, sent
+            lanes[lane], rows[lane] = lane, sent
         with self._lock, own_settings(), self._naming_the_size():
             self._scope.failures.clear()
-            received = np.asarray(self.compiled(self.data, rows, *self._on_devices(learned)), order="C")
+            received = self._run(lanes, [rows, *self._on_devices(learned)])
             raised = dict(self._scope.failures)
         for lane, (_, kept) in staged.items():
             results[lane] = self._stages.after(received[lane], kept)
@@ -165,6 +201,10 @@ class Program:
             f"  on each device: {data} of data, and {work} for the work of {self.width} chain(s)",
         ]
         lines += [f"  {rows:,} rows are shared among the devices" for rows in sorted(set(shared))]
+        lines += [
+            f"  one pass over {x.length:,} rows, in blocks of {x.block_rows(self.width):,}"
+            for x in self._sweeps
+        ]
         lines += [f"  native code outside the device's call: {x.describe()}" for x in self._stages.routines]
         return lines + [
             f"  waits for the host, about {cycles + _ROUND_TRIP:,.0f} cycles for each chain: {text}"

@@ -1,6 +1,5 @@
 """A Problem with a fit's options, and the chains that they define in any process."""
 
-import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -35,10 +34,6 @@ WAY_OUT = "Pass var_names=[...] to store fewer variables, or ask for fewer draws
 _MOST_CHAINS, _MOST_THREADS = 100_000, 1024
 # Each lane has a thread, and memory on the device. With more, arithmetic and not the data bounds a pass.
 _MOST_LANES = 64
-
-
-def default_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass
@@ -125,7 +120,11 @@ class Job:
             return replace(self, outsets=found)
         if self.scheme.n_held or self.scheme.has_spare:
             return self
-        space = fixed_space(self.scheme, self.options.reparameterize, self.options.cores, self.lanes)
+        # A path takes one point at a time, and a processor would compute every lane for it.
+        is_native = self.lanes is not None and self.lanes.are_on_processor and self.problem.density.is_whole
+        space = fixed_space(
+            self.scheme, options.reparameterize, options.cores, None if is_native else self.lanes
+        )
         search = search_for_basins(self.problem, space, guesses)
         placement = place_chains(self.problem, search, self.positions, self.seeds)
         return replace(self, placement=placement, refuge=refuge_in(search))

@@ -9,8 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from ppl_logp import results
+from ppl_logp.cores import default_cores
 from ppl_logp.inference.mcmc.fit import Run, doubts
-from ppl_logp.inference.mcmc.job import Job, Options, default_cores
+from ppl_logp.inference.mcmc.job import Job, Options
 from ppl_logp.inference.mcmc.posterior import draw_groups
 from ppl_logp.inference.mcmc.segments import PREPARING
 from ppl_logp.messages import ConvergenceWarning, list_names, warn

@@ -13,7 +13,8 @@ import numpy as np
 
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.compiler.on_devices import new_lanes
-from ppl_logp.inference.mcmc.job import AnyChain, Job, Options, default_cores
+from ppl_logp.cores import default_cores
+from ppl_logp.inference.mcmc.job import AnyChain, Job, Options
 from ppl_logp.inference.mcmc.watch import Watch
 from ppl_logp.inference.recorder import Recorder
 from ppl_logp.names import result_name
