@@ -14,17 +14,19 @@ import ppl_logp as ppl
 from asv_bench.benchmarks import suite
 from ppl_logp.compiler import ValueGradFunction
 from ppl_logp.compiler.on_devices import DeviceFunction, new_lanes
+from ppl_logp.compiler.xla import sweeps
 from ppl_logp.hierarchy.maps import maps_of
 from ppl_logp.inference.starts import find_starts
 from ppl_logp.problem.scheme import scheme_of
+from tests.devices.exact import covariance, exact
 from tests.fuzz import judge
 from tests.fuzz.graphs import random_graph
 from tests.fuzz.steps import STEPS
 
 pytestmark = on_the_cpu
 
-# Their covariances are all but singular, so the last bits of a point move the native results by over 1e-9.
-ILL_CONDITIONED = ("gp_classifier", "centred_process", "long_latent")
+# In its own coordinates float64 cannot give its gradient to 1e-9, so that has a test of its own below.
+SINGULAR = "centred_process"
 
 
 @pytest.mark.parametrize(
@@ -44,31 +46,53 @@ def test_the_suite(name):
                 break
         cases.append((function, q))
     for native, q in cases:
-        found, expected = lanes.function(native)(q, [held]), native(q, len(q), held)
-        if name in ILL_CONDITIONED:
-            moved = [np.append(*native(q * (1 + k * 2.0**-51), len(q), held)) for k in range(-4, 5)]
-            errors, exact = abs(np.append(*found) - np.append(*expected)), abs(np.append(*expected))
-            print(
-                "largest error",
-                errors.max() / exact.max(),
-                "noise",
-                np.ptp(moved, axis=0).max() / exact.max(),
-            )
-            assert (errors <= 1e-9 * exact + 10 * np.ptp(moved, axis=0)).all()
-        else:
-            assert_agree(found, expected)
+        if name != SINGULAR or native is not cases[0][0]:
+            assert_agree(lanes.function(native)(q, [held]), native(q, len(q), held))
+
+
+def at_a_start(name):
+    """The response, a point, and each back end's result there."""
+    problem = (model := suite.build(ppl, name)).to_problem()
+    [y], [q] = [x.values for x in problem.data if x.group == "observed_data"], find_starts(problem, [0])
+    return y, q, [model.value_and_grad(backend=x)(q) for x in ("llvm", "jax")]
+
+
+@pytest.mark.parametrize("name", ["gp_classifier", "long_latent"] if EVERYTHING else ["gp_classifier"])
+def test_a_filter_that_is_all_but_singular_keeps_its_digits(name):
+    y, q, found = at_a_start(name)
+    expected = exact(name, y, q)
+    for each in found:
+        assert_agree(each, expected)
+
+
+def test_a_dense_covariance_that_is_all_but_singular():
+    """Storing it in float64 already fails the others' test. A factor's n roundings add as a random walk."""
+    y, q, found = at_a_start(SINGULAR)
+    value, gradient = expected = exact(SINGULAR, y, q)
+    with pytest.raises(AssertionError):
+        assert_agree(stored := exact(SINGULAR, y, q, rounded=True), expected)
+    condition = np.linalg.cond(covariance(*np.exp(q[:2] * [2, 1])).astype(float))
+    for title, each in zip(("stored", "llvm", "jax"), (stored, *found), strict=True):
+        errors = abs(each[0] / value - 1), abs(each[1] - gradient).max() / abs(gradient).max()
+        print(title, "is off in value and gradient by", *errors)
+        assert max(errors) < np.sqrt(len(y)) * np.finfo(float).eps * condition
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_random_graphs(monkeypatch):
+@pytest.mark.parametrize("in_blocks", [False, True])
+def test_random_graphs(in_blocks, monkeypatch):
     """The fuzzer's judge holds each back end to 1e-9, and to more only where the graph is ill conditioned."""
     monkeypatch.setattr(
         judge,
         "ValueGradFunction",
         lambda *args, **options: DeviceFunction(ValueGradFunction(*args, **options)),
     )
+    if in_blocks:
+        monkeypatch.setattr(sweeps, "_FEWEST_ROWS", 2)
+        monkeypatch.setattr(sweeps, "_FEWEST_BLOCKS", 1)
+        monkeypatch.setattr(sweeps.Sweep, "block_rows", lambda self, width: max(self.length // 9, 2))
     tally = judge.Tally()
-    for seed in range(500 if EVERYTHING else 40):
+    for seed in range(in_blocks, 500 if EVERYTHING else 40, 2):
         try:
             judge.check_graph(*random_graph(random.Random(seed), STEPS), tally)
         except Exception as error:
