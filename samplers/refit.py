@@ -25,6 +25,8 @@ _HANDICAP_WITHOUT_MAP, _SLIGHT_HANDICAP = 4.0, 1.5
 # Learning again seldom gains after the first windows. So a thorough map is kept if an effective draw takes
 # fewer steps than this times the window's draws.
 _STEPS_FOR_EACH_DRAW = 0.25
+# Dearer coordinates are first tried on so many draws, where they must beat the present ones.
+_TRIAL_DRAWS = 24
 #: A map that makes a step this many times dearer has to beat the cheaper coordinates, even if it is exact.
 DEAR = 10.0
 # The Hessian is from differences over this share of a conditional standard deviation.
@@ -133,15 +135,22 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
             coordinates = source.coordinates(numbers)
         else:
             continue
-        positions = engine.from_model(coordinates, points, evidence.held)
-        view = _View(
-            coordinates, positions, engine.slopes_at(coordinates.target, positions, evidence.held)[0]
-        )
+        if len(points) > 2 * _TRIAL_DRAWS and _step_cost(coordinates) > 2 * _step_cost(now):
+            few = slice(None, None, len(points) // _TRIAL_DRAWS)
+            trial = _view_in(engine, coordinates, points[few], evidence.held[few].copy())
+            if trial.promised_cost() > _View(now, positions[few], slopes[few]).promised_cost():
+                continue
+        view = _view_in(engine, coordinates, points, evidence.held)
         if (cost := view.promised_cost()) < least and is_sound(engine, coordinates, view.straight):
             best, least = view, cost
             if _is_thorough(coordinates) and not _is_thorough(now) and not _is_dear(engine, coordinates):
                 break  # Draws that lacked such a map are too poor to tell two of them apart.
     return best
+
+
+def _view_in(engine: Engine, coordinates: Coordinates, points: Array, held: Array) -> _View:
+    positions = engine.from_model(coordinates, points, held)
+    return _View(coordinates, positions, engine.slopes_at(coordinates.target, positions, held)[0])
 
 
 def _is_thorough(coordinates: Coordinates) -> bool:
