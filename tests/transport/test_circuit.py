@@ -42,6 +42,7 @@ PATTERNS = {
     "large blocks": blocks(3, 19),
     "blocks with a border": bordered(blocks(18, 4), 5),
     "a wide border": bordered(banded(40, 0), 21),
+    "a fan of odd length": bordered(banded(43, 0), 38),
     "tridiagonal": banded(70, 1),
     "banded": banded(90, 7),
     "banded with a border": bordered(banded(60, 2), 9),

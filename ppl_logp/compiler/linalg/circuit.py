@@ -29,7 +29,8 @@ WORDS = ("kind", "count", "c", "a", "b", "space", "is_active", "together")
 SLACK = 16
 #: What a panel's list starts with. The last four are cells.
 PANEL_HEAD = ("count", "inner", "outer", "width", "own", "values", "factor", "scratch")
-PANEL_LANES = 8
+#: A panel's rows are padded to whole vectors, and so many rows of a product are taken at once.
+PANEL_LANES, PANEL_ROWS = 8, 4
 
 
 def panel_width(length: int) -> int:

@@ -6,7 +6,7 @@ and length lie interleaved, so each step runs across all of them. A panel is one
 
 import numpy as np
 
-from ppl_logp.compiler.linalg.circuit import PANEL, PANEL_SOLVE, RECIPROCAL, panel_width
+from ppl_logp.compiler.linalg.circuit import PANEL, PANEL_ROWS, PANEL_SOLVE, RECIPROCAL, panel_width
 from ppl_logp.compiler.linalg.ordering import Pattern
 from ppl_logp.compiler.linalg.tape import ONE, Cells, PanelStep, Steps, Tape
 
@@ -47,9 +47,9 @@ class Elimination:
         self._keys, self._places = np.concatenate(keys), np.concatenate(places)
         self._column, self._row = np.divmod(self._keys, self._order)
         widest = max((panel_width(x.columns * (not x.is_fan) + len(x.rows)) for x in self._panels), default=0)
-        length = panel_width(self._offsets[-1] + len(later))
+        length, room = panel_width(self._offsets[-1] + len(later)), widest * (widest + PANEL_ROWS)
         #: The matrix under the diagonal, minus L there, and room for one panel's work.
-        self._values, self._factor, self._scratch = map(tape.aligned, (length, length, widest * (widest + 1)))
+        self._values, self._factor, self._scratch = map(tape.aligned, (length, length, room))
         self._diagonal = tape.new(self._order)
         #: The diagonal D.
         self.pivots = self._diagonal[:size]

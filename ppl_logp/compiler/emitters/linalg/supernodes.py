@@ -1,14 +1,15 @@
 """A circuit's instructions on panels: `linalg/circuit.py` says what they do, and defines them in NumPy."""
 
 from collections.abc import Callable
+from itertools import product
 
 from ppl_logp.assembler.builder import INT, POINTER, Builder, Operand, Value, Variable
 from ppl_logp.compiler.emitters.linalg.panels import Array
-from ppl_logp.compiler.linalg.circuit import PANEL_HEAD, PANEL_LANES
+from ppl_logp.compiler.linalg.circuit import PANEL_HEAD, PANEL_LANES, PANEL_ROWS
 from ppl_logp.compiler.tensor.node import FLOAT
 
 _MOST_VECTORS = 4
-"""Of one row, in registers at a time. Each has two sums, so that additions need not wait for each other."""
+"""Of one row, in registers at a time. A lone row has two sums, so that additions need not wait."""
 
 
 def _load(row: Value, position: Operand) -> Value:
@@ -27,45 +28,55 @@ def total(vector: Value) -> Value:
 
 
 def _combine(
-    out: Value, weights: Value, stride: Value, rows: Value, count: Value, start: Value, width: Value
+    height: int,
+    out: Value,
+    weights: Value,
+    strides: tuple[Value, Value],
+    rows: Value,
+    count: Value,
+    start: Value,
+    width: Value,
 ) -> None:
-    """`out[start:width] = Σ weights[i * stride] * rows[i, start:width]`, by a shared function."""
-    builder, arguments = out.builder, [out, weights, stride, rows, count, start, width]
-    if "combine" not in builder.module.definitions:
-        inner = Builder(builder.module, "combine", [(x.kind, 1) for x in arguments])
-        _write_combine(*inner.arguments)
+    """`out[:height, start:width] = weights[:height, :count] @ rows[:count, start:width]`."""
+    builder, arguments = out.builder, [out, weights, *strides, rows, count, start, width]
+    if (name := f"combine{height}") not in builder.module.definitions:
+        inner = Builder(builder.module, name, [(x.kind, 1) for x in arguments])
+        _write_combine(height, *inner.arguments)
         inner.finish()
-    builder.call("combine", arguments, "void")
+    builder.call(name, arguments, "void")
 
 
-def _write_combine(
-    out: Value, weights: Value, stride: Value, rows: Value, count: Value, start: Value, width: Value
-) -> None:
+def _write_combine(height: int, *arguments: Value) -> None:
+    out, weights, down, across, rows, count, start, width = arguments
     builder = out.builder
+    most = _MOST_VECTORS if height == 1 or builder.cpu.width == PANEL_LANES else 1
+    turns, zero = 2 if height == 1 else 1, builder.constant(0.0, FLOAT, PANEL_LANES)
 
     def chunk(first: Value, vectors: int) -> None:
-        offsets, zero = (
-            range(0, vectors * PANEL_LANES, PANEL_LANES),
-            builder.constant(0.0, FLOAT, PANEL_LANES),
-        )
-        even, odd = ([Variable(builder, zero) for _ in offsets] for _ in range(2))
+        offsets = range(0, vectors * PANEL_LANES, PANEL_LANES)
+        sums = {key: Variable(builder, zero) for key in product(range(turns), range(height), offsets)}
 
-        def add(sums: list[Variable], i: Value) -> None:
-            weight, row = Array(weights)[i * stride], builder.offset(rows, i * width + first)
-            for each, offset in zip(sums, offsets, strict=True):
-                each.set(builder.fma(weight, _load(row, offset), each.get()))
+        def add(turn: int, i: Value) -> None:
+            row = builder.offset(rows, i * width + first)
+            loaded = {offset: _load(row, offset) for offset in offsets}
+            for r in range(height):
+                weight = Array(weights)[down * r + i * across]
+                for offset, x in loaded.items():
+                    sums[turn, r, offset].set(builder.fma(weight, x, sums[turn, r, offset].get()))
 
-        with builder.count(0, count - 1, 2) as i:
-            add(even, i)
-            add(odd, i + 1)
-        with builder.when((count & 1).eq(1)):
-            add(even, count - 1)
-        for a, b, offset in zip(even, odd, offsets, strict=True):
-            _store(out, first + offset, a.get() + b.get())
+        with builder.count(0, count - (turns - 1), turns) as i:
+            for turn in range(turns):
+                add(turn, i + turn)
+        if turns > 1:
+            with builder.when((count & 1).eq(1)):
+                add(0, count - 1)
+        for r, offset in product(range(height), offsets):
+            value, *other = (sums[turn, r, offset].get() for turn in range(turns))
+            _store(out, width * r + first + offset, sum(other, value))
 
-    with builder.count(start, width, _MOST_VECTORS * PANEL_LANES) as first:
-        vectors = builder.intrinsic("smin", width - first, _MOST_VECTORS * PANEL_LANES)
-        for n in range(1, _MOST_VECTORS + 1):
+    with builder.count(start, width, most * PANEL_LANES) as first:
+        vectors = builder.intrinsic("smin", width - first, most * PANEL_LANES)
+        for n in range(1, most + 1):
             with builder.when(vectors.eq(n * PANEL_LANES)):
                 chunk(first, n)
 
@@ -120,15 +131,14 @@ class PanelWriter:
     def factorise(self) -> None:
         builder, (pivots, values, factor, scratch) = self.builder, self._places(self.cells)
 
-        def update(p: Value, count: Value) -> None:
-            _combine(
-                scratch, builder.offset(factor, p), self.width, values, count, p & -PANEL_LANES, self.width
-            )
+        def update(height: int, p: Value, count: Value) -> None:
+            weights, strides = builder.offset(factor, p), (builder.constant(1, INT), self.width)
+            _combine(height, scratch, weights, strides, values, count, p & -PANEL_LANES, self.width)
 
         with builder.count(0, self.count) as j:
             row, first = self._row(values, j), self._after(j)
             with builder.when((j > 0) & (self.inner > 0)):
-                update(j, j)
+                update(1, j, j)
                 Array(pivots)[j] = Array(pivots)[j] + Array(scratch)[j]
                 self._each_vector(
                     first, lambda at, inside: _store(row, at, inside(_load(row, at) + _load(scratch, at)))
@@ -136,15 +146,31 @@ class PanelWriter:
             inverse = -1.0 / Array(pivots)[j]
             self._each_vector(first, lambda at, _: _store(self._row(factor, j), at, _load(row, at) * inverse))
 
-        def scatter(_: Value, q: Value, cell: Value) -> None:
-            Array(self.cells)[cell] = Array(self.cells)[cell] + Array(scratch)[q]
+        def before(p: Value) -> None:
+            """The last rows may lie past the end. Their weights are other cells, and nothing reads them."""
+            with builder.when(((p - self.inner) & PANEL_ROWS - 1).eq(0)):
+                update(PANEL_ROWS, p, self.count)
 
-        self._each_outer_row(lambda p: update(p, self.count), scatter)
+        def scatter(p: Value, q: Value, cell: Value) -> None:
+            row = self._row(scratch, (p - self.inner) & PANEL_ROWS - 1)
+            Array(self.cells)[cell] = Array(self.cells)[cell] + Array(row)[q]
+
+        self._each_outer_row(before, scatter)
 
     def factorise_backward(self, shares: Value) -> None:
         builder, (pivots, values, *_) = self.builder, self._places(self.cells)
         of_pivots, of_values, of_factor, later = self._places(shares)
-        product, one = self._row(later, self.width), builder.constant(1, INT)
+        products, strides = self._row(later, self.width), (self.width, builder.constant(1, INT))
+        # The columns of a fan do not wait for each other, so all but its last few go several at a time.
+        n_together = builder.select(self.inner > 0, 0, self.count & -PANEL_ROWS)
+
+        def multiply(height: int, j: Value, first: Value) -> None:
+            out, weights = (
+                self._row(products, j & PANEL_ROWS - 1),
+                builder.offset(self._row(values, j), first),
+            )
+            rest, start = self.inner + self.outer - first, first & -PANEL_LANES
+            _combine(height, out, weights, strides, self._row(later, first), rest, start, self.width)
 
         def gather(p: Value, q: Value, cell: Value) -> None:
             Array(later)[p * self.width + q] = Array(later)[q * self.width + p] = Array(shares)[cell]
@@ -154,20 +180,17 @@ class PanelWriter:
             Array(later)[p * self.width + p] = 2.0 * Array(later)[p * self.width + p]
         with builder.count(self.count - 1, -1, -1) as j:
             row, of_row, first = self._row(values, j), self._row(of_values, j), self._after(j)
-            rest, inverse = self.inner + self.outer - first, -1.0 / Array(pivots)[j]
-            _combine(
-                product,
-                builder.offset(row, first),
-                one,
-                self._row(later, first),
-                rest,
-                first & -PANEL_LANES,
-                self.width,
-            )
+            place, inverse = j & PANEL_ROWS - 1, -1.0 / Array(pivots)[j]
+            with builder.when(j >= n_together):
+                multiply(1, j, first)
+            with builder.when((j < n_together) & place.eq(PANEL_ROWS - 1)):
+                multiply(PANEL_ROWS, j - place, first)
             dot = Variable(builder, builder.constant(0.0, FLOAT, PANEL_LANES))
 
             def write(at: Value, inside: Callable[[Value], Value]) -> None:
-                through, own = inside(_load(product, at)), inside(_load(self._row(of_factor, j), at))
+                through, own = (
+                    inside(_load(x, at)) for x in (self._row(products, place), self._row(of_factor, j))
+                )
                 dot.set(builder.fma(_load(row, at), 0.5 * through + own, dot.get()))
                 _store(of_row, at, builder.fma(through + own, inverse, _load(of_row, at)))
 
