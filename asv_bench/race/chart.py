@@ -46,7 +46,9 @@ def chart(groups: dict[str, list[Heat]], path: Path) -> None:
         axes.set_title(label, loc="left", fontsize=10, fontweight="bold")
         axes.margins(x=0.16)
         axes.spines[["top", "right"]].set_visible(False)
-    panels[-1].set_xlabel("effective draws per second")
+    is_open = any(ratio(heat).is_open for heats in groups.values() for heat in heats)
+    note = " (†: a peer that might be faster was not run, or was stopped)" * is_open
+    panels[-1].set_xlabel(f"effective draws per second{note}")
     for label, color, face in (
         ("ppl_logp", _BLUE, _BLUE),
         ("best peer", _GREY, _GREY),
