@@ -131,7 +131,7 @@ def _race(args: argparse.Namespace, fitted: Entered, timed: Entered) -> None:
 def _report(args: argparse.Namespace, fitted: list[Heat], timed: list[Heat]) -> None:
     groups = {label: [x for x in fitted if x.model in names] for label, names in _SECTIONS.items()}
     groups = {label: heats for label, heats in groups.items() if heats}
-    parts = [f"On {suite.source()}. Versions: {tables.versions(fitted) or 'none recorded'}."]
+    parts = [f"On {suite.source()}. Versions: {tables.versions(fitted + timed) or 'none recorded'}."]
     for label, heats in groups.items():
         parts += [f"## {label}", tables.standings(heats), tables.peer_speeds(heats)]
     if fitted:

@@ -77,7 +77,8 @@ class Runner:
     def time_gradient(self, heat: Heat, key: Key) -> None:
         if heat[key].gradient_seconds is None and not heat[key].failure:
             try:
-                with self._start(key[0], heat, "warm") as (process, _):
+                with self._start(key[0], heat, "warm") as (process, start):
+                    heat[key].version = start["version"]
                     heat[key].gradient_seconds = process.ask(_START_LIMIT)["seconds"]
             except (EngineFailed, TooSlow) as error:
                 _fail(heat, key, error)
