@@ -58,6 +58,14 @@ def test_other_bases_keep_their_power(base):
     assert "pow" in compiled(lambda q: base ** q[0]).explain()
 
 
+@pytest.mark.parametrize("whole", [pt.floor, lambda x: pt.cast(x, "int64"), lambda x: pt.switch(x > 4, 3, 7)])
+def test_a_whole_power_stays_exact(whole):
+    q, x = np.array([0.5, 2.0, 0.0]), np.arange(ROWS) % 9
+    value, gradient = compiled(lambda q: pt.floor(2.0 ** whole(q[0] + x)) * q[1])(q)
+    expected = (1 << whole(pt.as_tensor(q[0] + x)).eval(mode="FAST_COMPILE").astype(int)) @ WEIGHTS
+    np.testing.assert_allclose([value, gradient[1]], [2 * expected, expected], 1e-13)
+
+
 @pytest.mark.parametrize("link", [pt.sigmoid, lambda x: 0.5 + pt.sin(x) / 3])
 def test_shares_of_one_size(link):
     def rows(q):
@@ -86,6 +94,27 @@ def test_entries_of_a_log_softmax(picked):
             expected = np.where(picked, logs, 0).sum(1) @ WEIGHTS
         value = f([a, b, 0.4])[0]
         assert value == pytest.approx(expected, 1e-12) if np.isfinite(expected) else not np.isfinite(value)
+
+
+def test_an_entry_that_is_picked_from_integers():
+    def rows(q):
+        counts = pt.cast(q + 4 * X[:, None] * [1, 2, 3], "int64")
+        return pt.switch(np.eye(3)[GROUP] > 0, counts - counts[:, 2:], 0).sum(1) * q[0]
+
+    q = [0.7, -1.3, 0.4]
+    assert compiled(rows)(q)[0] == pytest.approx(compiled(rows, backend="pytensor")(q)[0], 1e-13)
+
+
+@pytest.mark.parametrize("number", ODD)
+def test_a_check_for_nan_sees_one_that_a_number_makes(number):
+    def rows(q):
+        return pt.switch(pt.eq(y := pt.exp(q[0] + X) * number, y), q[1], 0.0)
+
+    f = compiled(rows)
+    for x in ODD:
+        with np.errstate(all="ignore"):
+            expected = ~np.isnan(np.exp(x + X) * number) @ WEIGHTS
+        assert f([x, 1, 0])[0] == pytest.approx(expected, 1e-13)
 
 
 LINKS = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import f, name_of, select
 from ppl_logp.compiler.tensor.indexing import Take
-from ppl_logp.compiler.tensor.node import FLOAT, Node
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Input, Node, postorder
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.shaping import Reshape
 from ppl_logp.compiler.tensor.views import View, broadcast_to, constant, data_of, is_data, number_of
@@ -66,8 +66,21 @@ def _logarithm(base: Node, depth: int = _MAX_DEPTH) -> _Logarithm | None:
     )
 
 
+_WHOLE = frozenset({"floor", "ceil", "trunc", "rint", "sign", "floordiv"})
+
+
+def _varies_smoothly(root: Node) -> bool:
+    """If not, as for `2.0 ** k` of a count, a comparison or a floor may rely on its exact value."""
+    smooth: set[Node] = set()
+    for node in postorder([root]):
+        is_step = node.kind in (INT, BOOL) or name_of(node) in _WHOLE
+        if not is_step and (isinstance(node.op, Input) or not smooth.isdisjoint(node.args)):
+            smooth.add(node)
+    return root in smooth
+
+
 @rule(
-    _POWER,
+    _POWER.where(_varies_smoothly),
     valid="For a base made of exponentials and of finite data that is not negative. The relative error is a "
     "rounding of the result's logarithm, and where the base would overflow the result is the limit.",
 )
@@ -113,16 +126,21 @@ def _pick_before_normalising(node: Node, mask: Node, x: Node, k: Node) -> Node |
     is_same = k.shape == node.shape[node.ndim - k.ndim :]
     if not is_same or number_of(node.op.build(broadcast_to(mask, rows))) != 1:
         return None
-    return node.op.build(broadcast_to(select(mask, x, 0.0), rows)) - k
+    return node.op.build(broadcast_to(select(mask, x, 0), rows)) - k
 
 
 _RANGES = {"exp": (0, np.inf), "expm1": (-1, np.inf), "sigmoid": (0, 1), "erfc": (0, 2), "erf": (-1, 1)}
 _RANGES |= {"tanh": (-1, 1)}
 
 
+def _is_plain_number(node: Node) -> bool:
+    """Adding it, or multiplying by it, makes no NaN."""
+    return 0 < abs(number_of(node) or 0) < np.inf
+
+
 def _range(node: Node, depth: int = _MAX_DEPTH) -> tuple[float, float, Node]:
     """Bounds on a chain of monotone functions, and the node that is NaN where it is."""
-    name, varying = name_of(node), [x for x in node.args if number_of(x) in (None, 0, np.inf, -np.inf)]
+    name, varying = name_of(node), [x for x in node.args if not _is_plain_number(x)]
     is_monotone = name in _RANGES or name in ("neg", "add", "sub", "mul")
     if not (depth and is_monotone and node.kind == FLOAT and len(varying) == 1):
         return -np.inf, np.inf, node
