@@ -255,7 +255,13 @@ class CustomDist(Distribution):
                     f"the random function of {self.label} returned shape {one.shape} "
                     f"for size={size or None}, but the variable has shape {shape[1:]}"
                 )
-            draws[index] = one
+            with np.errstate(invalid="ignore"):
+                draws[index] = one
+            if self.dtype == "int64" and (lost := one[draws[index] != one]).size:
+                raise ValueError(
+                    f"the random function of {self.label} returned {lost[0]}, but the variable holds "
+                    'integers. Round the draws, or give it dtype="float64"'
+                )
         return draws
 
 

@@ -219,6 +219,16 @@ def test_a_named_dimension_of_the_wrong_length_is_refused():
             ppl.MvNormal("x", mu, np.eye(3))
 
 
+@pytest.mark.parametrize("lost", [2.5, np.nan, np.inf, 1e300])
+def test_a_discrete_custom_dist_refuses_draws_that_are_not_whole(lost):
+    def declared(last):
+        return ppl.CustomDist.dist(random=lambda rng, size: [-3.0, last], dtype="int64", shape=2)
+
+    assert draw(declared(7.0), 1).tolist() == [[-3, 7]]
+    with pytest.raises(ValueError, match="the variable holds integers"):
+        draw(declared(lost), 1)
+
+
 def test_custom_dist_says_which_function_it_lacks():
     dist = ppl.CustomDist.dist(1, logp=laplace_logp)
     with pytest.raises(NotImplementedError, match="random="):
