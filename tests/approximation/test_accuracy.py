@@ -232,3 +232,12 @@ def test_an_improper_posterior_is_named(method):
             else pytest.warns(ppl.ConvergenceWarning, match="improper.*'a', 'b'")
         ):
             ppl.fit(method=method, random_seed=1)
+
+
+@distrusted
+def test_advi_says_when_its_draws_are_too_few():
+    with ppl.Model():
+        ppl.Normal("mild")
+        ppl.Gamma("skewed", 0.05, 1, shape=20)  # A few draws carry all of exp(x)'s mean.
+        with pytest.warns(ppl.ConvergenceWarning, match="limit of .* draws.* result for 'skewed'. Raise"):
+            ppl.fit(random_seed=1)

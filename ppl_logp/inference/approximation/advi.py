@@ -20,6 +20,8 @@ from ppl_logp.samplers.optimizer import Ascent, Optimizer
 
 # The Monte Carlo error that may stay in a mean or an sd, as a share of the sd: typically, and at worst.
 _TYPICAL_ERROR, _WORST_ERROR = 0.02, 0.06
+# Where the limit of work leaves so many times those errors, the user is told.
+_DOUBTFUL_EXCESS = 4.0
 # The pairs of draws in the first set and in the largest take about so many operations, within these bounds.
 _FIRST_WORK, _FIRST_PAIRS, _LAST_WORK, _LAST_PAIRS = 3e5, (16, 512), 1.5e7, (256, 4096)
 _MOST_NUMBERS = 2**24
@@ -162,6 +164,11 @@ def advi(run: Run, space: FitSpace, family: MeanField, least_draws: int) -> None
         elbo, slopes = _elbo(space, family, matched_draws(rng, pairs, ndim), np.zeros(family.size))
         errors = _errors(slopes, ndim) / 2**0.5  # Both sets of draws err.
         excess = max(np.sqrt(np.square(errors).mean()) / _TYPICAL_ERROR, errors.max() / _WORST_ERROR)
+        if pairs == most and excess > _DOUBTFUL_EXCESS:
+            run.doubts.append(
+                f"ADVI stopped at its limit of {2 * pairs:,} draws, and other draws would give another "
+                f"result for {space.blamed(errors)}. Raise obj_n_mc above that number, or use sample."
+            )
         if (excess <= 1 and np.isfinite(elbo)) or pairs == most:
             return
         pairs = min(most, int(pairs * np.clip(1.2 * excess**2, 2, 8)))
