@@ -97,11 +97,12 @@ def convergence_warnings(
     settings: Settings,
     drawn: Container[str] = (),
     stepped: Container[str] = (),
+    has_tune: bool = True,
 ) -> list[str]:
     """A message for each diagnostic that fails.
 
     Deterministics, and the variables that are `drawn` given the rest, count only if nothing else was stored.
-    The `stepped` ones are discrete, and can be stuck.
+    The `stepped` ones are discrete, and can be stuck. `has_tune` says whether the call takes `tune`.
     """
     elements = _Elements(
         {x: y for x, y in variables.items() if x.is_free and x.name not in drawn} or variables
@@ -110,7 +111,7 @@ def convergence_warnings(
         return [f"{stats.shape[1]} draws in a chain are too few to check convergence."]
     with np.errstate(all="ignore"):
         is_exact = all(name in drawn for name in elements.names)
-        found = list(_failed_diagnostics(elements, stats, settings, is_exact))
+        found = list(_failed_diagnostics(elements, stats, settings, is_exact, has_tune))
     if stuck := [x.name for x, y in variables.items() if x.name in stepped and (y == y[:, :1]).all()]:
         found.append(
             f"No chain ever changed {list_names(stuck)}. Unless the data leave no doubt of it, its updates "
@@ -120,7 +121,7 @@ def convergence_warnings(
 
 
 def _failed_diagnostics(
-    elements: _Elements, stats: np.ndarray, settings: Settings, is_exact: bool
+    elements: _Elements, stats: np.ndarray, settings: Settings, is_exact: bool, has_tune: bool
 ) -> Iterator[str]:
     if count := np.count_nonzero(stats["diverging"]):
         higher = next((f"target_accept={x}, " for x in (0.95, 0.99) if x > (settings.target_accept or 0)), "")
@@ -134,8 +135,8 @@ def _failed_diagnostics(
     r_hat = elements.refined(rank_r_hat, r_hat, _SCREENED_R_HAT, _R_HAT_LIMIT)
     if high := elements.worst(r_hat, _R_HAT_LIMIT):
         advice = (
-            "Try more draws and a longer tune; if it stays high, look for several modes or for parameters "
-            "that the data do not identify."
+            f"Try more draws{' and a longer tune' * has_tune}; if it stays high, look for several modes or "
+            "for parameters that the data do not identify."
         )
         if len(stats) > 1 and (key := switched_variable({name: elements.variables[name] for name in high})):
             advice = (

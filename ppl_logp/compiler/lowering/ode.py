@@ -22,7 +22,7 @@ from ppl_logp.compiler.tensor.shaping import reshape
 from ppl_logp.compiler.tensor.views import broadcast_to, constant, full
 
 _MOST_STATES = 1000
-_EVENTS, _TABLES = ("doses", "jumps"), ("outputs", "doses", "jumps", "inputs")
+_TABLES = ("outputs", "doses", "jumps", "inputs")
 
 
 def _known(scope: Scope, value: Node, label: str) -> Node:

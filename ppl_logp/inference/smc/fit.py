@@ -140,8 +140,8 @@ def _stage_table(chains: Sequence[Sequence[Stage]], log_excess: float) -> Any:
 def _warn_of_doubts(options: Options, draws: Draws, stats: Any) -> None:
     if not options.checks_convergence:
         return
-    for text in convergence_warnings(draws.variables, draws.stats, options.settings):
-        warn(text.replace(" and a longer tune", ""), ConvergenceWarning)
+    for text in convergence_warnings(draws.variables, draws.stats, options.settings, has_tune=False):
+        warn(text, ConvergenceWarning)
     if (gap := np.ptp(stats["log_marginal_likelihood"].values[:, -1])) > _WIDEST_DISAGREEMENT:
         warn(
             f"The chains' log marginal likelihoods differ by {gap:.1f}, so neither they nor the draws can be "
