@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # NUTS takes at most a thousand steps a draw, and a good map about seven. So no dearer map could repay itself.
 _MOST_TIMES, _LEAST_BUDGET = 150, 3e5
-_FILLED = 300  # A factor with more cycles for each column has over a narrow border.
+_FILLED = 300  # A factor that takes more cycles for each column has filled in beyond a narrow border.
 #: Each kind of layer, its map's title and handicap, and how many times dearer than a plain step the map
 #: before it must be. Sparse arithmetic waits for memory, so the full map's excess is twice what is counted.
 _CHOICES: list[tuple["Kind | None", str, float, float]] = [

@@ -1,4 +1,4 @@
-"""Runs on disk, in the format that docs/stores.md describes. Zarr is imported when a store is opened."""
+"""Runs on disk, in the format that docs/store-format.md describes. Zarr is imported when it is needed."""
 
 from ppl_logp.store.checkpoint import Checkpoint
 from ppl_logp.store.folder import Folder, StoreError

@@ -141,10 +141,8 @@ class _Instruction:
                 adds = [(of_a, share, other)] * with_a + [(of_b, share, self._run(a))] * (with_b and spread)
                 self._pass(adds, (of_b, share, self._run(a)) if with_b and not spread else None)
 
-            has_a, has_b = (
-                self.space.eq(CELLS),
-                ~self.kind.eq(SCALED) | ~self.b.eq(0),
-            )  # Cell 0 is a constant.
+            has_a = self.space.eq(CELLS)
+            has_b = ~self.kind.eq(SCALED) | ~self.b.eq(0)  # Cell 0 is a constant.
             builder.either(
                 has_a,
                 lambda: builder.either(has_b, lambda: write(True, True), lambda: write(True, False)),
