@@ -29,6 +29,11 @@ class Coordinates:
     following: range = range(0)
 
 
+def is_rounding(errors: Array, logp: Array) -> np.ndarray:
+    """Whether these errors in a log density are small enough for a map that is fit for use."""
+    return np.abs(errors) < 0.01 + 1e-12 * np.abs(logp)
+
+
 class Reparameterization(Protocol):
     """A family of coordinates, with a member for any `n_numbers` learned numbers. All of them are exact."""
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ppl_logp.samplers.bends import LEAST_SPREAD, STRAIGHT, Bends
-from ppl_logp.samplers.coordinates import Coordinates, Reparameterization
+from ppl_logp.samplers.coordinates import Coordinates, Reparameterization, is_rounding
 from ppl_logp.samplers.engine import Engine
 from ppl_logp.samplers.kernels.fitting import step_cost, steps_per_time
 from ppl_logp.samplers.layout import DIAGONAL, Array
@@ -31,8 +31,6 @@ _TRIAL_DRAWS = 24
 DEAR = 10.0
 # The Hessian is from differences over this share of a conditional standard deviation.
 _PROBE_LENGTH = 1e-3
-# Rounding moves the log density by less than this, in a map that is fit for use.
-_MOST_GAP = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +81,7 @@ def is_sound(engine: Engine, coordinates: Coordinates, position: Array) -> bool:
     points, [gap] = engine.to_model(coordinates, position[None])
     [expected] = engine.slopes_at(engine.plain.target, points)[1]
     errors = logps - (steps * (slopes + slopes[0])).sum(axis=1) / 2 - gap - expected
-    return bool(np.abs(errors).max() < _MOST_GAP + 1e-12 * abs(expected))
+    return bool(is_rounding(errors, expected).all())
 
 
 def refit(engine: Engine, evidence: Evidence, choice: str, maps: Sequence[Reparameterization]) -> float:

@@ -107,9 +107,8 @@ class TransportedDensity:
         inverse, forward, own = self.inverse(numbers), self.forward(numbers), self.map.stretch(k)
         ndim, rows = sum(x.size for x in self.map.position), signs(len(points), forward.size)
         steps = rows[:, own].copy()
-        rows[:, :ndim] = inverse.on_rows(np.pad(points, [(0, 0), (0, inverse.size - points.shape[1])]), ndim)[
-            1
-        ]
+        padded = np.pad(points, [(0, 0), (0, inverse.size - points.shape[1])])
+        rows[:, :ndim] = inverse.on_rows(padded, ndim)[1]
         before = forward.on_rows(rows, points.shape[1])[1]
         rows[:, own] += steps
         return [before, forward.on_rows(rows, points.shape[1])[1]]

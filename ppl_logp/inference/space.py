@@ -12,14 +12,11 @@ from ppl_logp.hierarchy.groups import groups_of
 from ppl_logp.hierarchy.maps import Map, maps_of
 from ppl_logp.problem.scheme import Scheme
 from ppl_logp.samplers import Target
-from ppl_logp.samplers.coordinates import Coordinates
+from ppl_logp.samplers.coordinates import Coordinates, is_rounding
 from ppl_logp.samplers.optimizer import Optimizer
 
 if TYPE_CHECKING:
     from ppl_logp.compiler.xla.lanes import Lanes
-
-# Rounding moves the log density by less than this, in a map that is fit for use.
-_MOST_GAP = 0.01
 
 
 def _filled(rows: np.ndarray, width: int, rng: np.random.Generator | None) -> np.ndarray:
@@ -93,7 +90,7 @@ class Space:
             Optimizer(x, 1).at_rows(rows, keeps=False)[0]
             for x, rows in ((self.target, positions), (self.plain, points))
         )
-        return np.abs(mapped - gaps - plain) < _MOST_GAP + 1e-12 * np.abs(plain)
+        return is_rounding(mapped - gaps - plain, plain)
 
     def columns(self, kind: str) -> np.ndarray:
         """Which elements of a point have this kind of support."""

@@ -48,6 +48,8 @@ class Steps:
     @cached_property
     def instructions(self) -> tuple[np.ndarray, np.ndarray]:
         """Rows of a stage, a kind, a count and a first step; and the steps that lists hold, in order."""
+        if self.function is None and np.ndim(self.stage) == 0 and 0 < len(self.c) < _SHORTEST_RUN:
+            return np.array([[self.stage, LISTED, len(self.c), 0]]), np.arange(len(self.c))
         stage = np.broadcast_to(self.stage, self.c.shape)
         links = _links(self.c, self.b)
         links[1:][(np.diff(self.a) != 1) | (stage[1:] != stage[:-1])] = -1
