@@ -12,7 +12,7 @@ from pathlib import Path
 from tools.stress.jobs import JOBS
 from tools.stress.trials import Trials
 
-TRIALS = ("store", "memory", "disk", "cache", "size")
+TRIALS = ("store", "states", "memory", "disk", "cache", "size")
 LARGEST_DISK = 2**28
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -23,8 +24,10 @@ def arrays_of(fit: Any) -> Arrays:
     return {f"{group}/{name}": x.values for group in groups for name, x in groups[group].data_vars.items()}
 
 
-def _sample(model: Any, length: int = 200, **options: Any) -> Any:
-    return ppl.sample(length, tune=length, chains=CHAINS, model=model, **SEEDED, **options)
+def _sample(model: Any, length: int = 200, has_worker: bool = False, **options: Any) -> Any:
+    with ThreadPoolExecutor(1) as pool:
+        options |= {"executor": pool} if has_worker else {}
+        return ppl.sample(length, tune=length, chains=CHAINS, model=model, **SEEDED, **options)
 
 
 def _smc(model: Any, length: int = 200) -> Any:

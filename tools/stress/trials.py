@@ -53,7 +53,7 @@ class Trials:
     def __init__(self, name: str, folder: Path, scale: int, cuts: int, seed: int, disk: Path | None) -> None:
         self._name, self._job, self._cuts, self._disk = name, JOBS[name], cuts, disk
         self._folder, self._cache = folder, folder / "cache"
-        self._scale = scale
+        self._scale, self._slowest_stop = scale, 0.0
         self._rng = np.random.default_rng([seed, *name.encode()])
 
     def _child(self, cache: Path | None = None, larger: int = 1, **options: Any) -> Child:
@@ -104,9 +104,8 @@ class Trials:
         outcome = child.outcome()
         assert outcome.error in (None, KeyboardInterrupt), outcome.text
         if outcome.error or "interrupted" in outcome.text or "stopped" in outcome.text:
-            assert outcome.seconds - sent < MOST_SECONDS_TO_STOP, (
-                f"Ctrl-C took {outcome.seconds - sent:.1f} s"
-            )
+            self._slowest_stop = max(self._slowest_stop, seconds := outcome.seconds - sent)
+            assert seconds < MOST_SECONDS_TO_STOP, f"Ctrl-C took {seconds:.1f} s"
             return "raised" if outcome.error else "gave a part"
         self._assert_same(outcome)
         if f"{DROPPED} KeyboardInterrupt" in outcome.text:
@@ -134,6 +133,14 @@ class Trials:
             self._assert_same(child.call(store=store))
         return _counted(events)
 
+    def states(self) -> str | None:
+        """A worker restores each chain from its saved state every few transitions, which changes nothing."""
+        if not self._job.has_store or self._job.needs == "jax":  # A worker's batch rounds otherwise.
+            return None
+        with self._child(segment_seconds=self._warm_seconds / 1000) as child:
+            self._assert_same(child.call(has_worker=True))
+        return "the same draws"
+
     def memory(self) -> str:
         """Ctrl-C again and again in one process, from its first compilation on. A whole call is unharmed."""
         events, seconds = Counter[str](), self._uncut.seconds / self._cuts
@@ -147,7 +154,7 @@ class Trials:
                     seconds = self._assert_same(child.outcome()).seconds
                     events["missed"] += 1
             self._assert_same(child.call())
-        return f"Ctrl-C: {_counted(events)}"
+        return f"Ctrl-C: {_counted(events)}; the slowest stop took {self._slowest_stop:.2f} s"
 
     @contextmanager
     def _full(self, child: Child) -> Iterator[None]:
