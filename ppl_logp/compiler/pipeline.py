@@ -249,8 +249,8 @@ def _listed(title: str, counts: Mapping[str, int]) -> str:
 
 def transform(logp: Node, exclude: frozenset[str], notes: list[str]) -> Node:
     """From density to density. What is done is added to the notes."""
-    [logp] = route_covariances([logp], exclude, notes)
     [logp] = [logp] if "specialize" in exclude else apply_identities([logp])
+    [logp] = route_covariances([logp], exclude, notes)
     logp, reductions = reduce_data(logp, exclude)
     notes.extend(reductions)
     return logp

@@ -73,6 +73,17 @@ def test_a_scan_sets_the_entries_that_its_data_names(who):
     assert "Python" not in check(build, normal(3, 2), normal(3)).explain()
 
 
+@pytest.mark.parametrize("columns", [(3, 2, 1, 0), (1, 2, 1, 0, 2)], ids=str)
+def test_a_loop_fills_an_array_from_its_own_columns(columns):
+    def build(x, start):
+        for filled in (pt.ones((20, 5), dtype="float64"), start, pt.switch(normal(20, 5) > 0, start, 2.0)):
+            for t in columns:
+                filled = filled[:, t].set(pt.sin(x * filled[:, t + 1]))
+            yield filled * filled[2, 1:3].sum()
+
+    assert_compiles(lambda *both: sum(build(*both)), normal(20), normal(20, 5))
+
+
 @pytest.mark.parametrize("bad", [6, -7, 2**62, -(2**63)])
 def test_an_index_out_of_range_raises_and_the_function_still_works(bad):
     x, rows = pt.dvector("x"), pt.lvector("rows")

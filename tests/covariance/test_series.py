@@ -32,6 +32,7 @@ N = 48
 X = np.random.default_rng(0).uniform(0, 10, N)
 X[[5, 17]] = X[30]
 Y, GAPS = response(N), X[:, None] - X
+DAYS = (3 * X).astype(int)
 SCALED = np.linspace(0.5, 2, N)
 
 
@@ -55,6 +56,8 @@ KERNELS = {
     "trend": (2, lambda a, b: pt.outer(X - b, X - b) + matern12(distances(X) / a)),
     "scaled first": (2, lambda a, b: matern32(abs((X[:, None] - b) / a - (X - b) / a))),
     "NumPy's distances": (3, lambda a, b: matern52(np.abs(GAPS) / a)),
+    "NumPy's whole distances": (2, lambda a, b: matern32(np.abs(DAYS[:, None] - DAYS) / a)),
+    "powers of a correlation": (1, lambda a, b: pt.sigmoid(a) ** np.abs(DAYS[:, None] - DAYS)),
     "NumPy's gaps": (2, lambda a, b: matern32(abs(GAPS / a))),
     "NumPy's squares": (2, lambda a, b: matern32(pt.sqrt(GAPS**2 / a**2))),
     "NumPy's multiples": (

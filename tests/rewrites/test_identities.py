@@ -26,9 +26,12 @@ POWERS = {
     "data": lambda q: (DOSE + 0.5) ** q[0] * q[1],
     "data with zeros": lambda q: 1 / (1 + DOSE ** q[0]),
     "an exponential": lambda q: pt.exp(q[0] * X) ** q[1],
+    "a sigmoid": lambda q: pt.sigmoid(q[0]) ** DOSE * pt.sigmoid(q[1] * X) ** q[2],
     "a quotient": lambda q: 1 / (1 + (DOSE / pt.exp(q[0])) ** q[1]),
     "groups": lambda q: ((DOSE + 0.5) * pt.exp(q[1:])[GROUP]) ** q[0],
 }
+OF_TWO = ("an exponential", "a quotient", "groups")
+"""A power of one parameter to another."""
 
 
 @pytest.mark.parametrize("name", POWERS)
@@ -39,10 +42,10 @@ def test_a_power_needs_no_call(name):
     for a, b in itertools.product(ODD, repeat=2):
         with np.errstate(all="ignore"):
             actual, expected = f(q := np.array([a, b, 0.4])), reference(q)
-        if not np.isnan(expected[0]):
+        if np.isnan(q).any() and (np.isnan(expected[0]) or (name in OF_TWO and 0 in q)):
+            assert np.isnan(actual[0])  # Also for NaN ** 0 and 1 ** NaN, as the rule states.
+        elif not np.isnan(expected[0]):
             np.testing.assert_allclose(actual[0], expected[0], 1e-13, err_msg=str(q))
-        elif np.isnan(q).any():
-            assert np.isnan(actual[0])
         if np.isfinite([*q, expected[0], *expected[1]]).all():
             np.testing.assert_allclose(actual[1], expected[1], 1e-12, 1e-12, err_msg=str(q))
 

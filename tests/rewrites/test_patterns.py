@@ -36,12 +36,12 @@ def test_conditions_numbers_and_alternatives():
     assert rejection.match(select(X > 0, 0.0, Y)) is None
 
 
-def test_settings_routines_and_views():
-    total = operation(Reduce, a, name="add").or_view()
-    assert total.match(sum_of(X)) == total.match(sum_of(X, keepdims=True)) == {"a": X}
-    assert total.match(reduce("max", X)) is None
+def test_settings_and_routines():
+    total = operation(Reduce, a, name="add")
+    assert total.match(sum_of(X, keepdims=True)) == {"a": X}
+    assert total.match(reduce("max", X, keepdims=True)) is None
     upper = cholesky(placeholder((20, 20)), lower=False)
-    assert result(Cholesky, a, n=20).named("u").or_view().match(transpose(upper))["u"] is upper
+    assert result(Cholesky, a, n=20).named("u").match(upper)["u"] is upper
     assert result(Cholesky, a).match(transpose(upper)) is None
 
 

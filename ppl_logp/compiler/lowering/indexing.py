@@ -174,10 +174,20 @@ def _gather(scope: Scope, node: Apply, shape: Shape, arrays: dict[int, Node], po
     return _Gather([*arrays, *others], table_shape, rows, result_order, known)
 
 
+def _holder_of(x: Node, shape: Shape, index: Index) -> Node:
+    """The side of a choice by data that a view lies in, so that reading what was set needs no whole array."""
+    while name_of(x) == "select" and is_data(x.args[0]):
+        mask, *sides = (broadcast_to(arg, x.shape) for arg in x.args)
+        if (flag := number_of(view(mask, shape, index))) is None:
+            break
+        x = sides[not flag]
+    return x
+
+
 def _read(scope: Scope, node: Apply, x: Node, *indices: Node) -> Node:
     shape, index, gather = _read_key(scope, node, x, indices)
     if gather is None:
-        return view(x, shape, index)
+        return view(_holder_of(x, shape, index), shape, index)
     table = reshape(transpose(view(x, shape, index), gather.order), gather.table_shape)
     return transpose(take(table, gather.rows), gather.result_order)
 
@@ -266,6 +276,16 @@ def _write(scope: Scope, node: Apply, x: Node, values: Node, *indices: Node) -> 
     if gather is None and isinstance(x.op, Assemble) and not x.op.touching(x, shape, index):
         return assemble(x.shape, [*map(Placement, x.args, x.op.places), piece], x.kind)
     mask = assemble(x.shape, [Placement(is_set, index)], BOOL)
+    if gather is None and name_of(x) == "select" and is_data(x.args[0]):
+        # A loop that fills an array piece by piece makes one choice, and not one for each piece.
+        earlier, filled, rest = x.args
+        if (
+            isinstance(filled.op, Assemble)
+            and filled.shape == x.shape
+            and not filled.op.touching(filled, shape, index)
+        ):
+            pieces = [*map(Placement, filled.args, filled.op.places), piece]
+            return select(earlier | mask, assemble(x.shape, pieces, x.kind), rest)
     return select(mask, assemble(x.shape, [piece], x.kind), x)
 
 

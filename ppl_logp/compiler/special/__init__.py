@@ -8,7 +8,7 @@ from typing import Any
 from ppl_logp.ops.special.arrays import on_arrays
 from ppl_logp.ops.special.table import BY, ROWS, Partials, Row, rule_for
 
-__all__ = ["FUNCTIONS", "Function", "ScalarFunction", "special_function"]
+__all__ = ["FUNCTIONS", "ScalarFunction", "special_function"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,4 +29,3 @@ def special_function(name: str) -> ScalarFunction:
 
 
 FUNCTIONS = {name: special_function(name) for name in ROWS}
-Function = ScalarFunction

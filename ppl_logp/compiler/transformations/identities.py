@@ -1,10 +1,13 @@
 """Cheaper forms of a density's rows, which only the data or the shapes make valid."""
 
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ppl_logp.compiler.tensor.bounds import is_surely_finite
+from ppl_logp.compiler.tensor.broadcasts import is_unfolded_data
 from ppl_logp.compiler.tensor.elementwise import f, name_of, select
 from ppl_logp.compiler.tensor.indexing import Take
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Input, Node, postorder
@@ -40,7 +43,7 @@ class _Logarithm(NamedTuple):
 
 
 def _logarithm(base: Node, depth: int = _MAX_DEPTH) -> _Logarithm | None:
-    """The logarithm of a product of exponentials and of data that is not negative, which costs no call."""
+    """The logarithm of a product of exponentials, sigmoids and data that is not negative."""
     name = name_of(base)
     if (values := data_of(base)) is not None:
         is_zero = f.eq(base, 0)
@@ -48,6 +51,8 @@ def _logarithm(base: Node, depth: int = _MAX_DEPTH) -> _Logarithm | None:
         return _Logarithm(f.log(select(is_zero, 1.0, base)), is_zero) if is_plain else None
     if name == "exp":
         return _Logarithm(base.args[0], constant(False))
+    if name == "sigmoid":
+        return _Logarithm(-f.softplus(-base.args[0]), constant(False))
     # Data behind a copy would fold to a large table.
     is_moved = (name == "copy" and not is_data(base.args[0])) or isinstance(base.op, View | Reshape | Take)
     if not depth or not (is_moved or name in ("mul", "div")):
@@ -79,18 +84,22 @@ def _varies_smoothly(root: Node) -> bool:
     return root in smooth
 
 
+def _finite(node: Node) -> Node:
+    if is_unfolded_data(node) and is_surely_finite(node):
+        return node
+    return f.max(f.min(node, sys.float_info.max), -sys.float_info.max)
+
+
 @rule(
     _POWER.where(_varies_smoothly),
-    valid="For a base made of exponentials and of finite data that is not negative. The relative error is a "
-    "rounding of the result's logarithm, and where the base would overflow the result is the limit.",
+    valid="For a base made of exponentials, sigmoids and finite data that is not negative. The relative "
+    "error is a rounding of the result's logarithm. Where the base would overflow, the result is the limit. "
+    "NaN ** 0 and 1 ** NaN are NaN.",
 )
 def _power_by_logarithm(node: Node, x: Node, y: Node) -> Node | None:
     if not (logarithm := _logarithm(x)):
         return None
-    # As for `pow`, both 1 ** inf and inf ** 0 are one.
-    is_one = f.eq(y, 0) | f.eq(logarithm.value, 0)
-    exponent = y * logarithm.value
-    power = f.exp(select(f.isnan(exponent) & is_one, 0.0, exponent))
+    power = f.exp(_finite(y) * _finite(logarithm.value))  # So that 1 ** inf and inf ** 0 are one.
     of_zero = select(y > 0, 0.0, select(y < 0, np.inf, f.stop_gradient(y + 1.0)))
     return broadcast_to(select(logarithm.is_zero, of_zero, power), node.shape)
 

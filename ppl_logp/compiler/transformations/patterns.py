@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ppl_logp.compiler.tensor.elementwise import Map
 from ppl_logp.compiler.tensor.node import Node, Op, rebuild
 from ppl_logp.compiler.tensor.routine import Result
-from ppl_logp.compiler.tensor.views import View, number_of
+from ppl_logp.compiler.tensor.views import number_of
 
 Captures: TypeAlias = dict[str, Node]
 
@@ -47,10 +47,6 @@ class Pattern:
     def named(self, name: str) -> Pattern:
         """A name that occurs twice stands for one node."""
         return Pattern(lambda x, known: self.extend(x, {name: x} | known) if known.get(name, x) is x else ())
-
-    def or_view(self) -> Pattern:
-        """The same, or any slice, transpose, diagonal or broadcast of it."""
-        return self | operation(View, self)
 
     def __or__(self, other: Pattern) -> Pattern:
         return Pattern(lambda node, known: (found for p in (self, other) for found in p.extend(node, known)))

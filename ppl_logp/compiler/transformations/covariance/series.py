@@ -94,6 +94,8 @@ class _Reader:
             return Polynomial.of(node)
         if leaf := self.entries.leaves.get(node):
             return self._leaf(leaf)
+        if name == "to_float" and node.args[0] in self.entries.leaves:
+            return self.polynomial(node.args[0])
         if name in ("abs", "sqrt"):
             inner = self.polynomial(node.args[0])
             return self._root(inner) if name == "sqrt" else self._magnitude(inner)
@@ -162,8 +164,9 @@ class _Reader:
     def _leaf(self, leaf: Leaf) -> Polynomial:
         if leaf.is_gap:
             return Polynomial([(self._ratio(leaf.values), {self.gap: 1})])
-        if (table := table_of(self.entries, leaf)) is None or table.dtype.kind != "f":
+        if (table := table_of(self.entries, leaf)) is None or table.dtype.kind == "b":
             raise NoStructureError
+        table = table.astype(float, copy=False)
         if has_gaps(table, inputs := table[:, 0].copy(), inputs):
             return Polynomial([(self._ratio(constant(inputs)), {self.gap: 1})])
         end = np.argmax(abs(table[0]))
