@@ -125,6 +125,8 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
         steps = 1.0
         if source and source.n_numbers and best.coordinates.source:  # No learned map is perfect.
             steps = _GOOD_SPREAD * steps_per_time(0.0, best.coordinates.target.ndim)
+            if now.source and _is_thorough(now) and cost > now.source.cost:
+                steps *= _GOOD_SPREAD**2  # Most of what one thorough map leaves, another leaves too.
         if (source is now.source and not len(now.numbers)) or steps * cost * handicap >= least:
             continue
         if source is None:
