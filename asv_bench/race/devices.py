@@ -110,7 +110,7 @@ def fit(name: str, rows: int, args: argparse.Namespace) -> Iterator[Line]:
             except multiprocessing.TimeoutError:
                 line = {"unfinished_after": args.limit}
         yield head | line
-    if "numpyro" in rates:
+    if "numpyro" in rates and len(rates) > 1:
         yield {f"{k}_over_numpyro": x / rates["numpyro"] for k, x in rates.items() if k != "numpyro"}
 
 
