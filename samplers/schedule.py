@@ -19,7 +19,7 @@ _ENOUGH_EFFECTIVE_DRAWS = 20  # They fix each scale to within about a sixth.
 FEWEST_STEPS = 4.0
 _NEARLY_EXACT = 0.08  # A share of rejections at which the step needs no closing window.
 # A direct path takes about a third of a turn, in whitened time, and at most so many steps.
-_DIRECT_TIME, _MOST_DIRECT_STEPS = 2.1, 4
+_DIRECT_TIME, _MOST_DIRECT_STEPS = 2.1, 8
 _FEWEST_JUDGED = 40  # Fewer draws could miss what is far from normal.
 _NEARLY_NORMAL = 1.2  # A higher frequency shows a target that is poorly whitened.
 # Below this many steps a draw there is little left to gain.
@@ -161,7 +161,7 @@ def direct_paths(window: Window, ran: Trees, has_groups: bool) -> DirectPaths | 
         return None
     is_normal = steps == 2 and ran.effective_share > 1 / 2
     step_size = min(ran.step_size, _DIRECT_TIME / steps)
-    return DirectPaths(steps, step_size, 8 if is_normal else 2 if has_groups else 4)
+    return DirectPaths(steps, step_size, 8 if is_normal else 4 if steps <= 4 and not has_groups else 2)
 
 
 def repeats_after(
