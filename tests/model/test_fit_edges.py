@@ -177,3 +177,33 @@ def test_a_missing_or_dummy_count_is_not_made_an_integer():
     with ppl.Model():
         ppl.Poisson("dummy", 1.0, observed=[0.5, 0.5])
         assert ppl.sample_prior_predictive(2).observed_data["dummy"].values.tolist() == [0.5, 0.5]
+
+
+def small_model():
+    with ppl.Model(coords={"side": ["left", "right"]}) as model:
+        x = ppl.Normal("x", dims="side")
+        ppl.Deterministic("size", ppl.math.exp(x), dims="side")
+        ppl.Normal("y", x, observed=[0.5, 1.0], dims="side")
+    return model
+
+
+@pytest.mark.parametrize("tempering", [False, True])
+def test_chains_that_take_turns_on_the_cores_give_the_same_draws(monkeypatch, tempering):
+    monkeypatch.setattr("ppl_logp.inference.mcmc.fit._TURN_CYCLES", 2e4)
+    options = {"model": small_model(), "chains": 5, "random_seed": 1, "quiet": True, "tempering": tempering}
+    alone, shared = (ppl.sample(1100, cores=n, compute_convergence_checks=False, **options) for n in (1, 2))
+    for group, name in (("posterior", "size"), ("sample_stats", "lp")):
+        np.testing.assert_array_equal(shared[group][name], alone[group][name])
+
+
+def test_changing_one_result_leaves_the_next_alone():
+    options = {"model": small_model(), "random_seed": 1, "quiet": True, "compute_convergence_checks": False}
+    first = ppl.sample(20, **options)
+    expected = first["posterior"]["x"].values.copy()
+    first["posterior"]["x"].values[:] = 0
+    first["posterior"]["x"].attrs["unit"] = first["posterior"].attrs["note"] = "mine"
+    first["posterior"]["extra"] = first["posterior"]["x"] + 1
+    second = ppl.sample(20, **options)["posterior"]
+    np.testing.assert_array_equal(second["x"], expected)
+    assert "note" not in second.attrs and not second["x"].attrs and "extra" not in second
+    assert second["x"].sel(side="right").shape == (4, 20) and not first["posterior"]["x"].any()
