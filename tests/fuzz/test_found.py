@@ -97,3 +97,9 @@ def test_a_choice_between_short_vectors_keeps_every_lane(length):
     values = np.arange(length) % 3, normal(length), np.arange(float(length))
     chosen = function([flags, a, b], pt.switch(flags > 0, a, b))(*values)
     np.testing.assert_array_equal(chosen, np.where(*values))
+
+
+def test_log1p_keeps_its_digits_without_the_rule_for_log():
+    x = pt.dscalar("x")
+    found = function([x], pt.log1p(-pt.sigmoid(x)), exclude=["log_sigmoid"])(-35.0)
+    np.testing.assert_allclose(found, -np.exp(-35.0), rtol=1e-13)

@@ -26,7 +26,13 @@ from ppl_logp.compiler.rewrites.match import (
     reduced_axes,
 )
 from ppl_logp.compiler.rewrites.rule import LIMIT, Rule, rule
-from ppl_logp.compiler.rewrites.saturation import Atom, PolynomialReader, first_saturating, product_of
+from ppl_logp.compiler.rewrites.saturation import (
+    Atom,
+    Factorised,
+    PolynomialReader,
+    first_saturating,
+    product_of,
+)
 from ppl_logp.ops import special
 from ppl_logp.ops.variadic import VariadicProduct, VariadicSum
 
@@ -46,7 +52,10 @@ def _without_cancellation(reader: PolynomialReader, node: Apply) -> Variable | N
 
 
 def _log(reader: PolynomialReader, node: Apply) -> Variable | None:
-    found = reader.factorise(node.inputs[0])
+    return _sum_of_logs(reader.factorise(node.inputs[0]))
+
+
+def _sum_of_logs(found: Factorised) -> Variable | None:
     scale, logs, others = found.scale, [], []
     for name, x in found.atoms:
         if name == "Sigmoid":
@@ -79,7 +88,8 @@ def _log1p(reader: PolynomialReader, node: Apply) -> Variable | None:
     # Near x = 0 the digits of log1p are kept only by a sum of logs that are each exact, and of one sign.
     are_exact = names == ["Expm1"] or {"Erf", "Tanh", "Expm1", "Rest"}.isdisjoint(names)
     if are_exact and found.rest is None and abs(found.scale) * 2 ** names.count("Erfc") <= 1:
-        return logarithm
+        # Left to the rule for `log`, the digits would be lost where that rule is turned off.
+        return logarithm if (exact := _sum_of_logs(found)) is None else exact
     return call(ps.switch, call(ps.gt, x, -0.5), call(ps.log1p, call(ps.maximum, x, -0.5)), logarithm)
 
 
