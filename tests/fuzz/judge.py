@@ -73,6 +73,8 @@ class Run:
         self.nodes = list(toposort(outputs))
         self._reference, self._arrays = Reference(list(givens), outputs), list(givens.values())
         self.values = self._reference.values(self._arrays)
+        # Noise cannot get inside a scan, so it goes into the sequences and the first states.
+        self._feed_scans = {x.owner for node in self.nodes if name_of(node) == "Scan" for x in node.inputs}
         self.noisy = self._with_noise(range(1, 3))
         self.tolerance = functools.cache(self._tolerance)
         # Behind a saturating function, a few runs of a chaotic recurrence may agree by chance.
@@ -90,7 +92,7 @@ class Run:
         def disturb(node, value):
             if not (isinstance(value, np.ndarray) and value.dtype.kind == "f"):
                 return value
-            return _disturbed(node, value, sign * numbers.normal(size=value.shape))
+            return _disturbed(node, value, sign * numbers.normal(size=value.shape), node in self._feed_scans)
 
         return self._reference.values(self._arrays, disturb)
 
@@ -156,9 +158,9 @@ class Run:
         return False
 
 
-def _disturbed(node, value, noise):
+def _disturbed(node, value, noise, feeds_a_scan):
     name, is_finite = name_of(node), np.isfinite(value)
-    is_exact = name in _EXACT or getattr(node.op, "set_instead_of_inc", False)
+    is_exact = (name in _EXACT or getattr(node.op, "set_instead_of_inc", False)) and not feeds_a_scan
     scale = np.where(is_finite & (not is_exact), abs(value), 0)
     if name in _COMPOUND:
         scale = scale + 0.01 * scale.max(initial=0)
@@ -221,7 +223,13 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
     compiled(q[::-1].copy())  # Nothing may be left over from an earlier call.
     value, gradient = compiled(q)
 
-    flat = pt.concatenate([pt.zeros(0), *(x.ravel() for x in reference_gradient(cost, variables))])
+    try:
+        flat = pt.concatenate([pt.zeros(0), *(x.ravel() for x in reference_gradient(cost, variables))])
+    except ValueError:
+        # PyTensor can give the gradient of an empty array a wrong static shape. Then differences judge.
+        if all(np.size(x) for x in forward.values.values() if isinstance(x, np.ndarray)):
+            raise
+        flat = pt.full(q.size, np.nan)
     run = Run([cost, flat], point)
     density = assert_close(value, run.values[cost], run.tolerance(cost), "the density")
     was_judged = np.zeros(q.size, bool)
@@ -258,6 +266,7 @@ def _check_differences(reference, point, q, gradient, positions, error):
         with np.errstate(all="ignore"):
             slopes = np.array([(at(k, h) - at(k, 0)) / h for h in (step, -step, 10 * step, -10 * step)])
             tolerance = DIFFERENCE_RTOL * (1 + abs(slopes[0])) + error / step
-            is_smooth = np.isfinite(slopes).all() and np.ptp(slopes) < tolerance / 10
+            # At a jump the value's own error is large, and would excuse any disagreement of the slopes.
+            is_smooth = np.isfinite(slopes).all() and np.ptp(slopes) < min(tolerance, 1 + abs(slopes[0])) / 10
         slope = np.asarray(slopes[:2].mean())
         yield is_smooth and assert_close(gradient[k], slope, tolerance, f"the slope in entry {k}").all()

@@ -8,6 +8,7 @@ import os
 import random
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from hypothesis import HealthCheck, given, note, settings
@@ -111,3 +112,16 @@ def test_the_graphs_fire_every_rule():
         if not waiting:
             break
     assert not waiting
+
+
+def _chaotic(x):
+    return pytensor.scan(lambda s: 3.9 * s * (1 - s), outputs_info=[x], n_steps=120, return_updates=False)
+
+
+@pytest.mark.parametrize(
+    ("build", "point", "kind"), [(lambda x: pt.arctan2(x, x), 0.0, "gradients"), (_chaotic, 0.3, "values")]
+)
+def test_the_reference_is_no_judge_of_a_jump_or_of_chaos(build, point, kind):
+    tally, draft = Tally(), Draft(random.Random(0))
+    check_graph(draft, [build(draft.holding(np.array(point), "input"))], tally)
+    assert tally.unjudged[kind][0] > 0.5
