@@ -1,5 +1,6 @@
 """Every value is computed as a float64, an int64 or a boolean. This retypes graphs that declare otherwise."""
 
+import functools
 from collections.abc import Container, Sequence
 from typing import Any
 
@@ -33,6 +34,7 @@ def require_float64() -> None:
         )
 
 
+@functools.lru_cache(maxsize=64)
 def wide_dtype(dtype: Any) -> str:
     """The type in which values of `dtype` are computed."""
     return _WIDE[np.dtype(dtype).kind]
@@ -63,8 +65,9 @@ def widen(variable: Variable) -> Variable:
 
 def _as_in_numpy(node: Apply, inputs: Sequence[Variable]) -> Variable | None:
     """The node's result, if computing it in the wide form of its declared type would not give NumPy's."""
+    if (dtype := getattr(node.outputs[0].type, "dtype", "")) == "float64":
+        return None
     op = getattr(node.op, "scalar_op", getattr(node.op, "core_op", node.op))
-    dtype = getattr(node.outputs[0].type, "dtype", "")
     if dtype == "bool" and isinstance(op, _COUNTING):
         return node.op(*(pt.cast(x, "int64") for x in inputs))
     if dtype in ("uint8", "uint16", "uint32") and isinstance(op, ps.Invert):

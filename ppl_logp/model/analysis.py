@@ -7,8 +7,12 @@ import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape as ShapeOp
+from pytensor.tensor.subtensor import Subtensor
+from pytensor.tensor.type import TensorType
 
 from ppl_logp import compiler
+from ppl_logp.distributions import Distribution
 from ppl_logp.distributions.shapes import Shape
 from ppl_logp.graph.marks import is_pairwise
 from ppl_logp.graph.walk import among, data_of, frontier, ordered_nodes
@@ -29,6 +33,18 @@ def _has_open_shape(variable: Variable) -> bool:
     return None in getattr(variable.type, "shape", ())
 
 
+def _axis_behind(length: Variable) -> tuple[Variable, int] | None:
+    """`x` and `k`, if the length is `x.shape[k]` for a dense `x`."""
+    node = length.owner
+    if length.ndim or node is None or type(node.op) is not Subtensor or len(node.inputs) != 2:
+        return None
+    shape, axis = node.inputs
+    if not (shape.owner and type(shape.owner.op) is ShapeOp and isinstance(axis, Constant)):
+        return None
+    [x] = shape.owner.inputs
+    return (x, int(axis.data)) if type(x.type) is TensorType and 0 <= axis.data < x.ndim else None
+
+
 class StaticAnalysis:
     """Facts about expressions under the present data. Each node is looked at once."""
 
@@ -42,6 +58,8 @@ class StaticAnalysis:
         self._failures: dict[Variable, Exception] = {}
         #: The distributions whose parameters' shapes were found to agree, by their ids.
         self.fitting: dict[int, object] = {}
+        #: By a distribution's id. These expressions hold for any data, so a renewed analysis shares them.
+        self._batch_shapes: dict[int, tuple[Distribution, dict[str, Shape]]] = {}
 
     def is_current(self) -> bool:
         """Whether every shared variable still holds the array that it held, with the same contents."""
@@ -53,6 +71,7 @@ class StaticAnalysis:
     def renewed(self) -> "StaticAnalysis":
         """A blank analysis that watches the same shared variables. Those with new values are tagged so."""
         fresh = StaticAnalysis()
+        fresh._batch_shapes = self._batch_shapes
         for x, (array, contents) in self._shared.items():
             is_sealed, now = isinstance(array, np.ndarray) and contents is None, data_of(x)
             if now is not array and not (is_sealed and np.array_equal(now, array, equal_nan=True)):
@@ -63,6 +82,14 @@ class StaticAnalysis:
     def _watch(self, x: SharedVariable) -> None:
         may_change = isinstance(array := data_of(x), np.ndarray) and array.flags.writeable
         self._shared[x] = array, array.tobytes() if may_change else None
+
+    def batch_shapes(self, dist: Distribution) -> dict[str, Shape]:
+        """The symbolic one that each field implies. A user's code may look at the data, so it runs anew."""
+        if not dist.is_built_in:
+            return dist._batch_shapes()
+        if id(dist) not in self._batch_shapes:  # While it is held, no other can have its id.
+            self._batch_shapes[id(dist)] = dist, dist._batch_shapes()
+        return self._batch_shapes[id(dist)][1]
 
     def replaced_names(self) -> set[str | None]:
         """Those of the shared variables that have ever had other values."""
@@ -183,11 +210,23 @@ class StaticAnalysis:
 
     def known_lengths(self, shape: Shape, label: str) -> Lengths | None:
         """The present value of a symbolic shape, or None if only running the model can tell."""
+        shape = tuple([self._length_at_hand(n, label) for n in shape])
         symbolic = [n for n in shape if isinstance(n, Variable)]
         if (values := self.fixed_values(symbolic, label) if symbolic else []) is None:
             return None
         found = dict(zip(symbolic, values, strict=True))
         return tuple(int(found[n] if isinstance(n, Variable) else n) for n in shape)
+
+    def _length_at_hand(self, length: Any, label: str) -> Any:
+        """Most lengths are `x.shape[k]`, which need not be computed. Any other is returned as it is."""
+        if not isinstance(length, Variable) or (found := _axis_behind(length)) is None:
+            return length
+        x, axis = found
+        self.visit([length], label)
+        if self._facts[x].is_random:
+            known = self.shapes([x], label)[0]
+            return length if None in known else known[axis]
+        return length if x.owner else np.shape(data_of(x))[axis]
 
     def lengths(self, shape: Shape, label: str) -> Lengths:
         if (lengths := self.known_lengths(shape, label)) is None:

@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 
 from ppl_logp.distributions import Distribution, RandomWalk
 from ppl_logp.distributions.arrays import describe_rows
+from ppl_logp.distributions.constraints import Range
 from ppl_logp.distributions.inputs import as_float
 from ppl_logp.graph.evaluation import evaluate
 from ppl_logp.graph.walk import among, conjuncts, op_name, ordered_nodes
@@ -50,7 +51,7 @@ def find_bad_observations(
     if dist.is_discrete and values.dtype.kind == "f" and (offending := values > np.floor(values)).any():
         return fault(offending, "a whole number")
     complete = present.all(axis=dist.event_axes_of_value)
-    for test in conjuncts(dist.in_support(as_float(values, label))):
+    for test in conjuncts(_is_plainly_inside(dist, values) or dist.in_support(as_float(values, label))):
         inside = registry.analysis.fixed_values([test], label)
         if inside is not None and (offending := ~inside[0] & complete).any():
             return fault(offending, dist.support.description)
@@ -65,6 +66,15 @@ def find_bad_observations(
         edges = " or ".join(f"{edge:g}" for edge in dist.singular_points if edge in values) or "a tie"
         return fault(offending, f"other than {edges}, where the density can be infinite or is always zero")
     return None
+
+
+def _is_plainly_inside(dist: Distribution, values: np.ndarray) -> bool:
+    """Whether fixed bounds admit every value. NumPy tells that in less time than a graph takes to build."""
+    if type(dist).in_support is not Distribution.in_support or type(support := dist.support) is not Range:
+        return False
+    if isinstance(support.lower, Variable) or isinstance(support.upper, Variable):
+        return False
+    return bool(np.all(support.check(values.astype(np.float64, copy=False))))
 
 
 def _singular(registry: Registry, dist: Distribution, values: np.ndarray) -> np.ndarray:

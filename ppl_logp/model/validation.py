@@ -42,7 +42,7 @@ def check_parameter_shapes(analysis: StaticAnalysis, dist: Distribution, label: 
     if id(dist) in analysis.fitting:
         return
     # The compiled code checks a length that is not known until it runs.
-    shapes = {name: analysis.known_lengths(x, label) or () for name, x in dist._batch_shapes().items()}
+    shapes = {name: analysis.known_lengths(x, label) or () for name, x in analysis.batch_shapes(dist).items()}
     try:
         implied = broadcast_shapes(shapes, label)
     except ValueError as error:

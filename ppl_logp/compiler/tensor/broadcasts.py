@@ -69,7 +69,7 @@ def is_unfolded_data(node: Node) -> bool:
 
 def unfolded(operands: Sequence[Node], however_narrow: bool = False) -> Sequence[Node]:
     """The operands of an elementwise function. Data that would fold to a large table is put behind a copy."""
-    if not all(map(is_data, operands)):
+    if not all(map(is_data, operands)) or math.prod([x.size for x in operands]) < _LARGE:
         return operands
     largest = max(map(compact, operands), key=lambda x: x.size)
     axes = itertools.zip_longest(*(compact(x).shape[::-1] for x in operands), fillvalue=1)

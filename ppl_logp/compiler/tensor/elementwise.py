@@ -69,7 +69,7 @@ class _Functions:
     """`f.exp(x)` is `apply("exp", x)`."""
 
     def __getattr__(self, name: str) -> Callable[..., Node]:
-        return functools.partial(apply, name)
+        return vars(self).setdefault(name, functools.partial(apply, name))
 
 
 f = _Functions()
@@ -122,20 +122,25 @@ def _promote(name: str, args: list[Node]) -> list[Node]:
         kind = common_kind(args)
     else:
         kind = INT if name in KEEPS_KIND and common_kind(args) != FLOAT else FLOAT
-    return [cast(arg, kind) for arg in args]
+    return [arg if arg.kind == kind else cast(arg, kind) for arg in args]
 
 
 def apply(name: str, *operands: Any) -> Node:
     """The function `name` of nodes, numbers or arrays, computed once for each distinct element."""
-    given = list(map(_as_node, operands))
-    shape = broadcast_shapes([arg.shape for arg in given])
-    args = _promote(name, list(map(compact, given)))
+    args = [x if type(x) is Node else constant(x) for x in operands]
+    shape: Shape = ()
+    is_plain = name != "select"  # Of floats, only a condition is converted.
+    for x in args:
+        shape, is_plain = shape or x.shape, is_plain and x.kind == FLOAT
+    if shape:
+        shape, args = broadcast_shapes([x.shape for x in args]), list(map(compact, args))
+    args = args if is_plain else _promote(name, args)
     simplify = _SIMPLIFIERS.get(name)
     node = simplify(*args) if simplify else None
     if node is None:
         kind = RESULT_KINDS.get(name, args[-1].kind)
         node = make(_map(name), args, broadcast_shapes([x.shape for x in args]) if shape else (), kind)
-    return broadcast_to(node, shape)
+    return node if node.shape == shape else broadcast_to(node, shape)
 
 
 def _add(a: Node, b: Node) -> Node | None:

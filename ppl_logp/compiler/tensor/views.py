@@ -2,6 +2,7 @@
 
 import functools
 import math
+import struct
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -80,6 +81,7 @@ class Const(Op):
         self.array = array
         sample = array if array.size <= self._SAMPLE else array.flat[:: array.size // self._SAMPLE]
         self._fingerprint = (array.shape, array.dtype.kind, zlib.crc32(sample.tobytes()))
+        self.number = array.item() if array.size == 1 else None
 
     def __hash__(self) -> int:
         return hash(self._fingerprint)
@@ -98,8 +100,13 @@ class Const(Op):
         return self.array
 
 
+_FLOATS, _packed = (float, np.float64), struct.Struct("d").pack
+
+
 def constant(value: Any, kind: str | None = None) -> Node:
     """A node for an array, which is not copied. One that repeats a value becomes a broadcast."""
+    if type(value) in _FLOATS and kind in (None, FLOAT):
+        return _number(FLOAT, _packed(value))
     array = np.asarray(value)
     kind = kind or kind_of(array.dtype)
     if not (shape := array.shape):
@@ -109,7 +116,7 @@ def constant(value: Any, kind: str | None = None) -> Node:
     array = np.asarray(array, DTYPES[kind])
     if array.size and shape:
         bits = _bits(array)
-        if bits.flat[0] == bits.flat[-1] and (bits == bits.flat[0]).all():
+        if bits.item(0) == bits.item(-1) and (bits == bits.item(0)).all():
             array = np.array(array.flat[0])
     node = intern(Const(array), (), array.shape, kind)
     if node.shape == shape:
@@ -143,7 +150,7 @@ def data_of(node: Node) -> np.ndarray | None:
 def number_of(node: Node) -> Any:
     """The node's value as a Python number if it is one constant throughout, else None."""
     op = node.args[0].op if type(node.op) is View else node.op
-    return op.array.item() if isinstance(op, Const) and op.array.size == 1 else None
+    return op.number if type(op) is Const else None
 
 
 def _require_room(shape: Shape, kind: str) -> None:
@@ -158,7 +165,9 @@ def make(op: Op, args: Sequence[Node], shape: Shape, kind: str) -> Node:
     if 0 in shape:
         return constant(np.empty(shape, DTYPES[kind]))
     if all(map(is_data, args)):
-        if not isinstance(op, View):
+        if isinstance(op, View):
+            return note_formula(constant(op.evaluate(data_of(args[0])), kind), op, args)
+        if shape:
             _require_room(shape, kind)
         with np.errstate(all="ignore"):
             return note_formula(constant(op.evaluate(*map(data_of, args)), kind), op, args)
@@ -180,7 +189,7 @@ class View(Op):
     def build(self, base: Node) -> Node:
         return view(base, self.shape, self.index)
 
-    def evaluate(self, array: np.ndarray) -> np.ndarray:
+    def evaluate(self, array: Any) -> np.ndarray:
         return strided(np.asarray(array), self.shape, self.index)
 
     def pullback(self, node: Node, cotangent: Node, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
@@ -190,7 +199,7 @@ class View(Op):
 def view(base: Node, shape: Shape, index: Sequence[Step]) -> Node:
     if 0 in shape:
         return constant(np.empty(shape, DTYPES[base.kind]))
-    index = compose(tuple(index), aligned(shape))
+    index = compose(tuple(index), aligned(shape)) if index else ()
     if isinstance(base.op, View):
         index, base = compose(base.op.index, index), base.args[0]
     if shape == base.shape and index == aligned(shape):
@@ -202,16 +211,19 @@ def broadcast_to(node: Node, shape: Shape) -> Node:
     if node.shape == shape:
         return node
     trailing = zip(node.shape[::-1], shape[::-1], strict=False)
-    if node.ndim > len(shape) or any(n not in (1, m) for n, m in trailing):
+    if node.shape and (node.ndim > len(shape) or any(n not in (1, m) for n, m in trailing)):
         raise ValueError(f"shape {node.shape} cannot be broadcast to {shape}")
     return view(node, shape, aligned(node.shape, len(shape)))
 
 
 def compact(node: Node) -> Node:
     """The smallest node that broadcasts to this one."""
-    if not isinstance(node.op, View) and (not node.shape or node.shape[0] != 1):
+    op = node.op
+    if not node.shape or (type(op) is not View and node.shape[0] != 1):
         return node
-    repeated = node.op.repeated_axes if isinstance(node.op, View) else ()
+    if type(op) is View and not op.index:  # One number throughout, which is the commonest by far.
+        return node.args[0]
+    repeated = op.repeated_axes if type(op) is View else ()
     shape = tuple([1 if axis in repeated else n for axis, n in enumerate(node.shape)])
     lead = next((axis for axis, n in enumerate(shape) if n != 1), len(shape))
     if not lead and not repeated:
