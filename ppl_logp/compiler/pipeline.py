@@ -202,7 +202,7 @@ def lower(
     rewritten = rewrites.rewrite(typed, shapes=shapes, exclude=exclude.intersection(rewrites.NAMES))
     # A rewrite may have used a shared variable's shape and then dropped the variable.
     order = ordered_nodes(outputs)
-    roots = [*outputs, *(x for node in order for x in node.inputs)]
+    roots = [*outputs, *(x for node in order for x in node.inputs if x.owner is None)]
     shared = {x: x.container.storage[0] for x in roots if isinstance(x, SharedVariable)}
     has_cholesky = any(map(is_cholesky, order))
     lowering = new_lowering(specialisable, keeps_pairs=has_cholesky and not is_density)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 
 from ppl_logp import compiler
@@ -14,7 +15,7 @@ from ppl_logp.distributions.inputs import as_tensor
 from ppl_logp.distributions.shapes import fits_into
 from ppl_logp.graph.evaluation import Evaluator
 from ppl_logp.graph.marks import reads_pairs
-from ppl_logp.graph.walk import among
+from ppl_logp.graph.walk import among, roots_of
 from ppl_logp.messages import suggest
 from ppl_logp.model.constrained import draw_variable, is_constrained, reaches
 from ppl_logp.model.entries import Completed, Free, Imputed
@@ -115,11 +116,31 @@ def start_values(
     registry: Registry, overrides: Mapping[Variable, Any] | None = None, random_seed: Any = None
 ) -> Values:
     """The unconstrained starting value of every free variable. Each follows from those before it."""
-    overrides = overrides or {}
-    rng = np.random.default_rng(random_seed)
+    shapes = {x: (shape, registry.shape(x)) for x, shape in value_shapes(registry).items()}
+    is_plain = not overrides and all(type(x) is Free and x.initval is None for x in shapes)
+    earlier_shapes, values = registry.lasting.get("start", (None, None))
+    if not is_plain or earlier_shapes != shapes:
+        values, read = _starts(registry, overrides or {}, np.random.default_rng(random_seed))
+        # Most priors read no data. A user's code might, without a trace in its graph.
+        if not (is_plain and all(x.dist.is_built_in for x in shapes)) or _reads_data(registry, read):
+            return values
+        registry.lasting["start"] = shapes, values
+    return {x: value.copy() for x, value in values.items()}
+
+
+def _reads_data(registry: Registry, expressions: Sequence[Variable]) -> bool:
+    return any(isinstance(x, SharedVariable) for x in roots_of(registry.in_values(expressions)))
+
+
+def _starts(
+    registry: Registry, overrides: Mapping[Variable, Any], rng: np.random.Generator
+) -> tuple[Values, list[Variable]]:
+    """The values, and the expressions that they were computed from."""
     values: Values = {}
+    read: list[Variable] = []
 
     def compute(expressions: Sequence[Variable]) -> list[np.ndarray]:
+        read.extend(expressions)
         return compute_at(registry, expressions, values)
 
     for entry, shape in value_shapes(registry).items():
@@ -148,7 +169,7 @@ def start_values(
             raise ValueError(f"the initval of {entry.label} is not strictly inside its support at {where}")
         # A family's own centre can lie outside a transform's range, as equal values do under `ordered`.
         values[entry.value] = np.where(finite, value, 0)
-    return values
+    return values, read
 
 
 def _check_initval(entry: Free, point: np.ndarray, compute: Callable[..., list[np.ndarray]]) -> None:

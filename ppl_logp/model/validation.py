@@ -87,11 +87,20 @@ def check_shape(registry: Registry, entry: Entry) -> tuple[int, ...]:
     return shape
 
 
+def _fault_in(registry: Registry, dist: Distribution, values: np.ndarray, label: str) -> str | None:
+    """New data are checked when they come, and again by a fit. The answer holds what its key names."""
+
+    def find() -> tuple[str | None, object]:
+        return find_bad_observations(registry, dist, values, label), (dist, values)
+
+    return registry.cached(("bad observations", id(dist), id(values), label), find)[0]
+
+
 def warn_of_observations(registry: Registry, dist: Distribution, values: np.ndarray, label: str) -> None:
     """Say early what a fit will refuse or leave out. A model that only simulates may hold any response."""
     # One value throughout is a filler, and needs no comment.
     is_filler = values.size == 0 or (values == values.flat[0]).all()
-    fault = find_bad_observations(registry, dist, values, label)
+    fault = _fault_in(registry, dist, values, label)
     if fault is not None and not is_filler:
         if np.isinf(values).any():
             raise ValueError(fault)
@@ -121,7 +130,7 @@ def check_likelihood(registry: Registry) -> None:
                     f"{entry.label} now has shape {shape}, but its observations have shape {values.shape}"
                     f"{analysis.describe_data([*entry.inputs, entry.data])}"
                 )
-            if fault := find_bad_observations(registry, entry.dist, values, entry.label):
+            if fault := _fault_in(registry, entry.dist, values, entry.label):
                 raise ValueError(fault)
             if isinstance(entry, Observed) and not isinstance(entry.data, Constant):
                 warn_of_gaps(registry, entry)

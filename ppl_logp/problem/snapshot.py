@@ -11,6 +11,8 @@ from pytensor.graph.basic import Constant, Variable
 from ppl_logp.graph.walk import data_of, frontier, substitute
 
 T = TypeVar("T")
+# Most fields are of these, and it is slow to ask whether one is a Variable, which is an abstract class.
+_PLAIN = frozenset([str, int, float, bool, type(None)])
 
 
 def read_only(value: Any) -> Any:
@@ -28,6 +30,8 @@ def _fields(part: Any) -> dict[str, Any]:
 
 def graphs_in(part: Any) -> Iterator[Variable]:
     """The graphs in a nest of dataclasses and tuples."""
+    if type(part) in _PLAIN:
+        return
     if isinstance(part, Variable):
         yield part
     elif isinstance(part, tuple) or is_dataclass(part):
@@ -36,6 +40,8 @@ def graphs_in(part: Any) -> Iterator[Variable]:
 
 
 def _rebuilt(part: Any, new: Callable[[Variable], Variable]) -> Any:
+    if type(part) in _PLAIN:
+        return part
     if isinstance(part, Variable | np.ndarray):
         return new(part) if isinstance(part, Variable) else read_only(part)
     if isinstance(part, tuple):

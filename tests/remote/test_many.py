@@ -164,3 +164,48 @@ def test_a_graph_is_reused_only_where_new_data_would_build_the_same():
             model.value_and_grad(backend="pytensor")([0.3])[0], expected[0], rtol=1e-13
         )
     assert [graphs.index(graph) for graph in graphs] == [0, 0, 2, 3, 2]
+
+
+def counts(x, trials, y, seen, centre):
+    with ppl.Model() as model:
+        x, trials = ppl.Data("x", x), ppl.Data("trials", trials)
+        slope = ppl.Normal("slope", ppl.Data("centre", centre))
+        rows = ppl.Normal("rows", 0, 1, shape=x.shape)
+        ppl.Poisson("events", ppl.math.exp(slope * x + rows), observed=ppl.Data("seen", seen), shape=x.shape)
+        ppl.Binomial("response", trials, logit_p=slope * x, observed=ppl.Data("y", y), shape=x.shape)
+    return model
+
+
+def test_no_check_outlives_its_data():
+    def dataset(n, centre=0.0):
+        x, y = np.linspace(-1, 1, n), np.arange(n) % 3.0
+        return {"x": x, "trials": np.full(n, 3.0), "y": y, "seen": y, "centre": centre}
+
+    good = [dataset(16), dataset(16), *(dataset(n, 2.0) for n in (16, 17, 1, 0))]
+    bad = {
+        "'response' must be": dataset(16) | {"trials": np.ones(16)},
+        "'events' must be": dataset(16) | {"seen": np.arange(16) - 1.0},
+        "shape": dataset(16) | {"y": np.ones(17)},
+    }
+    options = OPTIONS | {"draws": 5, "tune": 5, "chains": 1, "reparameterize": False}
+    datasets = [good[0], *bad.values(), *good[1:]]
+    with pytest.warns(UserWarning):
+        found = fit_many(counts(**dataset(4)), datasets, **options, random_seed=[3] * len(datasets))
+    for message, error in zip(bad, found[1:], strict=False):
+        assert isinstance(error, many.FitError) and message in str(error)
+    for data, result in zip(good, [found[0], *found[1 + len(bad) :]], strict=True):
+        assert_same(result, ppl.sample(model=counts(**data), random_seed=3, **options))
+
+
+@pytest.mark.parametrize("source", ["data", "observed", "dims", "nothing"])
+def test_a_start_is_reused_only_where_it_read_no_data(source):
+    with ppl.Model(coords={"group": [0, 1]}) as model:
+        data = ppl.Data("data", 1.0)
+        centre = {"data": data, "observed": ppl.Normal("seen", observed=data)}.get(source, 7.0)
+        ppl.Normal("x", centre, dims="group" if source == "dims" else None)
+    for value, count in [(1.0, 2), (3.0, 2), (3.0, 5)]:
+        ppl.set_data({"data": value}, model=model, coords={"group": range(count)})
+        start = model.initial_point()["x"]
+        assert start.shape == ((count,) if source == "dims" else ())
+        assert (start == (value if source in ("data", "observed") else 7.0)).all()
+        start[...] = np.nan

@@ -52,14 +52,14 @@ class Steps:
             return np.array([[self.stage, LISTED, len(self.c), 0]]), np.arange(len(self.c))
         stage = np.broadcast_to(self.stage, self.c.shape)
         links = _links(self.c, self.b)
-        links[1:][(np.diff(self.a) != 1) | (stage[1:] != stage[:-1])] = -1
+        links[1:][(_steps(self.a) != 1) | (stage[1:] != stage[:-1])] = -1
         if self.function is not None:
             first = np.flatnonzero(links != ALONG)
-            return _rows(stage[first], self.function, np.diff(first, append=len(links)), first), first[:0]
+            return _rows(stage[first], self.function, _lengths(first, len(links)), first), first[:0]
         first, end, is_listed = _runs(links)
         listed = np.flatnonzero(is_listed)
-        starts = np.flatnonzero(np.diff(stage[listed], prepend=-1))
-        counts = np.diff(starts, append=len(listed))
+        starts = _changes(stage[listed])
+        counts = _lengths(starts, len(listed))
         # Neighbours often share a cell, and would wait for each other. So each 64 are dealt out in eights.
         place = np.arange(len(listed)) - np.repeat(starts, counts)
         listed = listed[np.argsort((np.arange(len(listed)) - place % 64) * 8 + place % 8, kind="stable")]
@@ -101,7 +101,27 @@ class _Panels(NamedTuple):
 
 
 def _rows(*columns: np.ndarray | int) -> np.ndarray:
-    return np.column_stack(np.broadcast_arrays(*columns)).astype(np.int64)
+    """The first column is a vector, and the others broadcast to it."""
+    rows = np.empty((np.size(columns[0]), len(columns)), np.int64)
+    for k, column in enumerate(columns):
+        rows[:, k] = column
+    return rows
+
+
+def _steps(x: np.ndarray) -> np.ndarray:
+    """As `np.diff`, whose checks take longer than a small circuit's arithmetic."""
+    return x[1:] - x[:-1]
+
+
+def _lengths(starts: np.ndarray, end: int) -> np.ndarray:
+    return _steps(np.concatenate([starts, [end]]))
+
+
+def _changes(x: np.ndarray) -> np.ndarray:
+    """The first position of each stretch of equal values."""
+    is_first = np.ones(len(x), bool)
+    is_first[1:] = x[1:] != x[:-1]
+    return is_first.nonzero()[0]
 
 
 class Tape:
@@ -230,7 +250,7 @@ class Tape:
 
 def _links(c: Cells, b: Cells) -> np.ndarray:
     """The kind of run in which each step could go on from the one before, or -1."""
-    links, dc, db = np.full(len(c), -1, np.int8), np.diff(c), np.diff(b)
+    links, dc, db = np.full(len(c), -1, np.int8), _steps(c), _steps(b)
     for kind, (along_c, along_b) in {ALONG: (1, 1), SCALED: (1, 0), DOT: (0, 1)}.items():
         links[1:][(dc == along_c) & (db == along_b)] = kind
     return links
@@ -238,8 +258,8 @@ def _links(c: Cells, b: Cells) -> np.ndarray:
 
 def _runs(links: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The first step and the end of each, and whether a step is in none."""
-    changes = np.flatnonzero(np.diff(links, prepend=-2))
-    lengths = np.diff(changes, append=len(links))
+    changes = _changes(links)
+    lengths = _lengths(changes, len(links))
     is_run = (links[changes] >= 0) & (lengths >= _SHORTEST_RUN - 1)
     first, end = changes[is_run] - 1, (changes + lengths)[is_run]
     first[1:] = np.maximum(first[1:], end[:-1])
@@ -251,6 +271,8 @@ def _in_runs(c: Cells, b: Cells) -> np.ndarray:
     """An order for weighted steps. Each sorting keeps the runs that it makes, and hands the rest on."""
     left, done = np.arange(len(c)), []
     for key in (b, c, b - c) if len(c) >= _SHORTEST_RUN else ():
+        if not len(left):
+            break
         left = left[np.lexsort((b[left], c[left], key[left]))]
         is_listed = _runs(_links(c[left], b[left]))[2]
         done.append(left[~is_listed])
@@ -293,7 +315,7 @@ def _table(
             c, a, b = operands(first)
             c = np.where(kind == LISTED, n_listed + 3 * first, c)
             own.append(_rows(stage, kind, count, c, a, b, steps.space, steps.is_active))
-            triples.append(np.column_stack(operands(listed)).astype(np.int32).ravel())
+            triples.append(_rows(*operands(listed)).astype(np.int32).ravel())
             n_listed += 3 * len(listed)
             if steps.weights is not None:
                 weights.append(steps.weights)

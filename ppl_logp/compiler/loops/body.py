@@ -52,7 +52,7 @@ class _Body:
         return self.address(place, (Step(0), *rest))._replace(index=index, scale=scale, has_runs=has_runs)
 
     def read(self, read: Read, position: Index) -> int:
-        key = base, position = read.base, compose(read.index, position)
+        key = base, position = read.base, read.index and compose(read.index, position)
         if key not in self.values:
             if isinstance(base.op, Const):
                 self.values[key] = self._data(base, base.op.array, position)
@@ -63,9 +63,9 @@ class _Body:
     def _data(self, node: Node, array: np.ndarray, position: Index) -> int:
         """Data is laid out in the order in which this kernel reads it."""
         driving = {step.axis for step in position}
-        shape = tuple([n if level in driving else 1 for level, n in enumerate(self.extents)])
         if driving <= {-1}:
             return self.add(self.table.constant(array.item(*[step.start for step in position]), node.kind))
+        shape = tuple([n if level in driving else 1 for level, n in enumerate(self.extents)])
         ordered = strided(array, shape, position)
         place = Place(self.table.data((node, shape, position), ordered), row_major(shape))
         value = self.add(Load(node.kind, self.address(place, aligned(shape))))

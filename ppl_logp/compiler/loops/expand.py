@@ -15,7 +15,7 @@ from ppl_logp.compiler.loops.tiling import tiled
 from ppl_logp.compiler.tensor import views
 from ppl_logp.compiler.tensor.arithmetic import rounding_error
 from ppl_logp.compiler.tensor.broadcasts import is_unfolded_data, streamed
-from ppl_logp.compiler.tensor.elementwise import name_of, select
+from ppl_logp.compiler.tensor.elementwise import Map, name_of, select
 from ppl_logp.compiler.tensor.gradient import CustomDerivative
 from ppl_logp.compiler.tensor.indexing import Scatter, has_long_runs, scatter
 from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, rebuild
@@ -42,6 +42,8 @@ def expand(outputs: Sequence[Node]) -> list[Node]:
 
 def _expanded(node: Node) -> Node:
     op = node.op
+    if type(op) is Map and op.name != "surrogate":
+        return node
     if isinstance(op, Total):
         return _compensated(node.args)
     if isinstance(op, CustomDerivative) or name_of(node) == "surrogate":

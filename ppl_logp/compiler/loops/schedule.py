@@ -70,13 +70,13 @@ class Task:
     @property
     def weight(self) -> int:
         op = self.node.op
-        is_call = isinstance(op, Take | Scatter) or (isinstance(op, Map) and function_cost(op.name) > 3)
-        count = sum(len(read.plan.positions) for read in self.reads)
+        is_call = function_cost(op.name) > 3 if type(op) is Map else isinstance(op, Take | Scatter)
+        count = sum([len(read.plan.positions) for read in self.reads])
         return count * (_CALL_WEIGHT if is_call else 1) // 2 + 1
 
 
 def _read(arg: Node, index: Index, plan: Plan) -> Read:
-    if isinstance(arg.op, View):
+    if type(arg.op) is View:
         return Read(arg.args[0], compose(arg.op.index, index), plan)
     return Read(arg, index, plan)
 
@@ -129,6 +129,9 @@ class Schedule:
         self._readers: Counter[Node] = Counter()
         self._ready: dict[tuple[int, Shape], list[Task]] = {}
         for node in self.order:
+            if type(node.op) is Map:
+                self._tasks[node] = _tasks(node)
+                continue
             if isinstance(node.op, Reshape | Routine):
                 self.row_major.update(x.args[0] if isinstance(x.op, View) else x for x in node.args)
             if isinstance(node.op, Result):

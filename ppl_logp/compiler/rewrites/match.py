@@ -78,7 +78,7 @@ def uncopied(x: Variable) -> Variable:
 def number_of(x: Variable) -> float | None:
     """The value of a constant with one entry."""
     for _ in range(_MAX_MOVES):
-        if isinstance(x, Constant):
+        if x.owner is None and isinstance(x, Constant):
             return np.asarray(x.data).item() if np.size(x.data) == 1 else None
         name = name_of(x.owner)
         if name not in ("DimShuffle", "Identity") and not (name == "Cast" and is_float(x)):
