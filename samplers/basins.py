@@ -167,7 +167,7 @@ class Survey:
             peaks = self.peaks if self._moves.all() else list(map(self._with_its_own_scales, self.peaks))
             # No basin is this much wider than another in every dimension.
             floor = max((x.logp for x in peaks), default=0) - 30 - 7 * len(self._moves)
-            rough = [Basin(x, self._rough_normal(x), -np.inf) for x in peaks]
+            rough = [Basin(x, self.rough_normal(x), -np.inf) for x in peaks]
             high = sorted((k for k, x in enumerate(peaks) if x.logp > floor), key=lambda k: -peaks[k].logp)
             if len(high) > _MOST_WEIGHED:
                 high.sort(key=lambda k: rough[k].normal.log_peak - peaks[k].logp)
@@ -181,7 +181,7 @@ class Survey:
                     )
         return rough
 
-    def _rough_normal(self, peak: Ascent) -> Normal:
+    def rough_normal(self, peak: Ascent) -> Normal:
         return Normal(
             peak.position, Metric.diagonal(np.sqrt(np.where(self._moves, peak.variances, 0.01)), 1.0)
         )
@@ -203,7 +203,7 @@ class Survey:
         Basins get the same noise, and in many dimensions the same probes, so that errors cancel.
         """
         ndim, rng = len(self._moves), np.random.default_rng(0)
-        normal = self._laplace(peak.position, self._rough_normal(guide).metric.scale, rng)
+        normal = self._laplace(peak.position, self.rough_normal(guide).metric.scale, rng)
         if ndim > LARGEST_FULL:  # No draw of a diagonal normal would be typical.
             return Basin(peak, normal, peak.logp - normal.log_peak, is_rough=True)
         rows = normal.coloured(rng.standard_normal((_WEIGHING_DRAWS, ndim)))

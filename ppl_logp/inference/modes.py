@@ -30,6 +30,8 @@ HEAVY, _NOTABLE = 0.05, 0.005
 _REACHES, _FARTHEST_LOG = (3.0, 10.0, 30.0, 100.0), 8.0
 # A chain that passes between two basins this often has begun to weigh them, and R-hat and ESS can judge it.
 _CROSSINGS = 6
+# A start is remote if its log density is so far below the peak's, for each dimension and for ten more.
+_REMOTE = 300.0
 # The distances at which a ray from the highest peak is probed.
 _FEW_STOPS, _STOPS = np.geomspace(0.5, 100, 16), np.geomspace(0.2, 100, 40)
 _SHOWN_DRAWS, _MOST_NUMBERS = 32, 2**18
@@ -173,9 +175,9 @@ def refuge_in(search: Search) -> Refuge | None:
 def place_chains(
     problem: Problem, search: Search, starts: Sequence[np.ndarray], seeds: Sequence[np.random.SeedSequence]
 ) -> Placement:
-    """With one basin nothing changes. With several, the chains take turns among the heavy ones."""
+    """With one basin only remote starts change. With several, the chains take turns among the heavy ones."""
     if len(search.basins) < 2 or not (rivals := notable_basins(search)):
-        return Placement(starts)
+        return Placement(_drawn_in(problem, search, starts, seeds))
     space, heavy = search.space, list[Basin]()
     for basin in notable_basins(search, HEAVY):
         if not any(_are_permuted(space, basin.peak, other.peak) for other in heavy):
@@ -199,6 +201,30 @@ def place_chains(
         ]
     are_permuted = all(_are_permuted(space, rivals[0].peak, x.peak) for x in rivals[1:])
     return Placement(placed, list(shares / shares.sum()), samples, [x in tried for x in rivals], are_permuted)
+
+
+def _drawn_in(
+    problem: Problem, search: Search, starts: Sequence[np.ndarray], seeds: Sequence[np.random.SeedSequence]
+) -> list[np.ndarray]:
+    """A remote start moves near the lone peak, if a path from that very start leads there.
+
+    So a start in a basin that the search has missed stays there for R-hat to see. Where there are latent
+    groups, the peak may be far from the mass.
+    """
+    space, placed = search.space, list(starts)
+    if not (refuge := refuge_in(search)) or groups_of(space.scheme.moving, space.threads):
+        return placed
+    floor = refuge.logp - _REMOTE * (space.target.ndim + 10)
+    for chain, (given, seed) in enumerate(zip(itertools.cycle(problem.starts), seeds, strict=False)):
+        with suppress(Exception), np.errstate(all="ignore"):
+            if given.is_loose.all() and space.scheme(starts[chain])[0] < floor:
+                survey = search.survey()
+                found = survey.explore(space.moved_in(starts[chain][None])[0])
+                if found and found[1] == 0:
+                    goal = Basin(peak := survey.peaks[0], survey.rough_normal(peak), 0.0)
+                    rng = np.random.default_rng(seed.generate_state(4))
+                    placed[chain] = start_in(space, goal, starts[chain], rng)
+    return placed
 
 
 def _destination(search: Search, given: Start, start: np.ndarray, turn: Basin) -> Basin | None:

@@ -1,12 +1,15 @@
 """The search for basins that comes before every fit."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytensor.tensor as pt
 import pytest
+from scipy import special
 
 import ppl_logp as ppl
+from ppl_logp.inference.modes import search_for_basins
 from tests.modes.models import conjugate, peaks
 
 
@@ -124,3 +127,31 @@ def test_find_map_is_quiet_at_a_bound_and_far_from_one():
         ppl.LogNormal("tiny", -20, 1)
         mode = ppl.find_MAP(progressbar=False)
     assert mode["at_zero"] < 1e-6 and np.log(mode["tiny"]) == pytest.approx(-21)
+
+
+def test_a_tight_posterior_far_from_the_starts_needs_little_warmup():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 40))
+    y = rng.uniform(size=400) < special.expit(x @ rng.normal(0, 0.2, 40))
+    with ppl.Model() as model:
+        law = ppl.Bernoulli.dist(logit_p=pt.dot(x, ppl.Normal("slope", shape=40)))
+        ppl.Potential("many_rows", 1e4 * ppl.logp(law, y).sum())
+    slope = fitted(model, tune=40, compute_convergence_checks=False)[0]["slope"].values
+    peak = np.zeros(40)
+    for _ in range(20):  # Newton's method. So many rows make the posterior its normal approximation.
+        chance = special.expit(x @ peak)
+        covariance = np.linalg.inv(1e4 * (x.T * chance * (1 - chance)) @ x + np.eye(40))
+        peak += covariance @ (1e4 * x.T @ (y - chance) - peak)
+    z = (slope - peak) / np.sqrt(np.diag(covariance))
+    assert np.abs(z.mean(axis=1)).max() < 0.5 and np.abs(z.std(axis=(0, 1)) - 1).max() < 0.25
+
+
+def test_remote_starts_keep_to_a_mode_that_the_search_has_missed(monkeypatch):
+    def half_blind(*args):
+        search = search_for_basins(*args)
+        return replace(search, peaks=search.peaks[:1], basins=())
+
+    monkeypatch.setattr("ppl_logp.inference.mcmc.job.search_for_basins", half_blind)
+    model = peaks([0.5, 0.5], [-2, 2], [1e-3, 1e-3], 1)
+    posterior, _ = fitted(model, chains=16, compute_convergence_checks=False)
+    assert set(posterior["x"].values.round().ravel()) == {-2, 2}
