@@ -48,6 +48,10 @@ class Reparameterization(Protocol):
     def handicap(self) -> float:
         """By how much its promise is doubted, for the funnels that it may leave."""
 
+    @property
+    def is_rowwise(self) -> bool:
+        """Whether other variables give each row a design of its own. That costs far more than is counted."""
+
     def learn(self, draws: Array) -> Array | None:
         """The numbers that suit these points of the model, if any do."""
 

@@ -27,6 +27,11 @@ _HANDICAP_WITHOUT_MAP, _SLIGHT_HANDICAP = 4.0, 1.5
 _STEPS_FOR_EACH_DRAW = 0.25
 # Dearer coordinates are first tried on so many draws, where they must beat the present ones.
 _TRIAL_DRAWS = 24
+# So many draws show what a map is worth. One that leaves such a mean spread has not removed the trouble.
+_TELLING_DRAWS, _POOR_SPREAD = 100, 2.5
+# A map's sparse arithmetic takes about so many times as long as a density's vector loops of equal count,
+# and longer where it sums over the rows.
+_SPARSE_DELAY, _ROWWISE_DELAY = 3.0, 10.0
 #: A map that makes a step this many times dearer has to beat the cheaper coordinates, even if it is exact.
 DEAR = 10.0
 # The Hessian is from differences over this share of a conditional standard deviation.
@@ -62,10 +67,13 @@ class _View:
             self.moments, self.last = Moments(bent), bent[0][-1].copy()
         self.widest = self.moments.widest
 
+    def steps_across(self) -> float:
+        """Up to a factor, the steps of a path that crosses the widest direction."""
+        return self.widest * steps_per_time(self.moments.misfit, self.coordinates.target.ndim)
+
     def promised_cost(self) -> float:
         """Relative operations per effective draw. A scale that is tied to its group moves by diffusion."""
-        target, source = self.coordinates.target, self.coordinates.source
-        steps = self.widest**2 * steps_per_time(self.moments.misfit, target.ndim)
+        source, steps = self.coordinates.source, self.widest * self.steps_across()
         cost = steps * _step_cost(self.coordinates) * (source.handicap if source else _HANDICAP_WITHOUT_MAP)
         return cost if np.isfinite(cost) and np.isfinite(self.moments.mean_force).all() else np.inf
 
@@ -116,7 +124,9 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
     is_fixed = now.source is not None and now.source is maps[0] and not now.source.n_numbers
     if now.source and (is_good or is_fixed) and not _is_dear(engine, now):
         return present
-    points, least = engine.to_model(now, positions, evidence.held)[0], present.promised_cost()
+    points = engine.to_model(now, positions, evidence.held)[0]
+    least = _price(engine, present, points, evidence.held)
+    may_wait = len(points) < _TELLING_DRAWS and evidence.steps_per_draw < 3 * FEWEST_STEPS
     # The cheapest comes first, as its promise may spare us compiling the others.
     for source in (*sorted(maps, key=lambda x: x.cost * x.handicap), None):
         cost, handicap = (
@@ -126,6 +136,8 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
         if source and source.n_numbers and best.coordinates.source:  # No learned map is perfect.
             steps = _GOOD_SPREAD * steps_per_time(0.0, best.coordinates.target.ndim)
             if now.source and _is_thorough(now) and cost > now.source.cost:
+                if may_wait:  # One excursion into a tail makes a short window look poor.
+                    continue
                 steps *= _GOOD_SPREAD**2  # Most of what one thorough map leaves, another leaves too.
         if (source is now.source and not len(now.numbers)) or steps * cost * handicap >= least:
             continue
@@ -141,11 +153,24 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
             if trial.promised_cost() > _View(now, positions[few], slopes[few]).promised_cost():
                 continue
         view = _view_in(engine, coordinates, points, evidence.held)
-        if (cost := view.promised_cost()) < least and is_sound(engine, coordinates, view.straight):
+        cost = _price(engine, view, points, evidence.held)
+        if cost < least and is_sound(engine, coordinates, view.straight):
             best, least = view, cost
             if _is_thorough(coordinates) and not _is_thorough(now) and not _is_dear(engine, coordinates):
                 break  # Draws that lacked such a map are too poor to tell two of them apart.
     return best
+
+
+def _price(engine: Engine, view: _View, points: Array, held: Array) -> float:
+    """The view's promise, unless a costly map that is poor or rowwise spares too few steps to repay."""
+    excess = _step_cost(view.coordinates) / _step_cost(engine.plain) - 1
+    source, is_poor = view.coordinates.source, view.moments.total_spread > _POOR_SPREAD * len(view.last)
+    if source and excess > 1 and (is_poor or source.is_rowwise) and len(points) >= _TELLING_DRAWS:
+        plain = _view_in(engine, engine.plain, points, held)
+        delay = _ROWWISE_DELAY if source.is_rowwise else _SPARSE_DELAY
+        if plain.steps_across() < view.steps_across() * (1 + delay * excess):
+            return np.inf
+    return view.promised_cost()
 
 
 def _view_in(engine: Engine, coordinates: Coordinates, points: Array, held: Array) -> _View:

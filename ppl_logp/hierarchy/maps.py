@@ -54,6 +54,10 @@ class Map:
         return self.transported.n_numbers
 
     @property
+    def is_rowwise(self) -> bool:
+        return any(x.is_rowwise for x in self.transported.map.layers)
+
+    @property
     def ndim(self) -> int:
         return sum(x.size for x in self.transported.map.position)
 

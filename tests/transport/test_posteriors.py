@@ -154,3 +154,16 @@ def test_a_slow_chain_takes_several_transitions_for_a_draw():
         stats_.attrs["transitions_per_draw"] > 1
         and (stats_["n_steps"] >= 2 ** (stats_["tree_depth"] + 1)).any()
     )
+
+
+def test_a_costly_map_that_leaves_a_network_twisted_is_given_up():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 2))
+    with ppl.Model():
+        hidden = pt.tanh(pt.dot(x, ppl.Normal("first", shape=(2, 4))))
+        hidden = pt.tanh(pt.dot(hidden, ppl.Normal("second", shape=(4, 4))))
+        mean = pt.dot(hidden, ppl.Normal("last", shape=4))
+        ppl.Bernoulli("y", logit_p=mean, observed=x[:, 0] * x[:, 1] + x[:, 0] > 0)
+        assert "full map" in ppl.explain()
+        fit = ppl.sample(2, tune=400, chains=1, **QUIET)
+    assert not [name for name in fit.sample_stats.attrs if name.startswith("centring")]

@@ -159,6 +159,7 @@ class Layer:
         #: How many standard normals there are.
         self.size = sum(x.size for x in self.latents)
         self.fillers, self.description = self._precision.fillers, self._root.description
+        self.is_rowwise = self._precision.is_rowwise
         if self._unrolled.recursions:
             self.description += f", in the states of {len(self._unrolled.recursions)} recursion(s)"
 

@@ -103,6 +103,8 @@ class Precision:
         self.fillers: dict[Node, Filler] = {}
         #: The diagonal, as what the first term that reads a column adds, and what the others do.
         self.prior, self.data = tape.new(count), tape.new(count)
+        #: Whether each gradient sums it anew over the rows, one product at a time.
+        self.is_rowwise = False
 
     @property
     def pattern(self) -> tuple[np.ndarray, np.ndarray]:
@@ -121,8 +123,9 @@ class Precision:
         if min(as_entries / 8, as_matrices) > self._budget:
             raise TooCostlyError
         if as_matrices < as_entries and factors > 2 * order:
-            self._add_dense(self.dense(term))
-        elif term.weight is None:
+            return self._add_dense(self.dense(term))
+        self.is_rowwise |= len(np.unique(form.factors)) > 4 * order
+        if term.weight is None:
             self._add_stand_in(form, term.predictor)
         else:
             weighted = form.times(self._tape, *term.weight)
