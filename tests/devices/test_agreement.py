@@ -39,10 +39,13 @@ def test_the_suite(name):
     (moved, held), rng = scheme.divided(start), np.random.default_rng(0)
     cases = [(scheme.function.bound(), moved)]
     for source in maps_of(scheme.moving) if EVERYTHING or name in ("radon", "item_response") else ():
-        for spread in (0.3, 0.03, 0.003):  # Wide draws can give a stand-in under which the density overflows.
+        # Wide draws can give a stand-in under which the density overflows, or its gradient is all rounding.
+        for spread in (0.3, 0.03, 0.003):
             draws = [np.append(rng.normal(0, spread, len(moved)), held) for _ in range(6)]
             function = source.transported.density(source.learn(np.array(draws)))
-            if np.isfinite(function(q := rng.normal(0, 0.1, function.size), len(q), held)[0]):
+            q = rng.normal(0, 0.1, function.size)
+            here, beside = (np.append(*function(x, len(q), held)) for x in (q, q + 1e-12))
+            if np.isfinite(here).all() and np.allclose(here, beside, rtol=1e-6):
                 break
         cases.append((function, q))
     for native, q in cases:
