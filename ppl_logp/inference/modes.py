@@ -175,22 +175,22 @@ def refuge_in(search: Search) -> Refuge | None:
 def place_chains(
     problem: Problem, search: Search, starts: Sequence[np.ndarray], seeds: Sequence[np.random.SeedSequence]
 ) -> Placement:
-    """With one basin only remote starts change. With several, the chains take turns among the heavy ones."""
+    """With one basin only remote starts change. With several, the heavy ones share the chains."""
     if len(search.basins) < 2 or not (rivals := notable_basins(search)):
         return Placement(_drawn_in(problem, search, starts, seeds))
     space, heavy = search.space, list[Basin]()
     for basin in notable_basins(search, HEAVY):
         if not any(_are_permuted(space, basin.peak, other.peak) for other in heavy):
             heavy.append(basin)
-    placed, tried = list(starts), set[Basin]()
+    placed, tried, turns = list(starts), set[Basin](), _turns(heavy, len(seeds))
     with np.errstate(all="ignore"):
         for chain, (given, seed) in enumerate(zip(itertools.cycle(problem.starts), seeds, strict=False)):
             with suppress(Exception):
-                if goal := _destination(search, given, starts[chain], heavy[chain % len(heavy)]):
+                if goal := _destination(search, given, starts[chain], turns[chain]):
                     rng = np.random.default_rng(seed.generate_state(4))
                     placed[chain] = start_in(space, goal, starts[chain], rng)
                     tried.add(goal)
-        # A rough weight is too little ground for a warning, unless a chain can put it to the test.
+        # A rough weight is too little ground for a warning, unless it is heavy.
         rivals = [x for x in rivals if not x.is_rough or x in heavy or x is rivals[0]]
         if len(rivals) < 2:
             return Placement(placed)
@@ -201,6 +201,15 @@ def place_chains(
         ]
     are_permuted = all(_are_permuted(space, rivals[0].peak, x.peak) for x in rivals[1:])
     return Placement(placed, list(shares / shares.sum()), samples, [x in tried for x in rivals], are_permuted)
+
+
+def _turns(basins: Sequence[Basin], chains: int) -> list[Basin]:
+    """A basin for each chain, by Sainte-Laguë's rule, so that the pooled draws weigh each about rightly."""
+    shares, seats, turns = shares_of(basins), np.zeros(len(basins)), []
+    for _ in range(chains):
+        seats[winner := int(np.argmax(shares / (2 * seats + 1)))] += 1
+        turns.append(basins[winner])
+    return turns
 
 
 def _drawn_in(

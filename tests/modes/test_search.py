@@ -28,9 +28,15 @@ def far():
 def test_a_heavy_mode_far_from_the_starts_is_reported_and_gets_chains(far):
     posterior, [text] = fitted(far)
     assert "80%, 20%" in text and "differ in 'x'." in text and "tempering=True" in text
-    assert (posterior["x"].values.mean(axis=(1, 2)) > 7).tolist() == [True, False, True, False]
+    assert (posterior["x"].values.mean(axis=(1, 2)) > 7).tolist() == [True, True, False, True]
     alone, [] = fitted(far, chains=1, cores=1, compute_convergence_checks=False)
     np.testing.assert_array_equal(alone["x"][0], posterior["x"][0])
+
+
+@pytest.mark.parametrize("share", [0.07, 0.3, 0.45])
+def test_the_pooled_draws_weigh_each_mode_to_within_half_a_chain(share):
+    posterior, [_] = fitted(peaks([share, 1 - share], [0, 15], [1, 0.7], 2), chains=4)
+    assert abs((posterior["x"] < 7).mean() - share) < 1 / 8
 
 
 def test_initvals_are_honoured_and_the_other_mode_is_still_reported(far):
