@@ -105,7 +105,12 @@ def _wide_node(node: Apply, inputs: list[Variable]) -> Apply:
     outputs = node.outputs
     if any(_wide(x) != y.type for x, y in zip(node.inputs, inputs, strict=True)):
         is_stack = isinstance(op, pt.basic.MakeVector)
-        outputs = [pt.stack(inputs)] if is_stack else node.op.make_node(*inputs).outputs
+        remade = [pt.stack(inputs)] if is_stack else node.op.make_node(*inputs).outputs
+        # The constants that gave a result its static shape are not among `inputs`.
+        outputs = [
+            x.type.clone(dtype=y.dtype)() if type(x.type) is pt.TensorType else y
+            for x, y in zip(outputs, remade, strict=True)
+        ]
     return Apply(node.op, inputs, [_wide(x).make_variable() for x in outputs])
 
 

@@ -39,7 +39,7 @@ def _prepare_worker():
     faulthandler.enable()
     threadpool_limits(1)  # On matrices this small, BLAS's other threads only spin.
     gc.freeze()
-    gc.set_threshold(200_000, 20, 20)
+    gc.disable()
 
 
 def judge(seed):
@@ -51,6 +51,7 @@ def judge(seed):
         failure, unjudged = None, check_seeds([seed]).unjudged
     except Exception:
         failure, unjudged = traceback.format_exc(limit=-4), {}
+    gc.collect(0 if seed % BLOCK else 2)  # While a graph is still in the cache, it is quick to free.
     sums = {f"unjudged {kind}": float(share) for kind, [share] in unjudged.items()}
     return failure, {**dict.fromkeys(unjudged, 1), **sums, "seconds": time.process_time() - start}
 

@@ -115,6 +115,10 @@ class Run:
             (np.isinf(self.values[x]) & np.isfinite(run[x])).any() for run in self.noisy for x in floats
         )
 
+    def largest(self):
+        floats = [x for x in self.values.values() if type(x) is np.ndarray and x.dtype.kind == "f"]
+        return max((abs(x[np.isfinite(x)]).max(initial=1) for x in floats), default=1)
+
     def leaves_range(self):
         for node in self.nodes:
             for x in node.outputs:
@@ -241,6 +245,8 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
         is_judged &= np.isclose(gradient, expected, 0, np.minimum(run.tolerance(flat), 1e300))
     if run.overflows():
         is_judged &= abs(expected) > 1e-150
+    # So small a share of a huge sum underflows, wherever the sum is taken in logarithms.
+    is_judged &= (gradient != 0) | (expected == 0) | (abs(expected) > 1e-300 * forward.largest())
     tolerance = run.tolerance(flat)[is_judged]
     was_judged[is_judged] = assert_close(gradient[is_judged], expected[is_judged], tolerance, "the gradient")
     if forward.has_cancellation():

@@ -103,3 +103,10 @@ def test_log1p_keeps_its_digits_without_the_rule_for_log():
     x = pt.dscalar("x")
     found = function([x], pt.log1p(-pt.sigmoid(x)), exclude=["log_sigmoid"])(-35.0)
     np.testing.assert_allclose(found, -np.exp(-35.0), rtol=1e-13)
+
+
+def test_the_reference_keeps_static_shapes_where_it_widens_a_type():
+    x, y = pt.dvectors("x", "y")
+    counts = pt.cumsum(x > 0).max()[None][::-1]
+    found = function([x, y], counts + y, backend="pytensor")([1.0, 1.0], [1.0, 2.0, 3.0])
+    np.testing.assert_array_equal(found, [3, 4, 5])
