@@ -16,7 +16,7 @@ from pytensor.graph.op import Op
 from pytensor.tensor import TensorType, TensorVariable
 from pytensor.tensor.random.type import random_generator_type
 
-from ppl_logp.distributions.inputs import TensorLike, as_operand, as_tensor
+from ppl_logp.distributions.inputs import CONVERSIONS, TensorLike, as_operand, as_tensor
 from ppl_logp.distributions.shapes import Shape, static_shape
 
 
@@ -176,6 +176,6 @@ class Drawable(TensorLike):
         return self.as_draw(is_in_step=caller is pytensor.scan.__code__)
 
 
-@pt._as_tensor_variable.register(Drawable)
+@CONVERSIONS.register(Drawable)
 def _convert(dist: Drawable, name: str | None = None, ndim: int | None = None, **options: Any) -> Any:
     return pt.as_tensor_variable(dist.as_draw(), ndim=ndim)

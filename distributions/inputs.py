@@ -129,6 +129,10 @@ def _own_wide_graph(root: Variable) -> Variable:
     return wide_form(root)
 
 
+#: PyTensor has no public way to teach `as_tensor` a type. PyMC registers its own here too.
+CONVERSIONS = pt._as_tensor_variable
+
+
 class _ForeignArray(ABC):  # noqa: B024
     """Every pandas, polars and xarray container, recognised without importing those libraries."""
 
@@ -140,7 +144,7 @@ class _ForeignArray(ABC):  # noqa: B024
 
 
 # PyTensor knows none of these types, so `pt.exp(slope) * frame["x"]` gains a meaning and nothing loses one.
-@pt._as_tensor_variable.register(_ForeignArray)
+@CONVERSIONS.register(_ForeignArray)
 def _convert(value: Any, name: str | None = None, ndim: int | None = None, **options: Any) -> TensorVariable:
     column = getattr(value, "name", None)
     if name is None and isinstance(column, str) and column:
@@ -178,9 +182,9 @@ def accept_all_arrays() -> None:
 
     Our own tensors need no such hook. `pt.exp(slope) * masked_array` does, as none of our code runs in it.
     """
-    plain = pt._as_tensor_variable.dispatch(np.ndarray)
+    plain = CONVERSIONS.dispatch(np.ndarray)
 
-    @pt._as_tensor_variable.register(np.ndarray)
+    @CONVERSIONS.register(np.ndarray)
     def convert(value: np.ndarray, *args: Any, **options: Any) -> TensorVariable:
         is_ours = open_models.get() and _is_refused_by_pytensor(value)
         return (_convert if is_ours else plain)(value, *args, **options)

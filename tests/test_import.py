@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 import pytest
 
 import ppl_logp as ppl
+from ppl_logp.distributions.inputs import CONVERSIONS
 
 # Other libraries are imported first, since what they do to the process is not our doing.
 PROGRAM = """
@@ -82,7 +83,7 @@ def test_our_tensors_convert_a_column_whatever_another_library_registers():
     class Column(pd.Series):
         pass
 
-    pt._as_tensor_variable.register(Column, lambda *args, **options: pt.constant(0.0))
+    CONVERSIONS.register(Column, lambda *args, **options: pt.constant(0.0))
     with ppl.Model():
         b = ppl.Flat("b")
     np.testing.assert_array_equal((b * Column(VALUES)).eval({b: 1}), VALUES)

@@ -157,7 +157,7 @@ class MarginalFunction(ValueGradFunction):
         def make() -> NativeFunction:
             outputs, result, checks = build(noise)
             graphs = [flattened([cast(x, FLOAT) for x in outputs]), result, *(x.passed for x in checks)]
-            output, result, *flags = graphs = finish(rebuild(graphs, self._given))
+            output, result, *flags = graphs = finish(rebuild(graphs, self._given), self._density.exclude)
             parts = [*self._parts, *filter(set(postorder(graphs)).__contains__, noise.inputs)]
             checks = [Check(flag, x.error) for flag, x in zip(flags, checks, strict=True)]
             code = compile_flat(parts, self._density.held, cast(output, FLOAT), result, checks)
@@ -224,7 +224,8 @@ class MarginalFunction(ValueGradFunction):
         """Of a whole point, it writes those of each value of each element of one discrete variable."""
         inputs = [placeholder(x.shape) for x in self._nodes]
         given = {x: cast(new, x.kind) for x, new in zip(self._nodes, inputs, strict=True)}
-        [table] = finish(rebuild([self._division.probabilities(self._nodes[position], values)], given))
+        table = self._division.probabilities(self._nodes[position], values)
+        [table] = finish(rebuild([table], given), self._density.exclude)
         code = compile_flat(inputs, [], reshape(table, (table.size,)), constant(0.0))
         return NativeFunction(sum(x.size for x in inputs), code, [])
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl_logp.compiler.native.executable import Executable
-from ppl_logp.compiler.value_grad import ValueGradFunction
+from ppl_logp.compiler.value_grad import ValueGradFunction, latents_of, notes_of
 from ppl_logp.messages import warn
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class DeviceFunction(ValueGradFunction):
 
     def __init__(self, native: ValueGradFunction, lanes: "Lanes | None" = None) -> None:
         self._source, self._on_devices = native, (lanes or new_lanes(1)).function(native.bound())
-        self.ndim, self._shapes, self._latents = native.ndim, native._shapes, native._latents
+        self.ndim, self._latents = native.ndim, latents_of(native)
 
     def __call__(self, q: Any) -> tuple[float, np.ndarray]:
         return self._on_devices(self._as_point(q))
@@ -46,7 +46,7 @@ class DeviceFunction(ValueGradFunction):
 
     def explain(self) -> str:
         """The rewrites that fired, what was done once, the devices' memory, and each call to the host."""
-        return "\n".join([*self._source._notes(), *self._on_devices.program.describe()])
+        return "\n".join([*notes_of(self._source), *self._on_devices.program.describe()])
 
     @property
     def _native(self) -> Executable:

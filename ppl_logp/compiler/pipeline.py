@@ -80,6 +80,8 @@ class LoweredDensity(NamedTuple):
     """The same density before any transformation."""
     held: Sequence[Node] = ()
     """A placeholder for the variables that a chain holds still, if any. A workspace is given it last."""
+    exclude: frozenset[str] = frozenset()
+    """The rules that were turned off, and stay off in all that is made from it."""
 
 
 class Provenance(NamedTuple):
@@ -177,7 +179,7 @@ def transformed(
     density: LoweredDensity, lowering: Lowering, exclude: frozenset[str], notes: list[str]
 ) -> LoweredDensity:
     require_room([node := transform(density.logp, exclude, notes)], lowering, copies=6)
-    return density._replace(logp=node, written=density.logp)
+    return density._replace(logp=node, written=density.logp, exclude=exclude)
 
 
 @contextlib.contextmanager
@@ -261,13 +263,13 @@ def latents_in(density: LoweredDensity) -> Latents:
     roles = find_roles(density.written, density.parts, density.held)
     if roles and any(isinstance(x.op, Cholesky) for x in postorder([density.written])):
         # The transformations may have hidden the factor of a latent variable's covariance.
-        density = density._replace(logp=reduce_data(density.written).density)
+        density = density._replace(logp=reduce_data(density.written, density.exclude).density)
     return Latents(density._replace(written=None), roles)
 
 
-def finish(nodes: Sequence[Node]) -> list[Node]:
+def finish(nodes: Sequence[Node], exclude: frozenset[str]) -> list[Node]:
     """The transformations that come after a transport map."""
-    return route_covariances(nodes, frozenset(), [])
+    return route_covariances(nodes, exclude, [])
 
 
 def differentiate(density: LoweredDensity, speculative: bool) -> tuple[Node, Node, Node | None]:

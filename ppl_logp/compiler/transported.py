@@ -39,7 +39,7 @@ class TransportedDensity:
             checks = [
                 Check(flag, check.error) for flag, check in zip(flags, self._density.checks, strict=True)
             ]
-            [logp] = finish([logp])
+            [logp] = finish([logp], self._density.exclude)
             held = self._density.held
             return compile_density(
                 LoweredDensity(logp, self.map.position, checks, True, self._learned, held=held)
@@ -50,7 +50,7 @@ class TransportedDensity:
     def _function(self, signature: Callable[[], Signature], numbers: np.ndarray) -> NativeFunction:
         def make() -> tuple[Sequence[Node], Executable]:
             inputs, outputs, result = signature()
-            output, result = finish([flattened(outputs), result])
+            output, result = finish([flattened(outputs), result], self._density.exclude)
             return inputs, compile_flat(inputs, [*self._learned, *self._density.held], output, result)
 
         return self._bound(*self._once(signature.__name__, make), numbers)
@@ -79,7 +79,7 @@ class TransportedDensity:
     def _stand_in(self, k: int, draws: np.ndarray) -> StandIn:
         def make() -> tuple[list[int], NativeFunction]:
             predictors, shifts, slopes = self.map.layers[k].probes()
-            [output] = finish([flattened([*predictors, *slopes])])
+            [output] = finish([flattened([*predictors, *slopes])], self._density.exclude)
             inputs = [*self._density.parts, *self._density.held, *shifts]
             code = compile_flat(inputs, [], output, constant(0.0))
             return [x.size for x in shifts], NativeFunction(sum(x.size for x in inputs), code, [])

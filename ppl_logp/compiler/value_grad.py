@@ -133,6 +133,11 @@ def latents_of(function: ValueGradFunction) -> Latents:
     return function._latents
 
 
+def notes_of(function: ValueGradFunction) -> list[str]:
+    """What `explain` says of the stages that know no back end."""
+    return function._notes()
+
+
 class _Caller:
     """Arrays at fixed addresses: copying a point is quicker than asking NumPy where it lies."""
 

@@ -8,6 +8,7 @@ import pytest
 
 import ppl_logp as ppl
 from ppl_logp.compiler import evaluate_data, function
+from ppl_logp.problem.scheme import all_summed
 from tests.covariance.compare import (
     POINT,
     assert_dense_density,
@@ -155,3 +156,15 @@ def test_a_long_kernel_by_hand_is_declared_without_visiting_its_pairs(is_fixed):
         cov = (2 if is_fixed else level) * matern52(distances(x) / 30) + 0.1 * pt.eye(len(x))
         ppl.MvNormal("y", level * np.ones(len(x)), cov=cov, observed=np.sin(x))
     assert routes_of(model.value_and_grad()) == ["Kalman filter with 3 states"]
+
+
+def test_an_excluded_route_stays_off_in_the_code_that_draws_labels():
+    with ppl.Model() as model:
+        cov = matern32(distances(X[:, 0]) / ppl.HalfNormal("length")) + 0.1 * pt.eye(N)
+        ppl.MvNormal("y", ppl.Bernoulli("shift", 0.5) * np.ones(N), cov=cov, observed=Y)
+
+    def is_packed(*exclude):
+        function = all_summed(model.to_problem().density, "a test", exclude).function
+        return "unpacking a triangle" in "".join(function.completion().executable.describe())
+
+    assert is_packed() and not is_packed("covariance_routes")

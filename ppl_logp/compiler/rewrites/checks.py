@@ -21,6 +21,7 @@ from ppl_logp.compiler.rewrites.rule import rule
 @rule("GE", "LE", valid="Always: such a check fails only at NaN.")
 def range_check(graph: Graph, node: Apply) -> Variable | None:
     """`exp(x) >= 0`, `sigmoid(x) >= 0` and `sigmoid(x) <= 1` become `x == x`."""
+    # `tensor/bounds.py` knows more links, but comes too late to free an index, and reads no step of a scan.
     low, high = node.inputs if name_of(node) == "LE" else node.inputs[::-1]
     floor, ceiling = number_of(low), number_of(high)
     candidates = []

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_logp.compiler.tensor.bounds import is_surely_finite
+from ppl_logp.compiler.tensor.bounds import is_surely_finite, range_of
 from ppl_logp.compiler.tensor.broadcasts import is_unfolded_data
 from ppl_logp.compiler.tensor.elementwise import f, name_of, select
 from ppl_logp.compiler.tensor.indexing import Take
-from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Input, Node, postorder
+from ppl_logp.compiler.tensor.node import BOOL, INT, Input, Node, postorder
 from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.shaping import Reshape
 from ppl_logp.compiler.tensor.views import View, broadcast_to, constant, data_of, is_data, number_of
@@ -138,44 +138,18 @@ def _pick_before_normalising(node: Node, mask: Node, x: Node, k: Node) -> Node |
     return node.op.build(broadcast_to(select(mask, x, 0), rows)) - k
 
 
-_RANGES = {"exp": (0, np.inf), "expm1": (-1, np.inf), "sigmoid": (0, 1), "erfc": (0, 2), "erf": (-1, 1)}
-_RANGES |= {"tanh": (-1, 1)}
-
-
-def _is_plain_number(node: Node) -> bool:
-    """Adding it, or multiplying by it, makes no NaN."""
-    return 0 < abs(number_of(node) or 0) < np.inf
-
-
-def _range(node: Node, depth: int = _MAX_DEPTH) -> tuple[float, float, Node]:
-    """Bounds on a chain of monotone functions, and the node that is NaN where it is."""
-    name, varying = name_of(node), [x for x in node.args if not _is_plain_number(x)]
-    is_monotone = name in _RANGES or name in ("neg", "add", "sub", "mul")
-    if not (depth and is_monotone and node.kind == FLOAT and len(varying) == 1):
-        return -np.inf, np.inf, node
-    low, high, source = _range(varying[0], depth - 1)
-    ends = node.op.evaluate(*(np.array([low, high]) if x is varying[0] else number_of(x) for x in node.args))
-    if name in _RANGES:  # Code may round otherwise than NumPy, but not at zero or at a limit.
-        exact = [y if x == 0 else None for x, y in zip((low, high), ends, strict=True)]
-        least, most = exact[::-1] if name == "erfc" else exact
-        ends = [_RANGES[name][0] if least is None else least, _RANGES[name][1] if most is None else most]
-    return min(ends), max(ends), source
-
-
 @rule(like.le(capture("a"), capture("b")).where(_is_long), valid="Always: such a check fails only at NaN.")
 def _check_within_range(node: Node, a: Node, b: Node) -> Node | None:
     """`p <= 1` for a probit or a complementary log-log, which then need not be computed."""
     floor, ceiling = number_of(a), number_of(b)
-    with np.errstate(all="ignore"):
-        low, high, source = _range(b if ceiling is None else a)
+    low, high, source = range_of(b if ceiling is None else a)
     holds = high <= ceiling if ceiling is not None else floor is not None and floor <= low
     return broadcast_to(f.eq(source, source), node.shape) if holds else None
 
 
 @rule(like.eq(_X, _X).where(_is_long), valid="Always.")
 def _check_for_nan(node: Node, x: Node) -> Node:
-    with np.errstate(all="ignore"):
-        source = _range(x)[2]
+    source = range_of(x).source
     return broadcast_to(f.eq(source, source), node.shape)
 
 
