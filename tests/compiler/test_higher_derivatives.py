@@ -170,7 +170,7 @@ def test_the_table_has_every_kind_of_node():
     # The first is made after differentiation, and the second has a test of its own.
     # Only a transport map makes these, and only the sampler differentiates that.
     in_maps = {"Circuit", "CircuitPullback", "WeightedGram"}
-    # Unbounded sums and differential equations have only a first derivative, and tests of their own.
+    # Unbounded sums and differential equations have no third derivative, and tests of their own.
     once = {"While", "_TailMass", "Integration", "IntegrationPullback"}
     left = {cls.__name__ for cls in kinds_of_node() - found} - in_maps - once
     assert left == {Product.__name__, "_Differences"}
