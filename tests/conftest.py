@@ -38,7 +38,7 @@ _SLOW = re.compile(
 )
 #: `--thin` keeps every case of these, since each tries another part of a library's interface.
 _MEETS_LIBRARIES = re.compile(
-    r"arviz|analyses/|store/|remote/|test_(docs|input|data|coverage)\."
+    r"arviz|analyses/|store/|remote/|test_(docs|input|data|imputation|coverage)\."
     r"|pymc/test_(families|names|patch|features.py::test_feature)"
 )
 #: A prime, so that the cases that are kept go through all the targets, and through all of a table's checks.

@@ -5,7 +5,6 @@ Gradients are flat, in order of declaration.
 """
 
 import signal
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from scipy import stats
 
 import ppl_logp as ppl
 from ppl_logp.samplers import Chain
+from tests.memory import traced_memory
 
 norm = stats.norm.logpdf
 QUICK = {
@@ -283,11 +283,7 @@ def test_deterministic_memory():
     with ppl.Model():
         ppl.Deterministic("curve", ppl.Normal("slope", mu=0, sigma=1) * grid)
         ppl.sample(**{**QUICK, "draws": 5, "tune": 5})
-        tracemalloc.start()
-        try:
+        with traced_memory() as memory:
             fit = ppl.sample(**{**QUICK, "draws": 400, "tune": 400})
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
     close(fit.posterior["curve"][0, :, -1], fit.posterior["slope"][0])
-    assert 64e6 <= peak < 80e6
+    assert 64e6 <= memory.peak < 80e6

@@ -87,3 +87,9 @@ def test_our_tensors_convert_a_column_whatever_another_library_registers():
     with ppl.Model():
         b = ppl.Flat("b")
     np.testing.assert_array_equal((b * Column(VALUES)).eval({b: 1}), VALUES)
+
+
+def test_importing_leaves_the_heavy_libraries_for_later():
+    heavy = {"arviz", "xarray", "pandas", "numba", "rich", "matplotlib"}
+    code = f"import sys, ppl_logp; print(sorted({heavy!r} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -1,9 +1,11 @@
 """One call checks an expression's value and gradient against unoptimized PyTensor."""
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 
 from ppl_logp.compiler import ValueGradFunction, function, infer_shapes
+from ppl_logp.compiler.tensor.node import Op
 
 # Sums run in another order, and special functions differ by a few units in the last place.
 RTOL, ATOL = 1e-10, 1e-11
@@ -51,3 +53,13 @@ def assert_same_gradient(build, *arrays, exclude=()):
 
 def normal(*shape, seed=1):
     return np.random.default_rng([seed, *shape]).normal(size=shape)
+
+
+def kinds_of_node(base=Op):
+    """The product's Ops that nothing derives from."""
+    subclasses = [cls for cls in base.__subclasses__() if cls.__module__.startswith("ppl_logp.")]
+    return {leaf for cls in subclasses for leaf in kinds_of_node(cls)} or {base}
+
+
+def scan(*args, **kwargs):
+    return pytensor.scan(*args, return_updates=False, **kwargs)

@@ -1,7 +1,5 @@
 """A reduction over a large broadcast needs no memory for the broadcast."""
 
-import tracemalloc
-
 import numpy as np
 import pytensor.tensor as pt
 import pytest
@@ -11,6 +9,7 @@ import ppl_logp as ppl
 from ppl_logp.compiler import ValueGradFunction, batched_function, evaluate_data, function
 from ppl_logp.compiler.tensor import broadcasts
 from tests.compiler.compare import normal, symbols
+from tests.memory import traced_memory
 
 N, M = 96, 80
 D, E = normal(N, seed=2), normal(M, seed=3)
@@ -132,8 +131,7 @@ def test_a_model_is_declared_compiled_and_recorded_without_memory_for_pairs():
     with ppl.Model():  # Imports are not to be counted.
         ppl.Normal("x")
         ppl.sample_prior_predictive(1)
-    tracemalloc.start()
-    try:
+    with traced_memory() as memory:
         with ppl.Model() as model:
             x, t = ppl.Normal("x", shape=n), ppl.Data("t", data)
             ppl.Potential("repulsion", -bump(x[:, None] - x).sum())
@@ -148,10 +146,7 @@ def test_a_model_is_declared_compiled_and_recorded_without_memory_for_pairs():
         recorded = ppl.sample_prior_predictive(
             1, model=model, var_names=["x", "crowding", "neighbours"]
         ).prior
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 8 * n * n / 2
+    assert memory.peak < 8 * n * n / 2
 
     def crowding(x):
         return np.exp(-(((data[:, None] - data) * x[0]) ** 2)).sum(axis=1)
@@ -168,14 +163,10 @@ def test_a_model_is_declared_compiled_and_recorded_without_memory_for_pairs():
 def test_data_alone_is_reduced_a_block_at_a_time():
     data = normal(1500)
     pairs = pt.as_tensor(data)[:, None] - data
-    tracemalloc.start()
-    try:
+    with traced_memory() as memory:
         nearby, is_finite = evaluate_data([bump(pairs).sum(axis=0), pt.isfinite(1 / pairs).all()])
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
     np.testing.assert_allclose(nearby, np.exp(-((data[:, None] - data) ** 2)).sum(axis=0), 1e-12)
-    assert not is_finite and peak < 8 * data.size**2 / 2
+    assert not is_finite and memory.peak < 8 * data.size**2 / 2
 
 
 def test_a_recomputed_value_equals_the_extreme_that_was_found_among_them(small_is_large):

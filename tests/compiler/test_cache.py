@@ -4,7 +4,6 @@ import dataclasses
 import os
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from ppl_logp.assembler.cpu import select_cpu
 from ppl_logp.compiler import function
 from ppl_logp.compiler.native import code
 from tests.compiler.compare import normal
+from tests.memory import traced_memory
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and limits")
 
@@ -69,14 +69,10 @@ def test_the_key_holds_the_text_the_processor_and_the_versions(compiles, monkeyp
 
 def test_reading_a_small_entry_takes_little_memory(compiles):
     fetch()
-    tracemalloc.start()
-    try:
+    with traced_memory() as memory:
         fetch()
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
     assert len(compiles) == 1
-    assert peak < 2**20
+    assert memory.peak < 2**20
 
 
 @pytest.mark.parametrize(

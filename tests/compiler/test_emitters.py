@@ -10,8 +10,9 @@ from ppl_logp.compiler.special import FUNCTIONS
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, RESULT_KINDS
 from ppl_logp.compiler.tensor.elementwise import definition
 from ppl_logp.compiler.tensor.gradient import CustomDerivative
-from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, Op
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT
 from ppl_logp.compiler.tensor.routine import PythonRoutine
+from tests.compiler.compare import kinds_of_node
 
 IN_LOOPS = {
     "Assemble",
@@ -30,12 +31,6 @@ EXPANDED = {"MatMul", "Total"}
 ARGUMENT_KINDS = {"select": [BOOL, FLOAT, FLOAT], "to_float": [INT], "not": [BOOL]} | {
     name: [BOOL, BOOL] for name in ("and", "or", "xor")
 }
-
-
-def kinds_of_node(base=Op):
-    """The product's Ops that nothing derives from."""
-    subclasses = [cls for cls in base.__subclasses__() if cls.__module__.startswith("ppl_logp.")]
-    return {leaf for cls in subclasses for leaf in kinds_of_node(cls)} or {base}
 
 
 def test_every_kind_of_node_has_an_emitter_or_becomes_a_loop():

@@ -14,6 +14,7 @@ from pytensor.raise_op import Assert
 from ppl_logp.compiler import CompileError, ValueGradFunction, batched_function, function, infer_shapes
 from ppl_logp.compiler.tensor.views import constant, data_of
 from tests.compiler.compare import normal
+from tests.memory import traced_memory
 
 x, m, n = pt.dvector("x"), pt.dmatrix("m"), pt.lscalar("n")
 
@@ -34,15 +35,11 @@ def test_any_layout_of_an_argument(form):
 
 
 def test_contiguous_arguments_are_not_copied():
-    import tracemalloc
-
     f, big = function([x], x.sum()), np.ones(1_000_000)
     f(big)
-    tracemalloc.start()
-    f(big)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < big.nbytes / 100
+    with traced_memory() as memory:
+        f(big)
+    assert memory.peak < big.nbytes / 100
 
 
 @pytest.mark.parametrize(

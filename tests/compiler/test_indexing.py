@@ -1,9 +1,11 @@
+"""Reading, setting and joining parts of arrays, against unoptimized PyTensor."""
+
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
 
-from ppl_logp.compiler import function
+from ppl_logp.compiler import ValueGradFunction, function
 from tests.compiler.compare import assert_compiles, assert_same_values, normal
 
 ROWS = np.array([3, 0, 0, -1, 2, 3, -4])
@@ -36,8 +38,6 @@ def test_read_set_and_increment(key):
 
 
 def test_only_the_last_value_set_gets_a_gradient():
-    from ppl_logp.compiler import ValueGradFunction
-
     y = pt.dvector("y")
     f = ValueGradFunction(pt.set_subtensor(pt.zeros(3)[[1, 1, 2]], y).sum(), [y], [(3,)])
     np.testing.assert_array_equal(f(np.ones(3))[1], [0, 1, 1])

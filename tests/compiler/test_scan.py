@@ -1,15 +1,12 @@
+"""Scans of a fixed length, against unoptimized PyTensor."""
+
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 import pytest
 
 from ppl_logp.compiler import ValueGradFunction, function
 from ppl_logp.compiler.tensor import scan as scans
-from tests.compiler.compare import assert_compiles, normal
-
-
-def scan(*args, **kwargs):
-    return pytensor.scan(*args, return_updates=False, **kwargs)
+from tests.compiler.compare import assert_compiles, normal, scan
 
 
 def recursion(x, a):

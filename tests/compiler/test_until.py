@@ -1,7 +1,6 @@
 """Scans that stop at a condition. The judge is the same loop with its true length written in."""
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.raise_op import Assert
@@ -9,13 +8,9 @@ from pytensor.scan.utils import until
 
 import ppl_logp as ppl
 from ppl_logp.compiler import FallbackWarning, ValueGradFunction, function
-from tests.compiler.compare import assert_same_values
+from tests.compiler.compare import assert_same_values, scan
 
 pytestmark = pytest.mark.filterwarnings("error::ppl_logp.FallbackWarning")
-
-
-def scan(*args, **kwargs):
-    return pytensor.scan(*args, return_updates=False, **kwargs)
 
 
 def growth(x, most, stops=True):

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytensor.tensor as pt
+from scipy import stats
 
 from ppl_logp.compiler import ValueGradFunction
 from ppl_logp.graph.evaluation import evaluate
+from tests.distributions.checks import FALSE_ALARM
 
 
 def value_of(expression):
@@ -27,3 +29,11 @@ def value_and_gradients(build, *arrays, backend="llvm", fixed_shapes=True):
     value, flat = compiled(np.concatenate([x.ravel() for x in arrays]))
     pieces = np.split(flat, np.cumsum([x.size for x in arrays])[:-1])
     return value, [piece.reshape(x.shape) for piece, x in zip(pieces, arrays, strict=True)]
+
+
+def assert_mean_is_zero(samples):
+    """Each column's mean is within Monte Carlo error of zero."""
+    samples = samples.reshape(len(samples), -1)
+    limit = stats.norm.isf(FALSE_ALARM / 2 / samples.shape[1])
+    errors = samples.std(axis=0) / np.sqrt(len(samples))
+    assert np.all(np.abs(samples.mean(axis=0)) <= limit * errors + 1e-12), samples.mean(axis=0) / errors

@@ -2,6 +2,7 @@
 
 import pickle
 
+import arviz as az
 import numpy as np
 import pytensor.tensor as pt
 import pytest
@@ -258,8 +259,6 @@ def test_predictions_follow_new_data(build, event):
 
 
 def test_sampling_reproduces_known_posteriors():
-    import arviz as az
-
     counts, y = np.array([3, 0, 9]), np.array([[1.0, 2.0], [0.0, 3.0]])
     cov = np.array([[1, 0.6], [0.6, 2]])
     with ppl.Model():

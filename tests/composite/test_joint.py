@@ -9,7 +9,7 @@ from scipy import stats
 
 import ppl_logp as ppl
 from ppl_logp.compiler import function
-from tests.composite.helpers import draw, value_and_gradients, value_of
+from tests.composite.helpers import assert_mean_is_zero, draw, value_and_gradients, value_of
 from tests.composite.table_joint import ROWS
 from tests.distributions.checks import FALSE_ALARM, GRADIENT_TOLERANCE, VALUE_TOLERANCE, expression
 
@@ -29,14 +29,6 @@ def points_of(row, edges=False):
 
 def density_in(row, names, point):
     return lambda *values: expression(row, "logp", point | dict(zip(names, values, strict=True)))
-
-
-def assert_mean_is_zero(samples):
-    """Each column's mean is within Monte Carlo error of zero."""
-    samples = samples.reshape(len(samples), -1)
-    limit = stats.norm.isf(FALSE_ALARM / 2 / samples.shape[1])
-    errors = samples.std(axis=0) / np.sqrt(len(samples))
-    assert np.all(np.abs(samples.mean(axis=0)) <= limit * errors + 1e-12), samples.mean(axis=0) / errors
 
 
 @every_row

@@ -1,7 +1,5 @@
 """The dense route, and models of a size that only another route can take."""
 
-import tracemalloc
-
 import numpy as np
 import pytensor.tensor as pt
 import pytest
@@ -23,6 +21,7 @@ from tests.covariance.compare import (
     response,
     routes_of,
 )
+from tests.memory import traced_memory
 
 N = 45
 X, Y = response(N, 2), response(N)
@@ -82,8 +81,7 @@ def long_series(n, kernel, length=None):
 @pytest.mark.parametrize("length", [None, 2.0], ids=["free", "fixed"])
 def test_memory_is_linear_in_a_series(length):
     n = 50_000
-    tracemalloc.start()
-    try:
+    with traced_memory() as memory:
         model, process = long_series(n, ppl.gp.cov.Matern32, length)
         density = model.value_and_grad()
         value, slope = density(np.zeros(density.ndim))
@@ -91,12 +89,9 @@ def test_memory_is_linear_in_a_series(length):
         mean, variances = process.predict(
             new, {"length": 2.0, "level": 0.0} if length is None else {"level": 0.0}, diag=True, model=model
         )
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
     assert np.isfinite([value, *slope]).all() and routes_of(density) == ["Kalman filter with 2 states"]
     assert abs(mean - np.sin(new)).max() < 0.05 and ((variances > 0) & (variances < 0.3**2)).all()
-    assert peak < 1200 * n  # The table of old and new points would take twice that.
+    assert memory.peak < 1200 * n  # The table of old and new points would take twice that.
 
 
 @pytest.mark.parametrize("length", [None, 2.0], ids=["free", "fixed"])

@@ -5,6 +5,8 @@ from scipy import stats
 
 import ppl_logp as ppl
 from ppl_logp.graph.evaluation import evaluate
+from ppl_logp.pytensorf import collect_default_updates
+from tests.compiler.compare import scan
 
 DRAWS = 4000
 
@@ -23,3 +25,15 @@ def assert_draws_follow(expression, seed=0):
     np.testing.assert_allclose(np.exp(at("logcdf", expression, points)), shares, rtol=0, atol=band)
     assert (at("logp", expression, draws) > -np.inf).all()
     return draws
+
+
+V = np.array([0.3, 1.1, 1.5, 2.9])
+
+
+def autoregression(start, rho, sigma, size):
+    def step(before, last, rho, sigma):
+        x = ppl.Normal.dist(rho[0] * last + rho[1] * before, sigma)
+        return x, collect_default_updates([x])
+
+    states = [{"initial": start, "taps": [-2, -1]}]
+    return scan(step, outputs_info=states, non_sequences=[rho, sigma], n_steps=4, strict=True)

@@ -1,24 +1,18 @@
 """Stacks, rearrangements, running sums and scans, against densities written by hand."""
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
 import ppl_logp as ppl
-from ppl_logp.pytensorf import collect_default_updates
-from tests.derived.helpers import assert_draws_follow, at
+from tests.compiler.compare import scan
+from tests.derived.helpers import V, assert_draws_follow, at, autoregression
 from tests.model.helpers import assert_mean, logp_at, norm
 
 N, E = ppl.Normal.dist, ppl.Exponential.dist
 MEANS = np.arange(6.0).reshape(2, 3)
 COV = np.array([[1.0, 0.6], [0.6, 2.0]])
-V = np.array([0.3, 1.1, 1.5, 2.9])
-
-
-def scan(step, **options):
-    return pytensor.scan(step, return_updates=False, **options)
 
 
 @pytest.mark.parametrize(
@@ -89,15 +83,6 @@ def test_a_later_part_may_read_an_earlier_one():
     np.testing.assert_allclose(at("logp", chain, [V, V]), [expected, expected])
     with pytest.raises(NotImplementedError, match="concatenate uses one draw"):
         ppl.logp(pt.stack([abs(x), y]), V[:2])
-
-
-def autoregression(start, rho, sigma, size):
-    def step(before, last, rho, sigma):
-        x = N(rho[0] * last + rho[1] * before, sigma)
-        return x, collect_default_updates([x])
-
-    states = [{"initial": start, "taps": [-2, -1]}]
-    return scan(step, outputs_info=states, non_sequences=[rho, sigma], n_steps=4, strict=True)
 
 
 def test_an_autoregression_is_the_family():

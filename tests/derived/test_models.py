@@ -9,8 +9,7 @@ import pytest
 from scipy import stats
 
 import ppl_logp as ppl
-from tests.derived.helpers import assert_draws_follow, at
-from tests.derived.test_arrays import V, autoregression
+from tests.derived.helpers import V, assert_draws_follow, at, autoregression
 from tests.model.helpers import assert_mean, fit, logp_at, norm, pooled
 
 N, E = ppl.Normal.dist, ppl.Exponential.dist

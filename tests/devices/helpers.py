@@ -3,7 +3,9 @@
 import os
 
 import numpy as np
+import pytensor.tensor as pt
 import pytest
+from pytensor.graph.op import Op
 
 import ppl_logp as ppl
 
@@ -40,3 +42,22 @@ def logistic(x, group, y, spread=1.0):
         slope = ppl.Normal("slope", 0, spread, shape=x.shape[1])
         ppl.Bernoulli("y", logit_p=ppl.Data("x", x) @ slope + effect[group], observed=y)
     return model
+
+
+class Root(Op):
+    itypes, otypes = [pt.dvector], [pt.dvector]
+
+    def __init__(self):
+        self.seen = []
+
+    def perform(self, node, inputs, outputs):
+        self.seen.append(inputs[0])
+        if (inputs[0] < -1).any():
+            raise ArithmeticError("no root")
+        outputs[0][0] = np.sqrt(1 + inputs[0])
+
+    def infer_shape(self, *args):
+        return args[-1]
+
+    def pullback(self, inputs, outputs, cotangents):
+        return [cotangents[0] / (2 * outputs[0])]

@@ -28,7 +28,7 @@ from ppl_logp.compiler.xla.data import Data, local_devices
 from ppl_logp.compiler.xla.emitters import Scope, emitter_for
 from ppl_logp.compiler.xla.functions import function_emitter
 from ppl_logp.compiler.xla.program import own_settings
-from tests.compiler.test_emitters import kinds_of_node
+from tests.compiler.compare import kinds_of_node
 from tests.special.cases import CASES
 from tests.special.harness import Truth
 from tests.transport.test_circuit import PATTERNS

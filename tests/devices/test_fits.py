@@ -13,7 +13,7 @@ from tests.devices.helpers import QUIET, assert_like_native, logistic, logistic_
 import ppl_logp as ppl
 from ppl_logp.compiler.xla.program import Program
 from ppl_logp.inference.mcmc import job
-from tests.devices.test_programs import Root
+from tests.devices.helpers import Root
 
 pytestmark = on_the_cpu
 ON_JAX = {"backend": "jax", **QUIET}

@@ -7,7 +7,6 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from pytensor.graph.op import Op
 from pytensor.scan.utils import until
 
 from tests.devices.helpers import assert_agree, assert_like_native, jax, logistic, logistic_data, on_the_cpu  # isort: skip
@@ -16,6 +15,7 @@ import ppl_logp as ppl
 from ppl_logp.compiler.xla import program
 from ppl_logp.compiler.xla.data import local_devices
 from ppl_logp.hierarchy.maps import maps_of
+from tests.devices.helpers import Root
 
 pytestmark = [on_the_cpu, pytest.mark.filterwarnings("ignore::ppl_logp.FallbackWarning")]
 
@@ -104,25 +104,6 @@ def test_an_index_out_of_range_raises_as_in_native_code():
     with pytest.raises(IndexError):
         function([5.0])
     assert_agree(function([1.5]), model.value_and_grad()([1.5]))
-
-
-class Root(Op):
-    itypes, otypes = [pt.dvector], [pt.dvector]
-
-    def __init__(self):
-        self.seen = []
-
-    def perform(self, node, inputs, outputs):
-        self.seen.append(inputs[0])
-        if (inputs[0] < -1).any():
-            raise ArithmeticError("no root")
-        outputs[0][0] = np.sqrt(1 + inputs[0])
-
-    def infer_shape(self, *args):
-        return args[-1]
-
-    def pullback(self, inputs, outputs, cotangents):
-        return [cotangents[0] / (2 * outputs[0])]
 
 
 @pytest.mark.parametrize("several", [False, True])

@@ -12,7 +12,7 @@ from ppl_logp.compiler.tensor.gradient import directional_gradient
 from ppl_logp.compiler.tensor.interpret import interpret
 from ppl_logp.compiler.tensor.node import placeholder
 from ppl_logp.compiler.tensor.views import constant
-from tests.compiler.test_higher_derivatives import assert_close, slopes
+from tests.compiler.differences import assert_close, slopes
 from tests.distributions.checks import expression, mismatches, points_of, variables_for
 from tests.distributions.test_table import ROWS
 

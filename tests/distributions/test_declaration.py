@@ -57,11 +57,6 @@ def test_mistakes_are_named(declare, error, message):
     assert "x" not in model
 
 
-def test_a_declaration_needs_a_model():
-    with pytest.raises(TypeError, match="Normal 'x' needs a model"):
-        ppl.Normal("x")
-
-
 @pytest.mark.parametrize(
     ("dist", "peer"),
     [

@@ -1,7 +1,9 @@
 """Kernels and means against their formulas."""
 
+import mpmath
 import numpy as np
 import pandas as pd
+import polars
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
@@ -112,8 +114,6 @@ def test_spectrum_in_two_columns(kind):
 
 @pytest.mark.parametrize("alpha", [0.2, 0.5, 2.0, 30.0, 200.0])
 def test_the_rational_quadratic_spectrum_and_its_slope_in_alpha(alpha):
-    mpmath = pytest.importorskip("mpmath")
-
     def exact(a, omega):
         z = mpmath.sqrt(2 * a) * omega
         bessel = 2 * (z / 2) ** (a - 0.5) * mpmath.besselk(a - 0.5, z)
@@ -139,7 +139,6 @@ def test_means():
 
 
 def test_points_in_any_container():
-    polars = pytest.importorskip("polars")
     kernel, frame = cov.Matern32(3, LS), pd.DataFrame(X, columns=list("abc")).astype({"c": "Int64"})
     for container in (frame, X.tolist(), np.asfortranarray(X), polars.DataFrame(X, orient="row")):
         assert_allclose(kernel(container).eval(), kernel(X).eval(), rtol=0)

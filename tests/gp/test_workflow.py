@@ -221,7 +221,7 @@ def test_a_covariance_that_is_not_positive_definite_says_what_to_change(kind):
             ppl.Normal(
                 "y", gp.Latent(cov_func=kernel).prior("f", x, reparameterize=kind == "latent"), observed=x
             )
-        with pytest.raises(Exception, match=advice):
+        with pytest.raises(ppl.SamplingError, match=advice):
             ppl.sample(progressbar=False)
         with pytest.raises(ValueError, match=advice):
             ppl.sample_prior_predictive(5)

@@ -3,7 +3,7 @@
 import datetime
 
 import arviz as az
-import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +13,6 @@ import ppl_logp as ppl
 from ppl_logp import results
 from tests.model.helpers import fit, grouped_model
 
-matplotlib.use("Agg")
 IS_OLD = az.__version__.startswith("0.")
 
 
@@ -42,8 +41,6 @@ def test_loo_and_compare(result):
 
 
 def test_plots(result):
-    import matplotlib.pyplot as plt
-
     for plot in (lambda x: az.plot_trace(x, var_names=["a"]), az.plot_ppc if IS_OLD else az.plot_ppc_dist):
         plot(result)
         assert any(axes.lines or axes.collections for axes in plt.gcf().axes)
@@ -72,7 +69,10 @@ def test_a_later_fit_is_labelled_as_the_first_and_shares_nothing_with_it():
     assert_same(quick, fit(grouped_model()), ["posterior", "sample_stats", "observed_data", "constant_data"])
     assert "note" not in {*quick.posterior.attrs, *quick.observed_data.attrs}
     assert not np.shares_memory(first.posterior["a"].values, quick.posterior["a"].values)
-    xr.testing._assert_internal_invariants(results.group_of(quick, "posterior"), True)
+    own = results.group_of(quick, "posterior")
+    rebuilt = xr.Dataset.from_dict(own.to_dict(data="array"))
+    xr.testing.assert_identical(own, rebuilt)
+    assert own.sizes == rebuilt.sizes and set(own.xindexes) == set(rebuilt.xindexes)
     if not IS_OLD:
         assert quick["posterior"].path == "/posterior" and quick["posterior"].parent is quick
         assert quick.sel(draw=[3])["posterior/a"].shape == (2, 1, 3)

@@ -1,8 +1,6 @@
 """The model's density, its summation, points, nesting and pickling."""
 
 import pickle
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -172,16 +170,6 @@ def test_variables_evaluate_to_draws_and_shapes():
     assert ((twice.eval() > 19.9) & (twice.eval() < 22.1)).all()
     np.testing.assert_allclose(twice.eval({scale: 4.0}), [8, 8, 8])
     assert list(improper.shape.eval()) == [3]
-
-
-def test_every_distribution_is_exported():
-    assert set(ppl.distributions.__all__) < set(ppl.__all__) <= set(dir(ppl))
-
-
-def test_importing_leaves_the_heavy_libraries_for_later():
-    heavy = {"arviz", "xarray", "pandas", "numba", "rich", "matplotlib"}
-    code = f"import sys, ppl_logp; print(sorted({heavy!r} & set(sys.modules)))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 
 
 @pytest.mark.filterwarnings("ignore::ppl_logp.FallbackWarning")

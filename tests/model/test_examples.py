@@ -8,6 +8,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
+from ppl_logp.__main__ import main
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -63,3 +65,13 @@ def test_pharmacokinetics(run):
     exact = 200 * ka / (ka * v - cl) * (np.exp(-cl / v * hours) - np.exp(-ka * hours))
     levels = names["levels"][:, 0, 1:36]
     assert (abs(levels.mean(axis=0) - exact) < 4 * levels.std(axis=0)).all()
+
+
+def test_the_demo(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["ppl_logp", "demo"])
+    main()
+    lines = capsys.readouterr().out.splitlines()
+    rows = [line.split() for line in lines if line.startswith(("mu ", "tau ", "slope ", "sigma "))]
+    assert len(rows) == 4 and "ESS/s" in lines[-1]
+    for _, truth, mean, sd, *_ in rows:
+        assert abs(float(mean) - float(truth)) < 4 * float(sd)

@@ -13,7 +13,7 @@ from ppl_logp import results
 from ppl_logp.distributions.timeseries.base import TimeSeries
 from ppl_logp.model.data import data_groups
 from ppl_logp.model.dimensions import label_codes
-from tests.composite.test_joint import assert_mean_is_zero
+from tests.composite.helpers import assert_mean_is_zero
 from tests.distributions.checks import FALSE_ALARM
 from tests.model.helpers import fit, pooled
 

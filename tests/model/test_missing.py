@@ -230,3 +230,14 @@ def test_loo_pit_cannot_pair_rows_that_were_left_out(observed, dims):
     assert az.loo(result, pointwise=True).pareto_k.size == np.isfinite(observed).sum()
     with pytest.raises((ValueError, IndexError)):
         loo_pit(result, "y")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_missing_or_dummy_count_is_not_made_an_integer():
+    with ppl.Model() as model:
+        tally = ppl.Poisson("tally", ppl.Exponential("rate"), observed=ppl.Data("seen", [1, np.nan]))
+    with pytest.raises(ValueError, match="'tally', some of whose values are missing"):
+        model.compile_fn(tally + 1)
+    with ppl.Model():
+        ppl.Poisson("dummy", 1.0, observed=[0.5, 0.5])
+        assert ppl.sample_prior_predictive(2).observed_data["dummy"].values.tolist() == [0.5, 0.5]

@@ -1,18 +1,12 @@
-"""`sample`: its arguments, its result, its failures and what it shows."""
-
-import io
-import sys
-import types
+"""`sample`: its arguments, its result and its failures."""
 
 import arviz as az
 import numpy as np
 import pytest
 
 import ppl_logp as ppl
-from ppl_logp.__main__ import main
 from ppl_logp.compiler import functions
-from ppl_logp.progress.bars import ProgressBars
-from ppl_logp.samplers import Chain, Progress
+from ppl_logp.samplers import Chain
 from tests.model.helpers import QUIET, fit, grouped_model
 
 
@@ -161,55 +155,6 @@ def test_an_interrupt_before_any_draw_is_passed_on(model, monkeypatch):
         fit(model)
 
 
-def test_progress_is_shown_only_when_asked(model, capsys):
-    fit(model)
-    fit(model, progressbar=True, quiet=True)
-    assert capsys.readouterr() == ("", "")
-    fit(model, progressbar=True)
-    assert capsys.readouterr().err.count("200/200") == 2
-
-
-def show_two_frames():
-    states = [Progress(True, 40, 100, 0, 0, 0.5, 0, 0), Progress(False, 90, 90, 700, 3, 0.25, 0, 0)]
-    with ProgressBars(lambda: states, 1000, True) as bars:
-        bars.update()
-        states[1] = Progress(False, 90, 90, 1000, 4, 0.25, 0, 0)
-
-
-def test_a_terminal_gets_live_bars(monkeypatch):
-    terminal = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
-    monkeypatch.setattr(sys, "stderr", terminal)
-    monkeypatch.setenv("TERM", "xterm")
-    show_two_frames()
-    # Windows's older consoles get a bar in ASCII.
-    strokes = "━-" if sys.platform == "win32" else "━"
-    assert any(stroke * 5 in terminal.getvalue() for stroke in strokes)
-    for text in ("warm-up", "700/1,000", "0.25", "Divergences", "Time left", "done"):
-        assert text in terminal.getvalue()
-
-
-def test_a_notebook_gets_one_updated_display(monkeypatch):
-    frames = []
-    handle = types.SimpleNamespace(update=frames.append)
-    display = types.SimpleNamespace(HTML=str, display=lambda page, display_id: frames.append(page) or handle)
-    shell = types.SimpleNamespace(kernel=None)
-    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
-    monkeypatch.setitem(sys.modules, "IPython.display", display)
-    show_two_frames()
-    assert ["700/1,000" in frame for frame in frames] == [True, False]
-    assert frames[1].startswith("<pre>") and "\x1b" not in frames[1]
-
-
-def test_the_demo(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["ppl_logp", "demo"])
-    main()
-    lines = capsys.readouterr().out.splitlines()
-    rows = [line.split() for line in lines if line.startswith(("mu ", "tau ", "slope ", "sigma "))]
-    assert len(rows) == 4 and "ESS/s" in lines[-1]
-    for _, truth, mean, sd, *_ in rows:
-        assert abs(float(mean) - float(truth)) < 4 * float(sd)
-
-
 @pytest.mark.filterwarnings("ignore::ppl_logp.FallbackWarning")
 def test_a_deterministic_of_changing_length_is_refused():
     with ppl.Model() as model:
@@ -217,3 +162,47 @@ def test_a_deterministic_of_changing_length_is_refused():
         ppl.Deterministic("positive", x[x > 0])
     with pytest.raises(ValueError, match="'positive' cannot be stored"):
         fit(model)
+
+
+def test_short_names_work_inside_a_nested_model():
+    with ppl.Model(), ppl.Model("inner") as inner:
+        x = ppl.Normal("x")
+        ppl.Deterministic("twice", 2 * x)
+        ppl.Normal("y", x, 0.01, observed=ppl.Data("seen", 1.0))
+        result = ppl.sample(
+            20, var_names=["x"], initvals={"x": 1}, idata_kwargs={"log_likelihood": ["y"]}, **QUIET
+        )
+    assert list(result.posterior.data_vars) == ["inner::x"]
+    assert list(result.log_likelihood.data_vars) == ["inner::y"]
+    [other] = ppl.sample_many(inner, [{"seen": -2.0}], 20, var_names="twice", random_seed=1, **QUIET)
+    assert other.posterior["inner::twice"].mean() == pytest.approx(-4, abs=0.1)
+
+
+def small_model():
+    with ppl.Model(coords={"side": ["left", "right"]}) as model:
+        x = ppl.Normal("x", dims="side")
+        ppl.Deterministic("size", ppl.math.exp(x), dims="side")
+        ppl.Normal("y", x, observed=[0.5, 1.0], dims="side")
+    return model
+
+
+@pytest.mark.parametrize("tempering", [False, True])
+def test_chains_that_take_turns_on_the_cores_give_the_same_draws(monkeypatch, tempering):
+    monkeypatch.setattr("ppl_logp.inference.mcmc.fit._TURN_CYCLES", 2e4)
+    options = {"model": small_model(), "chains": 5, "random_seed": 1, "quiet": True, "tempering": tempering}
+    alone, shared = (ppl.sample(1100, cores=n, compute_convergence_checks=False, **options) for n in (1, 2))
+    for group, name in (("posterior", "size"), ("sample_stats", "lp")):
+        np.testing.assert_array_equal(shared[group][name], alone[group][name])
+
+
+def test_changing_one_result_leaves_the_next_alone():
+    options = {"model": small_model(), "random_seed": 1, "quiet": True, "compute_convergence_checks": False}
+    first = ppl.sample(20, **options)
+    expected = first["posterior"]["x"].values.copy()
+    first["posterior"]["x"].values[:] = 0
+    first["posterior"]["x"].attrs["unit"] = first["posterior"].attrs["note"] = "mine"
+    first["posterior"]["extra"] = first["posterior"]["x"] + 1
+    second = ppl.sample(20, **options)["posterior"]
+    np.testing.assert_array_equal(second["x"], expected)
+    assert "note" not in second.attrs and not second["x"].attrs and "extra" not in second
+    assert second["x"].sel(side="right").shape == (4, 20) and not first["posterior"]["x"].any()

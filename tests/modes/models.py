@@ -49,22 +49,6 @@ CONJUGATE_EVIDENCE = (
 )
 
 
-def z_score(values, truth):
-    """Of the mean of (chain, draw, ...), by its Monte Carlo error."""
-    import arviz
-
-    values = np.asarray(values, float)
-    columns = np.moveaxis(values.reshape(*values.shape[:2], -1), 2, 0)
-    errors = np.array([arviz.mcse(x, method="mean") for x in columns], float).ravel()
-    return np.abs((columns.mean(axis=(1, 2)) - np.ravel(truth)) / errors).max()
-
-
-def nearest(x, centres, widths):
-    """Which round normal is the likeliest source of each row."""
-    logps = [stats.norm(*each).logpdf(x).sum(axis=-1) for each in zip(centres, widths, strict=True)]
-    return np.argmax(logps, axis=0)
-
-
 SCHOOLS, ERRORS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
 

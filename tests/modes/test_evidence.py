@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import ppl_logp as ppl
+from tests.modes.judges import assert_centred, z_score
 from tests.modes.models import (
     CONJUGATE_EVIDENCE,
     CONJUGATE_POSTERIORS,
@@ -12,17 +13,9 @@ from tests.modes.models import (
     SPREADS,
     conjugate,
     peaks,
-    z_score,
 )
 
 QUIET = {"quiet": True, "compute_convergence_checks": False}
-
-
-def assert_centred(estimates, truth):
-    """Independent estimates, by Student's t at one in 2,000."""
-    error = np.std(estimates, ddof=1) / np.sqrt(len(estimates))
-    assert error < 0.05
-    assert abs(np.mean(estimates) - truth) < stats.t(len(estimates) - 1).ppf(0.99975) * error + 1e-9
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -8,14 +8,10 @@ from scipy import stats
 
 import ppl_logp as ppl
 from ppl_logp.problem import Factor, FreeVariable, Problem
-from tests.modes.models import SPREADS, nearest, peaks, z_score
-from tests.modes.test_evidence import assert_centred
+from tests.modes.judges import assert_centred, evidence, nearest, z_score
+from tests.modes.models import SPREADS, peaks
 
 OPTIONS = {"random_seed": 0, "compute_convergence_checks": False}
-
-
-def evidence(fit):
-    return fit.sample_stats["log_marginal_likelihood"].values[:, -1]
 
 
 def test_a_narrow_mode_gets_its_weight_and_counts_in_the_evidence():

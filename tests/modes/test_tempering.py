@@ -14,7 +14,8 @@ from ppl_logp.samplers.coordinates import Coordinates
 from ppl_logp.samplers.ladder import rounds_of
 from ppl_logp.samplers.normals import Normal
 from ppl_logp.samplers.tempering import Outset, TemperedChain
-from tests.modes.models import nearest, peaks, z_score
+from tests.modes.judges import nearest, z_score
+from tests.modes.models import peaks
 from tests.samplers import targets
 
 pytestmark = pytest.mark.filterwarnings("error::ppl_logp.ConvergenceWarning")

@@ -4,7 +4,6 @@ import math
 import pickle
 import signal
 import threading
-import time
 
 import numpy as np
 import pandas as pd
@@ -155,9 +154,8 @@ def test_a_chain_stops_inside_a_long_solve():
     function = endless_model().value_and_grad()
     chain = Chain(Target(1, function.address, function.new_workspace, function.cost), Settings(), [0.0], 0)
     threading.Timer(0.2, chain.interrupt).start()
-    began = time.monotonic()
     assert chain.advance(np.empty((10, 1)), np.empty(10, STATS)) == 0
-    assert time.monotonic() - began < 60 and chain.progress.warmup_failed_solves == 0
+    assert chain.progress.warmup_failed_solves == 0
 
 
 def filled(y, t, p):

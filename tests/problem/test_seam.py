@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import arviz as az
 import cloudpickle
 import numpy as np
 import pytensor
@@ -40,8 +41,6 @@ def by_hand(counts=COUNTS):
 
 
 def assert_gamma(fit, shape, rate):
-    import arviz as az
-
     logs = np.log(fit.posterior["rate"].values)
     error = np.sqrt(special.polygamma(1, shape) / float(az.ess(fit, var_names=["rate"])["rate"]))
     assert abs(logs.mean() - special.digamma(shape) + np.log(rate)) < 4.5 * error

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import ppl_logp as ppl
 from tests.public.surface import exported, parameters, resolve
 
 RELEASED = json.loads(Path(__file__).with_name("released.json").read_text())
@@ -51,3 +52,7 @@ def test_every_released_name_and_signature_holds():
             if then is not None and not takes_every_call(parameters(item), then):
                 broken[name] = (then, parameters(item))
     assert broken == {}
+
+
+def test_every_distribution_is_exported():
+    assert set(ppl.distributions.__all__) < set(ppl.__all__) <= set(dir(ppl))

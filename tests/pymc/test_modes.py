@@ -5,9 +5,8 @@ import pytest
 from scipy import stats
 
 import ppl_logp as ppl
-from tests.modes.models import CONJUGATE_EVIDENCE, SPREADS, conjugate, peaks, z_score
-from tests.modes.test_evidence import assert_centred
-from tests.modes.test_smc import evidence
+from tests.modes.judges import assert_centred, evidence, z_score
+from tests.modes.models import CONJUGATE_EVIDENCE, SPREADS, conjugate, peaks
 
 pm = pytest.importorskip("pymc", reason="PyMC is not installed; `make test-pymc` runs these tests")
 OPTIONS = {"random_seed": 0, "quiet": True, "compute_convergence_checks": False}

@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import tracemalloc
 import warnings
 from pathlib import Path
 
@@ -17,6 +16,7 @@ import ppl_logp as ppl
 from ppl_logp.inference.mcmc import segments, stored
 from ppl_logp.results import group_of
 from ppl_logp.store import Checkpoint, reader
+from tests.memory import traced_memory
 from tests.store.helpers import GROUPS, assert_same, contents, fit
 from tests.store.program import build
 
@@ -110,13 +110,10 @@ def test_memory_does_not_grow_with_the_draws(tmp_path, monkeypatch):
         ppl.Deterministic("wide", ppl.Normal("x") + np.arange(4000.0))
 
     def peak(draws):
-        tracemalloc.start()
-        try:
+        with traced_memory() as memory:
             result = fit(model, store=tmp_path / str(draws), draws=draws, chains=1)
             assert stored.excerpt(result, model.to_problem("wide").outputs).stats.size == draws
-            return tracemalloc.get_traced_memory()[1], result
-        finally:
-            tracemalloc.stop()
+        return memory.peak, result
 
     peak(1)
     # Zarr reads several chunks at once, so both runs must be long enough to have them.

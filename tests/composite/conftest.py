@@ -1,3 +1,0 @@
-from tests.distributions.conftest import untraced
-
-__all__ = ["untraced"]
