@@ -33,7 +33,7 @@ _MANY_GRAPHS = tuple(
 )
 #: Tests that start processes, fit whole analyses or fuzz, and single ones that take seconds.
 _SLOW = re.compile(
-    "remote/|test_(kills|runs|docs|examples|an_analysis|arviz|calibration|random_|cache|import|packaging)|fuzz"
+    "remote/|test_(kills|runs|docs|examples|an_analysis|arviz|calibration|random_|cache|import)|fuzz"
     "|no_depth|deep|long_chain|loo_pit|memory|dask|while_sampling|entry_by_entry"
 )
 #: `--thin` keeps every case of these, since each tries another part of a library's interface.

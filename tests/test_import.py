@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -90,6 +91,10 @@ def test_our_tensors_convert_a_column_whatever_another_library_registers():
 
 
 def test_importing_leaves_the_heavy_libraries_for_later():
-    heavy = {"arviz", "xarray", "pandas", "numba", "rich", "matplotlib"}
+    heavy = {"arviz", "xarray", "pandas", "numba", "rich", "matplotlib", "pymc", "scipy.stats"}
     code = f"import sys, ppl_logp; print(sorted({heavy!r} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_version_is_that_of_the_installed_package():
+    assert ppl.__version__ == version("ppl_logp")

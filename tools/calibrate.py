@@ -82,9 +82,7 @@ def process_counts(rng):
     kernel = ppl.Gamma("eta", 4, 4) ** 2 * ppl.gp.cov.Matern32(1, ppl.Gamma("ell", 4, 3))
     f = ppl.gp.Latent(cov_func=kernel).prior("f", X=x)
     ppl.Poisson("y", ppl.math.exp(ppl.Normal("level", 1, 0.5) + f), observed=y)
-    return truth, lambda v: stats.poisson.logpmf(y, np.exp(np.asarray(v["level"])[..., None] + v["f"])).sum(
-        -1
-    )
+    return truth, lambda v: stats.poisson.logpmf(y, np.exp(np.expand_dims(v["level"], -1) + v["f"])).sum(-1)
 
 
 def trend(rng):

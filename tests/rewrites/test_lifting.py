@@ -1,3 +1,5 @@
+"""An index moves towards the inputs, so that only the entries that it picks are computed."""
+
 import numpy as np
 import pytensor
 import pytensor.tensor as pt

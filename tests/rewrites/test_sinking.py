@@ -1,3 +1,5 @@
+"""An index that repeats entries moves past the work on them, so that each is computed once."""
+
 import numpy as np
 import pytensor
 import pytensor.tensor as pt

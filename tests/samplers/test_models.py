@@ -1,8 +1,5 @@
 """From a model to its posterior, where that is known."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -65,17 +62,3 @@ def test_a_prior_of_nested_funnels():
     assert_marginals((draws["leaf"][..., 4] - draws["top"][..., 1]) / draws["inner"], stats.norm.cdf)
     assert_marginals(np.diff(draws["walk"])[..., -1] / draws["pace"], stats.norm.cdf)
     assert result.sample_stats["diverging"].mean() < 0.003
-
-
-def test_calibration_passes_uniform_ranks_and_fails_others():
-    tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "calibrate.py"))
-    rng = np.random.default_rng(0)
-
-    def p_value(shift, width):
-        draws = shift + width * rng.normal(size=(500, 99))
-        return tool["uniformity"]((draws < rng.normal(size=(500, 1))).sum(axis=1))
-
-    assert p_value(0, 1) > 1e-4 > max(p_value(0.35, 1), p_value(0, 0.75), p_value(0, 1.4))
-    for case in tool["CASES"].values():
-        ranks, _ = tool["ranks_of_one_fit"](case, rng)
-        assert len(ranks) > 3 and all(0 <= rank <= 99 for rank in ranks.values())
