@@ -3,10 +3,7 @@
 `python -m benchmarks.modes` prints the search's share of a fit for all ten models, without asv.
 """
 
-import time
 import warnings
-from collections.abc import Callable
-from typing import Any
 
 import ppl_logp as ppl
 from ppl_logp.inference.modes import BRIEF, search_anew
@@ -16,16 +13,8 @@ from ppl_logp.sampling.front_ends import front_end_for
 
 from . import suite
 from .sampling import fit
+from .suite.measures import timed
 from .trial import cases
-
-
-def _least_seconds(call: Callable[[], Any], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def search_and_fit_seconds(name: str, repeats: int = 3) -> tuple[float, float]:
@@ -34,8 +23,9 @@ def search_and_fit_seconds(name: str, repeats: int = 3) -> tuple[float, float]:
     fit(model, draws=2)
     problem, guesses = model.to_problem(), front_end_for(model, "").guesses()
     space = fixed_space(scheme_of(problem.density), reparameterize=True, threads=2)
-    searching = _least_seconds(lambda: search_anew(space, problem.starts[0].point, guesses, BRIEF), repeats)
-    return searching, _least_seconds(lambda: fit(model), repeats)
+    calls = lambda: search_anew(space, problem.starts[0].point, guesses, BRIEF), lambda: fit(model)
+    searching, fitting = (min(timed(call)[0] for _ in range(repeats)) for call in calls)
+    return searching, fitting
 
 
 class Modes:

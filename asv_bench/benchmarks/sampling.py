@@ -1,28 +1,25 @@
 """Whole fits: 4 chains of 1,000 draws on 2 cores, warm-up and the result included, compilation not."""
 
 import itertools
-import time
 from typing import Any
 
 import ppl_logp as ppl
 
 from . import suite
-from .suite.measures import FIT, quality
+from .suite.measures import FIT, QUIET, quality, timed
 from .trial import cases
 
 Figures = dict[tuple[str, ...], dict[str, float]]
 
 
 def fit(model: Any, step: str = "NUTS", **options: Any) -> Any:
-    quiet = {"progressbar": False, "compute_convergence_checks": False}
-    return ppl.sample(model=model, step=getattr(ppl, step)(), random_seed=1, **quiet, **FIT | options)
+    return ppl.sample(model=model, step=getattr(ppl, step)(), random_seed=1, **QUIET, **FIT | options)
 
 
 def measured_fit(model: Any, step: str = "NUTS", **options: Any) -> dict[str, float]:
     fit(model, step, draws=2, tune=2, **options)
-    start = time.perf_counter()
-    result = fit(model, step, **options)
-    return {"seconds": time.perf_counter() - start, **quality(result)}
+    seconds, result = timed(lambda: fit(model, step, **options))
+    return {"seconds": seconds, **quality(result)}
 
 
 def _measure_each(names: list[str]) -> Figures:

@@ -5,7 +5,6 @@
 
 import json
 import os
-import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +16,7 @@ import numpy as np
 import ppl_logp as ppl
 from ppl_logp.blas import single_threaded_blas
 
-from .suite.measures import gradient_seconds, least_seconds
+from .suite.measures import gradient_seconds, least_seconds, timed
 from .trial import cases, shrunk
 
 COLUMNS = 8
@@ -69,11 +68,6 @@ def _scalars(count: int) -> Callable[[], Any]:
     return declare
 
 
-def _timed(run: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return run(), time.perf_counter() - start
-
-
 def _costs(declare: Callable[[], Any]) -> dict[str, float]:
     """Memory is traced in a pass of its own, which also leaves the machine code ready for the timed one."""
     tracemalloc.start()
@@ -83,8 +77,8 @@ def _costs(declare: Callable[[], Any]) -> dict[str, float]:
     chain = tracemalloc.get_traced_memory()[0] - held
     tracemalloc.stop()
     del f, workspace
-    model, declaration = _timed(declare)
-    f, preparation = _timed(model.value_and_grad)
+    declaration, model = timed(declare)
+    preparation, f = timed(model.value_and_grad)
     return {
         "declaration": declaration,
         "preparation": preparation,
@@ -146,7 +140,7 @@ class LargeGradient:
         f, options = model.value_and_grad(), {"chains": 1, "random_seed": 1, "model": model, "quiet": True}
         fit = partial(ppl.sample, compute_convergence_checks=False, **options)
         fit(1, tune=0)
-        one, two = (_timed(partial(fit, 100, cores=cores))[1] for cores in (1, 2))
+        one, two = (timed(partial(fit, 100, cores=cores))[0] for cores in (1, 2))
         figures = {"fit_speedup": one / two, "gradient_speedup": gradient_seconds(f) / gradient_seconds(f, 2)}
 
         rows = shrunk(10_000_000)
@@ -195,7 +189,7 @@ class ScalarVariables:
     def setup_cache(self) -> dict[int, float]:
         with mock.patch.dict(os.environ, PPL_LOGP_CACHE_MB="0"):
             _scalars(2)().value_and_grad()
-            return {count: _timed(_scalars(count)().value_and_grad)[1] for count in self.params[0]}
+            return {count: timed(_scalars(count)().value_and_grad)[0] for count in self.params[0]}
 
     def track_compile(self, seconds: dict[int, float], count: int) -> float:
         return seconds[count]

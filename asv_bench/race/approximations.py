@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from benchmarks import suite
+from benchmarks.suite.measures import timed
 
 import ppl_logp as ppl
 
@@ -63,12 +64,6 @@ def judge(name: str, folder: Path) -> Callable[[Any], float]:
         return float(np.sqrt(np.square(errors).mean()))
 
     return error
-
-
-def timed(call: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = call()
-    return time.perf_counter() - start, result
 
 
 def _ours(name: str, method: str, error: Callable[[Any], float]) -> dict[str, float]:

@@ -19,13 +19,11 @@ import arviz
 import jax
 import numpy as np
 from benchmarks.suite import large
-from benchmarks.suite.measures import gradient_seconds, least_seconds
+from benchmarks.suite.measures import QUIET, gradient_seconds, least_seconds
 
 import ppl_logp as ppl
 from ppl_logp.compiler.xla.data import local_devices
 from ppl_logp.compiler.xla.program import Program
-
-QUIET = {"progressbar": False, "compute_convergence_checks": False}
 
 Line = dict[str, Any]
 

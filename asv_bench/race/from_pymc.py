@@ -2,13 +2,12 @@
 
 import argparse
 import statistics
-import time
 from typing import Any
 
 import numpy as np
 import pymc
 from benchmarks import suite
-from benchmarks.suite.measures import FIT, quality
+from benchmarks.suite.measures import FIT, QUIET, quality, timed
 
 import ppl_logp
 
@@ -16,11 +15,7 @@ from .report import figure, table
 
 
 def _speed(model: Any, seed: int) -> float:
-    start = time.perf_counter()
-    result = ppl_logp.sample(
-        model=model, random_seed=seed, progressbar=False, compute_convergence_checks=False, **FIT
-    )
-    seconds = time.perf_counter() - start
+    seconds, result = timed(lambda: ppl_logp.sample(model=model, random_seed=seed, **QUIET, **FIT))
     return quality(result)["bulk_ess"] / seconds
 
 

@@ -19,13 +19,14 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from benchmarks import suite
+from benchmarks.suite.measures import QUIET, timed
 
 import ppl_logp as ppl
 
-from .approximations import SAME, judge, timed
+from .approximations import SAME, judge
 from .report import figure, table
 
-OPTIONS = {"chains": 2, "cores": 2, "progressbar": False, "compute_convergence_checks": False}
+OPTIONS = {"chains": 2, "cores": 2, **QUIET}
 HEADS = ["", "PyMC, s", "error", "particles", "ours, s", "error", "ratio", "2,000: s", "error", "ratio"]
 MODELS = [name for name in suite.TEN if name not in ("wells", "garch")]
 

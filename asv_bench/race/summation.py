@@ -2,15 +2,13 @@
 
 import argparse
 import math
-import time
 from collections.abc import Callable
 from typing import Any
 
-import arviz
 import numpy as np
 import scipy.stats
 from benchmarks import suite
-from benchmarks.suite.measures import FIT, gradient_seconds
+from benchmarks.suite.measures import FIT, QUIET, gradient_seconds, quality, timed
 
 import ppl_logp as ppl
 
@@ -52,18 +50,13 @@ def _error(model: Any, seed: int) -> float:
 
 
 def _measure(model: Any, seed: int) -> dict[str, float]:
-    start = time.perf_counter()
-    result = ppl.sample(
-        model=model, random_seed=seed, progressbar=False, compute_convergence_checks=False, **FIT
-    )
-    seconds, stats = time.perf_counter() - start, result.sample_stats
-    ess = min(float(x.min()) for x in arviz.ess(result).data_vars.values())
-    gradients = int(stats["n_steps"].sum()) + stats.attrs["warmup_gradients"]
+    seconds, result = timed(lambda: ppl.sample(model=model, random_seed=seed, **QUIET, **FIT))
+    figures = quality(result)
     return {
         "gradient, ns": gradient_seconds(model.value_and_grad()) * 1e9,
         "error of the logp": _error(model, seed),
-        "ESS per 1,000 gradients": 1000 * ess / gradients,
-        "ESS/s": ess / seconds,
+        "ESS per 1,000 gradients": 1000 * figures["bulk_ess"] / figures["gradients"],
+        "ESS/s": figures["bulk_ess"] / seconds,
     }
 
 

@@ -10,15 +10,23 @@ import numpy as np
 
 from .data import reference_moments
 
-__all__ = ["FIT", "gradient_seconds", "least_seconds", "point", "quality", "worst_z"]
+__all__ = ["FIT", "QUIET", "gradient_seconds", "least_seconds", "point", "quality", "timed", "worst_z"]
 
 FIT = {"draws": 1000, "chains": 4, "cores": 2}
+QUIET = {"progressbar": False, "compute_convergence_checks": False}
 
 Draws = dict[str, np.ndarray]
 
 
 def point(ndim: int) -> np.ndarray:
     return np.random.default_rng(0).uniform(-0.3, 0.3, ndim)
+
+
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    """The seconds that one call takes, and its result."""
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
 
 
 def least_seconds(run: Callable[[int], Any], repeats: int = 15) -> float:

@@ -434,51 +434,11 @@ def softmax_groups(pm: Any, d: Any) -> None:
     pm.Categorical("y", p=pm.math.softmax(a[group], axis=-1), observed=y)
 
 
-MODELS = {
-    f.__name__: (f, "")
-    for f in (
-        *(
-            centred_process,
-            centred_matern,
-            long_latent,
-            latent_normal,
-            process_and_groups,
-        ),
-        *(
-            two_bases,
-            walk_spline,
-            penalty_matrix,
-            scan_ar2,
-            latent_ar3,
-        ),
-        *(
-            scan_trend,
-            panel_walks,
-            vector_walk,
-            icar_normal,
-            icar_by_hand,
-        ),
-        *(
-            proper_car,
-            centred_slopes,
-            corr_slopes,
-            zero_sum_many,
-            big_crossed,
-        ),
-        *(
-            nested,
-            plain_horseshoe,
-            logistic_horseshoe,
-            r2d2,
-            lasso,
-        ),
-        *(
-            robust_walk,
-            funnel,
-            scale_hierarchy,
-            factors,
-            ordinal_groups,
-        ),
-        *(softmax_groups,),
-    )
-}
+_BUILDERS = (
+    *(centred_process, centred_matern, long_latent, latent_normal, process_and_groups, two_bases),
+    *(walk_spline, penalty_matrix, scan_ar2, latent_ar3, scan_trend, panel_walks, vector_walk),
+    *(icar_normal, icar_by_hand, proper_car, centred_slopes, corr_slopes, zero_sum_many, big_crossed),
+    *(nested, plain_horseshoe, logistic_horseshoe, r2d2, lasso, robust_walk, funnel, scale_hierarchy),
+    *(factors, ordinal_groups, softmax_groups),
+)
+MODELS = {f.__name__: (f, "") for f in _BUILDERS}
