@@ -21,6 +21,7 @@ from ppl_logp.compiler.linalg.cholesky import Cholesky
 from ppl_logp.compiler.loops.block import build_block
 from ppl_logp.compiler.loops.expand import expand
 from ppl_logp.compiler.loops.ir import Program
+from ppl_logp.compiler.loops.recurrences import solve_recurrences
 from ppl_logp.compiler.loops.table import Place, Table
 from ppl_logp.compiler.loops.verify import verify_program
 from ppl_logp.compiler.lowering import Check, Deferred, Lowering, announce, new_lowering
@@ -358,9 +359,10 @@ def _generate(
     targets = [(x, Place(buffer, ())) for x, buffer in zip(scalars, returned, strict=True) if x and buffer]
     targets += outputs
 
-    nodes = expand([node for node, _ in targets])
-    if result:
-        nodes = multiply_out_logs(share_reciprocals(nodes))
+    nodes = [node for node, _ in targets]
+    nodes = (
+        multiply_out_logs(share_reciprocals(expand(solve_recurrences(nodes)))) if result else expand(nodes)
+    )
     nodes = _verified(nodes, "expansion")
     body = build_block(table, inputs, [(x, place) for x, (_, place) in zip(nodes, targets, strict=True)])
     table.allocate(body)

@@ -15,6 +15,7 @@ from ppl_logp.compiler.tensor.routine import PythonRoutine
 from tests.compiler.compare import kinds_of_node
 
 IN_LOOPS = {
+    "AffineScan",
     "Assemble",
     "Const",
     "Input",

@@ -16,7 +16,7 @@ from ppl_logp.ops import special
 from ppl_logp.ops.variadic import StableSum, VariadicProduct, VariadicSum
 from tests.fuzz.graphs import MAX_SIZE, Unsuitable
 
-__all__ = ["STEPS"]
+__all__ = ["STEPS", "affine_recurrence"]
 
 
 def _any(x):
@@ -482,6 +482,33 @@ def recurrence(d):
         [weight],
         **options,
     )
+
+
+_AFFINE_STEPS = [
+    lambda u, v, old, new, w: w * new + u,
+    lambda u, v, old, new, w: new + pt.sigmoid(v) * (u - new),
+    lambda u, v, old, new, w: pt.switch(v > 0.5, u, new / (1 + w**2) - u),
+    lambda u, v, old, new, w: pt.sqrt(u**2 + 0.5 * new**2 + w),
+    lambda u, v, old, new, w: u + 0.5 * new - 0.4 * pt.tanh(v * w) * old,
+    lambda u, v, old, new, w: u + new.mean() * 0.7 - 0.2 * old,
+]
+
+
+def affine_recurrence(d):
+    """Long and narrow enough to run in vectors."""
+    shape = (d.choice([32, 33, 39, 43]), *d.choice([(), (), (), (1,), (2,)]))
+    earlier = [x for x in d.results if d.shape(x) == shape]
+    x, step = d.choice(earlier) if earlier else d.leaf(shape), d.choice(_AFFINE_STEPS)
+    start = pt.specify_shape(d.leaf((2, *shape[1:])), (2, *shape[1:]))
+    state, extra = pytensor.scan(
+        lambda *args: (new := pt.specify_shape(step(*args), shape[1:]), pt.sin(new) * args[2]),
+        [x, d.leaf(shape)],
+        [{"initial": start, "taps": [-2, -1]}, None],
+        [d.leaf(())],
+        go_backwards=d.chance(0.2),
+        return_updates=False,
+    )
+    return d.choice([state, state[-1], extra, state + extra])
 
 
 STEPS = [

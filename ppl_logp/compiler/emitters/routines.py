@@ -9,6 +9,7 @@ from ppl_logp.compiler.emitters.linalg.circuit import CircuitEmitter, CircuitPul
 from ppl_logp.compiler.emitters.linalg.packed import PackEmitter, UnpackEmitter
 from ppl_logp.compiler.emitters.linalg.triangular import TriangularSolveEmitter
 from ppl_logp.compiler.emitters.ode.routines import IntegrationEmitter, IntegrationPullbackEmitter
+from ppl_logp.compiler.emitters.recurrence import Recurrence, RecurrenceEmitter
 from ppl_logp.compiler.emitters.sorting import ArgSortEmitter
 from ppl_logp.compiler.linalg import cholesky, circuit, convolution, general, packed, spectral, triangular
 from ppl_logp.compiler.ode.integration import Integration, IntegrationPullback
@@ -28,6 +29,7 @@ EMITTERS: dict[type[Routine], type[Emitter[Any]]] = {
     packed.Pack: PackEmitter,
     packed.Unpack: UnpackEmitter,
     product.Product: product.ProductEmitter,
+    Recurrence: RecurrenceEmitter,
     spectral.MatrixExponential: product.MatrixExponentialEmitter,
     spectral.SymmetricEigen: factorisations.SymmetricEigenEmitter,
     triangular.TriangularSolve: TriangularSolveEmitter,

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from ppl_logp.compiler.emitters.routines import EMITTERS
 from ppl_logp.compiler.loops.body import build_kernel
-from ppl_logp.compiler.loops.ir import Address, Call, Repeat, Statement
+from ppl_logp.compiler.loops.ir import Address, Call, Repeat, Size, Statement
 from ppl_logp.compiler.loops.parallel import in_pieces
+from ppl_logp.compiler.loops.recurrences import AffineScan
 from ppl_logp.compiler.loops.schedule import Schedule, Task
 from ppl_logp.compiler.loops.table import Place, Storage, Table
 from ppl_logp.compiler.tensor.elementwise import Map
@@ -15,7 +16,7 @@ from ppl_logp.compiler.tensor.reductions import IDENTITIES, Reduce
 from ppl_logp.compiler.tensor.routine import PythonRoutine, Result, Routine
 from ppl_logp.compiler.tensor.scan import Scan, While
 from ppl_logp.compiler.tensor.shaping import Reshape
-from ppl_logp.compiler.tensor.views import View, is_data, row_major
+from ppl_logp.compiler.tensor.views import View, constant, is_data, row_major
 
 
 def build_block(
@@ -47,8 +48,10 @@ class _Block:
 
     def add(self, tasks: Sequence[Task], kept: set[Node]) -> None:
         node = tasks[0].node
+        if isinstance(node.op, AffineScan):
+            return self._affine_scan(node, node.op)
         if isinstance(node.op, Scan):
-            return self._scan(node, node.op)
+            return self.statements.extend(self._scan(node, node.op, self.depth))
         if isinstance(node.op, Routine):
             return self._call(node, node.op.giving(self.results[node]))
         for task in tasks:
@@ -82,15 +85,30 @@ class _Block:
             self.table.callbacks[slot] = routine, [(arg.shape, arg.kind) for arg in node.args]
             self.statements.append(Call(slot, args, tuple(results)))
         else:
-            emitter = EMITTERS[type(routine)](routine)
-            scratch = self._start(self._new_place((emitter.scratch(),), FLOAT))
-            self.statements.append(Call(emitter, args, (*results, scratch)))
+            self._emit(routine, args, results)
 
-    def _scan(self, node: Node, op: Scan) -> None:
+    def _emit(self, routine: Routine, args: tuple[Address, ...], results: Sequence[Address]) -> None:
+        emitter = EMITTERS[type(routine)](routine)
+        scratch = self._start(self._new_place((emitter.scratch(),), FLOAT))
+        self.statements.append(Call(emitter, args, (*results, scratch)))
+
+    def _affine_scan(self, node: Node, op: AffineScan) -> None:
+        count, routine = len(op.states), op.recurrence
+        given = dict(zip((*op.states, *op.rows, *op.fixed), node.args, strict=True))
+        operands = [constant(op.steps), *(given[x] for x in (*op.states, *op.entries))]
+        args = tuple(self._start(self.storage.place(x)) for x in operands)
+        results = [
+            self._start(self._result_place(node, k, *x)) for k, x in enumerate(routine.results(), count)
+        ]
+        self._emit(routine, args, results)
+        as_written = tuple(self._scan(node, op, self.depth + 1))
+        self.statements.append(Repeat(Size(1), False, as_written, gate=results[-1], is_rare=True))
+
+    def _scan(self, node: Node, op: Scan, depth: int) -> list[Statement]:
         count, used, place = len(op.states), self.results[node], self.storage.place
         initial, sequences, fixed = op.split(node.args)
         stacked = [
-            (value, place(used[count + k]).row(self.depth))
+            (value, place(used[count + k]).row(depth))
             for k, value in enumerate((*op.states, *op.outputs))
             if count + k in used
         ]
@@ -104,20 +122,19 @@ class _Block:
             values = [(op.states[k] if k in sources else initial[k], now[k]) for k in live]
             return build_block(self.table, given, values, depth)
 
-        self.statements += copy({k: place(initial[k]) for k in live if not is_data(initial[k])}, self.depth)
+        statements = copy({k: place(initial[k]) for k in live if not is_data(initial[k])}, depth)
         inputs = {op.states[k]: now[k] for k in live}
-        inputs |= {row: place(x).row(self.depth) for row, x in zip(op.rows, sequences, strict=True)}
+        inputs |= {row: place(x).row(depth) for row, x in zip(op.rows, sequences, strict=True)}
         inputs |= {x: place(value) for x, value in zip(op.fixed, fixed, strict=True)}
         outputs = [(op.updates[k], after[k]) for k in live] + stacked
-        body = build_block(self.table, inputs, outputs, self.depth + 1)
-        body += copy(after, self.depth + 1)
+        body = build_block(self.table, inputs, outputs, depth + 1)
+        body += copy(after, depth + 1)
         gate = None if op.gate is None else self._start(inputs[op.gate])
         if gate:
             for result in (x for k, x in used.items() if k >= count):
-                self.statements.append(self.table.filling(place(result), result.size, 0, self.depth))
-        self.statements.append(
-            Repeat(self.table.size(op.steps), op.backwards, tuple(body), -1, gate, isinstance(op, While))
-        )
+                statements.append(self.table.filling(place(result), result.size, 0, depth))
+        loop = Repeat(self.table.size(op.steps), op.backwards, tuple(body), -1, gate, isinstance(op, While))
+        return [*statements, loop]
 
 
 def _live_states(op: Scan, needed: list[Node]) -> list[int]:

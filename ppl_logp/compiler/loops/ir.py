@@ -121,6 +121,8 @@ class Repeat:
     """A flag without which a step is skipped."""
     is_endless: bool = False
     """The body repeats for as long as the gate is open, however many the steps."""
+    is_rare: bool = False
+    """The gate opens only if the call before this could not do the same work."""
 
 
 @dataclass(frozen=True)

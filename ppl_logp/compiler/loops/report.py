@@ -33,7 +33,7 @@ def cost_of(statements: Sequence[Statement], table: Table) -> float:
         elif isinstance(statement, Kernel):
             cost += _SCALAR_PENALTY * iteration_cost(statement)
         elif isinstance(statement, Repeat):
-            cost += table.value(statement.steps) * cost_of(statement.body, table)
+            cost += 0 if statement.is_rare else table.value(statement.steps) * cost_of(statement.body, table)
         else:
             routine = statement.routine
             cost += (table.callbacks[routine][0] if isinstance(routine, int) else routine).cost()
@@ -66,6 +66,8 @@ def describe(statements: Sequence[Statement], table: Table, lanes: int, indent: 
         elif isinstance(statement, Kernel):
             if any(isinstance(each, Compute) for each in statement.instructions):
                 yield f"{indent}scalars: {_work(statement)}"
+        elif isinstance(statement, Repeat) and statement.is_rare:
+            yield f"{indent}  or, where that is in doubt, step by step"
         elif isinstance(statement, Repeat):
             steps, direction = table.value(statement.steps), "backwards " if statement.backwards else ""
             if statement.team >= 0:

@@ -145,7 +145,7 @@ class ProgramWriter:
         with builder.count(steps - 1, -1, -1) if repeat.backwards else builder.count(0, steps) as counter:
             frame.counters.append(counter)
             is_open = repeat.gate and frame.load(frame.pointer(repeat.gate), BOOL)
-            with nullcontext() if is_open is None else builder.when(is_open):
+            with nullcontext() if is_open is None else builder.when(is_open, rare=repeat.is_rare):
                 self._block(frame, repeat.body)
             frame.counters.pop()
 

@@ -211,6 +211,15 @@ def scan(
     return results[:count], [stacked.get(x) or broadcast_to(x, (steps, *x.shape)) for x in outputs]
 
 
+def for_all_steps(nodes: Sequence[Node], sequences: Sequence[Rows], steps: int) -> list[Node] | None:
+    """Each node that depends on the rows with a leading axis of steps, unless one of them needs a loop."""
+    order = postorder(nodes)
+    varying = dependents(order, [each.row for each in sequences])
+    stacked = _hoist([node for node in order if node in varying], varying, sequences, steps)
+    needs_loop = any(x in varying and x not in stacked for x in nodes)
+    return None if needs_loop else [stacked.get(x, x) for x in nodes]
+
+
 def _hoist(order: Sequence[Node], varying: set[Node], rows: Sequence[Rows], steps: int) -> dict[Node, Node]:
     """The nodes that depend on the rows alone, each as computed for all steps at once."""
     stacked = dict(rows)
