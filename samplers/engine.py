@@ -138,10 +138,11 @@ class Engine:
         native.ndim, native.stride = self.ndim, padded(self.ndim)
         native.density = self._function(coordinates.target, self.ndim)
         native.forward = self._function(forward, len(self.drawn))
-        sizes = dict.fromkeys(("momentum", "mixed", "scaled", "retraced"), 1)
+        sizes = dict.fromkeys(("carried", "momentum", "mixed", "scaled", "retraced"), 1)
         sizes |= {"ends": 2, "velocities": 2 * self._levels, "sums": self._levels}
         self._vectors = aligned_zeros(sum(sizes.values()), native.stride)
-        address = address_of(self._vectors)
+        #: The velocity that the last direct path left.
+        self.carried, address = self._vectors[0, : self.ndim], address_of(self._vectors)
         for name, rows in sizes.items():
             setattr(native, name, address)
             address += 8 * rows * native.stride
@@ -311,6 +312,8 @@ class Engine:
         }
         if self.native.direct_steps:
             state["direct"] = np.array([self.native.direct_steps, self.native.tree_every])
+        if self.native.persistence:
+            state["carried"] = np.append(self.carried, self.native.persistence)
         if len(self.held):
             state |= {"held": self.held.copy(), "directions": self.directions.copy()}
         elif len(noise := self._lifted[self.ndim :]):
@@ -343,6 +346,8 @@ class Engine:
         )
         self.native.direct_steps, self.native.tree_every = map(int, state.get("direct", [0, 0]))
         self.vectors[:] = saved_array(state, "point", self.vectors.shape)
+        if "carried" in state:
+            *self.carried[:], self.native.persistence = saved_array(state, "carried", (ndim + 1,)).tolist()
         if "noise" in state:
             self._lifted[ndim:] = saved_array(state, "noise", self._lifted[ndim:].shape)
         [self.point.potential] = saved_array(state, "density", (1,)).tolist()

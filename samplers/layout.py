@@ -177,11 +177,11 @@ class NativeChain(ctypes.Structure):
     _fields_ = fields(
         (c_int64, "ndim stride n_drawn n_bends current max_depth max_steps gradient_limit"),
         (c_int64, "direct_steps tree_every"),
-        (c_double, "path_length"),
+        (c_double, "path_length persistence"),
         (c_bool, "uses_nuts stop met_nan refines is_refined"),
         (pointer_to(Point), "points"),
         (pointer_to(Bend), "bends"),
-        (Doubles, "momentum ends velocities sums mixed scaled retraced moments ziggurat lifted drawn"),
+        (Doubles, "momentum carried ends velocities sums mixed scaled retraced moments ziggurat lifted drawn"),
         (RandomState, "random"),
         (NativeMetric, "metric"),
         (NativeFunction, "density forward applied"),

@@ -1,14 +1,14 @@
 """What Python can ask of the kernels."""
 
 from ppl_logp.samplers.kernels.descent import descend
-from ppl_logp.samplers.kernels.direct import direct_path
+from ppl_logp.samplers.kernels.direct import PERSISTENCE, direct_path, draw_momentum
 from ppl_logp.samplers.kernels.hmc import hmc
 from ppl_logp.samplers.kernels.integrator import evaluate, step_lengths
 from ppl_logp.samplers.kernels.linear import squared_norm
 from ppl_logp.samplers.kernels.memory import Record, call_target, copy, shift
 from ppl_logp.samplers.kernels.nuts import nuts
 from ppl_logp.samplers.kernels.others import call_with_noise, draw_back, update_held
-from ppl_logp.samplers.kernels.random import fill_normal, uniform
+from ppl_logp.samplers.kernels.random import uniform
 from ppl_logp.samplers.kernels.tuning import tune_scale, tune_step
 from ppl_logp.samplers.layout import REFRESH, TRANSITIONS
 
@@ -19,6 +19,7 @@ def obey(chain: Record, command: int) -> None:
     if command == TRANSITIONS:
         run_transitions(chain)
     elif command == REFRESH:
+        chain.persistence = 0.0
         evaluate(chain, chain.points[chain.current])
     else:
         apply_to_rows(chain)
@@ -34,12 +35,13 @@ def run_transitions(chain: Record) -> None:
         stats.step_size = tuner.step * (1.0 + STEP_JITTER * (2.0 * uniform(random) - 1.0))
         stats.step_size_bar, stats.diverging, stats.max_energy_error = tuner.step, False, 0.0
         kick, drift = step_lengths(stats.step_size, chain.metric.frequency)
-        fill_normal(random, chain.ziggurat, chain.momentum, chain.ndim)
+        draw_momentum(chain)
         energy = chain.points[chain.current].potential + 0.5 * squared_norm(chain.momentum, chain.stride)
         descending = tuner.descending
+        is_direct = chain.direct_steps > 0 and counts.transitions & (chain.tree_every - 1) != 0
         if descending:
             chosen = descend(chain, kick, drift)
-        elif chain.direct_steps > 0 and counts.transitions & (chain.tree_every - 1) != 0:
+        elif is_direct:
             chosen = direct_path(chain, stats, energy, kick, drift)
         elif chain.uses_nuts:
             chosen = nuts(chain, stats, energy, kick, drift)
@@ -51,6 +53,7 @@ def run_transitions(chain: Record) -> None:
             random.a, random.b, random.c, random.counter, counts.gradients = before
             return
         moved, chain.current, point = chosen != chain.current, chosen, chain.points[chosen]
+        chain.persistence = PERSISTENCE if is_direct else 0.0
         stats.lp, stats.energy_error = -point.potential, stats.energy - energy
         if tuner.tunes_step and not descending:
             tune_step(tuner, stats.acceptance_rate)

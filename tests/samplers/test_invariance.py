@@ -80,6 +80,23 @@ def test_direct_paths_on_a_skewed_target(kind):
     assert_invariant(*(stats.norm.ppf(stats.loggamma(shapes).cdf(x)) for x in (starts, ends)))
 
 
+def test_the_velocity_that_a_direct_path_carries_on_is_an_independent_standard_normal():
+    rng, shapes = np.random.default_rng(1), np.array([0.6, 1.0, 3.0])
+    engine = engine_with_step(targets.log_gamma(shapes), Settings(), 1.1)
+    engine.native.direct_steps, engine.native.tree_every, engine.native.counts.transitions = 2, 2**40, 1
+    starts, (ends, report) = np.log(rng.gamma(shapes, size=(DRAWS, 3))), targets.buffers(3, 3)
+    after, refused = np.empty((DRAWS, 6)), 0
+    for row, start in zip(after, starts, strict=True):
+        engine.move_to(start)
+        engine.transitions(ends, report, 0)
+        row[:3], row[3:], refused = ends[-1], engine.carried, refused + (report["index_in_trajectory"][-1] == 0)
+    assert engine.native.persistence > 0 and refused > DRAWS / 10
+    before, after[:, :3] = (stats.norm.ppf(stats.loggamma(shapes).cdf(x)) for x in (starts, after[:, :3]))
+    assert_invariant(before, after[:, :3])
+    errors = np.hstack([after, (after[:, :, None] * after[:, None] - np.eye(6)).reshape(DRAWS, -1)])
+    assert np.abs(errors.mean(axis=0) / stats.sem(errors)).max() < LARGEST_Z
+
+
 def test_refined_direct_paths_in_a_funnel():
     engine = engine_with_step(targets.funnel(3)[0], Settings(), 0.6)
     engine.native.refines, engine.native.direct_steps, engine.native.tree_every = True, 3, 8
