@@ -1,11 +1,15 @@
 """`sample`: its arguments, its result and its failures."""
 
+import _thread
+import time
+
 import arviz as az
 import numpy as np
 import pytest
 
 import ppl_logp as ppl
 from ppl_logp.compiler import functions
+from ppl_logp.inference.recorder import Recorder
 from ppl_logp.samplers import Chain
 from tests.model.helpers import QUIET, fit, grouped_model
 
@@ -206,3 +210,19 @@ def test_changing_one_result_leaves_the_next_alone():
     np.testing.assert_array_equal(second["x"], expected)
     assert "note" not in second.attrs and not second["x"].attrs and "extra" not in second
     assert second["x"].sel(side="right").shape == (4, 20) and not first["posterior"]["x"].any()
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_ctrl_c_is_reported_even_if_the_chains_have_all_their_draws(is_stored, monkeypatch, tmp_path):
+    record = Recorder.record
+
+    def slow_record(*arguments):
+        _thread.interrupt_main()
+        time.sleep(0.25)
+        record(*arguments)
+
+    monkeypatch.setattr(Recorder, "record", slow_record)
+    with ppl.Model(), pytest.warns(UserWarning, match="interrupted: the result holds 5 draws of 1 chain"):
+        ppl.Normal("x")
+        options = {"store": tmp_path / "run" if is_stored else None, "compute_convergence_checks": False}
+        ppl.sample(5, chains=1, random_seed=0, quiet=True, **options)

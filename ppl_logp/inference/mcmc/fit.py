@@ -114,15 +114,15 @@ def fit(job: Job, folder: Folder | None, executor: Any, show: bool) -> Any:
         import_container()
         run = Run(job)
         run.advance(executor, show)
-        result = run.result(draw_result)
+        result, is_interrupted = run.result(draw_result), run.is_interrupted
         shape, found = run.draws.stats.shape, doubts(job, result, run.last, lambda: run.draws)
     else:
-        result, last = sample_to_store(job, folder, executor, show)
+        result, last, is_interrupted = sample_to_store(job, folder, executor, show)
         shape = result["sample_stats"]["lp"].shape
         found = doubts(job, result, last, lambda: excerpt(result, job.problem.outputs))
     if job.lanes:
         result["sample_stats"].attrs["devices"] = job.lanes.describe()
-    if shape != (job.options.chains, job.options.draws):
+    if is_interrupted or shape != (job.options.chains, job.options.draws):
         warn(f"Sampling was interrupted: the result holds {shape[1]:,} draws of {shape[0]} chain(s).")
     for message in found:
         warn(message, ConvergenceWarning)

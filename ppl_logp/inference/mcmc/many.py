@@ -66,7 +66,7 @@ def _fit(prepare: _Prepare, options: Options, arguments: tuple[Any, ...]) -> tup
         job = prepare(options, *arguments)
         run = Run(job)
     run.advance(executor=None, show=False)
-    if any(chain.interrupted for chain in run.chains):
+    if run.is_interrupted:
         raise KeyboardInterrupt
     groups = run.result(draw_groups)
     warned = [(str(each.message), each.category) for each in caught]

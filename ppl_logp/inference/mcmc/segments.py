@@ -110,6 +110,11 @@ class Keeper(ABC):
         """The draws of each chain that belong in the result. A callback can stop the run earlier."""
         return self._job.options.draws if self._watch is None else self._watch.reached
 
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether Ctrl-C reached the chains, even if they had all their draws by then."""
+        return any(chain.interrupted for chain in self.chains)
+
     @abstractmethod
     def keep(self, index: int, segment: Segment) -> None: ...
 

@@ -59,9 +59,12 @@ def stored_parts(folder: Folder) -> list[str]:
     return list(manifest["identity"]["model"]) if (manifest := folder.read_manifest()) else []
 
 
-def sample_to_store(job: Job, folder: Folder, executor: Any, show: bool) -> tuple[Any, np.ndarray]:
-    """Start, resume or extend the run in `folder`. Gives the result, and as rows any position just drawn."""
-    last, draws, most = np.empty((0, 0)), job.options.draws, job.options.draws
+def sample_to_store(job: Job, folder: Folder, executor: Any, show: bool) -> tuple[Any, np.ndarray, bool]:
+    """Start, resume or extend the run in `folder`.
+
+    Gives the result, as rows any position just drawn, and whether Ctrl-C reached the chains.
+    """
+    last, draws, most, is_interrupted = np.empty((0, 0)), job.options.draws, job.options.draws, False
     with folder.locked():
         identity = _identity(job)
         if (manifest := folder.read_manifest()) and manifest.get("releases") != RELEASES:
@@ -73,11 +76,11 @@ def sample_to_store(job: Job, folder: Folder, executor: Any, show: bool) -> tupl
             keeper = _InStore(job, folder, writer, max((x.seconds for x in saved if x), default=0.0))
             writer.make_room(draws)
             keeper.advance(executor, show)
-            last, most = keeper.last, keeper.wanted
+            last, most, is_interrupted = keeper.last, keeper.wanted, keeper.is_interrupted
         reader = Reader(folder)
     if not most or not any(x and x.progress.draws for x in reader.checkpoints):
         raise KeyboardInterrupt(f"stopped during warm-up; the same call resumes from the store {folder}")
-    return _result(reader, draws, most), last
+    return _result(reader, draws, most), last, is_interrupted
 
 
 def _empty_groups(job: Job) -> dict[str, Any]:
