@@ -23,7 +23,7 @@ def _libraries(has_scipy: bool) -> Any:
     """The search takes milliseconds, so it is repeated only once SciPy has loaded a BLAS of its own."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @cache
@@ -31,6 +31,14 @@ def _accelerate() -> Any:
     """Apple's BLAS, which threadpoolctl does not know. It has a switch from macOS 15 on."""
     library = ctypes.CDLL(_ACCELERATE) if sys.platform == "darwin" else None
     return library if hasattr(library, "BLASSetThreading") else None
+
+
+def _limit(libraries: Any, undo: ExitStack) -> None:
+    """threadpoolctl's own `limit` describes each library first, which a small fit would feel."""
+    for library in libraries:
+        if (threads := library.num_threads) not in (1, None):
+            undo.callback(library.set_num_threads, threads)
+            library.set_num_threads(1)
 
 
 @contextmanager
@@ -47,11 +55,12 @@ def single_threaded_blas() -> Iterator[None]:
         return
     with _lock:
         if libraries is not _limited:
-            _limits.enter_context(libraries.limit(limits=1))
+            _limit(libraries, _limits)
             _limited = libraries
         _holders += 1
     try:
-        with libraries.limit(limits=1), ExitStack() as own:
+        with ExitStack() as own:
+            _limit(libraries, own)
             if accelerate := _accelerate():
                 own.callback(accelerate.BLASSetThreading, accelerate.BLASGetThreading())
                 accelerate.BLASSetThreading(_SINGLE_THREADED)

@@ -97,7 +97,7 @@ class Engine:
     @property
     def failed_solves(self) -> int:
         """How many points were rejected since a differential equation could not be solved there."""
-        counts = (getattr(x, "failed_solves", 0) for x in list(self._workspaces.values()))
+        counts = [getattr(x, "failed_solves", 0) for x in list(self._workspaces.values())]
         return self._failed_solves + sum(counts)
 
     # ---- the current point
@@ -125,9 +125,8 @@ class Engine:
         self.coordinates, self.ndim = coordinates, coordinates.target.ndim
         inverse = coordinates.inverse if isinstance(coordinates.inverse, Target) and len(self.held) else None
         needed = (coordinates.target, forward, inverse, *self._always)
-        failed_solves = self.failed_solves
-        self._workspaces = {x: y for x, y in self._workspaces.items() if x in needed}
-        self._failed_solves += failed_solves - self.failed_solves
+        for target in [x for x in self._workspaces if x not in needed]:
+            self._failed_solves += getattr(self._workspaces.pop(target), "failed_solves", 0)
         if inverse and inverse.ndim > len(self._drawn):
             raise ValueError("its map reads more numbers than a chain has room for")
         native.others.inverse = self._function(inverse, self.ndim)
@@ -159,12 +158,12 @@ class Engine:
 
     def set_bends(self, bends: Bends) -> None:
         """Only a map's coordinates may be bent."""
-        columns = bends.table["column"]
-        if len(columns) and (
-            self.coordinates is self.plain or columns.min() < 0 or columns.max() >= self.ndim
-        ):
-            raise ValueError("its bends do not fit its coordinates")
-        self.bends, self.native.n_bends, self.native.bends = bends, len(columns), address_of(bends.table)
+        if count := len(bends.table):
+            columns = bends.table["column"].tolist()
+            if self.coordinates is self.plain or min(columns) < 0 or max(columns) >= self.ndim:
+                raise ValueError("its bends do not fit its coordinates")
+            self.native.bends = address_of(bends.table)
+        self.bends, self.native.n_bends = bends, count
 
     def _function(self, target: Target | None, n_written: int) -> layout.NativeFunction:
         if target is None:
@@ -259,16 +258,23 @@ class Engine:
         return points if inverse is None else self._filled(points[:, inverse], coordinates.target.ndim)
 
     def _own_noise(self) -> np.random.Generator:
-        return np.random.default_rng([self.native.random.a, self.native.random.counter])
+        """It follows from the chain's state, and leaves that alone. Seeding would take ten times as long."""
+        random, bits = self.native.random, self._noise.bit_generator
+        bits.state = {**bits.state, "state": {"state": [random.c, random.a, random.b, random.counter]}}
+        return self._noise
+
+    @functools.cached_property
+    def _noise(self) -> np.random.Generator:
+        return np.random.Generator(np.random.SFC64(0))
 
     def _filled(self, rows: Array, length: int) -> Array:
         """What the rows lack is filled with standard normals, which leave the chain's own stream alone."""
         if rows.shape[1] == length:
             return np.ascontiguousarray(rows)
-        noise = self._own_noise()
-        return np.ascontiguousarray(
-            np.hstack([rows, noise.standard_normal((len(rows), length - rows.shape[1]))])
-        )
+        filled, given = np.empty((len(rows), length)), rows.shape[1]
+        filled[:, :given] = rows
+        filled[:, given:] = self._own_noise().standard_normal((len(rows), length - given))
+        return filled
 
     def _apply(
         self, target: Target, rows: Array, n_written: int, held: Array | None = None

@@ -181,7 +181,10 @@ class NativeChain(ctypes.Structure):
         (c_bool, "uses_nuts stop met_nan refines is_refined"),
         (pointer_to(Point), "points"),
         (pointer_to(Bend), "bends"),
-        (Doubles, "momentum carried ends velocities sums mixed scaled retraced moments ziggurat lifted drawn"),
+        (
+            Doubles,
+            "momentum carried ends velocities sums mixed scaled retraced moments ziggurat lifted drawn",
+        ),
         (RandomState, "random"),
         (NativeMetric, "metric"),
         (NativeFunction, "density forward applied"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import pickle
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -100,31 +100,34 @@ class Mould:
     """Makes copies of a result that share only its arrays and its indexes.
 
     xarray's own ways check and align everything again, which takes as long as sampling a small model.
+    Each copy gets arrays of its own in place of the `blanks`.
     """
 
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Any, blanks: Sequence[np.ndarray]) -> None:
         pickler = _Pickler(file := io.BytesIO())
         pickler.dump(original)
         self._pickled, self._shared = file.getvalue(), pickler.shared
+        self._blanks = list(map(id, blanks))
+        assert self._shared.keys() >= set(self._blanks), "the container copied an array"
 
-    def copy(self) -> Any:
-        return _Unpickler(self._pickled, self._shared).load()
+    def copy(self, arrays: Sequence[np.ndarray]) -> Any:
+        return _Unpickler(self._pickled, self._shared | dict(zip(self._blanks, arrays, strict=True))).load()
 
 
 class _Pickler(pickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self.shared, self._kinds = list[Any](), (np.ndarray, import_module("pandas").Index)
+        self.shared, self._kinds = dict[int, Any](), (np.ndarray, import_module("pandas").Index)
 
     def persistent_id(self, part: Any) -> int | None:
         if not isinstance(part, self._kinds):
             return None
-        self.shared.append(part)
-        return len(self.shared) - 1
+        self.shared[id(part)] = part
+        return id(part)
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, pickled: bytes, shared: list[Any]) -> None:
+    def __init__(self, pickled: bytes, shared: dict[int, Any]) -> None:
         super().__init__(io.BytesIO(pickled))
         self._shared = shared
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -55,25 +55,22 @@ def test_the_same_code_serves_integers_of_either_width(bits, monkeypatch, reques
 class Limits(threading.local):
     """Stands in for MKL and for Accelerate."""
 
-    mkl, accelerate = 8, 0
+    num_threads, accelerate = 8, 0
 
-    @contextmanager
-    def limit(self, limits):
-        before, self.mkl = self.mkl, limits
-        yield
-        self.mkl = before
+    def set_num_threads(self, count):
+        self.num_threads = count
 
 
 def test_each_chains_thread_sets_its_own_limit(monkeypatch):
-    state, seen = Limits(), []
+    libraries, seen = [state := Limits()], []
     accelerate = SimpleNamespace(
         BLASGetThreading=lambda: state.accelerate,
         BLASSetThreading=lambda mode: setattr(state, "accelerate", mode),
     )
-    monkeypatch.setattr(blas, "_libraries", lambda _: state)
+    monkeypatch.setattr(blas, "_libraries", lambda _: libraries)
     monkeypatch.setattr(blas, "_accelerate", lambda: accelerate)
-    assert run_chains([None] * 2, lambda _: seen.append((state.mkl, state.accelerate)), cores=2)
-    assert seen == [(1, 1)] * 2 and (state.mkl, state.accelerate) == (8, 0)
+    assert run_chains([None] * 2, lambda _: seen.append((state.num_threads, state.accelerate)), cores=2)
+    assert seen == [(1, 1)] * 2 and (state.num_threads, state.accelerate) == (8, 0)
 
 
 def test_the_installed_blas_is_limited_on_a_chains_thread_and_then_restored():

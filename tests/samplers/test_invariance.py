@@ -89,7 +89,11 @@ def test_the_velocity_that_a_direct_path_carries_on_is_an_independent_standard_n
     for row, start in zip(after, starts, strict=True):
         engine.move_to(start)
         engine.transitions(ends, report, 0)
-        row[:3], row[3:], refused = ends[-1], engine.carried, refused + (report["index_in_trajectory"][-1] == 0)
+        row[:3], row[3:], refused = (
+            ends[-1],
+            engine.carried,
+            refused + (report["index_in_trajectory"][-1] == 0),
+        )
     assert engine.native.persistence > 0 and refused > DRAWS / 10
     before, after[:, :3] = (stats.norm.ppf(stats.loggamma(shapes).cdf(x)) for x in (starts, after[:, :3]))
     assert_invariant(before, after[:, :3])

@@ -92,14 +92,13 @@ def draw_result(problem: Problem, draws: Draws) -> Any:
             name: {key: (dims, np.broadcast_to(0.0, x.shape)) for key, (dims, x) in arrays.items()}
             for name, arrays in tables.items()
         }
-        return results.Mould(results.container(_labelled(problem, shape, zeros)))
+        return results.Mould(results.container(_labelled(problem, shape, zeros)), _arrays_in(zeros))
 
-    result = problem.cached(("hollow result", shape), hollow).copy()
-    for name, arrays in tables.items():
-        variables = result[name].variables
-        for key, (_, array) in arrays.items():
-            variables[result_name(key)].data = array
-    return result
+    return problem.cached(("hollow result", shape), hollow).copy(_arrays_in(tables))
+
+
+def _arrays_in(tables: _Tables) -> list[np.ndarray]:
+    return [array for arrays in tables.values() for _, array in arrays.values()]
 
 
 def largest_table(counts: Sequence[int]) -> tuple[list[int], int]:
