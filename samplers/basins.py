@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl_logp.samplers.kernels.fitting import step_cost
 from ppl_logp.samplers.layout import Array
-from ppl_logp.samplers.metric import Metric
+from ppl_logp.samplers.metric import Metric, MetricFit, Moments
 from ppl_logp.samplers.normals import LARGEST_FULL, MOST_PARTS, Mixture, Normal, log_sum_exp
 from ppl_logp.samplers.optimizer import Ascent, Optimizer
 from ppl_logp.samplers.target import Target
@@ -24,6 +24,10 @@ _DIP, _BETWEEN = 0.05, np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])[:, None]
 _PATHS_IF_SEVERAL, _SIGHTINGS = 16, 4
 _MOST_WEIGHED, _WEIGHING_DRAWS, _ENOUGH_WEIGHTS = 16, 128, 8.0
 _CHORD, _PROBES = 0.1, 32
+# At draws of a normal that fits a peak, the log density errs by less: so much, and so much a dimension.
+_CLOSE, _CLOSE_EACH = 1.5, 0.05
+# Mass around a peak is sought at these multiples of its normal's radius, and matters within so many logs.
+_SHELLS, _SLIGHT = 2.0 * 4.0 ** np.arange(1, 11), 5.0
 # A basin with this share of the heaviest one's mass gets a part in a mixture.
 _LEAST_SHARE = 1e-4
 # This much of such a mixture's weight is spread evenly, lest a part that had few draws be starved.
@@ -74,7 +78,8 @@ class Survey:
         """The log density at each row, with minus infinity wherever it fails."""
         self.gradients += len(rows)
         with suppress(Exception):  # An index or a user's Op may refuse a point so far out.
-            return np.nan_to_num(self._optimizer.at_rows(rows, keeps=False)[0], False, *[-np.inf] * 3)
+            logps = self._optimizer.at_rows(rows, keeps=False)[0]
+            return np.where(np.isfinite(logps), logps, -np.inf)
         return np.full(len(rows), -np.inf)
 
     def search(self, starts: Iterable[Array], effort: Effort) -> None:
@@ -103,6 +108,18 @@ class Survey:
 
     def explore(self, start: Array) -> tuple[Ascent, int | None] | None:
         """Climb from here. Gives the end, and the number of its peak if it has one; or None on failure."""
+        if (found := self.follow(start)) is None:
+            return None
+        end, known = found
+        if known is not None:
+            self._sightings[known] += 1
+        elif end.outcome != "unfinished":
+            with np.errstate(all="ignore"):
+                known = self._add(end)
+        return end, known
+
+    def follow(self, start: Array) -> tuple[Ascent, int | None] | None:
+        """As `explore`, but it adds no peak."""
         with suppress(Exception), np.errstate(all="ignore"):
             end = self._climb(np.where(self._moves, start, self._held), _ROUGH, _FIRST_GRADIENTS, self._moves)
             if end.outcome == "outside":
@@ -110,10 +127,6 @@ class Survey:
             if (known := self._basin_of(end)) is None:
                 end = self._climb(end.position, _FINE, _MOST_GRADIENTS, end.variances)
                 known = self._basin_of(end)
-            if known is not None:
-                self._sightings[known] += 1
-            elif end.outcome != "unfinished":
-                known = self._add(end)
             return end, known
         return None
 
@@ -143,6 +156,8 @@ class Survey:
         return float((way * way / peak.variances[self._moves]).sum())
 
     def _nearest(self, end: Ascent) -> list[int]:
+        if len(self.peaks) == 1:
+            return [0]
         return sorted(range(len(self.peaks)), key=lambda k: self._distance(self.peaks[k], end))[:2]
 
     def _basin_of(self, end: Ascent) -> int | None:
@@ -214,20 +229,60 @@ class Survey:
         # Uneven weights give too little, but Laplace's estimate of a spike could be far too much.
         return Basin(peak, normal, min(peak.logp - normal.log_peak, log_mass + 3 + ndim / 10), is_rough=True)
 
+    def metric_at(self, peak: Ascent) -> Metric | None:
+        """The one that warm-up would fit to draws of Laplace's normal, if the density is close to that."""
+        ndim, rng = len(self._moves), np.random.default_rng(0)
+        if ndim > LARGEST_FULL:
+            return None
+        with suppress(Exception), np.errstate(all="ignore"):
+            precision = self._precision(peak.position, np.sqrt(peak.variances), rng)
+            noise = rng.standard_normal((_PROBES, ndim))
+            normal = Normal.of_precision(peak.position, precision)
+            logps, slopes = self._optimizer.at_rows(rows := normal.coloured(noise))
+            errors = logps - peak.logp + 0.5 * (noise * noise).sum(axis=1)
+            is_close = np.abs(errors).sum() < _PROBES * (_CLOSE + _CLOSE_EACH * ndim)
+            if is_close and not self._has_shoulders(peak, normal):
+                fit = MetricFit("auto", self._optimizer.target.cost, math.inf, lambda _: precision)
+                return metric if (metric := fit(Moments((rows, slopes)), False, 1.0)).frequency else None
+        return None
+
+    def _has_shoulders(self, peak: Ascent, normal: Normal) -> bool:
+        """Whether an axis falls so slowly that the peak may be a spike on a slab, and so a trap."""
+        ndim = len(self._moves)
+        rays = normal.coloured(math.sqrt(ndim) * np.eye(ndim)) - peak.position
+        rays, needed = np.concatenate([rays, -rays]), _SLIGHT + ndim * (0.5 + np.log(_SHELLS))
+        for shell, least in zip(_SHELLS, needed[1:], strict=False):
+            falls = peak.logp - self.heights(peak.position + shell * rays)
+            if falls.min() < least:
+                return True
+            if not len(rays := rays[falls < needed[-1]]):
+                break
+        return False
+
     def _laplace(self, centre: Array, rough: Array, rng: np.random.Generator) -> Normal:
+        precision = self._precision(centre, rough, rng)
+        if precision.ndim == 2:
+            with suppress(np.linalg.LinAlgError):
+                return Normal.of_precision(centre, precision)
+            precision = np.diag(precision)
+        return Normal.of_precision(centre, precision)
+
+    def _precision(self, centre: Array, rough: Array, rng: np.random.Generator) -> Array:
+        """Minus the Hessian, with a positive diagonal; in many dimensions, an estimate of that alone."""
         ndim = len(self._moves)
         signs = np.eye(ndim) if ndim <= LARGEST_FULL else rng.choice([-1.0, 1.0], (_PROBES, ndim))
         steps = _CHORD * rough * self._moves * signs
-        above, below = np.split(self._optimizer.at_rows(centre + np.vstack([steps, -steps]))[1], 2)
+        above, below = self._optimizer.at_rows(centre + np.concatenate([steps, -steps]))[1].reshape(
+            2, -1, ndim
+        )
         changes = (below - above) * self._moves / (2 * _CHORD)
         diagonal = (changes * signs).sum(axis=0) / np.abs(signs).sum(axis=0) / rough
         diagonal = np.where((diagonal > 0) & (diagonal < np.inf), diagonal, rough**-2)
-        if ndim <= LARGEST_FULL:
-            matrix = (changes / rough[:, None] + changes.T / rough) / 2
-            np.fill_diagonal(matrix, diagonal)
-            with suppress(np.linalg.LinAlgError):
-                return Normal.of_precision(centre, matrix)
-        return Normal.of_precision(centre, diagonal)
+        if ndim > LARGEST_FULL:
+            return diagonal
+        matrix = (changes / rough[:, None] + changes.T / rough) / 2
+        np.fill_diagonal(matrix, diagonal)
+        return matrix
 
 
 def shares_of(basins: Sequence[Basin]) -> Array:

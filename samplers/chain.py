@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ppl_logp.samplers.bends import Bends
 from ppl_logp.samplers.engine import Engine, State, saved_array
 from ppl_logp.samplers.layout import BEND, STATS, Array
-from ppl_logp.samplers.metric import LARGEST_DENSE, NAMES
+from ppl_logp.samplers.metric import LARGEST_DENSE, NAMES, Metric
 from ppl_logp.samplers.others import Others
 from ppl_logp.samplers.schedule import expected_length
 from ppl_logp.samplers.settings import Settings, checked_count
@@ -58,6 +58,7 @@ class Chain:
 
     `progress` and `interrupt` may be used from any thread. With `others`, the start ends with their held
     variables, and they make each draw. A chain that settles far below its `refuge` starts again there.
+    One that starts amid the mass with a fitted `metric` needs no opening window.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class Chain:
         seed: int | np.random.SeedSequence,
         others: Others | None = None,
         refuge: Refuge | None = None,
+        metric: Metric | None = None,
     ) -> None:
         position = np.asarray(start, dtype=np.float64)
         if position.shape != (target.ndim + (others.n_held if others else 0),):
@@ -75,7 +77,9 @@ class Chain:
                 f"the start has shape {position.shape}, but the target has {target.ndim} dimensions"
             )
         self._build(target, settings, others)
-        position, self._engine.held[:] = np.split(position, [target.ndim])
+        position, self._engine.held[:] = position[: target.ndim], position[target.ndim :]
+        if metric:
+            self._engine.set_metric(metric)
         random = self._engine.native.random
         random.a, random.b, random.c, random.counter = np.random.SFC64(seed).state["state"]["state"].tolist()
         if not (np.isfinite(position).all() and self._engine.move_to(position)):
@@ -86,7 +90,7 @@ class Chain:
             and not (self._warmup.maps or len(self._engine.held))
         ):
             self._warmup.refuge = refuge
-        self._warmup.start()
+        (self._warmup.start_fitted if metric else self._warmup.start)()
         self._note_end_of_warmup()
 
     def _build(self, target: Target, settings: Settings, others: Others | None) -> None:

@@ -20,6 +20,7 @@ FEWEST_STEPS = 4.0
 _NEARLY_EXACT = 0.08  # A share of rejections at which the step needs no closing window.
 # A direct path takes about a third of a turn, in whitened time, and at most so many steps.
 _DIRECT_TIME, _MOST_DIRECT_STEPS = 2.1, 8
+_LONGEST_DIRECT_TIME = 2.4  # Nearer half a turn, the squares of normal coordinates would hardly change.
 _FEWEST_JUDGED = 40  # Fewer draws could miss what is far from normal.
 _NEARLY_NORMAL = 1.2  # A higher frequency shows a target that is poorly whitened.
 # Below this many steps a draw there is little left to gain.
@@ -53,6 +54,10 @@ class WindowOutcome:
     effective_draws: float
     #: Whether the new geometry is a diagonal metric alone, which is all that an opening can adapt.
     is_diagonal: bool
+
+
+#: The first of an adaptive warm-up that is given a metric.
+AFTER_OPENING = Window(FITTING, 2 * _SHORT, 6)
 
 
 def first_window(tune: int | None) -> Window:
@@ -154,14 +159,17 @@ def direct_paths(window: Window, ran: Trees, has_groups: bool) -> DirectPaths | 
     """
     if window.length < _FEWEST_JUDGED or not 0 < ran.frequency < _NEARLY_NORMAL:
         return None
-    steps = max(math.ceil(_DIRECT_TIME / ran.step_size - 1 / 3), 2)
-    if steps > _MOST_DIRECT_STEPS or ran.steps_per_draw > 1 + 2.5 * steps or ran.rejected > 2 * _NEARLY_EXACT:
+    if ran.rejected > 3 * _NEARLY_EXACT:
         return None
-    if ran.effective_share < 1 / 4:
+    # The squared frequency is also the whitened draws' variance, and a wider target takes longer to cross.
+    time = _DIRECT_TIME if has_groups else min(_DIRECT_TIME * ran.frequency**2, _LONGEST_DIRECT_TIME)
+    longest = ran.step_size / math.sqrt(max(ran.rejected / (2 * _NEARLY_EXACT), 1.0))
+    steps = max(math.ceil(time / longest - 1 / 3), 2)
+    if steps > _MOST_DIRECT_STEPS or ran.steps_per_draw > 1 + 2.5 * steps or ran.effective_share < 1 / 4:
         return None
     is_normal = steps == 2 and ran.effective_share > 1 / 2
-    step_size = min(ran.step_size, _DIRECT_TIME / steps)
-    return DirectPaths(steps, step_size, 8 if is_normal else 4 if steps <= 4 and not has_groups else 2)
+    tree_every = 8 if is_normal else 2 if has_groups else 8 if steps <= 4 else 4
+    return DirectPaths(steps, min(longest, time / steps), tree_every)
 
 
 def repeats_after(

@@ -16,6 +16,7 @@ from ppl_logp.samplers.metric import Moments, effective_draws_by_lags
 from ppl_logp.samplers.others import fitted_directions
 from ppl_logp.samplers.refit import Evidence, is_sound, refit
 from ppl_logp.samplers.schedule import (
+    AFTER_OPENING,
     CLOSING,
     OPENING,
     SHORTEST_FIT,
@@ -37,7 +38,7 @@ _USED_STATS = ("lp", "n_steps", "diverging", "acceptance_rate")
 _MANY_STEPS = 8.0  # Longer paths than this may hide a slow drift.
 _LONGEST_DESCENT = 90  # An improper posterior has no bottom to reach.
 # In radians of the typical oscillation. Three such steps just pass the half turn at which NUTS stops.
-_LARGEST_TURN = 1.25
+_LARGEST_TURN, _FITTED_STEP = 1.25, 0.8
 # No basin matters that is this far below another in the log, even if it is so much wider in every dimension.
 _HOPELESS, _WIDER = 30.0, 7.0
 _LEAST_LEFT = 100  # Transitions for a new start.
@@ -80,6 +81,14 @@ class Warmup:
             slope, force = engine.vectors[1:3]
             engine.metric.scale[:] = np.maximum(np.abs(slope), 1.0) ** -0.5
             force[:] = slope * engine.metric.scale
+
+    def start_fitted(self) -> None:
+        """Begin as if an opening had led to the engine's point and metric."""
+        engine = self._engine
+        engine.native.tuner.step, self.typical = _FITTED_STEP, engine.vectors[0].copy()
+        if engine.metric.kind != DIAGONAL:  # Few steps under it do not show that a diagonal would serve.
+            self._most_steps = 2.0 ** first_window(None).depth_limit
+        self._open(AFTER_OPENING)
 
     def _enter_fixed_map(self) -> None:
         """One that has nothing to learn serves from the start."""

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ppl_logp.problem import Output, Problem, Start
 from ppl_logp.problem.scheme import ALL_MOVED, has_users_op, scheme_of
 from ppl_logp.results.memory import allocate
 from ppl_logp.samplers.basins import Basin, Effort, Survey, shares_of
+from ppl_logp.samplers.metric import Metric
 from ppl_logp.samplers.optimizer import Ascent
 from ppl_logp.samplers.warmup import Refuge
 
@@ -160,6 +161,8 @@ class Placement:
     samples: Sequence[np.ndarray] = ()
     is_tried: Sequence[bool] = ()
     are_permuted: bool = False
+    #: Of the chains that start at a nearly normal peak, the metric there.
+    metrics: Mapping[int, Metric] = field(default_factory=dict)
 
 
 def refuge_in(search: Search) -> Refuge | None:
@@ -173,11 +176,15 @@ def refuge_in(search: Search) -> Refuge | None:
 
 
 def place_chains(
-    problem: Problem, search: Search, starts: Sequence[np.ndarray], seeds: Sequence[np.random.SeedSequence]
+    problem: Problem,
+    search: Search,
+    starts: Sequence[np.ndarray],
+    seeds: Sequence[np.random.SeedSequence],
+    takes_metric: bool = False,
 ) -> Placement:
-    """With one basin only remote starts change. With several, the heavy ones share the chains."""
+    """Of several basins, the heavy ones share the chains. `takes_metric` says that warm-up could use one."""
     if len(search.basins) < 2 or not (rivals := notable_basins(search)):
-        return Placement(_drawn_in(problem, search, starts, seeds))
+        return _drawn_in(problem, search, starts, seeds, takes_metric)
     space, heavy = search.space, list[Basin]()
     for basin in notable_basins(search, HEAVY):
         if not any(_are_permuted(space, basin.peak, other.peak) for other in heavy):
@@ -213,27 +220,35 @@ def _turns(basins: Sequence[Basin], chains: int) -> list[Basin]:
 
 
 def _drawn_in(
-    problem: Problem, search: Search, starts: Sequence[np.ndarray], seeds: Sequence[np.random.SeedSequence]
-) -> list[np.ndarray]:
-    """A remote start moves near the lone peak, if a path from that very start leads there.
+    problem: Problem,
+    search: Search,
+    starts: Sequence[np.ndarray],
+    seeds: Sequence[np.random.SeedSequence],
+    takes_metric: bool,
+) -> Placement:
+    """A start moves to a lone peak that is nearly normal, and a remote one near any lone peak.
 
-    So a start in a basin that the search has missed stays there for R-hat to see. Where there are latent
-    groups, the peak may be far from the mass.
+    A path from that very start must lead there. So a start in a basin that the search has missed stays there
+    for R-hat to see. Where there are latent groups, the peak may be far from the mass.
     """
-    space, placed = search.space, list(starts)
+    space, placed, metrics = search.space, list(starts), dict[int, Metric]()
     if not (refuge := refuge_in(search)) or groups_of(space.scheme.moving, space.threads):
-        return placed
-    floor = refuge.logp - _REMOTE * (space.target.ndim + 10)
+        return Placement(placed)
+    survey, peak, floor = search.survey(), search.peaks[0], refuge.logp - _REMOTE * (space.target.ndim + 10)
+    metric = survey.metric_at(peak) if takes_metric and len(search.peaks) == 1 else None
     for chain, (given, seed) in enumerate(zip(itertools.cycle(problem.starts), seeds, strict=False)):
+        start = starts[chain]
         with suppress(Exception), np.errstate(all="ignore"):
-            if given.is_loose.all() and space.scheme(starts[chain])[0] < floor:
-                survey = search.survey()
-                found = survey.explore(space.moved_in(starts[chain][None])[0])
-                if found and found[1] == 0:
-                    goal = Basin(peak := survey.peaks[0], survey.rough_normal(peak), 0.0)
-                    rng = np.random.default_rng(seed.generate_state(4))
-                    placed[chain] = start_in(space, goal, starts[chain], rng)
-    return placed
+            if not (space.moved_in(given.is_loose).all() and (metric or space.scheme(start)[0] < floor)):
+                continue
+            if not (found := survey.follow(space.moved_in(start))) or found[1] != 0:
+                continue
+            if metric:
+                [placed[chain]], metrics[chain] = space.scheme.filled_from(start, peak.position[None]), metric
+            else:
+                rng = np.random.default_rng(seed.generate_state(4))
+                placed[chain] = start_in(space, Basin(peak, survey.rough_normal(peak), 0.0), start, rng)
+    return Placement(placed, metrics=metrics)
 
 
 def _destination(search: Search, given: Start, start: np.ndarray, turn: Basin) -> Basin | None:

@@ -11,6 +11,7 @@ from scipy import special
 import ppl_logp as ppl
 from ppl_logp.inference.modes import search_for_basins
 from tests.modes.models import conjugate, peaks
+from tests.samplers.checks import assert_marginals
 
 
 def fitted(model, seed=0, **options):
@@ -150,6 +151,22 @@ def test_a_tight_posterior_far_from_the_starts_needs_little_warmup():
         peak += covariance @ (1e4 * x.T @ (y - chance) - peak)
     z = (slope - peak) / np.sqrt(np.diag(covariance))
     assert np.abs(z.mean(axis=1)).max() < 0.5 and np.abs(z.std(axis=(0, 1)) - 1).max() < 0.25
+
+
+def test_chains_at_a_normal_peak_skip_the_opening_unless_they_are_given_a_start():
+    covariance = np.array([[1, 0.999, 0], [0.999, 1, 0], [0, 0, 1e-4]])
+    with ppl.Model():
+        ppl.MvNormal("x", [50, 50, -3], covariance)
+        own, given = (ppl.sample(random_seed=0, quiet=True, initvals=x) for x in (None, {"x": np.zeros(3)}))
+    assert own.sample_stats.attrs["tuning_steps"] == 60 < given.sample_stats.attrs["tuning_steps"]
+    z = np.linalg.solve(np.linalg.cholesky(covariance), (own.posterior["x"].values - [50, 50, -3])[..., None])
+    assert_marginals(z[..., 0], special.ndtr)
+
+
+def test_chains_do_not_start_in_a_spike_that_is_the_only_peak():
+    """It tops its slab by e^20, so no chain would leave it, and holds a ten-thousandth of the mass."""
+    posterior, _ = fitted(peaks([1e-4, 1], [0, 0], [0.05, 1], 10))
+    assert posterior["x"].values.std(axis=(1, 2)).min() > 0.8
 
 
 def test_remote_starts_keep_to_a_mode_that_the_search_has_missed(monkeypatch):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl_logp.blas import single_threaded_blas
 from ppl_logp.compiler.on_devices import placed_on
 from ppl_logp.hierarchy.groups import groups_of, on_lanes
 from ppl_logp.inference.mcmc.others import others_in
@@ -126,7 +127,9 @@ class Job:
             self.scheme, options.reparameterize, options.cores, None if is_native else self.lanes
         )
         search = search_for_basins(self.problem, space, guesses)
-        placement = place_chains(self.problem, search, self.positions, self.seeds)
+        takes_metric = options.settings.tune is None and options.settings.metric == "auto" and not self.lanes
+        with single_threaded_blas():
+            placement = place_chains(self.problem, search, self.positions, self.seeds, takes_metric)
         return replace(self, placement=placement, refuge=refuge_in(search))
 
     @property
@@ -143,11 +146,12 @@ class Job:
         if self.outsets:
             space, outsets = self.outsets
             return self._tempered(space.map is not None, space.numbers).start(outsets[index], seed)
-        target, settings, others = self._parts(self.scheme)
+        target, settings, others = self._own_parts
         start = (self.placement.starts if self.placement else self.positions)[index]
         is_loose = self.problem.starts[index % len(self.problem.starts)].is_loose.all()
         position = np.concatenate(self.scheme.divided(start))
-        return Chain(target, settings, position, seed, others, self.refuge if is_loose else None)
+        metric = self.placement.metrics.get(index) if self.placement else None
+        return Chain(target, settings, position, seed, others, self.refuge if is_loose else None, metric)
 
     def restore(self, state: Mapping[str, np.ndarray]) -> AnyChain:
         if self.options.tempering:
@@ -167,6 +171,10 @@ class Job:
         return TemperedChain(
             space.plain, space.coordinates, self.options.settings, others_in(scheme, threads)
         )
+
+    @cached_property
+    def _own_parts(self) -> tuple[Target, Settings, Others | None]:
+        return self._parts(self.scheme)
 
     def _parts(self, scheme: Scheme) -> tuple[Target, Settings, Others | None]:
         """Cores beyond one for each chain go to the long loops."""
