@@ -4,6 +4,7 @@ import gc
 import os
 import re
 import signal
+import sys
 from collections import Counter
 
 import pytensor
@@ -50,6 +51,13 @@ def private_compile_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PPL_LOGP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_replays():
+    """A test may change a constant of the compiler, or count its steps."""
+    if reuse := sys.modules.get("ppl_logp.compiler.reuse"):
+        reuse.history_of.cache_clear()
 
 
 @pytest.fixture(scope="module", autouse=True)

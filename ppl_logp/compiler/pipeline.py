@@ -6,7 +6,7 @@ those of the LLVM back end.
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,7 @@ from ppl_logp.compiler.lowering.scope import is_real, static
 from ppl_logp.compiler.native.code import code_for
 from ppl_logp.compiler.native.executable import Executable
 from ppl_logp.compiler.ode.integration import Integration
+from ppl_logp.compiler.reuse import replayed_on_ir, signature_of
 from ppl_logp.compiler.tensor.broadcasts import stream_broadcasts
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.formulas import noting_formulas
@@ -51,6 +52,7 @@ from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.routine import Result
 from ppl_logp.compiler.tensor.scan import Rows
 from ppl_logp.compiler.tensor.shaping import flattened
+from ppl_logp.compiler.tensor.trace import UntraceableError, is_tracing
 from ppl_logp.compiler.tensor.views import constant, is_data, row_major
 from ppl_logp.compiler.transformations.covariance.driver import (
     fixed_factors_in,
@@ -64,8 +66,10 @@ from ppl_logp.compiler.transformations.reciprocals import share_reciprocals
 from ppl_logp.compiler.transformations.reduction.driver import reduce_data
 from ppl_logp.compiler.transformations.sinking import sink_gathers
 from ppl_logp.compiler.transport.roles import Roles, find_roles
-from ppl_logp.graph.dtypes import with_numpy_types
+from ppl_logp.graph.dtypes import require_float64, wide_array, with_numpy_types
 from ppl_logp.graph.walk import ordered_nodes
+
+_Nodes = Sequence[Node]
 
 
 class LoweredDensity(NamedTuple):
@@ -188,8 +192,7 @@ def naming_origins(lowering: Lowering) -> Iterator[None]:
     try:
         yield
     except NoDerivativeError as error:
-        origin = lowering.origins.get(error.node)
-        raise CompileError(f"{error}{'' if origin is None else lowering.place(origin)}") from None
+        raise CompileError(f"{error}{lowering.place_of(error.node)}") from None
 
 
 def lower(
@@ -200,17 +203,45 @@ def lower(
     is_density: bool = True,
 ) -> tuple[list[Any], Lowering, Provenance]:
     """Rewrite and lower a graph, with each of its inputs bound to a node. A result may be `Deferred`."""
-    shapes = {variable: node.shape for variable, node in bindings.items()}
-    typed = with_numpy_types(outputs, bindings)
-    rewritten = rewrites.rewrite(typed, shapes=shapes, exclude=exclude.intersection(rewrites.NAMES))
     # A rewrite may have used a shared variable's shape and then dropped the variable.
     order = ordered_nodes(outputs)
     roots = [*outputs, *(x for node in order for x in node.inputs if x.owner is None)]
     shared = {x: x.container.storage[0] for x in roots if isinstance(x, SharedVariable)}
     has_cholesky = any(map(is_cholesky, order))
     lowering = new_lowering(specialisable, keeps_pairs=has_cholesky and not is_density)
-    with noting_formulas(has_cholesky):
-        nodes = lowering.run(rewritten.outputs, bindings)
+
+    def stage(arguments: _Nodes, data: _Nodes, free: _Nodes, *_: Hashable) -> tuple[list[Any], list[str]]:
+        own = new_lowering(free) if is_tracing() else lowering
+        given = dict(zip(bindings, arguments, strict=True)), dict(zip(shared, data, strict=False))
+        with noting_formulas(has_cholesky):
+            nodes, notes = _rewrite_and_lower(outputs, *given, exclude, own)
+        if is_tracing() and (own.checks or own.fallbacks or own.shared or own.needs_positive_definite):
+            raise UntraceableError
+        return nodes, notes
+
+    arguments = list(bindings.values())
+    if has_cholesky or (signature := signature_of(outputs, order, bindings, shared)) is None:
+        nodes, notes = stage(arguments, [], [])
+    else:
+        require_float64()
+        data = [constant(wide_array(x)) for x in shared.values()]
+        graphs = arguments, data, [x for x in arguments if x in lowering.specialisable]
+        nodes, notes = replayed_on_ir(stage, graphs, signature, exclude)
+        lowering.run_late = None if lowering.outputs else functools.partial(stage, *graphs)
+    return nodes, lowering, Provenance(shared | lowering.shared, notes)
+
+
+def _rewrite_and_lower(
+    outputs: Sequence[Variable],
+    bindings: Mapping[Variable, Node],
+    data: Mapping[Variable, Node],
+    exclude: frozenset[str],
+    lowering: Lowering,
+) -> tuple[list[Any], list[str]]:
+    shapes = {variable: node.shape for variable, node in bindings.items()}
+    typed, rules = with_numpy_types(outputs, bindings), exclude.intersection(rewrites.NAMES)
+    rewritten = rewrites.rewrite(typed, shapes=shapes, exclude=rules, data=data)
+    nodes = lowering.run(rewritten.outputs, {**data, **bindings})
     for variable, node in zip(outputs, nodes, strict=True):
         if not isinstance(node, Node | Deferred):
             raise TypeError(f"{variable} is not a dense array of real numbers, so it cannot be an output.")
@@ -221,8 +252,7 @@ def lower(
     nodes = [new[x] if isinstance(x, Node) else x for x in nodes]
     lowering.checks[:] = [Check(new[check.passed], check.error) for check in lowering.checks]
     fired = rewritten.fired | fired
-    notes = [_listed("Rewrites", fired), _listed("Done once, on data alone", lowering.folded), *routes]
-    return nodes, lowering, Provenance(shared | lowering.shared, notes)
+    return nodes, [_listed("Rewrites", fired), _listed("Done once, on data alone", lowering.folded), *routes]
 
 
 def _streamed(nodes: list[Node], lowering: Lowering, exclude: frozenset[str], notes: list[str]) -> list[Node]:
@@ -259,9 +289,13 @@ def transform(logp: Node, exclude: frozenset[str], notes: list[str]) -> Node:
     return logp
 
 
+def _roles(written: _Nodes, parts: _Nodes, held: _Nodes) -> list[Roles]:
+    return find_roles(written[0], parts, held)
+
+
 def latents_in(density: LoweredDensity) -> Latents:
     assert density.written
-    roles = find_roles(density.written, density.parts, density.held)
+    roles = replayed_on_ir(_roles, ([density.written], density.parts, density.held))
     if roles and any(isinstance(x.op, Cholesky) for x in postorder([density.written])):
         # The transformations may have hidden the factor of a latent variable's covariance.
         density = density._replace(logp=reduce_data(density.written, density.exclude).density)
@@ -303,58 +337,82 @@ def _verified(nodes: list[Node], stage: str) -> list[Node]:
 # The LLVM back end
 
 
+class _Loops(NamedTuple):
+    """A loop program with its data, and the places of the arrays that a caller gives."""
+
+    program: Program
+    table: Table
+    given: list[Place]
+
+
 def compile_density(density: LoweredDensity, speculative: bool = True) -> Executable:
     """Code for `double f(q, gradient, workspace)`."""
-    value, flat, needs_guards = differentiate(density, speculative)
-    code = compile_flat(
-        density.parts, [*density.learned, *density.held], flat, value, density.checks, needs_guards
-    )
+    graphs = density.parts, [*density.learned, *density.held], [density.logp], _status(density.checks)
+    code = _load(replayed_on_ir(_density_loops, graphs, density.nan_rejects, speculative), density.checks)
     code.source = density._replace(written=None)
-    if needs_guards:
+    if code.program.deoptimize:
         code.guarded = functools.cache(functools.partial(compile_density, density, speculative=False))
     return code
 
 
 def compile_flat(
-    parts: Sequence[Node],
-    learned: Sequence[Node],
-    output: Node,
-    result: Node,
-    checks: Sequence[Check] = (),
-    needs_guards: Node | None = None,
+    parts: Sequence[Node], learned: Sequence[Node], output: Node, result: Node, checks: Sequence[Check] = ()
 ) -> Executable:
     """Code for `double f(input, output, workspace)`, whose input holds the parts one after another."""
-    table = Table()
-    place = table.argument(0, placeholder((sum(part.size for part in parts),)))
-    inputs = {node: table.pointed_to(node) for node in learned}
-    slots = [each.buffer.number for each in inputs.values()]
-    for part in parts:
-        inputs[part] = place._replace(strides=row_major(part.shape))
-        place = place._replace(offset=place.offset + part.size)
-    code = _generate(table, inputs, [(output, table.argument(1, output))], checks, result, needs_guards)
-    code.learned_slots = slots
-    return code
+    return _load(replayed_on_ir(_flat_loops, (parts, learned, [output, result], _status(checks))), checks)
 
 
 def compile_arrays(inputs: Sequence[Node], outputs: Sequence[Node], checks: Sequence[Check]) -> ArrayFunction:
     """Code that takes an array for each of the placeholders `inputs`, and gives one for each output."""
+    loops = replayed_on_ir(_array_loops, (inputs, outputs, _status(checks)))
+    sources, targets = loops.given[: len(inputs)], loops.given[len(inputs) :]
+    executable = _load(loops._replace(given=[]), checks)
+    return ArrayFunction(executable, sources, list(zip(outputs, targets, strict=True)))
+
+
+def _status(checks: Sequence[Check]) -> list[Node]:
+    return [status_of(checks)] if checks else []
+
+
+def _density_loops(
+    parts: _Nodes, learned: _Nodes, logp: _Nodes, status: _Nodes, nan_rejects: bool, speculative: bool
+) -> _Loops:
+    value, flat, needs_guards = differentiate(LoweredDensity(logp[0], parts, (), nan_rejects), speculative)
+    return _flat_loops(parts, learned, [flat, value], status, needs_guards)
+
+
+def _flat_loops(
+    parts: _Nodes, learned: _Nodes, outputs: _Nodes, status: _Nodes, needs_guards: Node | None = None
+) -> _Loops:
+    table, (output, result) = Table(), outputs
+    place = table.argument(0, placeholder((sum(part.size for part in parts),)))
+    inputs = {node: table.pointed_to(node) for node in learned}
+    given = list(inputs.values())
+    for part in parts:
+        inputs[part] = place._replace(strides=row_major(part.shape))
+        place = place._replace(offset=place.offset + part.size)
+    targets = [(output, table.argument(1, output))]
+    return _Loops(_schedule(table, inputs, targets, status, result, needs_guards), table, given)
+
+
+def _array_loops(inputs: _Nodes, outputs: _Nodes, status: _Nodes) -> _Loops:
     table = Table()
     sources = [table.pointed_to(node) for node in inputs]
     targets = [(node, table.pointed_to(node)) for node in outputs]
-    executable = _generate(table, dict(zip(inputs, sources, strict=True)), targets, checks)
-    return ArrayFunction(executable, sources, targets)
+    program = _schedule(table, dict(zip(inputs, sources, strict=True)), targets, status)
+    return _Loops(program, table, sources + [place for _, place in targets])
 
 
-def _generate(
+def _schedule(
     table: Table,
     inputs: Mapping[Node, Place],
     outputs: Sequence[tuple[Node, Place]],
-    checks: Sequence[Check],
+    status: _Nodes,
     result: Node | None = None,
     needs_guards: Node | None = None,
-) -> Executable:
-    """Code that fills the outputs' places and returns `result`, which only a log density has."""
-    scalars = [result, status_of(checks) if checks else None, needs_guards]
+) -> Program:
+    """A program that fills the outputs' places and returns `result`, which only a log density has."""
+    scalars = [result, status[0] if status else None, needs_guards]
     returned = [table.temporary(1, node.kind) if node else None for node in scalars]
     targets = [(x, Place(buffer, ())) for x, buffer in zip(scalars, returned, strict=True) if x and buffer]
     targets += outputs
@@ -365,10 +423,14 @@ def _generate(
     )
     nodes = _verified(nodes, "expansion")
     body = build_block(table, inputs, [(x, place) for x, (_, place) in zip(nodes, targets, strict=True)])
-    table.allocate(body)
-    program = Program(tuple(body), len(table.words), *returned)
+    return Program(tuple(body), len(table.words), *returned)
+
+
+def _load(loops: _Loops, checks: Sequence[Check]) -> Executable:
+    program, table, given = loops
+    table.allocate(program.body)
     if is_verifying():
         verify_program(program, table)
     announce(notice for routine, _ in table.callbacks.values() for notice in routine.notices())
-    cpu = select_cpu()
-    return Executable(code_for(program, cpu), program, table, cpu, [check.error for check in checks])
+    cpu, errors, slots = select_cpu(), [x.error for x in checks], [x.buffer.number for x in given]
+    return Executable(code_for(program, cpu), program, table, cpu, errors, learned_slots=slots)

@@ -5,6 +5,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from ppl_logp.compiler.tensor.products import MatMul, matmul_by_elements
 from ppl_logp.compiler.tensor.reductions import Reduce, Total, sum_of
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import Assemble, concatenate, contiguous, reshape, stack
+from ppl_logp.compiler.tensor.trace import one_step
 from ppl_logp.compiler.tensor.views import constant, data_of, is_data, number_of, subscript, transpose
 
 _ALL = slice(None)
@@ -71,12 +73,16 @@ def _scan(node: Node, op: Scan) -> Node:
     return op.build(*initial, *sequences, *fixed.values())
 
 
+@one_step
+def _sum_and_error(*numbers: Any) -> tuple[float, float]:
+    head = float(Total().evaluate(*numbers))
+    return head, math.fsum([*numbers, -head]) if math.isfinite(head) else 0.0
+
+
 def _compensated(terms: Sequence[Node]) -> Node:
     """Adds the terms in turn, and their rounding errors at the end."""
     known = [number for term in terms if (number := number_of(term)) is not None]
-    head = float(Total().evaluate(*known))
-    error = constant(math.fsum([*known, -head]) if math.isfinite(head) else 0.0)
-    running = constant(head)
+    running, error = map(constant, _sum_and_error(*known))
     for term in terms:
         if number_of(running) == 0 and number_of(term) is None:
             running = term

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,10 @@ from ppl_logp.compiler.emitters.special.arithmetic import bits_of
 from ppl_logp.compiler.loops import ir
 from ppl_logp.compiler.loops.ir import MAX_LITERAL, Address, Buffer, Constant, Kernel, Size, Statement, Store
 from ppl_logp.compiler.loops.plan import plan_for
-from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, INT, Node, kind_of
+from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, INT, Node, Shape, kind_of
 from ppl_logp.compiler.tensor.routine import PythonRoutine
 from ppl_logp.compiler.tensor.shaping import Reshape
+from ppl_logp.compiler.tensor.trace import as_key, one_step
 from ppl_logp.compiler.tensor.views import Index, View, data_of, row_major
 
 _ALIGNMENT, _PAGE = 64, 4096
@@ -51,16 +53,38 @@ class Place(NamedTuple):
         return Place(self.buffer, self.strides[1:], self.offset, (*self.steps, (counter, self.strides[0])))
 
 
+@one_step
+def _stored(array: np.ndarray) -> np.ndarray:
+    # Integers are always copied: they may be checked indices, which nobody may change later.
+    in_order = array.flags.c_contiguous and array.flags.aligned
+    if in_order and array.dtype.kind == "f" and array.nbytes > _COPIED_BYTES:
+        return array
+    copy = aligned_empty(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+@one_step
+def _word(number: Any, kind: str) -> str | int:
+    """A literal's text, or else the bits of the number."""
+    if kind not in (FLOAT, INT):
+        return repr(int(number))
+    return repr(number) if repr(number) in _LITERALS else bits_of(number) if kind == FLOAT else number
+
+
+@dataclass
 class Table:
-    def __init__(self) -> None:
-        self.words: list[int] = [0] * (ir.MONITOR_SLOT + len(monitor.WORDS))
-        self.lengths: dict[Buffer, int] = {}
-        self.temporaries: set[Buffer] = set()
-        self.callbacks: dict[int, tuple[PythonRoutine, Sequence[tuple[tuple[int, ...], str]]]] = {}
-        """Each routine that runs in Python, with the shapes and kinds of its arguments, by slot."""
-        self.arrays: list[np.ndarray] = []
-        self.team: int | None = None
-        """The slot of the team of threads, if a loop is cut into pieces."""
+    words: list[int] = field(default_factory=lambda: [0] * (ir.MONITOR_SLOT + len(monitor.WORDS)))
+    lengths: dict[Buffer, int] = field(default_factory=dict)
+    temporaries: set[Buffer] = field(default_factory=set)
+    callbacks: dict[int, tuple[PythonRoutine, Sequence[tuple[Shape, str]]]] = field(default_factory=dict)
+    """Each routine that runs in Python, with the shapes and kinds of its arguments, by slot."""
+    arrays: dict[int, np.ndarray] = field(default_factory=dict)
+    """The data, by slot."""
+    team: int | None = None
+    """The slot of the team of threads, if a loop is cut into pieces."""
+
+    def __post_init__(self) -> None:
         self.arena_bytes = 0
         self._data: dict[Hashable, Buffer] = {}
         self._slots: dict[tuple[str, int], int] = {}
@@ -71,17 +95,17 @@ class Table:
         return len(self.words) - 1
 
     def _slot(self, role: str, word: int) -> int:
-        if (role, word) not in self._slots:
-            self._slots[role, word] = self.new_slot(word)
-        return self._slots[role, word]
+        if (key := (role, as_key(word))) not in self._slots:
+            self._slots[key] = self.new_slot(word)
+        return self._slots[key]
 
     def size(self, number: int) -> Size:
         return Size(number) if abs(number) <= MAX_LITERAL else Size(0, self._slot("size", number))
 
     def offset(self, number: int) -> Size:
         """As `size`, but neighbours share a slot, so that a long run of scalars needs only one."""
-        if number not in self._offsets:
-            near = next((n for n in (number - 1, number + 1) if n in self._offsets), None)
+        if (number := as_key(number)) not in self._offsets:
+            near = next((n for n in map(as_key, (number - 1, number + 1)) if n in self._offsets), None)
             if near is None or number <= MAX_LITERAL:
                 self._offsets[number] = self.size(number)
             else:
@@ -99,12 +123,8 @@ class Table:
         return start + sum(min(n, 0) for n in reaches), start + sum(max(n, 0) for n in reaches)
 
     def constant(self, number: Any, kind: str) -> Constant:
-        if kind not in (FLOAT, INT):
-            return Constant(kind, repr(int(number)))
-        if repr(number) in _LITERALS:
-            return Constant(kind, repr(number))
-        word = bits_of(number) if kind == FLOAT else number
-        return Constant(kind, "", self._slot(kind, word))
+        word = _word(number, kind)
+        return Constant(kind, word) if isinstance(word, str) else Constant(kind, "", self._slot(kind, word))
 
     def address(self, place: Place, depth: int = 0) -> Address:
         """The address at which each of the place's axes is a loop, the first of them at `depth`."""
@@ -124,9 +144,9 @@ class Table:
         self.lengths[buffer] = length
         return buffer
 
-    def pointer(self, length: int, kind: str, address: int = 0) -> Buffer:
+    def pointer(self, length: int, kind: str) -> Buffer:
         """A buffer whose address is in the table."""
-        return self._buffer(ir.TABLE, self.new_slot(address), kind, length)
+        return self._buffer(ir.TABLE, self.new_slot(), kind, length)
 
     def pointed_to(self, node: Node) -> Place:
         """A place for an array whose address the caller writes into the workspace."""
@@ -146,19 +166,17 @@ class Table:
     def data(self, key: Hashable, array: np.ndarray) -> Buffer:
         """A buffer that holds the array in row-major order."""
         if key not in self._data:
-            # Integers are always copied: they may be checked indices, which nobody may change later.
-            in_order = array.flags.c_contiguous and array.flags.aligned
-            if not (in_order and array.dtype.kind == "f" and array.nbytes > _COPIED_BYTES):
-                copy = aligned_empty(array.nbytes).view(array.dtype).reshape(array.shape)
-                copy[...] = array
-                array = copy
-            self.arrays.append(array)
-            self._data[key] = self.pointer(array.size, kind_of(array.dtype), array.ctypes.data)
+            buffer = self._data[key] = self.pointer(array.size, kind_of(array.dtype))
+            self.arrays[buffer.number] = _stored(array)
         return self._data[key]
 
     def allocate(self, body: Sequence[Statement]) -> None:
-        """Give each temporary its offset in an arena, reusing the space of dead ones."""
+        """Give the data their addresses, and each temporary its offset in an arena, where dead ones were."""
         self._data.clear()
+        for slot, array in self.arrays.items():
+            self.words[slot] = array.ctypes.data
+        if not self.temporaries:
+            return
         used = [[a.buffer for a, _ in ir.addresses([x]) if a.buffer in self.temporaries] for x in body]
         last_use = {buffer: position for position, buffers in enumerate(used) for buffer in buffers}
         free: dict[int, list[int]] = {}

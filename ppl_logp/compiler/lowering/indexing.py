@@ -160,7 +160,7 @@ def _read_key(
 
 def _gather(scope: Scope, node: Apply, shape: Shape, arrays: dict[int, Node], position: int) -> _Gather:
     try:
-        rows = constant(np.broadcast_to(0, broadcast_shapes([array.shape for array in arrays.values()])))
+        rows = full(broadcast_shapes([array.shape for array in arrays.values()]), 0, INT)
     except ValueError as error:
         raise IndexError(f"index arrays of {error}") from None
     if rows.size:

@@ -20,6 +20,7 @@ from ppl_logp.compiler.tensor.elementwise import cast
 from ppl_logp.compiler.tensor.interpret import interpret
 from ppl_logp.compiler.tensor.node import FLOAT, Input, Node, kind_of, postorder
 from ppl_logp.compiler.tensor.reductions import all_of
+from ppl_logp.compiler.tensor.trace import step
 from ppl_logp.compiler.tensor.views import constant, data_of, is_data, number_of
 from ppl_logp.graph.dtypes import require_float64, wide_array, with_numpy_types
 from ppl_logp.graph.evaluation import LIBRARIES, node_kernel
@@ -61,7 +62,7 @@ def static(value: Node) -> np.ndarray:
 
 
 def static_int(value: Node) -> int:
-    return int(static(value).item())
+    return step(int, static(value).item())
 
 
 def is_complex(variable: Variable) -> bool:
@@ -105,6 +106,13 @@ class Lowering:
     """Whether there is a differential equation, which gives NaN where it cannot be solved."""
     keeps_pairs: bool = False
     """Whether even a narrow table of data stays a formula, in which a prediction's route can be found."""
+    run_late: Callable[[], object] | None = None
+    """After a replay, which leaves no origins: what does the translation after all."""
+
+    def place_of(self, node: Node) -> str:
+        if self.run_late:
+            self.run_late()
+        return self.place(self.origins[node]) if node in self.origins else ""
 
     def run(self, outputs: Sequence[Variable], bindings: Mapping[Variable, Any]) -> list[Any]:
         require_float64()

@@ -27,10 +27,10 @@ def _give_up(*_: Any) -> NoReturn:
 class StaticValues:
     """Lowers only what a rule asks for. Answers stay true, as a rewrite keeps the values that it leaves."""
 
-    def __init__(self, shapes: Mapping[Variable, Shape | None]):
+    def __init__(self, shapes: Mapping[Variable, Shape | None], data: Mapping[Variable, Node]):
         known = {x: shape for x, shape in shapes.items() if shape is not None and is_real(x)}
         bindings = {x: placeholder(tuple(shape), kind_of(x.type.dtype)) for x, shape in known.items()}
-        self._scope = Scope(_Unplaced(HANDLERS, _give_up, frozenset()), bindings, [])
+        self._scope = Scope(_Unplaced(HANDLERS, _give_up, frozenset()), bindings | dict(data), [])
         self._unknown = set(shapes) - set(known)
 
     def node(self, x: Variable) -> Node:
@@ -90,8 +90,13 @@ def _reads_only_shape(node: Apply, position: int) -> bool:
 class Graph:
     """One replacement takes constant time. The user's own nodes are never touched."""
 
-    def __init__(self, outputs: Sequence[Variable], shapes: Mapping[Variable, tuple[int, ...] | None]):
-        self.measure = StaticValues(shapes)
+    def __init__(
+        self,
+        outputs: Sequence[Variable],
+        shapes: Mapping[Variable, Shape | None],
+        data: Mapping[Variable, Node],
+    ):
+        self.measure = StaticValues(shapes, data)
         self._uses: dict[Variable, dict[tuple[Apply, int], None]] = {}
         self._varying = set(shapes)
         # The outputs are the inputs of one more node, so that they are uses like any other.

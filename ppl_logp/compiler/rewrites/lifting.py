@@ -44,7 +44,7 @@ class _Lifted(NamedTuple):
     """`build` computes the part `early` of a node's result, from which `late` takes what was asked for."""
 
     early: Selection
-    late: Selection
+    late: Callable[[], Selection]
     build: Callable[[], Variable]
     gathers: bool
 
@@ -71,7 +71,7 @@ def _lift(graph: Graph, node: Apply, lifter: _Lifter) -> dict[Variable, Variable
     if len(plans) > _MAX_COPIES or not _pays(graph, node, sizes, gathers):
         return None
     parts = {key: plan.build() for key, plan in plans.items()}
-    results = {old: indexing.arrange(late.of(parts[key])) for old, indexing, key, late in wanted}
+    results = {old: indexing.arrange(late().of(parts[key])) for old, indexing, key, late in wanted}
     # What reads only the shape would keep the whole computation in the graph, as a reader of its inputs.
     return results | {each.outputs[0]: _without(measure, each) for each in graph.shape_readers(x)}
 
@@ -182,7 +182,8 @@ def _through_axes(
 
 
 def _whole(selection: Selection, build: Callable[[], Variable], gathers: bool) -> _Lifted:
-    return _Lifted(selection, Selection(selection.shape, tuple(map(range, selection.shape))), build, gathers)
+    shape = selection.shape
+    return _Lifted(selection, lambda: Selection(shape, tuple(map(range, shape))), build, gathers)
 
 
 RULES: list[Rule] = []

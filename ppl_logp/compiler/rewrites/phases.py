@@ -13,6 +13,7 @@ from ppl_logp.compiler.rewrites.match import name_of
 from ppl_logp.compiler.rewrites.rule import Rule
 from ppl_logp.compiler.rewrites.verify import verify_nodes, verify_replacements
 from ppl_logp.compiler.tensor.interpret import is_verifying
+from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.transformations import sinking
 
 
@@ -63,13 +64,15 @@ def rewrite(
     *,
     shapes: Mapping[Variable, tuple[int, ...] | None],
     exclude: Collection[str] = (),
+    data: Mapping[Variable, Node] | None = None,
 ) -> Rewritten:
     """A cheaper and more stable graph for `outputs`, which are left as they are.
 
     `shapes` has every input, a variable without an owner, with its shape if that is known. The result holds
     for those shapes and for the present values of the shared variables, which it may no longer mention.
+    `data` gives those that have been lowered already.
     """
-    rewriter = _Rewriter(Graph(outputs, shapes), frozenset(exclude))
+    rewriter = _Rewriter(Graph(outputs, shapes, data or {}), frozenset(exclude))
     for node in rewriter.graph.nodes():
         if name_of(node) == "Scan":
             rewriter.rewrite_body(node)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +13,7 @@ from pytensor.graph.basic import Apply, Variable
 from ppl_logp.compiler.lowering.indexing import block_position, key_entries, map_bounds
 from ppl_logp.compiler.rewrites.build import constant, declared, identity, reshaped, shuffle
 from ppl_logp.compiler.rewrites.graph import StaticValues, UnknownError
+from ppl_logp.compiler.tensor.elementwise import broadcast_shapes
 from ppl_logp.compiler.tensor.node import Node, Shape
 from ppl_logp.compiler.tensor.views import data_of, is_data
 
@@ -67,8 +68,8 @@ class Selection:
         known = measure.data(self.vectors[axis])
         return None if known is None else known % self.source[axis]
 
-    def split(self, axes: Collection[int]) -> tuple[Selection, Selection]:
-        """The selection along `axes`, and the one that must follow it to give this one."""
+    def split(self, axes: Collection[int]) -> tuple[Selection, Callable[[], Selection]]:
+        """The selection along `axes`, and what makes the one that must follow it to give this one."""
         early = {axis: x for axis, x in self.vectors.items() if axis in axes}
         late = {axis: x for axis, x in self.vectors.items() if axis not in axes}
         ranges = tuple(
@@ -76,12 +77,14 @@ class Selection:
         )
         carrier = self.carrier if self.carrier in early or not late else min(early, default=-1)
         first = Selection(self.source, ranges, early, carrier, self.rows)
-        if early and late:
-            late[carrier] = constant(np.arange(self.rows))
-        shape = first.shape
-        rest = tuple(range(shape[axis]) if axis in axes else span for axis, span in enumerate(self.ranges))
-        late = dict(sorted(late.items()))
-        return first, Selection(shape, rest, late, self.carrier if late else -1, self.rows)
+
+        def second() -> Selection:
+            vectors = late | ({carrier: constant(np.arange(self.rows))} if early and late else {})
+            shape, vectors = first.shape, dict(sorted(vectors.items()))
+            rest = tuple(range(shape[k]) if k in axes else span for k, span in enumerate(self.ranges))
+            return Selection(shape, rest, vectors, self.carrier if late else -1, self.rows)
+
+        return first, second
 
     def seen_from(self, shape: Shape, follows: Sequence[int | None]) -> Selection:
         """The part of an input that this part of a result needs. Its axes follow these of the result."""
@@ -183,7 +186,7 @@ def read_indexing(measure: StaticValues, node: Apply) -> Indexing:
             arrays[axis] = pt.as_tensor_variable(variables[entry])
         else:  # The positions in a mask.
             arrays[axis] = constant(data_of(entry))
-    block = np.broadcast_shapes(*map(measure.shape, arrays.values()))
+    block = broadcast_shapes(list(map(measure.shape, arrays.values())))
     for axis, x in arrays.items():
         if x.type.shape != (shape := measure.shape(x)) and len(arrays) > 1:
             arrays[axis] = declared(identity(x), shape)  # Only a declared length of 1 may stretch.

@@ -11,6 +11,7 @@ import numpy as np
 from ppl_logp.compiler.special import ScalarFunction, special_function
 from ppl_logp.compiler.tensor.arithmetic import ARITHMETIC, KEEPS_KIND, RESULT_KINDS
 from ppl_logp.compiler.tensor.node import BOOL, FLOAT, INT, ChainRule, Node, NoDerivativeError, Op, Shape
+from ppl_logp.compiler.tensor.trace import one_step
 from ppl_logp.compiler.tensor.views import broadcast_to, compact, constant, is_data, make, number_of
 
 _KINKS: dict[str, Any] = {"abs": lambda r: 1.0, "log_i0e": lambda r: -1.0, "ive": lambda r: -r}
@@ -96,11 +97,15 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     distinct = set(shapes) - {()}
     if len(distinct) <= 1:
         return distinct.pop() if distinct else ()
-    try:
-        return np.broadcast_shapes(*distinct)
-    except ValueError:
-        listed = " and ".join(str(shape) for shape in dict.fromkeys(shapes) if math.prod(shape) != 1)
-        raise ValueError(f"shapes {listed} cannot be broadcast together") from None
+    lengths = [1] * max(map(len, distinct))
+    for shape in distinct:
+        for axis, n in enumerate(shape, len(lengths) - len(shape)):
+            if lengths[axis] == 1:
+                lengths[axis] = n
+            elif n not in (1, lengths[axis]):
+                listed = " and ".join(str(x) for x in dict.fromkeys(shapes) if math.prod(x) != 1)
+                raise ValueError(f"shapes {listed} cannot be broadcast together")
+    return tuple(lengths)
 
 
 def _as_node(operand: Any) -> Node:
@@ -159,6 +164,7 @@ def _sub(a: Node, b: Node) -> Node | None:
     return a + b.args[0] if name_of(b) == "neg" else None
 
 
+@one_step
 def _is_power_of_two(number: Any) -> bool:
     return number is not None and 2.0**-64 <= abs(number) <= 2.0**64 and abs(math.frexp(number)[0]) == 0.5
 

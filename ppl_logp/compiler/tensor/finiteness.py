@@ -35,6 +35,7 @@ _STRICT = frozenset(["add", "sub", "mul", "neg", "abs", "square", "sqrt", "log",
 """A finite result of these means finite arguments."""
 
 _LINEAR = (Total, Assemble, Reshape, MatMul)
+_FINITE_IF_POSITIVE = frozenset(["div", "log", "log1p", "sqrt", "lgamma", "digamma"])
 _EXPONENTIAL = frozenset(["exp", "exp2", "expm1", "sinh", "cosh", "erfcx", "i0", "i1"])
 
 
@@ -42,7 +43,7 @@ class Finiteness:
     def __init__(self, density: Node | None = None, inputs: dict[Node, Level] | None = None):
         """The facts that follow from a finite `density`, and from what is known of the inputs."""
         self._levels: dict[Node, Level] = dict(inputs or {})
-        self._signs: dict[Node, Sign] = {}
+        self._signs = dict.fromkeys(self._levels, Sign.UNKNOWN)
         self.required: set[Node] = set()
         """One element of these that is not finite makes the density not finite."""
         self._nonzero: set[Node] = set()
@@ -80,7 +81,6 @@ class Finiteness:
     def level(self, node: Node) -> Level:
         if node not in self._levels:
             for new in postorder([node], self._levels):
-                self._signs[new] = self._sign(new)
                 self._levels[new] = self._level(new)
                 if self._makes_zeros(new):
                     self._with_zeros.add(new)
@@ -140,14 +140,19 @@ class Finiteness:
         if definition(name).total or (name == "div" and node.args[1] in self._nonzero):
             return least
         # A positive divisor or argument may still underflow to zero.
-        is_positive = self._signs.get(node.args[-1]) == Sign.POSITIVE
-        if is_positive and name in ("div", "log", "log1p", "sqrt", "lgamma", "digamma"):
+        if name in _FINITE_IF_POSITIVE and self._sign_of(node.args[-1]) == Sign.POSITIVE:
             return min(least, Level.REGULAR)
         return Level.UNKNOWN
 
+    def _sign_of(self, node: Node) -> Sign:
+        """Found only when asked, so that a trace holds for data of either sign."""
+        for new in postorder([node], self._signs):
+            self._signs[new] = self._sign(new)
+        return self._signs[node]
+
     def _sign(self, node: Node) -> Sign:
         op, name = node.op, name_of(node)
-        signs = [self._signs.get(arg, Sign.UNKNOWN) for arg in node.args]
+        signs = [self._signs[arg] for arg in node.args]
         if isinstance(op, Const):
             least = op.array.min() if op.array.size else 0
             return Sign.POSITIVE if least > 0 else Sign.NONNEGATIVE if least >= 0 else Sign.UNKNOWN

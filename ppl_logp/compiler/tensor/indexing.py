@@ -8,6 +8,7 @@ import numpy as np
 
 from ppl_logp.compiler.tensor.node import ChainRule, Node, Op
 from ppl_logp.compiler.tensor.shaping import assemble
+from ppl_logp.compiler.tensor.trace import one_step
 from ppl_logp.compiler.tensor.views import (
     Placement,
     View,
@@ -25,6 +26,7 @@ MIN_MEAN_RUN = 16
 """Loops make segment sums of sorted indices whose runs are longer than this, on average."""
 
 
+@one_step
 def has_long_runs(indices: np.ndarray) -> bool:
     """Whether a vector of indices is sorted, and repeats so much that most vectors of it hold one value."""
     before, after = indices[:-1], indices[1:]
@@ -32,9 +34,9 @@ def has_long_runs(indices: np.ndarray) -> bool:
     return bool(runs * MIN_MEAN_RUN < indices.size and (before <= after).all())
 
 
-def _as_slice(indices: Node, length: int) -> slice | None:
+@one_step
+def _as_slice(array: np.ndarray | None, length: int) -> slice | None:
     """The slice that a vector of constant indices spells out, if any. Also the last line of defence."""
-    array = data_of(indices)
     if array is None or not array.size:
         return None
     if array.min() < 0 or array.max() >= length:
@@ -63,7 +65,7 @@ def take(table: Node, indices: Node) -> Node:
     shape = indices.shape + table.shape[1:]
     if 0 in shape:
         return full(shape, 0, table.kind)
-    if span := _as_slice(indices, table.shape[0]):
+    if span := _as_slice(data_of(indices), table.shape[0]):
         return subscript(table, span)
     if table.shape[0] == 1 or (isinstance(table.op, View) and 0 in table.op.repeated_axes):
         return broadcast_to(subscript(table, 0), shape)
@@ -98,6 +100,6 @@ def scatter(values: Node, indices: Node, length: int) -> Node:
     shape = (length, *values.shape[indices.ndim :])
     if not values.size or number_of(values) == 0:
         return full(shape, 0, values.kind)
-    if span := _as_slice(indices, length):
+    if span := _as_slice(data_of(indices), length):
         return assemble(shape, [Placement(values, index_of(shape, [span])[1])], values.kind)
     return make(Scatter(length), [values, indices], shape, values.kind)

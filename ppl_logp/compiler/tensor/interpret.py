@@ -10,6 +10,7 @@ from ppl_logp.compiler.tensor.elementwise import Map, broadcast_shapes, definiti
 from ppl_logp.compiler.tensor.indexing import Scatter, Take
 from ppl_logp.compiler.tensor.node import DTYPES, INT, Node, Shape, postorder
 from ppl_logp.compiler.tensor.shaping import Assemble
+from ppl_logp.compiler.tensor.trace import is_tracing
 from ppl_logp.compiler.tensor.views import Index, View, data_of
 
 
@@ -18,8 +19,8 @@ class VerificationError(AssertionError):
 
 
 def is_verifying() -> bool:
-    """Whether every stage's verifier is to run."""
-    return os.environ.get("PPL_LOGP_VERIFY", "0") not in ("", "0")
+    """Whether every stage's verifier is to run. What is traced has been verified, and would be pinned."""
+    return os.environ.get("PPL_LOGP_VERIFY", "0") not in ("", "0") and not is_tracing()
 
 
 def interpret(outputs: Sequence[Node], values: Mapping[Node, Any]) -> list[np.ndarray]:

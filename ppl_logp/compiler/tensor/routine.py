@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl_logp.compiler.tensor.node import FLOAT, ChainRule, Node, Op, Shape, intern
 from ppl_logp.compiler.tensor.shaping import contiguous
-from ppl_logp.compiler.tensor.views import constant, data_of, is_data, make
+from ppl_logp.compiler.tensor.views import constant, data_of, evaluated, is_data, make
 
 Results: TypeAlias = Sequence[tuple[Shape, str]]
 """The shape and kind of each result of a routine."""
@@ -86,8 +86,7 @@ def result_of(routine: Node, position: int) -> Node:
 def call(routine: Routine, *args: Node, fold: bool = True) -> list[Node]:
     """The results of a routine. With `fold`, a call on data alone is made now."""
     if fold and all(map(is_data, args)):
-        with np.errstate(all="ignore"):
-            arrays = routine.evaluate(*map(data_of, args))
+        arrays = evaluated(routine, *map(data_of, args))
         return [constant(array, kind) for array, (_, kind) in zip(arrays, routine.results(), strict=True)]
     node = routine.build(*args)
     return [result_of(node, position) for position in range(len(routine.results()))]

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl_logp.compiler.tensor.elementwise import Map, cast, common_kind
 from ppl_logp.compiler.tensor.node import BOOL, DTYPES, FLOAT, INT, ChainRule, Node, Op, Shape, intern
+from ppl_logp.compiler.tensor.trace import one_step
 from ppl_logp.compiler.tensor.views import (
     Index,
     Placement,
@@ -105,9 +106,14 @@ class Assemble(Op):
 
     def touching(self, node: Node, shape: Shape, index: Index) -> list[Placement]:
         """The pieces that may share a place with a view."""
+        return [Placement(node.args[k], self.places[k]) for k in self._meeting(shape, index)]
+
+    @one_step
+    def _meeting(self, shape: Shape, index: Index) -> list[int]:
         own, wanted = self._boxes, np.reshape(_spans(shape, index), (-1, 2))
-        meets = ((own[..., 0] <= wanted[:, 1]) & (wanted[:, 0] <= own[..., 1])).all(axis=1)
-        return [Placement(node.args[k], self.places[k]) for k in np.flatnonzero(meets)]
+        return np.flatnonzero(
+            ((own[..., 0] <= wanted[:, 1]) & (wanted[:, 0] <= own[..., 1])).all(axis=1)
+        ).tolist()
 
     @functools.cached_property
     def _boxes(self) -> np.ndarray:
@@ -132,6 +138,7 @@ class Assemble(Op):
                 inner[own.axis] = Step(wanted.start - own.start, wanted.axis, wanted.step)
         return view(values, shape, inner)
 
+    @one_step
     def tiles(self) -> bool:
         """Whether the pieces fill every place exactly once."""
         if sum(map(math.prod, self.shapes)) != math.prod(self.shape):

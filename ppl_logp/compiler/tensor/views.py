@@ -13,6 +13,7 @@ import numpy as np
 from ppl_logp.compiler.tensor.formulas import note_formula
 from ppl_logp.compiler.tensor.node import DTYPES, FLOAT, ChainRule, Node, Op, Shape, intern, kind_of
 from ppl_logp.compiler.tensor.room import require_bytes
+from ppl_logp.compiler.tensor.trace import SHORT, Traced, as_key, is_tracing, one_step, pinned, stand_in, step
 
 
 class Step(NamedTuple):
@@ -55,6 +56,7 @@ def row_major(shape: Shape) -> tuple[int, ...]:
     return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
 
 
+@one_step
 def strided(array: np.ndarray, shape: Shape, index: Index) -> np.ndarray:
     """The NumPy view that an index describes."""
     if not array.ndim:
@@ -100,11 +102,15 @@ class Const(Op):
         return self.array
 
 
+_COMMON = (0.0, 0.5, 1.0, 2.0)
 _FLOATS, _packed = (float, np.float64), struct.Struct("d").pack
 
 
 def constant(value: Any, kind: str | None = None) -> Node:
     """A node for an array, which is not copied. One that repeats a value becomes a broadcast."""
+    if is_tracing():
+        node = step(constant, value, kind)
+        return _repeated(traced_data(as_key(node.args[0] if node.args else node)), node.shape)
     if type(value) in _FLOATS and kind in (None, FLOAT):
         return _number(FLOAT, _packed(value))
     array = np.asarray(value)
@@ -118,16 +124,42 @@ def constant(value: Any, kind: str | None = None) -> Node:
         bits = _bits(array)
         if bits.item(0) == bits.item(-1) and (bits == bits.item(0)).all():
             array = np.array(array.flat[0])
-    node = intern(Const(array), (), array.shape, kind)
-    if node.shape == shape:
-        return node
-    return intern(View(shape, aligned(node.shape, len(shape))), (node,), shape, kind)
+    return _repeated(intern(Const(array), (), array.shape, kind), shape)
+
+
+def _repeated(data: Node, shape: Shape) -> Node:
+    if data.shape == shape:
+        return data
+    return intern(View(shape, aligned(data.shape, len(shape))), (data,), shape, data.kind)
 
 
 @functools.lru_cache(maxsize=1024)
 def _number(kind: str, bits: bytes) -> Node:
     """Most constants are the same few numbers."""
     return intern(Const(np.frombuffer(bits, DTYPES[kind]).reshape(()).copy()), (), (), kind)
+
+
+def traced_data(node: Any) -> Node:
+    """For a traced node of data, one whose array and number are traced. Any other is itself."""
+
+    def make() -> Node:
+        if step(_is_common, node):
+            return pinned(node)
+        op = object.__new__(Const)
+        vars(op).update(array=node.op.array, number=node.op.number, _fingerprint=node)
+        return Node(op, (), node.shape, node.kind)
+
+    return stand_in(node, make) if type(node) is Traced else node
+
+
+def _is_common(node: Node) -> bool:
+    """Whether the compiler writes such a number itself, and may compare nodes to find it."""
+    number = number_of(node)
+    if number is None:
+        return not node.size
+    return (
+        abs(number) <= SHORT if node.kind != FLOAT else not abs(number) < math.inf or abs(number) in _COMMON
+    )
 
 
 def full(shape: Shape, number: float, kind: str = FLOAT) -> Node:
@@ -143,7 +175,7 @@ def data_of(node: Node) -> np.ndarray | None:
     if isinstance(node.op, Const):
         return node.op.array
     if isinstance(node.op, View) and isinstance(node.args[0].op, Const):
-        return node.op.evaluate(node.args[0].op.array)
+        return strided(node.args[0].op.array, node.op.shape, node.op.index)
     return None
 
 
@@ -165,13 +197,16 @@ def make(op: Op, args: Sequence[Node], shape: Shape, kind: str) -> Node:
     if 0 in shape:
         return constant(np.empty(shape, DTYPES[kind]))
     if all(map(is_data, args)):
-        if isinstance(op, View):
-            return note_formula(constant(op.evaluate(data_of(args[0])), kind), op, args)
-        if shape:
+        if shape and not isinstance(op, View):
             _require_room(shape, kind)
-        with np.errstate(all="ignore"):
-            return note_formula(constant(op.evaluate(*map(data_of, args)), kind), op, args)
+        return note_formula(constant(evaluated(op, *map(data_of, args)), kind), op, args)
     return intern(op, tuple(args), shape, kind)
+
+
+@one_step
+@np.errstate(all="ignore")
+def evaluated(op: Op, *arrays: Any) -> Any:
+    return op.evaluate(*arrays)
 
 
 @dataclass(frozen=True)
@@ -245,6 +280,12 @@ def move_axis(node: Node, source: int, target: int) -> Node:
     return transpose(node, [*order[:target], source, *order[target:]])
 
 
+@one_step
+def _span(length: int, key: slice) -> tuple[int, int, int]:
+    span = range(length)[key]
+    return span.start, span.step, len(span)
+
+
 def index_of(shape: Shape, key: Sequence[int | slice | None]) -> tuple[Shape, Index]:
     """The result's shape and the index for NumPy's basic indexing with `key`."""
     result: list[int] = []
@@ -256,9 +297,9 @@ def index_of(shape: Shape, key: Sequence[int | slice | None]) -> tuple[Shape, In
             continue
         length = shape[len(index)]
         if isinstance(entry, slice):
-            span = range(length)[entry]
-            index.append(Step(span.start, len(result), span.step))
-            result.append(len(span))
+            start, stride, count = _span(length, entry)
+            index.append(Step(start, len(result), stride))
+            result.append(count)
         elif -length <= entry < length:
             index.append(Step(entry % length))
         else:

@@ -17,6 +17,7 @@ from ppl_logp.compiler.tensor.reductions import Reduce
 from ppl_logp.compiler.tensor.routine import Result
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import Reshape, reshape
+from ppl_logp.compiler.tensor.trace import one_step
 from ppl_logp.compiler.tensor.views import (
     Step,
     View,
@@ -173,21 +174,35 @@ def _table_of_data(node: Node, rows: _Gathered) -> Node | None:
     values, indices, start = data_of(node), data_of(rows.indices), rows.start
     if values is None or indices is None or start < 0 or node.shape[start:][: indices.ndim] != indices.shape:
         return None
-    flat = values.reshape(*node.shape[:start], indices.size, *node.shape[start + indices.ndim :])
-    members, indices = np.zeros(rows.entries, np.int64), indices.ravel()
+    table = _ungathered(values, indices, start, rows.entries)
+    return None if table is None else constant(table.reshape(rows.table_shape(node.shape)))
+
+
+@one_step
+def _ungathered(values: np.ndarray, indices: np.ndarray, start: int, entries: int) -> np.ndarray | None:
+    flat = values.reshape(*values.shape[:start], indices.size, *values.shape[start + indices.ndim :])
+    members, indices = np.zeros(entries, np.int64), indices.ravel()
     members[indices] = np.arange(indices.size)
     table = flat.take(members, start)
     for count in (64, indices.size):  # The first rows settle it for nearly all data.
         first_rows = flat[(*[slice(None)] * start, slice(count))]
         if not np.array_equal(table.take(indices[:count], start), first_rows):
             return None
-    return constant(table.reshape(rows.table_shape(node.shape)))
+    return table
+
+
+@one_step
+def _reads(indices: np.ndarray, shape: Shape) -> np.ndarray:
+    is_read = np.zeros(shape, bool)
+    is_read[indices] = True
+    return is_read
 
 
 def _without_unread(table: Node, indices: Node) -> Node:
     """The table, with the first row's entry in place of each that no row selects, which may hold anything."""
     if (known := data_of(indices)) is None or table.kind != FLOAT:
         return table
-    is_read = np.zeros(table.shape[:1] + (1,) * (table.ndim - 1), bool)
-    is_read[known] = True
-    return select(is_read, table, f.stop_gradient(subscript(table, int(known.flat[0]))))
+    is_read = _reads(known, table.shape[:1] + (1,) * (table.ndim - 1))
+    return (
+        table if is_read.all() else select(is_read, table, f.stop_gradient(subscript(table, known.item(0))))
+    )
