@@ -36,6 +36,9 @@ _SPARSE_DELAY, _ROWWISE_DELAY = 3.0, 10.0
 DEAR = 10.0
 # The Hessian is from differences over this share of a conditional standard deviation.
 _PROBE_LENGTH = 1e-3
+# A target of up to so many dimensions needs no map if, at so many points of its Laplace approximation, no
+# whitened slope strays from a line by more than this variance. A funnel's scale strays by far more.
+_MOST_FOR_DENSE, _LAPLACE_POINTS, _NEARLY_LINEAR = 150, 48, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +121,8 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
     best = present = _View(now := engine.coordinates, positions, slopes, evidence.settled)
     if not maps or not evidence.settled:
         return present
+    if not now.source and not len(engine.held) and _is_nearly_normal(engine, present.moments):
+        return present
     is_good = present.widest < _GOOD_SPREAD or evidence.steps_per_draw <= FEWEST_STEPS
     steps_per_effective = evidence.steps_per_draw * len(positions) / max(present.moments.effective_draws, 1.0)
     is_good |= _is_thorough(now) and steps_per_effective < _STEPS_FOR_EACH_DRAW * len(positions)
@@ -159,6 +164,29 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
             if _is_thorough(coordinates) and not _is_thorough(now) and not _is_dear(engine, coordinates):
                 break  # Draws that lacked such a map are too poor to tell two of them apart.
     return best
+
+
+def _is_nearly_normal(engine: Engine, moments: Moments) -> bool:
+    """Whether a metric can do all that a map would. The points reach further than a slow chain's draws."""
+    if (ndim := len(moments.mean)) > _MOST_FOR_DENSE or not moments.is_usable:
+        return False
+    lengths = moments.scale / np.sqrt(moments.spread)
+
+    def slopes(moves: Array) -> Array:
+        return engine.slopes_at(engine.plain.target, moments.mean + moves * lengths)[0] * lengths
+
+    near = slopes(_PROBE_LENGTH * np.eye(ndim + 1, ndim))
+    hessian = (near[-1] - near[:-1]) / _PROBE_LENGTH
+    if not np.isfinite(hessian).all():
+        return False
+    values, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+    if values[0] <= 0:
+        return False
+    root, normals = (
+        axes / np.sqrt(values) @ axes.T,
+        np.random.default_rng(0).normal(size=(_LAPLACE_POINTS, ndim)),
+    )
+    return bool((slopes(normals @ root) @ root + normals).var(axis=0).max() < _NEARLY_LINEAR)
 
 
 def _price(engine: Engine, view: _View, points: Array, held: Array) -> float:

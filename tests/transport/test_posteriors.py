@@ -167,3 +167,14 @@ def test_a_costly_map_that_leaves_a_network_twisted_is_given_up():
         assert "full map" in ppl.explain()
         fit = ppl.sample(2, tune=400, chains=1, **QUIET)
     assert not [name for name in fit.sample_stats.attrs if name.startswith("centring")]
+
+
+@pytest.mark.parametrize("trials, is_mapped", [(1000, False), (10, True)])
+def test_a_hierarchy_that_the_data_leave_nearly_normal_needs_no_map(trials, is_mapped):
+    successes = np.round(trials * special.expit(np.linspace(-1, 1, 20)))
+    with ppl.Model():
+        logits = ppl.Normal("u", ppl.Normal("mean"), ppl.HalfNormal("scale"), shape=20)
+        ppl.Binomial("y", trials, logit_p=logits, observed=successes)
+        assert "full map" in ppl.explain()
+        fit = ppl.sample(2, **QUIET)
+    assert ("centring_u" in fit.sample_stats.attrs) == is_mapped
