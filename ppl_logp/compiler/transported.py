@@ -92,7 +92,7 @@ class TransportedDensity:
             both = function.on_rows(rows, 2 * count)[1]
             return both[:, :count], both[:, count:]
 
-        return StandIn(draws, sizes, probe)
+        return StandIn(draws, sizes, probe, self.map.layers[k].in_small_groups)
 
     def _filled(self, k: int, stand_in: StandIn, draws: np.ndarray) -> np.ndarray:
         layer, normals = self.map.layers[k], stand_in.normals()

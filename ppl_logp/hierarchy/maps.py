@@ -32,6 +32,7 @@ _FILLED = 300  # A factor that takes more cycles for each column has filled in b
 _CHOICES: list[tuple["Kind | None", str, float, float]] = [
     ("full", "full map", 1.0, 0.0),
     ("crossed", "map of crossed factors", 1.15, 1.15),
+    ("staged", "map in stages", 1.15, 1.15),
     ("cheap", "cheaper map", 2.0, DEAR),
     (None, "no map", 3.0, DEAR),
 ]
@@ -168,6 +169,11 @@ def _may_cross(roles: Roles, dearer: Sequence[Map]) -> bool:
     return first.may_cross and (len(roles.groups) > 1 or transport.cost > _FILLED * first.size)
 
 
+def _may_stage(dearer: Sequence[Map]) -> bool:
+    """With none, the full map was too costly to read."""
+    return not dearer or any(x.is_bilinear for x in dearer[-1].transported.map.layers[:1])
+
+
 def _build(density: JointDensity) -> list[Map]:
     if not density.is_whole:
         return []
@@ -185,6 +191,8 @@ def _build(density: JointDensity) -> list[Map]:
         if maps and maps[-1].cost < least * step:
             break
         if kind == "crossed" and not (roles and _may_cross(roles[0], maps)):
+            continue
+        if kind == "staged" and not _may_stage(maps):
             continue
         layers = make_layers(lowered.logp, lowered.parts, roles, budget, kind) if kind else []
         if not (layers if kind else warps) or (kind == "crossed" and not any(x.priors for x in layers)):

@@ -35,7 +35,7 @@ class Mapped:
                 Normal(np.exp(self.rng.normal(size=x.size)), self.rng.normal(size=x.size))
                 for x in layer.probes()[0]
             ]
-            normals += [Normal(*np.exp(self.rng.normal(size=(2, layer.size))))] * bool(layer.priors)
+            normals += [Normal(*np.exp(self.rng.normal(size=(2, x.size)))) for x in layer.priors[:1]]
             numbers += [fill(normals).ravel() for fill in layer.fillers.values()]
         self.coordinates = self.source.coordinates(np.concatenate([[], *numbers]))
         self.ndim = self.coordinates.target.ndim
@@ -184,6 +184,83 @@ def test_a_scale_with_a_hierarchy_of_its_own_is_a_second_layer():
     mapped = Mapped(model)
     assert [layer.size for layer in mapped.transport.layers] == [7, 4]
     mapped.assert_change_of_variables()
+
+
+def staged_map(likelihood, is_table=True):
+    """Twelve people answer nine items: all of them, or as rows with some missing."""
+    person, item = np.nonzero(np.arange(108).reshape(12, 9) % 7)
+    with ppl.Model() as model:
+        slope, ability = ppl.LogNormal("slope", shape=9), ppl.Normal("ability", 0, scale(), shape=12)
+        if is_table:
+            level = ppl.Normal("level", standard(name="mean"), scale("s"), shape=9)
+            likelihood(slope * (ability[:, None] - level), np.arange(108).reshape(12, 9) % 5 // 3)
+        else:
+            likelihood(slope[item] * ability[person] - standard(9)[item], (person + item) % 2)
+    [source] = [x for x in maps_of(model.to_problem().density) if x.title == "map in stages"]
+    return model, source
+
+
+@pytest.mark.parametrize("is_table", [True, False])
+@pytest.mark.parametrize(
+    "likelihood",
+    [
+        lambda eta, y: ppl.Bernoulli("y", logit_p=eta, observed=y),
+        lambda eta, y: ppl.Poisson("y", pt.exp(eta), observed=y),
+    ],
+)
+def test_the_map_in_stages_is_a_change_of_variables(likelihood, is_table):
+    Mapped(*staged_map(likelihood, is_table)).assert_change_of_variables()
+
+
+def test_each_stage_is_at_its_conditional_mode_for_slopes_that_it_has_not_seen():
+    mapped = Mapped(*staged_map(hidden_normal))
+    draws = 0.5 * mapped.rng.normal(size=(15, mapped.ndim))
+    mapped.coordinates = mapped.source.coordinates(mapped.source.learn(draws))
+    [point], _ = mapped.forward(np.append(0.5 * mapped.rng.normal(size=11), np.zeros(22)))
+    is_ability, is_rest = (
+        np.repeat(
+            [x in layer.latents for x in mapped.transport.parts], [x.size for x in mapped.transport.parts]
+        )
+        for layer in mapped.transport.layers
+    )
+    typical = np.where(is_ability, np.median(draws, axis=0), point)
+    np.testing.assert_allclose(mapped.judge(point)[1][is_ability], 0, atol=1e-5)
+    np.testing.assert_allclose(mapped.judge(typical)[1][is_rest], 0, atol=1e-5)
+
+
+#: Likelihoods of four elements, and whether they bound the first on one side only.
+FIRST_OF_FOUR = {
+    "no successes": (lambda u: ppl.Binomial("y", 20, logit_p=u, observed=[0, 5, 9, 1]), True),
+    "no failures": (lambda u: ppl.Binomial("y", 20, logit_p=u, observed=[20, 5, 9, 19]), True),
+    "no counts": (lambda u: ppl.Poisson("y", 5 * pt.exp(-u), observed=[0, 5, 9, 1]), True),
+    "rows": (lambda u: ppl.Bernoulli("y", logit_p=u, observed=np.eye(3, 4, 1)), True),
+    "one count": (lambda u: ppl.Poisson("y", 5 * pt.exp(u), observed=[1, 5, 9, 1]), False),
+    "a level tail past a peak": (lambda u: ppl.Normal("y", pt.exp(u), 0.2, observed=[1, 2, 1, 3]), False),
+}
+
+
+@pytest.mark.parametrize("name", FIRST_OF_FOUR)
+def test_only_an_element_that_is_bounded_on_one_side_spreads_with_its_scale(name):
+    likelihood, is_one_sided = FIRST_OF_FOUR[name]
+    with ppl.Model() as model:
+        likelihood(ppl.Normal("u", 0, scale(), shape=4))
+    mapped = Mapped(model)
+    mapped.coordinates = mapped.source.coordinates(mapped.source.learn(0.4 * mapped.rng.normal(size=(16, 5))))
+    points, _ = mapped.forward([[np.log(30), 0, 0, 0, 0], [np.log(30), 1, 1, 1, 1]])
+    widths = points[1, 1:] - points[0, 1:]
+    assert (widths[int(is_one_sided) :] < 3).all()
+    if is_one_sided:
+        np.testing.assert_allclose([points[0, 1], widths[0]], [0, 30], atol=0.3)
+
+
+def test_a_wall_beyond_the_draws_adds_no_curvature():
+    """The curvature is exp(u), which is under one at every draw."""
+    with ppl.Model() as model:
+        ppl.Poisson("y", pt.exp(ppl.Normal("u", 0, scale(), shape=40)), observed=np.zeros(40))
+    mapped = Mapped(model)
+    mapped.coordinates = mapped.source.coordinates(mapped.source.learn(mapped.rng.uniform(-20, 0, (16, 41))))
+    points, _ = mapped.forward([np.zeros(41), np.arange(41) > 0])
+    assert (points[1] - points[0])[1:].min() > np.sqrt(1 / 2)
 
 
 NOT_NORMAL = {

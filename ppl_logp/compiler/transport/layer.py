@@ -11,21 +11,23 @@ from ppl_logp.compiler.tensor.elementwise import f, name_of
 from ppl_logp.compiler.tensor.indexing import take
 from ppl_logp.compiler.tensor.node import Node, postorder, rebuild
 from ppl_logp.compiler.tensor.reductions import sum_of
-from ppl_logp.compiler.tensor.shaping import concatenate, reshape
-from ppl_logp.compiler.tensor.views import constant
+from ppl_logp.compiler.tensor.shaping import concatenate, flattened, reshape
+from ppl_logp.compiler.tensor.views import constant, full
 from ppl_logp.compiler.transport.crossed import CrossedRoot
 from ppl_logp.compiler.transport.degrees import LINEAR, OTHER, Degrees, multiplicands, operands, summands
 from ppl_logp.compiler.transport.factors import Root, SparseRoot, WideRoot
 from ppl_logp.compiler.transport.forms import CONSTANT, Form
+from ppl_logp.compiler.transport.one_sided import FEW, Entries
 from ppl_logp.compiler.transport.precision import Precision, Term, TooCostlyError
 from ppl_logp.compiler.transport.processes import Process, ProcessRoot, find_process
 from ppl_logp.compiler.transport.reading import NotLinearError, Reader
 from ppl_logp.compiler.transport.states import Inputs, unroll
 from ppl_logp.compiler.transport.terms import split_terms
 
-#: A crossed layer is factorised once. A cheap one leaves out what ties the groups together.
-Kind: TypeAlias = Literal["full", "crossed", "cheap"]
-_NARROW = 8
+#: A crossed layer is factorised once. A staged one is two: the largest group given the rest, and the rest
+#: given that group's typical value. A cheap one leaves out what ties the groups together.
+Kind: TypeAlias = Literal["full", "crossed", "staged", "cheap"]
+_NARROW, _MANY_FACTORS = 8, 4
 
 
 class _HeldError(Exception):
@@ -53,11 +55,12 @@ def make_layer(
     moved: Sequence[Node],
     budget: float,
     kind: Kind,
+    frozen: Sequence[Node] = (),
 ) -> "Layer":
-    """`moved` are the earlier layers' variables."""
+    """`moved` are the earlier layers' variables. Those that are `frozen` count at their typical values."""
     is_cheap, is_crossed = kind == "cheap", kind == "crossed" and not moved
     neighbours, opaque = [] if is_cheap else list(neighbours), set[Node]()
-    process = process_of(density, groups[0], moved) if len(groups) == 1 else None
+    process = process_of(density, groups[0], moved) if len(groups) == 1 and not frozen else None
     made = Inputs()
     while True:
         if is_cheap and not process:
@@ -65,7 +68,7 @@ def make_layer(
         try:
             with np.errstate(all="ignore"):
                 near = [] if process else neighbours
-                return Layer(density, groups, near, moved, opaque, made, budget, process, is_crossed)
+                return Layer(density, groups, near, moved, opaque, made, budget, process, is_crossed, frozen)
         except NotLinearError as error:
             if error.node in opaque:  # It is an offset, which is no less costly for being called nonlinear.
                 raise TooCostlyError from None
@@ -118,20 +121,23 @@ class Layer:
         budget: float,
         process: Process | None,
         is_crossed: bool,
+        frozen: Sequence[Node],
     ) -> None:
         self.latents, self._neighbours = [*groups, *neighbours], neighbours
         partners = {process.partner: made.of(process.partner, 0, process.partner.shape)} if process else {}
         inputs = [*self.latents, *partners.values()]
-        degrees = Degrees(dict.fromkeys(inputs, LINEAR) | dict.fromkeys(moved, OTHER), opaque)
+        degrees = Degrees(dict.fromkeys(moved, OTHER) | dict.fromkeys([*inputs, *frozen], LINEAR), opaque)
         self._unrolled = unroll(density, degrees, opaque, made, partners)
         self._terms = split_terms(self._unrolled.density, degrees)
         self._fold_signs()
-        self._keep_exact(groups)
-        self.is_exact, self._tape = self._terms.is_exact, Tape()
-        self._reader = reader = Reader(self._tape, degrees, inputs, budget)
+        self._keep_exact([*groups, *frozen])
+        self.is_exact, self._tape = self._terms.is_exact and not frozen, Tape()
+        self._reader = reader = Reader(self._tape, degrees, [*inputs, *frozen], budget)
         for recursion in self._unrolled.recursions:
             reader.solve(recursion)
         terms = self._read_terms()
+        few = [x.numbers for x in reader.columns[: len(groups)] if x.node.size <= FEW]
+        self.in_small_groups = Entries.of(self._tape, terms, np.concatenate([[], *few]))
         self._free = reader.free
         numbers = np.zeros(reader.count, np.int64)
         numbers[self._free] = np.arange(len(self._free))
@@ -146,16 +152,23 @@ class Layer:
         self._precision = Precision(self._tape, len(self._free), budget)
         #: Whether a root that is factorised once could stand in for its own.
         self.may_cross = not (self.is_exact or process or sums or self._unrolled.recursions)
+        #: Whether other variables weigh its largest group anew for each of many columns, as in item response.
+        self.is_bilinear = self.may_cross and not frozen and self._is_bilinear(terms, groups)
         if process and (sums or self._unrolled.recursions):
             raise _CoupledError
         if process:
             self._root = self._process_root(terms, process, budget)
+        elif frozen:
+            self._root = self._frozen_root(terms, budget)
         elif is_crossed:
             self._root = self._crossed_root(terms, groups, budget)
         else:
             self._root = self._take_root(terms, sums, budget)
         #: The curvature and the pull of a last stand-in, which is their value at a typical draw.
         self.priors = self._root.priors if isinstance(self._root, CrossedRoot) else ()
+        if frozen:
+            self.priors = [full((sum(x.size for x in frozen),), 1.0), flattened(frozen)]
+            self._root.description += ", given a typical value of the layer before"
         #: How many standard normals there are.
         self.size = sum(x.size for x in self.latents)
         self.fillers, self.description = self._precision.fillers, self._root.description
@@ -194,6 +207,20 @@ class Layer:
         elif not head:
             raise TooCostlyError
         return CrossedRoot(self._tape, self._precision, terms, [*filter(len, [*head, near]), tail], budget)
+
+    def _is_bilinear(self, terms: Sequence[Term], groups: Sequence[Node]) -> bool:
+        largest = max(self._reader.columns[: len(groups)], key=lambda x: x.node.size).numbers
+        features = sum(np.isin(x.form.columns, largest).sum() for x in terms if x.weight is None)
+        return bool(features > _MANY_FACTORS * len(largest))
+
+    def _frozen_root(self, terms: Sequence[Term], budget: float) -> Root:
+        if not (self.may_cross and self.latents):
+            raise TooCostlyError
+        for term in terms:
+            self._precision.add(term)
+        self._free = self._free[: 1 + sum(x.size for x in self.latents)]
+        self._precision.freeze(len(self._free))
+        return SparseRoot(self._tape, self._precision, [], False, budget)
 
     def _keep_exact(self, groups: Sequence[Node]) -> None:
         """A neighbour with a heavy-tailed prior must not keep the groups from being integrated out."""

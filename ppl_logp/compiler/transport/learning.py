@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ppl_logp.compiler.transport.one_sided import Entries
 from ppl_logp.compiler.transport.precision import Normal
 
 #: From draws and a row of shifts for each, to the unshifted predictors and the slopes after the shifts.
@@ -17,6 +18,8 @@ _DRAWS = 16
 _MANY_ROWS, _FEW_DRAWS = 32, 6
 # Shares of a stand-in's curvature: one that is worth a correction, and one that is within its noise.
 _LOOSE, _LEAST_SHARE = 0.6, 0.1
+# A link has reached its asymptote after such a shift, and this share of a curvature is as good as none.
+_FAR, _FLAT = 50.0, 1e-6
 
 
 def signs(count: int, size: int) -> np.ndarray:
@@ -28,23 +31,29 @@ def signs(count: int, size: int) -> np.ndarray:
 class StandIn:
     """For one layer's predictors, which have these `sizes`. Without `points`, no slope was finite."""
 
-    def __init__(self, draws: np.ndarray, sizes: Sequence[int], probe: Probe) -> None:
+    def __init__(self, draws: np.ndarray, sizes: Sequence[int], probe: Probe, entries: Entries) -> None:
         count = _FEW_DRAWS if sum(sizes) > _MANY_ROWS * draws.shape[1] else _DRAWS
         picked = draws[np.linspace(0, len(draws) - 1, min(count, len(draws))).astype(int)]
         values, slopes = probe(picked, 0.0)
         usable = np.isfinite(slopes.sum(axis=1) + values.sum(axis=1))
         self.points, self._sizes, self._probe = picked[usable], sizes, probe
         if usable.any():
-            self._fit(*((values, slopes) if usable.all() else (values[usable], slopes[usable])))
+            values, slopes = (values, slopes) if usable.all() else (values[usable], slopes[usable])
+            self._fit(values, slopes)
+            if len(entries.rows):
+                self._flatten(entries, slopes)
 
     def _fit(self, values: np.ndarray, slopes: np.ndarray) -> None:
         """The curvature is that of a chord as long as the predictor's spread, which suits a kink too.
 
-        All rows move at once, in random directions, so what ties one to another averages out.
+        All rows move at once, in random directions, so what ties one to another averages out. No chord leaves
+        the draws' range, beyond which a wall would make the curvature of a one-sided row far too large.
         """
         self._value, self._slope = values.mean(axis=0), slopes.mean(axis=0)
         spread = np.maximum(np.sqrt(_mean_square(values - self._value)), 1e-8 * (1 + np.abs(values[0])))
         directions = signs(*values.shape)
+        ends = values + directions * spread
+        directions[(ends < values.min(axis=0)) | (ends > values.max(axis=0))] *= -1
         chords = (slopes - self._probe(self.points, directions * spread)[1]) * directions
         if not np.isfinite(curvature := chords.mean(axis=0)).all():
             is_finite = np.isfinite(chords)
@@ -54,6 +63,13 @@ class StandIn:
         self._curvature = np.maximum(curvature / spread, floor)
         #: Whether the draws themselves show less curvature. The other variables' moves may be the cause.
         self.seems_tight = bool((self._shares(values - self._value, slopes - self._slope) < _LOOSE).any())
+
+    def _flatten(self, entries: Entries, slopes: np.ndarray) -> None:
+        limits = self._probe(self.points[[0, 0]], np.array([[-_FAR], [_FAR]]))[1]
+        is_rising = np.array([slopes.max(axis=0) <= limits[0], slopes.min(axis=0) >= limits[1]])
+        rows, level = entries.asymptotes(limits, is_rising)
+        self._slope[rows] = level
+        self._curvature[rows] *= _FLAT
 
     def _shares(self, moves: np.ndarray, changes: np.ndarray) -> np.ndarray:
         """For each predictor, the curvature that these changes of slope show, over the stand-in's."""

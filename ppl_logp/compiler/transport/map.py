@@ -19,7 +19,7 @@ from ppl_logp.compiler.transport.precision import TooCostlyError
 from ppl_logp.compiler.transport.roles import Roles
 from ppl_logp.compiler.transport.warps import Warp
 
-_FEWEST = 8
+_FEWEST, _NARROW_BORDER = 8, 8
 
 
 class Signature(NamedTuple):
@@ -38,12 +38,27 @@ def make_layers(
     with suppress(TooCostlyError):
         for groups, neighbours in ([[parts[k] for k in each] for each in layer[:2]] for layer in roles):
             moved = [x for layer in layers for x in layer.latents]
+            if kind == "staged" and not layers:
+                layers += _in_stages(density, groups, neighbours, budget)
+                continue
             # A process is cheap to map only when it is alone.
             alone = [x for x in groups if kind == "cheap" and process_of(density, x, moved)]
             for each in filter(None, [*([x] for x in alone), [x for x in groups if x not in alone]]):
                 layers.append(make_layer(density, each, neighbours, moved, budget, kind))
                 moved = [*moved, *layers[-1].latents]
     return layers
+
+
+def _in_stages(
+    density: Node, groups: Sequence[Node], neighbours: Sequence[Node], budget: float
+) -> list[Layer]:
+    """They spare the factorisation of a wide border, and the assembly of what ties it to the largest group."""
+    *rest, largest = sorted(groups, key=lambda x: x.size)
+    if sum(x.size for x in (*rest, *neighbours)) <= _NARROW_BORDER:
+        raise TooCostlyError
+    if not (first := make_layer(density, [largest], [], [], budget, "staged")).is_bilinear:
+        raise TooCostlyError
+    return [first, make_layer(density, rest, neighbours, [largest], budget, "staged", frozen=[largest])]
 
 
 class TransportMap:

@@ -191,6 +191,10 @@ class Precision:
         factors = np.append(self._tape.input(block)[first, second], self._tape.input(border))
         self._entries.append(_Entries(rows, columns, factors, np.ones(len(rows))))
 
+    def freeze(self, count: int) -> None:
+        """Keep so many columns. The others stay at the mean of the last stand-in."""
+        self._entries, self.count = [_frozen(x, count) for x in self._entries], count
+
     def assemble_diagonal(self) -> Cells:
         """The diagonal and the constant's column, where no entry is elsewhere."""
         cells = self._tape.new(2 * (self.count - 1)).reshape(2, -1)
@@ -227,6 +231,25 @@ class Precision:
 
             assert self._tape.learned
             self.fillers[self._tape.learned] = fill
+
+
+def _frozen(entries: _Entries, count: int) -> _Entries:
+    rows, columns, factors, values = entries
+    rows, columns = np.maximum(rows, columns), np.minimum(rows, columns)
+    kept, ties = rows < count, (rows >= count) & (columns < count) & (columns != CONSTANT)
+    if kept.all():
+        return entries
+    keys, which = np.unique(columns[ties] << 32 | factors[ties], return_inverse=True)
+
+    def fill(normals: Sequence[Normal]) -> np.ndarray:
+        each, means = (
+            values(normals) if callable(values) else values,
+            normals[-1].pull / normals[-1].curvature,
+        )
+        return np.append(each[kept], np.bincount(which, each[ties] * means[rows[ties] - count], len(keys)))
+
+    own = np.append(rows[kept], keys >> 32), np.append(columns[kept], np.full(len(keys), CONSTANT))
+    return _Entries(*own, np.append(factors[kept], keys & 2**32 - 1), fill)
 
 
 def _stored(matrix: Any) -> Any:
