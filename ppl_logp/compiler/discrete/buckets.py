@@ -25,7 +25,9 @@ class Step(Protocol):
     #: The labels that it sums out, in the shape of `draw`. A -1 is none.
     summed: np.ndarray
     cost: float
-    route: str
+
+    @property
+    def route(self) -> str: ...
 
     @property
     def message(self) -> Node:
@@ -42,23 +44,25 @@ class Bucket:
         self.around = tuple(map(int, labels.sizes[cliques[0, :-1]]))
         self.size, terms = self._states(labels)
         self.cost = len(cliques) * math.prod(self.around) * terms
-        is_cut = False
+        self._is_cut = False
         for factor, rows, _ in shares:
             sizes = labels.sizes[factor.scopes[rows]]
             entries = np.where(sizes < np.inf, sizes, terms).prod(axis=1)
             if factor.cuts and np.isfinite(sizes).all():
                 self.cost = self.cost + factor.cuts.cost(len(rows), len(cliques) * entries.max())
-                is_cut = True
+                self._is_cut = True
             else:
                 self.cost += entries.sum() * sizes.shape[1]
-        self.route = "running sums over the places of a change" if is_cut else self._route()
 
     def _states(self, labels: Labels) -> tuple[int, float]:
         """How many the table has, and how many are likely to be summed."""
         return int(size := labels.sizes[self.summed[0]]), size
 
-    def _route(self) -> str:
-        return f"a sum over {self.size:,} states"
+    @property
+    def route(self) -> str:
+        return (
+            "running sums over the places of a change" if self._is_cut else f"a sum over {self.size:,} states"
+        )
 
     @cached_property
     def table(self) -> Node:

@@ -9,6 +9,8 @@ from ppl_logp.compiler.tensor.views import full, subscript
 
 IMPOSSIBLE = -1e200
 """It stands for the log of zero. Unlike -inf it can be subtracted from itself, and sums of it count."""
+NEGLIGIBLE = -38.0
+"""The log of a share of the sum that rounding would lose."""
 
 
 def floored(log_weights: Node) -> Node:

@@ -12,7 +12,7 @@ from ppl_logp.compiler.discrete.elements import readers_of, reads_only
 from ppl_logp.compiler.discrete.elimination import Elimination
 from ppl_logp.compiler.discrete.gibbs import MOST_STATES, GibbsSweep
 from ppl_logp.compiler.discrete.plain import in_plain_ops
-from ppl_logp.compiler.discrete.ranges import find_ranges
+from ppl_logp.compiler.discrete.ranges import find_ranges, with_suggestion
 from ppl_logp.compiler.discrete.scopes import TooCostlyError, find_scopes, widths
 from ppl_logp.compiler.discrete.terms import Terms, split
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
@@ -57,6 +57,9 @@ class Division:
         generated: Collection[Node],
     ) -> None:
         self.ranges = find_ranges(_terms(total([rest, *priors.values()]), typical).guards, typical)
+        for x, span in self.ranges.items():
+            if np.isinf(span.upper).any():
+                self.ranges[x] = with_suggestion(span, x, _terms(rest, [x]).terms)
         #: Those that nothing else reads, which are only drawn: parents first.
         self.unread: dict[Node, Elimination | None] = {}
         #: Of those, the ones that the caller draws where a sum would be long, with their priors.

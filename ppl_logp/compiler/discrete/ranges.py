@@ -1,7 +1,7 @@
 """The values that each label can take, from the conditions that the density puts on labels and data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -18,8 +18,10 @@ from ppl_logp.compiler.discrete.positions import (
 from ppl_logp.compiler.discrete.terms import Guard
 from ppl_logp.compiler.tensor.elementwise import name_of
 from ppl_logp.compiler.tensor.indexing import Take
-from ppl_logp.compiler.tensor.node import BOOL, Node, postorder
+from ppl_logp.compiler.tensor.interpret import interpret
+from ppl_logp.compiler.tensor.node import BOOL, FLOAT, Input, Node, postorder
 from ppl_logp.compiler.tensor.reductions import Reduce
+from ppl_logp.compiler.tensor.routine import Routine
 from ppl_logp.compiler.tensor.views import data_of
 
 _Bounds: TypeAlias = tuple[np.ndarray, np.ndarray]
@@ -30,6 +32,8 @@ _LARGEST = 2.0**53
 """A point holds its labels as doubles."""
 _SLACK = 1e-9
 """A bound that went through arithmetic is loosened, so that rounding cannot cut a state off."""
+_SIZES, _MOST_TRIED = (8, 64, 256, 1024, 4096, 16384), 2**20
+"""A count is tried at these, in NumPy, unless a tensor has more elements than this."""
 _RISING = frozenset(["copy", "to_float", "add", "max", "min", "floor", "ceil", "rint", "exp"])
 
 
@@ -40,13 +44,15 @@ class Range:
     lower: np.ndarray
     upper: np.ndarray
     typical: float
+    #: The size that the data point to, which the start need not be near.
+    suggested: float = 0.0
 
     @property
     def sizes(self) -> np.ndarray:
         return self.upper - self.lower + 1
 
     def __getitem__(self, elements: slice) -> "Range":
-        return Range(self.lower[elements], self.upper[elements], self.typical)
+        return Range(self.lower[elements], self.upper[elements], self.typical, self.suggested)
 
 
 def find_ranges(guards: Sequence[Guard], typical: Mapping[Node, float]) -> dict[Node, Range]:
@@ -70,6 +76,20 @@ def find_ranges(guards: Sequence[Guard], typical: Mapping[Node, float]) -> dict[
         upper = np.where(high < _LARGEST, np.maximum(np.maximum(high, lower), -_LARGEST), np.inf)
         ranges[x] = Range(lower, upper, max(typical[x], lower.max(initial=0)))
     return ranges
+
+
+def with_suggestion(span: Range, count: Node, terms: Sequence[Node]) -> Range:
+    """With the size at which these terms peak, if they do, for some plain values of all else."""
+    order = postorder(terms)
+    if np.isinf(span.lower).any() or any(isinstance(x.op, Routine) or x.size > _MOST_TRIED for x in order):
+        return span
+    given = {x: np.full(x.shape, x.kind != FLOAT) for x in order if isinstance(x.op, Input)}
+    totals = []
+    for size in _SIZES:
+        values = interpret(terms, given | {count: (span.lower + size).reshape(count.shape)})
+        totals.append(sum(x.sum(where=abs(x) < _LARGEST) for x in values))
+    peak = int(np.argmax(totals))
+    return replace(span, suggested=_SIZES[peak]) if totals[peak] > totals[-1] + 1 else span
 
 
 class _Search:

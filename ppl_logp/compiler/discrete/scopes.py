@@ -51,6 +51,7 @@ class Labels:
         self.lower = np.concatenate([[], *(x.lower for x in ranges.values())]).astype(np.int64)
         self.sizes = np.concatenate([[], *(_rounded(x.sizes) for x in ranges.values())])
         self.typical = np.repeat([x.typical for x in ranges.values()], sizes)
+        self.suggested = np.repeat([x.suggested for x in ranges.values()], sizes)
 
     def variables(self, labels: np.ndarray) -> list[Node]:
         nodes = list(self.ranges)

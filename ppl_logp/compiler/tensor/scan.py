@@ -144,7 +144,7 @@ class Scan(Routine):
 class While(Scan):
     """It repeats for as long as its gate, a state, is true, and gives only the final states.
 
-    It has no rows, and no derivative. Its one step is what a cost model should expect.
+    It has no rows, and no derivative. Its steps, one or none, are what a cost model should expect.
     """
 
     def __repr__(self) -> str:
@@ -168,13 +168,21 @@ def captured(body: Sequence[Node], states: Sequence[Node]) -> list[Node]:
     return _captures(body, dependents(postorder(body), states), {})[1]
 
 
-def repeat_while(begins: Node, goes_on: Node, carries: Sequence[Carry]) -> list[Node]:
+def repeat_while(begins: Node, goes_on: Node, carries: Sequence[Carry], is_rare: bool = False) -> list[Node]:
     """The final states. The flag `goes_on` is computed as the updates are, and says whether more follow."""
     carries = [Carry(gate := placeholder((), BOOL), begins, goes_on), *carries]
     states, updates = tuple(x.state for x in carries), [x.update for x in carries]
     inner = {node: placeholder(node.shape, node.kind) for node in captured(updates, states)}
-    op = While(1, False, states, (), tuple(inner.values()), tuple(rebuild(updates, inner)), (), gate)
+    op = While(
+        int(not is_rare), False, states, (), tuple(inner.values()), tuple(rebuild(updates, inner)), (), gate
+    )
     return call(op, *(x.initial for x in carries), *inner, fold=False)[1:]
+
+
+def for_each(number: Node, count: Node, carries: Sequence[Carry], is_rare: bool = False) -> list[Node]:
+    """The final states after `count` steps, in which the placeholder `number` runs up from zero."""
+    counting = Carry(number, full((), 0, number.kind), number + 1)
+    return repeat_while(count > 0, number + 1 < count, [counting, *carries], is_rare)[1:]
 
 
 def scan(
