@@ -52,7 +52,7 @@ def make_layers(
 def _in_stages(
     density: Node, groups: Sequence[Node], neighbours: Sequence[Node], budget: float
 ) -> list[Layer]:
-    """They spare the factorisation of a wide border, and the assembly of what ties it to the largest group."""
+    """They spare the factorisation of a wide border, and the assembly of its ties to the largest group."""
     *rest, largest = sorted(groups, key=lambda x: x.size)
     if sum(x.size for x in (*rest, *neighbours)) <= _NARROW_BORDER:
         raise TooCostlyError
