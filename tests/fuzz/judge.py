@@ -132,8 +132,10 @@ class Run:
         """Whether a product of finite numbers is infinite, as the square in a quotient's slope can be."""
         products = [node for node in self.nodes if name_of(node) in ("Mul", "Sqr")]
         return any(
-            np.isinf(self.values[node.outputs[0]]).any()
-            and all(np.isfinite(self.values[x]).all() for x in node.inputs)
+            functools.reduce(
+                np.logical_and,
+                [np.isinf(self.values[node.outputs[0]]), *(np.isfinite(self.values[x]) for x in node.inputs)],
+            ).any()
             for node in products
         )
 
@@ -156,7 +158,8 @@ class Run:
             elif name in ("Max", "Min", "SortOp"):
                 tied = np.unique(args[0]).size < args[0].size
             else:
-                tied = name == "Abs" and not args[0].all()
+                # PyTensor takes the product of no other factors to be 0.
+                tied = name in ("Abs", "Prod") and not args[0].all()
             if tied:
                 return True
         return False
@@ -169,6 +172,8 @@ def _disturbed(node, value, noise, feeds_a_scan):
     if name in _COMPOUND:
         scale = scale + 0.01 * scale.max(initial=0)
     value = value + NOISE * noise * scale
+    if name == "Erfc":  # SciPy's is 0 where ours is subnormal.
+        value = value + 1e-305 * (noise > 0)
     if name == "GammaLn":  # It has no limit at -inf, where SciPy gives -inf, and C and we give inf.
         value = np.where(value == -np.inf, np.inf, value)
     return np.where(value == 0, np.copysign(0.0, noise), value)  # The sign of a zero is not kept.
@@ -249,8 +254,8 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
     is_judged &= (gradient != 0) | (expected == 0) | (abs(expected) > 1e-300 * forward.largest())
     tolerance = run.tolerance(flat)[is_judged]
     was_judged[is_judged] = assert_close(gradient[is_judged], expected[is_judged], tolerance, "the gradient")
-    if forward.has_cancellation():
-        is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞ in earnest.
+    if forward.has_cancellation() or forward.largest() > 1e150:
+        is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞, or overflow, in earnest.
     if not any(name_of(node) == "DisconnectedGrad" for node in forward.nodes):
         doubtful = sorted(np.flatnonzero(~is_judged), key=lambda k: bool(np.isfinite(gradient[k])))[:3]
         reference, error = Reference(variables, [cost]), run.tolerance(cost)

@@ -110,3 +110,8 @@ def test_the_reference_keeps_static_shapes_where_it_widens_a_type():
     counts = pt.cumsum(x > 0).max()[None][::-1]
     found = function([x, y], counts + y, backend="pytensor")([1.0, 1.0], [1.0, 2.0, 3.0])
     np.testing.assert_array_equal(found, [3, 4, 5])
+
+
+def test_a_subnormal_slope_passes_through_a_matrix_exponential():
+    found = gradient(lambda x: pt.tanh(pt.linalg.expm(x)[0, 0] + 355.0) + x.sum(), np.zeros((9, 9)))
+    np.testing.assert_array_equal(found, 1)

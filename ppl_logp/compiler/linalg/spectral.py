@@ -90,7 +90,7 @@ class MatrixExponential(SquareRoutine):
     def pullback(self, node: Node, cotangent: Any, wanted: Sequence[bool], chain: ChainRule) -> list[Any]:
         # The derivative at A in the direction E is the upper right block of exp([[A, E], [0, A]]).
         flipped, largest = transpose(node.args[0]), f.stop_gradient(reduce("max", abs(cotangent[0])))
-        size = select(largest <= 0, 1.0, largest)
+        size = select(largest <= 1e-300, 1.0, largest)  # A smaller number may have no reciprocal.
         top = concatenate([flipped, cotangent[0] / size], 1)
         whole = exponential(concatenate([top, concatenate([full(flipped.shape, 0.0), flipped], 1)]))
         return [guard(largest <= 0, size * subscript(whole, slice(self.n), slice(self.n, None)))]
