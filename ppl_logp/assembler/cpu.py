@@ -24,6 +24,11 @@ class Cpu:
         """Rows in one step of a loop: two vectors in flight hide each other's latency."""
         return 1 if self.width == 1 else 2 * self.width
 
+    @property
+    def wide_lanes(self) -> int:
+        """The same for a long chain of arithmetic: four vectors, with AVX-512's 32 registers."""
+        return 4 * self.width if self.width == 8 else self.lanes
+
 
 def cpus_for(triple: str, model: str, has: Mapping[str, bool]) -> dict[str, Cpu]:
     """Every target that a machine with these features can run, the widest last."""

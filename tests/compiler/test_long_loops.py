@@ -50,6 +50,14 @@ def test_one_odd_row_in_a_sum_of_logarithms(name, odd):
         np.testing.assert_allclose(total(lambda x: symbolic(x).sum(), values), truth(values).sum(), 1e-13)
 
 
+@pytest.mark.parametrize("rows", [256, 257, 287])
+def test_a_wide_loop_counts_each_row_once(cpu, rows):
+    def build(x):
+        return pt.softplus(x).sum() + pt.tanh(x).max() * pt.exp(x[::-1]) * (x > 0)
+
+    assert f"vector width {cpu.wide_lanes}:" in assert_same_gradient(build, normal(rows)).explain()
+
+
 def test_tiny_logarithms_keep_their_relative_accuracy():
     assert total(lambda x: pt.softplus(x).sum(), np.full(100, -50.0)) == pytest.approx(
         100 * math.exp(-50), 1e-13, 0

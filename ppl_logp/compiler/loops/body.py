@@ -1,13 +1,16 @@
 """Writes the instructions of one kernel."""
 
+import dataclasses
 from collections.abc import Container, Sequence
 
 import numpy as np
 
-from ppl_logp.compiler.loops.ir import Address, Compute, Instruction, Kernel, Load, Store
+from ppl_logp.compiler.loops.ir import Address, Compute, Instruction, Kernel, Load, Store, addresses
 from ppl_logp.compiler.loops.plan import plan_for
+from ppl_logp.compiler.loops.report import iteration_cost
 from ppl_logp.compiler.loops.schedule import Read, Task
 from ppl_logp.compiler.loops.table import Place, Storage
+from ppl_logp.compiler.tensor.cost import function_cost
 from ppl_logp.compiler.tensor.elementwise import Map
 from ppl_logp.compiler.tensor.indexing import Scatter, Take, has_long_runs
 from ppl_logp.compiler.tensor.node import INT, Node
@@ -17,6 +20,8 @@ from ppl_logp.compiler.tensor.views import Const, Index, Step, aligned, compose,
 
 _ONE_BLOCK = 512
 """A sum of this many terms is a single block, with nothing to compensate."""
+_MIN_WIDE, _MAX_WIDE_COST = 256, 50.0
+"""A shorter loop would lose to the rows that its last step repeats, and a dearer one to spilled registers."""
 
 
 def build_kernel(tasks: Sequence[Task], kept: Container[Node], storage: Storage) -> Kernel:
@@ -29,7 +34,16 @@ def build_kernel(tasks: Sequence[Task], kept: Container[Node], storage: Storage)
         else:
             body.sink(task)
     extents = tuple(map(storage.table.size, body.extents))
-    return Kernel(extents, tuple(body.instructions), tuple(body.effects))
+    kernel = Kernel(extents, tuple(body.instructions), tuple(body.effects))
+    is_long = bool(extents) and body.extents[-1] >= _MIN_WIDE
+    return dataclasses.replace(kernel, is_wide=True) if is_long and _waits_for_itself(kernel) else kernel
+
+
+def _waits_for_itself(kernel: Kernel) -> bool:
+    """Whether a step is mostly one chain of arithmetic, so that more rows in flight would fill its gaps."""
+    is_indexed = any(address.index >= 0 for address, _ in addresses([kernel]))
+    costs = [function_cost(x.name) for x in kernel.instructions if isinstance(x, Compute)]
+    return not is_indexed and max(costs, default=0) > 1 and iteration_cost(kernel) <= _MAX_WIDE_COST
 
 
 class _Body:

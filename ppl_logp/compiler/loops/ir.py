@@ -108,6 +108,8 @@ class Kernel:
     extents: tuple[Size, ...]
     instructions: tuple[Instruction, ...]
     effects: tuple[Store, ...]
+    is_wide: bool = False
+    """It may take twice the lanes, so its innermost loop has at least twice `MAX_LITERAL` rows."""
 
 
 @dataclass(frozen=True)

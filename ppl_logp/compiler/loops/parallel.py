@@ -64,6 +64,7 @@ def in_pieces(kernel: Kernel, table: Table) -> list[Kernel | Repeat]:
             fills.append(table.filling(place.row(0), length, IDENTITIES[buffer.kind][effect.name], 1))
         combines.append(_combining(place, effect, (pieces, length), table))
     piece = _moved(kernel, level, table.size(rows), in_piece)
+    piece = dataclasses.replace(piece, is_wide=kernel.is_wide)
     rest = _moved(kernel, level, table.size(extents[level] - pieces * rows), in_rest)
     steps = table.size(pieces)
     table.team = table.team or table.new_slot()

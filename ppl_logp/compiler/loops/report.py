@@ -57,12 +57,16 @@ def _work(kernel: Kernel) -> str:
     return ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts.items())
 
 
-def describe(statements: Sequence[Statement], table: Table, lanes: int, indent: str = "  ") -> Iterator[str]:
+def describe(
+    statements: Sequence[Statement], table: Table, lanes: tuple[int, int], indent: str = "  "
+) -> Iterator[str]:
+    """`lanes` are those of a plain kernel and of a wide one."""
     for statement in statements:
         if isinstance(statement, Kernel) and statement.extents:
             extents = [table.value(extent) for extent in statement.extents]
             shape = " x ".join(f"{n:,}" for n in extents)
-            yield f"{indent}loop over {shape}, vector width {min(lanes, extents[-1])}: {_work(statement)}"
+            width = min(lanes[statement.is_wide], extents[-1])
+            yield f"{indent}loop over {shape}, vector width {width}: {_work(statement)}"
         elif isinstance(statement, Kernel):
             if any(isinstance(each, Compute) for each in statement.instructions):
                 yield f"{indent}scalars: {_work(statement)}"

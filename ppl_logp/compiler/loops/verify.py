@@ -36,6 +36,8 @@ def _verify_block(statements: Sequence[ir.Statement], table: Table, extents: lis
 def _verify_bounds(kernel: ir.Kernel, table: Table, extents: list[ir.Size]) -> None:
     """An index is left out: the tensor IR's verifier, or a run-time check, bounds it."""
     written = {effect.address.buffer for effect in kernel.effects}
+    is_long = not kernel.is_wide or table.value(extents[-1]) >= 2 * ir.MAX_LITERAL
+    _require(is_long, "a wide loop has too few rows", kernel.extents)
     for address, writes in ir.addresses([kernel]):
         _require(writes or address.buffer not in written, "a kernel reads what it writes", address)
         _require(all(counter < len(extents) for counter, _ in address.strides), "no such loop", address)

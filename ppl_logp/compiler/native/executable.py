@@ -53,7 +53,7 @@ class Executable:
 
     def describe(self) -> list[str]:
         head = f"Native code for {self.cpu.name}, about {self.cost:,.0f} cycles a call:"
-        return [head, *describe(self.program.body, self.table, self.cpu.lanes)]
+        return [head, *describe(self.program.body, self.table, (self.cpu.lanes, self.cpu.wide_lanes))]
 
 
 class NativeFunction(NamedTuple):

@@ -33,7 +33,7 @@ class KernelWriter:
         self.uses = Counter(arg for each in (*kernel.instructions, *kernel.effects) for arg in operands(each))
         self.values: dict[int, Value] = {}
         self.accumulators: dict[int, Accumulator] = {}
-        self.lanes = self.builder.cpu.lanes
+        self.lanes = self.builder.cpu.wide_lanes if kernel.is_wide else self.builder.cpu.lanes
         self.is_crowded = sum(self._level(x.address) < self.innermost for x in kernel.effects) >= _CROWDED
         if kernel.extents:
             self.rows_in_block = Variable(self.builder, self.builder.constant(0, INT))
