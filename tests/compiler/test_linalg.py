@@ -49,6 +49,20 @@ def test_cholesky_reads_one_triangle(n):
     assert_compiles(build, positive_definite(n) + 0.01 * normal(n, n))
 
 
+@pytest.mark.parametrize("n", [6, 8, 9, 16])
+def test_a_factor_in_registers(cpu, n):
+    def build(a):
+        return la.cholesky(a, lower=False)
+
+    assert_same_gradient(build, positive_definite(n))
+    a = pt.dmatrix()
+    factor, matrix = function([a], build(a)), positive_definite(n)
+    with_rubbish = np.where(np.tri(n, k=-1), np.nan, matrix)
+    np.testing.assert_allclose(factor(with_rubbish), scipy.linalg.cholesky(matrix), RTOL, ATOL)
+    matrix[1, 1] = -1  # Later pivots are positive again.
+    assert np.isnan(factor(matrix)).all()
+
+
 @pytest.mark.parametrize("n", [3, 11, 125])
 @pytest.mark.parametrize("columns", [(), (71,)])
 @pytest.mark.parametrize("lower, trans, unit", [(1, 0, 0), (0, 0, 1), (1, 1, 1), (0, 1, 0)])

@@ -7,6 +7,7 @@ from ppl_logp.assembler.builder import Builder, Value, Variable
 from ppl_logp.compiler.emitters.emitter import Emitter
 from ppl_logp.compiler.emitters.linalg.fortran import lapack
 from ppl_logp.compiler.emitters.linalg.panels import Array, Matrix, Panel, fill
+from ppl_logp.compiler.emitters.linalg.registers import factorise, fits_registers, pull_back
 from ppl_logp.compiler.emitters.linalg.substitution import MAX_INLINE, MAX_PANEL, Substitution, divided
 from ppl_logp.compiler.linalg.cholesky import Cholesky, CholeskyPullback
 from ppl_logp.compiler.tensor.node import BOOL
@@ -24,12 +25,15 @@ class CholeskyEmitter(Emitter[Cholesky]):
 
     def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
         n, matrix, upper = self.op.n, Matrix(args[0], self.op.n), Matrix(results[0], self.op.n)
-        fill(upper.pointer, n * n, 0.0)
-        if self.library:
+        if fits_registers(builder, n):
+            succeeded = factorise(builder, n, matrix, upper)
+        elif self.library:
+            fill(upper.pointer, n * n, 0.0)
             with builder.count(0, n) as i:
                 fill(upper.address(i, i), n - i, matrix.address(i, i))
             succeeded = lapack(builder, "dpotrf", "L", n, upper.pointer, n)
         else:
+            fill(upper.pointer, n * n, 0.0)
             succeeded = builder.constant(True, BOOL)
             self._emit_loops(builder, matrix, upper, scratch)
         # Not every LAPACK reports a NaN pivot. The last entry shows any failure on the way to it.
@@ -72,13 +76,16 @@ class CholeskyPullbackEmitter(Emitter[CholeskyPullback]):
     def emit(self, builder: Builder, args: Sequence[Value], results: Sequence[Value], scratch: Value) -> None:
         n = self.op.n
         upper, given, result = (Matrix(x, n) for x in (*args, *results))
-        work = Substitution(scratch, n, n)
         fill(result.pointer, n * n, 0.0)
         with builder.when(~upper.load(0, 0).isnan()):
-            with builder.count(n - work.length, -work.length, -work.length) as position:
-                self._emit_panel(work, builder.intrinsic("smax", position, 0), upper, given, result)
-            with builder.count(0, n) as i:
-                result.store(i, i, 0.5 * result.load(i, i))
+            if fits_registers(builder, n):
+                pull_back(builder, n, upper, given, result)
+            else:
+                work = Substitution(scratch, n, n)
+                with builder.count(n - work.length, -work.length, -work.length) as position:
+                    self._emit_panel(work, builder.intrinsic("smax", position, 0), upper, given, result)
+                with builder.count(0, n) as i:
+                    result.store(i, i, 0.5 * result.load(i, i))
 
     def _emit_panel(
         self, work: Substitution, start: Value, upper: Matrix, given: Matrix, result: Matrix
