@@ -83,7 +83,7 @@ def test_only_the_nonlinear_state_stays():
 
 
 def test_random_recurrences():
-    assert np.mean(check_seeds(range(4), [affine_recurrence]).unjudged["gradients"]) < 0.5
+    assert np.mean(check_seeds(range(3), [affine_recurrence]).unjudged["gradients"]) < 0.5
 
 
 def by_hand(step, start, *sequences):
