@@ -9,6 +9,7 @@ from ppl_logp.results.groups import (
     groups_in,
     import_container,
     labelled,
+    replace_groups,
     sample_coords,
 )
 
@@ -21,5 +22,6 @@ __all__ = [
     "groups_in",
     "import_container",
     "labelled",
+    "replace_groups",
     "sample_coords",
 ]

@@ -149,6 +149,15 @@ def groups_in(result: Any) -> dict[str, xr.Dataset]:
     return {name: group_of(result, name) for name in getattr(result, "children", result)}
 
 
+def replace_groups(result: Any, groups: Mapping[str, xr.Dataset]) -> None:
+    """Quicker than `add_groups`, where a new result has groups of these names already."""
+    for name, dataset in groups.items():
+        if hasattr(result, "children"):
+            result.children[name].dataset = dataset
+        else:
+            setattr(result, name, dataset)
+
+
 def add_groups(result: Any, groups: Mapping[str, xr.Dataset]) -> None:
     """Put `groups` into either container, in place of any of the same name."""
     if hasattr(result, "children"):

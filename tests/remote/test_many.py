@@ -13,6 +13,7 @@ import pytest
 import ppl_logp as ppl
 from ppl_logp.compiler.native.code import code_for
 from ppl_logp.inference.mcmc import many
+from ppl_logp.results import groups_in
 from ppl_logp.progress.ticker import Ticker
 from tests.store.helpers import assert_same
 
@@ -59,6 +60,25 @@ def test_each_result_is_that_of_sample(model):
     for seed, (data, result) in enumerate(zip(datasets, found, strict=True), 5):
         fresh = regression(**data)
         assert_same(result, ppl.sample(model=fresh, random_seed=seed, initvals={"slope": 0.25}, **OPTIONS))
+
+
+def test_each_result_has_its_own_labels_data_and_attributes():
+    def build(shops, y):
+        with ppl.Model(coords={"shop": shops}) as model:
+            y = ppl.Data("y", y)
+            ppl.Normal("response", ppl.Normal("level", dims="shop").sum(), observed=y, shape=y.shape)
+            ppl.Data("unread", y.get_value() * 0)
+        return model
+
+    shops = [*[["a", "b"]] * 3, ["b", "a"], ["b", "a", "c"], [1, 2], [1, 2]]
+    datasets = [{"shop": x, "y": np.arange(k + 2.0), "unread": np.zeros(k + 2)} for k, x in enumerate(shops)]
+    found = fit_many(build(["x"], np.ones(1)), datasets, random_seed=[4] * len(shops))
+    for data, result in zip(datasets, found, strict=True):
+        expected = ppl.sample(model=build(data["shop"], data["y"]), random_seed=4, **OPTIONS)
+        assert list(groups_in(result)) == list(groups_in(expected))
+        for name, group in groups_in(expected).items():
+            own = groups_in(result)[name]
+            assert own.identical(group.assign_attrs({k: x for k, x in own.attrs.items() if "time" in k}))
 
 
 def test_new_lengths_need_no_new_code(model):

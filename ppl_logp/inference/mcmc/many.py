@@ -12,7 +12,7 @@ from ppl_logp import results
 from ppl_logp.cores import default_cores
 from ppl_logp.inference.mcmc.fit import Run, doubts
 from ppl_logp.inference.mcmc.job import Job, Options
-from ppl_logp.inference.mcmc.posterior import draw_groups
+from ppl_logp.inference.mcmc.posterior import Labeller, plain_groups
 from ppl_logp.inference.mcmc.segments import PREPARING
 from ppl_logp.messages import ConvergenceWarning, list_names, warn
 from ppl_logp.progress.ticker import Ticker
@@ -41,14 +41,16 @@ def fit_each(
     keys, outcomes = list(tasks), _locally(*work) if executor is None else _on_executor(*work, executor)
     found: dict[Any, Any] = {key: FitError(f"data set {key!r}: stopped by Ctrl-C") for key in keys}
     warned: dict[Any, _Warnings] = {key: [] for key in keys}
-    failures = 0
+    failures, label = 0, Labeller()
     with suppress(KeyboardInterrupt), closing(outcomes), Ticker("Data sets", show) as ticker:
         for count, (index, fit, error) in enumerate(outcomes, 1):
             key = keys[index]
             if error is None:
-                groups, warned[key] = fit
-                found[key] = results.container(groups)
-            else:
+                try:
+                    found[key], warned[key] = label(*fit[0]), fit[1]
+                except Exception as raised:
+                    error = raised
+            if error is not None:
                 found[key] = FitError(f"data set {key!r}: {str(error) or type(error).__name__}")
                 found[key].__cause__, failures = error, failures + 1
             ticker.update(f"{count:,}/{len(keys):,}" + (f", {failures:,} failed" if failures else ""))
@@ -61,19 +63,21 @@ def fit_each(
     return found
 
 
-def _fit(prepare: _Prepare, options: Options, arguments: tuple[Any, ...]) -> tuple[dict[str, Any], _Warnings]:
+def _fit(
+    prepare: _Prepare, options: Options, arguments: tuple[Any, ...]
+) -> tuple[tuple[Any, ...], _Warnings]:
     with PREPARING, warnings.catch_warnings(record=True, action="always") as caught:
         job = prepare(options, *arguments)
         run = Run(job)
     run.advance(executor=None, show=False)
     if run.is_interrupted:
         raise KeyboardInterrupt
-    groups = run.result(draw_groups)
+    groups = run.result(plain_groups)
     warned = [(str(each.message), each.category) for each in caught]
     warned += [(doubt, ConvergenceWarning) for doubt in doubts(job, groups, run.last, lambda: run.draws)]
     if warned:
         groups["sample_stats"].attrs["warnings"] = "\n".join(text for text, _ in warned)
-    return groups, warned
+    return (groups, job.problem.data, job.problem.labels), warned
 
 
 def _locally(prepare: _Prepare, options: Options, tasks: _Tasks) -> _Outcomes:
