@@ -13,8 +13,8 @@ import pytest
 import ppl_logp as ppl
 from ppl_logp.compiler.native.code import code_for
 from ppl_logp.inference.mcmc import many
-from ppl_logp.results import groups_in
 from ppl_logp.progress.ticker import Ticker
+from ppl_logp.results import groups_in
 from tests.store.helpers import assert_same
 
 OPTIONS = {"draws": 50, "chains": 2, "progressbar": False, "compute_convergence_checks": False}

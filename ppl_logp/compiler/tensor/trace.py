@@ -157,11 +157,13 @@ class Trace:
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
+        """For one use, which ends with `finish`."""
         _current.trace = self
         try:
             yield
         finally:
             _current.trace = None
+            vars(self).clear()  # A traced length may live on in a cache's key.
 
     def finish(self, result: Any) -> Replay:
         """The replay that gives this nest of values."""
@@ -343,7 +345,7 @@ class Traced:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # NumPy would read the memory through `__array_interface__`.
             raise AttributeError(name)
-        if not callable(getattr(self._trace._values[self._register], name)):
+        if not callable(getattr(self._trace._values[self._in(_current.trace)], name)):
             return self._call(getattr, self, name)
         return lambda *args, **options: self._call(_method, name, (self, *args), tuple(options.items()))
 

@@ -112,7 +112,7 @@ def plain_groups(problem: Problem, draws: Draws) -> dict[str, PlainGroup]:
 
 
 class Labeller:
-    """Makes the results of many Problems. While their draws keep one layout, each fills a copy of the last."""
+    """Makes the results of many Problems. While their draws keep one layout, they fill one mould."""
 
     def __init__(self) -> None:
         self._layout: object = None
