@@ -299,6 +299,18 @@ def test_an_exception_arrives_as_itself_and_the_function_lives_on(kind):
         assert compiled(np.array([1.0, 2]))[0] == 3
 
 
+def test_ctrl_c_on_the_way_into_an_op_is_not_dropped(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    x = pt.dvector("x")
+    density = ValueGradFunction(BlackBox(np.sin)(x).sum(), [x], [(2,)])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("ppl_logp.compiler.native.executable._array_at", interrupted)
+        density(np.zeros(2))
+    assert density(np.ones(2))[0] == pytest.approx(2 * np.sin(1))
+
+
 def test_an_op_that_always_fails_raises_its_own_exception():
     def solver(x):
         raise SolverError

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -106,7 +106,7 @@ class Workspace:
             self._team = Team(executable.cpu, threads)
             words[table.team] = self._team.address
         self._python = python = _PythonCalls(executable, words, threads, learned)
-        self._callbacks = {slot: _CALLBACK(functools.partial(python.run, slot)) for slot in table.callbacks}
+        self._callbacks = {slot: _CALLBACK(python.running(slot)) for slot in table.callbacks}
         if executable.guarded:
             self._callbacks[GUARDED_SLOT] = SIGNATURE(python.deoptimize)
         if executable.program.is_monitored:
@@ -159,28 +159,38 @@ class _PythonCalls:
         return math.nan
 
     def polling(self) -> Callable[[], int]:
-        """A function that says whether to stop.
+        """A function that says whether to stop."""
+
+        def poll(_: None) -> None:
+            if not self._words[STATUS_SLOT]:
+                self.check()
+
+        return self._served(poll).__next__
+
+    def running(self, slot: int) -> Callable[[Any], int]:
+        return self._served(functools.partial(self._run, slot)).send
+
+    def _served(self, work: Callable[[Any], None]) -> Generator[int, Any, None]:
+        """It works on what it is sent, and answers whether the call has failed.
 
         Python handles a pending Ctrl-C as it enters a function, before any `try`. A generator resumes in one.
         """
 
-        def polls() -> Iterator[int]:
-            is_stopped = False
+        def answers() -> Generator[int, Any, None]:
+            has_failed = False
             while True:
                 try:
                     while True:
-                        yield is_stopped
-                        if not self._words[STATUS_SLOT]:
-                            self.check()
-                        is_stopped = bool(self._words[STATUS_SLOT])
+                        work((yield has_failed))
+                        has_failed = bool(self._words[STATUS_SLOT])
                 except GeneratorExit:
                     return
                 except BaseException as error:
-                    is_stopped = True
+                    has_failed = True
                     self._fail(error)
 
-        next(generator := polls())
-        return generator.__next__
+        next(generator := answers())
+        return generator
 
     def deoptimize(self, q: int, gradient: int, _: int) -> float:
         """The first call of the guarded code comes through here, which compiles it for the later ones."""
@@ -194,7 +204,7 @@ class _PythonCalls:
         except BaseException as error:
             return self._fail(error)
 
-    def run(self, slot: int, pointers: Any) -> None:
+    def _run(self, slot: int, pointers: Any) -> None:
         routine, args = self._executable.table.callbacks[slot]
         arrays = [_array_at(pointers[k], *each) for k, each in enumerate([*args, *routine.results()])]
         sources, targets = arrays[: len(args)], arrays[len(args) :]
