@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from scipy.interpolate import BSpline
 from scipy.special import expit, softmax
 
 
@@ -300,6 +299,8 @@ def doctor_visits(pm: Any, d: Any) -> None:
 
 def plant_cover(pm: Any, d: Any) -> None:
     """A beta regression on a B-spline, with an effect for each site."""
+    from scipy.interpolate import BSpline
+
     rng, n = _rng(), 1000
     site, height = rng.integers(25, size=n), rng.uniform(0, 1, n)
     mean = expit(np.sin(5 * height) - 0.5 + rng.normal(0, 0.4, 25)[site])
