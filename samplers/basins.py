@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_logp.samplers.kernels.fitting import step_cost
-from ppl_logp.samplers.layout import Array
+from ppl_logp.samplers.layout import Array, padded
 from ppl_logp.samplers.metric import Metric, MetricFit, Moments
 from ppl_logp.samplers.normals import LARGEST_FULL, MOST_PARTS, Mixture, Normal, log_sum_exp
 from ppl_logp.samplers.optimizer import Ascent, Optimizer
@@ -26,6 +26,8 @@ _MOST_WEIGHED, _WEIGHING_DRAWS, _ENOUGH_WEIGHTS = 16, 128, 8.0
 _CHORD, _PROBES = 0.1, 32
 # At draws of a normal that fits a peak, the log density errs by less: so much, and so much a dimension.
 _CLOSE, _CLOSE_EACH = 1.5, 0.05
+# Beside a gradient of so many operations for each entry, a dense metric is free, and takes out every error.
+_FREE_ENTRY = 50
 # Mass around a peak is sought at these multiples of its normal's radius, and matters within so many logs.
 _SHELLS, _SLIGHT = 2.0 * 4.0 ** np.arange(1, 11), 5.0
 # A basin with this share of the heaviest one's mass gets a part in a mixture.
@@ -242,7 +244,9 @@ class Survey:
             errors = logps - peak.logp + 0.5 * (noise * noise).sum(axis=1)
             is_close = np.abs(errors).sum() < _PROBES * (_CLOSE + _CLOSE_EACH * ndim)
             if is_close and not self._has_shoulders(peak, normal):
-                fit = MetricFit("auto", self._optimizer.target.cost, math.inf, lambda _: precision)
+                cost = self._optimizer.target.cost
+                choice = "dense" if cost > _FREE_ENTRY * ndim * padded(ndim) and ndim > 1 else "auto"
+                fit = MetricFit(choice, cost, math.inf, lambda _: precision)
                 return metric if (metric := fit(Moments((rows, slopes)), False, 1.0)).frequency else None
         return None
 

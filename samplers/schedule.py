@@ -21,6 +21,8 @@ _NEARLY_EXACT = 0.08  # A share of rejections at which the step needs no closing
 # A direct path takes about a third of a turn, in whitened time, and at most so many steps.
 _DIRECT_TIME, _MOST_DIRECT_STEPS = 2.1, 8
 _LONGEST_DIRECT_TIME = 2.4  # Nearer half a turn, the squares of normal coordinates would hardly change.
+# One step errs six times as much as a tree's. Under so few rejections, it repays that if gradients cost more.
+_ALL_BUT_EXACT, _DEAR_GRADIENT = 0.013, 3000
 _FEWEST_JUDGED = 40  # Fewer draws could miss what is far from normal.
 _NEARLY_NORMAL = 1.2  # A higher frequency shows a target that is poorly whitened.
 # Below this many steps a draw there is little left to gain.
@@ -144,14 +146,14 @@ def ran_at_best(window: Window, ran: Trees, step_size: float) -> bool:
 
 
 class DirectPaths(NamedTuple):
-    """One transition in `tree_every`, a power of two, is still a tree."""
+    """One transition in `tree_every`, a power of two, is still a tree. A lone step is twice `step_size`."""
 
     steps: int
     step_size: float
     tree_every: int
 
 
-def direct_paths(window: Window, ran: Trees, has_groups: bool) -> DirectPaths | None:
+def direct_paths(window: Window, ran: Trees, has_groups: bool, gradient_cost: float) -> DirectPaths | None:
     """Those that suit a target on which the window's trees ran so, if it is nearly normal.
 
     A longer path is more often refused in a funnel's neck, which warm-up may not have seen. The trees bound
@@ -168,6 +170,8 @@ def direct_paths(window: Window, ran: Trees, has_groups: bool) -> DirectPaths | 
     if steps > _MOST_DIRECT_STEPS or ran.steps_per_draw > 1 + 2.5 * steps or ran.effective_share < 1 / 4:
         return None
     is_normal = steps == 2 and ran.effective_share > 1 / 2
+    if is_normal and ran.rejected < _ALL_BUT_EXACT and ran.step_size > 1.2 and gradient_cost > _DEAR_GRADIENT:
+        return DirectPaths(1, time / 2, 16)
     tree_every = 8 if is_normal else 2 if has_groups else 8 if steps <= 4 else 4
     return DirectPaths(steps, min(longest, time / steps), tree_every)
 

@@ -208,7 +208,7 @@ class Warmup:
         step = self._settings.step
         if not isinstance(step, NUTS) or self._thinning > 1:
             return None
-        paths = direct_paths(window, ran, bool(self.maps))
+        paths = direct_paths(window, ran, bool(self.maps), self._engine.coordinates.target.cost)
         return paths if paths and 2 * paths.steps < 2**step.max_treedepth else None
 
     def _finish(self, paths: DirectPaths | None) -> None:

@@ -235,7 +235,9 @@ def _drawn_in(
     if not (refuge := refuge_in(search)) or groups_of(space.scheme.moving, space.threads):
         return Placement(placed)
     survey, peak, floor = search.survey(), search.peaks[0], refuge.logp - _REMOTE * (space.target.ndim + 10)
-    metric = survey.metric_at(peak) if takes_metric and len(search.peaks) == 1 else None
+    # The checks of a normal reach far outside the prior, where a user's Op could take any time.
+    takes_metric = takes_metric and len(search.peaks) == 1 and not has_users_op(space.scheme.density)
+    metric = survey.metric_at(peak) if takes_metric else None
     for chain, (given, seed) in enumerate(zip(itertools.cycle(problem.starts), seeds, strict=False)):
         start = starts[chain]
         with suppress(Exception), np.errstate(all="ignore"):

@@ -32,13 +32,14 @@ def run_transitions(chain: Record) -> None:
         gradients = counts.gradients
         before = random.a, random.b, random.c, random.counter, gradients
         stats = output.stats[output.written]
-        stats.step_size = tuner.step * (1.0 + STEP_JITTER * (2.0 * uniform(random) - 1.0))
+        is_direct = chain.direct_steps > 0 and counts.transitions & (chain.tree_every - 1) != 0
+        step = 2.0 * tuner.step if is_direct and chain.direct_steps == 1 else tuner.step
+        stats.step_size = step * (1.0 + STEP_JITTER * (2.0 * uniform(random) - 1.0))
         stats.step_size_bar, stats.diverging, stats.max_energy_error = tuner.step, False, 0.0
         kick, drift = step_lengths(stats.step_size, chain.metric.frequency)
         draw_momentum(chain)
         energy = chain.points[chain.current].potential + 0.5 * squared_norm(chain.momentum, chain.stride)
         descending = tuner.descending
-        is_direct = chain.direct_steps > 0 and counts.transitions & (chain.tree_every - 1) != 0
         if descending:
             chosen = descend(chain, kick, drift)
         elif is_direct:

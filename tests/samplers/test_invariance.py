@@ -68,15 +68,15 @@ def test_refined_steps_in_a_funnel(step):
     assert report["diverging"].mean() < 0.002
 
 
-@pytest.mark.parametrize("kind", METRIC_KINDS)
-def test_direct_paths_on_a_skewed_target(kind):
+@pytest.mark.parametrize(("kind", "steps"), [("diag", 1), *((kind, 2) for kind in METRIC_KINDS)])
+def test_direct_paths_on_a_skewed_target(kind, steps):
     rng, shapes = np.random.default_rng(1), np.array([0.6, 1.0, 3.0])
-    engine = engine_with_step(targets.log_gamma(shapes), Settings(), 0.8)
+    engine = engine_with_step(targets.log_gamma(shapes), Settings(), 0.4 * steps)
     engine.set_metric(arbitrary_metric(kind, 3, 1.3, rng)[0])
-    engine.native.direct_steps, engine.native.tree_every = 2, 8
+    engine.native.direct_steps, engine.native.tree_every = steps, 8
     starts = np.log(rng.gamma(shapes, size=(DRAWS, 3)))
     ends, report = one_transition_from_each(engine, starts)
-    assert (report["index_in_trajectory"] == 4).sum() > 300  # The second chance is tested too.
+    assert (report["index_in_trajectory"] == 2 * steps).sum() > 300  # The second chance is tested too.
     assert_invariant(*(stats.norm.ppf(stats.loggamma(shapes).cdf(x)) for x in (starts, ends)))
 
 

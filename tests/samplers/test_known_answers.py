@@ -1,5 +1,7 @@
 """Whole runs, warm-up included, on targets whose marginals are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -28,6 +30,14 @@ def test_correlated_normal(step, metric):
     assert_marginals(whitened, stats.norm.cdf)
     assert run.stats["n_steps"].mean() < 5
     assert {chain.adaptation.metric for chain in run.chains} == {"dense" if metric == "auto" else metric}
+
+
+@pytest.mark.parametrize(("shape", "is_lone"), [(3000.0, True), (5.0, False)])
+def test_a_costly_target_takes_one_step_a_draw_if_it_is_all_but_normal(shape, is_lone):
+    target = replace(targets.log_gamma(np.full(2, shape)), cost=1e4)
+    run = sample(target, draws=4000, start=np.log(shape))
+    assert (run.stats["n_steps"].mean() < 1.7) == is_lone
+    assert_marginals(run.positions, stats.loggamma(shape).cdf)
 
 
 def test_diagonal_metric_on_a_correlated_normal():
