@@ -146,7 +146,9 @@ class Engine:
             setattr(native, name, address)
             address += 8 * rows * native.stride
         #: Running moments for the diagonal metric that the kernels adapt at first.
-        self.moments, self._lifted = aligned_zeros(8, native.stride), np.zeros(native.forward.n_read)
+        self.moments = aligned_zeros(8, native.stride)
+        # What the map reads, which is a position and noise, and then the noise's velocity.
+        self._lifted = np.zeros(2 * native.forward.n_read - self.ndim if forward else 0)
         native.moments, native.lifted = address_of(self.moments), address_of(self._lifted)
         self._point_vectors = aligned_zeros(POINTS, len(_POINT_VECTORS), native.stride)
         address, row = address_of(self._point_vectors), 8 * native.stride
@@ -355,7 +357,10 @@ class Engine:
         if "carried" in state:
             *self.carried[:], self.native.persistence = saved_array(state, "carried", (ndim + 1,)).tolist()
         if "noise" in state:
-            self._lifted[ndim:] = saved_array(state, "noise", self._lifted[ndim:].shape)
+            noise = self._lifted[ndim:]
+            if 2 * len(state["noise"]) == len(noise):  # An earlier release kept no velocity.
+                noise = noise[: len(noise) // 2]
+            noise[:] = saved_array(state, "noise", noise.shape)
         [self.point.potential] = saved_array(state, "density", (1,)).tolist()
 
 

@@ -3,6 +3,7 @@
 import math
 
 from ppl_logp.samplers.kernels.bends import bend, straighten
+from ppl_logp.samplers.kernels.direct import PERSISTENCE
 from ppl_logp.samplers.kernels.integrator import evaluate
 from ppl_logp.samplers.kernels.memory import Record, Vector, call_target, copy, shift
 from ppl_logp.samplers.kernels.random import fill_normal, uniform
@@ -28,10 +29,14 @@ def draw_back(chain: Record, point: Record) -> float:
     noise, count = shift(chain.lifted, chain.ndim), forward.n_read - chain.ndim
     # The first draw has no noise before it, and held variables have come to depend on the last.
     kept = _CORRELATION if count > 0 and noise[0] != 0.0 and chain.others.n_held == 0 else 0.0
-    fresh, renewed = chain.drawn, math.sqrt(1.0 - kept * kept)
+    # The noise turns as on a direct path, and keeps a part of its velocity likewise.
+    fresh, renewed, velocity = chain.drawn, math.sqrt(1.0 - kept * kept), shift(noise, count)
+    carried = PERSISTENCE if kept != 0.0 and velocity[0] != 0.0 else 0.0
+    added = math.sqrt(1.0 - carried * carried)
     fill_normal(chain.random, chain.ziggurat, fresh, count)
     for k in range(count):
-        noise[k] = kept * noise[k] + renewed * fresh[k]
+        x, v = noise[k], carried * velocity[k] + added * fresh[k]
+        noise[k], velocity[k] = kept * x + renewed * v, kept * v - renewed * x
     return gap + call_target(forward.address, chain.lifted, chain.drawn, forward.workspace)
 
 
