@@ -32,7 +32,7 @@ from ppl_logp.ops.simulation import SimulatedLogp
 T = TypeVar("T")
 
 _MOST_DATA, _MOST_NODES = 2**14, 2**12
-"""With a larger array or graph, Python's share of a fit is small, and a replay would keep much memory alive."""
+"""A replay of a larger array or graph would keep much memory alive, and save little of a fit."""
 _PLAIN_OPS = ("pytensor.tensor.", "pytensor.scalar.", "pytensor.raise_op", "ppl_logp.ops.")
 _OPAQUE_OPS = (HasInnerGraph, SimulatedLogp)
 _MOST_GRAPHS, _MOST_REPLAYS = 64, 16
@@ -101,7 +101,11 @@ def replayed_on_ir(stage: Callable[..., T], graphs: Sequence[Sequence[Node]], *s
         return stage(*graphs, *settings)
 
     order = postorder(x for nodes in graphs for x in nodes)
-    if is_tracing() or len(order) > _MOST_NODES or any(type(x.op) is Const and x.size > _MOST_DATA for x in order):
+    if (
+        is_tracing()
+        or len(order) > _MOST_NODES
+        or any(type(x.op) is Const and x.size > _MOST_DATA for x in order)
+    ):
         return run()
     numbers, inputs, structure = {x: k for k, x in enumerate(order)}, dict[Any, int](), list[Hashable]()
 

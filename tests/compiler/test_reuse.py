@@ -134,7 +134,9 @@ def test_similar_data_sets_are_neither_lowered_nor_scheduled_again(monkeypatch):
 
 def gradient_of(build, data):
     x = pt.tensor("x", shape=(3,))
-    return compiler.ValueGradFunction(build(x, pytensor.shared(data, name="data", borrow=True)).sum(), [x], [(3,)])
+    return compiler.ValueGradFunction(
+        build(x, pytensor.shared(data, name="data", borrow=True)).sum(), [x], [(3,)]
+    )
 
 
 @pytest.mark.parametrize("odd", [0.0, -0.0, 1.0, 0.25, np.inf, -np.inf, np.nan])
