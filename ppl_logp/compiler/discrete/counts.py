@@ -31,7 +31,6 @@ from ppl_logp.compiler.discrete.slopes import Parts, at_each, separated
 from ppl_logp.compiler.tensor.elementwise import cast, f, select
 from ppl_logp.compiler.tensor.gradient import CustomDerivative, pullback
 from ppl_logp.compiler.tensor.node import FLOAT, INT, ChainRule, Node, placeholder, rebuild
-from ppl_logp.compiler.tensor.ordering import argmax
 from ppl_logp.compiler.tensor.reductions import all_of, reduce, sum_of
 from ppl_logp.compiler.tensor.running import running
 from ppl_logp.compiler.tensor.scan import Carry, captured, for_each, repeat_while
@@ -73,14 +72,8 @@ class _Table:
 
     def draw(self, total: Node, uniforms: Node) -> tuple[Node, Node]:
         """The state at which the weights over `exp(total)` pass the uniform number, and the sum of those."""
-        states, mass = _passed(self.weights, constant(0.0), total, uniforms)
-        # Rounding can leave the probabilities' sum just under the uniform number.
-        return select(states < self.size, states, argmax(self.weights, [total.ndim])), mass
-
-
-def _passed(log_weights: Node, before: Node, total: Node, uniforms: Node) -> tuple[Node, Node]:
-    totals = last(before, None) + running("add", f.exp(log_weights - last(total, None)), total.ndim)
-    return sum_of(totals <= last(uniforms, None), [-1]), last(totals, -1)
+        share = f.exp(self.mass - total)
+        return Noise().choose(self.weights, f.min(uniforms / share, 1 - 2.0**-52)), share
 
 
 class CountBucket(Bucket):
@@ -246,11 +239,14 @@ class CountBucket(Bucket):
         uniforms = noise.uniforms((len(self.cliques), *[1] * len(self.around)))
         states, mass = head.draw(self.message, uniforms)
         number, so_far, count = placeholder((), INT), placeholder(self._lanes), placeholder(self._lanes, INT)
-        more, later = _passed(self._block(tail.first, number), so_far, self.message, uniforms)
+        chances = f.exp(self._block(tail.first, number) - last(self.message, None))
+        totals = last(so_far, None) + running("add", chances, len(self._lanes))
+        more, later = sum_of(totals <= last(uniforms, None), [-1]), last(totals, -1)
         carries = [Carry(count, full(self._lanes, 0, INT), count + more), Carry(so_far, mass, later)]
         beyond = for_each(
             number, select(all_of(uniforms < mass), 0, tail.blocks), carries, self._is_tail_rare
         )[0]
+        # Rounding can leave the probabilities' sum just under the uniform number.
         is_beyond = (mass <= uniforms) & (beyond < tail.blocks * _BLOCK) & (tail.mass > IMPOSSIBLE)
         return self.given(origin + select(is_beyond, tail.first + beyond, states), drawn)
 
