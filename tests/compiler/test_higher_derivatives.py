@@ -153,13 +153,13 @@ def test_the_table_has_every_kind_of_node():
     for name in GRAPHS:
         density, part = lowered(*cost_of(name))
         found |= {type(node.op) for node in postorder([density, *gradient(density, [part])[0]])}
-    # The first is made after differentiation, and the second has a test of its own.
     # Only a transport map makes these, and only the sampler differentiates that.
     in_maps = {"Circuit", "CircuitPullback", "WeightedGram"}
     # Unbounded sums and differential equations have no third derivative, and tests of their own.
     once = {"While", "_TailMass", "Integration", "IntegrationPullback"}
     left = {cls.__name__ for cls in kinds_of_node() - found} - in_maps - once
-    assert left == {Product.__name__, "_Differences"}
+    # The last has a test of its own, and the others are made after differentiation.
+    assert left == {Product.__name__, "AffineScan", "Recurrence", "_Differences"}
 
 
 def test_a_gradient_is_a_density_like_any_other():
