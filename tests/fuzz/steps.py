@@ -516,5 +516,5 @@ STEPS = [
     *[rare_function, branch, plain_formula, rearrange, part_of_a_result] * 4,
     *[gathers, update, join, product, along_axis, narrow_types] * 3,
     *[likelihood, linear_algebra] * 2,
-    *[total, arrangement, matrix_part, recurrence, sparse_product, mixture],
+    *[total, arrangement, matrix_part, recurrence, affine_recurrence, sparse_product, mixture],
 ]
