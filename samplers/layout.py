@@ -24,7 +24,7 @@ DIAGONAL, LOW_RANK, DENSE = range(3)
 #: What a call of the kernels does.
 TRANSITIONS, REFRESH, APPLY = range(3)
 #: And one of `kernels/fitting.py`.
-MEASURE, PRICE_RANKS = range(2)
+MEASURE, PRICE_RANKS, CHOOSE_BENDS = range(3)
 
 
 def padded(size: int) -> int:
@@ -168,6 +168,8 @@ class Fitting(ctypes.Structure):
         (Doubles, "draws table"),
         (c_double, "gradient_cost total_spread widest misfit correlation"),
         (c_bool, "is_usable"),
+        (c_int64, "n_bends n_candidates"),
+        (pointer_to(Bend), "bends candidates"),
     )
 
 

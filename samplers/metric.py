@@ -13,6 +13,7 @@ from ppl_logp.assembler.builder import INT
 from ppl_logp.samplers.kernels import fitting
 from ppl_logp.samplers.kernels.entry import address_of_kernel
 from ppl_logp.samplers.layout import (
+    CHOOSE_BENDS,
     DENSE,
     DIAGONAL,
     LOW_RANK,
@@ -57,13 +58,23 @@ class Moments:
         _, self.count, size = self.pairs.shape
         table = np.zeros((fitting.ROWS, size))
         table[fitting.MEAN_FORCE] = mean_force
-        _kernel()(work := Fitting(self.count, size, size, address_of(self.pairs), address_of(table)), MEASURE)
+        self._work = work = Fitting(self.count, size, size, address_of(self.pairs), address_of(table))
+        _kernel()(work, MEASURE)
         self.mean, self.mean_force = table[fitting.MEAN], table[fitting.MEAN_FORCE]
         self.scale, self.spread = table[fitting.SCALE], table[fitting.SPREAD]
+        #: One over the size of the correlation. `spread` is less where that estimate may be noise.
+        self.raw_spread = table[fitting.RAW_SPREAD]
         #: The largest spread, their sum, and their summed squared distance from one.
         self.widest, self.total_spread, self.misfit = work.widest, work.total_spread, work.misfit
         #: Whether every scale is positive and finite.
         self.is_usable, self._correlation = work.is_usable, work.correlation
+
+    def choose_bends(self, bends: np.ndarray, candidates: np.ndarray) -> None:
+        """Fill in each of the `bends` for its column, if a candidate or its mirror image gains enough."""
+        work = self._work
+        work.n_bends, work.bends = len(bends), address_of(bends)
+        work.n_candidates, work.candidates = len(candidates), address_of(candidates)
+        _kernel()(work, CHOOSE_BENDS)
 
     @property
     def effective_draws(self) -> float:

@@ -18,20 +18,26 @@ def straighten(chain: Record, position: Vector, out: Vector) -> float:
     return math.log(jacobian)
 
 
+def bent(x: float, knee: float, lean: float, width: float) -> float:
+    z, rest = x - knee - lean * width, 1.0 - lean * lean
+    return (z + lean * math.sqrt(z * z + rest * width * width)) / rest
+
+
+def bent_slope(y: float, slope: float, lean: float, width: float) -> float:
+    squared = width * width
+    inverse = 1.0 / math.sqrt(squared + y * y)
+    stretch = 1.0 - lean * y * inverse
+    return slope * stretch - lean * squared * inverse * inverse * inverse / stretch
+
+
 def bend(chain: Record, position: Vector) -> None:
     """The inverse of `straighten`, in place."""
     for k in range(chain.n_bends):
         own = chain.bends[k]
-        z, rest = position[own.column] - own.knee - own.lean * own.width, 1.0 - own.lean * own.lean
-        position[own.column] = (z + own.lean * math.sqrt(z * z + rest * own.width * own.width)) / rest
+        position[own.column] = bent(position[own.column], own.knee, own.lean, own.width)
 
 
 def bend_slope(chain: Record, position: Vector, slope: Vector) -> None:
     for k in range(chain.n_bends):
-        bend = chain.bends[k]
-        y, squared = position[bend.column], bend.width * bend.width
-        inverse = 1.0 / math.sqrt(squared + y * y)
-        stretch = 1.0 - bend.lean * y * inverse
-        slope[bend.column] = (
-            slope[bend.column] * stretch - bend.lean * squared * inverse * inverse * inverse / stretch
-        )
+        own = chain.bends[k]
+        slope[own.column] = bent_slope(position[own.column], slope[own.column], own.lean, own.width)

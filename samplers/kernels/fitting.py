@@ -2,11 +2,14 @@
 
 import math
 
+from ppl_logp.samplers.kernels.bends import bent, bent_slope
 from ppl_logp.samplers.kernels.memory import Record, shift
-from ppl_logp.samplers.layout import MEASURE, TRUSTED_CLIMB, TRUSTED_WIDTHS, padded
+from ppl_logp.samplers.layout import MEASURE, PRICE_RANKS, TRUSTED_CLIMB, TRUSTED_WIDTHS, padded
 
 #: The rows of a table of moments. The rest is scratch.
-MEAN, MEAN_FORCE, SCALE, SPREAD, ROWS = 0, 1, 2, 3, 7
+MEAN, MEAN_FORCE, SCALE, SPREAD, RAW_SPREAD, ROWS = 0, 1, 2, 3, 4, 7
+#: A bend must take away this share of the spread's excess over one.
+LEAST_BEND_GAIN = 0.25
 
 
 def step_cost(ndim: int) -> float:
@@ -30,8 +33,11 @@ def _metric_cost(ndim: int, rank: int) -> float:
 def fit(work: Record, command: int) -> None:
     if command == MEASURE:
         _measure(work)
-    else:
+    elif command == PRICE_RANKS:
         _price_ranks(work)
+    else:
+        for k in range(work.n_bends):
+            _choose_bend(work, work.bends[k])
 
 
 def _worse(largest: float, value: float) -> float:
@@ -69,7 +75,8 @@ def _measure(work: Record) -> None:
         width, slope = math.sqrt(widths[i]), math.sqrt(slopes[i])
         # In equilibrium the covariance is -1. Dividing by its estimate cancels most of the noise in the
         # variances, and the bias of a chain that has not gone far yet, until that estimate is itself noise.
-        spread = min(max(2.0, width * slope * 2 / count), width * slope / abs(products[i]))
+        raw = table[RAW_SPREAD * size + i] = width * slope / abs(products[i])
+        spread = min(max(2.0, width * slope * 2 / count), raw)
         trusted = TRUSTED_CLIMB / abs(table[MEAN_FORCE * size + i])
         scale = min(math.sqrt(width / slope), max(width * TRUSTED_WIDTHS / math.sqrt(count), trusted))
         table[SCALE * size + i], table[SPREAD * size + i] = scale, spread
@@ -77,6 +84,39 @@ def _measure(work: Record) -> None:
         work.widest = max(work.widest, spread)
         work.total_spread += spread
         work.misfit += (spread - 1.0) ** 2
+
+
+def _choose_bend(work: Record, bend: Record) -> None:
+    """For its column of measured draws, the best of the candidates, which are in sds. None leaves no lean."""
+    count, size, table, i = work.count, work.size, work.table, bend.column
+    xs, forces, spread = (
+        shift(work.draws, i),
+        shift(work.draws, count * size + i),
+        table[RAW_SPREAD * size + i],
+    )
+    second = third = pulled = curved = squares = 0.0
+    for row in range(count):
+        second, third = second + xs[row * size] ** 2, third + xs[row * size] ** 2 * xs[row * size]
+    # A bend takes out little but the forces' correlation with what a parabola adds to a line.
+    for row in range(count):
+        x, force = xs[row * size], forces[row * size]
+        parabola = x * (x - third / second) - second / count
+        pulled, curved, squares = pulled + force * parabola, curved + parabola**2, squares + force**2
+    if not pulled**2 > 0.5 * LEAST_BEND_GAIN * (1.0 - 1.0 / spread**2) * curved * squares:
+        return
+    sd, side = math.sqrt(second / count), -math.copysign(1.0, pulled)
+    least = 1.0 + (1.0 - LEAST_BEND_GAIN) * (spread - 1.0)
+    for k in range(work.n_candidates):
+        each = work.candidates[k]
+        knee, lean, width = each.knee * side * sd, each.lean * side, each.width * sd
+        sum_y = sum_f = yy = ff = yf = 0.0
+        for row in range(count):
+            y = bent(xs[row * size], knee, lean, width)
+            f = bent_slope(y, forces[row * size] + table[MEAN_FORCE * size + i], lean, width)
+            sum_y, sum_f, yy, ff, yf = sum_y + y, sum_f + f, yy + y * y, ff + f * f, yf + y * f
+        left = math.sqrt((count * yy - sum_y**2) * (count * ff - sum_f**2)) / abs(count * yf - sum_y * sum_f)
+        if left < least:
+            least, bend.knee, bend.lean, bend.width = left, table[MEAN * size + i] + knee, lean, width
 
 
 def _price_ranks(work: Record) -> None:

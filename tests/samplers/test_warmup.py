@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from ppl_logp.blas import single_threaded_blas
+from ppl_logp.samplers.bends import Bends
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK
 from ppl_logp.samplers.metric import MetricFit, Moments
 from ppl_logp.samplers.schedule import CLOSING, WindowOutcome, first_window, next_window
@@ -93,3 +94,15 @@ def test_effective_draws_of_an_autoregression():
     for row in range(1, len(noise)):
         noise[row, 1] += 0.8 * noise[row - 1, 1]
     assert Moments((noise, -noise)).effective_draws == pytest.approx(20_000 / 9, rel=0.15)
+
+
+def test_only_skewed_columns_are_bent_and_toward_their_long_tail():
+    rng = np.random.default_rng(0)
+    skewed, normal = np.log(rng.gamma(1.0, size=200)), rng.normal(size=200)
+    x = np.stack([normal, skewed + 1e6, np.zeros(200), -skewed], axis=1)
+    slopes = np.stack([-normal, 1 - np.exp(skewed), np.zeros(200), np.exp(skewed) - 1], axis=1)
+    bends = Bends.fitted(x, slopes)
+    assert {column: lean > 0 for column, _, lean, _ in bends.table.tolist()} == {1: True, 3: False}
+    y, forces = bends.bend(x, slopes)
+    for k in (1, 3):
+        assert np.corrcoef(y[:, k], forces[:, k])[0, 1] < -0.95 < np.corrcoef(x[:, k], slopes[:, k])[0, 1]
