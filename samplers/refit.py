@@ -39,6 +39,7 @@ _PROBE_LENGTH = 1e-3
 # A target of up to so many dimensions needs no map if, at so many points of its Laplace approximation, no
 # whitened slope strays from a line by more than this variance. A funnel's scale strays by far more.
 _MOST_FOR_DENSE, _LAPLACE_POINTS, _NEARLY_LINEAR = 150, 48, 0.3
+_FURTHEST = 10.0  # Times the draws' width. A model need not make sense where no chain would go.
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,15 +178,15 @@ def _is_nearly_normal(engine: Engine, moments: Moments) -> bool:
 
     near = slopes(_PROBE_LENGTH * np.eye(ndim + 1, ndim))
     hessian = (near[-1] - near[:-1]) / _PROBE_LENGTH
-    if not np.isfinite(hessian).all():
+    try:  # Most funnels fail here, in a tenth of the time that the axes take.
+        np.linalg.cholesky(hessian := (hessian + hessian.T) / 2)
+        values, axes = np.linalg.eigh(hessian)
+    except np.linalg.LinAlgError:
         return False
-    values, axes = np.linalg.eigh((hessian + hessian.T) / 2)
-    if values[0] <= 0:
+    root = axes / np.sqrt(values) @ axes.T
+    if not (np.linalg.norm(root, axis=0) < _FURTHEST * moments.spread).all():
         return False
-    root, normals = (
-        axes / np.sqrt(values) @ axes.T,
-        np.random.default_rng(0).normal(size=(_LAPLACE_POINTS, ndim)),
-    )
+    normals = np.random.default_rng(0).normal(size=(_LAPLACE_POINTS, ndim))
     return bool((slopes(normals @ root) @ root + normals).var(axis=0).max() < _NEARLY_LINEAR)
 
 

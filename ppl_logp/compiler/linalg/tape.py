@@ -21,7 +21,7 @@ Cells: TypeAlias = np.ndarray
 ONE = 0
 """The cell that holds one."""
 
-_SHORTEST_RUN = 6
+_SHORTEST_RUN = 4
 # Processor cycles: to start an instruction, for each element of one, and to clear a cell.
 _START, _IN_RUN, _IN_LIST, _DIVISION, _CLEAR = 9.0, 0.25, 1.6, 1.5, 0.12
 
