@@ -68,7 +68,7 @@ class Walked(NamedTuple):
 class MarginalFunction(ValueGradFunction):
     """`f(q)` is of the moved variables. `rest` is the log density less the unknowns' own priors.
 
-    Those in `sliced` are held, and so are any in `doubted` that reach an Op with no gradient.
+    `sliced` says why each is held. So are any in `doubted` that reach an Op with no gradient.
     """
 
     def __init__(
@@ -77,7 +77,7 @@ class MarginalFunction(ValueGradFunction):
         unknowns: Sequence[Unknown],
         *,
         marginalize: bool = True,
-        sliced: Collection[Variable] = (),
+        sliced: Mapping[Variable, str] = {},
         doubted: Collection[Variable] = (),
         exclude: frozenset[str] = frozenset(),
     ) -> None:
@@ -101,10 +101,9 @@ class MarginalFunction(ValueGradFunction):
         self._names = {node: x.name for x, node in nodes.items()}
 
         reals = {node: x.variable for x, node in nodes.items() if x.typical is None}
-        self._blocked = feeds_black_box(total(sums), [node for node, x in reals.items() if x in doubted])
-        self._sliced = [
-            node for node, x in reals.items() if node.size and (x in sliced or node in self._blocked)
-        ]
+        blocked = feeds_black_box(total(sums), [node for node, x in reals.items() if x in doubted])
+        why = {**sliced, **{reals[node]: "it reaches an Op with no gradient" for node in blocked}}
+        self._sliced = {node: why[x] for node, x in reals.items() if node.size and x in why}
         self.drawn = {self._names[x] for x in (*division.summed, *division.unread)}
         self.stepped_singly = {
             self._names[x] for x in division.stepped if (division.ranges[x].sizes > 1).any()
@@ -272,8 +271,7 @@ class MarginalFunction(ValueGradFunction):
                 found[x] = f"is stepped, since {division.reasons[x]}: {division.stepped[x].route}"
                 found[x] += ", and moves of pairs" * division.is_constrained(x)
             elif x in self._sliced:
-                why = "it reaches an Op with no gradient" if x in self._blocked else "step= asks for that"
-                found[x] = f"is stepped, since {why}: slice sampling"
+                found[x] = f"is stepped, since {self._sliced[x]}: slice sampling"
         return {self._names[x]: text for x, text in found.items()}
 
     def _notes(self) -> list[str]:

@@ -20,6 +20,7 @@ from ppl_logp.messages import list_names, suggest
 from ppl_logp.ops.simulation import SimulatedLogp
 from ppl_logp.ops.variadic import sum_factors
 from ppl_logp.problem.core import JointDensity
+from ppl_logp.problem.jumps import jumping_in
 from ppl_logp.problem.parts import FreeVariable
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _SETTLING_SWEEPS = 20
 _DIFFERENCE_STEP = 1e-6
+_WHY_JUMPING = "the density jumps in it, and the data give it no slope"
 
 
 @dataclass(frozen=True)
@@ -187,9 +189,11 @@ def scheme_of(
             raise ValueError(f"step= gives {x.name!r} to a step for discrete variables, but it is continuous")
     named = _named(density, asked.sliced)
     sliced = tuple(x.value for x in reals if x in named or (asked.slices_rest and x not in moved))
+    found = density.cached("jumping", lambda: jumping_in(density)) if asked.steps_by_choice else []
+    jumping = tuple(x.value for x in found if x not in moved)
     may_be_blocked = asked.steps_by_choice and has_users_op(density)
     doubted = tuple(x.value for x in reals if may_be_blocked and x not in moved)
-    if not (sliced or doubted or len(reals) < len(density.free)):
+    if not (sliced or jumping or doubted or len(reals) < len(density.free)):
         return density.cached("scheme", lambda: Scheme(density))
     children = (
         density.cached("children of labels", lambda: _children(density)) if asked.steps_by_choice else {}
@@ -215,11 +219,17 @@ def scheme_of(
         ]
         excluded = checked_options("llvm", exclude)
         function = MarginalFunction(
-            rest, unknowns, marginalize=asked.marginalize, sliced=sliced, doubted=doubted, exclude=excluded
+            rest,
+            unknowns,
+            marginalize=asked.marginalize,
+            sliced=dict.fromkeys(jumping, _WHY_JUMPING) | dict.fromkeys(sliced, "step= asks for that"),
+            doubted=doubted,
+            exclude=excluded,
         )
         return Scheme(density) if all(function.is_moved) else _MarginalScheme(density, function)
 
-    return density.cached(("scheme", asked.marginalize, bool(children), sliced, doubted, exclude), build)
+    key = "scheme", asked.marginalize, bool(children), sliced, jumping, doubted, exclude
+    return density.cached(key, build)
 
 
 def all_summed(density: JointDensity, needed_by: str, exclude: tuple[str, ...] = ()) -> Scheme:
