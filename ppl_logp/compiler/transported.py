@@ -17,13 +17,15 @@ from ppl_logp.compiler.transport.map import Signature, TransportMap
 from ppl_logp.compiler.transport.precision import Normal
 from ppl_logp.locks import Once
 
+_LEAST_CHORD = 1e-4
+
 
 class TransportedDensity:
     """Threads may share it. What warm-up learns is a flat vector of `numbers`, which the code reads."""
 
     def __init__(self, density: LoweredDensity, transport: TransportMap) -> None:
         self._density, self.map = density, transport
-        self._learned = list(transport.fillers)
+        self._learned = [*transport.fillers, *transport.chords.values()]
         self.n_numbers = sum(x.size for x in self._learned)
         self._once = Once()
 
@@ -67,7 +69,7 @@ class TransportedDensity:
             stand_ins = {k: self._stand_in(k, draws) for k, x in enumerate(self.map.layers) if x.fillers}
             if not all(len(x.points) for x in stand_ins.values()):
                 return None
-            numbers = {k: self._filled(k, x, draws) for k, x in stand_ins.items()}
+            numbers = {k: self._filled(k, x, draws) for k, x in stand_ins.items()} | {-1: self._chords(draws)}
             for k, stand_in in stand_ins.items():
                 if stand_in.seems_tight and not self._density.held:
                     stand_in.loosen(*self._moved(k, stand_in.points, _joined(numbers.values())))
@@ -75,6 +77,13 @@ class TransportedDensity:
             if np.isfinite(joined := _joined(numbers.values())).all():
                 return joined
         return None
+
+    def _chords(self, draws: np.ndarray) -> np.ndarray:
+        if not self.map.chords:
+            return np.zeros(0)
+        quartiles = np.quantile(draws, [0.25, 0.75], axis=0) + [[-_LEAST_CHORD], [_LEAST_CHORD]]
+        ends = [dict(zip(self.map.parts, _split(x, self.map.parts), strict=True)) for x in quartiles]
+        return _joined(end[part] for part in self.map.chords for end in ends)
 
     def _stand_in(self, k: int, draws: np.ndarray) -> StandIn:
         def make() -> tuple[list[int], NativeFunction]:

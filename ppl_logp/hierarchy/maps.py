@@ -12,6 +12,7 @@ from ppl_logp.compiler.native.executable import NativeFunction
 from ppl_logp.compiler.transport.roles import Roles
 from ppl_logp.compiler.transport.warps import RING_WIDTH, PartialCorrelations, Ring, Sticks, Warp
 from ppl_logp.compiler.value_grad import latents_of
+from ppl_logp.hierarchy.bounded import conjugate_warps
 from ppl_logp.problem import FreeVariable, JointDensity
 from ppl_logp.samplers import Target
 from ppl_logp.samplers.coordinates import Coordinates
@@ -187,6 +188,8 @@ def _build(density: JointDensity) -> list[Map]:
         {lowered.parts[k]: x for k, x in warps_of(density).items()},
         _MOST_TIMES * step + _LEAST_BUDGET,
     )
+    conjugates, roles = conjugate_warps(density, latents_of(plain), warps)
+    warps |= conjugates
     for kind, title, handicap, least in _CHOICES:
         if maps and maps[-1].cost < least * step:
             break

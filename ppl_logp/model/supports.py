@@ -26,8 +26,8 @@ def support_of(registry: Registry, entry: Free) -> Support:
         return Support("real")
     if transform == transforms.circular:
         return Support("angle")
-    if transform == transforms.simplex and isinstance(entry.dist, StickBreakingWeights):
-        return Support("sticks")
+    if transform == transforms.simplex:
+        return Support("sticks" if isinstance(entry.dist, StickBreakingWeights) else "simplex")
     if isinstance(transform, CholeskyCovPacked | CholeskyCovTransform):
         return Support("cholesky", layout=layout_of_covariance(transform.n or registry.shape(entry)[-1]))
     if isinstance(transform, CholeskyCorrTransform):

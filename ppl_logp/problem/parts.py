@@ -18,14 +18,16 @@ class Support:
     An "interval" has fixed bounds, and is reached by `lower + exp(x)`, or by a logistic curve if `upper` is
     finite. A "zero_sum" is over the last `axes`. An "angle" is read modulo 2π. A "cholesky" is a
     lower triangular factor, with a `layout` that says which element holds each entry, or -1. The diagonal is
-    held as its log, or else the rest is relative to it. "sticks" are probabilities that were broken off in
-    turn, held as their centred logs less the last. Of an "other" support nothing is promised.
+    held as its log, or else the rest is relative to it. A "simplex" is held as its centred logs less the
+    last, and so are "sticks", which were broken off in turn. Of an "other" support nothing is promised.
 
     A "discrete" variable has a `value` of integers, and its bounds are read from the density. `typical` is
     the size to expect of them, which only chooses the route.
     """
 
-    kind: Literal["real", "interval", "zero_sum", "angle", "cholesky", "sticks", "discrete", "other"] = "real"
+    kind: Literal[
+        "real", "interval", "zero_sum", "angle", "cholesky", "simplex", "sticks", "discrete", "other"
+    ] = "real"
     lower: Any = -np.inf
     upper: Any = np.inf
     axes: int = 0

@@ -80,6 +80,8 @@ class TransportMap:
         self.spare = placeholder((max(_FEWEST - sum(x.size for x in self.position), 0) * self.n_exact,))
         self.position.append(self.spare)
         self.fillers = {x: fill for layer in layers for x, fill in layer.fillers.items()}
+        #: For each warp that has one, what stands for a low and a high typical value of its elements.
+        self.chords = {x: chord for x, warp in self.warps.items() if (chord := getattr(warp, "chord", None))}
 
     @property
     def standardised(self) -> range:

@@ -1,0 +1,121 @@
+"""Hierarchies of positive variables and of probabilities, against Jacobians and quadrature."""
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+from scipy import special, stats
+
+import ppl_logp as ppl
+from ppl_logp.hierarchy.maps import maps_of
+from tests.samplers.checks import LARGEST_Z, z_scores
+
+COUNTS = np.array([0, 3, 0, 40, 1])
+TABLE = np.array([[5, 0, 1], [0, 0, 9]])
+
+
+def shape():
+    return ppl.LogNormal("a")
+
+
+#: Each model, and whether its map has something to learn.
+MODELS = {
+    "rates": (lambda: ppl.Poisson("y", ppl.Gamma("x", shape(), 2, shape=5) * 3, observed=COUNTS), False),
+    "variances": (
+        lambda: ppl.Normal("y", 0, pt.sqrt(ppl.InverseGamma("x", shape(), 2, shape=5)), observed=COUNTS),
+        False,
+    ),
+    "proportions": (
+        lambda: ppl.Binomial("y", 40, ppl.Beta("x", shape(), 2, shape=5), observed=COUNTS),
+        False,
+    ),
+    "rows": (
+        lambda: ppl.Multinomial(
+            "y", TABLE.sum(1), ppl.Dirichlet("x", shape() * np.arange(1, 4), shape=(2, 3)), observed=TABLE
+        ),
+        False,
+    ),
+    "scales": (lambda: ppl.Normal("y", 2, ppl.Gamma("x", shape(), 2, shape=5), observed=COUNTS), True),
+    "slopes": (
+        lambda: ppl.Normal("y", ppl.TruncatedNormal("x", 1, shape(), lower=0, shape=5), observed=COUNTS),
+        True,
+    ),
+    "proportions with a floor": (
+        lambda: ppl.Binomial("y", 50, 0.1 + 0.8 * ppl.Beta("x", shape(), 2, shape=5), observed=COUNTS),
+        True,
+    ),
+}
+
+
+def maps_for(declare):
+    with ppl.Model() as model:
+        declare()
+    return model, maps_of(model.to_problem().density)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_map_is_a_change_of_variables_into_its_far_tails(name):
+    (model, [source]), rng = maps_for(MODELS[name][0]), np.random.default_rng(0)
+    assert bool(source.n_numbers) == MODELS[name][1]
+    judge, ndim, mapped = model.value_and_grad(backend="pytensor"), source.ndim, source.transported
+    numbers = source.learn(rng.normal(size=(20, judge.ndim)))
+    density, forward, inverse = (x(numbers) for x in (mapped.density, mapped.forward, mapped.inverse))
+    steps = 1e-6 * np.vstack([np.eye(ndim), -np.eye(ndim)])
+    for reach in (1, 5):
+        row = rng.normal(size=ndim)
+        row[1 : judge.ndim] *= reach
+        point, noise = np.split(row, [judge.ndim])
+        [position] = inverse.on_rows(row[None], ndim)[1]
+        np.testing.assert_allclose(forward.on_rows(position[None], judge.ndim)[1][0], point, atol=1e-8)
+        jacobian = np.subtract(*np.split(inverse.on_rows(row + steps, ndim)[1], 2)) / 2e-6
+        [logp], [gradient] = density.on_rows(position[None], ndim)
+        expected = judge(point)[0] - noise @ noise / 2 - np.linalg.slogdet(jacobian)[1]
+        assert logp == pytest.approx(expected, rel=1e-9, abs=1e-5)
+        slopes = np.subtract(*np.split(density.on_rows(position + steps, ndim)[0], 2)) / 2e-6
+        np.testing.assert_allclose(gradient, slopes, rtol=1e-4, atol=1e-6 * abs(slopes).max())
+
+
+@pytest.mark.parametrize("name", [name for name, (_, learns) in MODELS.items() if not learns])
+def test_a_true_family_becomes_nearly_standard_normal_at_any_shape(name):
+    _, [source] = maps_for(MODELS[name][0])
+    for log_shape in (-4, 0, 8):
+        rows = np.random.default_rng(0).normal(size=(200, source.ndim))
+        rows[:, 0] = log_shape
+        logps = source.transported.density(np.zeros(0)).on_rows(rows, source.ndim)[0]
+        assert np.std(logps + (rows[:, 1:] ** 2).sum(1) / 2) < 0.6
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda: ppl.Poisson("y", ppl.Gamma("x", 2, shape(), shape=5), observed=COUNTS),
+        lambda: ppl.Normal("y", ppl.Gamma("x", shape(), 2, shape=5).sum(), observed=3),
+        lambda: ppl.Poisson(
+            "y",
+            ppl.Gamma("x", shape(), 2, shape=5) * ppl.LogNormal("u", 0, ppl.HalfNormal("s"), shape=5),
+            observed=COUNTS,
+        ),
+    ],
+    ids=["a fixed shape", "tied elements", "beside a normal group"],
+)
+def test_what_gets_no_such_warp(declare):
+    assert not any(x.transported.map.warps for x in maps_for(declare)[1])
+
+
+@pytest.mark.parametrize("reparameterize", [True, False])
+def test_no_chain_starts_in_a_neck_where_the_density_has_no_bound(reparameterize):
+    hits = np.random.default_rng(0).binomial(45, 0.27, 18)
+    with ppl.Model():
+        mean, size = ppl.Uniform("mean"), pt.exp(ppl.Exponential("log_size", 1.5))
+        ppl.Binomial("y", 45, ppl.Beta("p", mu=mean, nu=size, shape=18), observed=hits)
+        fit = ppl.sample(
+            random_seed=1, quiet=True, compute_convergence_checks=False, reparameterize=reparameterize
+        )
+    means, logs = np.linspace(0.1, 0.5, 81)[:, None, None], np.linspace(0, 14, 281)[:, None]
+    each = stats.betabinom.logpmf(hits, 45, means * np.exp(logs), (1 - means) * np.exp(logs))
+    weights = special.softmax(each.sum(-1, keepdims=True) - 1.5 * logs)
+    first = (hits[0] + means * np.exp(logs)) / (45 + np.exp(logs))
+    draws = np.stack([fit.posterior["mean"], fit.posterior["log_size"], fit.posterior["p"][..., 0]], -1)
+    expected = np.array([(weights * x).sum() for x in (means, logs, first)])
+    if reparameterize:
+        assert abs(z_scores(draws, expected)).max() < LARGEST_Z
+    assert np.median(draws[..., 1], axis=1).max() < 14
