@@ -102,3 +102,22 @@ def test_the_counted_cost_is_linear(declare):
         return maps_of(model.to_problem().density)[0].cost
 
     assert cost(6000) < 4.4 * cost(1500)
+
+
+def test_a_recursion_in_a_python_loop_is_not_multiplied_out():
+    """Each start's coefficient is a polynomial in the weights, whose terms would never end."""
+    y = np.random.default_rng(0).normal(size=30)
+    with ppl.Model() as model:
+        a, b, level, trend, means = (
+            ppl.Beta("a", 1, 1),
+            ppl.Beta("b", 1, 1),
+            ppl.Normal("l"),
+            ppl.Normal("t"),
+            [],
+        )
+        for now in y:
+            means.append(level + trend)
+            level, before = a * now + (1 - a) * means[-1], level
+            trend = b * (level - before) + (1 - b) * trend
+        ppl.Normal("y", pt.stack(means), 1, observed=y)
+    assert find_groups(model.to_problem()) and not maps_of(model.to_problem().density)

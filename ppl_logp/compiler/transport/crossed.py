@@ -18,7 +18,8 @@ from ppl_logp.compiler.tensor.indexing import take
 from ppl_logp.compiler.tensor.node import Node, placeholder
 from ppl_logp.compiler.tensor.views import constant, subscript
 from ppl_logp.compiler.transport.forms import CONSTANT, Form
-from ppl_logp.compiler.transport.precision import Design, Normal, Precision, Term, TooCostlyError
+from ppl_logp.compiler.transport.precision import Design, Normal, Precision, Term
+from ppl_logp.compiler.transport.reading import TooCostlyError
 
 _MOST_HEAD, _MOST_OFFSETS = 500, 16
 

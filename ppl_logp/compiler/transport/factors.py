@@ -22,7 +22,8 @@ from ppl_logp.compiler.tensor.reductions import sum_of
 from ppl_logp.compiler.tensor.shaping import concatenate
 from ppl_logp.compiler.tensor.views import constant, data_of, diagonal, subscript, transpose
 from ppl_logp.compiler.transport.forms import Form
-from ppl_logp.compiler.transport.precision import DenseTerm, Precision, TooCostlyError
+from ppl_logp.compiler.transport.precision import DenseTerm, Precision
+from ppl_logp.compiler.transport.reading import TooCostlyError
 
 _MOST_WORK = 2e9
 """Multiplications in one factorisation. With more, a fit would take days."""

@@ -18,9 +18,9 @@ from ppl_logp.compiler.transport.degrees import LINEAR, OTHER, Degrees, multipli
 from ppl_logp.compiler.transport.factors import Root, SparseRoot, WideRoot
 from ppl_logp.compiler.transport.forms import CONSTANT, Form
 from ppl_logp.compiler.transport.one_sided import FEW, Entries
-from ppl_logp.compiler.transport.precision import Precision, Term, TooCostlyError
+from ppl_logp.compiler.transport.precision import Precision, Term
 from ppl_logp.compiler.transport.processes import Process, ProcessRoot, find_process
-from ppl_logp.compiler.transport.reading import NotLinearError, Reader
+from ppl_logp.compiler.transport.reading import NotLinearError, Reader, TooCostlyError
 from ppl_logp.compiler.transport.states import Inputs, unroll
 from ppl_logp.compiler.transport.terms import split_terms
 

@@ -15,7 +15,7 @@ from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import reshape
 from ppl_logp.compiler.tensor.views import constant
 from ppl_logp.compiler.transport.layer import Kind, Layer, Placed, make_layer, process_of
-from ppl_logp.compiler.transport.precision import TooCostlyError
+from ppl_logp.compiler.transport.reading import TooCostlyError
 from ppl_logp.compiler.transport.roles import Roles
 from ppl_logp.compiler.transport.warps import Warp
 

@@ -15,7 +15,7 @@ from ppl_logp.compiler.tensor.products import matmul
 from ppl_logp.compiler.tensor.views import constant, full, subscript, transpose
 from ppl_logp.compiler.transport.coefficients import Coefficients
 from ppl_logp.compiler.transport.forms import CONSTANT, Form
-from ppl_logp.compiler.transport.reading import dense_cells
+from ppl_logp.compiler.transport.reading import TooCostlyError, dense_cells
 
 
 class Normal(NamedTuple):
@@ -27,10 +27,6 @@ class Normal(NamedTuple):
 
 #: Gives a placeholder's value, from the stand-in of each predictor.
 Filler: TypeAlias = Callable[[Sequence[Normal]], np.ndarray]
-
-
-class TooCostlyError(Exception):
-    """The map would take more operations than it could ever repay."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,8 @@ from ppl_logp.compiler.transformations.covariance.kernels import read_covariance
 from ppl_logp.compiler.transformations.covariance.polynomials import NoStructureError
 from ppl_logp.compiler.transformations.covariance.series import as_series
 from ppl_logp.compiler.transport.degrees import Degrees
-from ppl_logp.compiler.transport.precision import Precision, TooCostlyError
+from ppl_logp.compiler.transport.precision import Precision
+from ppl_logp.compiler.transport.reading import TooCostlyError
 
 _NO_DATA = 1e-30
 """The precision that a point with no data is given, so that its variance is finite."""

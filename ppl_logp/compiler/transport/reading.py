@@ -25,8 +25,14 @@ _MOST_ENTRIES = 30_000_000
 """A form of more takes over a gigabyte to build."""
 _LONG_SUM, _MOST_SUMS = 32, 6
 """A longer sum would make the precision dense, so it becomes a column of its own, with a constraint."""
+_MOST_PRODUCTS = 32
+"""In one coefficient. A recursion that a Python loop wrote out gains more of them at every step."""
 _SMALL = 16
 _WIDE_ROW = 8
+
+
+class TooCostlyError(Exception):
+    """The map would take more operations than it could ever repay."""
 
 
 class NotLinearError(Exception):
@@ -165,6 +171,8 @@ class Reader:
 
     def _scaled(self, node: Node, linear: Node, coefficients: Coefficients) -> Form:
         form, (weights, factors) = self.form(linear, node.shape), coefficients.broadcast(node.shape).flat()
+        if form.size <= _SMALL and np.bincount(form.columns)[1:].max(initial=0) > _MOST_PRODUCTS * form.size:
+            raise TooCostlyError
         # With a factor for each of many rows, no sum could be taken in advance. That is too dear if the rows
         # are wide, and gains nothing if they are residuals, whose scale so many rows pin down.
         is_residual = (form.features[form.matrix.indices] == CONSTANT).any()
