@@ -67,6 +67,16 @@ class Space:
             return int(self.scheme.moving.ndim if self.scheme.moving.free else 0)
         return self.map.transported.map.standardised.start
 
+    @property
+    def is_standard(self) -> np.ndarray:
+        """Those later coordinates, and any before them that a warp has made so too."""
+        flags = np.arange(self.target.ndim) >= self.n_kept
+        if self.map is not None:
+            transport = self.map.transported.map
+            sizes = [x.size for x in transport.position[: len(transport.kept)]]
+            flags[: self.n_kept] = np.repeat([x in transport.conjugates for x in transport.kept], sizes)
+        return flags
+
     def points(self, positions: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         return self._forward(positions, rng)[1]
 

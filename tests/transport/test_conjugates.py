@@ -119,3 +119,21 @@ def test_no_chain_starts_in_a_neck_where_the_density_has_no_bound(reparameterize
     if reparameterize:
         assert abs(z_scores(draws, expected)).max() < LARGEST_Z
     assert np.median(draws[..., 1], axis=1).max() < 14
+
+
+@pytest.mark.parametrize("name", ["rates", "proportions", "scales"])
+def test_the_evidence_by_particles_is_that_by_quadrature(name):
+    logs, x = np.linspace(-5, 5, 101), np.linspace(0, 60, 3001)[1:, None, None]
+    each = {
+        "rates": lambda a: stats.nbinom.logpmf(COUNTS[:, None], a, 0.4),
+        "proportions": lambda a: stats.betabinom.logpmf(COUNTS[:, None], 40, a, 2),
+        "scales": lambda a: special.logsumexp(
+            stats.gamma.logpdf(x, a, scale=0.5) + stats.norm.logpdf(COUNTS[:, None], 2, x), 0, b=0.02
+        ),
+    }[name](np.exp(logs))
+    expected = special.logsumexp(each.sum(0) + stats.norm.logpdf(logs), b=0.1)
+    fit = ppl.sample_smc(
+        500, chains=4, cores=1, model=maps_for(MODELS[name][0])[0], random_seed=1, progressbar=False
+    )
+    found = fit.sample_stats["log_marginal_likelihood"].values.reshape(4, -1)[:, -1].astype(float)
+    assert abs(found.mean() - expected) < LARGEST_Z * max(found.std(ddof=1) / 2, 0.02)

@@ -14,6 +14,7 @@ from ppl_logp.compiler.tensor.routine import Routine
 from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import reshape
 from ppl_logp.compiler.tensor.views import constant
+from ppl_logp.compiler.transport.conjugates import Conjugate
 from ppl_logp.compiler.transport.layer import Kind, Layer, Placed, make_layer, process_of
 from ppl_logp.compiler.transport.reading import TooCostlyError
 from ppl_logp.compiler.transport.roles import Roles
@@ -80,8 +81,9 @@ class TransportMap:
         self.spare = placeholder((max(_FEWEST - sum(x.size for x in self.position), 0) * self.n_exact,))
         self.position.append(self.spare)
         self.fillers = {x: fill for layer in layers for x, fill in layer.fillers.items()}
-        #: For each warp that has one, what stands for a low and a high typical value of its elements.
-        self.chords = {x: chord for x, warp in self.warps.items() if (chord := getattr(warp, "chord", None))}
+        #: The warps that read other variables, and make their own near standard normal.
+        self.conjugates = {x: warp for x, warp in self.warps.items() if isinstance(warp, Conjugate)}
+        self.chords = {x: warp.chord for x, warp in self.conjugates.items() if warp.chord}
 
     @property
     def standardised(self) -> range:

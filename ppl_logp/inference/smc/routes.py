@@ -80,8 +80,8 @@ def _mapped_prior(space: Space) -> Target | None:
     """The prior of the variables that the map keeps, and standard normals, if that prior stands alone."""
     assert space.map is not None
     density, transport = space.scheme.density, space.map.transported.map
-    moving = zip(space.scheme.moving.free, transport.parts, strict=False)
-    kept = [x for x, part in moving if part in transport.kept]
+    moving = dict(zip(transport.parts, space.scheme.moving.free, strict=False))
+    kept = [x for part, x in moving.items() if part in transport.kept and part not in transport.conjugates]
     others = {x.value: x.name for x in density.free if x not in kept}
     factors = []
     for factor in filter(_is_prior, density.factors):
@@ -90,9 +90,16 @@ def _mapped_prior(space: Space) -> Target | None:
         if among([factor.logp], others):
             return None
         factors.append(factor)
-    rest = pt.tensor("standardised", shape=(space.target.ndim - space.n_kept,), dtype="float64")
-    factors.append(Factor("standard normals", -0.5 * (rest**2 + math.log(math.tau)), "prior"))
-    return warped(JointDensity((*kept, FreeVariable.real(rest)), tuple(factors)))
+
+    def normals(size: int) -> FreeVariable:
+        value = pt.tensor(f"standardised {len(factors)}", shape=(size,), dtype="float64")
+        factors.append(Factor("standard normals", -0.5 * (value**2 + math.log(math.tau)), "prior"))
+        return FreeVariable.real(value)
+
+    places = zip(transport.kept, transport.position, strict=False)
+    free = [moving[x] if moving[x] in kept else normals(at.size) for x, at in places if x in moving]
+    free.append(normals(space.target.ndim - space.n_kept))
+    return warped(JointDensity(tuple(free), tuple(factors)))
 
 
 @dataclass(frozen=True)
@@ -113,7 +120,8 @@ class _Gliding:
 
     def enter(self, wholes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         positions = self.space.positions(self.space.moved_in(wholes), rng).copy()
-        positions[:, self.space.n_kept :] = rng.standard_normal(positions[:, self.space.n_kept :].shape)
+        is_standard = self.space.is_standard
+        positions[:, is_standard] = rng.standard_normal((len(positions), is_standard.sum()))
         return positions
 
     def leave(self, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
