@@ -7,7 +7,6 @@ from scipy import stats
 from ppl_logp.samplers import HMC, NUTS, Settings
 from ppl_logp.samplers.bends import Bends
 from ppl_logp.samplers.groups import alternatives_in
-from ppl_logp.samplers.kernels.direct import PERSISTENCE
 from ppl_logp.samplers.layout import BEND
 
 from . import targets
@@ -58,19 +57,6 @@ def test_funnel_under_a_poor_map_and_arbitrary_bends(step, family, effects):
     engine.set_coordinates(source.coordinates(source.learn(np.random.default_rng(0).normal(1, 2, (3, 5)))))
     engine.set_bends(Bends(np.array([(0, 0.3, 0.6, 1.0), (3, -1.0, -0.4, 2.0)], BEND)))
     assert_funnel_invariant(engine, effects)
-
-
-def test_integrated_variables_are_drawn_back_by_a_stationary_autoregression_from_the_first_draw_on():
-    target, groups = targets.funnel(3000, "Normal")
-    engine, [source] = engine_with_step(target, Settings(), 0.5), alternatives_in(groups)
-    engine.set_coordinates(source.coordinates(np.zeros(0)))
-    engine.move_to(np.zeros(engine.ndim))
-    ends, report = targets.buffers(6, target.ndim)
-    engine.transitions(ends, report, 0)
-    z = (ends[:, 2:] - ends[:, :1]) / np.exp(ends[:, 1:2])
-    for lag, correlation in enumerate([1, -0.5, 0.25 - 0.75 * PERSISTENCE]):
-        products = z[lag:] * z[: len(z) - lag]
-        assert np.abs((products.mean(axis=1) - correlation) / stats.sem(products, axis=1)).max() < LARGEST_Z
 
 
 @pytest.mark.parametrize("step", [NUTS(), NUTS(max_treedepth=2)], ids=["nuts", "shallow"])

@@ -96,7 +96,8 @@ def test_what_is_drawn_back_alternates_and_is_normal_from_the_first_draw():
         ppl.Normal("u", 0, ppl.LogNormal("scale"), shape=2000)
         draws = ppl.sample(3, chains=1, **QUIET).posterior.isel(chain=0)
     z = (draws["u"] / draws["scale"]).values
-    expected = (-0.5) ** np.abs(np.subtract.outer(range(3), range(3)))
+    second = 0.25 - 0.75 * 0.25  # A third of a turn twice, with a quarter of the velocity kept in between.
+    expected = [[1, -0.5, second], [-0.5, 1, -0.5], [second, -0.5, 1]]
     np.testing.assert_allclose(z @ z.T / 2000, expected, atol=LARGEST_Z * np.sqrt(2 / 2000))
 
 
