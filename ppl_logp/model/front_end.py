@@ -32,7 +32,7 @@ from ppl_logp.problem import Axis, Batch, Factor, FreeVariable, JointDensity, Ou
 from ppl_logp.problem.core import as_problem
 from ppl_logp.problem.parts import PriorFacts
 from ppl_logp.problem.scheme import all_summed
-from ppl_logp.problem.snapshot import Snapshot, read_only
+from ppl_logp.problem.snapshot import Loan, Snapshot, read_only
 
 _RECORDED = Free | DeterministicEntry | Completed
 _MOST_UNASKED = 10_000
@@ -226,6 +226,7 @@ class ModelFrontEnd:
                     registry.dimensions[name].labels = None
                     registry.dimensions[name].length.set_value(np.asarray(dimension.size))
             replace_data(registry, values, labels)
+            registry.cached("snapshot", Loan)
             yield ModelFrontEnd(registry, self._scope, self._summation)
         finally:
             self._idle.append(registry)

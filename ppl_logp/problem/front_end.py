@@ -45,7 +45,7 @@ class FrontEnd(Protocol):
         """One whose Problem has all rows of each Minibatch. Any other refuses to make a Problem of those."""
 
     def with_data(self, dataset: Mapping[str, Any]) -> AbstractContextManager[FrontEnd]:
-        """The same model on other data, for the length of a `with` block. This one is left as it is."""
+        """The same model on other data. It and its Problems last for a `with` block; this one is kept."""
 
 
 def _chosen(known: Mapping[Any, Any], name: Any, argument: str) -> Any:

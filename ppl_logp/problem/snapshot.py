@@ -87,3 +87,10 @@ class Snapshot:
     def is_current(self) -> bool:
         """Whether each shared variable still holds the array that was read."""
         return all(data_of(variable) is array for variable, array in self._read.items())
+
+
+class Loan(Snapshot):
+    """Leaves graphs as they are, where nothing can change their data until the last use."""
+
+    def _copied(self, graphs: list[Variable]) -> list[Variable]:
+        return graphs

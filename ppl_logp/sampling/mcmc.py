@@ -1,7 +1,8 @@
 """`sample` and `sample_many`: from a model to posterior draws."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -212,15 +213,14 @@ def sample_many(
     return found if isinstance(datasets, Mapping) else list(found.values())
 
 
+@contextmanager
 def _job(
     front_end: FrontEnd, var_names: Any, initvals: Any, options: Options, dataset: Any, seed: Any
-) -> Job:
+) -> Iterator[Job]:
     """Checking a data set is much of a small fit, so each worker makes its own Problems."""
     with front_end.with_data(dataset) as filled:
         seeds = chain_seeds(seed, options.chains)
-        return _started(
-            filled, Job(filled.problem(var_names, initvals, seeds, jacobian=True), options, seeds)
-        )
+        yield _started(filled, Job(filled.problem(var_names, initvals, seeds, jacobian=True), options, seeds))
 
 
 def _keyed(datasets: Any) -> dict[Any, Mapping[Any, Any]]:

@@ -30,7 +30,7 @@ class StaticValues:
     def __init__(self, shapes: Mapping[Variable, Shape | None], data: Mapping[Variable, Node]):
         known = {x: shape for x, shape in shapes.items() if shape is not None and is_real(x)}
         bindings = {x: placeholder(tuple(shape), kind_of(x.type.dtype)) for x, shape in known.items()}
-        self._scope = Scope(_Unplaced(HANDLERS, _give_up, frozenset()), bindings | dict(data), [])
+        self._scope = Scope(_Unplaced(HANDLERS, _give_up, frozenset()), {**data, **bindings}, [])
         self._unknown = set(shapes) - set(known)
 
     def node(self, x: Variable) -> Node:

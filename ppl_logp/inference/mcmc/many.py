@@ -4,7 +4,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +23,7 @@ _SECONDS_WORTH_FORKING = 0.5
 
 _Outcomes = Generator[Outcome, None, None]
 _Warnings = list[tuple[str, type[Warning]]]
-_Prepare = Callable[..., Job]
+_Prepare = Callable[..., AbstractContextManager[Job]]
 #: The positions and the arguments of fits that are yet to run.
 _Tasks = Sequence[tuple[int, tuple[Any, ...]]]
 
@@ -35,7 +35,7 @@ class FitError(RuntimeError):
 def fit_each(
     prepare: _Prepare, options: Options, tasks: Mapping[Any, tuple[Any, ...]], executor: Any, show: bool
 ) -> dict[Any, Any]:
-    """The result of each job `prepare(options, *task)`, or a FitError. A worker gets `prepare` once."""
+    """The result of the job within each `prepare(options, *task)`, or a FitError. It is sent only once."""
     results.import_container()
     work = (prepare, options, list(enumerate(tasks.values())))
     keys, outcomes = list(tasks), _locally(*work) if executor is None else _on_executor(*work, executor)
@@ -66,15 +66,16 @@ def fit_each(
 def _fit(
     prepare: _Prepare, options: Options, arguments: tuple[Any, ...]
 ) -> tuple[tuple[Any, ...], _Warnings]:
-    with PREPARING, warnings.catch_warnings(record=True, action="always") as caught:
-        job = prepare(options, *arguments)
-        run = Run(job)
-    run.advance(executor=None, show=False)
-    if run.is_interrupted:
-        raise KeyboardInterrupt
-    groups = run.result(plain_groups)
-    warned = [(str(each.message), each.category) for each in caught]
-    warned += [(doubt, ConvergenceWarning) for doubt in doubts(job, groups, run.last, lambda: run.draws)]
+    with ExitStack() as stack:
+        with PREPARING, warnings.catch_warnings(record=True, action="always") as caught:
+            job = stack.enter_context(prepare(options, *arguments))
+            run = Run(job)
+        run.advance(executor=None, show=False)
+        if run.is_interrupted:
+            raise KeyboardInterrupt
+        groups = run.result(plain_groups)
+        warned = [(str(each.message), each.category) for each in caught]
+        warned += [(doubt, ConvergenceWarning) for doubt in doubts(job, groups, run.last, lambda: run.draws)]
     if warned:
         groups["sample_stats"].attrs["warnings"] = "\n".join(text for text, _ in warned)
     return (groups, job.problem.data, job.problem.labels), warned
