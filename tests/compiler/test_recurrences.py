@@ -1,5 +1,6 @@
 """Affine states leave their scan and run in vectors, with the results of the loop as it is written."""
 
+import mpmath
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
@@ -9,6 +10,8 @@ from ppl_logp.compiler import ValueGradFunction
 from tests.compiler.compare import assert_same_gradient, normal
 from tests.fuzz.seeds import check_seeds
 from tests.fuzz.steps import affine_recurrence
+
+ZERO = np.float64(0)
 
 
 def scan(step, sequences, start, *fixed):
@@ -138,3 +141,54 @@ def test_a_series_that_levels_off_never_falls():
     """Its differences may be the means of counts."""
     rates = np.random.default_rng(0).uniform(0.3, 0.9, 100)
     assert value_of(lambda h: pt.diff(h).min(), lambda r, h: h + r * (0.7 - h), 0.0, rates) == 0
+
+
+def steps_of(step, start, a):
+    return pytensor.scan(step, [], start, [a], n_steps=50, return_updates=False)
+
+
+def dose_until_one(a):
+    def step(t, level, a):
+        return t + 0.1, level + 0.1 * (pt.switch(t < 1, 1, 0) - a * level)
+
+    return steps_of(step, [ZERO, ZERO], a)[1]
+
+
+def clock_in_a_vector(a):
+    def step(both, a):
+        return pt.stack([both[0] + 0.1, a * both[1] + both[0]])
+
+    states = steps_of(step, [pt.stack([np.float64(0), a])], a)
+    return pt.floor(states[:, 0]) * states[:, 1]
+
+
+def clock_of_a_clock(a):
+    def step(t, since_onset, h, a):
+        return t + 0.1, since_onset + pt.switch(t < 0.05, ZERO, 0.1), a * h + 1
+
+    _, since_onset, level = steps_of(step, [ZERO, ZERO, a], a)
+    return pt.floor(since_onset) * level
+
+
+def last_time(a):
+    t, level = steps_of(lambda t, h, a: (t + 0.1, a * h + 1), [ZERO, a], a)
+    return pt.floor(t[-1]) * level
+
+
+@pytest.mark.parametrize("build", [dose_until_one, clock_in_a_vector, clock_of_a_clock, last_time])
+def test_a_clock_keeps_its_rounding(build):
+    assert_same_gradient(build, 0.6)
+
+
+def test_few_digits_are_lost_near_a_triple_unit_root(cpu):
+    weights, shocks = -np.poly([0.999] * 3)[:0:-1], normal(1000)
+    lags, x = pt.dvector(), pt.dvector()
+    start = {"initial": lags, "taps": [-3, -2, -1]}
+    series = scan(lambda x, *old: x + sum(w * h for w, h in zip(weights, old, strict=True)), [x], [start])
+    f = ValueGradFunction(series[-1], [lags, x], [(3,), shocks.shape])
+    assert "affine recurrence of order 3" in f.explain()
+    with mpmath.workdps(40):
+        exact = [1, 2, 4]
+        for shock in shocks:
+            exact.append(mpmath.fdot(weights, exact[-3:]) + shock)
+    assert f(np.hstack([exact[:3], shocks]))[0] == pytest.approx(float(exact[-1]), rel=1e-9)

@@ -15,6 +15,8 @@ from ppl_logp.compiler.tensor.routine import Results, Routine
 
 _LEAST_COEFFICIENT = 2.0**-100
 """A product of one such coefficient for each lane does not underflow."""
+_MAX_GROWTH = 2.0
+"""Per lane, on the diagonal of a product of A. Beyond it, as near a triple root of 1, large terms cancel."""
 _TIE = 2.0**-46
 """Neighbours this close might come out in the wrong order, and a model may rely on that order."""
 _ZERO = -0.0
@@ -129,6 +131,9 @@ class _Blocks:
                 for i, row in enumerate(spans[-1])
             ]
             spans.append(_product(spans[-1], earlier))
+        if order > 1:
+            for k, row in enumerate(spans[-1]):
+                self._require(abs(row[k]) <= _MAX_GROWTH * self.lanes)
         return spans
 
     def write(self, start: Value | int, states: Sequence[Value]) -> list[Value]:

@@ -12,7 +12,16 @@ import numpy as np
 from ppl_logp.compiler.emitters.recurrence import Recurrence
 from ppl_logp.compiler.tensor.elementwise import f, name_of
 from ppl_logp.compiler.tensor.indexing import Scatter, Take
-from ppl_logp.compiler.tensor.node import FLOAT, Node, Shape, dependents, placeholder, postorder, rebuild
+from ppl_logp.compiler.tensor.node import (
+    FLOAT,
+    Input,
+    Node,
+    Shape,
+    dependents,
+    placeholder,
+    postorder,
+    rebuild,
+)
 from ppl_logp.compiler.tensor.products import MatMul
 from ppl_logp.compiler.tensor.reductions import Reduce, sum_of
 from ppl_logp.compiler.tensor.routine import Result, call
@@ -117,10 +126,12 @@ class _Parts:
         if name_of(update) not in ("add", "sub") or update.args[0] is not state or state.kind != FLOAT:
             return False
         term = broadcast_to(update.args[1], state.shape)
-        if stacked := state not in postorder([term]) and for_all_steps([term], self.rows, self.op.steps):
-            total = sum_of(broadcast_to(stacked[0], (self.op.steps, *state.shape)), [0])
-            self.finals[state] = update.op.build(initial, total)
-        return bool(stacked)
+        stacked = state not in postorder([term]) and for_all_steps([term], self.rows, self.op.steps)
+        if not stacked or _are_known(stacked):
+            return False
+        total = sum_of(broadcast_to(stacked[0], (self.op.steps, *state.shape)), [0])
+        self.finals[state] = update.op.build(initial, total)
+        return True
 
     def _solve(self, group: Sequence[Carry]) -> bool:
         if sum(x.state.size for x in group) > _MAX_ORDER or any(x.state.kind != FLOAT for x in group):
@@ -150,12 +161,13 @@ class _Parts:
         own = {x.state: [placeholder(()) for _ in range(x.state.size)] for x in group}
         states = tuple(x for each in own.values() for x in each)
         whole = rebuild([x.update for x in group], {x: _joined(x.shape, own[x], 0) for x in own})
+        entries = [] if _has_clock(entries, len(states)) else entries
         updates, slots = tuple(_elements(whole)), tuple(placeholder(()) for _ in entries)
         read, pairs = set(postorder(updates)), list(zip(slots, entries, strict=True))
         rows = {row: x for row, x in self.rows if row in read} | {slot: x for slot, x in pairs if x.ndim}
         fixed = {x: x for x in self.op.fixed if x in read} | {slot: x for slot, x in pairs if not x.ndim}
-        body = (states, tuple(rows), tuple(fixed), updates, updates)
-        op = AffineScan(self.op.steps, self.op.backwards, *body, entries=slots, is_rooted=is_rooted)
+        loop = (self.op.steps, self.op.backwards, states, tuple(rows), tuple(fixed), updates, updates)
+        op = AffineScan(*loop, entries=slots, is_rooted=is_rooted) if slots else Scan(*loop)
         results = call(
             op, *_elements([x.initial for x in group]), *rows.values(), *fixed.values(), fold=False
         )
@@ -169,6 +181,22 @@ def _reach(state: Node, reads: dict[Node, set[Node]]) -> set[Node]:
         found |= fresh
         fresh = {y for x in fresh for y in reads[x]} - found
     return found
+
+
+def _are_known(nodes: Sequence[Node]) -> bool:
+    return not any(isinstance(x.op, Input) for x in postorder(nodes))
+
+
+def _has_clock(entries: Sequence[Node], count: int) -> bool:
+    """Whether the data alone move an element, as in `t + dt`. It must keep the rounding of the written steps.
+
+    Ten steps of 0.1 end just short of 1, and that decides `t < 1` at every point of the posterior.
+    """
+    for k, term in enumerate(entries[-count:]):
+        row = list(entries[k * count : (k + 1) * count])
+        if _are_known([row.pop(k), term]) and all(number_of(x) == 0 for x in row):
+            return True
+    return _are_known(entries)
 
 
 def _elements(nodes: Sequence[Node]) -> list[Node]:
