@@ -22,14 +22,19 @@ def switched_variable(draws: Mapping[str, np.ndarray]) -> str | None:
         for axis in range(2, reals[name].ndim):
             if 1 < reals[name].shape[axis] <= _MOST_COMPONENTS:
                 orders = _orders(reals[name], axis)
-                if np.ptp(orders, axis=0).any() and all(_agrees(x, orders) for x in reals.values()):
+                if _reorders(reals[name], orders) and all(_agrees(x, orders) for x in reals.values()):
                     return name
     scalars = [name for name, x in reals.items() if x.ndim == 2]
     for names in (x for count in (2, 3, 4) for x in itertools.combinations(scalars[:8], count)):
         orders = _orders(together := np.stack([reals[name] for name in names], axis=2), 2)
-        if np.ptp(orders, axis=0).any() and _agrees(together, orders):
+        if _reorders(together, orders) and _agrees(together, orders):
             return names[0]
     return None
+
+
+def _reorders(x: np.ndarray, orders: np.ndarray) -> bool:
+    """Elements with similar means trade places by chance, in chains that nearly agree as they are."""
+    return bool(np.ptp(orders, axis=0).any()) and not _is_mixed(x)
 
 
 def _separation(x: np.ndarray) -> float:

@@ -11,6 +11,7 @@ import xarray as xr
 from scipy import special, stats
 
 import ppl_logp as pm
+from ppl_logp.results.switching import switched_variable
 from tests.discrete.judges import all_states, assert_means, on_grid
 from tests.model.helpers import fit, norm
 
@@ -335,6 +336,12 @@ def test_modes_that_are_no_permutation_are_not_called_one():
     with pytest.warns(pm.ConvergenceWarning) as caught:
         fit(model, 400, initvals=[{"mu": [2, 3]}, {"mu": [-2, -3]}], compute_convergence_checks=True)
     assert not any("permutation" in str(x.message) for x in caught)
+
+
+def test_similar_elements_that_nearly_agree_are_not_called_a_permutation():
+    draws = np.random.default_rng(0).normal(size=(4, 500, 6)) + 0.4 * np.eye(4)[:, :1, None]
+    assert switched_variable({"x": draws}) is None
+    assert switched_variable({"a": draws[..., 0], "b": draws[..., 1], "c": draws[..., 2]}) is None
 
 
 def test_labels_that_never_move_are_warned_of():
