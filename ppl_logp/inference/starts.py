@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from ppl_logp.messages import SamplingError, list_names
-from ppl_logp.problem import Problem, Start
+from ppl_logp.problem import JointDensity, Problem, Start
 from ppl_logp.problem.scheme import Scheme, scheme_of
+from ppl_logp.samplers import Target
+from ppl_logp.samplers.optimizer import Optimizer
 
 Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -21,6 +23,7 @@ _WIDE = (2.0,) * 20 + (4.0,) * 20
 # The search for the support gives up after a few seconds' worth of cycles. They are counted, so that the
 # outcome does not depend on the machine: roughly so many for each event, and for each factor in Python.
 _SEARCH_CYCLES, _EVENT_CYCLES, _FACTOR_CYCLES = 1e10, 30, 3e4
+_CLIMBING_GRADIENTS = 100
 
 
 class StartError(SamplingError):
@@ -35,6 +38,7 @@ def find_starts(
     """For each seed, a point near the Problem's start at which the density and its gradient are finite."""
     evaluate = scheme or scheme_of(problem.density)
     moved_inside = cache(partial(_moved_inside, problem, evaluate.function.cost))
+    climbed = cache(partial(_climbed, problem))
 
     def candidates(start: Start, seed: Any) -> Iterator[np.ndarray]:
         rng, first = deepcopy(start.rng) or np.random.default_rng(seed), () if jitter else (0.0,)
@@ -46,6 +50,7 @@ def find_starts(
 
         yield from (near(start.point, width) for width in first + _NARROW + _WIDE)
         yield from (near(moved_inside(start), width) for width in first + _NARROW)
+        yield from (near(climbed(start), width) for width in first + _NARROW)
 
     def find(start: Start, seed: Any) -> np.ndarray:
         for point in candidates(start, seed):
@@ -62,6 +67,19 @@ def find_starts(
         raise error
 
     return list(map(find, itertools.cycle(problem.starts), seeds))
+
+
+def _climbed(problem: Problem, start: Start) -> np.ndarray:
+    """Uphill in the factors that are finite. Another may only overflow so far from the data's scale."""
+    density = problem.density
+    with suppress(Exception):
+        finite = tuple(x for x, logp in density.factor_values(start.point).items() if np.isfinite(logp).all())
+        if any(x.role == "likelihood" for x in finite) and len(finite) < len(density.factors):
+            f = JointDensity(density.free, finite).value_and_grad()
+            most = int(min(_CLIMBING_GRADIENTS, _SEARCH_CYCLES / f.cost))
+            optimizer = Optimizer(Target(f.ndim, f.address, f.new_workspace, f.cost))
+            return optimizer.climb(start.point, variances=1.0 * start.is_loose, max_gradients=most).position
+    return start.point
 
 
 def _moved_inside(problem: Problem, gradient_cost: float, start: Start) -> np.ndarray:

@@ -43,3 +43,13 @@ def test_a_given_start_is_not_moved_into_the_support():
         MOVING_SUPPORTS["an upper bound"]()
     with pytest.raises(ValueError, match="Uniform 'y' has a logp of -inf"):
         fit(model, initvals={"t": 5.0})
+
+
+def test_a_factor_that_is_finite_only_near_the_data_gets_a_start_there():
+    """No move of one variable finds it. A copula's normal scores overflow likewise."""
+    with ppl.Model() as model:
+        centre, scale = ppl.Flat("centre"), ppl.HalfFlat("scale")
+        ppl.Normal("y", centre, scale, observed=[3.0, 43.0])
+        ppl.Potential("near", ppl.math.log(4 - (centre - 23) ** 2 - (scale - 28) ** 2))
+    [[centre, log_scale]] = find_starts(model.to_problem(), [0])
+    assert np.hypot(centre - 23, np.exp(log_scale) - 28) < 2
