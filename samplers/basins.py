@@ -23,6 +23,7 @@ _DIP, _BETWEEN = 0.05, np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])[:, None]
 # With several basins, the search goes on until so many paths are done and the best is seen so often.
 _PATHS_IF_SEVERAL, _SIGHTINGS = 16, 4
 _MOST_WEIGHED, _WEIGHING_DRAWS, _ENOUGH_WEIGHTS = 16, 128, 8.0
+_LAST_DIGITS = 1e-14 * np.array([-1.0, -2, -3, -4, 1, 2, 3, 4])[:, None]
 _CHORD, _PROBES = 0.1, 32
 # At draws of a normal that fits a peak, the log density errs by less: so much, and so much a dimension.
 _CLOSE, _CLOSE_EACH = 1.5, 0.05
@@ -117,7 +118,7 @@ class Survey:
             self._sightings[known] += 1
         elif end.outcome != "unfinished":
             with np.errstate(all="ignore"):
-                known = self._add(end)
+                known = None if self._is_rounding(end) else self._add(end)
         return end, known
 
     def follow(self, start: Array) -> tuple[Ascent, int | None] | None:
@@ -131,6 +132,11 @@ class Survey:
                 known = self._basin_of(end)
             return end, known
         return None
+
+    def _is_rounding(self, end: Ascent) -> bool:
+        """Far out, terms that should cancel can leave a spike. Unlike a jump, it has two rough sides."""
+        heights = self.heights(end.position * (1 + _LAST_DIGITS)).reshape(2, -1)
+        return bool(((abs(heights - end.logp) > 1) & (heights > -np.inf)).any(axis=1).all())
 
     def _add(self, end: Ascent) -> int:
         """It takes the place of a lower peak that lies on its slope."""

@@ -137,3 +137,15 @@ def test_the_evidence_by_particles_is_that_by_quadrature(name):
     )
     found = fit.sample_stats["log_marginal_likelihood"].values.reshape(4, -1)[:, -1].astype(float)
     assert abs(found.mean() - expected) < LARGEST_Z * max(found.std(ddof=1) / 2, 0.02)
+
+
+def test_no_chain_starts_on_a_spike_of_rounding():
+    """At shapes of 1e22 the terms of 71 betas cancel to a log density of 1e8."""
+    rng = np.random.default_rng(0)
+    with ppl.Model():
+        trials, shapes = rng.integers(14, 52, 71), ppl.HalfFlat("shapes", shape=2)
+        ppl.Potential("vague", -2.5 * pt.log(shapes.sum()))
+        rate = ppl.Beta("rate", shapes[0], shapes[1], shape=71)
+        ppl.Binomial("y", trials, rate, observed=rng.binomial(trials, rng.beta(2.4, 14, 71)))
+        fit = ppl.sample(20, tune=40, random_seed=1, quiet=True, compute_convergence_checks=False)
+    assert fit.sample_stats["lp"].max() < 0
