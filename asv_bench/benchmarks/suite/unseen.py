@@ -393,10 +393,53 @@ def renewal(pm: Any, d: Any) -> None:
     pm.NegativeBinomial("cases", mu=history[:, :5] @ delay, alpha=pm.Gamma("alpha", 2, 0.1), observed=cases)
 
 
+def litters(pm: Any, d: Any) -> None:
+    """Beta-binomial tumour rates, under a prior with which the joint density has no bound."""
+    rng = _rng()
+    rats, shapes = rng.integers(14, 52, 71), pm.HalfFlat("shapes", shape=2)
+    pm.Potential("vague", -2.5 * pt.log(shapes.sum()))
+    rate = pm.Beta("rate", shapes[0], shapes[1], shape=71)
+    pm.Binomial("tumours", rats, rate, observed=rng.binomial(rats, rng.beta(2.4, 14, 71)))
+
+
+def positive_slopes(pm: Any, d: Any) -> None:
+    """A centred hierarchy of truncated normals, whose spread the data barely tell from zero."""
+    rng, shop = _rng(), np.repeat(np.arange(15), 12)
+    spend = rng.gamma(2, 0.5, 180)
+    sales = 1 + rng.normal(0.6, 0.1, 15)[shop] * spend + rng.normal(0, 0.7, 180)
+    slope = pm.TruncatedNormal("slope", pm.HalfNormal("mean"), pm.HalfNormal("sd", 0.5), lower=0, shape=15)
+    pm.Normal(
+        "sales", pm.Normal("base", 0, 5) + slope[shop] * spend, pm.HalfNormal("noise", 2), observed=sales
+    )
+
+
+def threshold(pm: Any, d: Any) -> None:
+    """Two regressions, on either side of a continuous threshold at which the mean jumps."""
+    rng = _rng()
+    x = rng.uniform(0, 100, 200)
+    y = np.where(x > 62, 5 + 0.02 * x, 2 + 0.05 * x) + rng.normal(0, 0.4, 200)
+    a, b = pm.Normal("a", 0, 10, shape=2), pm.Normal("b", shape=2)
+    mean = pt.switch(x > pm.Uniform("cut", 10, 90), a[1] + b[1] * x, a[0] + b[0] * x)
+    pm.Normal("y", mean, pm.HalfNormal("noise", 2), observed=y)
+
+
+def smoothing(pm: Any, d: Any) -> None:
+    """Holt's exponential smoothing, written out by a Python loop."""
+    rng = _rng()
+    y = 200 + np.cumsum(rng.normal(1.5, 4, 60)) + rng.normal(0, 5, 60)
+    alpha, beta = pm.Beta("alpha", 1, 1), pm.Beta("beta", 1, 1)
+    level, trend, means = pm.Normal("level", 200, 100), pm.Normal("trend", 0, 10), []
+    for now in y:
+        means.append(level + trend)
+        level, before = alpha * now + (1 - alpha) * means[-1], level
+        trend = beta * (level - before) + (1 - beta) * trend
+    pm.Normal("y", pt.stack(means), pm.HalfCauchy("noise", 10), observed=y)
+
+
 _BUILDERS = (
     *(arma, avoidance, q_learning, recapture, seizures, frailty, piecewise_hazard, monotonic, travel_choice),
     *(measurement_error, robust_wages, network_meta, questionnaire, football, tennis, poststratified),
     *(oral_dose, dose_response, doctor_visits, plant_cover, daily_sales, two_regimes, topics, loss_triangle),
-    *(small_network, renewal),
+    *(small_network, renewal, litters, positive_slopes, threshold, smoothing),
 )
 MODELS = {f.__name__: (f, "") for f in _BUILDERS}
