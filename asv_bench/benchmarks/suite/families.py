@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from scipy import sparse
+import scipy
 
 __all__ = ["MODELS", "declare"]
 
@@ -137,7 +137,7 @@ MODELS: dict[str, Callable[[Any], tuple[dict[str, Any], np.ndarray | None]]] = {
     "CAR": lambda v: (
         {
             "mu": v.mu[:2500],
-            "W": sparse.csr_matrix(_grid_neighbours(50), dtype=float),
+            "W": scipy.sparse.csr_matrix(_grid_neighbours(50), dtype=float),
             "alpha": v.w,
             "tau": v.s,
         },

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from scipy.special import expit, softmax
+import scipy  # Its parts load when first used, so other models' first fits do not pay for them.
 
 
 def _rng() -> np.random.Generator:
@@ -41,7 +41,7 @@ def avoidance(pm: Any, d: Any) -> None:
     rng, shocked = _rng(), np.zeros((30, 25), int)
     for t in range(25):
         shocks = shocked[:, :t].sum(1)
-        shocked[:, t] = rng.uniform(size=30) < expit(1.8 - 0.35 * (t - shocks) - 0.2 * shocks)
+        shocked[:, t] = rng.uniform(size=30) < scipy.special.expit(1.8 - 0.35 * (t - shocks) - 0.2 * shocks)
     shocks = shocked.cumsum(1) - shocked
     beta = pm.Normal("beta", 0, 10, shape=3)
     rate = beta[1] + _varying(pm, "dog", 30, 0.2)
@@ -56,9 +56,9 @@ def q_learning(pm: Any, d: Any) -> None:
     rng, people, trials = _rng(), 20, 100
     who, values = np.arange(people), np.full((people, 2), 0.5)
     action, reward = np.zeros((trials, people), int), np.zeros((trials, people))
-    rates = expit(rng.normal(-0.7, 0.5, people))
+    rates = scipy.special.expit(rng.normal(-0.7, 0.5, people))
     for t in range(trials):
-        action[t] = _choose(rng, softmax(4 * values, axis=1))
+        action[t] = _choose(rng, scipy.special.softmax(4 * values, axis=1))
         reward[t] = rng.uniform(size=people) < np.where(action[t] == t // 25 % 2, 0.75, 0.25)
         values[who, action[t]] += rates * (reward[t] - values[who, action[t]])
     alpha = pm.math.sigmoid(pm.Normal("alpha_mean") + _varying(pm, "alpha", people))
@@ -151,7 +151,7 @@ def travel_choice(pm: Any, d: Any) -> None:
     rng, n = _rng(), 1500
     person, price, time = np.arange(n) // 10, rng.gamma(4, 0.5, (n, 4)), rng.gamma(3, 0.4, (n, 4))
     taste = rng.normal(-1, 0.4, 150)[person, None]
-    y = _choose(rng, softmax(taste * price - 0.8 * time + [0.5, 0.2, -0.3, 0], axis=1))
+    y = _choose(rng, scipy.special.softmax(taste * price - 0.8 * time + [0.5, 0.2, -0.3, 0], axis=1))
     constant, b_time = pm.Normal("constant", shape=3), pm.Normal("b_time")
     b_price = pm.Normal("b_price", pm.Normal("price_mean"), pm.HalfNormal("price_sd"), shape=150)
     utility = [b_price[person] * price[:, j] + b_time * time[:, j] for j in range(4)]
@@ -163,7 +163,7 @@ def measurement_error(pm: Any, d: Any) -> None:
     """A logistic regression on an exposure that was measured twice, with error."""
     rng, n = _rng(), 400
     true, age = rng.normal(1, 1, n), rng.normal(size=n)
-    y = rng.uniform(size=n) < expit(-1 + 0.8 * true + 0.4 * age)
+    y = rng.uniform(size=n) < scipy.special.expit(-1 + 0.8 * true + 0.4 * age)
     exposure = pm.Normal("exposure", pm.Normal("mean", 0, 3), pm.HalfNormal("sd", 2), shape=n)
     pm.Normal("measured", exposure, pm.HalfNormal("error"), observed=rng.normal(true, 0.6, (2, n)))
     b = pm.Normal("b", 0, 2, shape=3)
@@ -188,7 +188,7 @@ def network_meta(pm: Any, d: Any) -> None:
     arms = np.sort([rng.choice(6, 2, replace=False) for _ in range(trials)])
     size, truth = rng.integers(40, 400, (trials, 2)), np.linspace(0, -1, 6)
     logit = rng.normal(-1.5, 0.6, (trials, 1)) + truth[arms] + [0, 1] * rng.normal(0, 0.25, (trials, 1))
-    events = rng.binomial(size, expit(logit))
+    events = rng.binomial(size, scipy.special.expit(logit))
     effect = pt.concatenate([pt.zeros(1), pm.Normal("effect", 0, 5, shape=5)])
     base = pm.Normal("base", 0, 5, shape=trials)
     delta = pm.Normal("delta", effect[arms[:, 1]] - effect[arms[:, 0]], pm.Uniform("tau", 0, 3))
@@ -228,7 +228,7 @@ def tennis(pm: Any, d: Any) -> None:
     rng, n = _rng(), 4000
     one = rng.integers(120, size=n)
     design = np.eye(120)[one] - np.eye(120)[(one + rng.integers(1, 120, n)) % 120]
-    won = rng.uniform(size=n) < expit(design @ rng.normal(0, 0.9, 120))
+    won = rng.uniform(size=n) < scipy.special.expit(design @ rng.normal(0, 0.9, 120))
     pm.Bernoulli("won", logit_p=pt.dot(design, _varying(pm, "skill", 120)), observed=won.astype(int))
 
 
@@ -239,7 +239,7 @@ def poststratified(pm: Any, d: Any) -> None:
     census, vote = rng.gamma(1, 1, cells.shape[1]), rng.normal(size=50)
     asked = cells[:, rng.choice(len(census), n, p=census / census.sum())]
     truth = sum(rng.normal(0, 0.3, size)[i] for size, i in zip(sizes.values(), asked, strict=True))
-    y = rng.uniform(size=n) < expit(truth + 0.3 * vote[asked[0]])
+    y = rng.uniform(size=n) < scipy.special.expit(truth + 0.3 * vote[asked[0]])
     effects = [_varying(pm, name, size) for name, size in list(sizes.items())[:4]]
     b = pm.Normal("b", 0, 2, shape=3)
 
@@ -291,7 +291,9 @@ def doctor_visits(pm: Any, d: Any) -> None:
     rng, n = _rng(), 3000
     region, x = rng.integers(30, size=n), rng.normal(size=(n, 5))
     mean = np.exp(1.2 + x @ [0.3, -0.2, 0.1, 0, 0.2] + rng.normal(0, 0.3, 30)[region])
-    y = rng.negative_binomial(2, 2 / (2 + mean)) * (rng.uniform(size=n) < expit(1 + 0.8 * x[:, 0]))
+    y = rng.negative_binomial(2, 2 / (2 + mean)) * (
+        rng.uniform(size=n) < scipy.special.expit(1 + 0.8 * x[:, 0])
+    )
     mu = pt.exp(pm.Normal("a", 0, 3) + x @ pm.Normal("b", shape=5) + _varying(pm, "region", 30)[region])
     psi = pm.math.invlogit(pm.Normal("c", 0, 2) + x[:, :2] @ pm.Normal("g", shape=2))
     pm.ZeroInflatedNegativeBinomial("y", psi=psi, mu=mu, alpha=pm.Gamma("alpha", 2, 0.5), observed=y)
@@ -303,7 +305,7 @@ def plant_cover(pm: Any, d: Any) -> None:
 
     rng, n = _rng(), 1000
     site, height = rng.integers(25, size=n), rng.uniform(0, 1, n)
-    mean = expit(np.sin(5 * height) - 0.5 + rng.normal(0, 0.4, 25)[site])
+    mean = scipy.special.expit(np.sin(5 * height) - 0.5 + rng.normal(0, 0.4, 25)[site])
     basis = BSpline.design_matrix(height, np.r_[0, 0, 0, np.linspace(0, 1, 12), 1, 1, 1], 3).toarray()
     eta = pm.math.dot(basis, pm.Normal("w", 0, 2, shape=14)) + _varying(pm, "site", 25)[site]
     mu, kappa = pm.math.invlogit(eta), pm.Gamma("kappa", 2, 0.1)
@@ -329,7 +331,7 @@ def two_regimes(pm: Any, d: Any) -> None:
     """A mixture of two regressions, whose weight depends on a predictor."""
     rng, n = _rng(), 1000
     x = rng.normal(size=(n, 3))
-    upper = rng.uniform(size=n) < expit(x[:, 2])
+    upper = rng.uniform(size=n) < scipy.special.expit(x[:, 2])
     y = np.where(upper, rng.normal(3 + x @ [1, 0.5, 0], 0.5), rng.normal(-1 + x @ [-0.3, 0.5, 0], 1))
     ordered = pm.distributions.transforms.ordered
     a = pm.Normal("a", [-1, 2], 2, transform=ordered, initval=np.array([-1.0, 2.0]))
