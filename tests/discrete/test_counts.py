@@ -96,6 +96,14 @@ def a_second_peak_in_the_data(a, b):
     )
 
 
+def crowded(a, b):
+    """The square is of integers, which must not overflow where the tail is probed."""
+    n = _count(pt.exp(a))
+    pm.Binomial("y", n, logit_p=b, observed=SEEN)
+    pm.Potential("crowding", -0.01 * n**2)
+    return SERIES, lambda n, a, b: _poisson(n, a) + _thinned(n, b) - 0.01 * n[..., 0] ** 2
+
+
 def overdispersed(a, b):
     n = pm.NegativeBinomial("n", mu=pt.exp(a), alpha=30 + pm.math.sigmoid(b), shape=5)
     is_sure = SEEN.max(axis=1, keepdims=True) * [1, 0, 0] == 5
@@ -120,6 +128,7 @@ MODELS = [
     far_apart,
     too_sharp_for_a_series,
     a_second_peak_in_the_data,
+    crowded,
     overdispersed,
 ]
 #: From all the weight on the first state, through the end of any table, to beyond it.
@@ -160,6 +169,49 @@ def test_the_sum_its_gradient_and_the_draws_wherever_the_weight_lies(declare):
         assert (above - chances[drawn, sites] - 1e-9 <= rows[:, 2:]).all() and (
             rows[:, 2:] <= above + 1e-9
         ).all()
+
+
+SURE = np.array([1, 0.5, 1, 0.2, 1])
+
+
+def test_certain_detection_of_a_count_less_one_that_is_stepped():
+    with pm.Model() as model:
+        n = pm.Poisson("n", pt.exp(pm.Flat("a")), shape=5, initval=np.full(5, 15))
+        pm.Binomial("y", n - pm.Poisson("gone", 2, shape=5), SURE, observed=SEEN[:, 0])
+    marginal, gone = scheme_of(model.to_problem().density).marginal, np.array([3.0, 1, 0, 2, 1])
+    assert "stepped" in marginal.routes()["gone"]
+    left = np.arange(200)[:, None]
+    table = stats.poisson.logpmf(left + gone, np.exp(1.5)) + stats.binom.logpmf(SEEN[:, 0], left, SURE)
+    expected = np.sum(special.logsumexp(table, axis=0) + stats.poisson.logpmf(gone, 2))
+    assert marginal.value()(np.array([1.5]), 0, gone)[0] == pytest.approx(expected, rel=1e-12)
+
+
+def test_certain_detection_where_a_parameter_chooses_the_likelihood():
+    with pm.Model() as model:
+        a = pm.Flat("a")
+        n = pm.Poisson("n", pt.exp(a), shape=5)
+        pm.Potential("y", pt.switch(a > 0, pm.logp(pm.Binomial.dist(n, SURE), SEEN[:, 0]), 0))
+    logp = scheme_of(model.to_problem().density).marginal(np.array([1.5]))[0]
+    assert logp == pytest.approx(stats.poisson.logpmf(SEEN[:, 0], np.exp(1.5) * SURE).sum(), rel=1e-12)
+
+
+def test_a_label_that_raises_the_least_count_leaves_a_series_and_exact_draws():
+    with pm.Model() as model:
+        a, z = pm.Flat("a"), pm.Bernoulli("z", 0.6, shape=5)
+        pm.Binomial("y", _count(pt.exp(a)) - 100 * z[:, None], logit_p=1.5 - a, observed=SEEN)
+    marginal = scheme_of(model.to_problem().density).marginal
+    assert SERIES in marginal.routes()["n"]
+    counts = np.arange(400)[:, None]
+    thinned = [stats.binom.logpmf(SEEN, counts[..., None] - k, special.expit(-3)).sum(-1) for k in (0, 100)]
+    table = np.nan_to_num(thinned, nan=-np.inf, neginf=-np.inf) + stats.poisson.logpmf(counts, np.exp(4.5))
+    table += np.log([0.4, 0.6])[:, None, None]
+    assert marginal(np.array([4.5]))[0] == pytest.approx(special.logsumexp(table, (0, 1)).sum(), rel=1e-12)
+    rows = np.column_stack([np.full(40, 4.5), np.random.default_rng(1).random((40, 10))])
+    labels, drawn = np.split(marginal.completion().on_rows(rows, 11)[1][:, 1:].astype(int), 2, axis=1)
+    chances, at = special.softmax(table, axis=1), (labels, drawn, np.arange(5))
+    above, uniforms = chances.cumsum(axis=1)[at], rows[:, 6:]
+    assert 0 < labels.mean() < 1
+    assert ((above - chances[at] - 1e-9 <= uniforms) & (uniforms <= above + 1e-9)).all()
 
 
 def test_a_point_that_is_not_a_number_or_overflows_is_rejected():

@@ -138,14 +138,16 @@ class CountBucket(Bucket):
     def _head_from(self, origin: np.ndarray) -> tuple[_Table | Series, np.ndarray]:
         parts, state = self._separated(origin)
         is_series = number_of(parts.rest) == 0 and not self._is_brief
-        states = _with_probes(self._series_size if is_series else self.size)
+        # Neighbours can raise the first possible state, and there may be no rest from there on.
+        size = self._series_size if is_series or self.around else self.size
+        states = _with_probes(size)
         known = data_of(at_each(parts.known, state, states.reshape(-1, *[1] * origin.ndim)))
         if known is not None:
             # The level must be that of the first possible state, or else a steep slope would cancel it.
-            firsts = (abs(known[:-_PROBES]) < -IMPOSSIBLE).argmax(axis=0)
+            firsts = (abs(known[:size]) < -IMPOSSIBLE).argmax(axis=0)
             if firsts.any() and not origin.any():
                 return self._head_from(firsts)
-            if is_series and (series := series_of(parts.level, parts.slope, states, known, self._lanes)):
+            if is_series and (series := series_of(*parts[:2], states, known, size, self._lanes)):
                 return series, origin
         return self._tabulated(parts, state, origin)
 
@@ -214,7 +216,7 @@ class CountBucket(Bucket):
         width = reduce("max", stop - first)
         least, entries = (4 * _BLOCK, BRIEF_ENTRIES) if self._is_brief else (_LEAST_LIMIT, _MOST_ENTRIES)
         is_too_long = width > max(least, entries // self._rows)
-        is_too_long |= reduce("max", stop) >= self._head[0].size * 2**_PROBES
+        is_too_long |= reduce("max", stop) >= 2 * _probes(self._head[0].size)[-1]
         blocks = select(is_too_long, 0, f.floordiv(width + (_BLOCK - 1), _BLOCK))
         number, so_far = placeholder((), INT), placeholder(self._lanes)
         block = self._block(first, number)
@@ -256,17 +258,22 @@ def _states_for(sizes: np.ndarray) -> float:
     return 32 + 4 * sizes.max()
 
 
+def _probes(size: int) -> np.ndarray:
+    """They stay under 2**31, since a model may square its count in integers."""
+    return size * 2 ** np.arange(min(_PROBES, 32 - size.bit_length()))
+
+
 def _with_probes(size: int) -> np.ndarray:
-    return np.append(np.arange(size), size * 2 ** np.arange(_PROBES))
+    return np.append(np.arange(size), _probes(size))
 
 
 def _probed(weights: Node, size: int, mass: Node) -> tuple[Node, Node]:
     """The reach, from the log weights of the last tabulated state and of the probes."""
-    marks, weights = size * 2 ** np.arange(_PROBES + 1), f.stop_gradient(weights)
+    marks, weights = _probes(size), f.stop_gradient(weights)
     probes, before = last(weights, slice(1, None)), last(weights, slice(-1))
     best = f.max(mass, largest(probes))
-    is_heavy = (probes + np.log(marks[:-1]) > best + NEGLIGIBLE) & (probes > IMPOSSIBLE)
-    return reduce("max", select(is_heavy | (probes > before), marks[1:], size), [-1]), best
+    is_heavy = (probes + np.log(marks) > best + NEGLIGIBLE) & (probes > IMPOSSIBLE)
+    return reduce("max", select(is_heavy | (probes > before), 2 * marks, size), [-1]), best
 
 
 @dataclass(frozen=True)

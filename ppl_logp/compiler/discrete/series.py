@@ -43,10 +43,9 @@ class _Block(NamedTuple):
 
 
 def series_of(
-    level: Node, slope: Node, states: np.ndarray, known: np.ndarray, lanes: Shape
+    level: Node, slope: Node, states: np.ndarray, known: np.ndarray, size: int, lanes: Shape
 ) -> "Series | None":
-    """`known` has a row for each of the states: whole blocks from zero on, and then some far ones."""
-    size = int(np.count_nonzero(states == np.arange(len(states)))) // TERMS * TERMS
+    """`known` has a row for each of the states: the first `size`, in whole blocks, and some far ones."""
     is_possible = abs(known) < -IMPOSSIBLE
     is_live = is_possible.any(axis=0)
     if not (is_possible[:size] == is_live).all():

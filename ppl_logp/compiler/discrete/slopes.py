@@ -135,10 +135,17 @@ class _Separation:
         """A count times a logarithm, which is zero where the count is, whatever the logarithm."""
         is_negated = name_of(node) == "neg"
         product = self._product(node.args[0] if is_negated else node)
-        if product is None or compact(product[0]) is not compact(count):
+        if product is None or compact(product[0]) is not compact(count) or not self._never_cancels(count):
             return None
         log = -product[1] if is_negated else product[1]
         return self.parts(count).each(lambda x: x * select(abs(log) < -_STEEP, log, _STEEP))
+
+    def _never_cancels(self, count: Node) -> bool:
+        """Whether its level and slope cannot differ in sign. Steep ones that did would swallow all else."""
+        if name_of(count) == "select" and count.args[0] not in self._varying:
+            return all(map(self._never_cancels, count.args[1:]))
+        level, slope = map(data_of, self.parts(count)[:2])
+        return level is not None and slope is not None and not (level * slope < 0).any()
 
     def _not_negative(self, node: Node) -> Parts | None:
         """The log of a condition on a multiple of a count."""
