@@ -356,12 +356,16 @@ class Engine:
         self.vectors[:] = saved_array(state, "point", self.vectors.shape)
         if "carried" in state:
             *self.carried[:], self.native.persistence = saved_array(state, "carried", (ndim + 1,)).tolist()
+        [self.point.potential] = saved_array(state, "density", (1,)).tolist()
+        self.restore_noise(state)
+
+    def restore_noise(self, state: State) -> None:
+        """That of the last draw of what the map has integrated out, on which the next depends."""
         if "noise" in state:
-            noise = self._lifted[ndim:]
+            noise = self._lifted[self.ndim :]
             if 2 * len(state["noise"]) == len(noise):  # An earlier release kept no velocity.
                 noise = noise[: len(noise) // 2]
             noise[:] = saved_array(state, "noise", noise.shape)
-        [self.point.potential] = saved_array(state, "density", (1,)).tolist()
 
 
 def saved_array(state: State, name: str, shape: tuple[int, ...]) -> Array:

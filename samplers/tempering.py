@@ -197,6 +197,7 @@ class TemperedChain:
         path, native, state = self._path, self._path.native, {k: np.asarray(x) for k, x in saved.items()}
         try:
             path.engine.restore_counters(state)
+            path.engine.restore_noise(state)
             [self._warmup_failed_solves] = map(int, state.get("warmup_failed_solves", [0]))
             self._held = saved_array(state, "held_scales", (path.ndim,))
             [self._log_excess] = state["log_excess"].tolist()

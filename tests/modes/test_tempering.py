@@ -15,7 +15,7 @@ from ppl_logp.samplers.ladder import rounds_of
 from ppl_logp.samplers.normals import Normal
 from ppl_logp.samplers.tempering import Outset, TemperedChain
 from tests.modes.judges import nearest, z_score
-from tests.modes.models import peaks
+from tests.modes.models import peaks, schools
 from tests.samplers import targets
 
 pytestmark = pytest.mark.filterwarnings("error::ppl_logp.ConvergenceWarning")
@@ -94,6 +94,13 @@ def test_seeds_reproduce_on_any_cores_in_a_store_and_on_an_executor(pair, tmp_pa
             assert (fit.sample_stats.attrs["round_trips"] == expected.sample_stats.attrs["round_trips"]).all()
     with pytest.raises(ppl.StoreError, match="tempering=True"):
         ppl.sample(60, store=tmp_path / "run", **options | {"tempering": False})
+
+
+def test_a_store_extends_the_draws_of_integrated_variables_as_if_unbroken(tmp_path):
+    options = OPTIONS | {"model": schools()[0], "chains": 1, "tune": 50, "compute_convergence_checks": False}
+    ppl.sample(10, store=tmp_path / "run", **options)
+    stored, whole = (ppl.sample(30, store=x, **options).posterior for x in (tmp_path / "run", None))
+    np.testing.assert_array_equal(stored["effects"], whole["effects"])
 
 
 def test_ctrl_c_keeps_the_draws(pair):
