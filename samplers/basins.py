@@ -31,6 +31,7 @@ _CLOSE, _CLOSE_EACH = 1.5, 0.05
 _FREE_ENTRY = 50
 # Mass around a peak is sought at these multiples of its normal's radius, and matters within so many logs.
 _SHELLS, _SLIGHT = 2.0 * 4.0 ** np.arange(1, 11), 5.0
+_NEAR_SHELL = 4.0  # Here one side of each axis must have fallen half as far as the normal.
 # A basin with this share of the heaviest one's mass gets a part in a mixture.
 _LEAST_SHARE = 1e-4
 # This much of such a mixture's weight is spread evenly, lest a part that had few draws be starved.
@@ -260,6 +261,12 @@ class Survey:
         """Whether an axis falls so slowly that the peak may be a spike on a slab, and so a trap."""
         ndim = len(self._moves)
         rays = normal.coloured(math.sqrt(ndim) * np.eye(ndim)) - peak.position
+        # In many dimensions a slab need not be much wider. Skew makes only one side fall slowly.
+        slow = rays
+        for shell in (_NEAR_SHELL, -_NEAR_SHELL):
+            slow = slow[peak.logp - self.heights(peak.position + shell * slow) < ndim * shell**2 / 4]
+        if len(slow):
+            return True
         rays, needed = np.concatenate([rays, -rays]), _SLIGHT + ndim * (0.5 + np.log(_SHELLS))
         for shell, least in zip(_SHELLS, needed[1:], strict=False):
             falls = peak.logp - self.heights(peak.position + shell * rays)

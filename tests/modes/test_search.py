@@ -163,9 +163,10 @@ def test_chains_at_a_normal_peak_skip_the_opening_unless_they_are_given_a_start(
     assert_marginals(z[..., 0], special.ndtr)
 
 
-def test_chains_do_not_start_in_a_spike_that_is_the_only_peak():
-    """It tops its slab by e^20, so no chain would leave it, and holds a ten-thousandth of the mass."""
-    posterior, _ = fitted(peaks([1e-4, 1], [0, 0], [0.05, 1], 10))
+@pytest.mark.parametrize(("width", "ndim"), [(0.05, 10), (0.3, 100)])
+def test_chains_do_not_start_in_a_spike_that_is_the_only_peak(width, ndim):
+    """It tops its slab by e^20 or more, so no chain would leave it, and holds 1 in 10,000 of the mass."""
+    posterior, _ = fitted(peaks([1e-4, 1], [0, 0], [width, 1], ndim))
     assert posterior["x"].values.std(axis=(1, 2)).min() > 0.8
 
 
