@@ -289,9 +289,8 @@ class Survey:
         ndim = len(self._moves)
         signs = np.eye(ndim) if ndim <= LARGEST_FULL else rng.choice([-1.0, 1.0], (_PROBES, ndim))
         steps = _CHORD * rough * self._moves * signs
-        above, below = self._optimizer.at_rows(centre + np.concatenate([steps, -steps]))[1].reshape(
-            2, -1, ndim
-        )
+        _, slopes = self._optimizer.at_rows(centre + np.concatenate([steps, -steps]))
+        above, below = slopes.reshape(2, -1, ndim)
         changes = (below - above) * self._moves / (2 * _CHORD)
         diagonal = (changes * signs).sum(axis=0) / np.abs(signs).sum(axis=0) / rough
         diagonal = np.where((diagonal > 0) & (diagonal < np.inf), diagonal, rough**-2)

@@ -80,8 +80,7 @@ class Chain:
         position, self._engine.held[:] = position[: target.ndim], position[target.ndim :]
         if metric:
             self._engine.set_metric(metric)
-        random = self._engine.native.random
-        random.a, random.b, random.c, random.counter = np.random.SFC64(seed).state["state"]["state"].tolist()
+        self._engine.seed(seed)
         if not (np.isfinite(position).all() and self._engine.move_to(position)):
             raise ValueError("the start, its log density or its gradient is not finite")
         if (

@@ -94,6 +94,10 @@ class Engine:
             self._function(others.value, 0),
         )
 
+    def seed(self, seed: int | np.random.SeedSequence) -> None:
+        random = self.native.random
+        random.a, random.b, random.c, random.counter = np.random.SFC64(seed).state["state"]["state"].tolist()
+
     @property
     def failed_solves(self) -> int:
         """How many points were rejected since a differential equation could not be solved there."""

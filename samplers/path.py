@@ -109,10 +109,6 @@ class Path:
         self.trips = np.zeros(2)
         native.terms, native.trips = address_of(self._terms), address_of(self.trips)
 
-    def seed(self, seed: int | np.random.SeedSequence) -> None:
-        random = self.chain.random
-        random.a, random.b, random.c, random.counter = np.random.SFC64(seed).state["state"]["state"].tolist()
-
     # ---- particles
 
     def rows(self, count: int) -> Array:

@@ -135,7 +135,7 @@ class GlidingPopulation(Population):
         peaks = np.array([x.peak.position for x in basins]).reshape(len(basins), prior.ndim)
         self._log_priors = Optimizer(prior, 1).at_rows(peaks, keeps=False)[0]
         self._path, self._cost = Path(target, Coordinates(target), Settings(), prior=prior), target.cost
-        self._path.seed(seed.spawn(1)[0])
+        self._path.engine.seed(seed.spawn(1)[0])
         self._step, self._landing, self._persistence = 0.7, 0.3, 0.0
         #: The latest stage's transitions.
         self.stats = np.zeros(0, STATS)

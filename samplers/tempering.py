@@ -60,7 +60,7 @@ class TemperedChain:
 
     def start(self, outset: Outset, seed: np.random.SeedSequence) -> Self:
         path, self._held, self._log_excess = self._path, outset.held, outset.log_excess
-        path.seed(seed)
+        path.engine.seed(seed)
         alone = Normal.of_precision(outset.start, 100 * outset.wide.precision(False))
         fitted = with_basins([], [], outset.basins) or Mixture.of([alone], [0.0])
         self._set_ladder(Ladder.first(outset.wide, fitted), np.array(0.7))

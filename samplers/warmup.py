@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.engine import Engine, Interrupted, State, saved_array
 from ppl_logp.samplers.groups import alternatives_in
+from ppl_logp.samplers.kernels.tuning import LARGEST_TURN
 from ppl_logp.samplers.layout import DIAGONAL, STATS, Array
 from ppl_logp.samplers.metric import Moments, effective_draws_by_lags
 from ppl_logp.samplers.others import fitted_directions
@@ -37,8 +38,7 @@ _STORED_NUMBERS, _LEAST_STORED_DRAWS = 2_000_000, 48
 _USED_STATS = ("lp", "n_steps", "diverging", "acceptance_rate")
 _MANY_STEPS = 8.0  # Longer paths than this may hide a slow drift.
 _LONGEST_DESCENT = 90  # An improper posterior has no bottom to reach.
-# In radians of the typical oscillation. Three such steps just pass the half turn at which NUTS stops.
-_LARGEST_TURN, _FITTED_STEP = 1.25, 0.8
+_FITTED_STEP = 0.8  # The first under a metric that is given.
 # No basin matters that is this far below another in the log, even if it is so much wider in every dimension.
 _HOPELESS, _WIDER = 30.0, 7.0
 _LEAST_LEFT = 100  # Transitions for a new start.
@@ -137,7 +137,7 @@ class Warmup:
         frequency = self._engine.metric.frequency
         tuner.least_gain = 0.0 if frequency or window.kind == CLOSING else 0.25
         tuner.target = 1 - (1 - self._target_accept) / 2**window.halvings
-        turn = _LARGEST_TURN * min(5 * (1 - tuner.target), 1.5) ** 0.25
+        turn = LARGEST_TURN * min(5 * (1 - tuner.target), 1.5) ** 0.25
         tuner.largest_step = turn / frequency if frequency else 2.0
         tuner.step = min(tuner.step, tuner.largest_step)
 

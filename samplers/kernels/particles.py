@@ -31,12 +31,11 @@ from ppl_logp.samplers.kernels.path import (
     weigh_parts,
 )
 from ppl_logp.samplers.kernels.random import fill_normal, uniform
+from ppl_logp.samplers.kernels.tuning import LARGEST_TURN
 from ppl_logp.samplers.layout import DIAGONAL, NativeMetric
 
 #: What a call does: score the particles; scan the ladder, to tune or to draw; or run a population's chains.
 SCORE, TUNE, DRAW, RUN = range(4)
-#: In radians of the typical oscillation. Three such steps just pass the half turn at which NUTS stops.
-LARGEST_TURN = 1.25
 _METRIC_WORDS = ctypes.sizeof(NativeMetric) // 8
 
 

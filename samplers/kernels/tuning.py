@@ -7,6 +7,8 @@ from ppl_logp.samplers.kernels.linear import multiply
 from ppl_logp.samplers.kernels.memory import Record, Vector, shift
 from ppl_logp.samplers.layout import LANES, TRUSTED_CLIMB, TRUSTED_WIDTHS
 
+#: In radians of the typical oscillation. Three such steps just pass the half turn at which NUTS stops.
+LARGEST_TURN = 1.25
 _SMALLEST_STEP = 1e-100  # A step of zero could never grow again.
 # Transitions that fail outright are the sign of a region where the step is too long, so they count extra.
 _CAUTION = 4.0

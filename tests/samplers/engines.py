@@ -26,8 +26,7 @@ def arbitrary_metric(kind: str, ndim: int, frequency: float, rng) -> tuple[Metri
 
 def engine_with_step(target: Target, settings: Settings, step: float, seed: int = 0) -> Engine:
     engine = Engine(target, settings)
-    random = engine.native.random
-    random.a, random.b, random.c, random.counter = np.random.SFC64(seed).state["state"]["state"].tolist()
+    engine.seed(seed)
     engine.native.tuner.step, engine.native.gradient_limit = step, 2**62
     return engine
 
