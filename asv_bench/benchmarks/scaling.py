@@ -16,7 +16,7 @@ import numpy as np
 import ppl_logp as ppl
 from ppl_logp.blas import single_threaded_blas
 
-from .suite.measures import gradient_seconds, least_seconds, timed
+from .suite.measures import gradient_seconds, least_seconds, timed, timed_afresh
 from .trial import cases, shrunk
 
 COLUMNS = 8
@@ -78,7 +78,7 @@ def _costs(declare: Callable[[], Any]) -> dict[str, float]:
     tracemalloc.stop()
     del f, workspace
     declaration, model = timed(declare)
-    preparation, f = timed(model.value_and_grad)
+    preparation, f = timed_afresh(model.value_and_grad)
     return {
         "declaration": declaration,
         "preparation": preparation,

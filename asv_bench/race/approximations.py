@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from benchmarks import suite
-from benchmarks.suite.measures import timed
+from benchmarks.suite.measures import timed, timed_afresh
 
 import ppl_logp as ppl
 
@@ -75,7 +75,8 @@ def _ours(name: str, method: str, error: Callable[[Any], float]) -> dict[str, fl
     run(suite.build(pm, name), 0)
     rows = []
     for seed in (1, 2, 3):
-        (first, approx), (again, _) = (timed(x) for x in [partial(run, suite.build(pm, name), seed)] * 2)
+        fit = partial(run, suite.build(pm, name), seed)
+        (first, approx), (again, _) = timed_afresh(fit), timed(fit)
         rows.append((first, again, error(approx.sample(JUDGED_DRAWS)), approx.pareto_k))
     return dict(zip(("seconds", "refit", "error", "k"), map(float, np.median(rows, axis=0)), strict=True))
 

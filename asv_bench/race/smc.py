@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from benchmarks import suite
-from benchmarks.suite.measures import QUIET, timed
+from benchmarks.suite.measures import QUIET, timed, timed_afresh
 
 import ppl_logp as ppl
 
@@ -34,7 +34,7 @@ MODELS = [name for name in suite.TEN if name not in ("wells", "garch")]
 def _ours(name: str, error: Callable[[Any], float], draws: int) -> dict[str, float]:
     rows = []
     for seed in (1, 2, 3):
-        seconds, fit = timed(
+        seconds, fit = timed_afresh(
             partial(ppl.sample_smc, draws, model=suite.build(pm, name), random_seed=seed, **OPTIONS)
         )
         rows.append((seconds, error(fit)))

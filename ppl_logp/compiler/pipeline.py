@@ -6,7 +6,9 @@ those of the LLVM back end.
 
 import contextlib
 import functools
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -215,7 +217,8 @@ def lower(
         given = dict(zip(bindings, arguments, strict=True)), dict(zip(shared, data, strict=False))
         with noting_formulas(has_cholesky):
             nodes, notes = _rewrite_and_lower(outputs, *given, exclude, own)
-        if is_tracing() and (own.checks or own.fallbacks or own.shared or own.needs_positive_definite):
+        # A replay leaves the lowering as new. So it may have learned nothing but what `run_late` finds again.
+        if is_tracing() and replace(own, origins={}, folded=Counter(), outputs=()) != new_lowering(free):
             raise UntraceableError
         return nodes, notes
 

@@ -12,10 +12,13 @@ from pytensor.graph.op import HasInnerGraph
 
 from ppl_logp.compiler.lowering.notices import innermost
 from ppl_logp.compiler.lowering.scope import is_real
+from ppl_logp.compiler.ode.integration import Integration
 from ppl_logp.compiler.tensor.elementwise import Map
 from ppl_logp.compiler.tensor.indexing import Scatter
 from ppl_logp.compiler.tensor.interpret import VerificationError, is_verifying
 from ppl_logp.compiler.tensor.node import Input, Node, Op, Shape, intern, placeholder, postorder
+from ppl_logp.compiler.tensor.routine import PythonRoutine
+from ppl_logp.compiler.tensor.scan import Scan
 from ppl_logp.compiler.tensor.shaping import Assemble, Reshape
 from ppl_logp.compiler.tensor.trace import (
     SHORT,
@@ -26,13 +29,17 @@ from ppl_logp.compiler.tensor.trace import (
     is_tracing,
     stand_in,
 )
-from ppl_logp.compiler.tensor.views import Const, Index, Step, View, traced_data
+from ppl_logp.compiler.tensor.views import Const, Index, Step, View, owner_of, traced_data
 from ppl_logp.ops.simulation import SimulatedLogp
 
 T = TypeVar("T")
 
-_MOST_DATA, _MOST_NODES = 2**14, 2**12
+_MOST_DATA, _MOST_NODES = Const.SMALL, 2**12
 """A replay of a larger array or graph would keep much memory alive, and save little of a fit."""
+_MOST_BYTES = 2**22
+"""A replay outlives its model, with the data that never varied and all that was computed from those."""
+_HOLD_GRAPHS = (Scan, Integration, PythonRoutine)
+"""No other model has an equal one, and a key would keep its data alive."""
 _PLAIN_OPS = ("pytensor.tensor.", "pytensor.scalar.", "pytensor.raise_op", "ppl_logp.ops.")
 _OPAQUE_OPS = (HasInnerGraph, SimulatedLogp)
 _MOST_GRAPHS, _MOST_REPLAYS = 64, 16
@@ -89,9 +96,16 @@ def replayed(
         with contextlib.suppress(Exception, UntraceableError):
             with recorder.recording():
                 replay = recorder.finish(trace(recorder.inputs))
-            if is_same(replay(inputs), result):
+            if _bytes_kept(replay) <= _MOST_BYTES and is_same(replay(inputs), result):
                 history.replays = [(key, replay), *history.replays[: _MOST_REPLAYS - 1]]
     return result
+
+
+def _bytes_kept(replay: Replay) -> int:
+    nodes = postorder(x for x in replay.registers if type(x) is Node)
+    parts = [*replay.registers, *(x.op.array for x in nodes if type(x.op) is Const)]
+    owners = [owner_of(x) for x in parts if isinstance(x, np.ndarray)]
+    return sum({id(x): memoryview(x).nbytes for x in owners}.values())
 
 
 def replayed_on_ir(stage: Callable[..., T], graphs: Sequence[Sequence[Node]], *settings: Hashable) -> T:
@@ -104,7 +118,7 @@ def replayed_on_ir(stage: Callable[..., T], graphs: Sequence[Sequence[Node]], *s
     if (
         is_tracing()
         or len(order) > _MOST_NODES
-        or any(type(x.op) is Const and x.size > _MOST_DATA for x in order)
+        or any(x.size > _MOST_DATA if type(x.op) is Const else isinstance(x.op, _HOLD_GRAPHS) for x in order)
     ):
         return run()
     numbers, inputs, structure = {x: k for k, x in enumerate(order)}, dict[Any, int](), list[Hashable]()

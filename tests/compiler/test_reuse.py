@@ -1,6 +1,8 @@
 """A replayed stage gives what the stage itself would. With the verifiers on, each replay is compared too."""
 
 import gc
+import operator
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -41,6 +43,8 @@ def _changed_in_place(n):
         (lambda n: [np.zeros(n).size], [40]),
         (lambda n: [float(np.asarray(step(np.ones, n)).sum())], [40]),
         (lambda n: [step(lambda k: np.ones(k) if k < 50 else None, n) is None], [17, 21, 40, 41]),
+        (lambda n: [n / 2 in {10.5, 50.0}], [40]),
+        (lambda n: [isinstance(n, int) and n > 50], [17, 21, 40, 41]),
     ],
 )
 def test_a_replay_is_right_or_refuses(stage, holds_at):
@@ -57,6 +61,7 @@ def test_a_replay_is_right_or_refuses(stage, holds_at):
         lambda n: step(np.ones, n).fill(2),
         lambda n: step(lambda: n + 1),
         lambda n: step(np.ones, -n),
+        lambda n: operator.setitem(step(np.ones, n), 0, 2),
     ],
 )
 def test_what_a_trace_cannot_hold_ends_it(stage):
@@ -168,3 +173,27 @@ def test_a_replay_keeps_no_data_that_varied():
     del function, data
     gc.collect()
     assert all(x() is None for x in kept)
+
+
+def test_an_array_that_the_user_changes_afterwards_does_not_reach_a_later_graph():
+    q, y = np.array([0.3, -1.2, 2.0]), np.cos(np.arange(200))
+    for _ in range(5):
+        column = np.linspace(1, 2, 200)
+        value, _ = gradient_of(lambda x, y, column=column: -((y - x[0] * column - x[1]) ** 2), y)(q)
+        np.testing.assert_allclose(value, -((y - q[0] * column - q[1]) ** 2).sum(), rtol=1e-12)
+        column -= column.mean()
+
+
+@pytest.mark.parametrize(
+    ("shape", "column"),
+    [((100, 10_000), lambda a: a[:, 0]), ((900,), lambda a: pt.sort(a[:, None] * a)[:, 0])],
+)
+def test_a_replay_keeps_no_large_array(shape, column):
+    tracemalloc.start()
+    try:
+        for _ in range(4):
+            gradient_of(lambda x, a: pt.exp(x[0] * column(a)), np.random.default_rng(0).normal(size=shape))
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 4e6
+    finally:
+        tracemalloc.stop()

@@ -10,7 +10,17 @@ import numpy as np
 
 from .data import reference_moments
 
-__all__ = ["FIT", "QUIET", "gradient_seconds", "least_seconds", "point", "quality", "timed", "worst_z"]
+__all__ = [
+    "FIT",
+    "QUIET",
+    "gradient_seconds",
+    "least_seconds",
+    "point",
+    "quality",
+    "timed",
+    "timed_afresh",
+    "worst_z",
+]
 
 FIT = {"draws": 1000, "chains": 4, "cores": 2}
 QUIET = {"progressbar": False, "compute_convergence_checks": False}
@@ -27,6 +37,14 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = call()
     return time.perf_counter() - start, result
+
+
+def timed_afresh(call: Callable[[], Any]) -> tuple[float, Any]:
+    """As `timed`, for a call that prepares a model: it may replay nothing from earlier ones of its kind."""
+    from ppl_logp.compiler.reuse import history_of
+
+    history_of.cache_clear()
+    return timed(call)
 
 
 def least_seconds(run: Callable[[int], Any], repeats: int = 15) -> float:

@@ -13,7 +13,7 @@ import functools
 import operator
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -325,6 +325,11 @@ def _pinning(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args, **options: function(pinned(self), *args, **options)
 
 
+def _refuse(*_: Any) -> NoReturn:
+    """A TypeError would not do: a stage may catch that, and go a way that it never goes on real values."""
+    raise UntraceableError
+
+
 class Traced:
     """A number, an array or a node of data. It cannot be changed, and is of no use outside its recording."""
 
@@ -341,6 +346,16 @@ class Traced:
     def _call(self, function: Callable[..., Any], *args: Any) -> Any:
         self._in(_current.trace)
         return self._trace.call(function, args)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """For `isinstance`. Every step guards the type of its result."""
+        return type(self._trace._values[self._register]) if _current.trace is self._trace else Traced
+
+    def __hash__(self) -> int:
+        """Only equal whole numbers and equal nodes are sure to be one `Traced`. Any other key is pinned."""
+        is_unique = _current.trace is not self._trace or self.__class__ in (int, Node)
+        return object.__hash__(self) if is_unique else hash(pinned(self))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # NumPy would read the memory through `__array_interface__`.
@@ -361,7 +376,6 @@ class Traced:
     def __len__(self) -> int:
         return operator.index(self._call(len, self))
 
-    __hash__ = object.__hash__
     __bool__, __getitem__ = _forward(bool), _forward(operator.getitem)
     __neg__, __abs__, __invert__ = _forward(operator.neg), _forward(abs), _forward(operator.invert)
     __eq__, __ne__ = _forward(operator.eq), _forward(operator.ne)
@@ -379,7 +393,9 @@ class Traced:
     __matmul__, __rmatmul__ = _both(operator.matmul)
     __index__, __int__, __float__ = _pinning(operator.index), _pinning(int), _pinning(float)
     __repr__, __str__, __format__ = _pinning(repr), _pinning(str), _pinning(format)
-    __array__ = _pinning(np.asarray)
+    __array__, __round__ = _pinning(np.asarray), _pinning(round)
+    __setitem__ = __pos__ = __divmod__ = __rdivmod__ = __xor__ = __rxor__ = _refuse
+    __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = _refuse
 
 
 def pinned(value: Traced) -> Any:

@@ -73,16 +73,29 @@ def _bits(array: np.ndarray) -> np.ndarray:
     return array.view(np.int64) if array.dtype.kind == "f" else array
 
 
+def owner_of(array: np.ndarray) -> Any:
+    """What holds the array's memory."""
+    owner: Any = array
+    while (base := getattr(owner, "base", None)) is not None:
+        owner = base
+    return owner
+
+
 class Const(Op):
     """Data. Equal contents are one node, so that sharing never depends on where an array came from."""
 
-    _SAMPLE = 2**14
-    """So many entries are hashed. With few, the masks of a loop of assignments would all collide."""
+    SMALL = 2**14
+    """So many entries are hashed. With few, the masks of a loop of assignments would all collide.
+
+    No larger array is replayed. A replay outlives its model, so small data lies where nobody can change it.
+    """
 
     def __init__(self, array: np.ndarray):
-        self.array = array
-        sample = array if array.size <= self._SAMPLE else array.flat[:: array.size // self._SAMPLE]
-        self._fingerprint = (array.shape, array.dtype.kind, zlib.crc32(sample.tobytes()))
+        is_small = array.size <= self.SMALL
+        sample = (array if is_small else array.flat[:: array.size // self.SMALL]).tobytes()
+        is_copied = is_small and type(owner_of(array)) is not bytes
+        self.array = np.ndarray(array.shape, array.dtype, sample) if is_copied else array
+        self._fingerprint = (array.shape, array.dtype.kind, zlib.crc32(sample))
         self.number = array.item() if array.size == 1 else None
 
     def __hash__(self) -> int:
@@ -91,7 +104,7 @@ class Const(Op):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Const) or self._fingerprint != other._fingerprint:
             return False
-        if self.array.size <= self._SAMPLE:
+        if self.array.size <= self.SMALL:
             return self.array.tobytes() == other.array.tobytes()
         return self.array is other.array or bool(np.array_equal(_bits(self.array), _bits(other.array)))
 
@@ -107,7 +120,7 @@ _FLOATS, _packed = (float, np.float64), struct.Struct("d").pack
 
 
 def constant(value: Any, kind: str | None = None) -> Node:
-    """A node for an array, which is not copied. One that repeats a value becomes a broadcast."""
+    """A node for an array, which is copied only if small. One that repeats a value becomes a broadcast."""
     if is_tracing():
         node = step(constant, value, kind)
         return _repeated(traced_data(as_key(node.args[0] if node.args else node)), node.shape)
@@ -136,7 +149,7 @@ def _repeated(data: Node, shape: Shape) -> Node:
 @functools.lru_cache(maxsize=1024)
 def _number(kind: str, bits: bytes) -> Node:
     """Most constants are the same few numbers."""
-    return intern(Const(np.frombuffer(bits, DTYPES[kind]).reshape(()).copy()), (), (), kind)
+    return intern(Const(np.frombuffer(bits, DTYPES[kind]).reshape(())), (), (), kind)
 
 
 def traced_data(node: Any) -> Node:
