@@ -95,15 +95,18 @@ def test_shared_variables_are_followed():
     assert g(np.ones(3))[0] == 3
 
 
-def test_new_data_of_another_length_needs_no_new_code():
+@pytest.mark.parametrize(("few", "many"), [(100, 233), (300, 433)])
+def test_new_data_of_another_length_needs_no_new_code(few, many):
+    """But once, at the length from which a loop takes more vectors at a time."""
+
     def compiled(rows):
         signs = np.sign(normal(rows))
         return ValueGradFunction(-pt.softplus(signs * (normal(rows, 2) @ x)).sum(), [x], [(2,)])
 
-    first, second = compiled(100), compiled(333)
+    first, second = compiled(few), compiled(many)
     assert first.address == second.address
-    assert first(np.zeros(2))[0] == pytest.approx(-100 * np.log(2))
-    assert second(np.zeros(2))[0] == pytest.approx(-333 * np.log(2))
+    assert first(np.zeros(2))[0] == pytest.approx(-few * np.log(2))
+    assert second(np.zeros(2))[0] == pytest.approx(-many * np.log(2))
 
 
 def test_a_failed_assertion_raises_once():
@@ -160,8 +163,9 @@ def test_replaced_data_is_let_go():
     assert first() is None
 
 
-def test_an_array_that_was_changed_does_not_stand_in_for_its_old_contents():
-    array = np.array([1.5, 2.5])
-    earlier = constant(array)
+@pytest.mark.parametrize(("length", "is_copied"), [(2, True), (20_000, False)])
+def test_an_array_that_was_changed_does_not_stand_in_for_its_old_contents(length, is_copied):
+    earlier = constant(array := np.arange(length) + 1.5)
     array[0] = 7.0
-    assert data_of(constant([1.5, 2.5])).tolist() == [1.5, 2.5] != data_of(earlier).tolist()
+    assert data_of(constant(np.arange(length) + 1.5))[0] == 1.5
+    assert data_of(earlier)[0] == (1.5 if is_copied else 7.0)
