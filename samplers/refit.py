@@ -15,6 +15,7 @@ from ppl_logp.samplers.kernels.fitting import step_cost, steps_per_time
 from ppl_logp.samplers.layout import DIAGONAL, Array
 from ppl_logp.samplers.metric import Metric, MetricFit, Moments
 from ppl_logp.samplers.schedule import FEWEST_STEPS
+from ppl_logp.samplers.target import Target
 
 # A fit may cost as much as this many draws, and this many operations however cheap they are.
 _BUDGET_IN_DRAWS, _LEAST_BUDGET = 60, 1e6
@@ -40,6 +41,10 @@ _PROBE_LENGTH = 1e-3
 # whitened slope strays from a line by more than this variance. A funnel's scale strays by far more.
 _MOST_FOR_DENSE, _LAPLACE_POINTS, _NEARLY_LINEAR = 150, 48, 0.3
 _FURTHEST = 10.0  # Times the draws' width. A model need not make sense where no chain would go.
+# A neck may lie in a heavy tail. So many sds out, each coordinate must keep this share of a normal's pull.
+_FAR, _LEAST_PULL = 5.0, 0.25
+# A map is as good as linear if, over so many moves of two sds, it mirrors each to within this share of one.
+_MIRRORED_MOVES, _MOST_CURVED = 16, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +67,7 @@ class _View:
     def __init__(
         self, coordinates: Coordinates, positions: Array, slopes: Array, settled: bool = True
     ) -> None:
-        self.coordinates, self.straight = coordinates, positions[-1].copy()
+        self.coordinates, self.unbent, self.straight = coordinates, (positions, slopes), positions[-1].copy()
         self.bends, self.moments, self.last = STRAIGHT, Moments((positions, slopes)), self.straight
         if coordinates.source and settled and self.moments.widest > LEAST_SPREAD:
             self.bends = Bends.fitted(positions, slopes)
@@ -100,7 +105,7 @@ def refit(engine: Engine, evidence: Evidence, choice: str, maps: Sequence[Repara
     """Set the engine's coordinates and metric, and give the effective draws. An error changes nothing."""
     old, spent = engine.metric, engine.native.counts.gradients
     try:
-        view = _best_view(engine, evidence, maps)
+        view = _best_view(engine, evidence, maps, choice)
         effective, is_same = view.moments.effective_draws, view.coordinates is engine.coordinates
         metric = _fit_metric(engine, view, evidence, effective, old if is_same else None, choice)
     except BaseException:
@@ -116,13 +121,15 @@ def refit(engine: Engine, evidence: Evidence, choice: str, maps: Sequence[Repara
     return effective
 
 
-def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameterization]) -> _View:
+def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameterization], choice: str) -> _View:
     """The evidence in the present coordinates or in new ones, whichever promise the cheapest sampling."""
     positions, slopes = engine.bends.straighten(evidence.positions, evidence.slopes)
     best = present = _View(now := engine.coordinates, positions, slopes, evidence.settled)
     if not maps or not evidence.settled:
         return present
-    if not now.source and not len(engine.held) and _is_nearly_normal(engine, present.moments):
+    is_plain = not (now.source or len(engine.held))
+    may_be_dense = is_plain and choice != "diag" and engine.ndim <= _MOST_FOR_DENSE
+    if may_be_dense and _is_nearly_normal(engine, present.moments):
         return present
     is_good = present.widest < _GOOD_SPREAD or evidence.steps_per_draw <= FEWEST_STEPS
     steps_per_effective = evidence.steps_per_draw * len(positions) / max(present.moments.effective_draws, 1.0)
@@ -159,6 +166,8 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
             if trial.promised_cost() > _View(now, positions[few], slopes[few]).promised_cost():
                 continue
         view = _view_in(engine, coordinates, points, evidence.held)
+        if may_be_dense and source and _is_nearly_linear(engine, view):
+            continue
         cost = _price(engine, view, points, evidence.held)
         if cost < least and is_sound(engine, coordinates, view.straight):
             best, least = view, cost
@@ -169,9 +178,9 @@ def _best_view(engine: Engine, evidence: Evidence, maps: Sequence[Reparameteriza
 
 def _is_nearly_normal(engine: Engine, moments: Moments) -> bool:
     """Whether a metric can do all that a map would. The points reach further than a slow chain's draws."""
-    if (ndim := len(moments.mean)) > _MOST_FOR_DENSE or not moments.is_usable:
+    if not moments.is_usable:
         return False
-    lengths = moments.scale / np.sqrt(moments.spread)
+    ndim, lengths = len(moments.mean), moments.scale / np.sqrt(moments.spread)
 
     def slopes(moves: Array) -> Array:
         return engine.slopes_at(engine.plain.target, moments.mean + moves * lengths)[0] * lengths
@@ -184,10 +193,37 @@ def _is_nearly_normal(engine: Engine, moments: Moments) -> bool:
     except np.linalg.LinAlgError:
         return False
     root = axes / np.sqrt(values) @ axes.T
-    if not (np.linalg.norm(root, axis=0) < _FURTHEST * moments.spread).all():
+    if not ((widths := np.linalg.norm(root, axis=0)) < _FURTHEST * moments.spread).all():
         return False
     normals = np.random.default_rng(0).normal(size=(_LAPLACE_POINTS, ndim))
-    return bool((slopes(normals @ root) @ root + normals).var(axis=0).max() < _NEARLY_LINEAR)
+    if not (slopes(normals @ root) @ root + normals).var(axis=0).max() < _NEARLY_LINEAR:
+        return False
+    ridges = root @ root / widths[:, None] * lengths  # Each coordinate moves by its sd; the others follow.
+    return _has_light_tails(engine, engine.plain.target, moments.mean, ridges)
+
+
+def _is_nearly_linear(engine: Engine, view: _View) -> bool:
+    """Whether a dense metric would do what this map does, and for less."""
+    coordinates, ndim = view.coordinates, engine.ndim
+    if coordinates.target.ndim != ndim or _step_cost(coordinates) < _step_cost(engine.plain) + ndim**2:
+        return False
+    positions, slopes = view.unbent
+    # A chain that hardly moved has slopes that hardly changed.
+    centre, widths = positions.mean(axis=0), np.maximum(positions.std(axis=0), 1 / slopes.std(axis=0))
+    moves = 2 * widths * np.random.default_rng(0).choice([-1.0, 1.0], (_MIRRORED_MOVES, ndim))
+    points = engine.to_model(coordinates, centre + np.vstack([moves, np.zeros(ndim)]))[0]
+    errors = (engine.from_model(coordinates, 2 * points[-1] - points[:-1]) - centre + moves) / widths
+    if not np.square(errors).mean(axis=0).max() < _MOST_CURVED**2:
+        return False
+    of_scales = np.delete(np.diag(widths), coordinates.following, axis=0)
+    return _has_light_tails(engine, coordinates.target, centre, of_scales)
+
+
+def _has_light_tails(engine: Engine, target: Target, centre: Array, moves: Array) -> bool:
+    """Along each of these moves of one sd, both ways."""
+    moves = np.vstack([moves, -moves, np.zeros_like(centre)])
+    slopes = engine.slopes_at(target, centre + _FAR * moves)[0]
+    return bool((((slopes[-1] - slopes) * moves).sum(axis=1)[:-1] > _LEAST_PULL * _FAR).all())
 
 
 def _price(engine: Engine, view: _View, points: Array, held: Array) -> float:

@@ -170,12 +170,39 @@ def test_a_costly_map_that_leaves_a_network_twisted_is_given_up():
     assert not [name for name in fit.sample_stats.attrs if name.startswith("centring")]
 
 
-@pytest.mark.parametrize("trials, is_mapped", [(1000, False), (10, True)])
-def test_a_hierarchy_that_the_data_leave_nearly_normal_needs_no_map(trials, is_mapped):
+@pytest.mark.parametrize(
+    "trials, metric, is_mapped", [(1000, "auto", False), (1000, "diag", True), (10, "auto", True)]
+)
+def test_a_hierarchy_that_the_data_leave_nearly_normal_needs_no_map(trials, metric, is_mapped):
     successes = np.round(trials * special.expit(np.linspace(-1, 1, 20)))
     with ppl.Model():
         logits = ppl.Normal("u", ppl.Normal("mean"), ppl.HalfNormal("scale"), shape=20)
         ppl.Binomial("y", trials, logit_p=logits, observed=successes)
+        assert "full map" in ppl.explain()
+        fit = ppl.sample(2, metric=metric, **QUIET)
+    assert ("centring_u" in fit.sample_stats.attrs) == is_mapped
+
+
+@pytest.mark.parametrize("core", [0.05, 0.005])
+def test_a_neck_in_the_heavy_tail_of_a_narrow_scale_gets_its_map(core):
+    """The core is all but normal, and a quarter of the tail's mass is at scales under 0.02."""
+    with ppl.Model():
+        log_scale = ppl.NormalMixture("log_scale", w=[0.9, 0.1], mu=[0, -2], sigma=[core, 3], initval=0.0)
+        logits = ppl.Normal("u", 0, pt.exp(log_scale), shape=8)
+        ppl.Binomial("y", 2, logit_p=logits, observed=[1, 0, 2, 1, 1, 2, 0, 1])
+        fits = [ppl.sample(2, chains=1, **QUIET | {"random_seed": seed}) for seed in range(6)]
+    assert all("centring_u" in fit.sample_stats.attrs for fit in fits)
+
+
+@pytest.mark.parametrize("spread, is_mapped", [(0.002, False), (0.5, True)])
+def test_a_map_that_is_all_but_linear_is_left_to_the_metric(spread, is_mapped):
+    """The prior's kinks keep the target from looking normal."""
+    rng = np.random.default_rng(0)
+    x, z = np.maximum(np.linspace(0, 1, 400)[:, None] - np.arange(12) / 12, 0), rng.normal(size=(400, 4))
+    with ppl.Model():
+        trend = x @ ppl.Laplace("u", 0, 0.1, shape=12)
+        gain = pt.exp(ppl.Normal("gain", 0, spread) + z @ ppl.Normal("season", 0, 0.002, shape=4))
+        ppl.Normal("y", trend * gain, 0.1, observed=rng.normal(0.3 * x[:, 0], 0.1))
         assert "full map" in ppl.explain()
         fit = ppl.sample(2, **QUIET)
     assert ("centring_u" in fit.sample_stats.attrs) == is_mapped
