@@ -25,6 +25,7 @@ _LONGEST_DIRECT_TIME = 2.4  # Nearer half a turn, the squares of normal coordina
 _ALL_BUT_EXACT, _DEAR_GRADIENT = 0.013, 3000
 _FEWEST_JUDGED = 40  # Fewer draws could miss what is far from normal.
 _NEARLY_NORMAL = 1.2  # A higher frequency shows a target that is poorly whitened.
+_ALL_BUT_WHITE = 1.02
 # Below this many steps a draw there is little left to gain.
 _CHEAP = 8.0
 # A kept draw should be worth this share of an independent one, within so many transitions and steps.
@@ -172,7 +173,9 @@ def direct_paths(window: Window, ran: Trees, has_groups: bool, gradient_cost: fl
     is_normal = steps == 2 and ran.effective_share > 1 / 2
     if is_normal and ran.rejected < _ALL_BUT_EXACT and ran.step_size > 1.2 and gradient_cost > _DEAR_GRADIENT:
         return DirectPaths(1, time / 2, 16)
-    tree_every = 8 if is_normal else 2 if has_groups else 8 if steps <= 4 else 4
+    # In many dimensions even a normal takes more steps, and its trees take most of a whole turn.
+    is_white = ran.frequency < _ALL_BUT_WHITE and ran.effective_share > 1
+    tree_every = 8 if is_normal or is_white else 2 if has_groups else 8 if steps <= 4 else 4
     return DirectPaths(steps, min(longest, time / steps), tree_every)
 
 

@@ -7,7 +7,15 @@ from ppl_logp.blas import single_threaded_blas
 from ppl_logp.samplers.bends import Bends
 from ppl_logp.samplers.layout import DENSE, DIAGONAL, LOW_RANK
 from ppl_logp.samplers.metric import MetricFit, Moments
-from ppl_logp.samplers.schedule import CLOSING, WindowOutcome, first_window, next_window
+from ppl_logp.samplers.schedule import (
+    CLOSING,
+    Trees,
+    Window,
+    WindowOutcome,
+    direct_paths,
+    first_window,
+    next_window,
+)
 
 
 def windows(tune, outcomes, target_accept=0.8):
@@ -106,3 +114,9 @@ def test_only_skewed_columns_are_bent_and_toward_their_long_tail():
     y, forces = bends.bend(x, slopes)
     for k in (1, 3):
         assert np.corrcoef(y[:, k], forces[:, k])[0, 1] < -0.95 < np.corrcoef(x[:, k], slopes[:, k])[0, 1]
+
+
+@pytest.mark.parametrize("frequency, share, tree_every", [(1.005, 1.6, 8), (1.005, 0.6, 2), (1.1, 1.6, 2)])
+def test_groups_keep_frequent_trees_unless_every_coordinate_is_white(frequency, share, tree_every):
+    paths = direct_paths(Window(CLOSING, 50), Trees(0.37, frequency, 15.0, 0.15, share), True, 1e5)
+    assert (paths.steps, paths.tree_every) == (6, tree_every)
