@@ -25,7 +25,7 @@ class TransportedDensity:
 
     def __init__(self, density: LoweredDensity, transport: TransportMap) -> None:
         self._density, self.map = density, transport
-        self._learned = [*transport.fillers, *transport.chords.values()]
+        self._learned = [*transport.fillers, *transport.chords]
         self.n_numbers = sum(x.size for x in self._learned)
         self._once = Once()
 
@@ -83,7 +83,7 @@ class TransportedDensity:
             return np.zeros(0)
         quartiles = np.quantile(draws, [0.25, 0.75], axis=0) + [[-_LEAST_CHORD], [_LEAST_CHORD]]
         ends = [dict(zip(self.map.parts, _split(x, self.map.parts), strict=True)) for x in quartiles]
-        return _joined(end[part] for part in self.map.chords for end in ends)
+        return _joined(end[part] for part in self.map.chords.values() for end in ends)
 
     def _stand_in(self, k: int, draws: np.ndarray) -> StandIn:
         def make() -> tuple[list[int], NativeFunction]:

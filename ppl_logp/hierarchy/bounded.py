@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl_logp.compiler.pipeline import Latents
-from ppl_logp.compiler.tensor.node import Node, postorder
+from ppl_logp.compiler.tensor.node import Node
 from ppl_logp.compiler.transport.roles import Roles
 from ppl_logp.compiler.transport.warps import Warp
 from ppl_logp.graph.walk import among
 from ppl_logp.problem import JointDensity, Support
 
 if TYPE_CHECKING:
-    from ppl_logp.compiler.transport.conjugates import Family
+    from ppl_logp.compiler.transport.conjugates import Conjugate, Family
 
 _FEW = 2  # So many elements make no funnel.
 
@@ -50,19 +50,28 @@ def centred_normals(roles: Sequence[Roles]) -> set[int]:
 def conjugate_warps(
     density: JointDensity, latents: Latents, warped: Collection[Node]
 ) -> tuple[dict[Node, Warp], Sequence[Roles]]:
-    """The warps, and what they leave to the layers. A warp may read only variables that stay as they are."""
-    from ppl_logp.compiler.transport.conjugates import find_conjugate
+    """The warps, and what they leave to the layers. A warp may read only variables that stay as they are.
 
-    (lowered, roles), warps = latents, dict[Node, Warp]()
-    parts, groups = lowered.parts, bounded_groups(density).keys() - centred_normals(roles)
-    for k in sorted(() if lowered.held else groups, key=lambda k: (-parts[k].size, k)):
-        family = _family_of(density.free[k].support)
-        if parts[k].size > _FEW and (warp := find_conjugate(lowered.logp, parts, parts[k], family)):
-            left = [x for layer in roles if (x := _without(layer, k)).groups]
-            moved = [parts[j] for layer in left for j in (*layer.groups, *layer.neighbours)]
-            if set(postorder(warp.numbers)).isdisjoint([*warped, *warps, *moved]):
-                warps[parts[k]], roles = warp, left
-    return warps, roles
+    It takes the others at typical values, unless one is a parameter of its prior, which it has to follow.
+    """
+    from ppl_logp.compiler.transport.conjugates import find_conjugate, given_typical
+
+    (lowered, roles), found = latents, dict[int, "Conjugate"]()
+    parts, parents = lowered.parts, bounded_groups(density)
+
+    def mapped(roles: Sequence[Roles]) -> set[int]:
+        in_layers = (j for layer in roles for j in (*layer.groups, *layer.neighbours))
+        return {*found, *in_layers, *(j for j, x in enumerate(parts) if x in warped)}
+
+    groups = () if lowered.held else parents.keys() - centred_normals(roles)
+    for k in sorted(groups, key=lambda k: (-parts[k].size, k)):
+        left = [x for layer in roles if (x := _without(layer, k)).groups]
+        if parts[k].size <= _FEW or parents[k] & mapped(left) or any(k in parents[j] for j in found):
+            continue
+        if warp := find_conjugate(lowered.logp, parts, parts[k], _family_of(density.free[k].support)):
+            found[k], roles = warp, left
+    others = [parts[j] for j in sorted(mapped(roles))]
+    return {parts[k]: given_typical(warp, others) for k, warp in found.items()}, roles
 
 
 def _family_of(support: Support) -> "Family":

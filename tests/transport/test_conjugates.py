@@ -43,6 +43,20 @@ MODELS = {
         lambda: ppl.Binomial("y", 50, 0.1 + 0.8 * ppl.Beta("x", shape(), 2, shape=5), observed=COUNTS),
         True,
     ),
+    "rates beside a normal group": (
+        lambda: ppl.Poisson(
+            "y",
+            ppl.Gamma("x", shape(), 2, shape=5) * ppl.LogNormal("u", 0, ppl.HalfNormal("s"), shape=5),
+            observed=COUNTS,
+        ),
+        True,
+    ),
+    "rates times proportions": (
+        lambda: ppl.Poisson(
+            "y", ppl.Gamma("x", a := shape(), 2, shape=5) * ppl.Beta("p", a, 2, shape=5), observed=COUNTS
+        ),
+        True,
+    ),
 }
 
 
@@ -89,16 +103,37 @@ def test_a_true_family_becomes_nearly_standard_normal_at_any_shape(name):
     [
         lambda: ppl.Poisson("y", ppl.Gamma("x", 2, shape(), shape=5), observed=COUNTS),
         lambda: ppl.Normal("y", ppl.Gamma("x", shape(), 2, shape=5).sum(), observed=3),
-        lambda: ppl.Poisson(
-            "y",
-            ppl.Gamma("x", shape(), 2, shape=5) * ppl.LogNormal("u", 0, ppl.HalfNormal("s"), shape=5),
-            observed=COUNTS,
-        ),
+        lambda: ppl.Gamma("x", ppl.LogNormal("a", 0, ppl.HalfNormal("s"), shape=5), 2),
     ],
-    ids=["a fixed shape", "tied elements", "beside a normal group"],
+    ids=["a fixed shape", "tied elements", "shapes from a normal group"],
 )
 def test_what_gets_no_such_warp(declare):
     assert not any(x.transported.map.warps for x in maps_for(declare)[1])
+
+
+def test_a_variable_that_one_warp_reads_through_a_step_gets_none_itself():
+    with ppl.Model() as model:
+        share = ppl.Beta("share", a := shape(), a, shape=3)
+        ppl.Binomial("y", 5, share, observed=[0, 1, 5])
+        ppl.Beta("x", a * (1 + (share > 0.5))[np.arange(9) // 3], 1)
+    [source] = maps_of(model.to_problem().density)
+    assert [x.size for x in source.transported.map.warps] == [9]
+
+
+def test_frailties_beside_a_normal_group_have_the_posterior_by_quadrature():
+    counts = np.array([[0, 3, 1, 9], [12, 4, 30, 7], [0, 0, 2, 1]])
+    with ppl.Model():
+        a, scale = pt.exp(ppl.Normal("log_a", 1)), ppl.HalfNormal("scale")
+        rate = ppl.Gamma("x", a, a, shape=(3, 4)) * pt.exp(ppl.Normal("u", 1, scale, shape=(3, 1)))
+        ppl.Poisson("y", rate, observed=counts)
+        fit = ppl.sample(random_seed=1, quiet=True, compute_convergence_checks=False)
+    logs, scales, z = np.linspace(-3, 6, 37), np.arange(0.05, 5, 0.1), np.linspace(-6, 6, 121)
+    a, means = np.exp(logs)[:, None, None], np.exp(1 + scales[:, None] * z)
+    rows = stats.nbinom.logpmf(counts[..., None, None, None], a, a / (a + means)).sum(1)
+    density = special.logsumexp(rows - z**2 / 2, -1).sum(0) - ((logs[:, None] - 1) ** 2 + scales**2) / 2
+    weights = special.softmax(density)
+    draws = np.stack([fit.posterior["log_a"], fit.posterior["scale"]], -1)
+    assert abs(z_scores(draws, np.array([weights.sum(1) @ logs, weights.sum(0) @ scales]))).max() < LARGEST_Z
 
 
 @pytest.mark.parametrize("reparameterize", [True, False])

@@ -30,6 +30,9 @@ _LOG_TINY = -40.0
 _STRAIGHT = 6.0
 _TOLERANCE = 1e-3
 
+#: Variables, each with what stands for a low and a high typical value of its elements.
+Chords: TypeAlias = tuple[tuple[Node, Node], ...]
+
 
 def _usable(x: Node) -> Node:
     """A formula may fail so far out, and the warp must not reject a point that the density takes."""
@@ -85,7 +88,7 @@ class Gammas:
     shapes: Node
     rates: Node
     sign: float = 1.0
-    chord: Node | None = None
+    chords: Chords = ()
     description = "by the quantiles of its conditional gamma"
 
     @property
@@ -115,7 +118,7 @@ class Shares:
 
     shapes: Node
     are_odds: bool
-    chord: Node | None = None
+    chords: Chords = ()
     description = "by the quantiles of conditional gammas, over their sum"
 
     @property
@@ -150,7 +153,6 @@ class Shares:
         return flattened([_LogGamma(self.shapes).inverse(logs)[0]])
 
 
-#: Its `chord`, if it has one, stands for a low and a high typical value of each element.
 Conjugate: TypeAlias = Gammas | Shares
 Family: TypeAlias = Literal["gamma", "beta", "simplex"]
 Point: TypeAlias = Mapping[Node, np.ndarray]
@@ -179,8 +181,18 @@ def find_conjugate(density: Node, parts: Sequence[Node], part: Node, family: Fam
                 shapes, rates = map(_usable, warp.numbers)
                 centre, reach = f.log(shapes / rates), 0.7 / f.sqrt(shapes + 1)
                 warp = _through(slope, part, centre - reach, centre + reach, family)
-            return replace(warp, chord=ends)
+            return replace(warp, chords=((part, ends),))
     return None
+
+
+def given_typical(warp: Conjugate, others: Sequence[Node]) -> Conjugate:
+    """The same with learned values in place of variables that it may not read."""
+    read = set(postorder(warp.numbers))
+    chords = tuple((x, placeholder((2, x.size))) for x in others if x in read)
+    typical = {x: reshape(sum_of(ends, [0]) / 2.0, x.shape) for x, ends in chords}
+    shapes, *rates = rebuild(warp.numbers, typical)
+    warp = replace(warp, shapes=shapes, chords=warp.chords + chords)
+    return replace(warp, rates=rates[0]) if isinstance(warp, Gammas) else warp
 
 
 def _at(slope: Node, part: Node, values: Node) -> Node:

@@ -83,7 +83,7 @@ class TransportMap:
         self.fillers = {x: fill for layer in layers for x, fill in layer.fillers.items()}
         #: The warps that read other variables, and make their own near standard normal.
         self.conjugates = {x: warp for x, warp in self.warps.items() if isinstance(warp, Conjugate)}
-        self.chords = {x: warp.chord for x, warp in self.conjugates.items() if warp.chord}
+        self.chords = {ends: x for warp in self.conjugates.values() for x, ends in warp.chords}
 
     @property
     def standardised(self) -> range:
