@@ -17,6 +17,8 @@ _PATIENCE = 2000
 _ENOUGH_EFFECTIVE_DRAWS = 20  # They fix each scale to within about a sixth.
 #: A draw of about three steps is as cheap as NUTS gets.
 FEWEST_STEPS = 4.0
+#: Longer paths than this may hide a slow drift.
+MANY_STEPS = 5.0
 _NEARLY_EXACT = 0.08  # A share of rejections at which the step needs no closing window.
 # A direct path takes about a third of a turn, in whitened time, and at most so many steps.
 _DIRECT_TIME, _MOST_DIRECT_STEPS = 2.1, 8
@@ -179,19 +181,16 @@ def direct_paths(window: Window, ran: Trees, has_groups: bool, gradient_cost: fl
     return DirectPaths(steps, min(longest, time / steps), tree_every)
 
 
-def repeats_after(
-    closing: Window, effective_share: float, steps_per_draw: float, has_held: bool = False
-) -> int:
+def may_be_slow(closing: Window, steps_per_draw: float) -> bool:
+    """Otherwise the chain was quick, or its draws are too few to show how it mixes."""
+    return closing.length >= _CLOSING_LENGTH * (1 if steps_per_draw > MANY_STEPS else 2)
+
+
+def repeats_after(effective_share: float, steps_per_draw: float, most_steps: int, has_held: bool) -> int:
     """The transitions for each kept draw, so that a slow chain's draws are still worth enough."""
-    if closing.length < 2 * _CLOSING_LENGTH:  # The chain was quick, and so few draws would mislead.
-        return 1
     wanted = math.ceil(_LEAST_SHARE / max(effective_share, 0.01))
-    return max(
-        min(
-            wanted, _MOST_REPEATS_WITH_HELD if has_held else _MOST_REPEATS, int(_MOST_STEPS / steps_per_draw)
-        ),
-        1,
-    )
+    affordable = int(min(most_steps, _MOST_STEPS) / steps_per_draw)
+    return max(min(wanted, affordable, _MOST_REPEATS_WITH_HELD if has_held else _MOST_REPEATS), 1)
 
 
 def expected_length(window: Window, done: int) -> int:

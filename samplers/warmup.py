@@ -19,6 +19,7 @@ from ppl_logp.samplers.refit import Evidence, is_sound, refit
 from ppl_logp.samplers.schedule import (
     AFTER_OPENING,
     CLOSING,
+    MANY_STEPS,
     OPENING,
     SHORTEST_FIT,
     DirectPaths,
@@ -27,6 +28,7 @@ from ppl_logp.samplers.schedule import (
     WindowOutcome,
     direct_paths,
     first_window,
+    may_be_slow,
     next_window,
     ran_at_best,
     repeats_after,
@@ -36,7 +38,6 @@ from ppl_logp.samplers.settings import DEEPEST_TREE, NUTS, Settings
 # A window keeps this many numbers of its draws, or the next many draws if that is more.
 _STORED_NUMBERS, _LEAST_STORED_DRAWS = 2_000_000, 48
 _USED_STATS = ("lp", "n_steps", "diverging", "acceptance_rate")
-_MANY_STEPS = 8.0  # Longer paths than this may hide a slow drift.
 _LONGEST_DESCENT = 90  # An improper posterior has no bottom to reach.
 _FITTED_STEP = 0.8  # The first under a metric that is given.
 # No basin matters that is this far below another in the log, even if it is so much wider in every dimension.
@@ -187,7 +188,7 @@ class Warmup:
             )
             with single_threaded_blas():
                 effective = refit(engine, evidence, self._settings.metric, self.maps)
-            if self.maps and steps > _MANY_STEPS:
+            if steps > MANY_STEPS:
                 effective = min(effective, effective_draws_by_lags(moments.pairs[0]))
             if has_held:
                 effective = min(effective, self._effective_held())
@@ -198,9 +199,11 @@ class Warmup:
         following = next_window(window, outcome, done, tune, self._target_accept, has_held)
         if following is not None or window.kind != CLOSING:
             return self._open(following)
-        if self.maps or has_held:
+        if may_be_slow(window, steps):
             share = min(effective_draws_by_lags(moments.pairs[0]), self._effective_held()) / window.length
-            engine.native.counts.repeats = repeats_after(window, share, steps, has_held)
+            asked = self._settings.step  # A limit on a path is one on the work of a draw too.
+            most = 2**asked.max_treedepth if isinstance(asked, NUTS) else asked.max_steps
+            engine.native.counts.repeats = repeats_after(share, steps, most, has_held)
         self._finish(direct if engine.native.counts.repeats <= 1 else None)
 
     def _direct_paths(self, window: Window, ran: Trees) -> DirectPaths | None:

@@ -62,3 +62,12 @@ def test_a_prior_of_nested_funnels():
     assert_marginals((draws["leaf"][..., 4] - draws["top"][..., 1]) / draws["inner"], stats.norm.cdf)
     assert_marginals(np.diff(draws["walk"])[..., -1] / draws["pace"], stats.norm.cdf)
     assert result.sample_stats["diverging"].mean() < 0.003
+
+
+def test_a_slow_chain_without_a_map_takes_more_transitions_for_each_draw():
+    """A curved ridge has no straight path along it."""
+    with ppl.Model():
+        x = ppl.Normal("x", 0, 3, shape=2)
+        ppl.Normal("y", x[1] - x[0] ** 2, 0.3, observed=0.0)
+        fit = ppl.sample(200, random_seed=1, quiet=True, compute_convergence_checks=False)
+    assert fit.sample_stats.attrs["transitions_per_draw"] > 1
