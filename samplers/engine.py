@@ -88,6 +88,7 @@ class Engine:
         native.before, native.proposed, native.origin = map(address_of, self._spare)
         native.n_walks, native.walks = len(others.walks), address_of(others.walks)
         native.n_tied, native.tied = len(others.tied), address_of(others.tied)
+        native.n_leaping, native.leaping = len(others.leaping), address_of(others.leaping)
         native.complete = self._function(others.complete, others.width)
         native.sweep, native.value = (
             self._function(others.sweep, others.n_held),

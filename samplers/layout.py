@@ -121,10 +121,10 @@ class NativeOthers(ctypes.Structure):
     """See `others.Others`. Under a map, `inverse` gives the coordinates that follow the held variables."""
 
     _fields_ = fields(
-        (c_int64, "n_held n_sliced span n_walks n_tied first_following last_following"),
+        (c_int64, "n_held n_sliced span n_walks n_tied n_leaping first_following last_following"),
         (c_bool, "may_stop"),
         (Doubles, "held before proposed directions origin"),
-        (pointer_to(Walk), "walks tied"),
+        (pointer_to(Walk), "walks tied leaping"),
         (NativeFunction, "complete sweep value inverse"),
     )
 

@@ -23,7 +23,8 @@ class Others:
     `complete` writes a draw, of `width` numbers, and returns what to add to its log density. `sweep` writes
     the held vector after a Gibbs update. `value` is the log density alone, for the slices of the first
     `n_sliced` held elements and for the `walks`, which have the dtype `WALK`. So have the `tied`
-    labels, which shift or scale what a transport map standardises.
+    labels, which shift or scale what a transport map standardises. Each of the sliced elements in `leaping`
+    also gets a slice through a wide window, as suits the log odds of a place in a range.
     """
 
     width: int
@@ -34,6 +35,7 @@ class Others:
     n_sliced: int = 0
     walks: np.ndarray = field(default_factory=lambda: np.zeros(0, WALK))
     tied: np.ndarray = field(default_factory=lambda: np.zeros(0, WALK))
+    leaping: np.ndarray = field(default_factory=lambda: np.zeros(0, WALK))
 
 
 def first_directions(count: int) -> Array:

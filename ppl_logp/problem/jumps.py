@@ -8,7 +8,7 @@ from pytensor.raise_op import CheckAndRaise
 
 from ppl_logp.graph.walk import op_name, ordered_nodes
 from ppl_logp.problem.core import JointDensity
-from ppl_logp.problem.parts import FreeVariable
+from ppl_logp.problem.parts import FreeVariable, Support
 
 _STEPS = frozenset(["Floor", "Ceil", "Trunc", "RoundHalfToEven", "RoundHalfAwayFromZero", "Sign"])
 # A slice step takes several whole densities for each element.
@@ -20,6 +20,21 @@ def jumping_in(density: JointDensity) -> list[FreeVariable]:
 
     A Hamiltonian path would not feel the data, and no step size is short enough for a jump.
     """
+    return density.cached("jumping", lambda: _find(density))
+
+
+def jumping_in_a_range(density: JointDensity) -> np.ndarray:
+    """A flag for each element of a whole point. A sampler may try any place between fixed bounds."""
+    bounded = [x for x in jumping_in(density) if _has_range(x.support)]
+    sizes = [math.prod(x.value_shape) for x in density.free]
+    return np.repeat([x in bounded for x in density.free], sizes)
+
+
+def _has_range(support: Support) -> bool:
+    return support.kind == "interval" and bool(np.isfinite(support.upper).all())
+
+
+def _find(density: JointDensity) -> list[FreeVariable]:
     # A graph variable has a bit for each free variable that it reads, and for each that it has a slope in.
     reads = {x.value: 1 << k for k, x in enumerate(density.free) if not x.is_discrete}
     own, slopes = {x.name: reads.get(x.value, 0) for x in density.free}, dict(reads)

@@ -189,7 +189,7 @@ def scheme_of(
             raise ValueError(f"step= gives {x.name!r} to a step for discrete variables, but it is continuous")
     named = _named(density, asked.sliced)
     sliced = tuple(x.value for x in reals if x in named or (asked.slices_rest and x not in moved))
-    found = density.cached("jumping", lambda: jumping_in(density)) if asked.steps_by_choice else []
+    found = jumping_in(density) if asked.steps_by_choice else []
     jumping = tuple(x.value for x in found if x not in moved)
     may_be_blocked = asked.steps_by_choice and has_users_op(density)
     doubted = tuple(x.value for x in reals if may_be_blocked and x not in moved)

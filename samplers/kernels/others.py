@@ -9,6 +9,8 @@ from ppl_logp.samplers.kernels.memory import Record, Vector, call_target, copy, 
 from ppl_logp.samplers.kernels.random import fill_normal, uniform
 
 _MOST_WIDTHS, _MOST_SHRINKS = 32, 200
+#: In log odds. A window so wide holds nearly all of a range.
+_LEAP = 16.0
 #: A label with no more states than this proposes any of them.
 _FEW_STATES = 32.0
 #: With fewer states, one Metropolis proposal finds another as well as a slice does.
@@ -61,6 +63,8 @@ def update_held(chain: Record, point: Record) -> bool:
         level = _log_density(chain)
         for k in range(others.n_sliced):
             level = _slice(chain, k, level)
+        for k in range(others.n_leaping):
+            level = _shrink(chain, others.leaping[k], level, False)
         for k in range(others.n_walks):
             level = _walk(chain, others.walks[k], level)
         if _is_told_to_stop(chain):
@@ -167,7 +171,7 @@ def _walk(chain: Record, walk: Record, level: float) -> float:
     """Moves of one label, alone or with another of its variable. Each Metropolis proposal is symmetric."""
     held, random = chain.others.held, chain.random
     if walk.singly and walk.upper - walk.lower >= _FEWEST_SLICED - 1.0:
-        level = _slice_label(chain, walk, level)
+        level = _shrink(chain, walk, level, True)
     elif walk.singly:
         new = _proposal(chain, walk)
         level = _tried(chain, walk, new, walk, new, level)
@@ -183,17 +187,22 @@ def _walk(chain: Record, walk: Record, level: float) -> float:
     return level
 
 
-def _slice_label(chain: Record, walk: Record, level: float) -> float:
-    """Shrinkage from the label's whole range, or from a window at a random place if that has no end."""
+def _shrink(chain: Record, walk: Record, level: float, is_label: bool) -> float:
+    """A slice from a label's whole range, or from a window at a random place. It can cross a valley."""
     held, random = chain.others.held, chain.random
     own, low, high = held[walk.column], walk.lower, walk.upper
-    if not math.isfinite(high - low):
+    gap = 1.0 if is_label else 0.0
+    if not is_label:
+        low = own - _LEAP * uniform(random)
+        high = low + _LEAP
+    elif not math.isfinite(high - low):
         width = float(int(math.exp(walk.log_reach)))
         first = own - float(int(width * uniform(random)))
         low, high = max(low, first), min(high, first + width - 1.0)
     height = level + math.log(1.0 - uniform(random))
     for _ in range(_MOST_SHRINKS):
-        new = low + float(int((high - low + 1.0) * uniform(random)))
+        offset = (high - low + gap) * uniform(random)
+        new = low + (float(int(offset)) if is_label else offset)
         if new == own:
             break
         held[walk.column] = new
@@ -201,9 +210,9 @@ def _slice_label(chain: Record, walk: Record, level: float) -> float:
         if found > height:
             return found
         if new < own:
-            low = new + 1.0
+            low = new + gap
         else:
-            high = new - 1.0
+            high = new - gap
     held[walk.column] = own
     return level
 

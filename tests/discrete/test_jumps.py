@@ -26,6 +26,20 @@ def test_a_continuous_change_point_has_the_posterior_of_its_intervals():
     assert abs(z_scores(draws, np.vstack([shapes / sizes, TIMES[1:] - 0.5]) @ weights)).max() < LARGEST_Z
 
 
+@pytest.mark.parametrize("late", [152, 170])
+def test_a_change_point_crosses_a_deep_valley(late):
+    """Two peaks are 130 nats above what lies between them. They are about equal, or one has all the mass."""
+    times = np.arange(300)
+    counts = np.where((times < 30) | ((times >= 102) & (times < late)), 6, 2)
+    with ppl.Model():
+        ppl.Poisson("y", pt.switch(ppl.Uniform("change", 0, 299) >= times, 6, 2), observed=counts)
+        fit = ppl.sample(3000, chains=8, random_seed=1, quiet=True, compute_convergence_checks=False)
+    expected = special.softmax(np.cumsum(counts * np.log(3) - 4)[:-1]) @ (times[1:] - 0.5)
+    draws = fit.posterior["change"].values[..., None]
+    assert abs(z_scores(draws, np.array([expected]))).max() < LARGEST_Z
+    assert (draws > 100).any(axis=1).all()
+
+
 @pytest.mark.parametrize(
     ("term", "jumps"),
     [

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl_logp.compiler.native.executable import NativeFunction
+from ppl_logp.problem.jumps import jumping_in_a_range
 from ppl_logp.problem.scheme import Scheme
 from ppl_logp.samplers import Target
 from ppl_logp.samplers.layout import WALK
@@ -29,9 +30,11 @@ def others_in(scheme: Scheme, threads: int) -> Others | None:
     )
     value = target(marginal.value()) if marginal.n_sliced or len(walks) else None
     complete, n_held = target(marginal.completion()), len(marginal.held)
-    return Others(
-        scheme.density.ndim, complete, n_held, sweep and target(sweep), value, marginal.n_sliced, walks, tied
-    )
+    columns = np.flatnonzero(jumping_in_a_range(scheme.density)[marginal.held])
+    leaping = np.zeros(len(columns), WALK)
+    leaping["column"] = columns
+    width, gibbs = scheme.density.ndim, sweep and target(sweep)
+    return Others(width, complete, n_held, gibbs, value, marginal.n_sliced, walks, tied, leaping)
 
 
 def _walks(variable: "Walked") -> np.ndarray:
