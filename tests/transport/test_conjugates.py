@@ -43,6 +43,12 @@ MODELS = {
         lambda: ppl.Binomial("y", 50, 0.1 + 0.8 * ppl.Beta("x", shape(), 2, shape=5), observed=COUNTS),
         True,
     ),
+    "rows in a blend": (
+        lambda: ppl.Normal(
+            "y", ppl.Dirichlet("x", shape() * np.ones(3), shape=(2, 3)) @ np.arange(3), observed=[0.2, 1.5]
+        ),
+        True,
+    ),
     "rates beside a normal group": (
         lambda: ppl.Poisson(
             "y",
@@ -184,3 +190,16 @@ def test_no_chain_starts_on_a_spike_of_rounding():
         ppl.Binomial("y", trials, rate, observed=rng.binomial(trials, rng.beta(2.4, 14, 71)))
         fit = ppl.sample(20, tune=40, random_seed=1, quiet=True, compute_convergence_checks=False)
     assert fit.sample_stats["lp"].max() < 0
+
+
+def test_rows_in_a_blend_have_the_posterior_by_weighted_prior_draws():
+    rng, sources, seen = np.random.default_rng(0), np.array([0.0, 1, 3]), np.array([0.1, 2.8, 1.1, 0.4])
+    with ppl.Model():
+        shares = ppl.Dirichlet("x", pt.exp(ppl.Normal("log_a")) * np.ones(3), shape=(4, 3))
+        ppl.Normal("y", shares @ sources, 0.5, observed=seen)
+        fit = ppl.sample(random_seed=1, quiet=True, compute_convergence_checks=False)
+    logs = np.linspace(-4.5, 4.5, 31)
+    blends = np.array([rng.dirichlet(np.full(3, a), 30_000) @ sources for a in np.exp(logs)])
+    each = np.exp(-2 * (blends[..., None] - seen) ** 2).mean(1)
+    expected = special.softmax(np.log(each).sum(1) - logs**2 / 2) @ logs
+    assert abs(z_scores(fit.posterior["log_a"].values[..., None], np.array([expected]))).max() < LARGEST_Z

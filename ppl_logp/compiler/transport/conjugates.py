@@ -174,7 +174,8 @@ def find_conjugate(density: Node, parts: Sequence[Node], part: Node, family: Fam
             first, second = (_shapes_if_true(warp, slope, part, point) for point in points)
             if first is not None and second is not None:
                 return warp if abs(first - second).max() > _TOLERANCE else None
-        if family != "simplex" and _are_independent(slope, part, points[0], rng):
+        width = part.shape[-1] if family == "simplex" else 1
+        if part.size > width and _are_independent(slope, part, points[0], rng, width):
             ends = placeholder((2, part.size))
             warp = _through(slope, part, subscript(ends, 0), subscript(ends, 1), family)
             if family == "gamma":  # In the neck of a funnel the elements are far from typical, so aim again.
@@ -202,11 +203,28 @@ def _at(slope: Node, part: Node, values: Node) -> Node:
 def _through(slope: Node, part: Node, low: Node, high: Node, family: Family) -> Conjugate:
     """The family's member that has the density's slope at both ends."""
     first, second = (_at(slope, part, x) for x in (low, high))
+    if family == "simplex":
+        sets = part.size // part.shape[-1]
+        return _dirichlet_through(*(_columns(x, sets) for x in (low, high, first, second)))
     if family == "beta":
         total = (first - second) / (f.sigmoid(high) - f.sigmoid(low))
         return Shares(stack([first + total * f.sigmoid(low), total * f.sigmoid(-high) - second]), True)
     rates = (first - second) / (f.exp(high) - f.exp(low))
     return Gammas(first + rates * f.exp(low), rates)
+
+
+def _dirichlet_through(low: Node, high: Node, first: Node, second: Node) -> Shares:
+    """The one with the same mean slope at the two ends, and the same fall in it along the chord."""
+
+    def shares(centred: Node) -> Node:
+        logs = concatenate([centred, -sum_of(centred, [0], keepdims=True)])
+        return f.exp(logs - logsumexp(logs, [0]))
+
+    before, after, gaps = shares(low), shares(high), (first + second) / 2.0
+    rise = subscript(after - before, slice(-1)) - subscript(after - before, -1)
+    total = sum_of((first - second) * (high - low), [0]) / sum_of(rise * (high - low), [0])
+    last = -sum_of(gaps, [0], keepdims=True) / float(before.shape[0])
+    return Shares(concatenate([gaps + last, last]) + total * (before + after) / 2.0, are_odds=False)
 
 
 def _true_families(slope: Node, part: Node, family: Family) -> Iterator[Conjugate]:
@@ -233,9 +251,9 @@ def _shapes_if_true(warp: Conjugate, slope: Node, part: Node, point: Point) -> n
     return numbers[0] if is_true else None
 
 
-def _are_independent(slope: Node, part: Node, point: Point, rng: np.random.Generator) -> bool:
-    """Whether moving half of the elements leaves the others' slopes as they are."""
-    moves = rng.permutation(part.size) % 2
+def _are_independent(slope: Node, part: Node, point: Point, rng: np.random.Generator, width: int) -> bool:
+    """Whether moving half of the rows, of `width` elements, leaves the others' slopes as they are."""
+    moves = np.repeat(rng.permutation(part.size // width) % 2, width)
     [before], [after] = (
         interpret([slope], {**point, part: point[part] + x * moves.reshape(part.shape)}) for x in (0.0, 0.5)
     )
