@@ -63,10 +63,14 @@ class TransportedDensity:
     def inverse(self, numbers: np.ndarray) -> NativeFunction:
         return self._function(self.map.inverse, numbers)
 
-    def learn(self, draws: np.ndarray) -> np.ndarray | None:
-        """The numbers that suit these rows of the original and the held variables, if finite ones do."""
+    def learn(self, draws: np.ndarray, for_a_normal: bool = False) -> np.ndarray | None:
+        """The numbers that suit these rows of the original and the held variables, if finite ones do.
+
+        A one-sided element that follows its scale meets a steep wall, which suits a chain but not a normal.
+        """
+        layers = {k: x for k, x in enumerate(self.map.layers) if x.fillers}
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
-            stand_ins = {k: self._stand_in(k, draws) for k, x in enumerate(self.map.layers) if x.fillers}
+            stand_ins = {k: self._stand_in(k, draws, for_a_normal) for k in layers}
             if not all(len(x.points) for x in stand_ins.values()):
                 return None
             numbers = {k: self._filled(k, x, draws) for k, x in stand_ins.items()} | {-1: self._chords(draws)}
@@ -85,7 +89,7 @@ class TransportedDensity:
         ends = [dict(zip(self.map.parts, _split(x, self.map.parts), strict=True)) for x in quartiles]
         return _joined(end[part] for part in self.map.chords.values() for end in ends)
 
-    def _stand_in(self, k: int, draws: np.ndarray) -> StandIn:
+    def _stand_in(self, k: int, draws: np.ndarray, for_a_normal: bool) -> StandIn:
         def make() -> tuple[list[int], NativeFunction]:
             predictors, shifts, slopes = self.map.layers[k].probes()
             [output] = finish([flattened([*predictors, *slopes])], self._density.exclude)
@@ -101,7 +105,7 @@ class TransportedDensity:
             both = function.on_rows(rows, 2 * count)[1]
             return both[:, :count], both[:, count:]
 
-        return StandIn(draws, sizes, probe, self.map.layers[k].in_small_groups)
+        return StandIn(draws, sizes, probe, None if for_a_normal else self.map.layers[k].in_small_groups)
 
     def _filled(self, k: int, stand_in: StandIn, draws: np.ndarray) -> np.ndarray:
         layer, normals = self.map.layers[k], stand_in.normals()

@@ -85,8 +85,8 @@ class Map:
         ]
         return [([named[x] for x in own], at.size) for own, at in zip(parts, transport.position, strict=True)]
 
-    def learn(self, draws: Array) -> Array | None:
-        return self.transported.learn(draws)
+    def learn(self, draws: Array, for_a_normal: bool = False) -> Array | None:
+        return self.transported.learn(draws, for_a_normal)
 
     def _target(self, function: NativeFunction) -> Target:
         code, new_workspace = function.executable, partial(function.new_workspace, self.threads)

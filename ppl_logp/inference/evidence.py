@@ -94,7 +94,9 @@ def _mapped(
     """In the transport map's coordinates, a hierarchy is near normal, or has no latent variables left."""
     if (best := best_map(space.scheme)) is not None:
         numbers = (
-            best.learn(points[: n_early : 1 + n_early // _LEARNED_FROM]) if best.n_numbers else np.zeros(0)
+            best.learn(points[: n_early : 1 + n_early // _LEARNED_FROM], for_a_normal=True)
+            if best.n_numbers
+            else np.zeros(0)
         )
         if numbers is not None:
             positions = (mapped := Space(space.scheme, best, numbers)).positions(points, rng)

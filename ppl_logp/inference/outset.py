@@ -49,7 +49,7 @@ def learned_space(search: Search, start: np.ndarray) -> tuple[Space, np.ndarray]
         stats, done = np.empty(_PILOT_DRAWS, STATS), 0
         while done < _PILOT_DRAWS:  # In pieces, for Ctrl-C.
             done += chain.advance(draws[done:], stats[done:], 1 + int(1e8 / space.plain.cost))
-    if (numbers := best.learn(points := np.vstack(runs))) is None:
+    if (numbers := best.learn(points := np.vstack(runs), for_a_normal=True)) is None:
         return None
     learned = replace(space, map=best, numbers=numbers)
     return (learned, points) if learned.is_sound(learned.positions(points, rng)).all() else None

@@ -156,7 +156,7 @@ def test_the_table_has_every_kind_of_node():
     # Only a transport map makes these, and only the sampler differentiates that.
     in_maps = {"Circuit", "CircuitPullback", "WeightedGram"}
     # Unbounded sums and differential equations have no third derivative, and tests of their own.
-    once = {"While", "_TailMass", "Integration", "IntegrationPullback"}
+    once = {"While", "_TailMass", "_LogSum", "Integration", "IntegrationPullback"}
     left = {cls.__name__ for cls in kinds_of_node() - found} - in_maps - once
     # The last has a test of its own, and the others are made after differentiation.
     assert left == {Product.__name__, "AffineScan", "Recurrence", "_Differences"}

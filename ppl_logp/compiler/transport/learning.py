@@ -31,7 +31,9 @@ def signs(count: int, size: int) -> np.ndarray:
 class StandIn:
     """For one layer's predictors, which have these `sizes`. Without `points`, no slope was finite."""
 
-    def __init__(self, draws: np.ndarray, sizes: Sequence[int], probe: Probe, entries: Entries) -> None:
+    def __init__(
+        self, draws: np.ndarray, sizes: Sequence[int], probe: Probe, entries: Entries | None
+    ) -> None:
         count = _FEW_DRAWS if sum(sizes) > _MANY_ROWS * draws.shape[1] else _DRAWS
         picked = draws[np.linspace(0, len(draws) - 1, min(count, len(draws))).astype(int)]
         values, slopes = probe(picked, 0.0)
@@ -40,7 +42,7 @@ class StandIn:
         if usable.any():
             values, slopes = (values, slopes) if usable.all() else (values[usable], slopes[usable])
             self._fit(values, slopes)
-            if len(entries.rows):
+            if entries and len(entries.rows):
                 self._flatten(entries, slopes)
 
     def _fit(self, values: np.ndarray, slopes: np.ndarray) -> None:

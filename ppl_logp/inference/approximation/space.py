@@ -136,7 +136,7 @@ class FitSpace(Space):
 
     def learned(self, choice: int, points: Array) -> FitSpace | None:
         """The map's coordinates that suit these points of the model, if any do."""
-        numbers = self.maps[choice].learn(points)
+        numbers = self.maps[choice].learn(points, for_a_normal=True)
         return None if numbers is None else self.of(self.problem, self.cores, choice, numbers)
 
     def blamed(self, sizes: Array) -> str:
