@@ -94,7 +94,10 @@ class Run:
                 return value
             return _disturbed(node, value, sign * numbers.normal(size=value.shape), node in self._feed_scans)
 
-        return self._reference.values(self._arrays, disturb)
+        try:
+            return self._reference.values(self._arrays, disturb)
+        except ValueError:  # SciPy refuses a matrix in which the noise has made a NaN.
+            return {x: np.full(y.shape, np.nan) for x, y in self.values.items() if type(y) is np.ndarray}
 
     def _tolerance(self, x):
         """For each entry of `x`. It is infinite where noise changes the kind of the result."""
@@ -145,6 +148,11 @@ class Run:
         floats = [(node.outputs[0], node.inputs[0]) for node in sums if node.outputs[0].dtype == "float64"]
         return any(((self.values[total] == 0) & (self.values[term] != 0)).any() for total, term in floats)
 
+    def oscillates(self):
+        """Whether the step of a difference may span whole periods."""
+        angles = [self.values[x.inputs[0]] for x in self.nodes if name_of(x) in ("Sin", "Cos", "Tan")]
+        return any((abs(x[np.isfinite(x)]) > 1 / DIFFERENCE_STEP).any() for x in angles)
+
     def has_kink(self):
         """Whether a tie, or a zero under `abs`, leaves the choice of a slope to convention."""
         for node in self.nodes:
@@ -157,6 +165,8 @@ class Run:
                 tied = tied or (name == "Clip" and (args[1] > args[2]).any())
             elif name in ("Max", "Min", "SortOp"):
                 tied = np.unique(args[0]).size < args[0].size
+            elif name == "Pow":
+                tied = ((args[0] == 0) & (args[1] == 0)).any()
             else:
                 # PyTensor takes the product of no other factors to be 0.
                 tied = name in ("Abs", "Prod") and not args[0].all()
@@ -256,7 +266,7 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
     was_judged[is_judged] = assert_close(gradient[is_judged], expected[is_judged], tolerance, "the gradient")
     if forward.has_cancellation() or forward.largest() > 1e150:
         is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞, or overflow, in earnest.
-    if not any(name_of(node) == "DisconnectedGrad" for node in forward.nodes):
+    if not (forward.oscillates() or any(name_of(node) == "DisconnectedGrad" for node in forward.nodes)):
         doubtful = sorted(np.flatnonzero(~is_judged), key=lambda k: bool(np.isfinite(gradient[k])))[:3]
         reference, error = Reference(variables, [cost]), run.tolerance(cost)
         was_judged[doubtful] = list(_check_differences(reference, point, q, gradient, doubtful, error))
