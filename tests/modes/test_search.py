@@ -184,3 +184,19 @@ def test_remote_starts_keep_to_a_mode_that_the_search_has_missed(monkeypatch):
     model = peaks([0.5, 0.5], [-2, 2], [1e-3, 1e-3], 1)
     posterior, _ = fitted(model, chains=16, compute_convergence_checks=False)
     assert set(posterior["x"].values.round().ravel()) == {-2, 2}
+
+
+@pytest.mark.filterwarnings("ignore::ppl_logp.ConvergenceWarning")
+def test_chains_do_not_start_in_the_neck_of_correlated_effects():
+    x = np.column_stack([np.ones(4), [-1, -1, 1, 1], [-1, 1, -1, 1]])
+    with ppl.Model():
+        counts = ppl.Data("counts", np.full((8, 4), 5))
+        chol, _, _ = ppl.LKJCholeskyCov("cov", n=3, eta=2, sd_dist=ppl.Exponential.dist(2))
+        effects = ppl.MvNormal("effects", ppl.Normal("mean", 0, 0.5, shape=3), chol=chol, shape=(8, 3))
+        ppl.Binomial("y", 10, logit_p=effects @ x.T, observed=counts)
+        for seed in range(16):
+            rng = np.random.default_rng(seed)
+            ppl.set_data({"counts": rng.binomial(10, (1 + np.tanh(rng.normal(0, 0.3, (8, 3)) @ x.T)) / 2)})
+            fit = ppl.sample(50, chains=1, random_seed=seed, quiet=True)
+            # The prior has 0.02% of its mass below this, and the likelihood is level there.
+            assert np.median(fit.posterior["cov_stds"][0], axis=0).min() > 1e-4
