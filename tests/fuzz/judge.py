@@ -96,7 +96,9 @@ class Run:
 
         try:
             return self._reference.values(self._arrays, disturb)
-        except ValueError:  # SciPy refuses a matrix in which the noise has made a NaN.
+        except ValueError as error:
+            if "infs or NaNs" not in str(error):  # SciPy refuses a matrix in which the noise has made a NaN.
+                raise
             return {x: np.full(y.shape, np.nan) for x, y in self.values.items() if type(y) is np.ndarray}
 
     def _tolerance(self, x):
@@ -111,16 +113,13 @@ class Run:
 
     def _rounding_makes_infinities(self):
         """Then a NaN may stand for anything, though noise leaves it a NaN."""
-        floats = [
-            x for x, value in self.values.items() if type(value) is np.ndarray and value.dtype.kind == "f"
-        ]
+        floats = _floats(self.values)
         return any(
             (np.isinf(self.values[x]) & np.isfinite(run[x])).any() for run in self.noisy for x in floats
         )
 
     def largest(self):
-        floats = [x for x in self.values.values() if type(x) is np.ndarray and x.dtype.kind == "f"]
-        return max((abs(x[np.isfinite(x)]).max(initial=1) for x in floats), default=1)
+        return max((abs(x[np.isfinite(x)]).max(initial=1) for x in _floats(self.values).values()), default=1)
 
     def leaves_range(self):
         for node in self.nodes:
@@ -148,11 +147,6 @@ class Run:
         floats = [(node.outputs[0], node.inputs[0]) for node in sums if node.outputs[0].dtype == "float64"]
         return any(((self.values[total] == 0) & (self.values[term] != 0)).any() for total, term in floats)
 
-    def oscillates(self):
-        """Whether the step of a difference may span whole periods."""
-        angles = [self.values[x.inputs[0]] for x in self.nodes if name_of(x) in ("Sin", "Cos", "Tan")]
-        return any((abs(x[np.isfinite(x)]) > 1 / DIFFERENCE_STEP).any() for x in angles)
-
     def has_kink(self):
         """Whether a tie, or a zero under `abs`, leaves the choice of a slope to convention."""
         for node in self.nodes:
@@ -173,6 +167,10 @@ class Run:
             if tied:
                 return True
         return False
+
+
+def _floats(values):
+    return {x: y for x, y in values.items() if type(y) is np.ndarray and y.dtype.kind == "f"}
 
 
 def _disturbed(node, value, noise, feeds_a_scan):
@@ -264,30 +262,43 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
     is_judged &= (gradient != 0) | (expected == 0) | (abs(expected) > 1e-300 * forward.largest())
     tolerance = run.tolerance(flat)[is_judged]
     was_judged[is_judged] = assert_close(gradient[is_judged], expected[is_judged], tolerance, "the gradient")
-    if forward.has_cancellation() or forward.largest() > 1e150:
-        is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞, or overflow, in earnest.
-    if not (forward.oscillates() or any(name_of(node) == "DisconnectedGrad" for node in forward.nodes)):
+    if forward.has_cancellation():
+        is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞ in earnest.
+    if not any(name_of(node) == "DisconnectedGrad" for node in forward.nodes):
         doubtful = sorted(np.flatnonzero(~is_judged), key=lambda k: bool(np.isfinite(gradient[k])))[:3]
-        reference, error = Reference(variables, [cost]), run.tolerance(cost)
-        was_judged[doubtful] = list(_check_differences(reference, point, q, gradient, doubtful, error))
+        error = run.tolerance(cost)
+        was_judged[doubtful] = list(_check_differences(cost, point, q, gradient, doubtful, error))
     return density, was_judged
 
 
-def _check_differences(reference, point, q, gradient, positions, error):
-    ends = np.cumsum([x.size for x in point.values()])
+def _check_differences(cost, point, q, gradient, positions, error):
+    if not positions:
+        return
+    reference, ends = Reference(list(point), [cost]), np.cumsum([x.size for x in point.values()])
+    angles = [node.inputs[0] for node in toposort([cost]) if name_of(node) in ("Sin", "Cos", "Tan")]
 
     def at(position, offset):
         moved = q.copy()
         moved[position] += offset
         parts = np.split(moved, ends)
-        return reference(*[part.reshape(x.shape) for part, x in zip(parts, point.values(), strict=False)])[0]
+        return reference.values(
+            [part.reshape(x.shape) for part, x in zip(parts, point.values(), strict=False)]
+        )
 
+    here = at(0, 0)
     for k in positions:
         step = DIFFERENCE_STEP * max(abs(q[k]), 1)
+        moved = {h: at(k, h) for h in (step, -step, 10 * step, -10 * step)}
         with np.errstate(all="ignore"):
-            slopes = np.array([(at(k, h) - at(k, 0)) / h for h in (step, -step, 10 * step, -10 * step)])
+            slopes = np.array([(there[cost] - here[cost]) / h for h, there in moved.items()])
+            spans_periods = any((abs(moved[step][x] - here[x]) > 1).any() for x in angles)
+            may_overflow = not np.isfinite(gradient[k]) and any(
+                (np.isfinite(y) & (abs(y) > 1e150) & (y != moved[step][x])).any()
+                for x, y in _floats(here).items()
+            )
             tolerance = DIFFERENCE_RTOL * (1 + abs(slopes[0])) + error / step
             # At a jump the value's own error is large, and would excuse any disagreement of the slopes.
             is_smooth = np.isfinite(slopes).all() and np.ptp(slopes) < min(tolerance, 1 + abs(slopes[0])) / 10
         slope = np.asarray(slopes[:2].mean())
-        yield is_smooth and assert_close(gradient[k], slope, tolerance, f"the slope in entry {k}").all()
+        can_judge = is_smooth and not (spans_periods or may_overflow)
+        yield can_judge and assert_close(gradient[k], slope, tolerance, f"the slope in entry {k}").all()
