@@ -13,7 +13,11 @@ jax = pytest.importorskip("jax", reason="JAX is not installed: `make test-jax` r
 
 EVERYTHING = bool(os.environ.get("PPL_LOGP_TEST_EVERYTHING"))
 QUIET = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 1}
-on_the_cpu = pytest.mark.filterwarnings("ignore:JAX finds no GPU")
+on_any_device = pytest.mark.filterwarnings("ignore:JAX finds no GPU")
+
+
+def first_device_in_words():
+    return f"1 × {jax.devices()[0].device_kind}"
 
 
 def assert_agree(found, expected):

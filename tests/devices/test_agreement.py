@@ -8,7 +8,7 @@ import random
 import numpy as np
 import pytest
 
-from tests.devices.helpers import EVERYTHING, assert_agree, on_the_cpu  # isort: skip
+from tests.devices.helpers import EVERYTHING, assert_agree, on_any_device  # isort: skip
 
 import ppl_logp as ppl
 from asv_bench.benchmarks import suite
@@ -23,7 +23,7 @@ from tests.fuzz import judge
 from tests.fuzz.graphs import random_graph
 from tests.fuzz.steps import STEPS
 
-pytestmark = on_the_cpu
+pytestmark = on_any_device
 
 # In its own coordinates float64 cannot give its gradient to 1e-9, so that has a test of its own below.
 SINGULAR = "centred_process"
@@ -83,7 +83,7 @@ def test_a_dense_covariance_that_is_all_but_singular():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("in_blocks", [False, True])
-def test_random_graphs(in_blocks, monkeypatch):
+def test_random_graphs(in_blocks, monkeypatch, request):
     """The fuzzer's judge holds each back end to 1e-9, and to more only where the graph is ill conditioned."""
     monkeypatch.setattr(
         judge,
@@ -91,6 +91,7 @@ def test_random_graphs(in_blocks, monkeypatch):
         lambda *args, **options: DeviceFunction(ValueGradFunction(*args, **options)),
     )
     if in_blocks:
+        request.getfixturevalue("one_cpu")
         monkeypatch.setattr(sweeps, "_FEWEST_ROWS", 2)
         monkeypatch.setattr(sweeps, "_FEWEST_BLOCKS", 1)
         monkeypatch.setattr(sweeps.Sweep, "block_rows", lambda self, width: max(self.length // 9, 2))

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from tests.devices.helpers import QUIET, assert_like_native, logistic, logistic_data, on_the_cpu  # isort: skip
+from tests.devices.helpers import QUIET, assert_like_native, logistic, logistic_data, on_any_device  # isort: skip
 
 import ppl_logp as ppl
 from ppl_logp.compiler.xla.program import Program
 from ppl_logp.inference.mcmc import job
-from tests.devices.helpers import Root
+from tests.devices.helpers import Root, first_device_in_words
 
-pytestmark = on_the_cpu
+pytestmark = on_any_device
 ON_JAX = {"backend": "jax", **QUIET}
 
 
@@ -52,7 +52,7 @@ def test_a_funnel_has_its_posterior_and_chains_share_the_calls(batches):
 
     assert_mean(fit.posterior["tau"].values, moment(1) / moment(0))
     attrs, served = fit.sample_stats.attrs, [count for _, count in batches]
-    assert "centring_theta" in attrs and attrs["devices"] == "1 × cpu"
+    assert "centring_theta" in attrs and attrs["devices"] == first_device_in_words()
     assert sum(served) >= fit.sample_stats["n_steps"].sum() and np.mean(served) > 2.5
 
 
@@ -146,5 +146,5 @@ def test_pymcs_models_and_the_patch():
         warnings.simplefilter("error", ppl.FallbackWarning)
         pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[3, 5, 4])
         fit = pm.sample(300, chains=4, **ON_JAX)
-    assert fit.sample_stats.attrs["devices"] == "1 × cpu"
+    assert fit.sample_stats.attrs["devices"] == first_device_in_words()
     assert_mean(fit.posterior["rate"].values, 14 / 4)

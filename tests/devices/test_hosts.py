@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.devices.helpers import on_the_cpu  # isort: skip
+from tests.devices.helpers import on_any_device  # isort: skip
 
 import ppl_logp as ppl
 from tests.devices.host import OPTIONS, regression
 
-pytestmark = on_the_cpu
+pytestmark = on_any_device
 
 
 def on_two_hosts(folder, *cases):

@@ -9,7 +9,14 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.scan.utils import until
 
-from tests.devices.helpers import assert_agree, assert_like_native, jax, logistic, logistic_data, on_the_cpu  # isort: skip
+from tests.devices.helpers import (
+    assert_agree,
+    assert_like_native,
+    jax,
+    logistic,
+    logistic_data,
+    on_any_device,
+)  # isort: skip
 
 import ppl_logp as ppl
 from ppl_logp.compiler.xla import program
@@ -17,7 +24,7 @@ from ppl_logp.compiler.xla.data import local_devices
 from ppl_logp.hierarchy.maps import maps_of
 from tests.devices.helpers import Root
 
-pytestmark = [on_the_cpu, pytest.mark.filterwarnings("ignore::ppl_logp.FallbackWarning")]
+pytestmark = [on_any_device, pytest.mark.filterwarnings("ignore::ppl_logp.FallbackWarning")]
 
 
 def program_of(model, width=1):
@@ -28,6 +35,7 @@ def text_of(made):
     return "".join(x.as_text() for x in made.compiled)
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="JAX has a GPU")
 def test_it_says_that_there_is_no_gpu():
     with ppl.Model() as model:
         ppl.Normal("x")
@@ -46,7 +54,7 @@ def test_the_users_settings_neither_change_nor_matter():
     assert jax.config.values == before and jax.numpy.ones(1).dtype == np.float32
 
 
-def test_data_are_arguments_and_a_matrix_is_there_once():
+def test_data_are_arguments_and_a_matrix_is_there_once(one_cpu):
     x, group, y = logistic_data(2000)
     first, second = program_of(logistic(x, group, y), 4), program_of(logistic(3 * x, group, y, spread=1.7), 4)
     assert x.nbytes < first.data_bytes < 1.1 * x.nbytes
@@ -108,7 +116,7 @@ def test_an_index_out_of_range_raises_as_in_native_code():
 
 @pytest.mark.parametrize("several", [False, True])
 def test_a_python_op_is_called_back(several):
-    with jax.default_device(None if several else jax.devices()[0]), ppl.Model() as model:
+    with jax.default_device("cpu" if several else jax.devices()[0]), ppl.Model() as model:
         mean = Root()(ppl.Normal("x", shape=2)) @ np.random.default_rng(0).normal(size=(2, 2000))
         ppl.Poisson("y", pt.exp(mean), observed=np.arange(2000) % 3)
         function = assert_like_native(model)

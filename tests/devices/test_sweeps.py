@@ -6,13 +6,13 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
-from tests.devices.helpers import assert_agree, logistic, logistic_data, on_the_cpu  # isort: skip
+from tests.devices.helpers import assert_agree, logistic, logistic_data, on_any_device  # isort: skip
 
 import ppl_logp as ppl
 from ppl_logp.compiler.xla import program, sweeps
 from ppl_logp.compiler.xla.data import local_devices
 
-pytestmark = on_the_cpu
+pytestmark = [on_any_device, pytest.mark.usefixtures("one_cpu")]
 
 
 @pytest.fixture
