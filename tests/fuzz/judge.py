@@ -78,13 +78,14 @@ class Run:
         self.noisy = self._with_noise(range(1, 3))
         self.tolerance = functools.cache(self._tolerance)
         # Behind a saturating function, a few runs of a chaotic recurrence may agree by chance.
-        if self._is_chaotic():
+        self._is_chaotic = self._states_diverge()
+        if self._is_chaotic:
             self.noisy += self._with_noise(range(3, 17))
 
     def _with_noise(self, seeds):
         return [self._evaluate(np.random.default_rng(seed), sign) for seed in seeds for sign in (1, -1)]
 
-    def _is_chaotic(self):
+    def _states_diverge(self):
         states = [x for node in self.nodes if name_of(node) == "Scan" for x in node.outputs]
         return not all(np.allclose(self.noisy[0][x], self.values[x], 1e-3, equal_nan=True) for x in states)
 
@@ -107,6 +108,8 @@ class Run:
         with np.errstate(all="ignore"):
             moves = [np.where(_same(run[x], exact), 0, abs(run[x] - exact)) for run in self.noisy]
             spread = np.nan_to_num(np.max(moves, axis=0), nan=np.inf, posinf=np.inf)
+            if self._is_chaotic:  # A state that is lost may be anywhere, and `exp` of it far from any run.
+                spread = np.where(spread > abs(exact) / 2, np.inf, spread)
             if np.isnan(exact).any() and self._rounding_makes_infinities():
                 spread = np.where(np.isnan(exact), np.inf, spread)
             return SPREADS * spread + RTOL * np.nan_to_num(abs(exact), posinf=0) + 1e-290
@@ -171,6 +174,11 @@ class Run:
 
 def _floats(values):
     return {x: y for x, y in values.items() if type(y) is np.ndarray and y.dtype.kind == "f"}
+
+
+def _is_extreme(x):
+    """Whether its square or its reciprocal overflows."""
+    return np.isfinite(x) & (x != 0) & ((abs(x) > 1e150) | (abs(x) < 1e-300))
 
 
 def _disturbed(node, value, noise, feeds_a_scan):
@@ -261,6 +269,8 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
     # So small a share of a huge sum underflows, wherever the sum is taken in logarithms.
     is_judged &= (gradient != 0) | (expected == 0) | (abs(expected) > 1e-300 * forward.largest())
     tolerance = run.tolerance(flat)[is_judged]
+    if any(name_of(node) == "Scan" for node in forward.nodes):  # Inside it, 1 - tanh² cancels unseen.
+        tolerance = tolerance + 0.01 * NOISE * abs(expected[is_judged]).max(initial=0)
     was_judged[is_judged] = assert_close(gradient[is_judged], expected[is_judged], tolerance, "the gradient")
     if forward.has_cancellation():
         is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞ in earnest.
@@ -293,8 +303,7 @@ def _check_differences(cost, point, q, gradient, positions, error):
             slopes = np.array([(there[cost] - here[cost]) / h for h, there in moved.items()])
             spans_periods = any((abs(moved[step][x] - here[x]) > 1).any() for x in angles)
             may_overflow = not np.isfinite(gradient[k]) and any(
-                (np.isfinite(y) & (abs(y) > 1e150) & (y != moved[step][x])).any()
-                for x, y in _floats(here).items()
+                (_is_extreme(y) & (y != moved[step][x])).any() for x, y in _floats(here).items()
             )
             tolerance = DIFFERENCE_RTOL * (1 + abs(slopes[0])) + error / step
             # At a jump the value's own error is large, and would excuse any disagreement of the slopes.
