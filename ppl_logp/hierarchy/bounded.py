@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,16 +20,26 @@ if TYPE_CHECKING:
 _FEW = 2  # So many elements make no funnel.
 
 
+def parents_of(density: JointDensity, k: int) -> set[int]:
+    """The variables that the prior of the one at position `k` reads."""
+
+    def index() -> tuple[dict[Any, int], dict[str | None, Any]]:
+        return {x.value: j for j, x in enumerate(density.free)}, {
+            x.normalises: x.logp for x in density.factors
+        }
+
+    (places, priors), name = density.cached("places and priors", index), density.free[k].name
+    return {places[x] for x in among([priors[name]], places)} - {k} if name in priors else set()
+
+
 def bounded_groups(density: JointDensity) -> dict[int, frozenset[int]]:
     """Those whose priors share unknown parameters, with these. All are given by their positions."""
 
     def find() -> dict[int, frozenset[int]]:
-        places = {x.value: k for k, x in enumerate(density.free)}
-        priors = {x.normalises: x.logp for x in density.factors}
         parents = {
-            k: {places[value] for value in among([priors[x.name]], places)} - {k}
+            k: parents_of(density, k)
             for k, x in enumerate(density.free)
-            if x.support.kind in ("interval", "simplex") and x.name in priors
+            if x.support.kind in ("interval", "simplex")
         }
         children = Counter[int]()
         for k, own in parents.items():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl_logp.compiler.value_grad import latents_of
-from ppl_logp.hierarchy.bounded import bounded_groups, centred_normals
+from ppl_logp.hierarchy.bounded import bounded_groups, centred_normals, parents_of
 from ppl_logp.hierarchy.maps import maps_of, warps_of
 from ppl_logp.problem import JointDensity, Problem
 from ppl_logp.problem.core import as_problem
@@ -33,7 +33,12 @@ def groups_of(density: JointDensity, threads: int) -> tuple[Group, ...]:
 
     def find() -> tuple[Group, ...]:
         roles, maps = latents_of(density.value_and_grad()).roles, partial(maps_of, density, threads)
-        scaled = [x for layer in roles for x in zip(layer.groups, layer.scales, layer.centred, strict=True)]
+        scaled = [
+            # Nothing divides a correlated group, whose prior solves with its scales.
+            (k, scales, is_divided or bool(scales & parents_of(density, k)))
+            for layer in roles
+            for k, scales, is_divided in zip(layer.groups, layer.scales, layer.centred, strict=True)
+        ]
         centred = centred_normals(roles)
         bounded = {k: parents for k, parents in bounded_groups(density).items() if k not in centred}
         scaled = [x for x in scaled if x[0] not in bounded] + [(*x, True) for x in bounded.items()]

@@ -8,13 +8,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ppl_logp.blas import single_threaded_blas
-from ppl_logp.graph.walk import among
 from ppl_logp.hierarchy.groups import groups_of
 from ppl_logp.inference.branches import branches_of
 from ppl_logp.inference.recorder import recorder_for
 from ppl_logp.inference.space import Space
 from ppl_logp.messages import list_names
-from ppl_logp.problem import JointDensity, Output, Problem, Start
+from ppl_logp.problem import Output, Problem, Start
 from ppl_logp.problem.scheme import ALL_MOVED, has_users_op, scheme_of
 from ppl_logp.results.memory import allocate
 from ppl_logp.samplers.basins import Basin, Effort, Survey, shares_of
@@ -76,7 +75,7 @@ def search_anew(space: Space, centre: np.ndarray, guesses: np.ndarray, effort: E
     """Around the point `centre`. The `guesses` are points too."""
     held = np.full(space.target.ndim, np.nan)
     for group in groups_of(space.scheme.moving, space.threads) if space.map is None else ():
-        if group.centred or _prior_reads(space.scheme.moving, group.name, group.controls):
+        if group.centred:  # Paths would climb into its funnel's neck.
             held[group.controls] = centre[group.controls]
     search = Search(space, held)
     survey = search.survey()
@@ -94,12 +93,6 @@ def search_anew(space: Space, centre: np.ndarray, guesses: np.ndarray, effort: E
     is_thorough = effort is THOROUGH
     basins = survey.basins(is_thorough) if len(survey.peaks) > 1 or is_thorough else []
     return replace(search, peaks=survey.peaks, basins=basins)
-
-
-def _prior_reads(density: JointDensity, name: str, columns: np.ndarray) -> bool:
-    """Such a group is centred, even if nothing divides it: paths would climb into its funnel's neck."""
-    read = [x.value for x, at in density.columns.items() if np.isin(columns, np.r_[at]).any()]
-    return bool(among([x.logp for x in density.factors if x.normalises == name], read))
 
 
 def _tops_of_branches(search: Search, centre: np.ndarray) -> list[np.ndarray]:

@@ -38,6 +38,15 @@ def test_groups_say_where_they_lie_and_what_scales_them():
     assert found == [("a", 4, 6, True, [1]), ("z", 10, 12, False, [2, 3])]
 
 
+@pytest.mark.parametrize("is_centred", [False, True])
+def test_correlated_effects_are_centred_if_their_prior_reads_the_factor(is_centred):
+    with ppl.Model() as model:
+        chol, _, _ = ppl.LKJCholeskyCov("cov", n=2, eta=2, sd_dist=ppl.Exponential.dist(1))
+        z = ppl.MvNormal("z", np.zeros(2), chol=chol, shape=(6, 2)) if is_centred else standard(6, 2) @ chol.T
+        ppl.Poisson("y", pt.exp(z[INDEX, 0] + z[INDEX, 1] * X), observed=INDEX)
+    assert [x.centred for x in find_groups(model) if x.name == "z"] == [is_centred]
+
+
 def test_explain_says_what_is_done():
     with ppl.Model():
         ppl.VonMises("angle")
