@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ppl_logp.inference.mcmc.job import WAY_OUT, Job
-from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, draw_result, largest_table, note_run
+from ppl_logp.inference.mcmc.moulds import draw_result
+from ppl_logp.inference.mcmc.posterior import Draws, draw_groups, largest_table, note_run
 from ppl_logp.inference.mcmc.segments import SEGMENT_SECONDS, Keeper, Segment, segment_rows
 from ppl_logp.inference.mcmc.stored import excerpt, sample_to_store
 from ppl_logp.inference.modes import basin_warning

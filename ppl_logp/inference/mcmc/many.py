@@ -12,7 +12,7 @@ from ppl_logp import results
 from ppl_logp.cores import default_cores
 from ppl_logp.inference.mcmc.fit import Run, doubts
 from ppl_logp.inference.mcmc.job import Job, Options
-from ppl_logp.inference.mcmc.posterior import Labeller, plain_groups
+from ppl_logp.inference.mcmc.moulds import Labeller, plain_groups
 from ppl_logp.inference.mcmc.segments import PREPARING
 from ppl_logp.messages import ConvergenceWarning, list_names, warn
 from ppl_logp.progress.ticker import Ticker

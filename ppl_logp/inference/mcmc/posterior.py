@@ -10,11 +10,10 @@ from ppl_logp import results
 from ppl_logp.names import result_name
 from ppl_logp.problem import Output, Problem
 from ppl_logp.problem.fingerprint import data_digest
-from ppl_logp.problem.parts import DataValues, Dims
-from ppl_logp.results.groups import Labels
+from ppl_logp.problem.parts import Dims
 
 #: By group and by name, each array with its dims.
-_Tables = dict[str, dict[str, tuple[Dims, np.ndarray]]]
+Tables = dict[str, dict[str, tuple[Dims, np.ndarray]]]
 
 
 class Draws(NamedTuple):
@@ -61,7 +60,7 @@ def note_run(
     groups["sample_stats"].attrs.update(attrs)
 
 
-def _tables(draws: Draws) -> _Tables:
+def tables_of(draws: Draws) -> Tables:
     stats = draws.stats
     return {
         "posterior": {x.name: (x.dims, np.ascontiguousarray(array)) for x, array in draws.variables.items()},
@@ -69,92 +68,23 @@ def _tables(draws: Draws) -> _Tables:
     }
 
 
-def _notes_of_data(problem: Problem) -> dict[str, str]:
+def notes_of_data(problem: Problem) -> dict[str, str]:
     """They stay with the draws when the other groups do not."""
     given = [x for x in problem.data if x.group != "observed_data"]
     digests = problem.cached("data digests", lambda: {x.name: data_digest(x.values) for x in given})
     return {"data_digests": json.dumps(digests)} if given else {}
 
 
-def _labelled(problem: Problem, shape: tuple[int, ...], tables: _Tables) -> dict[str, Any]:
+def labelled_groups(problem: Problem, shape: tuple[int, ...], tables: Tables) -> dict[str, Any]:
     leading = results.sample_coords(*shape)
     groups = {name: results.labelled(arrays, problem.labels, leading) for name, arrays in tables.items()}
-    groups["posterior"].attrs.update(_notes_of_data(problem))
+    groups["posterior"].attrs.update(notes_of_data(problem))
     return groups | problem.cached("data groups", lambda: results.data_groups(problem.data, problem.labels))
 
 
 def draw_groups(problem: Problem, draws: Draws) -> dict[str, Any]:
     """The groups of a result, with no attributes of the run yet. Those of the data are shared."""
-    return _labelled(problem, draws.stats.shape, _tables(draws))
-
-
-def draw_result(problem: Problem, draws: Draws) -> Any:
-    """The same in their container. Labelling takes as long as a small fit, so later fits fill a copy."""
-    tables, shape = _tables(draws), draws.stats.shape
-
-    def hollow() -> results.Mould:
-        zeros = _hollow(tables)
-        return results.Mould(results.container(_labelled(problem, shape, zeros)), _arrays_in(zeros))
-
-    return problem.cached(("hollow result", shape), hollow).copy(_arrays_in(tables))
-
-
-class PlainGroup(NamedTuple):
-    """A group with no labels yet, which costs little to send."""
-
-    arrays: dict[str, tuple[Dims, np.ndarray]]
-    attrs: dict[str, Any]
-
-
-def plain_groups(problem: Problem, draws: Draws) -> dict[str, PlainGroup]:
-    attrs = {"posterior": _notes_of_data(problem)}
-    return {name: PlainGroup(arrays, attrs.get(name, {})) for name, arrays in _tables(draws).items()}
-
-
-class Labeller:
-    """Makes the results of many Problems. While their draws keep one layout, they fill one mould."""
-
-    def __init__(self) -> None:
-        self._layout: object = None
-        self._mould: results.Mould | None = None
-
-    def __call__(self, groups: Mapping[str, PlainGroup], data: Sequence[DataValues], labels: Labels) -> Any:
-        tables, of_data = {name: x.arrays for name, x in groups.items()}, results.data_groups(data, labels)
-        shapes = [(key, dims, x.shape) for arrays in tables.values() for key, (dims, x) in arrays.items()]
-        read = [_spelling(labels.get(dim)) for _, dims, _ in shapes for dim in dims if dim is not None]
-
-        def whole(tables: _Tables) -> Any:
-            leading = results.sample_coords(*shapes[-1][2][:2])
-            return results.container(
-                {k: results.labelled(x, labels, leading) for k, x in tables.items()} | of_data
-            )
-
-        if (layout := (shapes, read, list(of_data))) != self._layout:
-            self._layout, self._mould, result = layout, None, whole(tables)
-        else:
-            self._mould = self._mould or results.Mould(whole(zeros := _hollow(tables)), _arrays_in(zeros))
-            results.replace_groups(result := self._mould.copy(_arrays_in(tables)), of_data)
-        for name, group in groups.items():
-            result[name].attrs.update(group.attrs)
-        return result
-
-
-def _spelling(labels: Any) -> object:
-    """Equal only for labels that are sure to be the same."""
-    if type(labels) is not np.ndarray:
-        return None if labels is None else object()
-    return labels.dtype, [(type(x), x) for x in labels] if labels.dtype.hasobject else labels.tobytes()
-
-
-def _hollow(tables: _Tables) -> _Tables:
-    return {
-        name: {key: (dims, np.broadcast_to(0.0, x.shape)) for key, (dims, x) in arrays.items()}
-        for name, arrays in tables.items()
-    }
-
-
-def _arrays_in(tables: _Tables) -> list[np.ndarray]:
-    return [array for arrays in tables.values() for _, array in arrays.values()]
+    return labelled_groups(problem, draws.stats.shape, tables_of(draws))
 
 
 def largest_table(counts: Sequence[int]) -> tuple[list[int], int]:
