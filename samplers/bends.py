@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppl_logp.samplers.kernels.bends import bent, bent_slope, straight, stretch_at
 from ppl_logp.samplers.kernels.fitting import LEAST_BEND_GAIN
 from ppl_logp.samplers.layout import BEND, Array, Indices
 from ppl_logp.samplers.metric import Moments
@@ -59,27 +60,14 @@ class Bends:
     def straighten(self, y: Array, slopes: Array) -> tuple[Array, Array]:
         """The inverse of `bend`."""
         if len(table := self.table):
-            y, slopes, at, lean, width = (
-                y.copy(),
-                slopes.copy(),
-                table["column"],
-                table["lean"],
-                table["width"],
-            )
-            root, stretch, pull = _derivatives(y[:, at], lean, width)
-            y[:, at] += table["knee"] - lean * (root - width)
-            slopes[:, at] = (slopes[:, at] - pull) / stretch
+            y, slopes, at = y.copy(), slopes.copy(), table["column"]
+            own, shape = y[:, at], (table["lean"], table["width"])
+            y[:, at] = straight(own, table["knee"], *shape)
+            slopes[:, at] = (slopes[:, at] - bent_slope(own, 0 * own, *shape)) / stretch_at(own, *shape)
         return y, slopes
 
 
 STRAIGHT = Bends(np.zeros(0, BEND))
-
-
-def _derivatives(y: Array, lean: Array, width: Array) -> tuple[Array, Array, Array]:
-    """The root, dx/dy, and the slope of the log of that."""
-    root = np.sqrt(width * width + y * y)
-    stretch = 1 - lean * y / root
-    return root, stretch, -lean * width * width / (root * root * root * stretch)
 
 
 def _candidates(column: int, x: Array) -> np.ndarray:
@@ -118,8 +106,5 @@ def _joint_excess(x: Array, slopes: Array) -> Array:
 
 
 def _bent(x: Array, slopes: Array, table: np.ndarray) -> tuple[Array, Array]:
-    knee, lean, width = table["knee"], table["lean"], table["width"]
-    z, rest = x - (knee + lean * width), 1 - lean * lean
-    y = (z + lean * np.sqrt(z * z + rest * width * width)) / rest
-    _, stretch, pull = _derivatives(y, lean, width)
-    return y, slopes * stretch + pull
+    y = bent(x, table["knee"], table["lean"], table["width"])
+    return y, bent_slope(y, slopes, table["lean"], table["width"])

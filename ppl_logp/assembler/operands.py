@@ -149,7 +149,7 @@ def _libm(name: str) -> Callable[..., Value]:
     return _of_one_kind(lambda *values: values[0].builder.intrinsic(name, *values), FLOAT)
 
 
-#: What each of Python's operators and functions emits, by its name in `operator`, `math` or the builtins.
+#: What each of Python's operators and functions emits, by its name in `operator`, `math`, NumPy or builtins.
 OPERATIONS: dict[str, Callable[..., Value]] = {
     "add": partial(_arithmetic, "fadd", "add"),
     "sub": partial(_arithmetic, "fsub", "sub"),

@@ -1,8 +1,33 @@
-"""The bends of `samplers/bends.py`, on the way to the target and back."""
+"""The bends of `samplers/bends.py`, on the way to the target and back. The formulas serve its arrays too."""
 
 import math
+from typing import TypeVar
+
+import numpy as np
 
 from ppl_logp.samplers.kernels.memory import Record, Vector, copy
+
+Real = TypeVar("Real", float, np.ndarray)
+
+
+def bent(x: Real, knee: Real, lean: Real, width: Real) -> Real:
+    z, rest = x - knee - lean * width, 1.0 - lean * lean
+    return (z + lean * np.sqrt(z * z + rest * width * width)) / rest
+
+
+def straight(y: Real, knee: Real, lean: Real, width: Real) -> Real:
+    return knee + y - lean * (np.sqrt(width * width + y * y) - width)
+
+
+def stretch_at(y: Real, lean: Real, width: Real) -> Real:
+    """dx/dy."""
+    return 1.0 - lean * y * (1.0 / np.sqrt(width * width + y * y))
+
+
+def bent_slope(y: Real, slope: Real, lean: Real, width: Real) -> Real:
+    squared, stretch = width * width, stretch_at(y, lean, width)
+    inverse = 1.0 / np.sqrt(squared + y * y)
+    return slope * stretch - lean * squared * inverse * inverse * inverse / stretch
 
 
 def straighten(chain: Record, position: Vector, out: Vector) -> float:
@@ -12,22 +37,9 @@ def straighten(chain: Record, position: Vector, out: Vector) -> float:
     for k in range(chain.n_bends):
         bend = chain.bends[k]
         y = position[bend.column]
-        root = math.sqrt(bend.width * bend.width + y * y)
-        out[bend.column] = bend.knee + y - bend.lean * (root - bend.width)
-        jacobian *= 1.0 - bend.lean * y / root
+        out[bend.column] = straight(y, bend.knee, bend.lean, bend.width)
+        jacobian *= stretch_at(y, bend.lean, bend.width)
     return math.log(jacobian)
-
-
-def bent(x: float, knee: float, lean: float, width: float) -> float:
-    z, rest = x - knee - lean * width, 1.0 - lean * lean
-    return (z + lean * math.sqrt(z * z + rest * width * width)) / rest
-
-
-def bent_slope(y: float, slope: float, lean: float, width: float) -> float:
-    squared = width * width
-    inverse = 1.0 / math.sqrt(squared + y * y)
-    stretch = 1.0 - lean * y * inverse
-    return slope * stretch - lean * squared * inverse * inverse * inverse / stretch
 
 
 def bend(chain: Record, position: Vector) -> None:

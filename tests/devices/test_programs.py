@@ -9,7 +9,12 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.scan.utils import until
 
+import ppl_logp as ppl
+from ppl_logp.compiler.xla import program
+from ppl_logp.compiler.xla.data import local_devices
+from ppl_logp.hierarchy.maps import maps_of
 from tests.devices.helpers import (
+    Root,
     assert_agree,
     assert_like_native,
     jax,
@@ -17,12 +22,6 @@ from tests.devices.helpers import (
     logistic_data,
     on_any_device,
 )  # isort: skip
-
-import ppl_logp as ppl
-from ppl_logp.compiler.xla import program
-from ppl_logp.compiler.xla.data import local_devices
-from ppl_logp.hierarchy.maps import maps_of
-from tests.devices.helpers import Root
 
 pytestmark = [on_any_device, pytest.mark.filterwarnings("ignore::ppl_logp.FallbackWarning")]
 
