@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.scalar.basic import AND
 from pytensor.tensor.elemwise import Elemwise
@@ -52,6 +53,8 @@ def substitute(outputs: Sequence[Variable], replacements: dict[Variable, Variabl
     for node in ordered_nodes(outputs, replacements):
         inputs = [replacements.get(x, x) for x in node.inputs]
         changed = any(new is not old for new, old in zip(inputs, node.inputs, strict=True))
+        if changed and op_name(node) == "Scan":
+            inputs = list(map(_broadcasting_as, inputs, node.inputs))
         results = node.clone_with_new_inputs(inputs).outputs if changed else node.outputs
         for old, new in zip(node.outputs, results, strict=True):
             if new is not old:
@@ -59,6 +62,13 @@ def substitute(outputs: Sequence[Variable], replacements: dict[Variable, Variabl
                 vars(new.tag).update((key, x) for key, x in vars(old.tag).items() if key in _MARKS)
             replacements.setdefault(old, new)
     return [replacements.get(x, x) for x in outputs]
+
+
+def _broadcasting_as(new: Variable, old: Variable) -> Variable:
+    """A scan refuses an input in which a length that its step left open has become a static one."""
+    if getattr(new.type, "broadcastable", ()) == getattr(old.type, "broadcastable", ()):
+        return new
+    return Apply(ViewOp(), [old.type.filter_variable(new)], [old.type()]).outputs[0]
 
 
 def among(outputs: Iterable[Variable], known: Container[Variable]) -> list[Variable]:

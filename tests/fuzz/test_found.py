@@ -1,11 +1,13 @@
 """The smallest case of each kind of fault that random graphs have shown."""
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.builders import OpFromGraph
 
 from ppl_logp.compiler import ValueGradFunction, function
+from ppl_logp.graph.walk import substitute
 from tests.compiler.compare import assert_compiles, assert_same_values, normal
 
 
@@ -115,3 +117,13 @@ def test_the_reference_keeps_static_shapes_where_it_widens_a_type():
 def test_a_subnormal_slope_passes_through_a_matrix_exponential():
     found = gradient(lambda x: pt.tanh(pt.linalg.expm(x)[0, 0] + 355.0) + x.sum(), np.zeros((9, 9)))
     np.testing.assert_array_equal(found, 1)
+
+
+@pytest.mark.parametrize("replaced", [0, 1])
+def test_a_scan_takes_a_single_column_in_place_of_any_number(replaced):
+    given, values, w = (pt.dmatrix(), pt.dvector()), (np.ones((3, 1)), np.ones(1)), pt.dscalar()
+    states = pytensor.scan(lambda u, s: w * s + u, *given, return_updates=False)
+    [cost] = substitute([states[-1].sum()], {given[replaced]: pt.constant(values[replaced])})
+    [cost] = substitute([cost], {given[1 - replaced]: pytensor.shared(values[1 - replaced])})
+    value, slope = ValueGradFunction(cost, [w], [()])(np.array([2.0]))
+    assert (value, *slope) == (1 + 2 + 4 + 8, 1 + 4 + 12)
