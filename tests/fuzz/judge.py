@@ -186,9 +186,9 @@ def _disturbed(node, value, noise, feeds_a_scan):
     is_exact = (name in _EXACT or getattr(node.op, "set_instead_of_inc", False)) and not feeds_a_scan
     scale = np.where(is_finite & (not is_exact), abs(value), 0)
     if name in _COMPOUND:
-        scale = scale + 0.01 * scale.max(initial=0)
+        scale = scale + 0.01 * scale.max(initial=name == "Scan")  # Its `1 + x` or `1 - x` may cancel unseen.
     value = value + NOISE * noise * scale
-    if name == "Erfc":  # SciPy's is 0 where ours is subnormal.
+    if name in ("Erfc", "Sigmoid"):  # SciPy's is 0 where ours is subnormal.
         value = value + 1e-305 * (noise > 0)
     if name == "GammaLn":  # It has no limit at -inf, where SciPy gives -inf, and C and we give inf.
         value = np.where(value == -np.inf, np.inf, value)
@@ -269,8 +269,6 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
     # So small a share of a huge sum underflows, wherever the sum is taken in logarithms.
     is_judged &= (gradient != 0) | (expected == 0) | (abs(expected) > 1e-300 * forward.largest())
     tolerance = run.tolerance(flat)[is_judged]
-    if any(name_of(node) == "Scan" for node in forward.nodes):  # Inside it, 1 - tanh² cancels unseen.
-        tolerance = tolerance + 0.01 * NOISE * abs(expected[is_judged]).max(initial=0)
     was_judged[is_judged] = assert_close(gradient[is_judged], expected[is_judged], tolerance, "the gradient")
     if forward.has_cancellation():
         is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞ in earnest.
