@@ -127,3 +127,8 @@ def test_a_scan_takes_a_single_column_in_place_of_any_number(replaced):
     [cost] = substitute([cost], {given[1 - replaced]: pytensor.shared(values[1 - replaced])})
     value, slope = ValueGradFunction(cost, [w], [()])(np.array([2.0]))
     assert (value, *slope) == (1 + 2 + 4 + 8, 1 + 4 + 12)
+
+
+def test_an_infinite_power_is_flat_in_its_base():
+    found = gradient(lambda x: (x ** np.array([np.inf, -np.inf, 3.0])).sum(), [0.5, 2.0, 2.0])
+    np.testing.assert_allclose(found, [0, 0, 12])

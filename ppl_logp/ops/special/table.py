@@ -79,9 +79,11 @@ def _ive(f: Any, result: Any, v: Any, x: Any) -> Sequence[Any]:
 
 
 def _pow(f: Any, result: Any, x: Any, y: Any) -> Sequence[Any]:
-    # x ** 0 is flat in x, and 0 ** y in y, even where the other factor is infinite.
-    quick = y * f.pow(x, f.select(f.eq(y, 0.0), 1.0, y) - 1.0)
-    return [f.surrogate(quick, _guard(f, f.eq(y, 0.0), y * f.pow(x, y - 1.0))), f.xlogy(result, x)]
+    # x ** 0 and x ** ±∞ are flat in x, and 0 ** y in y, even where the other factor is infinite.
+    power = f.select(f.isinf(y), 0.0, y)
+    is_flat = f.eq(power, 0.0)
+    quick = power * f.pow(x, f.select(is_flat, 1.0, y) - 1.0)
+    return [f.surrogate(quick, _guard(f, is_flat, power * f.pow(x, power - 1.0))), f.xlogy(result, x)]
 
 
 def _arctan2(f: Any, _: Any, y: Any, x: Any) -> Sequence[Any]:
