@@ -75,12 +75,21 @@ class Run:
         self.values = self._reference.values(self._arrays)
         # Noise cannot get inside a scan, so it goes into the sequences and the first states.
         self._feed_scans = {x.owner for node in self.nodes if name_of(node) == "Scan" for x in node.inputs}
+        self._overflowed = {x: self._overflows(x) for x in self.nodes if name_of(x) in ("Mul", "Sqr")}
         self.noisy = self._with_noise(range(1, 3))
         self.tolerance = functools.cache(self._tolerance)
         # Behind a saturating function, a few runs of a chaotic recurrence may agree by chance.
         self._is_chaotic = self._states_diverge()
         if self._is_chaotic:
             self.noisy += self._with_noise(range(3, 17))
+
+    def _overflows(self, product):
+        """Where finite factors give an infinity, as the square in a quotient's slope can."""
+        flags = [
+            np.isinf(self.values[product.outputs[0]]),
+            *(np.isfinite(self.values[x]) for x in product.inputs),
+        ]
+        return functools.reduce(np.logical_and, flags)
 
     def _with_noise(self, seeds):
         return [self._evaluate(np.random.default_rng(seed), sign) for seed in seeds for sign in (1, -1)]
@@ -93,6 +102,8 @@ class Run:
         def disturb(node, value):
             if not (isinstance(value, np.ndarray) and value.dtype.kind == "f"):
                 return value
+            if node in self._overflowed and self._overflowed[node].any():
+                value = np.where(self._overflowed[node], np.copysign(1e308, value), value)
             return _disturbed(node, value, sign * numbers.normal(size=value.shape), node in self._feed_scans)
 
         try:
@@ -132,17 +143,6 @@ class Run:
                     if not np.isfinite(value).all() or (may_underflow and (value < 1e-150).any()):
                         return True
         return False
-
-    def overflows(self):
-        """Whether a product of finite numbers is infinite, as the square in a quotient's slope can be."""
-        products = [node for node in self.nodes if name_of(node) in ("Mul", "Sqr")]
-        return any(
-            functools.reduce(
-                np.logical_and,
-                [np.isinf(self.values[node.outputs[0]]), *(np.isfinite(self.values[x]) for x in node.inputs)],
-            ).any()
-            for node in products
-        )
 
     def has_cancellation(self):
         """Whether terms cancel exactly. Then so may their slopes, which no chain rule can know."""
@@ -189,7 +189,7 @@ def _disturbed(node, value, noise, feeds_a_scan):
         scale = scale + 0.01 * scale.max(initial=name == "Scan")  # Its `1 + x` or `1 - x` may cancel unseen.
     value = value + NOISE * noise * scale
     if name in ("Erfc", "Sigmoid"):  # SciPy's is 0 where ours is subnormal.
-        value = value + 1e-305 * (noise > 0)
+        value = value + 1e-305 * np.exp(noise)
     if name == "GammaLn":  # It has no limit at -inf, where SciPy gives -inf, and C and we give inf.
         value = np.where(value == -np.inf, np.inf, value)
     return np.where(value == 0, np.copysign(0.0, noise), value)  # The sign of a zero is not kept.
@@ -264,8 +264,6 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
     is_judged = np.isfinite(expected)
     if forward.has_kink():  # An entry that differs may follow another convention: differences judge those.
         is_judged &= np.isclose(gradient, expected, 0, np.minimum(run.tolerance(flat), 1e300))
-    if run.overflows():
-        is_judged &= abs(expected) > 1e-150
     # So small a share of a huge sum underflows, wherever the sum is taken in logarithms.
     is_judged &= (gradient != 0) | (expected == 0) | (abs(expected) > 1e-300 * forward.largest())
     tolerance = run.tolerance(flat)[is_judged]
