@@ -158,8 +158,8 @@ class Run:
                 continue
             if name in ("Maximum", "Minimum", "Clip"):
                 tied = any(np.isclose(a, b, 1e-9, 0).any() for i, a in enumerate(args) for b in args[:i])
-                # With crossed bounds, PyTensor's gradient of `clip` does not follow its value.
-                tied = tied or (name == "Clip" and (args[1] > args[2]).any())
+                # With crossed or NaN bounds, PyTensor's gradient of `clip` does not follow its value.
+                tied = tied or (name == "Clip" and not (args[1] <= args[2]).all())
             elif name in ("Max", "Min", "SortOp"):
                 tied = np.unique(args[0]).size < args[0].size
             elif name == "Pow":
