@@ -150,6 +150,10 @@ class Run:
         floats = [(node.outputs[0], node.inputs[0]) for node in sums if node.outputs[0].dtype == "float64"]
         return any(((self.values[total] == 0) & (self.values[term] != 0)).any() for total, term in floats)
 
+    def has_angle_at_origin(self):
+        sides = [[self.values[x] for x in node.inputs] for node in self.nodes if name_of(node) == "ArcTan2"]
+        return any(((y == 0) & (x == 0)).any() for y, x in sides)
+
     def has_kink(self):
         """Whether a tie, or a zero under `abs`, leaves the choice of a slope to convention."""
         for node in self.nodes:
@@ -268,7 +272,7 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
     is_judged &= (gradient != 0) | (expected == 0) | (abs(expected) > 1e-300 * forward.largest())
     tolerance = run.tolerance(flat)[is_judged]
     was_judged[is_judged] = assert_close(gradient[is_judged], expected[is_judged], tolerance, "the gradient")
-    if forward.has_cancellation():
+    if forward.has_cancellation() or forward.has_angle_at_origin():
         is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞ in earnest.
     if not any(name_of(node) == "DisconnectedGrad" for node in forward.nodes):
         doubtful = sorted(np.flatnonzero(~is_judged), key=lambda k: bool(np.isfinite(gradient[k])))[:3]
