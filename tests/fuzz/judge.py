@@ -79,8 +79,7 @@ class Run:
         self.noisy = self._with_noise(range(1, 3))
         self.tolerance = functools.cache(self._tolerance)
         # Behind a saturating function, a few runs of a chaotic recurrence may agree by chance.
-        self._is_chaotic = self._states_diverge()
-        if self._is_chaotic:
+        if self._is_chaotic():
             self.noisy += self._with_noise(range(3, 17))
 
     def _overflows(self, product):
@@ -94,7 +93,7 @@ class Run:
     def _with_noise(self, seeds):
         return [self._evaluate(np.random.default_rng(seed), sign) for seed in seeds for sign in (1, -1)]
 
-    def _states_diverge(self):
+    def _is_chaotic(self):
         states = [x for node in self.nodes if name_of(node) == "Scan" for x in node.outputs]
         return not all(np.allclose(self.noisy[0][x], self.values[x], 1e-3, equal_nan=True) for x in states)
 
@@ -119,18 +118,16 @@ class Run:
         with np.errstate(all="ignore"):
             moves = [np.where(_same(run[x], exact), 0, abs(run[x] - exact)) for run in self.noisy]
             spread = np.nan_to_num(np.max(moves, axis=0), nan=np.inf, posinf=np.inf)
-            if self._is_chaotic:  # A state that is lost may be anywhere, and `exp` of it far from any run.
-                spread = np.where(spread > abs(exact) / 2, np.inf, spread)
+            # Such an entry counts as unjudged, and may lie far from any run, or be infinite.
+            spread = np.where(SPREADS * spread > 1 + abs(exact), np.inf, spread)
             if np.isnan(exact).any() and self._rounding_makes_infinities():
                 spread = np.where(np.isnan(exact), np.inf, spread)
             return SPREADS * spread + RTOL * np.nan_to_num(abs(exact), posinf=0) + 1e-290
 
     def _rounding_makes_infinities(self):
         """Then a NaN may stand for anything, though noise leaves it a NaN."""
-        floats = _floats(self.values)
-        return any(
-            (np.isinf(self.values[x]) & np.isfinite(run[x])).any() for run in self.noisy for x in floats
-        )
+        pairs = [(y, run[x]) for x, y in _floats(self.values).items() for run in self.noisy]
+        return any((np.isinf(a) & np.isfinite(b)).any() for a, b in pairs if a.shape == b.shape)
 
     def largest(self):
         return max((abs(x[np.isfinite(x)]).max(initial=1) for x in _floats(self.values).values()), default=1)
@@ -191,7 +188,7 @@ def _disturbed(node, value, noise, feeds_a_scan):
     scale = np.where(is_finite & (not is_exact), abs(value), 0)
     if name in _COMPOUND:
         scale = scale + 0.01 * scale.max(initial=name == "Scan")  # Its `1 + x` or `1 - x` may cancel unseen.
-    value = value + NOISE * noise * scale
+    value = value + noise * (NOISE * scale + 1e-323 * (scale > 0))  # A subnormal has fewer digits.
     if name in ("Erfc", "Sigmoid"):  # SciPy's is 0 where ours is subnormal.
         value = value + 1e-305 * np.exp(noise)
     if name == "GammaLn":  # It has no limit at -inf, where SciPy gives -inf, and C and we give inf.
@@ -286,6 +283,7 @@ def _check_differences(cost, point, q, gradient, positions, error):
         return
     reference, ends = Reference(list(point), [cost]), np.cumsum([x.size for x in point.values()])
     angles = [node.inputs[0] for node in toposort([cost]) if name_of(node) in ("Sin", "Cos", "Tan")]
+    orders = [node.outputs[0] for node in toposort([cost]) if name_of(node) == "ArgSortOp"]
 
     def at(position, offset):
         moved = q.copy()
@@ -295,6 +293,18 @@ def _check_differences(cost, point, q, gradient, positions, error):
             [part.reshape(x.shape) for part, x in zip(parts, point.values(), strict=False)]
         )
 
+    def reaches_an_extreme(position):
+        """A NaN in its place shows where it goes, even through a factor of zero."""
+        if not (extremes := {x: flags for x, y in _floats(here).items() if (flags := _is_extreme(y)).any()}):
+            return False
+        try:
+            there = at(position, np.nan)
+        except (ValueError, IndexError):  # SciPy refuses the NaN, or it has become an index.
+            return True
+        return any(
+            there[x].shape != flags.shape or np.isnan(there[x][flags]).any() for x, flags in extremes.items()
+        )
+
     here = at(0, 0)
     for k in positions:
         step = DIFFERENCE_STEP * max(abs(q[k]), 1)
@@ -302,12 +312,11 @@ def _check_differences(cost, point, q, gradient, positions, error):
         with np.errstate(all="ignore"):
             slopes = np.array([(there[cost] - here[cost]) / h for h, there in moved.items()])
             spans_periods = any((abs(moved[step][x] - here[x]) > 1).any() for x in angles)
-            may_overflow = not np.isfinite(gradient[k]) and any(
-                (_is_extreme(y) & (y != moved[step][x])).any() for x, y in _floats(here).items()
-            )
+            breaks_a_tie = not all(np.array_equal(y[x], here[x]) for x in orders for y in moved.values())
             tolerance = DIFFERENCE_RTOL * (1 + abs(slopes[0])) + error / step
             # At a jump the value's own error is large, and would excuse any disagreement of the slopes.
             is_smooth = np.isfinite(slopes).all() and np.ptp(slopes) < min(tolerance, 1 + abs(slopes[0])) / 10
         slope = np.asarray(slopes[:2].mean())
-        can_judge = is_smooth and not (spans_periods or may_overflow)
+        may_overflow = is_smooth and not np.isfinite(gradient[k]) and reaches_an_extreme(k)
+        can_judge = is_smooth and not (spans_periods or breaks_a_tie or may_overflow)
         yield can_judge and assert_close(gradient[k], slope, tolerance, f"the slope in entry {k}").all()
