@@ -20,6 +20,7 @@ from ppl_logp.compiler.rewrites import RULES, rewrite
 from ppl_logp.compiler.tensor.elementwise import f
 from ppl_logp.compiler.tensor.node import FLOAT
 from ppl_logp.graph import evaluation
+from tests.fuzz import judge
 from tests.fuzz.graphs import Draft, random_graph
 from tests.fuzz.judge import Tally, check_graph
 from tests.fuzz.seeds import CPUS, check_on, check_seeds
@@ -125,3 +126,28 @@ def test_the_reference_is_no_judge_of_a_jump_or_of_chaos(build, point, kind):
     tally, draft = Tally(), Draft(random.Random(0))
     check_graph(draft, [build(draft.holding(np.array(point), "input"))], tally)
     assert tally.unjudged[kind][0] > 0.5
+
+
+def test_one_slope_that_is_nan_is_seldom_excused(monkeypatch):
+    spoiled, compiled = [], judge.ValueGradFunction
+
+    def spoil(value, gradient):
+        spoiled.append(is_usable := np.isfinite(gradient).all() and gradient.any())
+        if is_usable:
+            gradient[np.argmax(abs(gradient))] = np.nan
+        return value, gradient
+
+    def faulty(*args, **options):
+        function = compiled(*args, **options)
+        return lambda q: spoil(*function(q))
+
+    monkeypatch.setattr(judge, "ValueGradFunction", faulty)
+    missed = []
+    for seed in range(40):
+        try:
+            check_seeds([seed])
+        except AssertionError:
+            missed.append(False)
+        else:
+            missed += [True] * bool(spoiled[-1])
+    assert len(missed) > 20 and np.mean(missed) <= 2 * judge.MOST_UNJUDGED["gradients"]
