@@ -18,6 +18,8 @@ from tests.fuzz.noise import Run, floats_in, is_same, name_of
 
 # Finite differences judge only where PyTensor's own gradient is NaN or rests on a convention.
 DIFFERENCE_STEP, DIFFERENCE_RTOL = 1e-6, 1e-3
+# A step that spans many of their periods, or stairs, shows only the trend.
+_PERIODIC = ("Sin", "Cos", "Tan", "Floor", "Ceil", "Trunc", "RoundHalfToEven")
 
 # A comparison with a wider tolerance than this, relative to 1 + |value|, would let most faults through.
 USEFUL_RTOL = 0.01
@@ -118,7 +120,7 @@ def _check_gradient(draft, outputs, givens, exclude, forward):
     is_judged &= (gradient != 0) | (expected == 0) | (abs(expected) > 1e-300 * forward.largest())
     tolerance = run.tolerance(flat)[is_judged]
     was_judged[is_judged] = assert_close(gradient[is_judged], expected[is_judged], tolerance, "the gradient")
-    if forward.has_cancellation() or forward.has_angle_at_origin():
+    if forward.has_cancellation() or forward.has_singularity():
         is_judged |= ~np.isfinite(gradient)  # Such an entry may be 0 × ∞ in earnest.
     if not any(name_of(node) == "DisconnectedGrad" for node in forward.nodes):
         doubtful = sorted(np.flatnonzero(~is_judged), key=lambda k: bool(np.isfinite(gradient[k])))[:3]
@@ -136,7 +138,7 @@ def _check_differences(cost, point, q, gradient, positions, error):
     if not positions:
         return
     reference, ends = Reference(list(point), [cost]), np.cumsum([x.size for x in point.values()])
-    angles = [node.inputs[0] for node in toposort([cost]) if name_of(node) in ("Sin", "Cos", "Tan")]
+    phases = [node.inputs[0] for node in toposort([cost]) if name_of(node) in _PERIODIC]
     orders = [node.outputs[0] for node in toposort([cost]) if name_of(node) == "ArgSortOp"]
 
     def at(position, offset):
@@ -167,7 +169,7 @@ def _check_differences(cost, point, q, gradient, positions, error):
         moved = {h: at(k, h) for h in (step, -step, 10 * step, -10 * step)}
         with np.errstate(all="ignore"):
             slopes = np.array([(there[cost] - here[cost]) / h for h, there in moved.items()])
-            spans_periods = any((abs(moved[step][x] - here[x]) > 1).any() for x in angles)
+            spans_periods = any((abs(moved[step][x] - here[x]) > 1).any() for x in phases)
             breaks_a_tie = not all(np.array_equal(y[x], here[x]) for x in orders for y in moved.values())
             tolerance = DIFFERENCE_RTOL * (1 + abs(slopes[0])) + error / step
             # At a jump the value's own error is large, and would excuse any disagreement of the slopes.

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
 from ppl_logp.compiler.reference import Reference
+from ppl_logp.graph.walk import op_name
 
 NOISE = 1e-13
 RTOL = 1e-9
@@ -67,6 +68,9 @@ class Run:
                 return value
             if node in self._overflowed and self._overflowed[node].any():
                 value = np.where(self._overflowed[node], np.copysign(1e308, value), value)
+            # PyTensor's slope of `expm` is the `expm` of a matrix that holds the cotangent, unscaled.
+            if op_name(node) == "Expm" and (abs(self.values[node.inputs[0]]) > 1e30).any():
+                return np.full(value.shape, np.nan)
             return _disturbed(node, value, sign * numbers.normal(size=value.shape), node in self._feed_scans)
 
         try:
@@ -113,9 +117,11 @@ class Run:
         floats = [(node.outputs[0], node.inputs[0]) for node in sums if node.outputs[0].dtype == "float64"]
         return any(((self.values[total] == 0) & (self.values[term] != 0)).any() for total, term in floats)
 
-    def has_angle_at_origin(self):
-        sides = [[self.values[x] for x in node.inputs] for node in self.nodes if name_of(node) == "ArcTan2"]
-        return any(((y == 0) & (x == 0)).any() for y, x in sides)
+    def has_singularity(self):
+        """Whether a value is only a convention: the angle of the origin, or zero times a log that is NaN."""
+        limits = {"ArcTan2": lambda y: y == 0, "XLogY": lambda y: y < 0, "XLog1PY": lambda y: y < -1}
+        found = [(limits[name], *node.inputs) for node in self.nodes if (name := name_of(node)) in limits]
+        return any(((self.values[x] == 0) & is_out(self.values[y])).any() for is_out, x, y in found)
 
     def has_kink(self):
         """Whether a tie, or a zero under `abs`, leaves the choice of a slope to convention."""
