@@ -119,8 +119,8 @@ class Run:
 
     def has_singularity(self):
         """Whether a value is only a convention: the angle of the origin, or zero times a log that is NaN."""
-        limits = {"ArcTan2": lambda y: y == 0, "XLogY": lambda y: y < 0, "XLog1PY": lambda y: y < -1}
-        found = [(limits[name], *node.inputs) for node in self.nodes if (name := name_of(node)) in limits]
+        limits = {"Arctan2": lambda y: y == 0, "Xlogy": lambda y: y < 0, "Xlog1py": lambda y: y < -1}
+        found = [(limits[name], *node.inputs) for node in self.nodes if (name := str(node.op)) in limits]
         return any(((self.values[x] == 0) & is_out(self.values[y])).any() for is_out, x, y in found)
 
     def has_kink(self):
