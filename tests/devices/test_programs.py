@@ -9,19 +9,13 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.scan.utils import until
 
+from tests.devices.helpers import jax, on_any_device  # isort: skip
+
 import ppl_logp as ppl
 from ppl_logp.compiler.xla import program
 from ppl_logp.compiler.xla.data import local_devices
 from ppl_logp.hierarchy.maps import maps_of
-from tests.devices.helpers import (
-    Root,
-    assert_agree,
-    assert_like_native,
-    jax,
-    logistic,
-    logistic_data,
-    on_any_device,
-)  # isort: skip
+from tests.devices.helpers import Root, assert_agree, assert_like_native, logistic, logistic_data
 
 pytestmark = [on_any_device, pytest.mark.filterwarnings("ignore::ppl_logp.FallbackWarning")]
 
