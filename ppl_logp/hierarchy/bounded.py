@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,13 +22,9 @@ _FEW = 2  # So many elements make no funnel.
 
 def parents_of(density: JointDensity, k: int) -> set[int]:
     """The variables that the prior of the one at position `k` reads."""
-
-    def index() -> tuple[dict[Any, int], dict[str | None, Any]]:
-        return {x.value: j for j, x in enumerate(density.free)}, {
-            x.normalises: x.logp for x in density.factors
-        }
-
-    (places, priors), name = density.cached("places and priors", index), density.free[k].name
+    places = density.cached("places", lambda: {x.value: j for j, x in enumerate(density.free)})
+    priors = density.cached("priors", lambda: {x.normalises: x.logp for x in density.factors})
+    name = density.free[k].name
     return {places[x] for x in among([priors[name]], places)} - {k} if name in priors else set()
 
 
